@@ -1,0 +1,36 @@
+"""Online Naive Bayes text classification. Every name that is not exported here is private."""
+
+from typing import TYPE_CHECKING
+
+from stream_nb.errors import (
+    InvalidRecord,
+    InvalidSetting,
+    SettingsMismatch,
+    StoreUnavailable,
+    StreamNBError,
+    UnknownModel,
+)
+from stream_nb.records import Prediction
+
+__all__ = [
+    "Classifier",
+    "InvalidRecord",
+    "InvalidSetting",
+    "Prediction",
+    "SettingsMismatch",
+    "StoreUnavailable",
+    "StreamNBError",
+    "UnknownModel",
+]
+
+if TYPE_CHECKING:
+    from stream_nb.classifier import Classifier
+else:
+
+    def __getattr__(name: str) -> type:
+        # Imported on first use, so that `stream-nb --help` does not wait for NumPy.
+        if name != "Classifier":
+            raise AttributeError(f"module 'stream_nb' has no attribute {name!r}")
+        from stream_nb.classifier import Classifier
+
+        return Classifier
