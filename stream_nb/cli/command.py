@@ -1,0 +1,120 @@
+"""The class of every command: shared options, settings from outside, and help in sections."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from stream_nb.cli import config
+from stream_nb.cli.exits import PIPE_CLOSED
+
+DEFAULT_STORE = "sqlite:///stream-nb.db"
+_SECRET_FLAGS = ("--api-token", "--kafka-option", "--store")
+
+
+class Option(click.Option):
+    """An option that `--help` lists under `heading`."""
+
+    def __init__(self, *args: Any, heading: str = "Options", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.heading = heading
+
+
+class Command(click.Command):
+    """Takes --store, --model and --config. Any option may come from the environment or that file."""
+
+    def __init__(self, *args: Any, default_store: str | None = DEFAULT_STORE, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        store: dict[str, Any] = {"default": default_store} if default_store else {"required": True}
+        self.params += [
+            Option(
+                ["--store"],
+                metavar="URL",
+                show_default=True,
+                heading="Model and settings",
+                help="Where models are kept: sqlite:///FILE, redis://, rediss://, unix://, "
+                "redis+sentinel://HOSTS/SERVICE or redis+cluster://HOST:PORT.",
+                **store,
+            ),
+            Option(
+                ["--model"],
+                metavar="NAME",
+                default="default",
+                show_default=True,
+                heading="Model and settings",
+                help="The model's name.",
+            ),
+            Option(
+                ["--config"],
+                metavar="FILE",
+                envvar="STREAM_NB_CONFIG",
+                is_eager=True,
+                expose_value=False,
+                callback=_supply,
+                heading="Model and settings",
+                help="Read options from this TOML file. STREAM_NB_<NAME> beats it, and a flag beats both.",
+            ),
+        ]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        holds_secrets = any(arg.startswith(_SECRET_FLAGS) for arg in args)
+        ctx.allow_extra_args = True
+        try:
+            extra = super().parse_args(ctx, args)
+        except click.BadParameter as error:
+            name = error.param.name if error.param else ""
+            if ctx.get_parameter_source(name) is ParameterSource.DEFAULT_MAP:
+                error.param_hint = ctx.meta[__name__][name].origin
+            raise
+        if extra and not ctx.resilient_parsing:
+            # A stray word may be the rest of a password with a space in it.
+            shown = "" if holds_secrets else f" ({' '.join(extra)})"
+            ctx.fail(f"Got an unexpected extra argument{shown}. Put quotes around a value that has spaces.")
+        return extra
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            super().invoke(ctx)
+        except BrokenPipeError:
+            # click would report this as a failure.
+            raise click.exceptions.Exit(PIPE_CLOSED) from None
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        ctx.default_map = None  # Or a supplied secret would be shown as the default.
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                sections.setdefault(getattr(param, "heading", "Options"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if self.epilog:
+            with formatter.section("Examples"):
+                for line in inspect.cleandoc(self.epilog).splitlines():
+                    formatter.write(f"  {line}\n")
+
+
+def _supply(ctx: click.Context, param: click.Parameter, path: str | None) -> None:
+    if not ctx.resilient_parsing:
+        ctx.meta[__name__] = values = config.supplied(ctx, path)
+        ctx.default_map = {name: found.value for name, found in values.items()}
+
+
+def command(
+    name: str | None = None, *, examples: str | None = None, default_store: str | None = DEFAULT_STORE
+) -> Callable[[Callable[..., None]], Command]:
+    """Make a command. The function gets every option by its Python name, `store` and `model` included.
+
+    With `default_store=None` the user must name a store. For a subcommand, pass the result to
+    `group.add_command`.
+    """
+    return click.command(name, cls=Command, epilog=examples, default_store=default_store)
+
+
+def typed(name: str) -> bool:
+    """Whether the running command got this option as a flag, and not from a shared setting."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE

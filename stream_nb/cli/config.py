@@ -1,0 +1,137 @@
+"""Option values from outside the command line: the environment, then a TOML file."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from stream_nb.errors import InvalidSetting
+
+
+class Supplied(NamedTuple):
+    value: Any
+    origin: str
+
+
+def settable(command: click.Command) -> dict[str, click.Option]:
+    """A command's options, by their flags without the leading dashes."""
+    options = [p for p in command.params if isinstance(p, click.Option) and p.expose_value]
+    return {max(option.opts, key=len).lstrip("-"): option for option in options}
+
+
+def supplied(ctx: click.Context, path: str | None) -> dict[str, Supplied]:
+    """What the environment and the file at `path` give to the running command, by parameter name."""
+    in_file = _from_file(ctx, path) if path else {}
+    values = {}
+    for key, option in settable(ctx.command).items():
+        found = _from_environment(key, option)
+        if found is None and key in in_file:
+            found = Supplied(_as_typed(in_file[key], key, option), f"{key!r} in {path}")
+        if found is not None:
+            values[option.name] = found
+    return values
+
+
+def _from_environment(key: str, option: click.Option) -> Supplied | None:
+    name = "STREAM_NB_" + key.upper().replace("-", "_")
+    value, path = os.environ.get(name), os.environ.get(f"{name}_FILE")
+    if value and path:
+        raise InvalidSetting(f"Both {name} and {name}_FILE are set. Unset one of them.")
+    if path:
+        name += "_FILE"
+        value = _read(path, f"the file that {name} names").strip()
+        if not value:
+            raise InvalidSetting(f"The file that {name} names is empty. Fill it, or unset the variable.")
+    if not value:
+        return None
+    if not option.multiple:
+        return Supplied(value, name)
+    # Only field names are split at commas: other values, such as passwords, may hold them.
+    parts = (value.replace(",", "\n") if key.endswith("-field") else value).splitlines()
+    return Supplied([part.strip() for part in parts if part.strip()], name)
+
+
+def _read(path: str, what: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InvalidSetting(f"Cannot read {what}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise InvalidSetting(f"Cannot read {what}: it is not UTF-8. Save it as UTF-8.") from None
+
+
+def _from_file(ctx: click.Context, path: str) -> dict[str, Any]:
+    """The top level, overlaid by each section on the way to the running command."""
+    try:
+        table = tomllib.loads(_read(path, f"the settings file {path}"))
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidSetting(f"{path} is not valid TOML: {error}. Text values need quotes.") from None
+    chain = [ctx]
+    while chain[0].parent:
+        chain.insert(0, chain[0].parent)
+    _check(table, chain[0].command, ctx, path, "")
+    values: dict[str, Any] = {}
+    for depth, step in enumerate(chain):
+        table = _dashed(table.get(step.info_name or "", {}) if depth else table)
+        children = _children(step.command, ctx)
+        values |= {key: v for key, v in table.items() if not (key in children and isinstance(v, dict))}
+        table = {key: value for key, value in table.items() if isinstance(value, dict)}
+    return values
+
+
+def _dashed(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("_", "-"): value for key, value in table.items()}
+
+
+def _children(command: click.Command, ctx: click.Context) -> dict[str, click.Command]:
+    if not isinstance(command, click.Group):
+        return {}
+    return {name: child for name in command.list_commands(ctx) if (child := command.get_command(ctx, name))}
+
+
+def _keys(command: click.Command, ctx: click.Context) -> set[str]:
+    return set(settable(command)).union(*(_keys(child, ctx) for child in _children(command, ctx).values()))
+
+
+def _check(table: dict[str, Any], command: click.Command, ctx: click.Context, path: str, name: str) -> None:
+    """Refuse a key that no command under its section takes, whichever command is running."""
+    children, keys = _children(command, ctx), _keys(command, ctx)
+    for key, value in _dashed(table).items():
+        section = f"{name}.{key}".lstrip(".")
+        if key in children and isinstance(value, dict):
+            _check(value, children[key], ctx, path, section)
+        elif key not in keys and isinstance(value, dict) and children:
+            raise InvalidSetting(f"{path} has an unknown section [{section}]. {_remedy(key, children)}")
+        elif key not in keys:
+            where = f" in [{name}]" if name else ""
+            raise InvalidSetting(f"{path} has an unknown key {key!r}{where}. {_remedy(key, keys)}")
+
+
+def _remedy(key: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(key.lower(), known, n=1)
+    return (
+        f"Did you mean {close[0]!r}?"
+        if close
+        else "Sections are named after commands, and keys after options."
+    )
+
+
+def _as_typed(value: Any, key: str, option: click.Option) -> Any:
+    """A TOML value as it would be typed after the flag, so that both are checked alike."""
+    if option.multiple and isinstance(value, dict):
+        return [f"{name}={_text(part)}" for name, part in value.items()]
+    if option.multiple:
+        return [_text(part) for part in (value if isinstance(value, list) else [value])]
+    if option.type is click.UNPROCESSED and isinstance(value, list | dict):
+        return value
+    if isinstance(value, dict):
+        raise InvalidSetting(f"The setting {key!r} takes one value, not a table.")
+    return ",".join(map(_text, value)) if isinstance(value, list) else _text(value)
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

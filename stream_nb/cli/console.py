@@ -1,0 +1,91 @@
+"""Results for standard output; notices, logs and progress for standard error, without secrets."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+import msgspec
+
+_URL_LOGIN = re.compile(r"(://)(?!/)\S*@")
+_SECRET_PAIR = re.compile(r"((?:password|secret|token|jaas)[\w.-]*=)\S+", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_bars: list[Any] = []
+
+
+def redact(text: str) -> str:
+    """
+    >>> redact("No store at redis://me:p@ss/w@db:6379 with sasl_plain_password=abc")
+    'No store at redis://***@db:6379 with sasl_plain_password=***'
+    """
+    return _SECRET_PAIR.sub(r"\1***", _URL_LOGIN.sub(r"\1***@", text))
+
+
+def printable(text: str) -> str:
+    r"""Users' text on one line, unable to drive the terminal.
+
+    >>> print(printable("two\nlines\x1b[2J"))
+    two\nlines\x1b[2J
+    """
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(line: str = "") -> None:
+    """Print one line of a result."""
+    click.echo(printable(line))
+
+
+def print_json(value: object) -> None:
+    """Print a result as one line of JSON."""
+    click.echo(msgspec.json.encode(value))
+
+
+def notice(line: str) -> None:
+    """Print one line beside the result."""
+    for bar in _bars:
+        bar.clear()
+    click.echo(printable(redact(line)), err=True)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """
+    >>> count(1, "record"), count(1200, "class", "classes")
+    ('1 record', '1,200 classes')
+    """
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@contextmanager
+def progress(title: str, total: int | None = None, unit: str = " records") -> Iterator[Callable[[int], None]]:
+    """Yield `advance(n)`. The bar appears on a terminal, once the work has taken half a second."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=printable(title), total=total, unit=unit, unit_scale=True, delay=0.5, leave=False) as bar:
+
+        def advance(done: int) -> None:
+            bar.update(done)
+
+        _bars.append(bar)
+        try:
+            yield advance
+        finally:
+            _bars.pop()
+
+
+class _Redacting(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+def log_to_stderr(level: str = "info") -> None:
+    """Timestamped logs for a command that keeps running. Libraries log only warnings and errors."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("stream_nb").setLevel(level.upper())

@@ -1,0 +1,119 @@
+"""Groups of options that commands share, each a decorator.
+
+An option that was left out is None, or () if it is repeatable, so `**options` can go straight to the core.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from stream_nb.cli.command import Option
+from stream_nb.settings import LIKELIHOODS, TOKENIZERS, UNKNOWNS, WEIGHTINGS, Limits, flag, read_settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+Spec = tuple[str, dict[str, Any]]
+
+FORMATS = ("jsonl", "json", "csv", "tsv")
+
+
+def _group(heading: str, *specs: Spec) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for name, attributes in reversed(specs):
+            function = click.option(name, cls=Option, heading=heading, **attributes)(function)
+        return function
+
+    return decorate
+
+
+def _option(name: str, metavar: str | None, help: str, **attributes: Any) -> Spec:
+    return name, {"metavar": metavar, "help": help, **attributes}
+
+
+def _choice(name: str, choices: tuple[str, ...], help: str) -> Spec:
+    return _option(name, "|".join(choices), help, type=click.Choice(choices, case_sensitive=False))
+
+
+def _stored(name: str, metavar: str | None, help: str, **attributes: Any) -> Spec:
+    """An option that `settings` reads. It is checked here too, before any store or file is touched."""
+
+    def check(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
+        read_settings({param.name: value})
+        return value
+
+    return _option(name, metavar, help, callback=check, **(attributes or {"type": click.UNPROCESSED}))
+
+
+def _limit(name: str, help: str) -> Spec:
+    def check(ctx: click.Context, param: click.Parameter, value: Any) -> int | None:
+        return None if value is None else int(getattr(Limits.of({name: value}), name))
+
+    return _option(flag(name), "N", f"{help}  [default: {getattr(Limits(), name):,}]", callback=check)
+
+
+json_option = _group("Options", _option("--json", None, "Print the result as JSON.", is_flag=True))
+
+input_options = _group(
+    "Fields of a record (columns, or dotted paths in JSON)",
+    _option("--text-field", "NAME", "The text. Repeat to join several.  [default: text]", multiple=True),
+    _option("--label-field", "NAME", "The label.  [default: label]"),
+    _option("--id-field", "NAME", "The id; on a topic, @key is the message's key.  [default: id]"),
+    _option("--ts-field", "NAME", "When the label was given.  [default: ts]"),
+    _option("--numeric-field", "NAME", "A number to use as a feature. Repeatable.", multiple=True),
+    _option("--categorical-field", "NAME", "A category to use as a feature. Repeatable.", multiple=True),
+)
+
+file_options = _group(
+    "Files",
+    _choice("--format", FORMATS, "The kind of file.  [default: by its first lines]"),
+    _option("--encoding", "NAME", "Such as cp1252, latin-1, utf-16 or gb18030.  [default: utf-8]"),
+    _option("--columns", "A,B", "Column names for a table that has no header, such as label,text."),
+    _option("--delimiter", "CHAR", "What separates columns.  [default: comma, semicolon, tab or |]"),
+    _choice("--decimal", ("point", "comma"), "The decimal mark, where the file leaves it open (1,234)."),
+    _choice("--date-order", ("dmy", "mdy", "ymd"), "The order in a date, where it is open (01/02/2026)."),
+    _option("--rejects", "FILE", "Keep rejected records here, as JSON Lines with line and reason."),
+)
+
+feature_options = _group(
+    "Features (fixed when the model is created)",
+    _stored("--tokenizer", "|".join(TOKENIZERS), "How text is split into words.  [default: unicode]"),
+    _stored("--ngrams", "1|2|3", "Also count runs of up to this many words.  [default: 1]"),
+    _stored("--stop-words", "LANG|FILE", "Leave out a language's common words, or those listed in a file."),
+    _stored("--stem", "LANG", "Reduce words to their Snowball stems."),
+    _stored("--html", None, "Read text as HTML, and keep what is visible.", is_flag=True, default=None),
+)
+
+feedback_options = _group(
+    "Feedback (stored with the model)",
+    _stored("--remember", "N|DURATION|all", "How long a record can be corrected.  [default: 1,000,000]"),
+    _stored("--forget-after", "N|DURATION|off", "Unlearn older records, such as after 30d.  [default: off]"),
+    _stored("--await-labels", "DURATION|off", "Keep tagged records to label by id alone.  [default: off]"),
+    _stored("--await-max-bytes", "N", "The room for those records; the oldest go first.  [default: 256 MiB]"),
+    _stored("--allowed-labels", "A,B|any", "Reject every other label.  [default: any]"),
+)
+
+scoring_options = _group(
+    "Scoring",
+    _stored(
+        "--likelihood", "|".join(LIKELIHOODS), "The variant of Naive Bayes.  [default: auto, self-tuned]"
+    ),
+    _stored("--weighting", "|".join(WEIGHTINGS), "How repeated words count.  [default: tuned, or count]"),
+    _stored("--alpha", "A", "Additive smoothing.  [default: tuned, or 1]"),
+    _stored("--prior", "learned|uniform|a=0.9,b=0.1", "The classes' shares.  [default: learned]"),
+    _stored("--unknown", "|".join(UNKNOWNS), "Skip unknown words, or score them as one.  [default: ignore]"),
+    _stored(
+        "--calibrate/--no-calibrate", None, "Calibrate probabilities.  [default: under auto]", default=None
+    ),
+    _stored("--min-confidence", "P", "Below this, the status is low_confidence.  [default: 0]"),
+)
+
+limit_options = _group(
+    "Limits (past one, the record is rejected)",
+    _limit("max_record_bytes", "Bytes in a record."),
+    _limit("max_features", "Distinct features in a learned record."),
+    _limit("max_classes", "Classes in the model."),
+    _limit("max_fields", "Numeric and categorical fields in the model."),
+    _limit("max_label_length", "Characters in a label."),
+    _limit("max_id_length", "Characters in an id."),
+    _limit("max_nesting", "Depth of JSON."),
+)
