@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+RUN := $(VENV)/bin/python
+
+.PHONY: help demo test lint services chaos bench bench-accuracy bench-drift bench-workers
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: $(VENV)/.product ## Learn, tag and show drift on the bundled samples
+	@$(RUN) -m stream_nb demo
+
+test: $(VENV)/.test ## Run the tests, on real Redis and Kafka; ARGS goes to pytest
+	$(RUN) -m pytest $(ARGS)
+
+lint: $(VENV)/.test ## Check style, formatting and types
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
+
+services: $(VENV)/.test ## Run Redis and Kafka in the foreground, and print their addresses
+	@$(RUN) -m tests.services
+
+chaos: $(VENV)/.test ## Stream 200,000 records through workers under every kind of fault
+	$(RUN) -m tests.chaos $(ARGS)
+
+bench: $(VENV)/.bench ## Measure speed and memory beside the peers
+	$(RUN) -m benchmarks.speed $(ARGS)
+
+bench-accuracy: $(VENV)/.bench ## Measure accuracy and calibration beside the peers
+	$(RUN) -m benchmarks.accuracy $(ARGS)
+
+bench-drift: $(VENV)/.bench ## Measure the drift tests' false alarms and detections
+	$(RUN) -m benchmarks.drift $(ARGS)
+
+bench-workers: $(VENV)/.test ## Measure the Kafka workers beside bare client loops
+	$(RUN) -m benchmarks.workers $(ARGS)
+
+$(RUN):
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $(RUN); exit 1; }
+
+$(VENV)/.product: pyproject.toml | $(RUN)
+	@echo "Installing stream-nb into $(VENV)..."
+	@$(RUN) -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(RUN)
+	@echo "Installing stream-nb and its $* tools into $(VENV)..."
+	@$(RUN) -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@ $(VENV)/.product
