@@ -1,0 +1,247 @@
+"""What one process knows about one model."""
+
+import copy
+import functools
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Literal
+
+from stream_nb.errors import StoreFull, StoreUnavailable, StreamNBError, UnknownModel
+from stream_nb.model.describe import ledger_age
+from stream_nb.model.state import Model, read_model
+from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, Durations, Sample, Series
+from stream_nb.monitoring.notes import MOST_COUNTS, SharedTrack
+from stream_nb.monitoring.report import feedback_report, ratios, traffic_report, verdict_counts
+from stream_nb.monitoring.tracks import Feedback, Message, Traffic
+from stream_nb.records import Options, label_text
+from stream_nb.store import Store
+
+if TYPE_CHECKING:
+    from stream_nb.learning.learner import Outcome
+    from stream_nb.scoring.scorer import Scorer, Tagged
+
+Role = Literal["tag", "learn", "serve"]
+
+LONGEST_WORD = 100
+
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    """Thread-safe. Only `sync` and `report` touch the store."""
+
+    def __init__(self, store: Store, role: Role, options: Options) -> None:
+        self._store = store
+        self._jobs = ("tag", "learn") if role == "serve" else (role,)
+        self._traffic = SharedTrack(Traffic, options)
+        self._feedback = SharedTrack(Feedback, options)
+        self._lock = threading.Lock()
+        self._syncing = threading.Lock()
+        self._model: Model | None = None
+        self._trouble: str | None = None
+        self._alarms: set[str] = set()
+        self._readings: dict[str, float | None] = {}
+        self._durations = {job: Durations() for job in self._jobs}
+        # Series start at zero, or Prometheus would miss their first increase.
+        self._counts = Counter[Series]({("records_total", o): 0 for job in self._jobs for o in OUTCOMES[job]})
+        if "tag" in self._jobs:
+            self._counts.update({("tokens_total",): 0, ("oov_tokens_total",): 0})
+
+    def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer") -> None:
+        """Count a batch that `scorer` tagged in `seconds`, with the records that it rejected."""
+        labels = Counter(map(attrgetter("label"), tagged.predictions))
+        counts = Counter[Series]()
+        if labels.pop(None, 0):
+            for error in filter(None, map(attrgetter("error"), tagged.predictions)):
+                counts["rejected_total", error.partition(":")[0]] += 1
+        rejected = counts.total()
+        counts["records_total", "rejected"] = rejected
+        counts["records_total", "tagged"] = len(tagged.predictions) - rejected
+        if labels:
+            counts.update({("predictions_total", label_text(label)): n for label, n in labels.items()})
+            counts["tokens_total",] = int(tagged.tokens.sum())
+            counts["oov_tokens_total",] = int(tagged.unknown.sum())
+            words = new_words(tagged) if counts["oov_tokens_total",] else {}
+            head, tail = self._traffic.needs
+            whole = head or labels.total() < len(tagged.predictions)
+            self._traffic.add(messages(tagged, 0 if whole else -tail), words, labels.total())
+        self._count(counts, "tag", seconds, scorer.model)
+        self._readings.update(cache_hits_total=scorer.cache_hits, cache_misses_total=scorer.cache_misses)
+
+    def learned(self, outcome: "Outcome", seconds: float, model: Model) -> None:
+        """Count a batch or commit that took `seconds` and left `model`, with the records it rejected."""
+        verdicts = [(label_text(predicted), label_text(actual)) for predicted, actual in outcome.verdicts]
+        labels = {label_text(label): count for label, count in outcome.labels.items() if count}
+        counts = Counter[Series](("rejected_total", error.reason) for _, error in outcome.rejects)
+        counts.update({("records_total", name): count for name, count in outcome.tally.to_dict().items()})
+        counts.update({("learned_total", label): count for label, count in labels.items()})
+        counts.update({("verdicts_total", *key): count for key, count in verdict_counts(verdicts).items()})
+        self._feedback.add(verdicts, labels, len(verdicts) + sum(labels.values()))
+        self._count(counts, "learn", seconds, model)
+
+    def skipped(self, count: int) -> None:
+        """Count Kafka nulls, which are neither records nor rejects."""
+        with self._lock:
+            self._counts["records_total", "skipped"] += count
+
+    def rejected(self, reason: str, count: int = 1) -> None:
+        """Count records that were refused before a scorer or learner saw them."""
+        with self._lock:
+            self._counts.update({("rejected_total", reason): count, ("records_total", "rejected"): count})
+
+    def lag(self, messages: int) -> None:
+        """Set the number of messages waiting in all partitions that this worker holds."""
+        self._readings["consumer_lag"] = messages
+
+    @property
+    def store_up(self) -> bool:
+        return bool(self._readings.get("store_up"))
+
+    def report(self) -> dict[str, Any]:
+        """Drift and live quality now, over all processes of the model. Raises what the store raises.
+
+        The keys are `model`, `trained` (class ratios), `class_ratio`, `oov`, `error` and `quality`.
+        """
+        with self._syncing:
+            model = self._exchange(("tag", "learn"))
+        resolve = _resolver(model)
+        return {
+            "model": model.name,
+            "trained": _trained(model),
+            **traffic_report(self._traffic.view(resolve)),
+            **feedback_report(self._feedback.view(resolve)),
+        }
+
+    def sync(self) -> None:
+        """Exchange news with the store. Trouble is logged once, and what was not sent is kept."""
+        with self._syncing:
+            trouble, up = None, True
+            try:
+                self._exchange(self._jobs)
+                self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
+            except UnknownModel:
+                self._model = self._readings["ledger_oldest_age_seconds"] = None
+                self._forget_classes(self._class_series(), set())
+                self._traffic.clear()
+                self._feedback.clear()
+            except StreamNBError as error:
+                trouble = str(error)
+                up = isinstance(error, StoreFull) or not isinstance(error, StoreUnavailable)
+            if trouble and not self._trouble:
+                log.warning("Drift figures of model %r are not being shared: %s", self._store.model, trouble)
+            self._trouble = trouble
+            self._readings["store_up"] = int(up)
+            self._log_alarms()
+
+    def samples(self) -> Iterator[Sample]:
+        model = self._model
+        with self._lock:
+            counts, durations = dict(self._counts), copy.deepcopy(self._durations)
+        yield from (((f"{job}_duration_seconds",), value) for job, value in durations.items())
+        yield from (((name,), value) for name, value in dict(self._readings).items() if value is not None)
+        if model is not None:
+            trained = _trained(model)
+            counts = dict.fromkeys(self._zero_series(list(trained)), 0) | counts
+            gauges = self._window_gauges(model, trained)
+            yield from ((series, value) for series, value in gauges if value is not None)
+            yield from ((("class_ratio", label, "trained"), share) for label, share in trained.items())
+            yield ("vocabulary_size",), model.vocabulary
+            yield ("model_version",), model.version
+            yield ("last_commit_timestamp_seconds",), model.committed_at
+        yield from counts.items()
+
+    def _count(self, counts: Counter[Series], job: str, seconds: float, model: Model | None) -> None:
+        with self._lock:
+            self._counts.update(counts)
+            self._durations[job].add(seconds)
+            if model is not None and (self._model is None or model.version > self._model.version):
+                self._model = model
+
+    def _exchange(self, jobs: Sequence[str]) -> Model:
+        # Listed before the model is read, so that a class which arrives meanwhile is not taken for gone.
+        series = self._class_series()
+        model = self._model = read_model(self._store)
+        self._forget_classes(series, set(map(label_text, model.labels)))
+        if "tag" in jobs:
+            self._traffic.sync(self._store, _resolver(model))
+        if "learn" in jobs:
+            self._feedback.sync(self._store, _resolver(model))
+        return model
+
+    def _class_series(self) -> list[Series]:
+        with self._lock:
+            return [series for series in self._counts if "label" in COUNTERS[series[0]].labels]
+
+    def _forget_classes(self, candidates: list[Series], classes: set[str]) -> None:
+        with self._lock:
+            for series in candidates:
+                if series[1] not in classes:
+                    del self._counts[series]
+
+    def _zero_series(self, labels: list[str]) -> Iterator[Series]:
+        for label in labels:
+            if "tag" in self._jobs:
+                yield "predictions_total", label
+            if "learn" in self._jobs:
+                yield "learned_total", label
+                yield from (("verdicts_total", label, result) for result in RESULTS)
+
+    def _window_gauges(self, model: Model, labels: Mapping[str, Any]) -> Iterator[tuple[Series, Any]]:
+        report, sources = self._signals(model), {}
+        if "tag" in self._jobs:
+            sources = {source: report["class_ratio"][source] for source in ("predicted", "reference")}
+            yield ("oov_rate",), report["oov"]["rate"]
+        if quality := report.pop("quality", None):
+            sources["labelled"] = quality["labelled"]
+            yield ("live_accuracy",), quality["accuracy"]
+            for label in labels.keys() & quality["classes"].keys():
+                yield ("live_precision", label), quality["classes"][label]["precision"]
+                yield ("live_recall", label), quality["classes"][label]["recall"]
+        for source, shares in sources.items():
+            yield from (
+                (("class_ratio", label, source), shares.get(label, 0.0)) for label in labels if shares
+            )
+        for name, signal in report.items():
+            yield ("drift_score", name), signal["score"]
+            yield ("drift_active", name), int(signal["state"] == "drift")
+
+    def _signals(self, model: Model) -> dict[str, Any]:
+        resolve = _resolver(model)
+        traffic = traffic_report(self._traffic.view(resolve)) if "tag" in self._jobs else {}
+        return traffic | (feedback_report(self._feedback.view(resolve)) if "learn" in self._jobs else {})
+
+    def _log_alarms(self) -> None:
+        alarms = self._traffic.alarms | self._feedback.alarms
+        for name in sorted(alarms - self._alarms):
+            log.warning("Model %r: the %s drift alarm is on.", self._store.model, name)
+        for name in sorted(self._alarms - alarms):
+            log.info("Model %r: the %s drift alarm has ended.", self._store.model, name)
+        self._alarms = alarms
+
+
+def messages(tagged: "Tagged", start: int = 0) -> list[Message]:
+    """The messages from `start` on that were given a class."""
+    rows = zip(
+        tagged.predictions[start:],
+        tagged.tokens[start:].tolist(),
+        tagged.unknown[start:].tolist(),
+        strict=True,
+    )
+    return [(label_text(p.label), tokens, unknown) for p, tokens, unknown in rows if p.label is not None]
+
+
+def new_words(tagged: "Tagged") -> dict[str, int]:
+    """The commonest unknown words. Blobs tell nothing, and would swell the stored note."""
+    commonest = tagged.new_words().most_common(MOST_COUNTS // 10)
+    return {word: count for word, count in commonest if len(word) <= LONGEST_WORD}
+
+
+def _resolver(model: Model) -> Callable[[str], str]:
+    return functools.cache(lambda label: label_text(model.resolve(label)))
+
+
+def _trained(model: Model) -> dict[str, float]:
+    return ratios(dict(zip(map(label_text, model.labels), model.documents.tolist(), strict=True)))

@@ -1,0 +1,133 @@
+"""Tracks kept in the store, so that all processes of a model share one window, reference and alarm."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from stream_nb.errors import StreamNBError
+from stream_nb.monitoring.tracks import Feedback, Track, Traffic
+from stream_nb.records import Options
+from stream_nb.settings import given
+from stream_nb.store import Store
+
+T = TypeVar("T", bound=Track[Any])
+
+TRACK_FIELDS = {"drift_window": "size", "drift_baseline": "baseline", "drift_effect": "effect"}
+MOST_COUNTS = 2_000
+
+
+def track_settings(options: Options) -> dict[str, Any]:
+    """The given drift options, by the names of a track's fields."""
+    return {TRACK_FIELDS[name]: value for name, value in given(options, TRACK_FIELDS).items()}
+
+
+def reset_baseline(store: Store) -> list[str]:
+    """Start the references afresh from the traffic that follows. Returns the signals whose alarms ended."""
+    return _reset(store, Traffic) + _reset(store, Feedback)
+
+
+def _reset(store: Store, kind: type[T]) -> list[str]:
+    while True:
+        stored = store.note(kind.NOTE)
+        try:
+            old = _decode(kind, stored)
+        except StreamNBError:
+            old = kind()
+        new = kind(size=old.size, baseline=old.baseline, effect=old.effect)
+        if store.swap_note(kind.NOTE, stored, msgspec.json.encode(new)):
+            return list(old.alarms)
+
+
+def _decode(kind: type[T], stored: bytes | None) -> T:
+    try:
+        track = msgspec.json.decode(stored or b"{}", type=kind)
+    except msgspec.DecodeError:
+        track = None
+    if track is None or track.format != 1:
+        raise StreamNBError(
+            "The stored drift reference is damaged or from a newer stream-nb. "
+            "Upgrade, or run `stream-nb reset-baseline`."
+        )
+    return track
+
+
+class _Backlog:
+    """What this process has seen and the store has not."""
+
+    def __init__(self) -> None:
+        self.rows: list[Any] = []
+        self.counts = Counter[str]()
+        self.seen = 0
+
+    def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int, head: int, tail: int) -> None:
+        self.rows += rows
+        del self.rows[head:-tail]
+        self.counts.update(counts)
+        self.seen += seen
+        if len(self.counts) > 2 * MOST_COUNTS:
+            self.counts = Counter(dict(self.counts.most_common(MOST_COUNTS)))
+
+
+class SharedTrack(Generic[T]):
+    """One track of one model. Only `sync` touches the store, so an outage never holds up `add` or `view`.
+
+    Drift options that this process was given replace the stored ones when it writes. The rest are adopted.
+    """
+
+    def __init__(self, kind: type[T], options: Options) -> None:
+        self._kind = kind
+        self._settings = track_settings(options)
+        self._lock = threading.Lock()
+        self._new = _Backlog()
+        self._sending = _Backlog()
+        self._adopt(None)
+
+    def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int) -> None:
+        with self._lock:
+            self._new.add(rows, counts, seen, *self.needs)
+
+    def view(self, resolve: Callable[[str], str]) -> T:
+        """The track as it will be after the next `sync`, unless another process adds to it."""
+        with self._lock:
+            return self._merged(self._stored, resolve, self._sending, self._new)
+
+    def sync(self, store: Store, resolve: Callable[[str], str]) -> None:
+        """Hand the backlog to the store and take in what others have added. One caller at a time."""
+        with self._lock:
+            self._sending.add(self._new.rows, self._new.counts, self._new.seen, *self.needs)
+            self._new = _Backlog()
+        while True:
+            stored = store.note(self._kind.NOTE)
+            if self._sending.seen:
+                merged = msgspec.json.encode(self._merged(stored, resolve, self._sending))
+                if not store.swap_note(self._kind.NOTE, stored, merged):
+                    continue
+                stored = merged
+            with self._lock:
+                self._adopt(stored)
+                self._sending = _Backlog()
+            return
+
+    def clear(self) -> None:
+        with self._lock:
+            self._adopt(None)
+            self._sending = _Backlog()
+
+    def _adopt(self, stored: bytes | None) -> None:
+        track = self._merged(stored, str)
+        self._stored = stored
+        self.alarms = set(track.alarms)
+        # Of any run of rows, only so many from its start and from its end can matter.
+        self.needs = track.missing, track.size
+
+    def _merged(self, stored: bytes | None, resolve: Callable[[str], str], *backlogs: _Backlog) -> T:
+        track = msgspec.structs.replace(_decode(self._kind, stored), **self._settings)
+        track.rename(resolve)
+        for backlog in backlogs:
+            if backlog.seen:
+                track.absorb(backlog.rows, backlog.counts, backlog.seen, time.time())
+        return track

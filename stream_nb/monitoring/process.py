@@ -1,0 +1,74 @@
+"""The monitors of one process, their metrics, and the thread that keeps them in step with the store."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from typing import Self
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import Metric
+
+from stream_nb.monitoring.catalogue import families
+from stream_nb.monitoring.monitor import Monitor, Role
+from stream_nb.records import Options
+from stream_nb.store import Store
+
+CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
+
+log = logging.getLogger(__name__)
+
+
+class Monitoring:
+    """Thread-safe. While entered, it syncs every `interval` seconds; leave it before closing the store.
+
+    Of `options`, it reads `drift_window`, `drift_baseline` and `drift_effect`. `registry` takes further
+    collectors.
+    """
+
+    def __init__(self, role: Role, options: Options | None = None, interval: float = 1.0) -> None:
+        self._role = role
+        self._options = options or {}
+        self._interval = interval
+        self._monitors: dict[str, Monitor] = {}
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="monitoring", daemon=True)
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop.set()
+        self._thread.join()
+        for monitor in list(self._monitors.values()):
+            if monitor.store_up:
+                monitor.sync()
+
+    def watch(self, store: Store) -> Monitor:
+        """The monitor of the store's model, which need not exist yet. It is exported until `forget`."""
+        if (monitor := self._monitors.get(store.model)) is None:
+            monitor = self._monitors.setdefault(store.model, Monitor(store, self._role, self._options))
+            monitor.sync()
+        return monitor
+
+    def forget(self, model: str) -> None:
+        self._monitors.pop(model, None)
+
+    def render(self) -> bytes:
+        """The body of /metrics, of type CONTENT_TYPE. It never waits for the store."""
+        return generate_latest(self.registry)
+
+    def collect(self) -> Iterator[Metric]:
+        return families((model, monitor.samples()) for model, monitor in list(self._monitors.items()))
+
+    def _run(self) -> None:
+        while not self._stop.wait(self._interval):
+            for model, monitor in list(self._monitors.items()):
+                try:
+                    monitor.sync()
+                except Exception:
+                    # If this thread died, every alarm would freeze without a sign.
+                    log.exception("Could not update the metrics of model %r.", model)

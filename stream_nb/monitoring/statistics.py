@@ -1,0 +1,135 @@
+"""The drift tests, as pure functions from two samples to scores.
+
+A score is the smaller of two ratios: a z statistic over its critical value, and an effect size over the least
+effect that matters. So it reaches 1 only when a change is both significant and large enough.
+"""
+
+import math
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import bdtr, bdtrc, chdtrc, ndtri
+
+Floats = NDArray[np.float64]
+
+# The chance that one look at unchanged traffic is significant, shared out between the tests. Together they
+# stay well under 1%. Most goes to a class that grows, since that is how spam waves and new topics show.
+ALPHA_CLASS_RISE = 0.003
+ALPHA_CLASS_FALL = 0.0005
+ALPHA_MIX = 0.0005
+ALPHA_RATE = 0.001
+
+# Against a reference with hardly any unknown words, a negligible rise is many standard deviations.
+LEAST_OOV_RISE = 0.01
+
+MIX = "mix"
+RISE = "rise"
+
+
+class Moments(msgspec.Struct, frozen=True):
+    """Enough of a sample to give its mean and variance."""
+
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, values: list[float]) -> "Moments":
+        return cls(len(values), math.fsum(values), math.fsum(value * value for value in values))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(self.count + other.count, self.total + other.total, self.squares + other.squares)
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
+
+    @property
+    def variance(self) -> float:
+        return max(self.squares / self.count - self.mean**2, 1e-12)
+
+
+def class_scores(reference: Mapping[str, int], window: Mapping[str, int], effect: float) -> dict[str, float]:
+    """Scores for each class rising ("+label") and falling ("-label"), and for the mix as a whole.
+
+    The tests of single classes catch a rare class that grows. The test of the mix catches many classes that
+    each move a little.
+
+    >>> scores = class_scores({"ham": 4950, "spam": 50}, {"ham": 475, "spam": 25}, effect=0.15)
+    >>> scores["+spam"] > 1, scores["-spam"]
+    (True, 0.0)
+    """
+    labels = sorted({*reference, *window})
+    if len(labels) < 2:
+        return {MIX: 0.0}
+    before = np.array([reference.get(label, 0) for label in labels])
+    now = np.array([window.get(label, 0) for label in labels])
+    m, n = int(before.sum()), int(now.sum())
+    z, h = _shares(before, m, now, n)
+    rises = _score(z, ALPHA_CLASS_RISE / len(labels), h / effect)
+    falls = _score(-z, ALPHA_CLASS_FALL / len(labels), -h / effect)
+
+    # Pearson's statistic, built from exact tails so that a rare class cannot inflate it. What exceeds its
+    # expectation estimates Cohen's w, of which twice as much is asked because every class adds to it.
+    chi_square = float(np.sum(z**2 * (1 - (before + now) / (m + n))))
+    freedom = len(labels) - 1
+    w = math.sqrt(max(chi_square - freedom, 0) * (1 / m + 1 / n))
+    mix = _score(_z(chdtrc(freedom, chi_square)), ALPHA_MIX, w / (2 * effect))
+    return {
+        MIX: float(mix),
+        **{f"+{label}": score for label, score in zip(labels, rises.tolist(), strict=True)},
+        **{f"-{label}": score for label, score in zip(labels, falls.tolist(), strict=True)},
+    }
+
+
+def oov_score(reference: Moments, window: Moments, effect: float) -> float:
+    """Score for a rise in the mean of the messages' own OOV rates. A fall only means that the model learned.
+
+    The window is never credited with less variance than the reference: rates are skewed, and a small window
+    that happens to lack the outliers would otherwise look more certain than it is.
+    """
+    rise = window.mean - reference.mean
+    spread = max(window.variance, reference.variance)
+    z = rise / math.sqrt(spread / window.count + reference.variance / reference.count)
+    d = rise / math.sqrt((window.variance + reference.variance) / 2)
+    return float(_score(z, ALPHA_RATE, min(d / effect, rise / LEAST_OOV_RISE)))
+
+
+def error_score(errors_before: int, before: int, errors_now: int, now: int, effect: float) -> float:
+    """Score for a rise in the share of wrong predictions.
+
+    >>> error_score(100, 1000, 100, 500, effect=0.15) > 1, error_score(100, 1000, 0, 500, effect=0.15)
+    (True, 0.0)
+    """
+    z, h = _shares(np.array([errors_before]), before, np.array([errors_now]), now)
+    return float(_score(z, ALPHA_RATE, h / effect)[0])
+
+
+def _shares(before: NDArray[np.int64], m: int, now: NDArray[np.int64], n: int) -> tuple[Floats, Floats]:
+    """The z statistic and Cohen's h of each share's change from before/m to now/n, shape (shares,) each.
+
+    With no change, each occurrence of an event fell into the window with chance n/(m+n). The binomial mid-p
+    of that holds down to single occurrences. It is taken for the rarer of the event and its opposite, and
+    corrected for drawing without replacement.
+    """
+    common = 2 * (before + now) > m + n
+    seen = np.where(common, n - now, now)
+    both = np.where(common, m + n - before - now, before + now)
+    chance = n / (m + n)
+    fewer = np.maximum(seen - 1, 0)
+    above = (bdtrc(seen, both, chance) + np.where(seen > 0, bdtrc(fewer, both, chance), 1)) / 2
+    below = (bdtr(seen, both, chance) + np.where(seen > 0, bdtr(fewer, both, chance), 0)) / 2
+    z = np.where(above < below, _z(above), -_z(below)) / np.sqrt(1 - both / (m + n))
+    h = 2 * (np.arcsin(np.sqrt(now / n)) - np.arcsin(np.sqrt(before / m)))
+    return np.where(common, -z, z), h
+
+
+def _z(tail: ArrayLike) -> Floats:
+    return np.asarray(-ndtri(np.clip(tail, 1e-300, 1 - 1e-16)))
+
+
+def _score(z: Floats | float, alpha: float, effect: Floats | float) -> Floats:
+    # Adding zero turns -0.0 into 0.0.
+    return np.asarray(np.maximum(np.minimum(z / _z(alpha), effect), 0) + 0.0)

@@ -1,0 +1,218 @@
+"""A sliding window, the reference that it is compared with, and the alarms between them. No I/O, no clock.
+
+Rows enter the window. Those that leave it join the reference until that is full, so the two never overlap.
+The fields of these structs are stored as JSON with the model, and belong to the storage format.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+
+from stream_nb.monitoring.statistics import RISE, Moments, class_scores, error_score, oov_score
+
+Message = tuple[str, int, int]  # predicted class, tokens, unknown tokens
+Verdict = tuple[str, str]  # predicted class, actual class
+Row = TypeVar("Row", Message, Verdict)
+Scores = dict[str, float]  # by cause
+
+DEFAULT_WINDOW = 500
+DEFAULT_EFFECT = 0.15
+LEAST_SAMPLE = 30
+# A cause raises an alarm at a score of 1 and holds it down to this one, so that noise cannot make it flap.
+HOLD_SCORE = 0.25
+KEPT_WORDS = 200
+
+
+class Alarm(msgspec.Struct):
+    since: float
+    causes: list[str]
+
+
+class Track(msgspec.Struct, Generic[Row]):
+    """What the two kinds of track share. `baseline` is the size at which the reference is full."""
+
+    NOTE: ClassVar[str]
+    SIGNALS: ClassVar[tuple[str, ...]]
+    WINDOWS_IN_REFERENCE: ClassVar[int]
+
+    format: int = 1
+    size: int = DEFAULT_WINDOW
+    baseline: int | None = None
+    effect: float = DEFAULT_EFFECT
+    updated_at: float | None = None
+    window: list[Row] = []
+    referenced: int = 0
+    alarms: dict[str, Alarm] = {}
+
+    @property
+    def reference_size(self) -> int:
+        return max(self.baseline or self.WINDOWS_IN_REFERENCE * self.size, LEAST_SAMPLE)
+
+    @property
+    def missing(self) -> int:
+        return max(self.reference_size - self.referenced, 0)
+
+    def add(self, rows: Sequence[Row], now: float) -> None:
+        """Slide the window over `rows`, testing at least once a window."""
+        for start in range(0, len(rows), self.size):
+            self.window += rows[start : start + self.size]
+            left, self.window = self.window[: -self.size], self.window[-self.size :]
+            # Traffic that raised an alarm must not become the norm by itself.
+            if self.missing and not self.alarms:
+                self.refer(left[: self.missing])
+            self._update_alarms(now)
+            self.updated_at = now
+
+    def refer(self, rows: Sequence[Row]) -> None:
+        """Add `rows` to the reference."""
+        self.referenced += len(rows)
+
+    def rename(self, resolve: Callable[[str], str]) -> None:
+        """Follow classes that were merged or renamed, which is no change in the traffic."""
+        raise NotImplementedError
+
+    def absorb(self, rows: Sequence[Row], counts: Mapping[str, int], seen: int, now: float) -> None:
+        """Take in `rows`, with what was counted over the `seen` records of which they are a part."""
+        raise NotImplementedError
+
+    def scores(self) -> dict[str, Scores]:
+        """By signal. A signal with insufficient data is left out."""
+        enough = max(min(self.size, self.reference_size), LEAST_SAMPLE)
+        return self._scores() if len(self.window) >= LEAST_SAMPLE and self.referenced >= enough else {}
+
+    def signals(self) -> dict[str, dict[str, Any]]:
+        """Each signal's state and score, and the time at which its alarm began."""
+        scores = self.scores()
+        return {
+            name: {
+                "state": "drift" if alarm else "stable" if name in scores else "insufficient_data",
+                "score": max(scores[name].values()) if name in scores else 0.0,
+                "since": alarm.since if alarm else None,
+            }
+            for name in self.SIGNALS
+            for alarm in [self.alarms.get(name)]
+        }
+
+    def _scores(self) -> dict[str, Scores]:
+        raise NotImplementedError
+
+    def _update_alarms(self, now: float) -> None:
+        for name, scores in self.scores().items():
+            alarm = self.alarms.pop(name, Alarm(now, []))
+            held = set(alarm.causes)
+            alarm.causes = [c for c, score in scores.items() if score >= (HOLD_SCORE if c in held else 1)]
+            if alarm.causes:
+                self.alarms[name] = alarm
+
+
+class Served(msgspec.Struct, frozen=True):
+    """A summary of tagged messages. `rates` covers those that have tokens."""
+
+    classes: dict[str, int] = {}
+    tokens: int = 0
+    unknown: int = 0
+    rates: Moments = Moments()
+
+    def plus(self, rows: Sequence[Message]) -> "Served":
+        return Served(
+            dict(Counter(self.classes) + Counter(row[0] for row in rows)),
+            self.tokens + sum(row[1] for row in rows),
+            self.unknown + sum(row[2] for row in rows),
+            self.rates + Moments.of([unknown / tokens for _, tokens, unknown in rows if tokens]),
+        )
+
+    @property
+    def oov_rate(self) -> float | None:
+        return self.unknown / self.tokens if self.tokens else None
+
+
+class Traffic(Track[Message]):
+    """Tagged messages. `new_words` holds the share of recent messages that have each unknown word."""
+
+    NOTE = "drift.traffic"
+    SIGNALS = ("class_ratio", "oov")
+    WINDOWS_IN_REFERENCE = 10
+
+    reference: Served = Served()
+    new_words: dict[str, float] = {}
+
+    @property
+    def recent(self) -> Served:
+        return Served().plus(self.window)
+
+    def refer(self, rows: Sequence[Message]) -> None:
+        super().refer(rows)
+        self.reference = self.reference.plus(rows)
+
+    def rename(self, resolve: Callable[[str], str]) -> None:
+        self.window = [(resolve(label), tokens, unknown) for label, tokens, unknown in self.window]
+        classes = _renamed(self.reference.classes, resolve)
+        self.reference = msgspec.structs.replace(self.reference, classes=classes)
+
+    def absorb(self, rows: Sequence[Message], counts: Mapping[str, int], seen: int, now: float) -> None:
+        self.add(rows, now)
+        weight = min(seen / len(self.window), 1.0)
+        shares = {word: share * (1 - weight) for word, share in self.new_words.items()}
+        for word, messages in counts.items():
+            shares[word] = shares.get(word, 0.0) + weight * messages / seen
+        ranked = sorted(shares.items(), key=lambda pair: (-pair[1], pair[0]))[:KEPT_WORDS]
+        # Under half a message of the window, a word has most likely left it.
+        self.new_words = {word: share for word, share in ranked if share * len(self.window) >= 0.5}
+
+    def _scores(self) -> dict[str, Scores]:
+        recent = self.recent
+        scores = {"class_ratio": class_scores(self.reference.classes, recent.classes, self.effect)}
+        if min(self.reference.rates.count, recent.rates.count) >= LEAST_SAMPLE:
+            scores["oov"] = {RISE: oov_score(self.reference.rates, recent.rates, self.effect)}
+        return scores
+
+
+class Feedback(Track[Verdict]):
+    """Predictions beside the labels that people gave. `labelled` counts recent labels, oldest lot first."""
+
+    NOTE = "drift.feedback"
+    SIGNALS = ("error",)
+    # Labels are far scarcer than messages.
+    WINDOWS_IN_REFERENCE = 2
+
+    reference_errors: int = 0
+    labelled: list[dict[str, int]] = []
+
+    @property
+    def errors(self) -> int:
+        return _errors(self.window)
+
+    def refer(self, rows: Sequence[Verdict]) -> None:
+        super().refer(rows)
+        self.reference_errors += _errors(rows)
+
+    def rename(self, resolve: Callable[[str], str]) -> None:
+        self.window = [(resolve(predicted), resolve(actual)) for predicted, actual in self.window]
+        self.labelled = [_renamed(lot, resolve) for lot in self.labelled]
+
+    def absorb(self, rows: Sequence[Verdict], counts: Mapping[str, int], seen: int, now: float) -> None:
+        self.add(rows, now)
+        if counts:
+            self.labelled.append(dict(counts))
+            total = sum(sum(lot.values()) for lot in self.labelled)
+            while (total := total - sum(self.labelled[0].values())) >= self.size:
+                del self.labelled[0]
+
+    def _scores(self) -> dict[str, Scores]:
+        score = error_score(
+            self.reference_errors, self.referenced, self.errors, len(self.window), self.effect
+        )
+        return {"error": {RISE: score}}
+
+
+def _errors(rows: Iterable[Verdict]) -> int:
+    return sum(predicted != actual for predicted, actual in rows)
+
+
+def _renamed(counts: Mapping[str, int], resolve: Callable[[str], str]) -> dict[str, int]:
+    renamed = Counter[str]()
+    for label, count in counts.items():
+        renamed[resolve(label)] += count
+    return dict(renamed)
