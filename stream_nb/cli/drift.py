@@ -1,0 +1,143 @@
+"""`drift` and `reset-baseline`, and the drift options of the commands that watch live traffic."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli.command import Option, command
+from stream_nb.cli.console import count, notice, print_json, say
+from stream_nb.cli.options import F, file_options, input_options, json_option, limit_options, scoring_options
+from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.records import Record
+
+if TYPE_CHECKING:
+    from stream_nb.cli.reading import Reading
+    from stream_nb.files import RecordFile
+
+# A live window is stored with the model, and rewritten each second.
+LARGEST_LIVE_WINDOW = 20_000
+
+
+def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("nan is not a number.")
+    return value
+
+
+def _option(name: str, metavar: str, kind: click.ParamType, help: str) -> Callable[[F], F]:
+    return click.option(
+        name, cls=Option, heading="Drift", metavar=metavar, type=kind, callback=_finite, help=help
+    )
+
+
+def _window_options(function: F, largest: int | None) -> F:
+    effect = "The least change worth an alarm; 0.15 is from 1% to 3%, or 50% to 57%.  [default: 0.15]"
+    function = _option("--drift-effect", "H", click.FloatRange(0.01, 3), effect)(function)
+    window = "Messages in the window that is tested.  [default: 500]"
+    return _option("--drift-window", "N", click.IntRange(1, largest), window)(function)
+
+
+def drift_options(function: F) -> F:
+    """For workers and `serve`. What one process is given, the model's other processes adopt."""
+    baseline = "Messages in the reference.  [default: 10 windows, or 2 for the error rate]"
+    function = _option("--drift-baseline", "N", click.IntRange(30), baseline)(function)
+    return _window_options(function, LARGEST_LIVE_WINDOW)
+
+
+def _file_window_options(function: F) -> F:
+    return _window_options(function, None)
+
+
+@command("drift", examples="stream-nb drift today.csv --reference last-week.csv --drift-window 200")
+@click.argument("file")
+@click.option("--reference", metavar="FILE", required=True, help="Messages that stand for normal traffic.")
+@json_option
+@_file_window_options
+@input_options
+@file_options
+@scoring_options
+@limit_options
+def drift(file: str, reference: str, json: bool, **options: Any) -> None:
+    """Test a file's messages for drift, window by window.
+
+    Both files are tagged with the model, which is left as it was. Take a reference that the model has not
+    learned from: it knows every word of its training file, so any other text would seem to drift.
+    """
+    from stream_nb.cli.reading import Reading
+    from stream_nb.monitoring.replay import Replay
+    from stream_nb.monitoring.tracks import LEAST_SAMPLE
+    from stream_nb.scoring.scorer import Scorer
+    from stream_nb.store import open_store
+
+    with (
+        Reading([reference, file], options, labelled=False) as reading,
+        open_store(options["store"], options["model"]) as store,
+    ):
+        scorer = Scorer(store, options)
+        if not scorer.refresh().trained:
+            raise StreamNBError(f"Model {store.model!r} has fewer than two classes. Learn some more first.")
+        normal, records = (_records(reading, source) for source in reading.files)
+        batches = iter(lambda: list(islice(normal, 5000)), [])
+        replay = Replay((scorer.tag(batch, keep=False) for batch in batches), options)
+        if min(replay.referenced, replay.size) < LEAST_SAMPLE:
+            notice(f"A test needs {LEAST_SAMPLE} messages in the reference, and as many in --drift-window.")
+        while len(window := list(islice(records, replay.size))) == replay.size:
+            report = replay.test(scorer.tag(window, keep=False))
+            if json:
+                print_json(report)
+            else:
+                _show(report)
+        if window:
+            notice(
+                f"Not tested: {count(len(window), 'message')} at the end, short of a full --drift-window "
+                f"of {replay.size:,} (insufficient_data)."
+            )
+        reading.finish()
+
+
+@command("reset-baseline", examples="stream-nb reset-baseline --store redis://localhost:6379 --model tickets")
+@json_option
+def reset_baseline(json: bool, **options: Any) -> None:
+    """Accept today's traffic as the drift reference.
+
+    Alarms end, and the messages and labels that follow make up the new reference. Running workers take this
+    up within a second or two.
+    """
+    from stream_nb import monitoring
+    from stream_nb.store import open_store
+
+    with open_store(options["store"], options["model"]) as store:
+        ended = monitoring.reset_baseline(store)
+    if json:
+        print_json({"model": store.model, "ended": ended})
+    else:
+        alarms = f"Alarms ended: {', '.join(ended)}." if ended else "No alarm was on."
+        say(f"Model {store.model!r} takes a new reference from the traffic that follows. {alarms}")
+
+
+def _records(reading: "Reading", file: "RecordFile") -> Iterator[Record]:
+    for batch in reading.watched(file, file.batches(5000)):
+        for index, item in enumerate(batch.items):
+            if isinstance(item, InvalidRecord):
+                reading.reject(batch, index, item)
+            elif not item.has_content:
+                reading.reject(batch, index, InvalidRecord("no_content", "There is nothing to tag.", "text"))
+            else:
+                yield item
+
+
+def _show(report: dict[str, Any]) -> None:
+    classes, oov = report["class_ratio"], report["oov"]
+    causes = [f"{c['label']} {c['reference']:.1%} to {c['ratio']:.1%}" for c in classes["moved"][:3]]
+    if oov["state"] == "drift":
+        causes.append("new words: " + " ".join(entry["word"] for entry in oov["new_words"][:5]))
+    if not report["start"]:
+        say(
+            f"{'start':>9}  {'class ratio':<17} {'score':>5}  {'unknown words':<17} {'score':>5}   rate  cause"
+        )
+    rate = "-" if oov["rate"] is None else f"{oov['rate']:.1%}"
+    signals = "  ".join(f"{signal['state']:<17} {signal['score']:5.2f}" for signal in (classes, oov))
+    say(f"{report['start']:>9,}  {signals} {rate:>6}  {'; '.join(causes)}".rstrip())
