@@ -1,0 +1,86 @@
+"""Dates as people and spreadsheets write them."""
+
+import re
+import unicodedata
+from datetime import date, datetime, timedelta, timezone, tzinfo
+
+from dateutil import parser
+
+_ORDERS = ("dmy", "mdy", "ymd")
+_EPOCH = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
+_COMPACT = re.compile(r"(?:19|20)\d{12}", re.ASCII)
+_NUMERIC = re.compile(r"(?:[a-z]{3,9},? )?(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?(?:[ T,_]+(.*))?", re.I)
+_CJK = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일号]")
+# A part that a date leaves out would be taken from the default, so two defaults give it away.
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
+
+
+def date_readings(cell: str) -> dict[str, str]:
+    """The cell in ISO 8601, under each order of day, month and year in which it is a date.
+
+    >>> date_readings("24/12/2026 6:30 PM")
+    {'dmy': '2026-12-24T18:30:00'}
+    >>> date_readings("1.2.2026"), date_readings("March 2026")
+    ({'dmy': '2026-02-01T00:00:00', 'mdy': '2026-01-02T00:00:00'}, {})
+    """
+    if _COMPACT.fullmatch(cell):
+        cell = f"{cell[:8]}T{cell[8:]}"
+    if is_standard_date(cell):
+        return dict.fromkeys(_ORDERS, cell)
+    if len(cell) > 80:
+        return {}
+    text = " ".join(_CJK.sub(r"\1-\2-\3 ", unicodedata.normalize("NFKC", cell)).split())
+    if not (match := _NUMERIC.fullmatch(text)):
+        return dict.fromkeys(_ORDERS, moment) if (moment := _spelled_out(text)) else {}
+    first, _, second, third, time = match.groups(default="")
+    if len(first) == 4:
+        days = dict.fromkeys(_ORDERS, _day(first, second, third))
+    else:
+        days = {"dmy": _day(third, second, first), "mdy": _day(third, first, second)}
+        days |= {"ymd": _day(first, second, third)} if len(third) <= 2 else {}
+    moments = {order: _at(day, time) for order, day in days.items() if day}
+    return {order: moment for order, moment in moments.items() if moment}
+
+
+def is_standard_date(cell: str) -> bool:
+    """Whether the parser reads it rightly as it stands."""
+    return _is_iso(cell) or bool(_EPOCH.fullmatch(cell) and not _COMPACT.fullmatch(cell))
+
+
+def _is_iso(text: str) -> bool:
+    try:
+        datetime.fromisoformat(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _day(year: str, month: str, day: str) -> str | None:
+    century = {4: 0, 2: 1900 if year >= "69" else 2000}.get(len(year))
+    try:
+        return None if century is None else date(century + int(year), int(month), int(day)).isoformat()
+    except ValueError:
+        return None
+
+
+def _at(day: str, time: str) -> str | None:
+    moment = f"{day}T{time or '00:00:00'}"
+    return moment if _is_iso(moment) else _spelled_out(f"{day} {time}")
+
+
+def _spelled_out(text: str) -> str | None:
+    # dateutil reads GMT+1 as POSIX does, an hour behind. Browsers and people mean an hour ahead.
+    text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)| \([\w ]+\)$", " ", text)
+    try:
+        first, second = (parser.parse(text, default=day, tzinfos=_zone) for day in _DEFAULTS)
+    except (ValueError, OverflowError):
+        return None
+    named_month_or_iso = re.search(r"[^\W\d]{3}|^\d{4}-", text)
+    return first.isoformat() if first == second and named_month_or_iso else None
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo | None:
+    """Abbreviations such as CST or IST name several zones, so only UTC and offsets are taken."""
+    if name and offset is None:
+        raise ValueError(name)
+    return None if offset is None else timezone(timedelta(seconds=offset))

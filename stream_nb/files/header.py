@@ -1,0 +1,84 @@
+"""Finding a table's delimiter and header among its first lines."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from stream_nb.errors import InvalidSetting, StreamNBError
+from stream_nb.files.names import folded
+from stream_nb.files.rows import Dialect, rows, uses_quotes
+from stream_nb.records import Options
+
+TITLE_ROWS = 20
+_DELIMITERS = "\t,;|"
+
+Sample = list[tuple[int, str, list[str]]]
+
+
+class Header(NamedTuple):
+    columns: list[str]
+    dialect: Dialect
+    last_line: int  # 0 without a header
+    titles: int  # rows above it
+
+
+def find_header(lines: list[str], name: str, wanted: Sequence[str], options: Options) -> Header:
+    """The row that holds most of the `wanted` names; without any, the first that is as wide as the rest."""
+    samples = {delimiter: _sample(lines, delimiter) for delimiter in _delimiters(name, options)}
+    if options.get("columns"):
+        columns = [column.strip() for column in options["columns"].split(",")]
+        delimiter = _fitting(samples, len(columns), name)
+        return Header(columns, _dialect(lines, delimiter, len(columns)), 0, 0)
+
+    names = set(map(folded, wanted))
+    best, header = None, Header([], Dialect(",", 0), 0, 0)
+    for delimiter, sample in samples.items():
+        for index, (line, raw, cells) in enumerate(sample[: TITLE_ROWS + 1]):
+            found = len(names.intersection(map(folded, cells)))
+            alike = sum(len(below) == len(cells) for _, _, below in sample[index:]) / len(sample[index:])
+            named = sum(1 for cell in cells if cell.strip())
+            rank = (found, named > 1 and alike > 0.5, -index, named)
+            if best is None or rank > best:
+                columns = [cell.strip() for cell in cells]
+                best, header = rank, Header(columns, Dialect(delimiter, 0), line + raw.count("\n"), index)
+    return header._replace(dialect=_dialect(lines, header.dialect.delimiter, len(header.columns)))
+
+
+def _delimiters(name: str, options: Options) -> str:
+    given = options.get("delimiter") or ("\t" if options.get("format") == "tsv" else None)
+    if given is None:
+        return _DELIMITERS
+    delimiter = "\t" if given.lower() in ("tab", "\\t") else str(given)
+    if len(delimiter) != 1 or delimiter in '"\r\n ':
+        raise InvalidSetting(f"--delimiter takes one character, such as ';', or tab, not {given!r}.")
+    return delimiter
+
+
+def _sample(lines: list[str], delimiter: str) -> Sample:
+    first = lines[:2000]
+    found = islice(rows(enumerate(first, 1), _dialect(first, delimiter, 2), 2**31), 200)
+    return [(row[0], row[1], row[2]) for row in found if row and isinstance(row[2], list)]
+
+
+def _dialect(lines: list[str], delimiter: str, width: int) -> Dialect:
+    # Commas and semicolons in text must be quoted. Tabs are rare in text, so many TSV files quote nothing.
+    return Dialect(delimiter, width, (delimiter != "\t" and width > 1) or uses_quotes(lines, delimiter))
+
+
+def _fitting(samples: dict[str, Sample], width: int, name: str) -> str:
+    """The delimiter that splits rows into `width` cells."""
+
+    def fit(delimiter: str) -> tuple[float, float]:
+        widths = [len(cells) for _, _, cells in samples[delimiter]] or [0]
+        return sum(n >= width for n in widths) / len(widths), widths.count(width) / len(widths)
+
+    best, *others = sorted(samples, key=fit, reverse=True)
+    if not fit(best)[0] and samples[best]:
+        raise StreamNBError(
+            f"No row of {name} has the {width} cells that --columns names. Check --delimiter."
+        )
+    if width > 1 and best != "\t" and others and fit(others[0]) == fit(best):
+        raise StreamNBError(
+            f"The columns of {name} could be separated by {best!r} or by {others[0]!r}. Give --delimiter."
+        )
+    return best

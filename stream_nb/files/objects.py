@@ -1,0 +1,130 @@
+"""JSON Lines and JSON arrays: objects to records."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.files.dates import is_standard_date
+from stream_nb.files.elements import Unfinished, elements
+from stream_nb.files.names import FEEDBACK_FIELDS, flags_of, listed, matches
+from stream_nb.files.spelling import Spelling
+from stream_nb.files.text import lines
+from stream_nb.parsing import RecordParser, _getter
+from stream_nb.records import Item, Options
+from stream_nb.settings import InputFields, Limits
+
+_CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
+_SAMPLE = 1000
+
+
+class Objects:
+    def __init__(
+        self,
+        head: str,
+        name: str,
+        fields: InputFields,
+        options: Options,
+        labelled: bool | None,
+        by_line: bool,
+    ) -> None:
+        self.columns: list[str] = []
+        self.notices: list[str] = []
+        self._name, self.by_line, self._dated = name, by_line, labelled is not False
+        self._limits = Limits.of(options)
+        self._parser = RecordParser(limits=self._limits)
+        sample = [obj for _, obj in islice(self._objects([head]), _SAMPLE)]
+        keys = list(dict.fromkeys(key for obj in sample for key in obj))
+
+        self._fields = fields = _as_spelled(fields, keys)
+        self._parser = RecordParser(fields, self._limits)
+        self._spelling = Spelling(fields, options, dated=self._dated)
+        self._getters = {column.name: _getter(column.name) for column in self._spelling.columns}
+        self.identity = sorted((flag, name) for name, flag in flags_of(fields).items())
+
+        names = (*flags_of(fields), *_CONTENT_FIELDS, *FEEDBACK_FIELDS)
+        present = {name for name in names if any(v is not None for v in map(_getter(name), sample))}
+        content = {*fields.text_field, *fields.numeric_field, *fields.categorical_field, *_CONTENT_FIELDS}
+        self.has_content = not present.isdisjoint(content) or set(keys) <= set(names)
+        self._require(present, keys, labelled, has_others=not set(keys) <= set(names))
+        self._needs_survey = any(map(self._is_respelled, sample))
+
+    def _require(self, present: set[str], keys: list[str], labelled: bool | None, has_others: bool) -> None:
+        """Refuse a file whose text or label seems to stand under another key."""
+        fields, missing = self._fields, {}
+        if not self.has_content and (labelled is False or fields.id_field not in present):
+            missing["--text-field"] = fields.text_field[0]
+        if labelled and has_others and present.isdisjoint({fields.label_field, "retract"}):
+            missing["--label-field"] = fields.label_field
+        if missing:
+            raise StreamNBError(
+                f"The first records of {self._name} have no {' or '.join(map(repr, missing.values()))}; "
+                f"they have {listed(keys)}. Choose with {' and '.join(missing)}."
+            )
+        unusual = flags_of(fields).keys() - flags_of(InputFields()).keys() - present
+        unusual -= {fields.label_field, fields.ts_field} if labelled is False else set()
+        if unusual and keys:
+            self.notices.append(f"{self._name}: none of the first records has {listed(sorted(unusual))}.")
+
+    def _is_respelled(self, obj: dict[str, Any]) -> bool:
+        strings = {name: value for name, value in self._values(obj).items() if isinstance(value, str)}
+        return any(name != self._fields.ts_field or not is_standard_date(v) for name, v in strings.items())
+
+    def split(self, chunks: Iterable[str]) -> Iterator[tuple[int, str, None] | None]:
+        if not self.by_line:
+            yield from elements(chunks, self._limits.max_record_bytes, self._name)
+            return
+        for line in lines(chunks, self._limits.max_record_bytes):
+            if line is None:
+                yield None
+            elif raw := line[1].strip(" \t\xa0\x1a\0"):
+                # Lines copied out of an array end with a comma. A line that was cut short must stay too long.
+                yield (
+                    line[0],
+                    line[1] if len(line[1]) > self._limits.max_record_bytes else raw.rstrip(","),
+                    None,
+                )
+
+    def _objects(self, chunks: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+        with suppress(Unfinished):
+            for unit in filter(None, self.split(chunks)):
+                if isinstance(obj := self._parser.decode(unit[1].encode(errors="replace")), dict):
+                    yield unit[0], obj
+
+    def survey(self, chunks: Iterable[str]) -> None:
+        # Decoding everything twice is slow, so only files that show odd spellings early are surveyed.
+        if self._needs_survey:
+            for line, obj in self._objects(chunks):
+                self._spelling.survey(line, self._values(obj))
+            self._spelling.settle(self._name, commas_likely=False)
+
+    def _values(self, obj: dict[str, Any]) -> dict[str, Any]:
+        return {name: get(obj) for name, get in self._getters.items()}
+
+    def item(self, raw: bytes, cells: None) -> Item:
+        obj = self._parser.decode(raw)
+        item = self._parser.parse(obj)
+        if not (self._needs_survey or isinstance(item, InvalidRecord)) or not isinstance(obj, dict):
+            return item
+        values = self._values(obj)
+        try:
+            self._spelling.respell(values)
+        except InvalidRecord as error:
+            return error.with_traceback(None)
+        unread = () if self._dated else (self._fields.ts_field, self._fields.label_field, *FEEDBACK_FIELDS)
+        return self._parser.parse(obj | values | dict.fromkeys(unread))
+
+    def original(self, raw: str, cells: None) -> object:
+        obj = self._parser.decode(raw.encode(errors="replace"))
+        return raw if isinstance(obj, InvalidRecord) else obj
+
+
+def _as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
+    def spelled(name: str) -> str:
+        return keys[found[0]] if (found := matches(name, keys)) else name
+
+    names = msgspec.structs.asdict(fields).items()
+    return InputFields.of({k: spelled(v) if isinstance(v, str) else tuple(map(spelled, v)) for k, v in names})

@@ -1,0 +1,192 @@
+"""Learning a file so that no record counts twice, however often the run is interrupted or repeated."""
+
+import hashlib
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from stream_nb.errors import InvalidRecord, PositionMoved, StreamNBError
+from stream_nb.files.reader import Batch, RecordFile, Unit
+from stream_nb.records import Record, Tally
+
+if TYPE_CHECKING:
+    from stream_nb.learning.learner import Learner, Outcome
+
+BATCH_SIZE = 10_000
+# A few labels by id may well be given twice on purpose (ham, spam, ham again). The ledger copes with them.
+_LONGEST_FEEDBACK = 100
+
+
+class Position(msgspec.Struct, frozen=True):
+    """How much of a file has been consumed. Stored under the file's path, and under its first record."""
+
+    path: str
+    fields: str  # a hash of which field or column was read as what
+    records: int = 0
+    digest: str = ""  # of those records' text, without line endings and blank lines
+    first: str = ""
+    last: str = ""
+    last_length: int = 0
+    anonymous: bool = False  # some record had no id, so learning it again would count it twice
+    unfinished: str | None = None  # the last record may yet grow; if so, the id under which to correct it
+
+
+class FileLearning:
+    """Feeds one file to a learner, as the `Source` whose position moves with each commit."""
+
+    def __init__(
+        self,
+        file: RecordFile,
+        learner: "Learner",
+        *,
+        again: bool,
+        reject: Callable[[Batch, int, InvalidRecord], None],
+        notice: Callable[[str], None],
+    ) -> None:
+        self.tally = Tally()
+        self._file, self._learner, self._again = file, learner, again
+        self._reject, self._notice = reject, notice
+        self._stored: dict[str, bytes | None] = {}
+        self._start = Position(str(Path(file.path).resolve()), _hash(repr(file.layout.identity)))
+        self._position, self._hasher = self._start, hashlib.sha256()
+        self._correcting: str | None = None
+        self._unfinished: str | None = None
+        self._batch: Batch
+
+    def run(self, watch: Callable[[Iterable[Batch]], Iterable[Batch]] = iter) -> None:
+        while True:
+            try:
+                for batch in watch(self._file.batches(BATCH_SIZE, self._remaining())):
+                    self._learn(batch)
+                return
+            except PositionMoved:
+                continue  # Another run is on the same file, or the store came back older.
+
+    def _learn(self, batch: Batch) -> None:
+        first, last = batch.items[0], batch.items[-1]
+        if self._correcting and isinstance(first, Record) and first.id is None:
+            first.id = self._correcting
+        # Half a JSON object never parses, but half a row looks like a whole one.
+        open_row = batch.is_table and not batch.file.text.ends_with_newline
+        self._unfinished = None
+        if self._stored and batch.is_last and isinstance(last, InvalidRecord):
+            self._unfinished = (self._correcting if last is first else None) or ""
+        elif self._stored and batch.is_last and open_row and isinstance(last, Record):
+            if last.id is None and last.has_content and not last.retract:
+                last.id = f"row-{uuid.uuid4().hex}"
+                self._position = msgspec.structs.replace(self._position, anonymous=True)
+            self._unfinished = str(last.id or "")
+        self._batch, self._correcting = batch, None
+        self._learner.learn(batch.items, self)
+        self._learner.maintain()
+
+    def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
+        for index, error in rejects:
+            self._reject(self._batch, index, error)
+
+    def moves(self, start: int, stop: int) -> Mapping[str, tuple[bytes | None, bytes]]:
+        if not self._stored:
+            return {}
+        position, _ = self._advanced(start, stop)
+        return {name: (value, msgspec.json.encode(position)) for name, value in self._stored.items()}
+
+    def committed(self, start: int, stop: int, outcome: "Outcome") -> None:
+        self.tally.add(outcome.tally)
+        if self._stored:
+            self._position, self._hasher = self._advanced(start, stop)
+            self._stored = dict.fromkeys(self._stored, msgspec.json.encode(self._position))
+            self._again = False
+
+    def _advanced(self, start: int, stop: int) -> tuple[Position, "hashlib._Hash"]:
+        raws, items, before = self._batch.raws[start:stop], self._batch.items[start:stop], self._position
+        hasher = self._hasher.copy()
+        if not raws:
+            return before, hasher
+        hasher.update(_framed(raws))
+        position = msgspec.structs.replace(
+            before,
+            records=before.records + len(raws),
+            digest=hasher.hexdigest(),
+            first=before.first or _hash(raws[0]),
+            last=_hash(raws[-1]),
+            last_length=len(raws[-1]),
+            anonymous=before.anonymous or any(isinstance(i, Record) and i.id is None for i in items),
+            unfinished=self._unfinished if stop == len(self._batch.raws) else None,
+        )
+        return position, hasher
+
+    def _remaining(self) -> Iterator[Unit | None]:
+        """The records that the stored position has not passed."""
+        file, start = self._file, self._start
+        self._position, self._hasher, self._correcting = start, hashlib.sha256(), None
+        if file.path == "-" or file.text.size is None or not (first := next(file.units(), None)):
+            return file.units()
+        names = [f"file:{_hash(start.path)}", f"file-start:{_hash(start.fields + first[1])}"]
+        stored = self._learner.positions(names)
+        self._stored = {name: stored[name] for name in names}
+        own, alike = (msgspec.json.decode(v, type=Position) if v else None for v in self._stored.values())
+        if self._again:
+            return file.units()
+        if alike and not alike.anonymous and alike.records <= _LONGEST_FEEDBACK:
+            alike = None
+        known = dict.fromkeys(p for p in (own, alike) if p and p.fields == start.fields)
+        for position in sorted(known, key=lambda position: -position.records):
+            if (rest := self._resume(position)) is not None:
+                return rest
+        if own:
+            self._start_over(own)
+        elif alike:
+            self._notice(f"{file.name} begins like {alike.path} but differs from it; learning all of it.")
+        return file.units()
+
+    def _resume(self, position: Position) -> Iterator[Unit] | None:
+        """What follows the position, or None if the file does not begin with what was consumed."""
+        units, hasher = filter(None, self._file.units()), hashlib.sha256()
+        before_last = islice(units, position.records - 1)
+        for _, raw, _ in before_last:
+            hasher.update(_framed([raw]))
+        if not (last := next(units, None)):
+            return None
+        through_last = hasher.copy()
+        through_last.update(_framed([last[1][: position.last_length]]))
+        has_grown = len(last[1]) > position.last_length
+        if through_last.hexdigest() != position.digest or (has_grown and position.unfinished is None):
+            return None
+
+        self._position = msgspec.structs.replace(
+            position, path=self._start.path, records=position.records - has_grown
+        )
+        self._hasher = hasher if has_grown else through_last
+        self._correcting = position.unfinished if has_grown else None
+        name, records = self._file.name, f"{self._position.records:,}"
+        copy = f" as {position.path}" if position.path != self._start.path else ""
+        if not (following := last if has_grown else next(units, None)):
+            self._notice(f"Skipped {name}: it has been learned{copy}. Use --again to learn it once more.")
+            return iter(())
+        self._notice(f"Resuming {name} at line {following[0]:,}; records read before{copy}: {records}.")
+        return chain([following], units)
+
+    def _start_over(self, earlier: Position) -> None:
+        name = self._file.name
+        if earlier.fields != self._start.fields:
+            self._notice(f"{name} was learned before with other fields or columns; learning all of it.")
+            return
+        marks = {earlier.first, earlier.last}
+        if earlier.anonymous and any(_hash(unit[1]) in marks for unit in filter(None, self._file.units())):
+            raise StreamNBError(
+                f"{name} has been edited since it was learned, and its records have no ids, so they would "
+                "count twice. Learn the new rows from their own file, drop the model first, or use --again."
+            )
+        self._notice(f"{name} has changed since it was learned; learning all of it.")
+
+
+def _framed(raws: list[str]) -> bytes:
+    return ("\0".join(raws) + "\0").encode(errors="replace")
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
