@@ -135,9 +135,7 @@ def _show(report: dict[str, Any]) -> None:
     if oov["state"] == "drift":
         causes.append("new words: " + " ".join(entry["word"] for entry in oov["new_words"][:5]))
     if not report["start"]:
-        say(
-            f"{'start':>9}  {'class ratio':<17} {'score':>5}  {'unknown words':<17} {'score':>5}   rate  cause"
-        )
+        say("    start  class ratio       score  unknown words     score   rate  cause")
     rate = "-" if oov["rate"] is None else f"{oov['rate']:.1%}"
     signals = "  ".join(f"{signal['state']:<17} {signal['score']:5.2f}" for signal in (classes, oov))
     say(f"{report['start']:>9,}  {signals} {rate:>6}  {'; '.join(causes)}".rstrip())
