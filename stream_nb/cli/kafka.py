@@ -1,0 +1,254 @@
+"""`worker learn`, `worker tag` and `publish`."""
+
+import logging
+import re
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import click
+
+from stream_nb.cli.command import Option, command, typed
+from stream_nb.cli.console import count, log_to_stderr, print_json, say
+from stream_nb.cli.drift import drift_options
+from stream_nb.cli.options import (
+    feature_options,
+    feedback_options,
+    file_options,
+    input_options,
+    json_option,
+    limit_options,
+    scoring_options,
+)
+from stream_nb.errors import InvalidRecord
+from stream_nb.settings import seconds
+
+if TYPE_CHECKING:
+    from stream_nb.workers.worker import Worker
+
+F = TypeVar("F", bound=Callable[..., Any])
+W = TypeVar("W", bound="Worker")
+
+log = logging.getLogger(__name__)
+
+
+def _option(heading: str, name: str, metavar: str | None, help: str, **attributes: Any) -> Callable[[F], F]:
+    return click.option(name, cls=Option, heading=heading, metavar=metavar, help=help, **attributes)
+
+
+def _choice(heading: str, name: str, choices: tuple[str, ...], help: str) -> Callable[[F], F]:
+    kind = click.Choice(choices, case_sensitive=False)
+    return _option(heading, name, "|".join(choices), help, type=kind, default=choices[0], show_default=True)
+
+
+def _address(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, int] | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"([\w.-]+|\[[\w:.%]+\]):(\d{1,5})", value.strip())
+    if not match or int(match[2]) > 65535:
+        raise click.BadParameter(
+            "It takes HOST:PORT, such as 127.0.0.1:9100, or 0.0.0.0:9100 in a container."
+        )
+    return match[1].strip("[]"), int(match[2])
+
+
+def _wait(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
+    try:
+        if value is None or seconds(value) <= 5:
+            return None if value is None else seconds(value)
+    except ValueError:
+        pass
+    raise click.BadParameter("It takes a duration of up to 5s, such as 20ms.")
+
+
+def _kafka_options(function: F) -> F:
+    decorators: list[Callable[[F], F]] = [
+        _option("Kafka", "--brokers", "HOST:PORT", "One or more, separated by commas.", required=True),
+        _option("Kafka", "--topic", "NAME", "The topic that holds the records.", required=True),
+        _option(
+            *("Kafka", "--kafka-option", "KEY=VALUE"),
+            "A kafka-python setting, for SASL, TLS, compression and so on. Repeatable.",
+            multiple=True,
+        ),
+    ]
+    for decorator in reversed(decorators):
+        function = decorator(function)
+    return function
+
+
+def _worker_options(function: F) -> F:
+    decorators: list[Callable[[F], F]] = [
+        _kafka_options,
+        _option("Kafka", "--group", "NAME", "The consumer group.  [default: stream-nb.ROLE.MODEL.TOPIC]"),
+        _option("Kafka", "--dead-letter", "TOPIC", "Where rejected messages go.  [default: TOPIC.dlq]"),
+        _choice("Kafka", "--start", ("earliest", "latest"), "Where to begin on a topic that was never read."),
+        _choice(
+            *("Kafka", "--on-lost-offsets", ("stop", "continue")),
+            "What to do when unread messages were deleted, or the topic was re-created.",
+        ),
+        _option(
+            "Running",
+            "--batch-size",
+            "N",
+            "The most messages in a batch.  [default: 10,000]",
+            type=click.IntRange(1),
+        ),
+        _option(
+            "Running",
+            "--batch-wait",
+            "DURATION",
+            "How long a batch may take to fill.  [default: 20ms]",
+            callback=_wait,
+        ),
+        _option(
+            *("Running", "--until-idle", "SECONDS"),
+            "Exit once caught up and idle this long.",
+            type=click.FloatRange(0),
+        ),
+        _option(
+            *("Running", "--metrics-listen", "HOST:PORT"),
+            "Serve /metrics, /healthz and /readyz here.",
+            callback=_address,
+        ),
+        _choice("Running", "--log-level", ("info", "debug", "warning", "error"), "How much to log."),
+    ]
+    for decorator in reversed(decorators):
+        function = decorator(function)
+    return function
+
+
+def _run(role: Literal["learn", "tag"], kind: Callable[..., W], options: dict[str, Any]) -> W:
+    from stream_nb.monitoring import Monitoring, Probes
+    from stream_nb.store import open_store
+    from stream_nb.workers.cluster import Cluster
+    from stream_nb.workers.signals import stopping_on_signals
+
+    log_to_stderr(options["log_level"])
+    cluster = Cluster(options["brokers"], options["kafka_option"])
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(options["store"], options["model"]))
+        monitoring = stack.enter_context(Monitoring(role, options))
+        running = kind(store, cluster, monitoring.watch(store), options)
+        stack.enter_context(stopping_on_signals(running))
+        if options["metrics_listen"]:
+            probes = stack.enter_context(Probes(monitoring, options["metrics_listen"], running.why_not_ready))
+            log.info("Metrics are at %s/metrics.", probes.url)
+        running.run()
+    return running
+
+
+@click.group()
+def worker() -> None:
+    """Learn from a Kafka topic, or tag one.
+
+    Start several with the same options, and they share the topic's partitions.
+    """
+
+
+@command(
+    "learn",
+    default_store=None,
+    examples="stream-nb worker learn --brokers localhost:9092 --topic feedback --store redis://localhost",
+)
+@_worker_options
+@input_options
+@feature_options
+@feedback_options
+@scoring_options
+@drift_options
+@limit_options
+def _learn(**options: Any) -> None:
+    """Learn the labelled records on a topic, each exactly once.
+
+    Creates the model if needed. Offsets are committed to the store together with the counts, so a worker may
+    be killed at any moment.
+    """
+    from stream_nb.workers.learn import LearnWorker
+
+    tally = _run("learn", LearnWorker, options).tally.to_dict()
+    log.info("Stopped: %s.", ", ".join(f"{number:,} {name}" for name, number in tally.items()))
+
+
+@command(
+    "tag",
+    default_store=None,
+    examples="stream-nb worker tag --brokers localhost:9092 --topic messages --output-topic tagged "
+    "--store redis://localhost",
+)
+@_worker_options
+@_option("Output", "--output-topic", "NAME", "Where predictions go.", required=True)
+@_option("Output", "--top", "K", "Keep only the K highest probabilities.", type=click.IntRange(1))
+@_option("Output", "--explain", None, "Add the features behind each prediction.", is_flag=True)
+@_option("Output", "--keep-input", None, "Add the original record, as `input`.", is_flag=True)
+@_option("Output", "--exactly-once", None, "Write output and offsets in one Kafka transaction.", is_flag=True)
+@_option(
+    *("Output", "--self-train", "P"),
+    "Also publish predictions at least this confident to --feedback-topic, as automatic labels.",
+    type=click.FloatRange(0, 1, min_open=True),
+)
+@_option("Output", "--feedback-topic", "NAME", "Where --self-train publishes.")
+@input_options
+@scoring_options
+@feature_options
+@drift_options
+@limit_options
+def _tag(**options: Any) -> None:
+    """Write a prediction for every message on a topic, with the message's key and headers.
+
+    Waits, not ready, until the model has two classes, and from then on follows what learners add.
+    """
+    from stream_nb.workers.tag import TagWorker
+
+    if typed("feedback_topic") and options["self_train"] is None:
+        raise click.UsageError("--feedback-topic needs --self-train P, the confidence from which to publish.")
+    log.info("Stopped: %s tagged.", count(_run("tag", TagWorker, options).tagged, "message"))
+
+
+worker.add_command(_learn)
+worker.add_command(_tag)
+
+
+@command("publish", examples="stream-nb publish tickets.csv --brokers localhost:9092 --topic feedback")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@json_option
+@_kafka_options
+@_option(
+    "Kafka", "--rate", "N", "Publish at most N records a second.", type=click.FloatRange(0, min_open=True)
+)
+@_option(
+    *("Kafka", "--partitions", "N"),
+    "If the topic is missing, create it with this many.  [default: the broker's]",
+    type=click.IntRange(1),
+)
+@input_options
+@file_options
+@limit_options
+def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
+    """Put a file's records on a Kafka topic, keyed by id.
+
+    Records go out as JSON with the standard field names, so workers need no field options to read them.
+    """
+    from stream_nb.cli.reading import Reading
+    from stream_nb.workers.cluster import Cluster
+    from stream_nb.workers.publish import Publisher
+    from stream_nb.workers.settings import check_topics
+
+    topic, rate = options["topic"], options["rate"]
+    check_topics({"topic": topic})
+    cluster = Cluster(options["brokers"], options["kafka_option"])
+    publisher = Publisher(cluster, topic, rate)
+    with (
+        Reading(list(files), options, labelled=None) as reading,
+        cluster.translating(),
+        closing(cluster),
+        closing(publisher),
+    ):
+        cluster.ensure(topic, options["partitions"])
+        for batch in reading.batches(5000):
+            for place in publisher.publish(batch.items, None if batch.is_table else batch.original):
+                reading.reject(batch, place, InvalidRecord("message_too_large", f"Topic {topic} refused it."))
+    if json:
+        print_json({"published": publisher.published, "rejected": reading.rejected})
+    else:
+        say(f"Published {count(publisher.published, 'record')} to {topic}.")
+    reading.finish()

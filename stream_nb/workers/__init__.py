@@ -1,0 +1,1 @@
+"""The Kafka loops: the learner, the tagger and the publisher."""

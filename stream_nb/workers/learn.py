@@ -1,0 +1,209 @@
+"""`worker learn`: feedback from a topic into the model, with the offsets in the same commit."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from kafka.errors import KafkaError
+
+from stream_nb.errors import InvalidRecord, PositionMoved, StoreUnavailable, UnknownModel
+from stream_nb.learning.learner import Learner, Outcome
+from stream_nb.model.lifecycle import ensure_model
+from stream_nb.model.state import read_model
+from stream_nb.monitoring import Monitor
+from stream_nb.records import Options, Tally
+from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import Limits
+from stream_nb.store.protocol import Store
+from stream_nb.workers.bookmarks import Bookmarks, Offsets
+from stream_nb.workers.cluster import Cluster, Topic
+from stream_nb.workers.dead_letters import DeadLetters
+from stream_nb.workers.reader import Batch, Reader
+from stream_nb.workers.settings import WorkerSettings
+from stream_nb.workers.worker import Stopped, Worker
+
+Moves = Mapping[str, tuple[bytes | None, bytes]]
+
+log = logging.getLogger(__name__)
+
+
+class StoreBookmarks(Bookmarks):
+    """Offsets among the model's positions. They belong to the model, whichever group reads for it."""
+
+    learner: Learner
+
+    def __init__(self, cluster: Cluster, settings: WorkerSettings) -> None:
+        super().__init__(cluster, settings)
+        self._register_name = f"kafka/{settings.topic}"
+        self._unsaved: set[int] = set()
+
+    def moves(self, topic: Topic, done: Offsets, ends: Offsets) -> Moves:
+        """A partition has no position until it first moves from where reading began."""
+        starts = self._starts[topic.id]
+        new = {p for p in ends if p in self._unsaved and done[p] == starts.get(p, 0)}
+        return {_name(topic, p): (None if p in new else b"%d" % done[p], b"%d" % ends[p]) for p in ends}
+
+    def _register(self) -> bytes | None:
+        return self.learner.positions([self._register_name])[self._register_name]
+
+    def _swap_register(self, old: bytes | None, new: bytes) -> None:
+        with suppress(PositionMoved):
+            self.learner.learn([], _PositionsOnly({self._register_name: (old, new)}))
+
+    def _saved(self, topic: Topic, partitions: Collection[int]) -> Offsets:
+        names = {_name(topic, partition): partition for partition in partitions}
+        found = self.learner.positions(list(names))
+        saved = {names[name]: int(offset) for name, offset in found.items() if offset is not None}
+        self._unsaved = set(partitions) - saved.keys()
+        return saved
+
+
+def _name(topic: Topic, partition: int) -> str:
+    return f"kafka/{topic.id}/{partition}"
+
+
+@dataclass
+class _PositionsOnly:
+    positions: Moves
+
+    def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
+        """Without items there are no rejects."""
+
+    def moves(self, start: int, stop: int) -> Moves:
+        return self.positions
+
+    def committed(self, start: int, stop: int, outcome: Outcome) -> None:
+        """The caller reads the positions again."""
+
+
+class _Checkpoint:
+    """The order that exactness rests on: rejects are confirmed, then one commit holds counts and offsets."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        reader: Reader,
+        bookmarks: StoreBookmarks,
+        dead_letters: DeadLetters,
+        count: Callable[[list[Any], Outcome], None],
+    ) -> None:
+        self._batch = batch
+        self._reader = reader
+        self._bookmarks = bookmarks
+        self._dead_letters = dead_letters
+        self._count = count
+        self._set_aside: set[int] = set()
+
+    def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
+        messages = self._batch.messages
+        self._dead_letters.send([(messages[i], error) for i, error in rejects if i not in self._set_aside])
+        self._set_aside.update(index for index, _ in rejects)
+
+    def moves(self, start: int, stop: int) -> Moves:
+        return self._bookmarks.moves(self._reader.topic, self._reader.done, self._ends(start, stop))
+
+    def committed(self, start: int, stop: int, outcome: Outcome) -> None:
+        self._reader.done.update(self._ends(start, stop))
+        self._count(self._batch.messages[start:stop], outcome)
+
+    def _ends(self, start: int, stop: int) -> Offsets:
+        messages, ends = self._batch
+        if stop == len(messages):
+            return {partition: end for partition, end in ends.items() if end != self._reader.done[partition]}
+        return {message.partition: message.offset + 1 for message in messages[start:stop]}
+
+
+class LearnWorker(Worker):
+    _bookmarks: StoreBookmarks
+
+    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, options: Options) -> None:
+        super().__init__(cluster, WorkerSettings.of("learn", options), monitor, options)
+        self.tally = Tally()
+        self._store = store
+        self._options = options
+        self._bookmarks = StoreBookmarks(cluster, self._settings)
+        self._learner: Learner | None = None
+        self._last_settings: Options | None = None
+        self._reported: Offsets = {}
+        self._mark = 0.0
+
+    def _step(self) -> None:
+        try:
+            super()._step()
+        except PositionMoved:
+            self._go_back()
+        except UnknownModel:
+            self._learner = None
+            if self._reader:
+                self._reader.rewind()
+
+    def _prepare(self) -> None:
+        if self._learner:
+            self._store.ping()
+            return
+        try:
+            read_model(self._store)
+            options = self._options if self._last_settings is None else {}
+        except UnknownModel:
+            options = self._options if self._last_settings is None else self._last_settings
+            if self._last_settings:
+                log.warning(
+                    "Model %r has gone from the store. Learning it anew from the topic.", self._store.model
+                )
+        self._last_settings = msgspec.structs.asdict(ensure_model(self._store, options).settings)
+        judge = Scorer(self._store).guess
+        self._learner = Learner(self._store, Limits.of(self._options), wait=self._wait, judge=judge)
+        self._bookmarks.learner = self._learner
+
+    def _work(self, reader: Reader, batch: Batch) -> None:
+        self._mark = time.perf_counter()
+        parse = self._parser.parse_json
+        items = [parse(message.value, message.key) for message in batch.messages]
+        checkpoint = _Checkpoint(batch, reader, self._bookmarks, self._dead_letters, self._count)
+        self._bookmarks.learner.learn(items, checkpoint)
+
+    def _count(self, messages: list[Any], outcome: Outcome) -> None:
+        self._recovered()
+        if messages:
+            began, self._mark = self._mark, time.perf_counter()
+            self.tally.add(outcome.tally)
+            self._monitor.learned(outcome, self._mark - began, self._bookmarks.learner.model)
+            self._monitor.skipped(len(messages) - sum(outcome.tally.to_dict().values()))
+
+    def _chores(self, reader: Reader) -> None:
+        if self._bookmarks.load(reader.topic, reader.done) != reader.done:
+            raise PositionMoved
+        self._report(reader, wait=False)
+        learner = self._bookmarks.learner
+        learner.maintain()
+        self._last_settings = msgspec.structs.asdict(learner.model.settings)
+
+    def _go_back(self) -> None:
+        log.warning(
+            "The store's offsets are not where this worker left them: the store came back older, or another "
+            "commit got there first. Going to the stored offsets."
+        )
+        if self._reader:
+            self._reader.rewind()
+
+    def _report(self, reader: Reader, *, wait: bool) -> None:
+        """Offsets in Kafka only serve lag dashboards."""
+        if reader.placed and (wait or reader.done != self._reported):
+            with suppress(KafkaError):
+                reader.commit(reader.done, wait=wait)
+            self._reported = dict(reader.done)
+
+    def _wait(self, error: StoreUnavailable, attempt: int) -> None:
+        """Wait with the batch in hand, so that its rejects are not sent again on every try."""
+        self._pause(error)
+        if self.stopping:
+            raise Stopped
+
+    def _disconnect(self) -> None:
+        if self._reader and not self._trouble:
+            self._report(self._reader, wait=True)
+        super()._disconnect()

@@ -1,0 +1,45 @@
+"""What both workers are told."""
+
+import re
+from typing import Any, Self
+
+import msgspec
+
+from stream_nb.errors import InvalidSetting
+from stream_nb.records import Options
+from stream_nb.settings import flag, given
+
+
+class WorkerSettings(msgspec.Struct, frozen=True):
+    """`batch_wait` and `until_idle` are in seconds."""
+
+    topic: str
+    group: str
+    dead_letter: str
+    start: str = "earliest"
+    on_lost_offsets: str = "stop"
+    until_idle: float | None = None
+    batch_size: int = 10_000
+    batch_wait: float = 0.02
+
+    @classmethod
+    def of(cls, role: str, options: Options) -> Self:
+        topic = options["topic"]
+        defaults = {"group": f"stream-nb.{role}.{options['model']}.{topic}", "dead_letter": f"{topic}.dlq"}
+        fields: dict[str, Any] = defaults | given(options, cls.__struct_fields__)
+        check_topics(given({**options, **fields}, ["topic", "dead_letter", "output_topic", "feedback_topic"]))
+        return cls(**fields)
+
+
+def check_topics(topics: dict[str, str]) -> None:
+    """Each option must name a legal topic of its own: a worker that reads its own output never ends."""
+    seen: dict[str, str] = {}
+    for option, topic in topics.items():
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) or topic in (".", ".."):
+            raise InvalidSetting(
+                f"{flag(option)} takes up to 249 letters, digits, '.', '_' and '-', not {topic!r}."
+            )
+        if seen.setdefault(topic, option) != option:
+            raise InvalidSetting(
+                f"{flag(seen[topic])} and {flag(option)} are both {topic!r}. Use two topics."
+            )

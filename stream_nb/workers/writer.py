@@ -1,0 +1,130 @@
+"""Sending that returns only once the broker has confirmed every message."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kafka import KafkaProducer, errors
+from kafka.partitioner import murmur2
+
+from stream_nb.errors import StreamNBError
+from stream_nb.workers.cluster import Cluster
+
+Headers = list[tuple[str, bytes]]
+# Topic, key, value, headers, and a lane: messages without a key stay in order within their lane.
+Message = tuple[str, bytes | None, bytes | None, Headers, int]
+# Given the index of a message that Kafka finds too large: a smaller one to send, or None to leave it out.
+Shrink = Callable[[int], Message | None]
+
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+
+
+class _Producer(KafkaProducer):  # type: ignore[misc]
+    def flush(self, timeout: float | None = None) -> None:
+        """`close` calls this, and stays open if it fails. Whatever is unconfirmed then will be sent anew."""
+
+
+class Writer:
+    """A producer that is replaced after any failure, since a failed batch leaves its sequence in doubt.
+
+    With a `transactional_id`, each `send` is one transaction, and a new producer aborts the unfinished one.
+    """
+
+    def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
+        self._cluster = cluster
+        self._transactional_id = transactional_id
+        self._producer: Any = None
+
+    def open(self) -> Any:
+        if self._producer is None:
+            self._producer = self._cluster.client(
+                _Producer,
+                {"transactional_id": self._transactional_id},
+                batch_size=256 * 1024,
+                delivery_timeout_ms=30_000,
+                max_block_ms=15_000,
+                transaction_timeout_ms=20_000,
+            )
+            if self._transactional_id:
+                try:
+                    self._producer.init_transactions()
+                except BaseException:
+                    self.close()
+                    raise
+        return self._producer
+
+    def send(
+        self, messages: Sequence[Message], shrink: Shrink, enlist: Callable[[Any], None] | None = None
+    ) -> None:
+        """In a transaction, `enlist(producer)` runs just before the commit."""
+        pending = dict(enumerate(messages))
+        shrunk: set[int] = set()
+
+        def replace(index: int) -> None:
+            if index in shrunk:
+                raise StreamNBError(
+                    f"Topic {messages[index][0]} refuses even a short message. Raise its max.message.bytes."
+                )
+            shrunk.add(index)
+            if (smaller := shrink(index)) is None:
+                del pending[index]
+            else:
+                pending[index] = smaller
+
+        try:
+            while failures := self._attempt(pending, replace):
+                too_large = [index for index, error in failures.items() if isinstance(error, _TOO_LARGE)]
+                if not too_large:
+                    raise next(iter(failures.values()))
+                self.close()
+                if not self._transactional_id:
+                    pending = {index: pending[index] for index in failures}
+                for index in too_large:
+                    replace(index)
+            if self._transactional_id:
+                if enlist:
+                    enlist(self._producer)
+                self._producer.commit_transaction()
+        except BaseException:
+            self.close()
+            raise
+
+    def _attempt(self, pending: dict[int, Message], replace: Callable[[int], None]) -> dict[int, Exception]:
+        """Send once. Returns the failures, by index."""
+        producer = self.open()
+        if self._transactional_id:
+            producer.begin_transaction()
+        widths = {topic: len(producer.partitions_for(topic)) for topic in {m[0] for m in pending.values()}}
+        futures = {}
+        for index in list(pending):
+            while index in pending:
+                topic, key, value, headers, lane = pending[index]
+                # The hash of Java's client, without the cost per message of kafka-python's partitioner.
+                width = widths[topic]
+                partition = (lane if key is None or width == 1 else murmur2(key) & 0x7FFFFFFF) % width
+                try:
+                    futures[index] = producer.send(topic, value, key, headers, partition)
+                    break
+                except _TOO_LARGE:
+                    replace(index)
+                except errors.KafkaError as error:
+                    # An earlier message's failure spoils a transaction, and is the one to act on.
+                    return _failures(producer, futures) | {i: error for i in pending if i not in futures}
+        return _failures(producer, futures)
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            producer.close(timeout=0)
+
+
+def _failures(producer: Any, futures: dict[int, Any]) -> dict[int, Exception]:
+    patience = producer.config["delivery_timeout_ms"] / 1000
+    failures: dict[int, Exception] = {}
+    for index, future in futures.items():
+        if not future.succeeded():
+            try:
+                future.get(patience)
+            except errors.KafkaError as error:
+                failures[index] = error
+                patience = patience if future.is_done else 0
+    return failures
