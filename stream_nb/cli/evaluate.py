@@ -1,0 +1,150 @@
+"""`evaluate`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli.command import command, typed
+from stream_nb.cli.console import notice, print_json, say
+from stream_nb.cli.options import (
+    feature_options,
+    feedback_options,
+    file_options,
+    input_options,
+    json_option,
+    limit_options,
+    scoring_options,
+)
+from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, flag, given
+
+if TYPE_CHECKING:
+    from stream_nb.cli.reading import Reading
+    from stream_nb.evaluation.scoreboard import Scoreboard
+
+_MATRIX_CLASSES = 8
+_PAIRS = 10
+
+
+@command(
+    "evaluate",
+    examples="""
+    stream-nb evaluate test.csv --report report.html
+    stream-nb evaluate history.jsonl --progressive --label-delay 100 --forget-after 5000
+    """,
+)
+@click.argument("file")
+@click.option("--progressive", is_flag=True, help="Test each record, then learn it, on a scratch model.")
+@click.option(
+    "--label-delay",
+    metavar="N",
+    type=click.IntRange(0),
+    default=0,
+    help="With --progressive: learn a record only after N more were tested.  [default: 0]",
+)
+@click.option(
+    "--step",
+    metavar="N",
+    type=click.IntRange(1, 100_000),
+    default=1,
+    help="With --progressive: test N records at a time, which is faster.  [default: 1]",
+)
+@click.option("--report", metavar="FILE.html", help="Also write a report with charts and the worst mistakes.")
+@json_option
+@input_options
+@file_options
+@feature_options
+@feedback_options
+@scoring_options
+@limit_options
+def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
+    """Measure how well a model labels a file's records.
+
+    The stored model learns nothing. With --progressive it is not used at all: feature, feedback and scoring
+    options then describe the scratch model.
+    """
+    from stream_nb.cli.reading import Reading
+    from stream_nb.evaluation.report import render
+
+    for name in ("label_delay", "step", *FEEDBACK_OPTIONS):
+        if typed(name) and not options["progressive"]:
+            raise click.UsageError(f"{flag(name)} needs --progressive.")
+    if report:
+        _check_report(Path(report), Path(file))
+    with Reading([file], options, labelled=True) as reading:
+        board = _run(reading, options)
+    name = reading.files[0].name
+    if not board.documents:
+        raise StreamNBError(f"{name} has no record with content and a human label. Check --label-field.")
+    if json:
+        print_json(board.summary())
+    else:
+        _show(board.summary())
+    if report:
+        title = f"Evaluation of {Path(name).name}"
+        page = render(board, title, _method(options), progressive=options["progressive"])
+        Path(report).write_text(page, encoding="utf-8", errors="replace")
+        notice(f"Wrote {report}.")
+    reading.finish()
+
+
+def _check_report(report: Path, file: Path) -> None:
+    """Before the work, which may be long. The suffix keeps a slip from overwriting data or a store."""
+    if report.suffix.lower() not in (".html", ".htm") or report.resolve() == file.resolve():
+        raise click.UsageError("--report takes a file name of its own that ends in .html.")
+    if not report.parent.is_dir():
+        raise click.UsageError(f"--report names the folder {report.parent}, which does not exist.")
+
+
+def _run(reading: "Reading", options: Mapping[str, Any]) -> "Scoreboard":
+    from stream_nb.evaluation.runs import Case, holdout, progressive
+    from stream_nb.store import open_store
+
+    def reject(case: Case, error: InvalidRecord) -> None:
+        reading.reject(*case.origin, error)
+
+    cases = (
+        Case(item, batch.lines[index], (batch, index))
+        for batch in reading.batches(500)
+        for index, item in enumerate(batch.items)
+    )
+    if options["progressive"]:
+        return progressive(cases, options, delay=options["label_delay"], step=options["step"], reject=reject)
+    with open_store(options["store"], options["model"]) as store:
+        return holdout(store, cases, options, reject)
+
+
+def _method(options: Mapping[str, Any]) -> str:
+    subject, names = f"Model {options['model']}", list(SCORING_OPTIONS)
+    if options["progressive"]:
+        subject = "A scratch model that tested each record and then learned it"
+        names += [*FEATURE_OPTIONS, *FEEDBACK_OPTIONS, "label_delay", "step"]
+    chosen = [f"{flag(name)} {value}" for name, value in given(options, names).items()]
+    return f"{subject}, with {' '.join(chosen) or 'its own settings'}."
+
+
+def _show(summary: Mapping[str, Any]) -> None:
+    from stream_nb.evaluation.report import class_rows, confused, headline, remarks
+    from stream_nb.files.output import Columns
+
+    def table(rows: list[list[str]], texts: int = 1) -> None:
+        for line in Columns(right=range(texts, len(rows[0]))).lines(rows):
+            say(line)
+
+    table([list(figure) for figure in headline(summary)])
+    say()
+    table([["Class", "Precision", "Recall", "F1", "Records"], *class_rows(summary)])
+    matrix = summary["confusion"]
+    if len(matrix) <= _MATRIX_CLASSES:
+        say()
+        rows = [[truth, *(f"{n:,}" for n in row.values())] for truth, row in matrix.items()]
+        table([["True \\ tagged as", *matrix], *rows])
+    elif pairs := confused(summary)[:_PAIRS]:
+        say()
+        table([["Most confused", "Tagged as", "Records"], *([a, b, f"{n:,}"] for a, b, n in pairs)], 2)
+    for index, remark in enumerate(remarks(summary)):
+        if not index:
+            say()
+        say(remark)

@@ -1,0 +1,1 @@
+"""How well a model labels records whose labels are known."""

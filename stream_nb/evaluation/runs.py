@@ -1,0 +1,133 @@
+"""The two ways to evaluate: against a stored model, or test-then-train on a scratch one."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError
+from stream_nb.evaluation.scoreboard import Scoreboard
+from stream_nb.learning.learner import Learner
+from stream_nb.model.lifecycle import create_model
+from stream_nb.model.state import Model
+from stream_nb.records import Item, Label, Options, Prediction, Record, label_key
+from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import Limits, flag, read_settings
+from stream_nb.store import Store, open_store
+
+_BATCH = 2_000
+
+
+class Case(NamedTuple):
+    """A record, its line, and whatever the caller needs to report it if it is rejected."""
+
+    item: Item
+    line: int
+    origin: Any = None
+
+
+Reject = Callable[[Case, InvalidRecord], None]
+
+
+def numbered(items: Iterable[Item]) -> Iterator[Case]:
+    return (Case(item, line) for line, item in enumerate(items, 1))
+
+
+def holdout(
+    store: Store, cases: Iterable[Case], options: Options, reject: Reject | None = None
+) -> Scoreboard:
+    """Test the stored model, and change nothing. `options` may override its scoring."""
+    scorer = Scorer(store, options)
+    if not scorer.refresh().trained:
+        raise StreamNBError(
+            f"Model {store.model!r} has under two classes. Learn some more, or use --progressive."
+        )
+    judge, stream = _Judge(scorer, Limits.of(options), reject), iter(cases)
+    while batch := list(islice(stream, _BATCH)):
+        judge.test(batch)
+    return judge.board
+
+
+def progressive(
+    cases: Iterable[Case], options: Options, *, delay: int = 0, step: int = 1, reject: Reject | None = None
+) -> Scoreboard:
+    """Test each record, then learn it, on a model in memory that `options` describe.
+
+    `step` records are tested at a time, and a record is learned once `delay` more have been tested.
+
+    >>> records = [Record(text, text) for text in "a b a b a b".split()]
+    >>> progressive(numbered(records), {}).summary()["statuses"]
+    {'ok': {'documents': 4, 'accuracy': 1.0}, 'untrained': {'documents': 2, 'accuracy': 0.0}}
+    """
+    for name, span in read_settings(options, ("forget_after", "remember")).items():
+        if isinstance(span, str) and span != "all":
+            raise InvalidSetting(
+                f"With --progressive, {flag(name)} takes a number of records: a replay does not take the "
+                "time that the records took to arrive."
+            )
+    with open_store(None, "scratch") as store:
+        create_model(store, options)
+        limits = Limits.of(options)
+        learner, judge = Learner(store, limits), _Judge(Scorer(store), limits, reject)
+        waiting, stream = deque[Case](), iter(cases)
+        while batch := list(islice(stream, step)):
+            waiting.extend(judge.test(batch))
+            if due := [waiting.popleft() for _ in range(len(waiting) - delay)]:
+                for index, error in learner.learn([case.item for case in due]).rejects:
+                    judge.refuse(due[index], error)
+                learner.maintain()
+    return judge.board
+
+
+class _Judge:
+    def __init__(self, scorer: Scorer, limits: Limits, reject: Reject | None) -> None:
+        self.board = Scoreboard()
+        self._scorer = scorer
+        self._max_classes = limits.max_classes
+        self._reject = reject
+
+    def test(self, cases: list[Case]) -> list[Case]:
+        """Score the cases that have content and a human label. Returns all that were not rejected."""
+        tagged = self._scorer.tag([case.item for case in cases], keep=False)
+        model, kept = self._scorer.model, []
+        assert model is not None
+        for case, prediction in zip(cases, tagged.predictions, strict=True):
+            record = case.item
+            if isinstance(record, InvalidRecord):
+                self.board.rejected += 1  # whoever parsed it has reported it
+                continue
+            if record.retract or record.auto or _labels_by_id(record):
+                self.board.skipped += 1
+                kept.append(case)
+                continue
+            try:
+                self.board.add(self._truth(model, record, prediction), prediction, record, case.line)
+                kept.append(case)
+            except InvalidRecord as error:
+                self.refuse(case, error)
+        return kept
+
+    def _truth(self, model: Model, record: Record, prediction: Prediction) -> Label:
+        if record.label is None:
+            raise InvalidRecord("missing_label", "The record has no label (--label-field).", "label")
+        if prediction.error is not None:
+            reason, _, message = prediction.error.partition(": ")
+            raise InvalidRecord(reason, message, "text")
+        label, allowed = model.resolve(record.label), model.settings.allowed_labels
+        if allowed and label_key(label) not in map(label_key, allowed):
+            raise InvalidRecord(
+                "label_not_allowed", f"The label {label!r} is not among --allowed-labels.", "label"
+            )
+        if not self.board.fits(label, self._max_classes):
+            message = f"The labels make over {self._max_classes} classes (--max-classes)."
+            raise InvalidRecord("max_classes", message, "label")
+        return label
+
+    def refuse(self, case: Case, error: InvalidRecord) -> None:
+        self.board.rejected += 1
+        if self._reject:
+            self._reject(case, error)
+
+
+def _labels_by_id(record: Record) -> bool:
+    return record.id is not None and record.label is not None and not record.has_content

@@ -1,0 +1,166 @@
+"""Quality figures, summed one prediction at a time in memory that does not grow with their number."""
+
+import heapq
+import math
+import sys
+from collections import Counter
+from typing import Any, NamedTuple
+
+from stream_nb.records import Label, Prediction, Record, label_key, label_text
+
+BINS = 15
+MISTAKES = 25
+_CURVE_POINTS = 80
+_EXCERPT = 300
+# One certain mistake, or one label that the model lacks, would make the log loss infinite.
+_FLOOR = sys.float_info.epsilon
+
+
+class Mistake(NamedTuple):
+    confidence: float
+    loss: float
+    line: int
+    actual: str
+    predicted: str
+    excerpt: str
+
+
+class Bin(NamedTuple):
+    documents: int
+    confidence: float
+    accuracy: float
+
+
+class Curve:
+    """Hits per stretch of records. The stretches double in length whenever there are too many.
+
+    >>> curve = Curve()
+    >>> for hit in (True, False, True):
+    ...     curve.add(hit)
+    >>> curve.stretches()
+    [(1, 1), (1, 0), (1, 1)]
+    """
+
+    def __init__(self) -> None:
+        self._hits: list[int] = []
+        self._length = 1
+        self._seen = 0
+
+    def add(self, hit: bool) -> None:
+        if self._seen == self._length * _CURVE_POINTS:
+            self._hits = [a + b for a, b in zip(self._hits[::2], self._hits[1::2], strict=True)]
+            self._length *= 2
+        if self._seen % self._length == 0:
+            self._hits.append(0)
+        self._hits[-1] += hit
+        self._seen += 1
+
+    def stretches(self) -> list[tuple[int, int]]:
+        """(records, hits) in order; only the last may be shorter than the others."""
+        return [(min(self._length, self._seen - i * self._length), hits) for i, hits in enumerate(self._hits)]
+
+
+class Scoreboard:
+    """An `untrained` answer is a miss. It has no probabilities, so log loss and calibration leave it out."""
+
+    def __init__(self) -> None:
+        self.documents = 0
+        self.skipped = 0
+        self.rejected = 0
+        self.curve = Curve()
+        self._names: dict[str, str] = {}
+        self._pairs: Counter[tuple[str, str | None]] = Counter()
+        self._statuses: Counter[tuple[str, bool]] = Counter()
+        self._unseen: Counter[str] = Counter()
+        self._loss = 0.0
+        self._bins = [[0, 0.0, 0] for _ in range(BINS)]
+        self._mistakes: list[Mistake] = []
+
+    def fits(self, label: Label, max_classes: int) -> bool:
+        return len(self._names) < max_classes or label_key(label) in self._names
+
+    def add(self, actual: Label, prediction: Prediction, record: Record, line: int) -> None:
+        """Count one answer. `actual` is spelled as the model spells it, if the model has that class."""
+        truth = self._name(actual)
+        answer = None if prediction.label is None else self._name(prediction.label)
+        hit = truth == answer
+        self.documents += 1
+        self._pairs[truth, answer] += 1
+        self._statuses[prediction.status, hit] += 1
+        self.curve.add(hit)
+        if answer is None or prediction.confidence is None:
+            return
+        if actual not in prediction.probabilities:
+            self._unseen[truth] += 1
+        loss = -math.log(max(prediction.probabilities.get(actual, 0.0), _FLOOR))
+        self._loss += loss
+        sums = self._bins[min(math.ceil(prediction.confidence * BINS), BINS) - 1]
+        sums[0] += 1
+        sums[1] += prediction.confidence
+        sums[2] += hit
+        if not hit:
+            keep = heapq.heappush if len(self._mistakes) < MISTAKES else heapq.heappushpop
+            keep(self._mistakes, Mistake(prediction.confidence, loss, line, truth, answer, _excerpt(record)))
+
+    def mistakes(self) -> list[Mistake]:
+        """The most confident ones, worst first."""
+        return sorted(self._mistakes, reverse=True)
+
+    def reliability(self) -> list[Bin]:
+        """Those of the equal-width bins of confidence that hold a prediction."""
+        return [Bin(int(n), confidence / n, hits / n) for n, confidence, hits in self._bins if n]
+
+    def summary(self) -> dict[str, Any]:
+        """What `evaluate --json` prints. A figure with nothing to average is None."""
+        names = sorted(self._names.values())
+        classes = self._classes(names)
+        bins = self.reliability()
+        answered = sum(b.documents for b in bins)
+        statuses = {s: self._statuses[s, True] + self._statuses[s, False] for s, _ in sorted(self._statuses)}
+        return {
+            "documents": self.documents,
+            "accuracy": _mean(sum(self._pairs[name, name] for name in names), self.documents),
+            "macro_f1": _mean(sum(figures["f1"] for figures in classes.values()), len(classes)),
+            "log_loss": _mean(self._loss, answered),
+            "calibration_error": _mean(
+                sum(b.documents * abs(b.accuracy - b.confidence) for b in bins), answered
+            ),
+            "classes": classes,
+            "confusion": {truth: {answer: self._pairs[truth, answer] for answer in names} for truth in names},
+            "statuses": {
+                s: {"documents": n, "accuracy": self._statuses[s, True] / n} for s, n in statuses.items()
+            },
+            "unseen_labels": dict(self._unseen.most_common()),
+            "skipped": self.skipped,
+            "rejected": self.rejected,
+        }
+
+    def _classes(self, names: list[str]) -> dict[str, dict[str, float]]:
+        actual: Counter[str] = Counter()
+        predicted: Counter[str | None] = Counter()
+        for (truth, answer), count in self._pairs.items():
+            actual[truth] += count
+            predicted[answer] += count
+        return {
+            name: {
+                "precision": self._pairs[name, name] / max(predicted[name], 1),
+                "recall": self._pairs[name, name] / max(actual[name], 1),
+                "f1": 2 * self._pairs[name, name] / (actual[name] + predicted[name]),
+                "documents": actual[name],
+            }
+            for name in names
+        }
+
+    def _name(self, label: Label) -> str:
+        return self._names.setdefault(label_key(label), label_text(label))
+
+
+def _mean(total: float, count: int) -> float | None:
+    return total / count if count else None
+
+
+def _excerpt(record: Record) -> str:
+    fields = {**(record.counts or {}), **(record.numeric or {}), **(record.categorical or {})}
+    parts = [record.text or "", *(record.tokens or ()), *(f"{name}={v}" for name, v in fields.items())]
+    text = " ".join(parts).strip()
+    return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"

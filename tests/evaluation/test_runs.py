@@ -1,0 +1,125 @@
+import pytest
+from sklearn import metrics
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+
+from stream_nb.demo import tickets
+from stream_nb.evaluation.runs import holdout, numbered, progressive
+from stream_nb.features.unicode import tokenize
+from stream_nb.learning.learner import Learner
+from stream_nb.learning.merge import merge_labels
+from stream_nb.model.describe import describe
+from stream_nb.model.lifecycle import create_model
+from stream_nb.records import Record
+from stream_nb.store import open_store
+from tests import datasets
+
+TEXTBOOK = {"likelihood": "multinomial"}
+
+
+def oracle(train, test):
+    """The classes, and a row of their probabilities for each record of `test`, by scikit-learn."""
+    vectorizer = CountVectorizer(analyzer=tokenize)
+    model = MultinomialNB().fit(vectorizer.fit_transform(r.text for r in train), [r.label for r in train])
+    rows = model.predict_proba(vectorizer.transform(r.text for r in test))
+    return model.classes_, rows
+
+
+@pytest.fixture
+def store():
+    with open_store(None) as store:
+        create_model(store, {"await_labels": "1h"})
+        yield store
+
+
+def test_holdout_equals_scikit_learn_on_real_data_and_changes_nothing(store):
+    train, test = (
+        [Record(r["text"], r["label"], r["id"]) for r in datasets.load("sms_spam", part)]
+        for part in ("train", "test")
+    )
+    Learner(store).learn(train)
+    version = describe(store)["version"]
+    summary = holdout(store, numbered(test), TEXTBOOK).summary()
+
+    classes, rows = oracle(train, test)
+    truth, predicted = [record.label for record in test], classes[rows.argmax(1)]
+    assert summary["accuracy"] == pytest.approx(metrics.accuracy_score(truth, predicted))
+    assert summary["macro_f1"] == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
+    assert summary["log_loss"] == pytest.approx(metrics.log_loss(truth, rows))
+    assert describe(store)["version"] == version
+    assert Learner(store).learn([Record(id=test[0].id, label="ham")]).tally.rejected == 1
+
+
+def test_labels_are_matched_as_the_model_matches_them(store):
+    Learner(store).learn([Record("a", "Old"), Record("b", 7), Record("c", True)])
+    merge_labels(store, "old", "New")
+    test = [Record("a", "OLD"), Record("a", "new"), Record("b", "7"), Record("c", "TRUE"), Record("b", "007")]
+    summary = holdout(store, numbered(test), TEXTBOOK).summary()
+    assert {name: c["recall"] for name, c in summary["classes"].items()} == {
+        "007": 0,
+        "7": 1,
+        "New": 1,
+        "true": 1,
+    }
+    assert summary["unseen_labels"] == {"007": 1}
+
+
+def test_only_human_labels_with_content_count_as_truth(store):
+    Learner(store).learn([Record("a", "x"), Record("b", "y")])
+    test = [
+        Record("a", "x"),
+        Record("a", "y", auto=True),
+        Record(id=1, label="y"),
+        Record(id=1, retract=True),
+    ]
+    rejects = []
+    board = holdout(
+        store, numbered([*test, Record("a")]), {}, lambda case, e: rejects.append((case.line, e.field))
+    )
+    summary = board.summary()
+    assert (summary["documents"], summary["accuracy"], summary["skipped"]) == (1, 1, 3)
+    assert (rejects, summary["rejected"]) == ([(5, "label")], 1)
+
+
+def test_column_of_unique_values_does_not_become_endless_classes(store):
+    Learner(store).learn([Record("a", "x"), Record("b", "y")])
+    summary = holdout(store, numbered(Record("a", i) for i in range(50)), {"max_classes": 10}).summary()
+    assert (len(summary["classes"]), summary["rejected"]) == (10, 41)
+
+
+@pytest.mark.parametrize(("delay", "step", "window"), [(0, 1, None), (5, 1, None), (3, 8, None), (0, 1, 20)])
+def test_progressive_equals_refitting_before_each_record(delay, step, window):
+    records = tickets.load("history")[:64]
+    options = TEXTBOOK | {"forget_after": window}
+    summary = progressive(numbered(records), options, delay=delay, step=step).summary()
+
+    hits, losses = 0, []
+    for index, record in enumerate(records):
+        known = records[: max(index - index % step - delay, 0)][-(window or len(records)) :]
+        if len({r.label for r in known}) > 1:
+            classes, [row] = oracle(known, [record])
+            hits += classes[row.round(12).argmax()] == record.label
+            losses.append(metrics.log_loss([1], [row[classes == record.label].sum()], labels=[0, 1]))
+    assert (summary["documents"], summary["accuracy"]) == (64, hits / 64)
+    assert summary["log_loss"] == pytest.approx(sum(losses) / len(losses))
+
+
+def test_progressive_applies_feedback_that_it_does_not_test():
+    feedback = [Record("a", "x", 1, auto=True), Record("b", "y", 2, auto=True), Record(id=1, label="z")]
+    summary = progressive(numbered([*feedback, Record("a", "z")]), TEXTBOOK).summary()
+    assert (summary["documents"], summary["accuracy"], summary["skipped"]) == (1, 1, 3)
+
+
+def test_label_that_is_not_allowed_is_rejected_and_not_tested():
+    records = [Record("a", "x"), Record("b", "Y"), Record("a", "typo"), Record("a", "x")]
+    summary = progressive(numbered(records), {"allowed_labels": "x,y"}).summary()
+    assert (summary["documents"], summary["rejected"], list(summary["classes"])) == (3, 1, ["Y", "x"])
+
+
+def test_scratch_model_tunes_itself_and_the_replay_is_repeatable():
+    records = [Record(r["text"], r["label"]) for r in datasets.load("ag_news", "test")[:1000]]
+    tuned, again, plain = (
+        progressive(numbered(records), options, step=50).summary() for options in ({}, {}, TEXTBOOK)
+    )
+    assert tuned["log_loss"] < 0.8 * plain["log_loss"]
+    assert tuned["log_loss"] == pytest.approx(again["log_loss"])
