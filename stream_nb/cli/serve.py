@@ -1,0 +1,124 @@
+"""`serve` and `demo`."""
+
+import logging
+import signal
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli.command import command, typed
+from stream_nb.cli.console import log_to_stderr, notice
+from stream_nb.cli.drift import drift_options
+from stream_nb.cli.kafka import _address
+from stream_nb.cli.options import (
+    F,
+    feature_options,
+    feedback_options,
+    input_options,
+    limit_options,
+    scoring_options,
+)
+from stream_nb.web import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS
+
+if TYPE_CHECKING:
+    from stream_nb.web.server import Server
+    from stream_nb.web.service import Service
+
+log = logging.getLogger(__name__)
+
+
+def _server_options(function: F) -> F:
+    token = "The bearer token for model routes. Needed beyond loopback; best set as STREAM_NB_API_TOKEN_FILE."
+    function = click.option("--api-token", metavar="TOKEN", help=token)(function)
+    return click.option(
+        "--listen",
+        metavar="HOST:PORT",
+        default="127.0.0.1:8000",
+        show_default=True,
+        callback=_address,
+        help="Where to serve. Port 0 takes a free one.",
+    )(function)
+
+
+@command(
+    "serve",
+    examples="""
+    stream-nb serve
+    STREAM_NB_API_TOKEN_FILE=token.txt stream-nb serve --store redis://localhost:6379 --listen 0.0.0.0:8000
+    """,
+)
+@_server_options
+@click.option(
+    "--max-request-bytes", metavar="N", type=click.IntRange(1), help=f"[default: {MAX_REQUEST_BYTES:,}]"
+)
+@click.option(
+    "--max-request-records", metavar="N", type=click.IntRange(1), help=f"[default: {MAX_REQUEST_RECORDS:,}]"
+)
+@input_options
+@feature_options
+@feedback_options
+@scoring_options
+@drift_options
+@limit_options
+def serve(listen: tuple[str, int], api_token: str | None, **options: Any) -> None:
+    """Serve the HTTP API and its web page.
+
+    Every model in the store is served; --model is the one that the page opens first. Feature and feedback
+    options go to the models that /learn creates. Scoring options apply to this server only.
+    """
+    from stream_nb.store import open_store
+    from stream_nb.web.server import Server
+    from stream_nb.web.service import Service
+
+    log_to_stderr()
+    with (
+        Server(listen, api_token) as server,
+        open_store(options["store"], options["model"]) as store,
+        Service(store, options) as service,
+    ):
+        log.info("Serving %s at %s/ (the API reference is at /docs).", store.url, server.url)
+        _run(server, service)
+
+
+@command("demo", examples="stream-nb demo\nstream-nb demo --serve")
+@click.option("--serve", "live", is_flag=True, help="Show a live stream that drifts, on the web page.")
+@_server_options
+def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: Any) -> None:
+    """Learn, tag and show drift on bundled samples.
+
+    The demo's model lives in memory. It writes no file, and uses no store.
+    """
+    from stream_nb.demo import tickets
+
+    if typed("store"):
+        notice("The demo keeps its model in memory, and leaves --store alone.")
+    with tickets.trained_store(options["model"] if typed("model") else "tickets") as store:
+        if not live:
+            from stream_nb.demo.tour import Tour
+
+            for line in Tour(store).lines():
+                click.echo(line)
+            return
+
+        from stream_nb.demo.feed import feeding
+        from stream_nb.web.server import Server
+        from stream_nb.web.service import Service
+
+        log_to_stderr()
+        with (
+            Server(listen, api_token) as server,
+            Service(store, tickets.DRIFT_OPTIONS) as service,
+            service.model(store.model) as served,
+            feeding(served.tag),
+        ):
+            notice(f"Open {server.url}/ and watch: support tickets, which soon drift. Ctrl-C stops.")
+            notice('Try "I got a text saying I won a prize", and teach it the label "scam".')
+            notice("The tickets are model-written and model-labelled.")
+            _run(server, service)
+
+
+def _run(server: "Server", service: "Service") -> None:
+    # uvicorn raises the signal again once it has stopped, which would skip the closing of the store.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: server.stop())
+    server.run(service)

@@ -1,0 +1,53 @@
+"""The bundled tickets, a model that has learned them, and a stream drawn from them."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+
+import msgspec
+
+from stream_nb.learning.learner import Learner
+from stream_nb.model.lifecycle import create_model
+from stream_nb.records import Record
+from stream_nb.store import Store, open_store
+
+WINDOW = 300
+DRIFT_OPTIONS = {"drift_window": WINDOW, "drift_baseline": 5 * WINDOW}
+
+
+def load(name: str) -> list[Record]:
+    """`history`, `traffic` or `wave`; samples/README.md describes them."""
+    return msgspec.json.Decoder(Record).decode_lines(
+        (files(__package__) / f"samples/{name}.jsonl").read_bytes()
+    )
+
+
+@contextmanager
+def trained_store(model: str) -> Iterator[Store]:
+    """A model in memory, so that the demo can neither leave a file nor touch a user's model."""
+    with open_store(None, model) as store:
+        create_model(store, {"await_labels": "1h"})
+        learner = Learner(store)
+        learner.learn(load("history"))
+        learner.tune()
+        yield store
+
+
+class Stream:
+    """Unlabelled tickets drawn at random, the same ones on every run."""
+
+    def __init__(self) -> None:
+        self._random = random.Random(0)
+        self._usual, self._wave = load("traffic"), load("wave")
+        self._strike = [record for record in self._usual if record.label == "delivery"]
+
+    def draw(self, count: int, wave_share: float = 0.0, strike_share: float = 0.0) -> list[Record]:
+        """The wave is a topic that the model lacks. The strike brings more tickets of a class that it has."""
+        shares = (1 - wave_share - strike_share, wave_share, strike_share)
+        pools = self._random.choices((self._usual, self._wave, self._strike), shares, k=count)
+        return [Record(self._random.choice(pool).text) for pool in pools]
+
+    def baseline(self) -> list[Record]:
+        """Enough usual traffic to fill the reference and the window."""
+        return self.draw(sum(DRIFT_OPTIONS.values()))

@@ -1,0 +1,142 @@
+"""The demo in a terminal, as styled lines. Every figure comes from the model as the tour runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from click import style
+
+from stream_nb.demo.tickets import DRIFT_OPTIONS, WINDOW, Stream, load
+from stream_nb.learning.learner import Learner
+from stream_nb.monitoring import Monitoring
+from stream_nb.records import Prediction, Record
+from stream_nb.scoring.scorer import Scorer
+from stream_nb.store import Store
+
+Lines = Iterator[str]
+
+_BAR = 20
+# What happens in each window, and the shares of the wave and of the strike in it.
+_WINDOWS = [
+    ("an ordinary day", 0.0, 0.0),
+    ("an ordinary day", 0.0, 0.0),
+    ("the couriers strike", 0.0, 0.3),
+    ("and a scam goes round", 0.4, 0.3),
+]
+
+
+class Tour:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._scorer = Scorer(store)
+        self._learner = Learner(store)
+        self._traffic = load("traffic")
+
+    def lines(self) -> Lines:
+        yield style("stream-nb demo", bold=True) + ": support tickets in English and Chinese"
+        yield _quiet("The tickets are model-written and model-labelled. The model lives in memory only.")
+        steps = {
+            "Learn": self._learn,
+            "Tag": self._tag,
+            "Explain": self._explain,
+            "Correct": self._correct,
+            "Watch for drift": self._drift,
+            "Add a class": self._new_class,
+        }
+        for number, (title, step) in enumerate(steps.items(), 1):
+            yield ""
+            yield style(f"{number}. {title}", fg="cyan", bold=True)
+            yield from (f"   {line}" for line in step())
+        yield ""
+        yield style("Next", fg="cyan", bold=True)
+        yield "   stream-nb demo --serve          " + _quiet("the same, live in your browser")
+        yield "   stream-nb learn tickets.csv     " + _quiet("your own file, with text and label columns")
+        yield '   stream-nb tag --text "..."      ' + _quiet("ask that model")
+
+    def _learn(self) -> Lines:
+        model = self._scorer.refresh()
+        classes = ", ".join(f"{label} {n}" for label, n in zip(model.labels, model.documents, strict=True))
+        yield f"{model.documents.sum()} tickets, {model.vocabulary:,} distinct words: {classes}."
+
+    def _tag(self) -> Lines:
+        pairs = self._ask(self._traffic)
+        yield f"{_right(pairs)} of {len(pairs)} tickets that it has not seen get the right label. A few:"
+        for label in sorted({str(record.label) for record in self._traffic}):
+            chinese = label in ("account", "delivery")
+            yield _answer(
+                *next(p for p in pairs if p[0].label == label and str(p[0].text).isascii() != chinese)
+            )
+
+    def _explain(self) -> Lines:
+        record = Record("My parcel is late and I was charged twice, please refund the fee")
+        [prediction] = self._scorer.tag([record], explain=True).predictions
+        explanation = prediction.explanation or {}
+        yield _answer(record, prediction)
+        ranked = sorted(explanation["features"], key=lambda feature: -feature["weight"])
+        largest = max(abs(feature["weight"]) for feature in ranked)
+        for feature in ranked[:3] + ranked[-2:]:
+            weight = feature["weight"]
+            side, colour = (prediction.label, "green") if weight > 0 else (explanation["runner_up"], "yellow")
+            bar = style(f"{'█' * round(_BAR * abs(weight) / largest):<{_BAR}}", fg=colour)
+            yield f"  {feature['feature']:<10}{weight:+.2f}  {bar} {_quiet(f'for {side}')}"
+
+    def _correct(self) -> Lines:
+        record, before = min(self._ask(self._traffic), key=lambda p: p[1].probabilities[str(p[0].label)])
+        yield "Its worst answer:"
+        yield _answer(record, before)
+        self._learner.learn([Record(id=record.id, label=record.label)])
+        yield f'Feedback needs only the id: {{"id": "{record.id}", "label": "{record.label}"}}'
+        yield _answer(*self._ask([record])[0])
+        self._learner.learn([Record(id=record.id, retract=True)])
+        yield "Retracting it takes back exactly what it added:"
+        yield _answer(*self._ask([record])[0])
+
+    def _drift(self) -> Lines:
+        stream, monitor = Stream(), Monitoring("tag", DRIFT_OPTIONS).watch(self._store)
+
+        def serve(records: list[Record]) -> dict[str, Any]:
+            monitor.tagged(self._scorer.tag(records), 0.0, self._scorer)
+            return monitor.report()
+
+        baseline = serve(stream.baseline())["oov"]["reference_messages"]
+        yield f"Windows of {WINDOW} tickets, drawn at random, against a baseline of {baseline:,}:"
+        yield _quiet(f"  {'':<26}Class ratios   Unknown words")
+        for event, *shares in _WINDOWS:
+            report = serve(stream.draw(WINDOW, *shares))
+            ratios, oov = report["class_ratio"], report["oov"]
+            yield f"  {event:<26}{_state(ratios)}         {_state(oov)} {oov['rate']:.0%}"
+            for moved in ratios["moved"][:1]:
+                yield f"    └ {moved['label']} went from {moved['reference']:.0%} to {moved['ratio']:.0%}"
+            if oov["state"] == "drift":
+                yield f"    └ new words: {', '.join(entry['word'] for entry in oov['new_words'][:7])}"
+
+    def _new_class(self) -> Lines:
+        wave = load("wave")
+        taught, others = wave[: len(wave) // 2], wave[len(wave) // 2 :]
+        yield "The model has no class for the scam yet:"
+        yield _answer(*self._ask(others)[0])
+        self._learner.learn(taught)
+        pairs = self._ask(others)
+        yield f"After {len(taught)} labels, and no restart, it spots {_right(pairs)} of {len(pairs)} others:"
+        yield _answer(*pairs[0])
+
+    def _ask(self, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
+        unlabelled = [Record(record.text, id=record.id) for record in records]
+        return list(zip(records, self._scorer.tag(unlabelled).predictions, strict=True))
+
+
+def _right(pairs: Sequence[tuple[Record, Prediction]]) -> int:
+    return sum(record.label == prediction.label for record, prediction in pairs)
+
+
+def _answer(record: Record, prediction: Prediction) -> str:
+    colour = "green" if record.label in (None, prediction.label) else "red"
+    label = style(f"{prediction.label:<9}", fg=colour, bold=True)
+    return f"  {label} {prediction.confidence:5.0%}  {record.text}"
+
+
+def _state(signal: dict[str, Any]) -> str:
+    return style(f"{signal['state']:<6}", fg="red" if signal["state"] == "drift" else "green", bold=True)
+
+
+def _quiet(text: str) -> str:
+    return style(text, dim=True)

@@ -1,0 +1,76 @@
+"""Who may ask: the bearer token, and the checks that keep other sites' pages out."""
+
+import hmac
+import ipaddress
+import re
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stream_nb.web.replies import Refusal
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+_REPLY_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def is_loopback(host: str) -> bool:
+    """Judged without a DNS lookup, whose answer another site could change.
+
+    >>> [is_loopback(host) for host in ("localhost", "[::1]", "127.0.0.2", "0.0.0.0", "localhost.test")]
+    [True, True, True, False, False]
+    """
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    """Runs before routing, so that no body is read for a refused request and no route can forget a check."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app = app
+        self._token = token.encode() if token else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_REPLY_HEADERS]
+            await send(message)
+
+        refusal = self._refusal(scope)
+        await (refusal.response() if refusal else self._app)(scope, receive, send_with_headers)
+
+    def _refusal(self, scope: Scope) -> Refusal | None:
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        if self._token is None:
+            # A page can point its own name at 127.0.0.1, but it cannot change the name that it sends.
+            host = re.sub(r":\d+$", "", headers.get(b"host", b"localhost").decode("latin-1"))
+            if not is_loopback(host):
+                detail = "Without --api-token, only localhost and loopback addresses are served as Host."
+                return Refusal(403, "foreign_host", detail, "Host")
+        elif scope["path"].startswith("/v1/"):
+            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
+                detail = "Send the server's API token as `Authorization: Bearer TOKEN`."
+                return Refusal(401, "unauthorized", detail, "Authorization")
+        if scope["method"] not in ("GET", "HEAD") and _cross_site(headers):
+            return Refusal(403, "cross_site", "Another site's page may not post here.", "Origin")
+        return None
+
+
+def _cross_site(headers: dict[bytes, bytes]) -> bool:
+    # The browser's own verdict comes first, as it stays right behind a proxy that rewrites Host.
+    if b"sec-fetch-site" in headers:
+        return headers[b"sec-fetch-site"] not in (b"same-origin", b"none")
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2].lower() != headers.get(b"host", b"").lower()

@@ -1,0 +1,128 @@
+"""The routes under /v1. Their docstrings are the API reference."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from stream_nb.errors import InvalidRecord
+from stream_nb.model.describe import describe
+from stream_nb.monitoring import reset_baseline
+from stream_nb.records import Item, Prediction, Record
+from stream_nb.web import openapi
+from stream_nb.web.body import BodyReader
+from stream_nb.web.highlight import highlights
+from stream_nb.web.replies import Refusal, reply
+from stream_nb.web.service import Served, Service
+
+# Scored and encoded at a time, which bounds the memory that a large request takes.
+_STEP = 5_000
+
+
+def add_routes(app: FastAPI, service: Service) -> None:
+    reader = BodyReader(service.options)
+    name = Path(description="The model's name.", examples=[service.store.model])
+
+    @app.post("/v1/models/{model}/tag", **openapi.TAG)
+    async def tag(
+        request: Request,
+        model: Annotated[str, name],
+        top: Annotated[int | None, Query(ge=1, description="Give only the likeliest classes.")] = None,
+        explain: Annotated[bool, Query(description="Add `explanation`.")] = False,
+        highlight: Annotated[bool, Query(description="Add that and `highlights`, for one record.")] = False,
+        keep_input: Annotated[bool, Query(description="Add the record as `input`.")] = False,
+        preview: Annotated[
+            bool, Query(description="Leave no trace in drift figures, metrics or records awaiting labels.")
+        ] = False,
+    ) -> Response:
+        """One record gives one prediction, and an array gives an array in the same order.
+
+        A bad record among good ones has the status `rejected`, and its `error`.
+        """
+
+        def answer(raw: bytes) -> Response:
+            body = reader.parse(raw)
+            if highlight and not body.single:
+                raise Refusal(
+                    422, "invalid_parameter", "highlight takes one record, not an array.", "highlight"
+                )
+            encoded, rejects = [], []
+            with service.model(model) as served:
+                for start in range(0, len(body.items) or 1, _STEP):
+                    items = body.items[start : start + _STEP]
+                    predictions = served.tag(items, explain=explain or highlight, preview=preview)
+                    for index, (item, prediction) in enumerate(zip(items, predictions, strict=True), start):
+                        fields = prediction.to_dict(top)
+                        if prediction.error is not None:
+                            rejects.append((index, _error(item, prediction.error)))
+                        if highlight:
+                            fields["highlights"] = _highlights(served, item, prediction)
+                        if keep_input and not isinstance(body.objects[index], InvalidRecord):
+                            fields["input"] = body.objects[index]
+                        encoded.append(msgspec.Raw(msgspec.json.encode(fields)))
+            body.errors(rejects)
+            return reply(encoded[0] if body.single else encoded)
+
+        return await run_in_threadpool(answer, await reader.receive(request))
+
+    @app.post("/v1/models/{model}/learn", **openapi.LEARN)
+    async def learn(request: Request, model: Annotated[str, name]) -> Response:
+        """Learns, corrects or retracts one record or an array, and creates the model if needed.
+
+        The reply comes after the commit. Bad records among good ones are listed in `errors`, and the rest
+        are learned. Give records an `id`, and a request is safe to send again.
+        """
+
+        def answer(raw: bytes) -> Response:
+            body = reader.parse(raw)
+            outcome = service.learn(model, body.items)
+            errors = body.errors(outcome.rejects)
+            return reply(outcome.tally.to_dict() | ({"errors": errors} if errors else {}))
+
+        return await run_in_threadpool(answer, await reader.receive(request))
+
+    @app.get("/v1/models", **openapi.MODELS)
+    def models() -> Response:
+        """Every model in the store."""
+        return reply(service.listing())
+
+    @app.get("/v1/models/{model}", **openapi.INFO)
+    def info(
+        model: Annotated[str, name],
+        top: Annotated[int, Query(ge=0, le=1000, description="Add each class's most telling words.")] = 0,
+    ) -> Response:
+        """What `stream-nb info --json` prints."""
+        with service.model(model) as served:
+            return reply(describe(served.store, top))
+
+    @app.get("/v1/models/{model}/drift", **openapi.DRIFT)
+    def drift(model: Annotated[str, name]) -> Response:
+        """The three drift tests with their causes, and live quality, over all of the model's processes."""
+        with service.model(model) as served:
+            return reply(served.monitor.report())
+
+    @app.post("/v1/models/{model}/reset-baseline", **openapi.RESET)
+    def reset(model: Annotated[str, name]) -> Response:
+        """Ends the drift alarms, and takes a new reference from the traffic that follows."""
+        with service.model(model) as served:
+            served.monitor.sync()
+            return reply({"ended": reset_baseline(served.store)})
+
+
+def _error(item: Item, text: str) -> InvalidRecord:
+    reason, _, message = text.partition(": ")
+    return item if isinstance(item, InvalidRecord) else InvalidRecord(reason, message, "text")
+
+
+def _highlights(served: Served, item: Item, prediction: Prediction) -> list[dict[str, Any]]:
+    model = served.scorer.model
+    if not (model and prediction.explanation and isinstance(item, Record) and item.text):
+        return []
+    return highlights(
+        item.text,
+        prediction.explanation["features"],
+        model.featurizer.tokens,
+        html=model.settings.html,
+        whitespace=model.settings.tokenizer == "whitespace",
+    )

@@ -1,0 +1,50 @@
+RECORD = {"text": "a", "label": "x"}
+LEARN = "/v1/models/m/learn"
+
+
+def test_token_guards_every_model_route_and_nothing_else(serve):
+    client = serve(token="s3cret")
+    paths = client.get("/openapi.json").json()["paths"]
+    routes = [(method, path.format(model="m")) for path in paths for method in paths[path] if "model" in path]
+    assert len(routes) == 6
+    for header in ({}, *({"Authorization": value} for value in ("Bearer s3cre", "Bearer", "Basic s3cret"))):
+        for method, path in routes:
+            reply = client.request(method, path, json=RECORD, headers=header)
+            assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer"), path
+    for path in ("/healthz", "/readyz", "/metrics", "/", "/docs"):
+        assert client.get(path).status_code == 200
+    assert client.service.store.models() == []
+
+    client.headers["Authorization"] = "bearer s3cret"
+    client.post(LEARN, json=RECORD)
+    assert [client.request(*route, json=RECORD).status_code for route in routes] == [200] * 6
+
+
+def test_another_sites_page_cannot_post(api):
+    own = str(api.base_url).rstrip("/")
+    foreign = [
+        {"Origin": "https://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ]
+    for headers in foreign:
+        for path in (LEARN, "/v1/models/m/reset-baseline"):
+            assert api.post(path, json=RECORD, headers=headers).json()["reason"] == "cross_site"
+    preflight = api.options(LEARN, headers={**foreign[0], "Access-Control-Request-Method": "POST"})
+    assert "Access-Control-Allow-Origin" not in preflight.headers
+    assert api.get("/v1/models/m").json()["documents"] == 4
+
+    behind_a_proxy = {"Origin": "https://tags.example", "Sec-Fetch-Site": "same-origin"}
+    for headers in ({"Origin": own}, behind_a_proxy):
+        assert api.post(LEARN, json=RECORD, headers=headers).status_code == 200
+
+
+def test_foreign_host_name_is_served_only_under_a_token(api, serve):
+    for host in ("other.example:8000", "localhost.other.example", "127.0.0.1.other.example"):
+        assert api.get("/v1/models", headers={"Host": host}).json()["reason"] == "foreign_host"
+    for host in ("localhost", "LOCALHOST:8000", "[::1]:8000", "[::1]"):
+        assert api.get("/v1/models", headers={"Host": host}).status_code == 200
+    headers = {"Host": "tags.example", "Authorization": "Bearer t"}
+    assert serve(token="t").get("/v1/models", headers=headers).status_code == 200
