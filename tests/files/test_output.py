@@ -1,0 +1,29 @@
+import csv
+import io
+
+import pytest
+
+from stream_nb.files.output import Columns, csv_text, shortened, width
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1", "\t=1", "\r=1", "＝1"])
+def test_a_cell_that_could_be_a_formula_is_marked_as_text(cell):
+    ((written,),) = csv.reader(io.StringIO(csv_text([[cell]]), newline=""))
+    assert written.startswith("'")
+    assert written.replace("'", "") == cell
+
+
+def test_no_formula_starts_where_a_semicolon_locale_would_split():
+    rows = csv.reader(io.StringIO(csv_text([[1, "a;=1+1", "b,\n=2+2;-SUM(A1)"]])), delimiter=";")
+    assert not [cell for row in rows for cell in row if cell.startswith(("=", "-"))]
+
+
+def test_other_cells_are_left_alone():
+    cells = ["-1", "+4.5", 'say "a, b"', "list:\n- one", "a=b", "退款"]
+    assert list(csv.reader(io.StringIO(csv_text([cells]), newline=""))) == [cells]
+
+
+def test_wide_characters_line_up():
+    lines = Columns().lines([["退款", "x"], ["abcde", "x"]])
+    assert width(lines[0]) == width(lines[1])
+    assert shortened("退款退款", 6) == "退款…"
