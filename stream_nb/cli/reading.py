@@ -25,7 +25,6 @@ class Reading(ExitStack):
         self.files = [RecordFile(path, options, labelled=labelled) for path in paths]
         self.rejected = 0
         self._kept = RejectsFile(options["rejects"], paths) if options.get("rejects") else None
-        self._seen: tuple[Batch | None, set[int]] = None, set()
         # Where nothing else keeps them, a log gets every reject.
         self._shown = _SHOWN if self._kept or sys.stderr.isatty() else sys.maxsize
         for file in self.files:
@@ -57,12 +56,10 @@ class Reading(ExitStack):
         bar.close()
 
     def reject(self, batch: Batch, index: int, error: InvalidRecord) -> None:
-        """Report a record of the current batch, once however often it is named."""
-        if self._seen[0] is not batch:
-            self._seen = batch, set()
-        if index in self._seen[1]:
+        """Report a record, once however often it is named."""
+        if index in batch.reported:
             return
-        self._seen[1].add(index)
+        batch.reported.add(index)
         self.rejected += 1
         if self._kept:
             self._kept.keep(batch.file.name, batch.lines[index], batch.raws[index], error)

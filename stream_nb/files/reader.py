@@ -13,7 +13,7 @@ from stream_nb.files.objects import Objects
 from stream_nb.files.table import Table
 from stream_nb.files.text import Text, checked
 from stream_nb.parsing import KAFKA_KEY
-from stream_nb.records import Item, Options
+from stream_nb.records import Item, Options, Record
 from stream_nb.settings import InputFields
 
 # A record's first line, its text as it stands in the file, and a table row's cells.
@@ -35,6 +35,7 @@ class Batch:
         self.raws = [unit[1] for unit in units]
         self.is_table = file.is_table
         self.is_last = is_last
+        self.reported: set[int] = set()  # places of the rejects that the user has been told of
         self._units = units
 
     def original(self, index: int) -> object:
@@ -64,7 +65,7 @@ class RecordFile:
         self.is_table = isinstance(self.layout, Table)
 
         chunks = checked(text.preview(), text)
-        if text.size is not None and isinstance(self.layout, Objects) and not self.layout.by_line:
+        if text.previews_all and isinstance(self.layout, Objects) and not self.layout.by_line:
             deque(self.layout.split(checked(text.preview(), text)), maxlen=0)
         self.layout.survey(chunks)
         deque(chunks, maxlen=0)
@@ -83,6 +84,13 @@ class RecordFile:
                         raise
             elif final or "}" in head:
                 return Objects(head, self.name, fields, options, labelled, by_line=kind == "jsonl")
+
+    def may_teach(self) -> bool:
+        """False if it is certain that no record has both content and a label."""
+        if not self.text.previews_all:
+            return self.layout.has_content
+        items = map(self.item, filter(None, self.layout.split(self.text.preview())))
+        return any(isinstance(item, Record) and item.has_content and item.label is not None for item in items)
 
     def units(self) -> Iterator[Unit | None]:
         """Every record from the start, uninterpreted, and None when a pipe pauses."""

@@ -47,6 +47,7 @@ class Text:
             ) from None
         stream = self._open()
         self.size: int | None = None
+        self.previews_all: bool = stream.seekable()
         if stream.seekable():
             self._start = stream.tell()
             self.size = stream.seek(0, io.SEEK_END) - self._start
@@ -66,6 +67,7 @@ class Text:
             held.append(chunk)
             if (size := size + len(chunk)) >= (_PIPE_HEAD if self._pipe else _HEAD):
                 return "".join(held), True
+        self.previews_all = True
         return "".join(held) + "\n", True
 
     def preview(self) -> Iterable[str]:

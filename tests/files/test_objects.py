@@ -48,7 +48,9 @@ def test_a_bad_line_costs_only_itself(read, bad, at):
 
 
 def test_a_bad_element_is_reported_at_its_line(read):
-    found = read('[\n{"text": "a", "label": "x"},\n{"text": oops},\n7,\n{"text": "b",\n"label": "y"}\n]', "a.json")
+    found = read(
+        '[\n{"text": "a", "label": "x"},\n{"text": oops},\n7,\n{"text": "b",\n"label": "y"}\n]', "a.json"
+    )
     assert [(line, getattr(item, "reason", "ok")) for line, item in found] == [
         (2, "ok"),
         (3, "invalid_json"),
@@ -61,7 +63,11 @@ def test_a_bad_element_is_reported_at_its_line(read):
 def test_limits_reject_by_name_and_reading_goes_on(items, joined):
     big, deep = json.dumps({"text": "x" * 600_000}), '{"a":' + "[" * 100 + "]" * 100 + "}"
     found = items(joined([big, deep, '{"text": "fine", "label": "a"}']), "a.json", max_record_bytes=1000)
-    assert [getattr(item, "reason", item) for item in found] == ["max_record_bytes", "max_nesting", Record("fine", "a")]
+    assert [getattr(item, "reason", item) for item in found] == [
+        "max_record_bytes",
+        "max_nesting",
+        Record("fine", "a"),
+    ]
 
 
 def test_an_array_that_was_cut_short_is_refused_before_it_is_read(open_file):
@@ -89,7 +95,9 @@ def test_an_empty_file_has_no_records(items, content):
 
 text = st.text('ab"\\[]{},\n ', max_size=6)
 values = st.recursive(
-    text | st.integers() | st.none(), lambda inner: st.lists(inner) | st.dictionaries(text, inner), max_leaves=6
+    text | st.integers() | st.none(),
+    lambda inner: st.lists(inner) | st.dictionaries(text, inner),
+    max_leaves=6,
 )
 
 

@@ -129,13 +129,18 @@ def test_the_order_option_settles_it_and_rejects_what_contradicts_it(dates):
 
 
 def test_json_strings_are_respelled_too(items):
-    objects = [{"label": "a", "m": {"at": at, "sum": n}} for at, n in [("01/02/2026", "1.234"), ("13/02/2026", "0,5")]]
+    objects = [
+        {"label": "a", "m": {"at": at, "sum": n}}
+        for at, n in [("01/02/2026", "1.234"), ("13/02/2026", "0,5")]
+    ]
     first, _ = items(json.dumps(objects), "a.json", ts_field="m.at", numeric_field=("m.sum",))
     assert (first.ts, first.numeric) == (at("2026-02-01T00:00"), {"m.sum": 1234})
 
 
 def test_a_late_odd_date_in_json_is_read_if_it_can_be_and_else_rejected_with_the_option(items):
     stamps = ["2026-01-01"] * 1000 + ["24/12/2026", "01/02/2026"]
-    *_, clear, open_ = items("\n".join(json.dumps({"text": "", "label": "a", "ts": ts}) for ts in stamps), "a.jsonl")
+    *_, clear, open_ = items(
+        "\n".join(json.dumps({"text": "", "label": "a", "ts": ts}) for ts in stamps), "a.jsonl"
+    )
     assert clear.ts == at("2026-12-24T00:00")
     assert "--date-order" in open_.message

@@ -179,4 +179,6 @@ def test_the_kaggle_copy_loads_whole_with_the_text_that_spilled_into_other_colum
     rows = list(csv.reader(io.StringIO(raw.decode("latin-1"), newline=None)))[1:]
     found = items(raw, encoding="latin-1", text_field=("v2",), label_field="v1")
     assert len(found) == 5572
-    assert [(r.label, r.text.rstrip(", ")) for r in found] == [(r[0], ",".join(r[1:]).rstrip(", ")) for r in rows]
+    assert [(r.label, r.text.rstrip(", ")) for r in found] == [
+        (r[0], ",".join(r[1:]).rstrip(", ")) for r in rows
+    ]

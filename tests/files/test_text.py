@@ -17,7 +17,9 @@ def test_another_encoding_is_refused_until_it_is_named(open_file, items, encodin
     assert items(TABLE.encode(encoding), encoding=encoding) == [Record("café", "ham")]
 
 
-@pytest.mark.parametrize(("name", "row"), [("a.csv", "ham,{}\n"), ("a.jsonl", '{{"label":"a","text":"{}"}}\n')])
+@pytest.mark.parametrize(
+    ("name", "row"), [("a.csv", "ham,{}\n"), ("a.jsonl", '{{"label":"a","text":"{}"}}\n')]
+)
 def test_one_foreign_byte_at_the_very_end_is_found_before_any_record_is_read(open_file, name, row):
     content = row.format("text").replace("ham", "label") + row.format("x" * 100) * 20_000 + row.format("é")
     with pytest.raises(StreamNBError, match="line 20002"):

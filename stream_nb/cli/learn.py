@@ -1,0 +1,117 @@
+"""`stream-nb learn`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli.command import command
+from stream_nb.cli.console import count, notice, print_json, say
+from stream_nb.cli.options import (
+    feature_options,
+    feedback_options,
+    file_options,
+    input_options,
+    json_option,
+    limit_options,
+    scoring_options,
+)
+from stream_nb.errors import StreamNBError, UnknownModel
+from stream_nb.records import Tally
+from stream_nb.settings import Limits
+
+if TYPE_CHECKING:
+    from stream_nb.cli.reading import Reading
+    from stream_nb.model.state import Model
+    from stream_nb.store.protocol import Store
+
+
+@command(
+    examples="""
+    stream-nb learn tickets.csv
+    stream-nb learn export.csv --text-field subject --text-field body --label-field team --model tickets
+    stream-nb learn sms.tsv --columns label,text
+    echo '{"id": "7", "label": "ham"}' | stream-nb learn -
+    """
+)
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--again", is_flag=True, help="Learn from the start, even what has been learned before.")
+@json_option
+@input_options
+@file_options
+@feature_options
+@feedback_options
+@scoring_options
+@limit_options
+def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> None:
+    """Learn labelled records from files.
+
+    Reads JSON Lines, a JSON array, CSV or TSV, gzipped or not; - is standard input. Creates the model if
+    needed. An interrupted or grown file resumes, and a finished one is skipped.
+    """
+    from stream_nb.cli.reading import Reading
+    from stream_nb.files.positions import FileLearning
+    from stream_nb.learning.learner import Learner
+    from stream_nb.model.lifecycle import ensure_model
+    from stream_nb.store import open_store
+
+    tally = Tally()
+    with Reading(files, options, labelled=True) as reading:
+        store = reading.enter_context(open_store(options["store"], options["model"]))
+        has_model = _exists(store) or _can_start_a_model(reading, store.model)
+        if not has_model:
+            # A scratch model gives each record its reason, and leaves no empty model behind.
+            store = reading.enter_context(open_store(None, store.model))
+        ensure_model(store, options)
+        learner = Learner(store, Limits.of(options))
+        for file in reading.files:
+            learning = FileLearning(file, learner, again=again, reject=reading.reject, notice=notice)
+            learning.run(partial(reading.watched, file))
+            tally.add(learning.tally)
+        learner.tune()
+        model = learner.model
+    if not has_model:
+        notice(f"No record has both content and a label, so model {model.name!r} was not created.")
+    if json:
+        print_json(tally.to_dict())
+    else:
+        _summarise(tally, model if has_model else None)
+    reading.finish()
+
+
+def _exists(store: "Store") -> bool:
+    from stream_nb.model.state import read_model
+
+    try:
+        read_model(store)
+    except UnknownModel:
+        return False
+    return True
+
+
+def _can_start_a_model(reading: "Reading", name: str) -> bool:
+    if any(file.may_teach() for file in reading.files):
+        return True
+    for file in reading.files:
+        if not file.layout.has_content:
+            raise StreamNBError(
+                f"{file.name} has no text, and there is no model {name!r} with records to label by id. "
+                "Name the text with --text-field, or check --model and --store."
+            )
+    return False
+
+
+def _summarise(tally: Tally, model: "Model | None") -> None:
+    others = {
+        f"corrected {tally.corrected:,}": tally.corrected,
+        f"retracted {tally.retracted:,}": tally.retracted,
+        f"passed over {count(tally.duplicates, 'duplicate')}": tally.duplicates,
+        f"rejected {tally.rejected:,}": tally.rejected,
+    }
+    say(", ".join([f"Learned {count(tally.learned, 'record')}", *filter(others.get, others)]) + ".")
+    if model:
+        say(
+            f"Model {model.name!r} has {count(int(model.documents.sum()), 'record')} in "
+            f"{count(len(model.labels), 'class', 'classes')}, and {count(model.vocabulary, 'token')}."
+            + ("" if model.trained else " It needs two classes before it can tag.")
+        )

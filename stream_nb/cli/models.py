@@ -1,0 +1,146 @@
+"""Commands that make, change, show and delete models."""
+
+import sys
+from typing import Any
+
+import click
+
+from stream_nb.cli.command import command
+from stream_nb.cli.console import notice, print_json, say
+from stream_nb.cli.options import feature_options, feedback_options, json_option, scoring_options
+from stream_nb.cli.summary import info_lines, shown
+from stream_nb.errors import UnknownModel
+from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, flag, given
+
+
+@command(examples="stream-nb create --model tickets --ngrams 2 --stem english --await-labels 7d")
+@json_option
+@feature_options
+@feedback_options
+@scoring_options
+def create(json: bool, **options: Any) -> None:
+    """Make an empty model with its settings.
+
+    `learn` and `worker learn` also create a model when they need one.
+    """
+    from stream_nb.model.describe import describe
+    from stream_nb.model.lifecycle import create_model
+    from stream_nb.store import open_store
+
+    with open_store(options["store"], options["model"]) as store:
+        create_model(store, options)
+        if json:
+            print_json(describe(store))
+        else:
+            say(f"Created model {store.model!r} in {store.url}.")
+
+
+@command(
+    examples="""
+    stream-nb configure --min-confidence 0.8
+    stream-nb configure --likelihood complement --alpha 0.1
+    stream-nb configure --likelihood auto --alpha auto
+    """
+)
+@json_option
+@feedback_options
+@scoring_options
+@feature_options
+def configure(json: bool, **options: Any) -> None:
+    """Change a model's feedback and scoring settings.
+
+    Running workers and servers follow at once. `auto` gives --weighting, --alpha or --prior back to the
+    likelihood. Feature settings cannot change.
+    """
+    names = given(options, (*FEEDBACK_OPTIONS, *SCORING_OPTIONS, *FEATURE_OPTIONS))
+    if not names:
+        raise click.UsageError("Give a setting to change, such as --min-confidence 0.8.")
+    from stream_nb.model.describe import describe
+    from stream_nb.model.lifecycle import configure_model
+    from stream_nb.store import open_store
+
+    with open_store(options["store"], options["model"]) as store:
+        before = describe(store)["settings"]
+        configure_model(store, options)
+        description = describe(store)
+    if json:
+        print_json(description)
+        return
+    changed = {name: value for name, value in description["settings"].items() if value != before[name]}
+    for name, value in changed.items():
+        say(f"{flag(name)}: {shown(name, before[name])} -> {shown(name, value)}")
+    if not changed:
+        say(f"Model {store.model!r} has those settings already.")
+
+
+@command(examples="stream-nb info --model tickets --top 10")
+@click.option(
+    "--top", type=click.IntRange(min=0), metavar="N", help="List each class's N most telling words."
+)
+@json_option
+def info(top: int | None, json: bool, store: str, model: str) -> None:
+    """Show a model's classes, settings and tuning."""
+    from stream_nb.model.describe import describe
+    from stream_nb.store import open_store
+
+    with open_store(store, model) as opened:
+        description = describe(opened, top or 0)
+    if json:
+        print_json(description)
+    else:
+        for line in info_lines(description, opened.url):
+            say(line)
+
+
+@command(examples="stream-nb models --store redis://localhost:6379")
+@json_option
+def models(json: bool, store: str, model: str) -> None:
+    """List the models in a store."""
+    from stream_nb.files.output import Columns
+    from stream_nb.model.state import read_model
+    from stream_nb.store import open_store
+
+    found: list[dict[str, Any]] = []
+    with open_store(store, model) as opened:
+        for name in opened.models():
+            try:
+                one = read_model(opened.sibling(name))
+            except UnknownModel:
+                continue  # dropped meanwhile
+            counts = {"documents": int(one.documents.sum()), "classes": len(one.labels)}
+            found.append({"model": name, **counts, "vocabulary": one.vocabulary, "version": one.version})
+    if json:
+        print_json(found)
+    elif not found:
+        notice(f"There are no models in {opened.url}. `stream-nb learn FILE` makes one.")
+    else:
+        rows = [[f"{v:,}" if isinstance(v, int) else v for v in one.values()] for one in found]
+        for line in Columns(right=range(1, 5)).lines([[key.upper() for key in found[0]], *rows]):
+            say(line)
+
+
+@command(examples="stream-nb drop --model tickets --yes")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@json_option
+def drop(yes: bool, json: bool, store: str, model: str) -> None:
+    """Delete a model, with all that it has learned."""
+    from stream_nb.store import open_store
+
+    with open_store(store, model) as opened:
+        if model not in opened.models():
+            raise opened.unknown_model()
+        if not (yes or _confirmed(f"Delete model {model!r} from {opened.url} for good?")):
+            raise click.ClickException(f"Model {model!r} was kept. Answer y, or give --yes, to delete it.")
+        opened.drop()
+    if json:
+        print_json({"model": model, "dropped": True})
+    else:
+        say(f"Deleted model {model!r}.")
+
+
+def _confirmed(question: str) -> bool:
+    click.echo(f"{question} [y/N] ", err=True, nl=False)
+    answer = sys.stdin.readline()
+    if not (answer and sys.stdin.isatty()):
+        click.echo(err=True)
+    return answer.strip().lower() in ("y", "yes")

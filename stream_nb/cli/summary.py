@@ -1,0 +1,93 @@
+"""A model's description in words and columns."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from stream_nb.cli.console import count, printable
+from stream_nb.records import label_text
+from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, flag
+
+_UNSET = {"allowed_labels": "any", **dict.fromkeys(("weighting", "alpha", "prior", "calibrate"), "auto")}
+_MARGIN = 12
+
+
+def shown(name: str, value: Any) -> str:
+    """A stored setting as it would be typed.
+
+    >>> shown("prior", {"a": 0.75, "b": 0.25}), shown("alpha", None), shown("stem", None)
+    ('a=0.75,b=0.25', 'auto', 'off')
+    """
+    if value is None:
+        return _UNSET.get(name, "off")
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        return ",".join(f"{label}={share:g}" for label, share in value.items())
+    if isinstance(value, list):
+        return ",".join(map(label_text, value))
+    return (
+        f"{value:,}" if isinstance(value, int) else f"{value:g}" if isinstance(value, float) else str(value)
+    )
+
+
+def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
+    classes, settings, ledger = model["classes"], model["settings"], model["ledger"]
+    yield from _entry("Model", f"{model['model']}, version {model['version']:,}, in {store}")
+    size = f"{count(model['documents'], 'record')} in {count(len(classes), 'class', 'classes')}"
+    yield from _entry("Learned", f"{size}, with a vocabulary of {model['vocabulary']:,}")
+    yield from _entry("Features", _settings(settings, FEATURE_OPTIONS))
+    for kind, names in model["fields"].items():
+        yield from _entry(kind.capitalize(), ", ".join(names))
+    unused = () if settings["await_labels"] else ("await_max_bytes",)
+    yield from _entry("Feedback", _settings(settings, [n for n in FEEDBACK_OPTIONS if n not in unused]))
+    held = f"{ledger['human']:,} human and {ledger['auto']:,} automatic labels"
+    age = ledger["oldest_age_seconds"]
+    yield from _entry("Ledger", held + ("" if age is None else f", the oldest from {_duration(age)} ago"))
+    yield from _entry(
+        "Merged", ", ".join(f"{old} -> {label_text(new)}" for old, new in model["aliases"].items())
+    )
+    yield from tuning_lines(model)
+    if classes:
+        yield ""
+        yield from _class_table(classes, model["documents"])
+
+
+def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
+    scoring, tuning = model["scoring"], model["tuning"]
+    names = ["likelihood", "weighting", "alpha"]
+    names += [
+        n for n in ("prior", "unknown", "min_confidence") if model["settings"][n] not in (None, "ignore", 0)
+    ]
+    calibrated = scoring["calibrate"] and tuning["accuracy"] is not None
+    in_force = _settings(scoring | {"prior": model["settings"]["prior"]}, names)
+    yield from _entry("Scoring", in_force + (", calibrated" if calibrated else ""))
+    frozen = " Frozen until the next `stream-nb tune`." if tuning["frozen"] else ""
+    yield from _entry("Tuning", tuning["reason"] + frozen)
+
+
+def _class_table(classes: Mapping[str, Any], documents: int) -> list[str]:
+    from stream_nb.files.output import Columns
+
+    has_words = any("top_words" in one for one in classes.values())
+    rows = [["CLASS", "RECORDS", "SHARE", "TOKENS", "MOST TELLING" if has_words else ""]]
+    for label, one in classes.items():
+        figures = f"{one['documents']:,}", f"{one['documents'] / max(documents, 1):.1%}", f"{one['tokens']:,}"
+        rows.append([printable(label), *figures, printable(", ".join(one.get("top_words", ())))])
+    return Columns(right=(1, 2, 3)).lines(rows)
+
+
+def _entry(title: str, text: str) -> list[str]:
+    lines = textwrap.wrap(printable(text), 110 - _MARGIN, break_long_words=False, break_on_hyphens=False)
+    return [("" if index else title).ljust(_MARGIN) + line for index, line in enumerate(lines)]
+
+
+def _settings(values: Mapping[str, Any], names: Iterable[str]) -> str:
+    return ", ".join(f"{flag(name)[2:]} {shown(name, values[name])}" for name in names)
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return count(int(seconds // length), unit)
+    return count(int(seconds), "second")

@@ -1,0 +1,94 @@
+"""`stream-nb tag`."""
+
+import sys
+from typing import Any
+
+import click
+
+from stream_nb.cli.command import command, typed
+from stream_nb.cli.exits import SOME_REJECTED
+from stream_nb.cli.options import file_options, input_options, limit_options, scoring_options
+from stream_nb.errors import InvalidRecord
+from stream_nb.settings import Limits
+
+_BATCH_SIZE = 5000
+
+
+@command(
+    examples="""
+    stream-nb tag --text "my card was charged twice"
+    stream-nb tag --text "my card was charged twice" --explain --output-format table
+    stream-nb tag inbox.csv --text-field body --keep-input --output-format csv > tagged.csv
+    tail -f messages.jsonl | stream-nb tag - --top 1
+    """
+)
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--text", multiple=True, metavar="TEXT", help="Tag this text instead of files. Repeatable.")
+@click.option("--top", type=click.IntRange(min=1), metavar="K", help="Give only the K likeliest classes.")
+@click.option("--explain", is_flag=True, help="Add the features that put the winner ahead.")
+@click.option("--keep-input", is_flag=True, help="Add the original record.")
+@click.option(
+    "--output-format",
+    type=click.Choice(["json", "csv", "table"], case_sensitive=False),
+    default="json",
+    metavar="json|csv|table",
+    show_default=True,
+    help="JSON Lines, CSV for a spreadsheet, or a table to read.",
+)
+@input_options
+@file_options
+@scoring_options
+@limit_options
+def tag(
+    files: tuple[str, ...],
+    text: tuple[str, ...],
+    top: int | None,
+    explain: bool,
+    keep_input: bool,
+    output_format: str,
+    **options: Any,
+) -> None:
+    """Predict a label for each record, in order.
+
+    Reads the same kinds of file as `learn`; - is standard input. Scoring options apply to this run only.
+    """
+    if files and typed("text"):
+        raise click.UsageError("Give files or --text, not both. Put quotes around a text that has spaces.")
+    if not files and not text:
+        raise click.UsageError("Give a file, - for standard input, or --text.")
+
+    from stream_nb.cli.predictions import WRITERS
+    from stream_nb.cli.reading import Reading
+    from stream_nb.parsing import RecordParser
+    from stream_nb.scoring.scorer import Scorer
+    from stream_nb.store import open_store
+
+    with (
+        Reading(files, options, labelled=False) as reading,
+        open_store(options["store"], options["model"]) as store,
+    ):
+        scorer = Scorer(store, options)
+        model = scorer.refresh()
+        columns = [file.layout.columns for file in reading.files] or [["text"]]
+        writer = WRITERS[output_format](model.labels, columns, top, explain, keep_input)
+        if not files:
+            parser = RecordParser(limits=Limits.of(options))
+            originals = [{"text": one.encode(errors="replace").decode()} for one in text]
+            items = list(map(parser.parse, originals))
+            _write(writer.lines(scorer.tag(items, explain=explain).predictions, items, originals.__getitem__))
+            if any(isinstance(item, InvalidRecord) for item in items):
+                raise click.exceptions.Exit(SOME_REJECTED)
+        for batch in reading.batches(_BATCH_SIZE):
+            predictions = scorer.tag(batch.items, explain=explain).predictions
+            for index, prediction in enumerate(predictions):
+                if prediction.error:
+                    reason, _, message = prediction.error.partition(": ")
+                    reading.reject(batch, index, InvalidRecord(reason, message))
+            _write(writer.lines(predictions, batch.items, batch.original))
+        _write(writer.lines([], [], lambda index: None))
+    reading.finish()
+
+
+def _write(output: bytes) -> None:
+    sys.stdout.buffer.write(output)
+    sys.stdout.buffer.flush()
