@@ -27,7 +27,7 @@ def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> 
     return value
 
 
-def _option(name: str, metavar: str, kind: click.ParamType, help: str) -> Callable[[F], F]:
+def _option(name: str, metavar: str, kind: Any, help: str) -> Callable[[F], F]:
     return click.option(
         name, cls=Option, heading="Drift", metavar=metavar, type=kind, callback=_finite, help=help
     )
@@ -84,6 +84,11 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
         replay = Replay((scorer.tag(batch, keep=False) for batch in batches), options)
         if min(replay.referenced, replay.size) < LEAST_SAMPLE:
             notice(f"A test needs {LEAST_SAMPLE} messages in the reference, and as many in --drift-window.")
+        elif replay.oov_rate == 0:
+            notice(
+                f"The model knows every word of {reference}. If it learned from that file, any other text "
+                "will seem to drift: give --reference messages that it has not learned."
+            )
         while len(window := list(islice(records, replay.size))) == replay.size:
             report = replay.test(scorer.tag(window, keep=False))
             if json:
@@ -124,7 +129,9 @@ def _records(reading: "Reading", file: "RecordFile") -> Iterator[Record]:
             if isinstance(item, InvalidRecord):
                 reading.reject(batch, index, item)
             elif not item.has_content:
-                reading.reject(batch, index, InvalidRecord("no_content", "There is nothing to tag.", "text"))
+                reading.reject(
+                    batch, index, InvalidRecord("missing_content", "Nothing to tag (--text-field).", "text")
+                )
             else:
                 yield item
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
-from stream_nb.errors import StoreFull, StoreUnavailable, StreamNBError, UnknownModel
+from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.model.describe import ledger_age
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, Durations, Sample, Series
@@ -17,7 +17,7 @@ from stream_nb.monitoring.notes import MOST_COUNTS, SharedTrack
 from stream_nb.monitoring.report import feedback_report, ratios, traffic_report, verdict_counts
 from stream_nb.monitoring.tracks import Feedback, Message, Traffic
 from stream_nb.records import Options, label_text
-from stream_nb.store import Store
+from stream_nb.store.protocol import Store
 
 if TYPE_CHECKING:
     from stream_nb.learning.learner import Outcome
@@ -105,6 +105,7 @@ class Monitor:
 
         The keys are `model`, `trained` (class ratios), `class_ratio`, `oov`, `error` and `quality`.
         """
+        self._store.ping()  # During an outage, callers should fail side by side and not queue for the lock.
         with self._syncing:
             model = self._exchange(("tag", "learn"))
         resolve = _resolver(model)
@@ -129,7 +130,7 @@ class Monitor:
                 self._feedback.clear()
             except StreamNBError as error:
                 trouble = str(error)
-                up = isinstance(error, StoreFull) or not isinstance(error, StoreUnavailable)
+                up = not isinstance(error, StoreUnavailable)
             if trouble and not self._trouble:
                 log.warning("Drift figures of model %r are not being shared: %s", self._store.model, trouble)
             self._trouble = trouble

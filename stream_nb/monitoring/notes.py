@@ -4,15 +4,16 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from stream_nb.errors import StreamNBError
+from stream_nb.errors import StoreFull, StreamNBError
 from stream_nb.monitoring.tracks import Feedback, Track, Traffic
 from stream_nb.records import Options
 from stream_nb.settings import given
-from stream_nb.store import Store
+from stream_nb.store.protocol import Store
 
 T = TypeVar("T", bound=Track[Any])
 
@@ -43,16 +44,14 @@ def _reset(store: Store, kind: type[T]) -> list[str]:
 
 
 def _decode(kind: type[T], stored: bytes | None) -> T:
-    try:
-        track = msgspec.json.decode(stored or b"{}", type=kind)
-    except msgspec.DecodeError:
-        track = None
-    if track is None or track.format != 1:
-        raise StreamNBError(
-            "The stored drift reference is damaged or from a newer stream-nb. "
-            "Upgrade, or run `stream-nb reset-baseline`."
-        )
-    return track
+    with suppress(msgspec.DecodeError):
+        track: T = msgspec.json.decode(stored or b"{}", type=kind)
+        if track.format == 1:
+            return track
+    raise StreamNBError(
+        "The stored drift reference is damaged or from a newer stream-nb. "
+        "Upgrade, or run 'stream-nb reset-baseline'."
+    )
 
 
 class _Backlog:
@@ -84,7 +83,7 @@ class SharedTrack(Generic[T]):
         self._lock = threading.Lock()
         self._new = _Backlog()
         self._sending = _Backlog()
-        self._adopt(None)
+        self._adopt(None, self._merged(None, str))
 
     def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int) -> None:
         with self._lock:
@@ -102,23 +101,30 @@ class SharedTrack(Generic[T]):
             self._new = _Backlog()
         while True:
             stored = store.note(self._kind.NOTE)
-            if self._sending.seen:
-                merged = msgspec.json.encode(self._merged(stored, resolve, self._sending))
-                if not store.swap_note(self._kind.NOTE, stored, merged):
-                    continue
-                stored = merged
-            with self._lock:
-                self._adopt(stored)
-                self._sending = _Backlog()
-            return
+            if stored != self._stored:
+                track = self._merged(stored, str)
+                with self._lock:
+                    self._adopt(stored, track)
+            if not self._sending.seen:
+                return
+            track = self._merged(stored, resolve, self._sending)
+            merged = msgspec.json.encode(track)
+            try:
+                if store.swap_note(self._kind.NOTE, stored, merged):
+                    break
+            except StoreFull:
+                # Tagging goes on in a full store, and `view` still covers what could not be sent.
+                return
+        with self._lock:
+            self._adopt(merged, track)
+            self._sending = _Backlog()
 
     def clear(self) -> None:
         with self._lock:
-            self._adopt(None)
+            self._adopt(None, self._merged(None, str))
             self._sending = _Backlog()
 
-    def _adopt(self, stored: bytes | None) -> None:
-        track = self._merged(stored, str)
+    def _adopt(self, stored: bytes | None, track: T) -> None:
         self._stored = stored
         self.alarms = set(track.alarms)
         # Of any run of rows, only so many from its start and from its end can matter.

@@ -11,7 +11,7 @@ from prometheus_client.core import Metric
 from stream_nb.monitoring.catalogue import families
 from stream_nb.monitoring.monitor import Monitor, Role
 from stream_nb.records import Options
-from stream_nb.store import Store
+from stream_nb.store.protocol import Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 

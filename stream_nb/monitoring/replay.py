@@ -21,6 +21,7 @@ class Replay:
         for tagged in reference:
             self._track.refer(messages(tagged))
         self._track.baseline = self.referenced = self._track.referenced
+        self.oov_rate = self._track.reference.oov_rate
         self.size = self._track.size
         self._start = 0
 

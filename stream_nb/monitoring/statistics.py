@@ -14,9 +14,9 @@ from scipy.special import bdtr, bdtrc, chdtrc, ndtri
 
 Floats = NDArray[np.float64]
 
-# The chance that one look at unchanged traffic is significant, shared out between the tests. Together they
-# stay well under 1%. Most goes to a class that grows, since that is how spam waves and new topics show.
-ALPHA_CLASS_RISE = 0.003
+# The chance that one look at unchanged traffic is significant, shared out between the tests. They leave room
+# under 1% for repeated looks and held alarms. Most goes to a class that grows, as in a spam wave.
+ALPHA_CLASS_RISE = 0.002
 ALPHA_CLASS_FALL = 0.0005
 ALPHA_MIX = 0.0005
 ALPHA_RATE = 0.001

@@ -20,14 +20,18 @@ Scores = dict[str, float]  # by cause
 DEFAULT_WINDOW = 500
 DEFAULT_EFFECT = 0.15
 LEAST_SAMPLE = 30
-# A cause raises an alarm at a score of 1 and holds it down to this one, so that noise cannot make it flap.
-HOLD_SCORE = 0.25
+# A cause raises an alarm at a score of 1, and holds it down to a lower one so that noise cannot make it flap.
+# The firm hold must be earned by outlasting the rows that raised the alarm, or every fluke would linger.
+LOOSE_HOLD, FIRM_HOLD = 0.7, 0.25
 KEPT_WORDS = 200
 
 
 class Alarm(msgspec.Struct):
+    """`rows` counts those that have entered the window since it began."""
+
     since: float
     causes: list[str]
+    rows: int = 0
 
 
 class Track(msgspec.Struct, Generic[Row]):
@@ -57,12 +61,13 @@ class Track(msgspec.Struct, Generic[Row]):
     def add(self, rows: Sequence[Row], now: float) -> None:
         """Slide the window over `rows`, testing at least once a window."""
         for start in range(0, len(rows), self.size):
-            self.window += rows[start : start + self.size]
+            entering = rows[start : start + self.size]
+            self.window += entering
             left, self.window = self.window[: -self.size], self.window[-self.size :]
             # Traffic that raised an alarm must not become the norm by itself.
-            if self.missing and not self.alarms:
-                self.refer(left[: self.missing])
-            self._update_alarms(now)
+            if not self.alarms:
+                self._retire(left)
+            self._update_alarms(len(entering), now)
             self.updated_at = now
 
     def refer(self, rows: Sequence[Row]) -> None:
@@ -98,11 +103,17 @@ class Track(msgspec.Struct, Generic[Row]):
     def _scores(self) -> dict[str, Scores]:
         raise NotImplementedError
 
-    def _update_alarms(self, now: float) -> None:
+    def _retire(self, rows: Sequence[Row]) -> None:
+        if self.missing:
+            self.refer(rows[: self.missing])
+
+    def _update_alarms(self, entered: int, now: float) -> None:
+        for alarm in self.alarms.values():
+            alarm.rows += entered
         for name, scores in self.scores().items():
             alarm = self.alarms.pop(name, Alarm(now, []))
-            held = set(alarm.causes)
-            alarm.causes = [c for c, score in scores.items() if score >= (HOLD_SCORE if c in held else 1)]
+            held, hold = set(alarm.causes), FIRM_HOLD if alarm.rows > self.size else LOOSE_HOLD
+            alarm.causes = [c for c, score in scores.items() if score >= (hold if c in held else 1)]
             if alarm.causes:
                 self.alarms[name] = alarm
 
@@ -178,6 +189,9 @@ class Feedback(Track[Verdict]):
     WINDOWS_IN_REFERENCE = 2
 
     reference_errors: int = 0
+    trial: int = 0
+    trial_errors: int = 0
+    improving: bool = False
     labelled: list[dict[str, int]] = []
 
     @property
@@ -199,6 +213,27 @@ class Feedback(Track[Verdict]):
             total = sum(sum(lot.values()) for lot in self.labelled)
             while (total := total - sum(self.labelled[0].values())) >= self.size:
                 del self.labelled[0]
+
+    def _retire(self, rows: Sequence[Verdict]) -> None:
+        """Lower the reference as the model learns, or its beginner's mistakes would hide every later fall.
+
+        Once the reference is full, rows gather in trials of its size. A trial that is clearly better may be
+        a lucky one, so it is the trial after it that takes over.
+        """
+        if self.missing:
+            super()._retire(rows)
+            return
+        self.trial += len(rows)
+        self.trial_errors += _errors(rows)
+        if self.trial < self.reference_size:
+            return
+        gain = error_score(self.trial_errors, self.trial, self.reference_errors, self.referenced, self.effect)
+        if self.improving and gain > FIRM_HOLD:
+            self.referenced, self.reference_errors = self.trial, self.trial_errors
+            self.improving = False
+        else:
+            self.improving = gain >= 1
+        self.trial = self.trial_errors = 0
 
     def _scores(self) -> dict[str, Scores]:
         score = error_score(
