@@ -1,0 +1,108 @@
+"""Compose's services, run natively: real Prometheus scrapes two taggers, a learner and the API."""
+
+import json
+import math
+import random
+import subprocess
+from collections import Counter
+
+import pytest
+
+from stream_nb import Classifier
+from tests.config.stack import CONFIG, ROOT, Stack
+from tests.services import wait_until
+
+SAMPLES = ROOT / "stream_nb/demo/samples"
+DRIFT = 'ALERTS{alertname="StreamNBDrift", alertstate="firing", signal="oov"}'
+
+
+@pytest.fixture
+def stack(tmp_path):
+    with Stack(tmp_path) as stack:
+        for process in [stack.start("redis"), stack.start("kafka")]:
+            stack.healthy(process)
+        topics = stack.start("topics")
+        assert topics.wait() == 0, topics.output
+        for process in [stack.start(name) for name in ("learner", "tagger", "tagger", "api", "prometheus")]:
+            stack.healthy(process)
+        wait_until(lambda: value(stack, "sum(up)") == 4, "four targets")
+        yield stack
+
+
+def value(stack, expression):
+    return sum(float(series["value"][1]) for series in stack.query(expression))
+
+
+def run(stack, *arguments, lines=()):
+    text, environment = "".join(lines), stack.environment("tagger")
+    subprocess.run(["stream-nb", *arguments], input=text, text=True, env=environment, check=True)
+
+
+def samples(name):
+    return (SAMPLES / f"{name}.jsonl").read_text().splitlines(keepends=True)
+
+
+def tag(stack, lines):
+    total = value(stack, "stream_nb_predictions_total") + len(lines)
+    run(stack, "publish", "-", "--topic", "messages", lines=lines)
+    wait_until(lambda: value(stack, "stream_nb_predictions_total") == total, f"{total} predictions")
+
+
+def dashboard_queries():
+    panels = json.loads((CONFIG / "grafana/dashboards/stream-nb.json").read_text())["panels"]
+    return {
+        (panel["title"], target["legendFormat"]): (
+            target["expr"].replace("$model", "default").replace("$__rate_interval", "10m")
+        )
+        for panel in panels
+        for target in panel.get("targets", ())
+    }
+
+
+def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift(stack):
+    store = stack.environment("tagger")["STREAM_NB_STORE"]
+    run(stack, "publish", "-", "--topic", "feedback", lines=samples("history"))
+    wait_until(lambda: value(stack, "stream_nb_learned_total") == len(samples("history")), "the history")
+    probes = [f"http://{target}/readyz" for target in stack.targets["tagger"]]
+    wait_until(lambda: all(stack.http.get(probe).is_success for probe in probes), "both taggers")
+
+    draw = random.Random(0).choices
+    texts = {name: [json.loads(line)["text"] for line in samples(name)] for name in ("traffic", "wave")}
+    usual, wave = draw(texts["traffic"], k=6000), draw(texts["wave"], k=1500)
+    with Classifier(store) as nb:
+        expected = Counter(prediction.label for prediction in nb.tag_many(usual + wave))
+    tag(stack, [json.dumps({"text": text}) + "\n" for text in usual])
+    assert not stack.query(DRIFT)
+
+    tag(stack, [json.dumps({"text": text}) + "\n" for text in wave])
+    wait_until(lambda: stack.query(DRIFT), "the alert")
+    assert len(stack.query('stream_nb_records_total{job="tagger", outcome="tagged"} > 0')) == 2
+    counted = stack.query("sum by (label) (stream_nb_predictions_total) > 0")
+    assert {series["metric"]["label"]: int(series["value"][1]) for series in counted} == expected
+
+    url = f"http://{stack.targets['api'][0]}/v1/models/default/drift"
+    token = (stack.directory / "api-token").read_text().strip()
+    assert stack.http.get(url).status_code == 401
+    assert stack.http.get(url, headers={"Authorization": f"Bearer {token}"}).json()["oov"]["state"] == "drift"
+
+    run(
+        stack, "publish", "-", "--topic", "feedback", lines=[*samples("traffic"), '{"id": "7", "label": "x"}']
+    )
+    for name, expression in dashboard_queries().items():
+        wait_until(
+            lambda query=expression: any(math.isfinite(float(s["value"][1])) for s in stack.query(query)),
+            name,
+        )
+    shares = stack.query(dashboard_queries()["Predicted classes", "{{label}}"])
+    assert sum(float(series["value"][1]) for series in shares) == pytest.approx(1)
+
+    run(stack, "reset-baseline")
+    wait_until(lambda: not stack.query(DRIFT), "the alert to end")
+
+    before = value(stack, "stream_nb_predictions_total")
+    feed = stack.start("demo", 100_000)
+    assert feed.wait() == 0, feed.output
+    wait_until(lambda: value(stack, "stream_nb_predictions_total") == before + 48_000, "the demo's messages")
+    wait_until(
+        lambda: value(stack, 'stream_nb_learned_total{label="scam"}') == len(samples("wave")), "its labels"
+    )
