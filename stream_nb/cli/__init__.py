@@ -3,14 +3,15 @@
 `--help` imports every command module, so each one imports NumPy, Kafka and the like inside its commands.
 """
 
+import difflib
 import importlib
-import importlib.util
 from collections.abc import Sequence
+from keyword import iskeyword
 from typing import Any, NoReturn
 
 import click
 
-from stream_nb.cli.exits import run
+from stream_nb.cli.exits import closed_pipe_is_no_failure, run
 
 # Heading -> command -> the module that defines it, under the command's name with "_" for "-".
 _COMMANDS = {
@@ -30,20 +31,16 @@ class _Root(click.Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES or not importlib.util.find_spec(f"{__name__}.{_MODULES[cmd_name]}"):
+        if cmd_name not in _MODULES:
             return None
         module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
-        command: click.Command | None = getattr(
-            module, "import_" if cmd_name == "import" else cmd_name.replace("-", "_"), None
-        )
+        command: click.Command = getattr(module, cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name))
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _MODULES and not ctx.resilient_parsing:
-            import difflib
-
             close = difflib.get_close_matches(args[0], _MODULES, n=1)
             ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
         return super().resolve_command(ctx, args)
@@ -53,9 +50,16 @@ class _Root(click.Group):
         for heading, names in _COMMANDS.items():
             commands = {name: self.get_command(ctx, name) for name in names}
             rows = [(name.ljust(width), c.get_short_help_str(200)) for name, c in commands.items() if c]
-            if rows:
-                with formatter.section(heading):
-                    formatter.write_dl(rows)
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with closed_pipe_is_no_failure():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> None:
+        with closed_pipe_is_no_failure():
+            super().invoke(ctx)
 
     def main(self, args: Sequence[str] | None = None, *rest: Any, **extra: Any) -> NoReturn:
         parse_and_invoke = super().main

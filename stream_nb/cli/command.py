@@ -8,7 +8,6 @@ import click
 from click.core import ParameterSource
 
 from stream_nb.cli import config
-from stream_nb.cli.exits import PIPE_CLOSED
 
 DEFAULT_STORE = "sqlite:///stream-nb.db"
 _SECRET_FLAGS = ("--api-token", "--kafka-option", "--store")
@@ -73,13 +72,6 @@ class Command(click.Command):
             shown = "" if holds_secrets else f" ({' '.join(extra)})"
             ctx.fail(f"Got an unexpected extra argument{shown}. Put quotes around a value that has spaces.")
         return extra
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            super().invoke(ctx)
-        except BrokenPipeError:
-            # click would report this as a failure.
-            raise click.exceptions.Exit(PIPE_CLOSED) from None
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         ctx.default_map = None  # Or a supplied secret would be shown as the default.

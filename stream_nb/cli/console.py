@@ -35,18 +35,29 @@ def printable(text: str) -> str:
 
 def say(line: str = "") -> None:
     """Print one line of a result."""
+    _clear_bars()
     click.echo(printable(line))
 
 
 def print_json(value: object) -> None:
     """Print a result as one line of JSON."""
-    click.echo(msgspec.json.encode(value))
+    write(msgspec.json.encode(value) + b"\n")
+
+
+def write(output: bytes) -> None:
+    """Print part of a result at once, in UTF-8 whatever the locale."""
+    _clear_bars()
+    click.echo(output, nl=False)
+
+
+def _clear_bars() -> None:
+    for bar in _bars:
+        bar.clear()
 
 
 def notice(line: str) -> None:
     """Print one line beside the result."""
-    for bar in _bars:
-        bar.clear()
+    _clear_bars()
     click.echo(printable(redact(line)), err=True)
 
 

@@ -1,9 +1,11 @@
 """How a command ends: one line for an error, and an exit code."""
 
+import io
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import click
@@ -19,7 +21,17 @@ INTERRUPTED = 128 + signal.SIGINT
 PIPE_CLOSED = 128 + 13
 
 
+@contextmanager
+def closed_pipe_is_no_failure() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise click.exceptions.Exit(PIPE_CLOSED) from None
+
+
 def run(command: Callable[[], object]) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the terminal has no letters for
     try:
         code = _exit_code(command)
         sys.stdout.flush()
@@ -48,8 +60,6 @@ def _exit_code(command: Callable[[], object]) -> int:
         return INTERRUPTED if isinstance(abort.__cause__, KeyboardInterrupt) else _fail(FAILED, "Cancelled.")
     except StreamNBError as error:
         return _fail(WRONG_USAGE if isinstance(error, InvalidSetting) else FAILED, str(error))
-    except BrokenPipeError:
-        raise
     except OSError as error:
         path = f"{error.filename}: " if error.filename else ""
         return _fail(FAILED, f"{path}{error.strerror or error}")

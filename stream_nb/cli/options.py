@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import click
 
 from stream_nb.cli.command import Option
+from stream_nb.errors import InvalidSetting
+from stream_nb.records import Options
 from stream_nb.settings import LIKELIHOODS, TOKENIZERS, UNKNOWNS, WEIGHTINGS, Limits, flag, read_settings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,11 +36,19 @@ def _choice(name: str, choices: tuple[str, ...], help: str) -> Spec:
     return _option(name, "|".join(choices), help, type=click.Choice(choices, case_sensitive=False))
 
 
+def _checked(read: Callable[[Options], object], name: str, value: Any) -> object:
+    try:
+        return read({name: value})
+    except InvalidSetting as error:
+        # As a usage error, it also says whether the value came from the environment or a file.
+        raise click.BadParameter(str(error).replace(f"{flag(name)} takes", "expected", 1)) from None
+
+
 def _stored(name: str, metavar: str | None, help: str, **attributes: Any) -> Spec:
     """An option that `settings` reads. It is checked here too, before any store or file is touched."""
 
     def check(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
-        read_settings({param.name: value})
+        _checked(read_settings, param.name, value)
         return value
 
     return _option(name, metavar, help, callback=check, **(attributes or {"type": click.UNPROCESSED}))
@@ -46,7 +56,7 @@ def _stored(name: str, metavar: str | None, help: str, **attributes: Any) -> Spe
 
 def _limit(name: str, help: str) -> Spec:
     def check(ctx: click.Context, param: click.Parameter, value: Any) -> int | None:
-        return None if value is None else int(getattr(Limits.of({name: value}), name))
+        return None if value is None else int(getattr(_checked(Limits.of, name, value), name))
 
     return _option(flag(name), "N", f"{help}  [default: {getattr(Limits(), name):,}]", callback=check)
 

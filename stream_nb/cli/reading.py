@@ -22,7 +22,7 @@ class Reading(ExitStack):
         super().__init__()
         if list(paths).count("-") > 1:
             raise click.UsageError("Standard input can be read only once. Give - once.")
-        self.files = [RecordFile(path, options, labelled=labelled) for path in paths]
+        self.files = [_checked(path, options, labelled) for path in paths]
         self.rejected = 0
         self._kept = RejectsFile(options["rejects"], paths) if options.get("rejects") else None
         # Where nothing else keeps them, a log gets every reject.
@@ -46,13 +46,11 @@ class Reading(ExitStack):
                 yield batch
 
     def watched(self, file: RecordFile, batches: Iterable[Batch]) -> Iterator[Batch]:
-        text, shown = file.text, 0
         bar = self.enter_context(ExitStack())  # An error must find the bar gone before it is printed.
-        advance = bar.enter_context(progress(file.name, text.size, "B"))
-        for batch in batches:
-            yield batch
-            advance(text.bytes_read - shown)
-            shown = text.bytes_read
+        advance = bar.enter_context(progress(file.name, file.text.size, "B"))
+        advance(file.text.bytes_read)
+        file.text.progress = advance
+        yield from batches
         bar.close()
 
     def reject(self, batch: Batch, index: int, error: InvalidRecord) -> None:
@@ -74,3 +72,8 @@ class Reading(ExitStack):
         where = f"They are kept in {self._kept.path}." if self._kept else "Use --rejects FILE to keep them."
         notice(f"Rejected {count(self.rejected, 'record')}{shown}. {where}")
         raise click.exceptions.Exit(SOME_REJECTED)
+
+
+def _checked(path: str, options: Options, labelled: bool | None) -> RecordFile:
+    with progress(f"Checking {path}", unit="B") as advance:
+        return RecordFile(path, options, labelled=labelled, progress=advance)

@@ -1,11 +1,11 @@
 """`stream-nb tag`."""
 
-import sys
 from typing import Any
 
 import click
 
 from stream_nb.cli.command import command, typed
+from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import file_options, input_options, limit_options, scoring_options
 from stream_nb.errors import InvalidRecord
@@ -75,7 +75,7 @@ def tag(
             parser = RecordParser(limits=Limits.of(options))
             originals = [{"text": one.encode(errors="replace").decode()} for one in text]
             items = list(map(parser.parse, originals))
-            _write(writer.lines(scorer.tag(items, explain=explain).predictions, items, originals.__getitem__))
+            write(writer.lines(scorer.tag(items, explain=explain).predictions, items, originals.__getitem__))
             if any(isinstance(item, InvalidRecord) for item in items):
                 raise click.exceptions.Exit(SOME_REJECTED)
         for batch in reading.batches(_BATCH_SIZE):
@@ -84,11 +84,6 @@ def tag(
                 if prediction.error:
                     reason, _, message = prediction.error.partition(": ")
                     reading.reject(batch, index, InvalidRecord(reason, message))
-            _write(writer.lines(predictions, batch.items, batch.original))
-        _write(writer.lines([], [], lambda index: None))
+            write(writer.lines(predictions, batch.items, batch.original))
+        write(writer.lines([], [], lambda index: None))
     reading.finish()
-
-
-def _write(output: bytes) -> None:
-    sys.stdout.buffer.write(output)
-    sys.stdout.buffer.flush()

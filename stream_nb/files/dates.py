@@ -42,6 +42,19 @@ def date_readings(cell: str) -> dict[str, str]:
     return {order: moment for order, moment in moments.items() if moment}
 
 
+def spreadsheet_date(cell: str) -> str | None:
+    """A spreadsheet's day number from 1982 to 2091, in ISO 8601. As epoch seconds it is on 1 January 1970.
+
+    >>> spreadsheet_date("46380,75"), spreadsheet_date("12")
+    ('2026-12-24T18:00:00', None)
+    """
+    if not re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", cell, re.ASCII):
+        return None
+    return (
+        datetime(1899, 12, 30) + timedelta(seconds=round(float(cell.replace(",", ".")) * 86400))
+    ).isoformat()
+
+
 def is_standard_date(cell: str) -> bool:
     """Whether the parser reads it rightly as it stands."""
     return _is_iso(cell) or bool(_EPOCH.fullmatch(cell) and not _COMPACT.fullmatch(cell))

@@ -9,7 +9,7 @@ from stream_nb.files.text import PAUSE
 _IN_STRING = r'(?:[^"\\]++|\\.)*+'
 _REST_OF_STRING = re.compile(_IN_STRING, re.DOTALL)
 _TO_BRACKET = re.compile(rf'(?:[^"{{}}\[\]]++|"{_IN_STRING}")*+', re.DOTALL)
-_BARE_VALUE = re.compile(r'[^"{}\[\],\s]*+')
+_BARE_VALUE = re.compile(r'[^"{}\[\],\n]*+')
 _BETWEEN = re.compile(r"[\s,]*+")
 
 

@@ -99,7 +99,7 @@ class Objects:
         if self._needs_survey:
             for line, obj in self._objects(chunks):
                 self._spelling.survey(line, self._values(obj))
-            self._spelling.settle(self._name, commas_likely=False)
+            self.notices += self._spelling.settle(self._name, commas_likely=False)
 
     def _values(self, obj: dict[str, Any]) -> dict[str, Any]:
         return {name: get(obj) for name, get in self._getters.items()}

@@ -60,11 +60,15 @@ class FileLearning:
     def run(self, watch: Callable[[Iterable[Batch]], Iterable[Batch]] = iter) -> None:
         while True:
             try:
-                for batch in watch(self._file.batches(BATCH_SIZE, self._remaining())):
+                for batch in watch(self._batches()):
                     self._learn(batch)
                 return
             except PositionMoved:
                 continue  # Another run is on the same file, or the store came back older.
+
+    def _batches(self) -> Iterator[Batch]:
+        # A generator, so that finding the position also happens under the watcher's progress bar.
+        yield from self._file.batches(BATCH_SIZE, self._remaining())
 
     def _learn(self, batch: Batch) -> None:
         first, last = batch.items[0], batch.items[-1]

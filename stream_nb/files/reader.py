@@ -11,7 +11,7 @@ from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.header import TITLE_ROWS
 from stream_nb.files.objects import Objects
 from stream_nb.files.table import Table
-from stream_nb.files.text import Text, checked
+from stream_nb.files.text import Progress, Text, checked
 from stream_nb.parsing import KAFKA_KEY
 from stream_nb.records import Item, Options, Record
 from stream_nb.settings import InputFields
@@ -21,6 +21,7 @@ Unit = tuple[int, str, Any]
 
 _BATCH_CHARACTERS = 2**23
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
+_PREAMBLE = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
 _OBJECT_OVER_LINES = re.compile(r'\s*\{(?:[^\n]*[,:{\[])?[ \t]*\n\s*"')
 _ARRAY = re.compile(r"\s*\[(?![^\n]*\][ \t]*\n\s*\{)")
 
@@ -54,9 +55,11 @@ class RecordFile:
 
     layout: Table | Objects
 
-    def __init__(self, path: str, options: Options, *, labelled: bool | None = None) -> None:
+    def __init__(
+        self, path: str, options: Options, *, labelled: bool | None = None, progress: Progress | None = None
+    ) -> None:
         self.path = str(path)
-        self.text = text = Text(self.path, options.get("encoding"))
+        self.text = text = Text(self.path, options.get("encoding"), progress)
         self.name = text.name
         fields = InputFields.of(options)
         if fields.id_field == KAFKA_KEY:  # One settings file serves topics and files, and files have no keys.
@@ -69,20 +72,21 @@ class RecordFile:
             deque(self.layout.split(checked(text.preview(), text)), maxlen=0)
         self.layout.survey(chunks)
         deque(chunks, maxlen=0)
+        text.progress = None
 
     def _find_layout(self, fields: InputFields, options: Options, labelled: bool | None) -> Table | Objects:
         while True:
             head, final = self.text.head()
             deque(checked([head], self.text), maxlen=0)
             kind = _format(head, self.path, options)
-            if kind == "table":
+            if kind == "table" and (final or "\n" in head):
                 try:
                     return Table(head, self.name, fields, options, labelled)
                 except StreamNBError:
                     # A slow writer may have sent no more than a title so far.
                     if final or head.count("\n") > TITLE_ROWS:
                         raise
-            elif final or "}" in head:
+            elif kind != "table" and (final or "}" in head):
                 return Objects(head, self.name, fields, options, labelled, by_line=kind == "jsonl")
 
     def may_teach(self) -> bool:
@@ -130,6 +134,7 @@ def _format(head: str, path: str, options: Options) -> str:
     if given in ("csv", "tsv") or (not given and (options.get("columns") or options.get("delimiter"))):
         return "table"
     name = path.lower().removesuffix(".gz")
+    head = _PREAMBLE.sub("", head)
     if _OBJECT_OVER_LINES.match(head):
         return "json"
     if _ARRAY.match(head) and (given or name.endswith(".json") or re.match(r"\s*\[\s*([{\]]|$)", head)):

@@ -41,6 +41,11 @@ class Table:
         texts = [self._places[name] for name in fields.text_field if name in self._places]
         self._named = max(index for index, column in enumerate(self.columns) if column) + 1
         self._text_is_last = self._named - 1 in texts
+        # With a second column that may hold delimiters, there is no telling which of the two spilled.
+        plain = {"", *map(folded, (fields.label_field, fields.id_field, fields.ts_field, *FEEDBACK_FIELDS))}
+        self._only_text_spills = plain.issuperset(self._folded[: self._named - 1])
+        if not texts and self.has_content and self._has_prose(head):
+            self.notices.append(f"{name} has no column named 'text', so no text is read. See --text-field.")
         self._needed = max([*texts, self._places.get(fields.label_field, 0)]) + 1
         self._spelling = Spelling(fields, options, dated=fields.ts_field in self._places)
         self.identity = sorted((flags_of(fields).get(n, n), place) for n, place in self._places.items())
@@ -97,7 +102,7 @@ class Table:
         for row in self.split(chunks):
             if row and isinstance(values := self._values(row[2]), dict):
                 self._spelling.survey(row[0], values)
-        self._spelling.settle(self._name, commas_likely=self._dialect.delimiter == ";")
+        self.notices += self._spelling.settle(self._name, commas_likely=self._dialect.delimiter == ";")
 
     def item(self, raw: bytes, cells: list[str] | InvalidRecord) -> Item:
         values = self._values(cells)
@@ -125,7 +130,7 @@ class Table:
         named, filled = self._named, len(cells)
         while filled > named and not cells[filled - 1].strip():
             filled -= 1
-        if filled > named and self._text_is_last:
+        if filled > named and self._text_is_last and (self._only_text_spills or filled <= len(self.columns)):
             return [*cells[: named - 1], self._dialect.delimiter.join(cells[named - 1 : filled])]
         if self._needed <= filled <= len(self.columns):
             return cells[:named] + [""] * (named - filled)

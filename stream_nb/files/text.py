@@ -20,6 +20,9 @@ UNDECODABLE = "\udcff"
 # In place of a chunk: the writer is slow, so deal with what has come.
 PAUSE = ""
 
+# Told of each change in the bytes read, which falls when a file is read again from its start.
+Progress = Callable[[int], None]
+
 _CHUNK = 2**18
 _HEAD = 2**20
 _PIPE_HEAD = 2**23
@@ -31,10 +34,11 @@ codecs.register_error("stream_nb.mark", lambda error: (UNDECODABLE, error.end))
 class Text:
     """A file can be read again and again. A pipe is read once, and only its head can be seen beforehand."""
 
-    def __init__(self, path: str, encoding: str | None) -> None:
+    def __init__(self, path: str, encoding: str | None, progress: Progress | None = None) -> None:
         self.name = "standard input" if path == "-" else path
         self.encoding = encoding or "utf-8"
         self.bytes_read = 0
+        self.progress = progress
         self.ends_with_newline = True
         self._path = path
         self._held: list[str] = []
@@ -82,6 +86,11 @@ class Text:
         stream.seek(self._start)
         return self._decoded(stream, lambda: self._close(stream))
 
+    def count(self, more: int) -> None:
+        self.bytes_read += more
+        if progress := self.progress:
+            progress(more)
+
     def _open(self) -> Any:
         try:
             return sys.stdin.buffer if self._path == "-" else Path(self._path).open("rb")
@@ -98,7 +107,7 @@ class Text:
         decoder = io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder(self.encoding)("stream_nb.mark"), translate=True
         )
-        self.bytes_read = 0
+        self.count(-self.bytes_read)
         try:
             counted = io.BufferedReader(_Counted(stream, self), _CHUNK)
             source = gzip.GzipFile(fileobj=counted) if counted.peek(1)[:1] == b"\x1f" else counted
@@ -132,7 +141,7 @@ class _Counted(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = self._stream.read1(len(buffer))
         buffer[: len(data)] = data
-        self._text.bytes_read += len(data)
+        self._text.count(len(data))
         return len(data)
 
 
@@ -152,7 +161,7 @@ def _paced(chunks: Iterator[str]) -> Iterator[str]:
     due = None
     while True:
         try:
-            chunk = arrived.get(timeout=due and max(due - time.monotonic(), 0.005))
+            chunk = arrived.get(timeout=due and max(due - time.monotonic(), 0))
         except queue.Empty:
             due = None
             yield PAUSE

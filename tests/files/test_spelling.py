@@ -128,6 +128,12 @@ def test_the_order_option_settles_it_and_rejects_what_contradicts_it(dates):
     assert dates(["24/12/26"], date_order="ymd") == [at("2024-12-26T00:00")]
 
 
+def test_a_spreadsheets_day_numbers_are_dates_unless_the_column_is_a_counter(dates, open_file):
+    assert dates(["46380.75", "46381"]) == [at("2026-12-24T18:00"), at("2026-12-25T00:00")]
+    assert "2026-12-25" in open_file("label,text,ts\na,b,46381\n").layout.notices[0]
+    assert dates(["46380", "7"]) == [46380 * 10**6, 7 * 10**6]
+
+
 def test_json_strings_are_respelled_too(items):
     objects = [
         {"label": "a", "m": {"at": at, "sum": n}}

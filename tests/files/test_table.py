@@ -95,6 +95,18 @@ def test_unquoted_commas_in_a_last_text_column_are_text(items):
     assert items("label,text,,\nham,one, two, three,four\n") == [Record("one, two, three,four", "ham")]
 
 
+@pytest.mark.parametrize(
+    "content", ["label,size,text\nham,12,5,hello\n", "by,label,text\nDoe, J,ham,hello\n"]
+)
+def test_extra_cells_that_another_column_may_have_spilled_are_rejected(items, content):
+    assert "found 4" in items(content)[0].message
+
+
+def test_fields_beside_a_text_column_that_was_not_named_get_a_notice(open_file):
+    file = open_file("label,size,body\nham,1,see you at noon\n", numeric_field=("size",))
+    assert "--text-field" in file.layout.notices[0]
+
+
 def test_quotes_in_a_tsv_file_that_quotes_nothing_are_text(items):
     texts = ['"Opens only', "plain", 'closes only"', '"Whole"', '"Half" of it', 'a 5" nail']
     assert [item.text for item in items("".join(f"ham\t{t}\n" for t in texts), columns="label,text")] == texts
