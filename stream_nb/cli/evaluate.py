@@ -41,15 +41,13 @@ _PAIRS = 10
     "--label-delay",
     metavar="N",
     type=click.IntRange(0),
-    default=0,
     help="With --progressive: learn a record only after N more were tested.  [default: 0]",
 )
 @click.option(
     "--step",
     metavar="N",
     type=click.IntRange(1, 100_000),
-    default=1,
-    help="With --progressive: test N records at a time, which is faster.  [default: 1]",
+    help="With --progressive: test N records at a time.  [default: 1, then 0.2% of the model's records]",
 )
 @click.option("--report", metavar="FILE.html", help="Also write a report with charts and the worst mistakes.")
 @json_option
@@ -103,7 +101,8 @@ def _run(reading: "Reading", options: Mapping[str, Any]) -> "Scoreboard":
     from stream_nb.store import open_store
 
     def reject(case: Case, error: InvalidRecord) -> None:
-        reading.reject(*case.origin, error)
+        batch, index = case.origin
+        reading.reject(batch, index, error)
 
     cases = (
         Case(item, batch.lines[index], (batch, index))
@@ -111,7 +110,8 @@ def _run(reading: "Reading", options: Mapping[str, Any]) -> "Scoreboard":
         for index, item in enumerate(batch.items)
     )
     if options["progressive"]:
-        return progressive(cases, options, delay=options["label_delay"], step=options["step"], reject=reject)
+        delay = options["label_delay"] or 0
+        return progressive(cases, options, delay=delay, step=options["step"], reject=reject)
     with open_store(options["store"], options["model"]) as store:
         return holdout(store, cases, options, reject)
 
@@ -119,10 +119,10 @@ def _run(reading: "Reading", options: Mapping[str, Any]) -> "Scoreboard":
 def _method(options: Mapping[str, Any]) -> str:
     subject, names = f"Model {options['model']}", list(SCORING_OPTIONS)
     if options["progressive"]:
-        subject = "A scratch model that tested each record and then learned it"
+        subject = "Progressive: a scratch model tested the records in order, and learned each afterwards"
         names += [*FEATURE_OPTIONS, *FEEDBACK_OPTIONS, "label_delay", "step"]
     chosen = [f"{flag(name)} {value}" for name, value in given(options, names).items()]
-    return f"{subject}, with {' '.join(chosen) or 'its own settings'}."
+    return f"{subject}, with {' '.join(chosen)}." if chosen else f"{subject}."
 
 
 def _show(summary: Mapping[str, Any]) -> None:

@@ -30,6 +30,8 @@ def learning(stretches: Sequence[tuple[int, int]]) -> str:
     right = accumulate(hits for _, hits in stretches)
     total = seen[-1]
     recent = [(end / total, hits / records) for end, (records, hits) in zip(seen, stretches, strict=True)]
+    if 2 * stretches[-1][0] < stretches[0][0]:
+        recent.pop()  # a few records would end the line on a spike
     overall = [(end / total, hits / end) for end, hits in zip(seen, right, strict=True)]
     magnitude = 10 ** max(len(str(total)) - 2, 0)
     step = next(magnitude * m for m in (1, 2, 5, 10, 20) if total / (magnitude * m) <= 5)

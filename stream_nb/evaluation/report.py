@@ -16,15 +16,15 @@ def render(board: Scoreboard, title: str, method: str, *, progressive: bool) -> 
     """`method` says in a sentence what was tested. The board must hold at least one record."""
     summary = board.summary()
     stretches = board.curve.stretches()
-    fixed = "" if progressive else " The model learned nothing here; --progressive shows it learning."
+    fixed = "<p>This model stayed as it was. With --progressive, the curve shows one learning.</p>"
     return Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
         title=escape(title),
         method=escape(method),
         figures="".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in headline(summary)),
         notes="".join(f"<li>{escape(note)}</li>" for note in remarks(summary)),
         reliability=charts.reliability(board.reliability()),
-        learning=charts.learning(stretches),
-        learning_note=f"Bold: accuracy so far. Faint: each stretch of {stretches[0][0]:,}.{fixed}",
+        learning=charts.learning(stretches) + ("" if progressive else fixed),
+        learning_note=f"Bold: accuracy so far. Faint: each stretch of {stretches[0][0]:,}.",
         confusion=charts.confusion(summary["confusion"]),
         pairs=_table(
             ["True class", "Tagged as", "Records"],

@@ -13,9 +13,12 @@ from stream_nb.model.state import Model
 from stream_nb.records import Item, Label, Options, Prediction, Record, label_key
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.settings import Limits, flag, read_settings
-from stream_nb.store import Store, open_store
+from stream_nb.store import open_store
+from stream_nb.store.protocol import Store
 
 _BATCH = 2_000
+# A commit costs as much as dozens of records, and a model that lacks its last 0.2% answers much the same.
+_HELD_PER_STEP = 500
 
 
 class Case(NamedTuple):
@@ -49,11 +52,17 @@ def holdout(
 
 
 def progressive(
-    cases: Iterable[Case], options: Options, *, delay: int = 0, step: int = 1, reject: Reject | None = None
+    cases: Iterable[Case],
+    options: Options,
+    *,
+    delay: int = 0,
+    step: int | None = None,
+    reject: Reject | None = None,
 ) -> Scoreboard:
     """Test each record, then learn it, on a model in memory that `options` describe.
 
-    `step` records are tested at a time, and a record is learned once `delay` more have been tested.
+    `step` records are tested at a time, and a record is learned once `delay` more have been tested. By
+    default the step is one record for each 500 that the model holds, and at least one.
 
     >>> records = [Record(text, text) for text in "a b a b a b".split()]
     >>> progressive(numbered(records), {}).summary()["statuses"]
@@ -70,7 +79,7 @@ def progressive(
         limits = Limits.of(options)
         learner, judge = Learner(store, limits), _Judge(Scorer(store), limits, reject)
         waiting, stream = deque[Case](), iter(cases)
-        while batch := list(islice(stream, step)):
+        while batch := list(islice(stream, step or max(learner.model.documents.sum() // _HELD_PER_STEP, 1))):
             waiting.extend(judge.test(batch))
             if due := [waiting.popleft() for _ in range(len(waiting) - delay)]:
                 for index, error in learner.learn([case.item for case in due]).rejects:

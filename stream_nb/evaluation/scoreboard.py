@@ -160,7 +160,8 @@ def _mean(total: float, count: int) -> float | None:
 
 
 def _excerpt(record: Record) -> str:
-    fields = {**(record.counts or {}), **(record.numeric or {}), **(record.categorical or {})}
+    numbers = {name: f"{value:.12g}" for name, value in (record.numeric or {}).items()}
+    fields = {**(record.counts or {}), **numbers, **(record.categorical or {})}
     parts = [record.text or "", *(record.tokens or ()), *(f"{name}={v}" for name, v in fields.items())]
     text = " ".join(parts).strip()
     return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"

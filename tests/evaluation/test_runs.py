@@ -87,7 +87,9 @@ def test_column_of_unique_values_does_not_become_endless_classes(store):
     assert (len(summary["classes"]), summary["rejected"]) == (10, 41)
 
 
-@pytest.mark.parametrize(("delay", "step", "window"), [(0, 1, None), (5, 1, None), (3, 8, None), (0, 1, 20)])
+@pytest.mark.parametrize(
+    ("delay", "step", "window"), [(0, None, None), (5, 1, None), (3, 8, None), (0, 1, 20)]
+)
 def test_progressive_equals_refitting_before_each_record(delay, step, window):
     records = tickets.load("history")[:64]
     options = TEXTBOOK | {"forget_after": window}
@@ -95,13 +97,20 @@ def test_progressive_equals_refitting_before_each_record(delay, step, window):
 
     hits, losses = 0, []
     for index, record in enumerate(records):
-        known = records[: max(index - index % step - delay, 0)][-(window or len(records)) :]
+        known = records[: max(index - index % (step or 1) - delay, 0)][-(window or len(records)) :]
         if len({r.label for r in known}) > 1:
             classes, [row] = oracle(known, [record])
             hits += classes[row.round(12).argmax()] == record.label
             losses.append(metrics.log_loss([1], [row[classes == record.label].sum()], labels=[0, 1]))
     assert (summary["documents"], summary["accuracy"]) == (64, hits / 64)
     assert summary["log_loss"] == pytest.approx(sum(losses) / len(losses))
+
+
+def test_default_step_grows_with_the_model_and_loses_no_record():
+    # The model stays in doubt about a new word until a step that holds it has been learned.
+    records = [Record("a", "x"), Record("b", "y")] * 505 + [Record("new", "x")] * 4
+    summary = progressive(numbered(records), TEXTBOOK).summary()
+    assert (summary["documents"], summary["statuses"]["no_evidence"]["documents"]) == (1014, 2)
 
 
 def test_progressive_applies_feedback_that_it_does_not_test():
