@@ -14,7 +14,6 @@ from stream_nb.cli.options import (
     F,
     feature_options,
     feedback_options,
-    input_options,
     limit_options,
     scoring_options,
 )
@@ -49,12 +48,17 @@ def _server_options(function: F) -> F:
 )
 @_server_options
 @click.option(
-    "--max-request-bytes", metavar="N", type=click.IntRange(1), help=f"[default: {MAX_REQUEST_BYTES:,}]"
+    "--max-request-bytes",
+    metavar="N",
+    type=click.IntRange(1),
+    help=f"Bytes in a request.  [default: {MAX_REQUEST_BYTES:,}]",
 )
 @click.option(
-    "--max-request-records", metavar="N", type=click.IntRange(1), help=f"[default: {MAX_REQUEST_RECORDS:,}]"
+    "--max-request-records",
+    metavar="N",
+    type=click.IntRange(1),
+    help=f"Records in a request.  [default: {MAX_REQUEST_RECORDS:,}]",
 )
-@input_options
 @feature_options
 @feedback_options
 @scoring_options

@@ -10,7 +10,8 @@ import msgspec
 from stream_nb.learning.learner import Learner
 from stream_nb.model.lifecycle import create_model
 from stream_nb.records import Record
-from stream_nb.store import Store, open_store
+from stream_nb.store import open_store
+from stream_nb.store.protocol import Store
 
 WINDOW = 300
 DRIFT_OPTIONS = {"drift_window": WINDOW, "drift_baseline": 5 * WINDOW}

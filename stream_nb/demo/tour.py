@@ -10,7 +10,7 @@ from stream_nb.learning.learner import Learner
 from stream_nb.monitoring import Monitoring
 from stream_nb.records import Prediction, Record
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.store import Store
+from stream_nb.store.protocol import Store
 
 Lines = Iterator[str]
 

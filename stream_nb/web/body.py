@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect
 from stream_nb.errors import InvalidRecord
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Item, Options
-from stream_nb.settings import InputFields, Limits
+from stream_nb.settings import Limits
 from stream_nb.web import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS
-from stream_nb.web.replies import Refusal
+from stream_nb.web.replies import Refusal, detail_of
 
 LISTED_ERRORS = 1_000
 
@@ -30,7 +30,7 @@ class Body:
     def errors(self, rejects: Sequence[tuple[int, InvalidRecord]]) -> list[dict[str, Any]]:
         """The rejects as a reply lists them. Refuses the request if nothing else was in it."""
         errors = [
-            {"index": index, "detail": error.message, "reason": error.reason, "field": error.field}
+            {"index": index, "detail": detail_of(error), "reason": error.reason, "field": error.field}
             for index, error in rejects[:LISTED_ERRORS]
         ]
         if rejects and len(rejects) == len(self.items):
@@ -40,7 +40,7 @@ class Body:
 
 class BodyReader:
     def __init__(self, options: Options) -> None:
-        self._parser = RecordParser(InputFields.of(options), Limits.of(options))
+        self._parser = RecordParser(limits=Limits.of(options))
         self._max_bytes = options.get("max_request_bytes") or MAX_REQUEST_BYTES
         self._max_records = options.get("max_request_records") or MAX_REQUEST_RECORDS
 

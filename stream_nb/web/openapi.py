@@ -4,6 +4,8 @@ import json
 from importlib.resources import files
 from typing import Any
 
+from stream_nb.web.query import TagQuery
+
 ABOUT = (
     "Online Naive Bayes text classification. If the server has an API token, every route under `/v1` needs "
     "`Authorization: Bearer TOKEN`. Bodies are JSON, sent as `Content-Type: application/json`."
@@ -50,6 +52,7 @@ def _route(summary: str, result: dict[str, Any], errors: list[int], example: obj
 
 _TEXT = {"id": "t-1", "text": "My card was charged twice"}
 TAG = _route("Tag records", _one_or_many("Prediction"), [404], _TEXT)
+TAG["openapi_extra"]["parameters"] = TagQuery.parameters()
 LEARN = _route("Learn records", _one("Tally"), [], _TEXT | {"label": "billing"})
 MODELS = _route("List the models", _one("Models"), [])
 INFO = _route("Describe a model", _one("Model"), [404, 422])

@@ -1,5 +1,6 @@
 """JSON replies, and the status that each error gets."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,10 +42,19 @@ class Refusal(StreamNBError):
     @classmethod
     def of(cls, error: InvalidRecord, **extra: Any) -> "Refusal":
         status = {"invalid_json": 400, "max_record_bytes": 413}.get(error.reason, 422)
-        return cls(status, error.reason, error.message, error.field, **extra)
+        return cls(status, error.reason, detail_of(error), error.field, **extra)
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         return reply(self.body, self.status, headers or _HEADERS.get(self.status))
+
+
+def detail_of(error: InvalidRecord) -> str:
+    """Without the hints at field options, which only files and topics have.
+
+    >>> detail_of(InvalidRecord("missing_label", "The record has no label (--label-field)."))
+    'The record has no label.'
+    """
+    return re.sub(r" \(--\w+-field\)", "", error.message)
 
 
 def reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -11,8 +11,9 @@ from stream_nb.model.describe import describe
 from stream_nb.monitoring import reset_baseline
 from stream_nb.records import Item, Prediction, Record
 from stream_nb.web import openapi
-from stream_nb.web.body import BodyReader
+from stream_nb.web.body import Body, BodyReader
 from stream_nb.web.highlight import highlights
+from stream_nb.web.query import TagQuery
 from stream_nb.web.replies import Refusal, reply
 from stream_nb.web.service import Served, Service
 
@@ -25,44 +26,17 @@ def add_routes(app: FastAPI, service: Service) -> None:
     name = Path(description="The model's name.", examples=[service.store.model])
 
     @app.post("/v1/models/{model}/tag", **openapi.TAG)
-    async def tag(
-        request: Request,
-        model: Annotated[str, name],
-        top: Annotated[int | None, Query(ge=1, description="Give only the likeliest classes.")] = None,
-        explain: Annotated[bool, Query(description="Add `explanation`.")] = False,
-        highlight: Annotated[bool, Query(description="Add that and `highlights`, for one record.")] = False,
-        keep_input: Annotated[bool, Query(description="Add the record as `input`.")] = False,
-        preview: Annotated[
-            bool, Query(description="Leave no trace in drift figures, metrics or records awaiting labels.")
-        ] = False,
-    ) -> Response:
+    async def tag(request: Request, model: Annotated[str, name]) -> Response:
         """One record gives one prediction, and an array gives an array in the same order.
 
         A bad record among good ones has the status `rejected`, and its `error`.
         """
+        query = TagQuery.of(request.query_params)
 
         def answer(raw: bytes) -> Response:
             body = reader.parse(raw)
-            if highlight and not body.single:
-                raise Refusal(
-                    422, "invalid_parameter", "highlight takes one record, not an array.", "highlight"
-                )
-            encoded, rejects = [], []
             with service.model(model) as served:
-                for start in range(0, len(body.items) or 1, _STEP):
-                    items = body.items[start : start + _STEP]
-                    predictions = served.tag(items, explain=explain or highlight, preview=preview)
-                    for index, (item, prediction) in enumerate(zip(items, predictions, strict=True), start):
-                        fields = prediction.to_dict(top)
-                        if prediction.error is not None:
-                            rejects.append((index, _error(item, prediction.error)))
-                        if highlight:
-                            fields["highlights"] = _highlights(served, item, prediction)
-                        if keep_input and not isinstance(body.objects[index], InvalidRecord):
-                            fields["input"] = body.objects[index]
-                        encoded.append(msgspec.Raw(msgspec.json.encode(fields)))
-            body.errors(rejects)
-            return reply(encoded[0] if body.single else encoded)
+                return reply(_predictions(served, body, query))
 
         return await run_in_threadpool(answer, await reader.receive(request))
 
@@ -108,6 +82,26 @@ def add_routes(app: FastAPI, service: Service) -> None:
         with service.model(model) as served:
             served.monitor.sync()
             return reply({"ended": reset_baseline(served.store)})
+
+
+def _predictions(served: Served, body: Body, query: TagQuery) -> object:
+    if query.highlight and not body.single:
+        raise Refusal(422, "invalid_parameter", "highlight takes one record, not an array.", "highlight")
+    encoded, rejects = [], []
+    for start in range(0, len(body.items) or 1, _STEP):
+        items = body.items[start : start + _STEP]
+        predictions = served.tag(items, explain=query.explain or query.highlight, preview=query.preview)
+        for index, (item, prediction) in enumerate(zip(items, predictions, strict=True), start):
+            fields = prediction.to_dict(query.top)
+            if prediction.error is not None:
+                rejects.append((index, _error(item, prediction.error)))
+            if query.highlight:
+                fields["highlights"] = _highlights(served, item, prediction)
+            if query.keep_input and not isinstance(body.objects[index], InvalidRecord):
+                fields["input"] = body.objects[index]
+            encoded.append(msgspec.Raw(msgspec.json.encode(fields)))
+    body.errors(rejects)
+    return encoded[0] if body.single else encoded
 
 
 def _error(item: Item, text: str) -> InvalidRecord:

@@ -15,8 +15,10 @@ from stream_nb.monitoring import Monitoring
 from stream_nb.records import Item, Options, Prediction, Record
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, Limits, given, read_settings
-from stream_nb.store import Store, open_store
+from stream_nb.store import open_store
+from stream_nb.store.protocol import Store
 from stream_nb.web.replies import Refusal
+from stream_nb.web.turns import Turns
 
 _UPKEEP_SECONDS = 1.0
 
@@ -32,17 +34,20 @@ class Served:
         self.learner = Learner(store, Limits.of(options), judge=self.scorer.guess)
         self.monitor = monitoring.watch(store)
         self.has_learned = False
+        self._tagging, self._learning = Turns(), Turns()
 
     def tag(self, items: Sequence[Item], *, explain: bool = False, preview: bool = False) -> list[Prediction]:
         started = time.perf_counter()
-        tagged = self.scorer.tag(items, explain=explain, keep=not preview)
+        with self._tagging.take():
+            tagged = self.scorer.tag(items, explain=explain, keep=not preview)
         if not preview:
             self.monitor.tagged(tagged, time.perf_counter() - started, self.scorer)
         return tagged.predictions
 
     def learn(self, items: Sequence[Item]) -> Outcome:
         started = time.perf_counter()
-        outcome = self.learner.learn(items)
+        with self._learning.take():
+            outcome = self.learner.learn(items)
         self.has_learned = True
         self.monitor.learned(outcome, time.perf_counter() - started, self.learner.model)
         return outcome

@@ -35,6 +35,7 @@ def marked(text, weights, stop_list=(), **settings):
         ("lost the card", {"lost card": 1}, {"ngrams": 2, "stop_list": ["the"]}, [("lost", 1), ("card", 1)]),
         ('<a id="free">fr<b>ee</b></a>', {"free": 1}, {"html": True}, [("fr<b>ee", 1)]),
         ("<style>b{}</style><b>b</b>", {"b": 1}, {"html": True}, [("b", 1)]),
+        ("我的快递，快递员没送", {"快递": 2}, {"tokenizer": "jieba"}, [("快递", 1), ("快递", 1)]),
         ("a,b A,b", {"A,b": 1}, {"tokenizer": "whitespace"}, [("A,b", 1)]),
     ],
 )  # fmt: skip

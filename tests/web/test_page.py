@@ -56,7 +56,7 @@ def test_type_see_why_correct_and_undo(serve, page):
     assert "退款" in "".join(page.locator("mark.for").all_inner_texts())
 
     for label in ("delivery", "account"):
-        page.locator(f"[data-label={label}]").click()
+        page.locator(f"[data-label={label}]").dblclick(delay=100)
         expect(page.locator(f"[data-label={label}]")).to_have_attribute("aria-pressed", "true")
         assert documents(client) == before | {label: before[label] + 1}
     page.get_by_role("button", name="Undo").click()

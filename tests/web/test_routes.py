@@ -67,6 +67,7 @@ def test_bad_input_gets_a_4xx_that_names_the_field(api):
         (LEARN, {"text": "a", "label": "x" * 129}, "label"),
         (LEARN, {"text": "a", "label": "x", "ts": "soon"}, "ts"),
         (LEARN, {"id": "never", "retract": True}, "id"),
+        (f"{TAG}?explain=maybe", {"text": "a"}, "explain"),
         (f"{TAG}?top=0", {"text": "a"}, "top"),
         (f"{TAG}?highlight=true", [{"text": "a"}], "highlight"),
         ("/v1/models/a b/tag", {"text": "a"}, "model"),
@@ -175,5 +176,14 @@ def test_openapi_describes_the_real_replies(api):
         assert set(schemas[name]["required"]) <= body.keys() <= schemas[name]["properties"].keys(), name
     assert set(schemas["Model"]["required"]) <= api.get("/v1/models/m").json().keys()
     assert set(schemas["Signal"]["required"]) <= drift["oov"].keys()
+    parameters = document["paths"]["/v1/models/{model}/tag"]["post"]["parameters"]
+    assert [p["name"] for p in parameters] == [
+        "model",
+        "top",
+        "explain",
+        "highlight",
+        "keep_input",
+        "preview",
+    ]
     referred = {part.partition('"')[0] for part in api.get("/openapi.json").text.split("/schemas/")[1:]}
     assert referred == schemas.keys()

@@ -3,6 +3,7 @@
 import { $, api, barRow, el, percent, route } from "./common.js";
 
 const SHOWN = 6;
+const FAINTEST = 0.15; // of the largest weight; weaker words stay unmarked
 const TYPING_MS = 150;
 const CAVEATS = {
   low_confidence: ", below the model's minimum confidence",
@@ -85,12 +86,14 @@ function show(text, { label, confidence, status, probabilities, explanation, hig
   const focused = document.activeElement.dataset.label;
   $("teach").hidden = false;
   $("teach-title").hidden = !ranked.length;
+  $("shown").textContent = ranked.length > SHOWN ? `, top ${SHOWN} of ${ranked.length}` : "";
   $("probabilities").replaceChildren();
   for (const [name, share] of ranked.slice(0, SHOWN)) {
     const button = $("probabilities").appendChild(barRow("button", name, share));
     button.dataset.label = name;
     button.ariaPressed = String(lessons.get(text)?.label === name);
-    button.addEventListener("click", () => teach(name));
+    // The rows change places after a lesson, so a double click's second half may land on another label.
+    button.addEventListener("click", (event) => event.detail < 2 && teach(name));
     if (name === focused) button.focus();
   }
 }
@@ -101,6 +104,7 @@ function* marked(text, highlights) {
   const largest = Math.max(...highlights.map(({ weight }) => Math.abs(weight)));
   let done = 0;
   for (const { start, end, weight } of highlights) {
+    if (Math.abs(weight) < FAINTEST * largest) continue;
     yield characters.slice(done, start).join("");
     const properties = { className: weight > 0 ? "for" : "against", title: `Weight ${weight.toFixed(2)}` };
     const mark = el("mark", properties, characters.slice(start, end).join(""));

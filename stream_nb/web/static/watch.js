@@ -55,11 +55,12 @@ function causes({ class_ratio, oov, error }) {
   const move = (from, to) => ` ${to > from ? "rose" : "fell"} from ${percent(from)} to ${percent(to)}`;
   const lines = [];
   if (class_ratio.state === "drift") {
-    const moved = class_ratio.moved.slice(0, 3).map((c) => [el("b", {}, c.label), move(c.reference, c.ratio)]);
-    lines.push([...moved.flatMap((parts, i) => (i ? ["; ", ...parts] : parts)), "."]);
+    for (const { label, reference, ratio } of class_ratio.moved.slice(0, 3)) {
+      lines.push([el("b", {}, label), move(reference, ratio), "."]);
+    }
   }
   if (oov.state === "drift") {
-    lines.push([el("b", {}, "Unknown words"), move(oov.reference, oov.rate), ". The commonest are below."]);
+    lines.push([el("b", {}, "Unknown words"), move(oov.reference, oov.rate), "."]);
   }
   if (error.state === "drift") {
     lines.push([el("b", {}, "Errors"), " among labelled messages", move(error.reference, error.rate), "."]);

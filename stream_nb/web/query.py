@@ -1,0 +1,39 @@
+"""The query parameters of /tag. FastAPI would spend half of its time per request on reading them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from stream_nb.web.replies import Refusal
+
+
+class TagQuery(msgspec.Struct, frozen=True):
+    top: Annotated[
+        Annotated[int, Meta(ge=1)] | None, Meta(description="Give only the likeliest classes.")
+    ] = None
+    explain: Annotated[bool, Meta(description="Add `explanation`.")] = False
+    highlight: Annotated[bool, Meta(description="Add `explanation` and `highlights`; one record only.")] = (
+        False
+    )
+    keep_input: Annotated[bool, Meta(description="Add the record as `input`.")] = False
+    preview: Annotated[bool, Meta(description="Leave out of drift, metrics and awaited labels.")] = False
+
+    @classmethod
+    def of(cls, query: Mapping[str, str]) -> "TagQuery":
+        try:
+            return msgspec.convert(dict(query), cls, strict=False)
+        except msgspec.ValidationError as error:
+            name = str(error).rpartition("$.")[2].rstrip("`")
+            expected = "a whole number above 0" if name == "top" else "true or false"
+            raise Refusal(422, "invalid_parameter", f"{name} takes {expected}.", name) from None
+
+    @classmethod
+    def parameters(cls) -> list[dict[str, Any]]:
+        """As OpenAPI lists them."""
+        properties = msgspec.json.schema(cls)["$defs"][cls.__name__]["properties"]
+        return [
+            {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+            for name, schema in properties.items()
+        ]

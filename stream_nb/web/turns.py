@@ -1,0 +1,31 @@
+"""Requests that queue for one scorer or learner."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stream_nb.errors import StoreUnavailable
+
+
+class Turns:
+    """One request at a time. When one finds the store down, those that were waiting behind it fail with it.
+
+    Otherwise each would wait out its own timeout in turn, and the last would get its 503 after minutes.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._failure: StoreUnavailable | None = None
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        on_arrival = self._failure
+        with self._lock:
+            if self._failure and self._failure is not on_arrival:
+                raise type(self._failure)(*self._failure.args)
+            try:
+                yield
+            except StoreUnavailable as error:
+                # A copy, because the traceback would keep the request's records alive.
+                self._failure = type(error)(*error.args)
+                raise
