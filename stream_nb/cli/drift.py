@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # A live window is stored with the model, and rewritten each second.
 LARGEST_LIVE_WINDOW = 20_000
+LARGEST_FILE_WINDOW = 1_000_000
 
 
 def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
@@ -33,7 +34,7 @@ def _option(name: str, metavar: str, kind: Any, help: str) -> Callable[[F], F]:
     )
 
 
-def _window_options(function: F, largest: int | None) -> F:
+def _window_options(function: F, largest: int) -> F:
     effect = "The least change worth an alarm; 0.15 is from 1% to 3%, or 50% to 57%.  [default: 0.15]"
     function = _option("--drift-effect", "H", click.FloatRange(0.01, 3), effect)(function)
     window = "Messages in the window that is tested.  [default: 500]"
@@ -43,12 +44,12 @@ def _window_options(function: F, largest: int | None) -> F:
 def drift_options(function: F) -> F:
     """For workers and `serve`. What one process is given, the model's other processes adopt."""
     baseline = "Messages in the reference.  [default: 10 windows, or 2 for the error rate]"
-    function = _option("--drift-baseline", "N", click.IntRange(30), baseline)(function)
+    function = _option("--drift-baseline", "N", click.IntRange(30, 10**9), baseline)(function)
     return _window_options(function, LARGEST_LIVE_WINDOW)
 
 
 def _file_window_options(function: F) -> F:
-    return _window_options(function, None)
+    return _window_options(function, LARGEST_FILE_WINDOW)
 
 
 @command("drift", examples="stream-nb drift today.csv --reference last-week.csv --drift-window 200")

@@ -125,7 +125,6 @@ class Monitor:
                 self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
             except UnknownModel:
                 self._model = self._readings["ledger_oldest_age_seconds"] = None
-                self._forget_classes(self._class_series(), set())
                 self._traffic.clear()
                 self._feedback.clear()
             except StreamNBError as error:
@@ -164,7 +163,11 @@ class Monitor:
     def _exchange(self, jobs: Sequence[str]) -> Model:
         # Listed before the model is read, so that a class which arrives meanwhile is not taken for gone.
         series = self._class_series()
-        model = self._model = read_model(self._store)
+        try:
+            model = self._model = read_model(self._store)
+        except UnknownModel:
+            self._forget_classes(series, set())
+            raise
         self._forget_classes(series, set(map(label_text, model.labels)))
         if "tag" in jobs:
             self._traffic.sync(self._store, _resolver(model))

@@ -98,7 +98,13 @@ def test_eight_messages_on_either_side_are_insufficient(store, reference, window
 
 
 @pytest.mark.parametrize(
-    "option", [("--drift-window", "0"), ("--drift-effect", "nan"), ("--drift-effect", "0")]
+    "option",
+    [
+        ("--drift-window", "0"),
+        ("--drift-window", "9" * 30),
+        ("--drift-effect", "nan"),
+        ("--drift-effect", "0"),
+    ],
 )
 def test_a_senseless_option_is_wrong_usage(store, option):
     assert option[0] in drift("normal.jsonl", *option, code=2).stderr
