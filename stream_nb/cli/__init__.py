@@ -13,7 +13,7 @@ import click
 
 from stream_nb.cli.exits import closed_pipe_is_no_failure, run
 
-# Heading -> command -> the module that defines it, under the command's name with "_" for "-".
+# Heading -> command -> the module that defines it, under the command's name as Python can spell it.
 _COMMANDS = {
     "Learn and tag": {"demo": "serve", "learn": "learn", "tag": "tag"},
     "Run as a service": {"worker": "kafka", "publish": "kafka", "serve": "serve"},

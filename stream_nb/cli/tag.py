@@ -12,6 +12,7 @@ from stream_nb.errors import InvalidRecord
 from stream_nb.settings import Limits
 
 _BATCH_SIZE = 5000
+_PROBABILITIES_PER_BATCH = 500_000  # keeps memory small for a model with many classes
 
 
 @command(
@@ -78,7 +79,8 @@ def tag(
             write(writer.lines(scorer.tag(items, explain=explain).predictions, items, originals.__getitem__))
             if any(isinstance(item, InvalidRecord) for item in items):
                 raise click.exceptions.Exit(SOME_REJECTED)
-        for batch in reading.batches(_BATCH_SIZE):
+        size = min(_BATCH_SIZE, _PROBABILITIES_PER_BATCH // (len(model.labels) + 1) + 1)
+        for batch in reading.batches(size):
             predictions = scorer.tag(batch.items, explain=explain).predictions
             for index, prediction in enumerate(predictions):
                 if prediction.error:

@@ -51,7 +51,8 @@ class FileLearning:
         self._file, self._learner, self._again = file, learner, again
         self._reject, self._notice = reject, notice
         self._stored: dict[str, bytes | None] = {}
-        self._start = Position(str(Path(file.path).resolve()), _hash(repr(file.layout.identity)))
+        path = bytes(Path(file.path).resolve()).decode(errors="backslashreplace")
+        self._start = Position(path, _hash(repr(file.layout.identity)))
         self._position, self._hasher = self._start, hashlib.sha256()
         self._correcting: str | None = None
         self._unfinished: str | None = None

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from stream_nb.errors import InvalidRecord
 
@@ -27,53 +27,76 @@ def too_large(longest: int) -> InvalidRecord:
     )
 
 
+class _Lines:
+    """Lines, of which some can be put back to be read again."""
+
+    def __init__(self, lines: Iterable[Line | None]) -> None:
+        self._source = iter(lines)
+        self.again: deque[Line] = deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Line | None:
+        return self.again.popleft() if self.again else next(self._source)
+
+
 def rows(lines: Iterable[Line | None], dialect: Dialect, longest: int) -> Iterator[Row | None]:
     """Every row that has something in it. None, a pause, passes through."""
     delimiter, blank = dialect.delimiter, dialect.delimiter + " \t\xa0\x1a\0"
-    source = iter(lines)
-    again: deque[Line] = deque()
-    held: list[Line] = []  # a row whose quoted cell is still open
-    size = 0
-    spaced = False
-    while True:
-        line = again.popleft() if again else next(source, ())
+    source = _Lines(lines)
+    for line in source:
         if line is None:
             yield None
-        elif held:
-            state = _state('"' + line[1], delimiter, spaced) if line else "broken"
-            held += [line] if line else []
-            size += len(line[1]) + 1 if line else 0
-            if state == "open" and size <= longest:
-                continue
-            number, raw = held[0][0], "\n".join(text for _, text in held)
-            if (state != "closed" or delimiter == "\t") and _are_rows(held, dialect):
-                yield number, held[0][1], _loose(held[0][1], delimiter) if delimiter == "\t" else _unclosed()
-                again.extendleft(reversed(held[1:]))
-            elif size > longest:
-                while state == "open" and (line := again.popleft() if again else next(source, ())) != ():
-                    state = _state('"' + line[1], delimiter, spaced) if line else state
-                yield number, raw[: longest + 1], too_large(longest)
-            else:
-                yield number, raw, _strict(raw, delimiter, spaced) if state == "closed" else _unclosed()
-            held = []
-        elif not line:
-            return
-        elif len(raw := line[1]) > longest:
-            yield line[0], raw, too_large(longest)
+            continue
+        number, raw = line
+        if len(raw) > longest:
+            yield number, raw, too_large(longest)
         elif not dialect.quoted or '"' not in raw:
             if raw.strip(blank):
-                yield line[0], raw, raw.split(delimiter)
+                yield number, raw, raw.split(delimiter)
         else:
-            spaced = f'{delimiter} "' in raw and not raw.count('"', 0, raw.index(f'{delimiter} "')) % 2
-            try:
-                cells = _strict(raw, delimiter, spaced)
-            except csv.Error:
-                if _state(raw, delimiter, spaced) == "open":
-                    held, size = [line], len(raw)
-                    continue
-                cells = _loose(raw, delimiter)
+            gap = raw.find(f'{delimiter} "')
+            spaced = gap >= 0 and not raw.count('"', 0, gap) % 2
+            cells = _strict(raw, delimiter, spaced)
+            if cells == "open":
+                yield from _over_lines(line, source, dialect, spaced, longest)
+                continue
+            cells = cells if isinstance(cells, list) else _loose(raw, delimiter)
             if any(map(str.strip, cells)):
-                yield line[0], raw, cells
+                yield number, raw, cells
+
+
+def _over_lines(
+    first: Line, source: _Lines, dialect: Dialect, spaced: bool, longest: int
+) -> Iterator[Row | None]:
+    """The row of a line that ends inside quotes. After a stray quote, the lines below are put back."""
+    (number, start), delimiter = first, dialect.delimiter
+    below: list[Line] = []
+    size, is_open = len(start), True
+    for line in source:
+        if line is None:
+            yield None
+            continue
+        below.append(line)
+        size += len(line[1]) + 1
+        is_open = _strict('"' + line[1], delimiter, spaced) == "open"
+        if not is_open or size > longest:
+            break
+    raw = "\n".join([start, *(text for _, text in below)])
+    cells = _strict(raw, delimiter, spaced)
+    # In a TSV file, even two quotes that pair up may be text.
+    doubtful = not isinstance(cells, list) or (delimiter == "\t" and '""' not in raw)
+    if doubtful and _are_rows(start, below, dialect):
+        source.again.extendleft(reversed(below))
+        yield number, start, _loose(start, delimiter) if delimiter == "\t" else _unclosed(1)
+    elif size > longest:
+        for line in filter(None, source if is_open else ()):
+            if _strict('"' + line[1], delimiter, spaced) != "open":
+                break
+        yield number, raw[: longest + 1], too_large(longest)
+    else:
+        yield number, raw, cells if isinstance(cells, list) else _unclosed(1 + len(below))
 
 
 def uses_quotes(lines: Iterable[str], delimiter: str) -> bool:
@@ -90,16 +113,12 @@ def uses_quotes(lines: Iterable[str], delimiter: str) -> bool:
     return needed >= loose or (text.startswith('"') and wrapped.match(text) is not None)
 
 
-def _strict(raw: str, delimiter: str, spaced: bool) -> list[str]:
-    return next(csv.reader([raw], delimiter=delimiter, strict=True, skipinitialspace=spaced))
-
-
-def _state(raw: str, delimiter: str, spaced: bool) -> str:
+def _strict(raw: str, delimiter: str, spaced: bool) -> list[str] | Literal["open", "broken"]:
+    """The cells, unless the text ends inside quotes or breaks their rules. `spaced` allows `a, "b"`."""
     try:
-        _strict(raw, delimiter, spaced)
+        return next(csv.reader([raw], delimiter=delimiter, strict=True, skipinitialspace=spaced))
     except csv.Error as error:
         return "open" if "end of data" in str(error) else "broken"
-    return "closed"
 
 
 def _loose(raw: str, delimiter: str) -> list[str]:
@@ -113,13 +132,17 @@ def _loose(raw: str, delimiter: str) -> list[str]:
     return [wrapped.replace('""', '"') or bare for wrapped, bare in cells]
 
 
-def _are_rows(held: list[Line], dialect: Dialect) -> bool:
+def _are_rows(start: str, below: list[Line], dialect: Dialect) -> bool:
     """Whether the lines under an opening quote look like rows, and not like the rest of one cell."""
-    if dialect.width < 2 or (dialect.delimiter == "\t" and held[0][1].count("\t") < dialect.width - 1):
+    delimiter, width = dialect.delimiter, dialect.width
+    if width < 2 or (delimiter == "\t" and start.count("\t") < width - 1):
         return False
-    counts = [text.count(dialect.delimiter) for _, text in held[1:] if text.strip()]
-    return sum(count >= dialect.width - 1 for count in counts) > 0.8 * len(counts)
+    lines = [_loose(text, delimiter) for _, text in below[:200] if text.strip()]
+    wide_enough = sum(len(cells) >= width for cells in lines)
+    fitting = sum(len(cells) == width and bool(cells[0].strip()) for cells in lines)
+    return wide_enough > 0.8 * len(lines) and fitting >= 0.5 * len(lines)
 
 
-def _unclosed() -> InvalidRecord:
-    return InvalidRecord("invalid_record", 'A quoted cell is not closed. Inside one, write " as "".')
+def _unclosed(lines: int) -> InvalidRecord:
+    span = f", and takes {lines:,} lines with it" if lines > 1 else ""
+    return InvalidRecord("invalid_record", f'A quoted cell is not closed{span}. Inside one, write " as "".')

@@ -92,6 +92,8 @@ class Text:
             progress(more)
 
     def _open(self) -> Any:
+        if self._path == "-" and not sys.stdin:
+            raise StreamNBError("Standard input is closed. Name a file.")
         try:
             return sys.stdin.buffer if self._path == "-" else Path(self._path).open("rb")
         except IsADirectoryError:

@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -115,6 +116,12 @@ def test_the_same_short_feedback_may_be_given_again(nb):
 def test_other_fields_make_another_reading_of_the_file(nb):
     file = nb.write("a.csv", "label,title,body\nham,one,two\n")
     assert [learned(nb, file, "--text-field", field)[0] for field in ["title", "body", "TITLE"]] == [1, 1, 0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_need_not_be_utf_8(nb):
+    file = nb.write("caf\udce9.csv", HEADER, ROWS)
+    assert [learned(nb, file)[0] for _ in range(2)] == [2, 0]
 
 
 def test_standard_input_never_resumes(nb):

@@ -131,6 +131,12 @@ def test_an_oversized_row_is_one_reject_by_the_limits_name(read, cell):
     assert (line, after) == (3 + cell.count("\n"), Record("fine", "spam"))
 
 
+def test_a_broken_cell_of_several_lines_is_one_reject_that_says_so(read):
+    (_, broken), after = read('label,text\nham,"one\ntwo\nthree "x" four"\nspam,fine\n')
+    assert "3 lines" in broken.message
+    assert after == (5, Record("fine", "spam"))
+
+
 def test_a_cell_may_be_longer_than_the_csv_modules_own_limit(items):
     assert items(f'label,text\nham,"{"a, " * 100_000}"\n') == [Record("a, " * 100_000, "ham")]
 
@@ -177,6 +183,15 @@ def test_the_original_is_the_row_by_column_or_else_its_text(open_file):
     assert batch.original(0) == {"Text": "hello", "Label": "ham", "Note": "x"}
     assert isinstance(batch.items[1], InvalidRecord)
     assert batch.original(1) == "broken"
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_real_posts_full_of_quotes_tabs_and_line_breaks_come_back(items, delimiter):
+    posts = [(post["label"], post["text"]) for post in datasets.load("20news", "test")[::3]]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("label", "text"), *posts])
+    found = [(item.label, item.text.split()) for item in items(text.getvalue())]
+    assert found == [(label, post.split()) for label, post in posts]
 
 
 def test_the_sms_collection_loads_whole_with_its_quote_marks(items):
