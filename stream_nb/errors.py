@@ -16,6 +16,7 @@ class InvalidRecord(StreamNBError, ValueError):
         self.reason = reason
         self.message = message
         self.field = field
+        self.id: str | int | None = None  # the record's, where it has a usable one
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}"

@@ -1,5 +1,6 @@
 """What goes in and what comes out: records, predictions and tallies."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -25,8 +26,10 @@ def label_key(label: Label) -> str:
 
     >>> label_key(" SPAM ") == label_key("spam"), label_key(7) == label_key("007")
     (True, False)
+    >>> label_key("café") == label_key("cafe\u0301") == label_key("ＣＡＦÉ")
+    True
     """
-    return str(label).strip().casefold()
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", str(label)).casefold()).strip()
 
 
 class Record(msgspec.Struct, gc=False):

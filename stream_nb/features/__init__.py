@@ -1,0 +1,1 @@
+"""Records to sparse counts. Pure: no store and no clock."""

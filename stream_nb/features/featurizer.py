@@ -1,0 +1,109 @@
+"""A record's content as a bag of features, under a model's feature settings."""
+
+import logging
+import threading
+import warnings
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from stream_nb.errors import InvalidSetting
+from stream_nb.features import unicode
+from stream_nb.features.keys import value_key, word_key
+from stream_nb.records import Record
+from stream_nb.settings import Settings
+
+TOKENIZER_VERSIONS = {"unicode": unicode.VERSION, "whitespace": 1, "jieba": 1}
+
+Splitter = Callable[[str], list[str]]
+
+
+class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """`keys` holds a key per occurrence, with spaces between; `counts` holds further keys, counted."""
+
+    keys: bytes
+    counts: dict[bytes, int] | None = None
+    numeric: dict[str, float] | None = None
+
+
+class Featurizer:
+    """Text goes through HTML, tokenizer, stop words, stemmer and n-grams, in that order."""
+
+    def __init__(self, settings: Settings, stop_list: Iterable[str] = ()) -> None:
+        self._split = splitter(settings.tokenizer)
+        self._stop_list = frozenset(stop_list)
+        self._stem = _stemmer(settings.stem) if settings.stem else None
+        self._ngrams = settings.ngrams
+        self._visible = None
+        if settings.html:
+            from stream_nb.features.html import visible_text
+
+            self._visible = visible_text
+        plain = not (self._stop_list or self._stem or self._visible or self._ngrams > 1)
+        self._text_keys = unicode.spaced if plain and settings.tokenizer == "unicode" else self._spaced
+
+    def tokens(self, text: str) -> list[str]:
+        """
+        >>> Featurizer(Settings(ngrams=2, stem="english"), ["the"]).tokens("The cards failed")
+        ['card', 'fail', 'card fail']
+        """
+        words = self._split(self._visible(text) if self._visible else text)
+        if self._stop_list:
+            words = [word for word in words if word not in self._stop_list]
+        if self._stem:
+            words = self._stem(words)
+        return words + [
+            " ".join(words[start : start + size])
+            for size in range(2, self._ngrams + 1)
+            for start in range(len(words) - size + 1)
+        ]
+
+    def bag(self, record: Record) -> Bag:
+        keys = self._text_keys(record.text) if record.text else b""
+        if record.tokens:
+            keys = b" ".join([keys, *map(word_key, record.tokens)])
+        if record.categorical:
+            keys = b" ".join([keys, *sorted(value_key(*pair) for pair in record.categorical.items())])
+        counts = {word_key(token): n for token, n in record.counts.items() if n} if record.counts else None
+        return Bag(keys, counts or None, record.numeric or None)
+
+    def _spaced(self, text: str) -> bytes:
+        return b" ".join(map(word_key, self.tokens(text)))
+
+
+def splitter(tokenizer: str) -> Splitter:
+    if tokenizer == "jieba":
+        return _jieba()
+    return unicode.tokenize if tokenizer == "unicode" else str.split
+
+
+def _jieba() -> Splitter:
+    """Like `unicode`, but with dictionary words in place of character pairs."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # jieba predates current Python and setuptools
+            import jieba
+    except ImportError:
+        raise InvalidSetting("The jieba tokenizer is not installed. Run: pip install jieba") from None
+    jieba.setLogLevel(logging.WARNING)
+
+    def split(text: str) -> list[str]:
+        return [word for run, token in unicode.pieces(text) for word in (jieba.cut(run) if run else (token,))]
+
+    return split
+
+
+def _stemmer(language: str) -> Callable[[list[str]], list[str]]:
+    import Stemmer
+
+    try:
+        stemmer = Stemmer.Stemmer(language)
+    except (KeyError, UnicodeError):
+        known = ", ".join(Stemmer.algorithms())
+        raise InvalidSetting(f"--stem has no language {language!r}. Choose from: {known}.") from None
+    lock = threading.Lock()  # a stemmer keeps state between words
+
+    def stem(words: list[str]) -> list[str]:
+        with lock:
+            return list(stemmer.stemWords(words))
+
+    return stem

@@ -1,0 +1,52 @@
+"""How a feature is spelled as the key of its row.
+
+A key is UTF-8 in which bytes that UTF-8 never uses stand in for whitespace. So any token can be a key, and a
+list of keys is just bytes with spaces between them.
+"""
+
+from collections.abc import Sequence
+
+TEXT = b""  # the namespace of words; each categorical field has its own
+
+_WHITESPACE, _STAND_INS = b" \t\n\r\x0b\x0c", b"\xf8\xf9\xfa\xfb\xfc\xfd"
+_ESCAPE, _UNESCAPE = bytes.maketrans(_WHITESPACE, _STAND_INS), bytes.maketrans(_STAND_INS, _WHITESPACE)
+_EMPTY = b"\xfe"
+_FIELD = b"\xff"
+
+
+def word_key(token: str) -> bytes:
+    return token.encode().translate(_ESCAPE) or _EMPTY
+
+
+def field_namespace(field: str) -> bytes:
+    return _FIELD + word_key(field) + _FIELD
+
+
+def value_key(field: str, value: str) -> bytes:
+    return field_namespace(field) + word_key(value)
+
+
+def namespace(key: bytes) -> bytes:
+    return key[: key.index(_FIELD, 1) + 1] if key.startswith(_FIELD) else TEXT
+
+
+def field_columns(keys: Sequence[bytes]) -> dict[bytes, list[int]]:
+    """Where the categorical values are among `keys`, by namespace."""
+    columns: dict[bytes, list[int]] = {}
+    if _FIELD in b"".join(keys):
+        for column, key in enumerate(keys):
+            if key.startswith(_FIELD):
+                columns.setdefault(namespace(key), []).append(column)
+    return columns
+
+
+def field_name(namespace: bytes) -> str:
+    return readable(namespace[1:-1])
+
+
+def readable(key: bytes) -> str:
+    """
+    >>> readable(word_key("new york")), readable(value_key("channel", "email"))
+    ('new york', 'channel=email')
+    """
+    return key.removeprefix(_FIELD).replace(_FIELD, b"=").translate(_UNESCAPE, _EMPTY).decode()
