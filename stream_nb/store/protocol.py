@@ -1,0 +1,230 @@
+"""What a store offers: tables of bytes, counters and preconditions. It knows nothing of Bayes or feedback.
+
+Both backends hold the same bytes in the same tables, so a snapshot is a copy of the tables. The empty value
+stands for "absent" throughout. docs/storage.md gives the format.
+"""
+
+import re
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, Self, get_args
+
+import msgpack
+import msgspec
+
+from stream_nb.errors import InvalidSetting, StreamNBError, UnknownModel
+
+FORMAT = 1
+ABSENT = b""
+
+Queue = Literal["human", "auto"]  # tables that can also be read in key order
+Table = Literal[
+    "state", "rows", "counters", "histograms", "ledger", "positions", "notes", "awaiting", "human", "auto"
+]
+Entries = dict[bytes, bytes]
+TABLES: tuple[Table, ...] = get_args(Table)
+QUEUES: tuple[Queue, ...] = get_args(Queue)
+
+VERSION_BYTES = 6  # in front of a ledger entry
+TIME_BYTES = 8  # in front of an awaiting entry
+AWAITING_OVERHEAD = 200  # bytes that a server spends on an awaiting entry besides its key and value
+
+# The change log keeps the last LOG_MIN commits, and more while within both bounds.
+LOG_MIN, LOG_MAX, LOG_MAX_BYTES = 16, 4096, 4 * 2**20
+# How much of the log one call reads. A cache that is further behind starts afresh.
+LOG_READ_BYTES = 400_000
+WRITER_LIFE = 7 * 86400 * 10**6  # how long a silent writer's resent commit is still recognised
+
+
+class Conflict(StreamNBError):
+    """Read again and build the commit anew: something that it assumed no longer holds."""
+
+
+class Cursor(NamedTuple):
+    """One model version. Numbers repeat after a rollback; the random stamp does not."""
+
+    generation: str
+    version: int
+    stamp: bytes
+
+
+class Head(msgspec.Struct):
+    """All of a model that is not per feature or per record. Times are in epoch microseconds."""
+
+    cursor: Cursor
+    time: int
+    meta: bytes
+    counters: Entries
+    histograms: Entries
+
+
+class Reading(msgspec.Struct):
+    """Values of one version. `head` is None if that is still the version the reader had."""
+
+    now: int
+    head: Head | None
+    values: dict[Table, list[bytes]]
+    changed: list[bytes] | None  # rows touched since the reader's version; None if that cannot be told
+    refreshed: Entries  # the watched rows among those, or all watched rows
+
+
+class Cells(NamedTuple):
+    """Changes to rows. Row i has `widths[i]` changes, in order of class.
+
+    A change is four numbers in `numbers`: class id, occurrences, documents, and a guard. With a guard above 0
+    it is skipped unless the row was created at or before that version.
+    """
+
+    keys: Sequence[bytes] = ()
+    widths: Sequence[int] = ()
+    numbers: Sequence[int] = ()
+
+
+class Commit(msgspec.Struct, kw_only=True):
+    """Applied whole or not at all, and once only, however often a writer sends one sequence number."""
+
+    generation: str
+    time: int
+    writer: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(8))
+    sequence: int = 1
+    assumes: dict[Table, Entries] = {}
+    writes: dict[Table, Entries] = {}
+    learned: Entries = {}  # ledger entries, which get this commit's version put in front
+    counters: dict[bytes, int] = {}
+    cells: Cells = Cells()
+    folds: dict[int, int] = {}  # in each row that `cells` names, move these classes' counts to those
+    erase: Entries = {}  # rows to delete, each only if it still has this value
+    frees: bool = False  # let it through on a full store
+
+    @property
+    def is_empty(self) -> bool:
+        return not (
+            any(self.writes.values()) or self.learned or self.counters or self.cells.keys or self.erase
+        )
+
+    def touched(self) -> bytes:
+        """For the change log: the keys that it writes, by table, apart from rows."""
+        keys = {table: list(entries) for table, entries in self.writes.items()}
+        keys["ledger"] = [*keys.get("ledger", ()), *self.learned]
+        return bytes(msgpack.packb(keys, use_bin_type=False))
+
+
+class Store(ABC):
+    """One model's place on a server or in a file. Safe to share between threads."""
+
+    def __init__(self, url: str, model: str) -> None:
+        if not re.fullmatch(r"\w[\w.\-]{0,127}", model):
+            raise InvalidSetting(
+                f"--model takes up to 128 letters, digits, dots, dashes and underscores, not {model!r}."
+            )
+        self.url = url
+        self.model = model
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def read(
+        self,
+        keys: Mapping[Table, Sequence[bytes]],
+        since: Cursor | None = None,
+        *,
+        watched: Sequence[bytes] | None = None,
+        histograms: bool = False,
+    ) -> Reading:
+        """Values by key, in one read-only step. Changed rows are only worked out if `watched` is given."""
+
+    @abstractmethod
+    def apply(self, commit: Commit) -> bool:
+        """False if this sequence number had been applied already. Raises `Conflict`."""
+
+    @abstractmethod
+    def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:
+        """The first entries in key order, or with `spread` evenly spaced ones."""
+
+    @abstractmethod
+    def scan(self, table: Table) -> Iterator[Entries]:
+        """A table in short steps. An entry that is there throughout comes at least once."""
+
+    @abstractmethod
+    def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:
+        """What the next few commits touched, as it is now; with the head once there are no more.
+
+        None if the log no longer reaches back to `since`.
+        """
+
+    @abstractmethod
+    def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
+        """Write outside the model's versions: notes, or a staged generation. Raises `Conflict`."""
+
+    @abstractmethod
+    def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
+        """Add awaiting entries, each led by its time, and drop those before `oldest` or past the cap."""
+
+    @abstractmethod
+    def stage(self) -> str:
+        """Start an empty generation, which no reader sees yet."""
+
+    @abstractmethod
+    def publish(self, generation: str, replace: bool) -> bool:
+        """Make a staged generation the model. False if there is a model and `replace` is not set."""
+
+    @abstractmethod
+    def discard(self, generation: str) -> None:
+        """Delete a generation, unless it has been published."""
+
+    @abstractmethod
+    def drop(self) -> bool:
+        """Delete the model. False if there was none."""
+
+    @abstractmethod
+    def models(self) -> list[str]: ...
+
+    @abstractmethod
+    def sibling(self, model: str) -> "Store":
+        """Another model over the same connection. Only the first store is closed."""
+
+    @abstractmethod
+    def ping(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def note(self, name: str) -> bytes | None:
+        return self.read({"notes": [name.encode()]}).values["notes"][0] or None
+
+    def swap_note(self, name: str, old: bytes | None, new: bytes | None) -> bool:
+        """Replace a note if it still is `old`."""
+        head, key = self.read({}).head, name.encode()
+        assert head is not None
+        try:
+            self.put(head.cursor.generation, "notes", {key: new or ABSENT}, {key: old or ABSENT})
+        except Conflict:
+            return False
+        return True
+
+    def conflict(self) -> Conflict:
+        return Conflict(f"Model {self.model!r} was changed by another process. Try again.")
+
+    def unknown_model(self) -> UnknownModel:
+        return UnknownModel(
+            f"There is no model {self.model!r} in {self.url}. "
+            "Make it with 'stream-nb learn' or 'create', or list the models with 'stream-nb models'."
+        )
+
+
+def new_generation() -> str:
+    return secrets.token_hex(6)
+
+
+def new_stamp() -> bytes:
+    return secrets.token_bytes(8)
+
+
+def first_state(meta: bytes, version: int, time: int) -> Entries:
+    """The `state` table of a generation with an empty change log."""
+    return {b"meta": meta, b"version": b"%d" % version, b"stamp": new_stamp(), b"time": b"%d" % time}

@@ -1,0 +1,290 @@
+"""The embedded backend. Each step is one transaction."""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import msgpack
+
+from stream_nb.store import protocol
+from stream_nb.store.protocol import (
+    ABSENT,
+    Commit,
+    Cursor,
+    Entries,
+    Head,
+    Queue,
+    Reading,
+    Store,
+    Table,
+)
+from stream_nb.store.rows import RowTotals, changed_histogram
+from stream_nb.store.sqlite_file import SQLiteFile, Tables
+
+
+class SQLiteStore(Store):
+    def __init__(self, file: SQLiteFile, model: str) -> None:
+        super().__init__(file.url, model)
+        self._file = file
+
+    def read(
+        self,
+        keys: Mapping[Table, Sequence[bytes]],
+        since: Cursor | None = None,
+        *,
+        watched: Sequence[bytes] | None = None,
+        histograms: bool = False,
+    ) -> Reading:
+        with self._current() as tables:
+            cursor, committed = _state(tables)
+            now = max(time.time_ns() // 1000, committed)
+            values = {name: tables.get(name, wanted) for name, wanted in keys.items()}
+            if cursor == since:
+                return Reading(now, None, values, [], {})
+            changed = _changed_rows(tables, since, cursor) if watched is not None else None
+            stale = list(watched or () if changed is None else set(changed).intersection(watched or ()))
+            return Reading(now, _head(tables, histograms), values, changed, tables.entries("rows", stale))
+
+    def apply(self, commit: Commit) -> bool:
+        with self._writing(commit.generation, published=True) as tables:
+            (last,) = tables.get("writers", [commit.writer])
+            if last and msgpack.unpackb(last)[0] >= commit.sequence:
+                return False
+            for name, assumed in commit.assumes.items():
+                self._check(tables, name, assumed)
+            parent, committed = _state(tables)
+            version, now = parent.version + 1, max(committed, commit.time)
+            touched = _change_counts(tables, commit, version)
+            prefix = version.to_bytes(protocol.VERSION_BYTES)
+            tables.put("ledger", {key: prefix + entry for key, entry in commit.learned.items()})
+            for name, entries in commit.writes.items():
+                tables.put(name, entries)
+            _append_log(tables, version, parent.stamp + b" ".join(touched), commit.touched())
+            tables.put(
+                "state", {b"version": b"%d" % version, b"stamp": protocol.new_stamp(), b"time": b"%d" % now}
+            )
+            if not last:
+                sample = tables.ordered("writers", 4, commit.writer).items()
+                cutoff = now - protocol.WRITER_LIFE
+                tables.put(
+                    "writers", {key: ABSENT for key, seen in sample if msgpack.unpackb(seen)[1] < cutoff}
+                )
+            tables.put("writers", {commit.writer: msgpack.packb([commit.sequence, now])})
+        return True
+
+    def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:
+        with self._current() as tables:
+            if spread and len(keys := tables.keys(table)) > limit:
+                return tables.entries(table, [keys[i * len(keys) // limit] for i in range(limit)])
+            return tables.ordered(table, limit)
+
+    def scan(self, table: Table) -> Iterator[Entries]:
+        start = b""
+        while True:
+            with self._current() as tables:
+                entries = tables.ordered(table, 2000, start)
+            if not entries:
+                return
+            start = next(reversed(entries)) + b"\0"
+            yield entries
+
+    def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:
+        with self._current() as tables:
+            cursor, _ = _state(tables)
+            if cursor != since and not _is_logged(tables, since):
+                return None
+            touched: dict[Table, set[bytes]] = {"rows": set()}
+            at, size = since.version, 0
+            while at < cursor.version and size <= protocol.LOG_READ_BYTES:
+                at += 1
+                rows, others = tables.get("log", _log_keys(at))
+                size += len(rows) + len(others)
+                touched["rows"].update(rows[8:].split())
+                for name, keys in msgpack.unpackb(others, raw=True).items():
+                    touched.setdefault(name.decode(), set()).update(keys)
+            entries = {name: tables.entries(name, list(keys)) for name, keys in touched.items()}
+            if at < cursor.version:
+                return (
+                    Cursor(since.generation, at, tables.get("log", _log_keys(at + 1))[0][:8]),
+                    entries,
+                    None,
+                )
+            return cursor, entries, _head(tables, histograms=True)
+
+    def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
+        with self._writing(generation) as tables:
+            self._check(tables, table, assumes or {})
+            tables.put(table, entries)
+
+    def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
+        with self._writing(generation) as tables:
+            size = int(tables.get("state", [b"awaiting_bytes"])[0] or 0)
+            size -= _index_awaiting(tables, tables.entries("awaiting", list(entries)), keep=False)
+            size += _index_awaiting(tables, entries, keep=True)
+            tables.put("awaiting", entries)
+            gone = []
+            for slot, cost in _slots(tables):
+                if size <= max_bytes and int.from_bytes(slot[: protocol.TIME_BYTES]) >= oldest:
+                    break
+                size -= int(cost)
+                gone.append(slot)
+            tables.put("awaiting_times", dict.fromkeys(gone, ABSENT))
+            tables.put("awaiting", {slot[protocol.TIME_BYTES :]: ABSENT for slot in gone})
+            tables.put("state", {b"awaiting_bytes": b"%d" % size})
+
+    def stage(self) -> str:
+        generation = protocol.new_generation()
+        with self._file.transaction(write=True, create=True) as db:
+            db.execute("INSERT INTO stream_nb_generations VALUES (NULL, ?, ?, 0)", (self.model, generation))
+        return generation
+
+    def publish(self, generation: str, replace: bool) -> bool:
+        with self._file.transaction(write=True) as db:
+            if not self._find(db, "generation = ?", generation) or (
+                not replace and self._find(db, "current")
+            ):
+                return False
+            if replace:
+                self._delete(db, "generation != ?", generation)
+            db.execute("UPDATE stream_nb_generations SET current = 1 WHERE generation = ?", (generation,))
+        return True
+
+    def discard(self, generation: str) -> None:
+        with self._file.transaction(write=True) as db:
+            self._delete(db, "generation = ? AND NOT current", generation)
+
+    def drop(self) -> bool:
+        with self._file.transaction(write=True) as db:
+            existed = self._find(db, "current") is not None
+            self._delete(db, "TRUE")
+        return existed
+
+    def models(self) -> list[str]:
+        with self._file.transaction() as db:
+            return sorted(
+                name for (name,) in db.execute("SELECT model FROM stream_nb_generations WHERE current")
+            )
+
+    def sibling(self, model: str) -> "SQLiteStore":
+        return SQLiteStore(self._file, model)
+
+    def ping(self) -> None:
+        self.models()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _find(self, db: sqlite3.Connection, condition: str, *values: str) -> Tables | None:
+        query = f"SELECT id, generation FROM stream_nb_generations WHERE model = ? AND {condition}"
+        found = db.execute(query, (self.model, *values)).fetchone()
+        return Tables(db, *found) if found else None
+
+    def _delete(self, db: sqlite3.Connection, condition: str, *values: str) -> None:
+        chosen, values = f"FROM stream_nb_generations WHERE model = ? AND {condition}", (self.model, *values)
+        db.execute(f"DELETE FROM stream_nb_entries WHERE generation IN (SELECT id {chosen})", values)
+        db.execute(f"DELETE {chosen}", values)
+
+    @contextmanager
+    def _current(self) -> Iterator[Tables]:
+        with self._file.transaction() as db:
+            if (tables := self._find(db, "current")) is None:
+                raise self.unknown_model()
+            yield tables
+
+    @contextmanager
+    def _writing(self, generation: str, published: bool = False) -> Iterator[Tables]:
+        with self._file.transaction(write=True) as db:
+            tables = self._find(db, "generation = ?" + " AND current" * published, generation)
+            if tables is None:
+                raise self.conflict()
+            yield tables
+
+    def _check(self, tables: Tables, name: Table, assumed: Entries) -> None:
+        if tables.entries(name, list(assumed)) != assumed:
+            raise self.conflict()
+
+
+def _state(tables: Tables) -> tuple[Cursor, int]:
+    version, stamp, committed = tables.get("state", [b"version", b"stamp", b"time"])
+    return Cursor(tables.generation, int(version), stamp), int(committed)
+
+
+def _head(tables: Tables, histograms: bool) -> Head:
+    (meta,) = tables.get("state", [b"meta"])
+    return Head(
+        *_state(tables), meta, tables.ordered("counters"), tables.ordered("histograms") if histograms else {}
+    )
+
+
+def _change_counts(tables: Tables, commit: Commit, version: int) -> Entries:
+    """Writes rows, counters and histograms, and returns the rows."""
+    totals = RowTotals()
+    rows = totals.change(commit.cells, tables.get("rows", commit.cells.keys), commit.folds, version)
+    for key, value in tables.entries("rows", list(commit.erase)).items():
+        if value and value == commit.erase[key]:
+            totals.count_row(key, value, -1)
+            rows[key] = ABSENT
+    tables.put("rows", rows)
+    counters = Counter(totals.counters())
+    counters.update(commit.counters)
+    counters.update(
+        {name: int(value or 0) for name, value in tables.entries("counters", list(counters)).items()}
+    )
+    tables.put("counters", {name: b"%d" % total if total else ABSENT for name, total in counters.items()})
+    changes = {b"%d" % class_id: change for class_id, change in totals.histograms.items()}
+    stored = tables.entries("histograms", list(changes))
+    tables.put("histograms", {key: changed_histogram(stored[key], change) for key, change in changes.items()})
+    return rows
+
+
+def _log_keys(version: int) -> list[bytes]:
+    """First for the stamp before that version and the rows it touched, then for its other keys."""
+    return [b"%d" % version, b"%d+" % version]
+
+
+def _is_logged(tables: Tables, since: Cursor) -> bool:
+    parent = tables.get("log", _log_keys(since.version + 1)[:1])[0][:8]
+    return since.generation == tables.generation and parent == since.stamp
+
+
+def _changed_rows(tables: Tables, since: Cursor | None, cursor: Cursor) -> list[bytes] | None:
+    if since is None or not _is_logged(tables, since):
+        return None
+    changed, size = [], 0
+    for version in range(since.version + 1, cursor.version + 1):
+        rows = tables.get("log", _log_keys(version)[:1])[0][8:]
+        if (size := size + len(rows)) > protocol.LOG_READ_BYTES:
+            return None
+        changed += rows.split()
+    return changed
+
+
+def _append_log(tables: Tables, version: int, rows: bytes, others: bytes) -> None:
+    tables.put("log", dict(zip(_log_keys(version), (rows, others), strict=True)))
+    first, stored = tables.get("state", [b"log_start", b"log_bytes"])
+    start, size = int(first or version), int(stored or 0) + len(rows) + len(others)
+    while version - start >= (protocol.LOG_MIN if size > protocol.LOG_MAX_BYTES else protocol.LOG_MAX):
+        size -= sum(map(len, tables.get("log", _log_keys(start))))
+        tables.put("log", dict.fromkeys(_log_keys(start), ABSENT))
+        start += 1
+    tables.put("state", {b"log_start": b"%d" % start, b"log_bytes": b"%d" % size})
+
+
+def _index_awaiting(tables: Tables, entries: Entries, keep: bool) -> int:
+    """Adds entries to the index by time, or takes them out. Returns their size."""
+    costs = {
+        value[: protocol.TIME_BYTES] + key: len(key) + len(value) + protocol.AWAITING_OVERHEAD
+        for key, value in entries.items()
+        if value
+    }
+    tables.put("awaiting_times", {slot: b"%d" % cost if keep else ABSENT for slot, cost in costs.items()})
+    return sum(costs.values())
+
+
+def _slots(tables: Tables) -> Iterator[tuple[bytes, bytes]]:
+    start = b""
+    while slots := tables.ordered("awaiting_times", 64, start):
+        yield from slots.items()
+        start = next(reversed(slots)) + b"\0"
