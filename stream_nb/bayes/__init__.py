@@ -1,0 +1,1 @@
+"""Counts to probabilities. Pure: no I/O and no clock."""
