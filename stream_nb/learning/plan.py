@@ -1,0 +1,163 @@
+"""The feedback rules: what a batch of records does to the ledger, and the commit that makes it so."""
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from stream_nb.errors import InvalidRecord
+from stream_nb.features.featurizer import Bag
+from stream_nb.learning.catalogue import Catalogue
+from stream_nb.learning.delta import Delta
+from stream_nb.model import counters, ledger
+from stream_nb.model.ledger import Entry
+from stream_nb.model.state import Model
+from stream_nb.records import Label, Record, Tally
+from stream_nb.settings import Limits
+from stream_nb.store.protocol import QUEUES, VERSION_BYTES, Commit, Entries
+
+
+@dataclass
+class Outcome:
+    tally: Tally = field(default_factory=Tally)
+    rejects: list[tuple[int, InvalidRecord]] = field(default_factory=list)
+    labels: Counter[Label] = field(default_factory=Counter)  # records learned or corrected, by class
+    verdicts: list[tuple[Label, Label]] = field(default_factory=list)  # predicted, and the human label
+
+    def add(self, other: "Outcome") -> None:
+        self.tally.add(other.tally)
+        self.rejects += other.rejects
+        self.labels.update(other.labels)
+        self.verdicts += other.verdicts
+
+
+class Plan:
+    """Takes records in order. `stored` and `awaiting` hold what the store had for their ids."""
+
+    def __init__(
+        self, model: Model, now: int, limits: Limits, stored: Entries, awaiting: Mapping[bytes, bytes]
+    ) -> None:
+        self.outcome = Outcome()
+        self.unjudged: list[tuple[Bag, int]] = []  # first human labels for which no prediction was kept
+        self.catalogue = Catalogue(model, limits)
+        self._model, self._now, self._stored, self._awaiting = model, now, stored, awaiting
+        self._before = {key: self._decoded(value) for key, value in stored.items() if value}
+        self._after: dict[bytes, Entry] = {}
+        self._arrivals: tuple[list[bytes], list[bytes]] = ([], [])  # new ids: human, automatic
+        self._adopted: dict[bytes, int] = {}  # automatic ids that turned human, and when they were born
+        self._learned: list[int] = []
+        self._unnamed = b"\xff" + secrets.token_bytes(8)
+
+    def take(self, record: Record, key: bytes | None, bag: Bag | None) -> None:
+        """Raises `InvalidRecord`, having changed nothing."""
+        if record.label is None and not record.retract:
+            raise InvalidRecord("missing_label", "The record has no label (--label-field).", "label")
+        if key is None:
+            if record.retract:
+                raise InvalidRecord("missing_id", "A retraction needs an id (--id-field).", "id")
+            if bag is None:
+                raise InvalidRecord(
+                    "missing_content", "The record has neither text nor an id (--text-field).", "text"
+                )
+            key = self._unnamed + len(self._after).to_bytes(3)
+        old = self._after.get(key) or self._before.get(key)
+        ts, auto, tally = self._now if record.ts is None else record.ts, record.auto, self.outcome.tally
+        if old and (not auto, ts) < (not old.auto, old.ts):
+            tally.duplicates += 1
+            return
+
+        if record.retract:
+            if old is None:
+                raise _unknown_id(record, "was never learned, or has left the ledger")
+            class_id, bag = 0, None
+        else:
+            class_id, bag = self._labelled(record, key, bag, old)
+
+        if old is None or old.bag is None:
+            tally.learned += bag is not None
+            tally.duplicates += bag is None
+        elif bag is None:
+            tally.retracted += 1
+        elif (class_id, bag) == (old.class_id, old.bag):
+            tally.duplicates += 1
+        else:
+            tally.corrected += 1
+        if bag is not None and (old is None or (class_id, bag) != (old.class_id, old.bag)):
+            self._learned.append(class_id)
+
+        if old is None:
+            born = self._now + len(self._arrivals[auto])
+            self._arrivals[auto].append(key)
+        else:
+            born = old.born
+            if old.auto and not auto:
+                self._adopted[key] = born
+        self._after[key] = Entry(class_id, born, ts, auto, bag)
+
+    def commit(self) -> Commit:
+        delta, learned, rewritten = Delta(), {}, {}
+        for key, entry in self._after.items():
+            if (old := self._before.get(key)) is not None:
+                if (old.class_id, old.bag) == (entry.class_id, entry.bag):
+                    if old != entry:  # its counts stay those of the version that learned it
+                        rewritten[key] = self._stored[key][:VERSION_BYTES] + ledger.encode(entry)
+                    continue
+                if old.bag is not None:
+                    delta.unlearn(old.class_id, old.bag, ledger.learned_at(self._stored[key]))
+            if entry.bag is not None:
+                delta.learn(entry.class_id, entry.bag)
+            learned[key] = ledger.encode(entry)
+
+        meta, still_empty = self.catalogue.changed()
+        commit = self._model.commit(
+            self._now + len(self._after),  # so that the next commit's records are born later than these
+            meta,
+            assumes={"ledger": self._stored, **self._model.unchanged(*still_empty)},
+            writes={"ledger": rewritten},
+            learned=learned,
+            counters=delta.counters(),
+            cells=delta.cells(),
+        )
+        for queue, ids in zip(QUEUES, self._arrivals, strict=True):
+            adopted = self._adopted if queue == "human" else {}
+            if ids or adopted:
+                commit.counters[counters.slots_of(queue)] = len(ids) + len(adopted)
+                commit.writes[queue] = ledger.pages(self._now, ids)
+                for key, born in adopted.items():
+                    commit.writes[queue] |= ledger.pages(born, [key])
+        self.outcome.labels.update({self.catalogue.label(c): n for c, n in Counter(self._learned).items()})
+        return commit
+
+    def _labelled(self, record: Record, key: bytes, bag: Bag | None, old: Entry | None) -> tuple[int, Bag]:
+        assert record.label is not None
+        tagged = None
+        if key in self._awaiting:
+            tagged = ledger.decode_awaiting(
+                self._awaiting[key], ledger.oldest_awaited(self._model.settings, self._now)
+            )
+        bag = bag or (old and old.bag) or (tagged and tagged.bag) or None
+        if bag is None:
+            raise _unknown_id(
+                record, "has no text here (--text-field), in the ledger or under --await-labels"
+            )
+        fields = self.catalogue.new_fields(bag)
+        class_id = self.catalogue.class_id(record.label)
+        if fields:
+            self.catalogue.add(fields)
+        if not record.auto and (old is None or old.auto):
+            if tagged and tagged.served is not None:
+                self.outcome.verdicts.append(
+                    (self._model.resolve(tagged.served), self.catalogue.label(class_id))
+                )
+            else:
+                self.unjudged.append((bag, class_id))
+        return class_id, bag
+
+    def _decoded(self, stored: bytes) -> Entry:
+        entry = ledger.decode_entry(stored)
+        entry.class_id = self._model.meta.merged.get(entry.class_id, entry.class_id)
+        return entry
+
+
+def _unknown_id(record: Record, why: str) -> InvalidRecord:
+    return InvalidRecord("unknown_id", f"The id {record.id!r} {why}.", "id")

@@ -1,0 +1,1 @@
+"""A stored model read as classes, totals and settings, and the changes made to it as a whole."""

@@ -1,0 +1,96 @@
+"""The stored forms of ledger entries, of the pages that order them by age, and of awaiting messages."""
+
+import secrets
+from collections.abc import Sequence
+
+import msgspec
+
+from stream_nb.features.featurizer import Bag
+from stream_nb.records import Label
+from stream_nb.settings import Settings, seconds
+from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
+
+PAGE_SIZE = 250
+
+
+class Entry(msgspec.Struct, array_like=True, gc=False):
+    """The label in force for one id. A retracted one has no bag, and stays to outrank older feedback.
+
+    `born` is the time of its first commit, made distinct within a page. Times are in epoch microseconds.
+    """
+
+    class_id: int
+    born: int
+    ts: int
+    auto: bool
+    bag: Bag | None
+
+
+class Page(msgspec.Struct, array_like=True, gc=False):
+    """Ids born at `born`, `born + 1` and so on. An automatic one that turned human leaves a void slot."""
+
+    born: int
+    ids: list[bytes]
+
+
+class Awaiting(msgspec.Struct, array_like=True, gc=False):
+    """A tagged message's content, and the label that it was served."""
+
+    served: Label | None
+    bag: Bag
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode_page = msgspec.msgpack.Decoder(Page).decode
+_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+_decode_awaiting = msgspec.msgpack.Decoder(Awaiting).decode
+
+
+def id_key(record_id: str | int) -> bytes:
+    return str(record_id).encode()
+
+
+def decode_entry(stored: bytes) -> Entry:
+    return _decode_entry(stored[VERSION_BYTES:])
+
+
+def learned_at(stored: bytes) -> int:
+    """The version that added an entry's counts."""
+    return int.from_bytes(stored[:VERSION_BYTES])
+
+
+def pages(born: int, ids: Sequence[bytes]) -> Entries:
+    return {
+        (born + at).to_bytes(TIME_BYTES) + secrets.token_bytes(4): encode(
+            Page(born + at, list(ids[at : at + PAGE_SIZE]))
+        )
+        for at in range(0, len(ids), PAGE_SIZE)
+    }
+
+
+def encode_awaiting(time: int, message: Awaiting) -> bytes:
+    return time.to_bytes(TIME_BYTES) + encode(message)
+
+
+def decode_awaiting(stored: bytes, oldest: int) -> Awaiting | None:
+    if not stored or int.from_bytes(stored[:TIME_BYTES]) < oldest:
+        return None
+    return _decode_awaiting(stored[TIME_BYTES:])
+
+
+def oldest_awaited(settings: Settings, now: int) -> int:
+    """Messages tagged before this time no longer wait for a label."""
+    return now - microseconds(settings.await_labels) if settings.await_labels else 2**52
+
+
+def span(settings: Settings) -> int | str:
+    """How long a record stays in the ledger. Forgetting needs the record, so its span comes first."""
+    return settings.forget_after or settings.remember
+
+
+def expires_by_age(settings: Settings) -> bool:
+    return bool(settings.await_labels) or (isinstance(span(settings), str) and span(settings) != "all")
+
+
+def microseconds(duration: str) -> int:
+    return round(seconds(duration) * 1e6)

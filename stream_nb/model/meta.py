@@ -1,0 +1,92 @@
+"""The document that travels with a model's counts: its format, settings, classes and tuning."""
+
+import msgspec
+
+from stream_nb.bayes.counts import Variant
+from stream_nb.errors import StreamNBError
+from stream_nb.features.featurizer import TOKENIZER_VERSIONS
+from stream_nb.records import Label
+from stream_nb.settings import Settings
+from stream_nb.store.protocol import FORMAT
+
+
+class Tuning(msgspec.Struct, frozen=True, kw_only=True):
+    """What self-tuning chose, from how much, and under which settings (`basis`)."""
+
+    basis: tuple[str, str | None, float | None, str]
+    likelihood: str
+    weighting: str
+    alpha: float
+    temperature: float = 1.0
+    exponent: float = 0.0
+    reason: str
+    sample: int
+    accuracy: float | None = None
+    log_loss: float | None = None
+    documents: int
+    changes: int
+    frozen: bool = False
+
+
+class Meta(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    settings: Settings
+    tokenizer_version: int
+    stop_list: tuple[str, ...] = ()
+    classes: dict[int, Label] = {}
+    next_class: int = 1
+    merged: dict[int, int] = {}  # class ids that ledger entries may still name, and where they went
+    folding: tuple[int, ...] = ()  # those of them whose counts have not all been moved yet
+    aliases: dict[str, Label] = {}  # by label key: where feedback for a merged label goes
+    tuning: Tuning | None = None
+
+    @property
+    def folds(self) -> dict[int, int]:
+        return {source: self.merged[source] for source in self.folding}
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def but(self, **changes: object) -> "Meta":
+        return msgspec.structs.replace(self, **changes)
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+def decode_meta(model: str, stored: bytes) -> Meta:
+    if (found := msgspec.json.decode(stored, type=_Format).format) > FORMAT:
+        raise StreamNBError(f"Model {model!r} has storage format {found}, which is newer. Upgrade stream-nb.")
+    meta = msgspec.json.decode(stored, type=Meta)
+    if meta.tokenizer_version > TOKENIZER_VERSIONS.get(meta.settings.tokenizer, 0):
+        raise StreamNBError(
+            f"Model {model!r} uses version {meta.tokenizer_version} of the {meta.settings.tokenizer} "
+            "tokenizer, which is newer. Upgrade stream-nb."
+        )
+    return meta
+
+
+def basis(settings: Settings) -> tuple[str, str | None, float | None, str]:
+    """The settings that a tuning result depends on."""
+    return settings.likelihood, settings.weighting, settings.alpha, settings.unknown
+
+
+def calibrates(settings: Settings) -> bool:
+    return settings.likelihood == "auto" if settings.calibrate is None else settings.calibrate
+
+
+def tunes(settings: Settings) -> bool:
+    return settings.likelihood == "auto" or calibrates(settings)
+
+
+def variant_of(settings: Settings, tuning: Tuning | None) -> Variant:
+    """The scoring in force: the textbook model, then what was set, then what was tuned."""
+    if tuning is None or tuning.basis != basis(settings):
+        likelihood = "multinomial" if settings.likelihood == "auto" else settings.likelihood
+        choice = (likelihood, settings.weighting or "count", settings.alpha or 1.0)
+        return Variant(*choice, settings.prior, settings.unknown)
+    calibration = (tuning.temperature, tuning.exponent) if calibrates(settings) else (1.0, 0.0)
+    return Variant(
+        tuning.likelihood, tuning.weighting, tuning.alpha, settings.prior, settings.unknown, *calibration
+    )

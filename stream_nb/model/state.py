@@ -1,0 +1,132 @@
+"""One version of a stored model, apart from its rows and ledger."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_nb.bayes.counts import Floats, Integers, Totals
+from stream_nb.features.featurizer import Featurizer
+from stream_nb.features.keys import TEXT
+from stream_nb.model import counters
+from stream_nb.model.meta import Meta, decode_meta
+from stream_nb.records import Label, label_key, label_text
+from stream_nb.settings import Settings
+from stream_nb.store.protocol import ABSENT, Commit, Entries, Head, Store, Table
+from stream_nb.store.rows import counter, decode_row
+
+
+class Rows(NamedTuple):
+    """Counts of shape (rows, classes), and the version that created each row. An absent row is all zeros."""
+
+    occurrences: Floats
+    documents: Floats
+    created: Integers
+
+
+class Model:
+    """Its classes are those that have documents, in sorted order. `previous` lends what has not changed."""
+
+    def __init__(self, name: str, head: Head, previous: "Model | None" = None) -> None:
+        self.name = name
+        self.head = head
+        self.version = head.cursor.version
+        self.committed_at = head.time / 1e6
+        self.meta: Meta = (
+            previous.meta if previous and previous.head.meta == head.meta else decode_meta(name, head.meta)
+        )
+        self.settings: Settings = self.meta.settings
+        if (
+            previous
+            and previous.head.cursor.generation == head.cursor.generation
+            and "featurizer" in vars(previous)
+        ):
+            self.featurizer = previous.featurizer
+
+        documents = {class_id: self.count(counters.documents_of(class_id)) for class_id in self.meta.classes}
+        for source, target in self.meta.folds.items():
+            documents[target] += self.count(counters.documents_of(source))
+        live = {class_id: label for class_id, label in self.meta.classes.items() if documents[class_id] > 0}
+        numbered = all(isinstance(label, int) for label in live.values())
+        self.class_ids = sorted(
+            live, key=lambda class_id: live[class_id] if numbered else label_text(live[class_id])
+        )
+        self.labels: list[Label] = [live[class_id] for class_id in self.class_ids]
+        self.documents: Integers = np.array([documents[class_id] for class_id in self.class_ids], np.int64)
+        self.columns = {class_id: column for column, class_id in enumerate(self.class_ids)}
+        self.columns |= {
+            old: self.columns[new] for old, new in self.meta.merged.items() if new in self.columns
+        }
+
+    @property
+    def trained(self) -> bool:
+        return len(self.labels) >= 2
+
+    @property
+    def vocabulary(self) -> int:
+        return self.count(counter(b"rows", None, TEXT))
+
+    @cached_property
+    def featurizer(self) -> Featurizer:
+        return Featurizer(self.settings, self.meta.stop_list)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return counters.read_totals(self.head.counters, self.head.histograms, self.columns, len(self.labels))
+
+    @cached_property
+    def ids_by_key(self) -> dict[str, int]:
+        return {
+            label_key(label): class_id for class_id, label in zip(self.class_ids, self.labels, strict=True)
+        }
+
+    def count(self, name: bytes) -> int:
+        return int(self.head.counters.get(name, 0))
+
+    def resolve(self, label: Label) -> Label:
+        """The class that feedback with this label goes to; the label itself if that is new."""
+        label = self.meta.aliases.get(label_key(label), label)
+        class_id = self.ids_by_key.get(label_key(label))
+        return label if class_id is None else self.meta.classes[class_id]
+
+    def rows(self, values: Sequence[bytes]) -> Rows:
+        decoded = [decode_row(value) if value else [0] for value in values]
+        lengths = np.fromiter(map(len, decoded), np.int64, len(decoded))
+        numbers = np.fromiter(chain.from_iterable(decoded), np.int64, int(lengths.sum()))
+        starts = np.cumsum(lengths) - lengths
+        class_ids, *counts = np.delete(numbers, starts).reshape(-1, 3).T
+        shape = (len(values), len(self.labels) + 1)
+        places = self._places[np.minimum(class_ids, self.meta.next_class)]
+        cells = np.repeat(np.arange(len(values)) * shape[1], lengths // 3) + places
+        occurrences, documents = (
+            np.bincount(cells, count, shape[0] * shape[1]).reshape(shape)[:, :-1].astype(float)
+            for count in counts
+        )
+        return Rows(occurrences, documents, numbers[starts])
+
+    def commit(self, time: int = 0, meta: Meta | None = None, **parts: Any) -> Commit:
+        """A commit that holds only while the settings and classes are as they are here."""
+        commit = Commit(generation=self.head.cursor.generation, time=time, folds=self.meta.folds, **parts)
+        commit.assumes["state"] = {b"meta": self.head.meta}
+        if meta is not None and meta != self.meta:
+            commit.writes["state"] = {b"meta": meta.encode()}
+        return commit
+
+    def unchanged(self, *names: bytes) -> dict[Table, Entries]:
+        """The assumption that these counters still are as they are here."""
+        return {"counters": {name: self.head.counters.get(name, ABSENT) for name in names}}
+
+    @cached_property
+    def _places(self) -> Integers:
+        """Each class id's column. One that this version lacks, from a later row, gets a spare column."""
+        places = np.full(self.meta.next_class + 1, len(self.labels))
+        places[list(self.columns)] = list(self.columns.values())
+        return places
+
+
+def read_model(store: Store, histograms: bool = False) -> Model:
+    head = store.read({}, histograms=histograms).head
+    assert head is not None
+    return Model(store.model, head)
