@@ -60,11 +60,13 @@ def elements(chunks: Iterable[str], longest: int, name: str) -> Iterator[tuple[i
         if held is not None and len(held) <= longest:
             held += text[start:]
         line += text.count("\n", counted)
-    if held is not None or in_array:
+    if in_array or in_string or depth:
         raise Unfinished(
             f"{name} ends inside its JSON: a quote or bracket at or before line {first_line} is never "
             "closed. Mend the file, or wait until it is complete."
         )
+    if held:
+        yield first_line, held[: longest + 1], None
 
 
 class Unfinished(StreamNBError):

@@ -71,7 +71,7 @@ def test_limits_reject_by_name_and_reading_goes_on(items, joined):
 
 
 def test_a_comment_or_fence_around_an_array_costs_no_record(read):
-    found = read(f"// saved by hand\n```json\n{json.dumps(OBJECTS, indent=2)}\n```\n", "a.json")
+    found = read(f"// saved by hand\n```json\n{json.dumps(OBJECTS, indent=2)}\n```", "a.json")
     assert [item for _, item in found if isinstance(item, Record)] == RECORDS
     assert len(found) == 5
 
