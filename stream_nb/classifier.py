@@ -118,7 +118,11 @@ class Classifier:
 
     def tag(self, text: Content | None = None, **fields: Any) -> Prediction:
         """A bad record does not raise: its prediction has the status `rejected`."""
-        return self._tag([self._parser.parse(self._object(text, fields))])[0]
+        item = self._parser.parse(self._object(text, fields))
+        try:
+            return self._scorer.tag_one(item)
+        except UnknownModel:
+            return self._without_model(item)
 
     def tag_many(self, records: Any, *, explain: bool = False) -> list[Prediction]:
         """Tags texts, record dicts or a pandas frame, in order."""
@@ -176,13 +180,12 @@ class Classifier:
         try:
             return self._scorer.tag(items, explain=explain).predictions
         except UnknownModel:
-            name = self._store.model
-            return [
-                untrained(name, 0, item.id, None)
-                if isinstance(item, Record) and item.has_content
-                else rejected(name, 0, item)
-                for item in items
-            ]
+            return list(map(self._without_model, items))
+
+    def _without_model(self, item: Item) -> Prediction:
+        if isinstance(item, Record) and item.has_content:
+            return untrained(self._store.model, 0, item.id, None)
+        return rejected(self._store.model, 0, item)
 
     def _keep_up(self) -> None:
         """Where records expire by age, they must also do so while nothing is being learned."""

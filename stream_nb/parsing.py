@@ -33,10 +33,12 @@ class RecordParser:
     def __init__(self, fields: InputFields | None = None, limits: Limits | None = None) -> None:
         self._fields = fields = fields or InputFields()
         self._limits = limits or Limits()
-        self._texts = [(name, _getter(name)) for name in fields.text_field]
-        self._numeric = [(name, _getter(name)) for name in fields.numeric_field]
-        self._categorical = [(name, _getter(name)) for name in fields.categorical_field]
-        self._label, self._id, self._ts = map(_getter, (fields.label_field, fields.id_field, fields.ts_field))
+        self._texts = [(name, path_getter(name)) for name in fields.text_field]
+        self._numeric = [(name, path_getter(name)) for name in fields.numeric_field]
+        self._categorical = [(name, path_getter(name)) for name in fields.categorical_field]
+        self._label, self._id, self._ts = map(
+            path_getter, (fields.label_field, fields.id_field, fields.ts_field)
+        )
         names = (*fields.text_field, fields.label_field, fields.id_field, fields.ts_field)
         flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in name for name in names)
         self._flat_names = names if flat and not (self._numeric or self._categorical) else None
@@ -150,7 +152,7 @@ def _depth(raw: bytes) -> int:
     return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
 
 
-def _getter(path: str) -> _Getter:
+def path_getter(path: str) -> _Getter:
     """Reads a dotted path. A field whose own name holds the dots comes first."""
     steps = path.split(".")
 

@@ -56,6 +56,10 @@ class Record(msgspec.Struct, gc=False):
             and self.categorical is None
         )
 
+    @property
+    def has_only_text(self) -> bool:
+        return self.text is not None and self.tokens is self.counts is self.numeric is self.categorical
+
 
 # A refused record keeps its place in a batch, so that results line up with their origins.
 Item = Record | InvalidRecord

@@ -13,7 +13,8 @@ _LOG_TEMPERATURES = (-6.0, 9.0)
 class Fit(NamedTuple):
     temperature: float
     exponent: float
-    losses: Floats  # log loss per record
+    log_loss: float
+    squared_errors: Floats  # per record, summed over classes
 
 
 def calibrate(joint: Floats, length: Floats, classes: Integers, start: Fit | None = None) -> Fit:
@@ -45,7 +46,7 @@ def calibrate(joint: Floats, length: Floats, classes: Integers, start: Fit | Non
         step = np.zeros(2)
         step[free] = -np.linalg.solve(information, gradient[free])
         step /= max(1.0, np.abs(step).max())
-        if -gradient @ step < 1e-2:
+        if -gradient @ step < 0.1:
             break
         for _ in range(12):
             tried = evaluate(candidate := np.clip(point + step, low, high))
@@ -55,4 +56,6 @@ def calibrate(joint: Floats, length: Floats, classes: Integers, start: Fit | Non
         else:
             break
         point, (loss, scale, odds, total) = candidate, tried
-    return Fit(float(np.exp(point[0])), float(point[1]), np.log(total) - true * scale)
+    log_loss = float((np.log(total) - true * scale).sum() / max(len(classes), 1))
+    squared_errors = (odds**2).sum(axis=0) / total**2 - 2 * np.exp(true * scale) / total + 1
+    return Fit(float(np.exp(point[0])), float(point[1]), log_loss, squared_errors)

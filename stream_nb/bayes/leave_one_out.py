@@ -22,11 +22,12 @@ class LeaveOneOut:
         self._is_own = np.eye(len(totals.documents))[classes]
 
         # Entries with the same feature, class and own count see the same row, so they share a column.
-        owns, own = np.unique(counts.data * counted, return_inverse=True)
-        codes = (features * len(totals.documents) + classes[records]) * len(owns) + own
+        own = counts.data * counted
+        base = int(own.max(initial=0)) + 1
+        codes = (features * len(totals.documents) + classes[records]) * base + own
         codes, column = np.unique(codes, return_inverse=True)
-        feature, own_class = np.divmod(codes // len(owns), len(totals.documents))
-        own_count, each = owns[codes % len(owns)], np.arange(len(codes))
+        feature, own_class = np.divmod(codes // base, len(totals.documents))
+        own_count, each = codes % base, np.arange(len(codes))
         self._own_class, self._stored_documents = own_class, evidence.documents[feature]
         self._occurrences, self._documents = evidence.occurrences[feature], self._stored_documents.copy()
         self._occurrences[each, own_class] -= own_count

@@ -34,7 +34,7 @@ class NaiveBayes:
         total = totals.presences if variant.by_presence else totals.occurrences
         self._class_term = words.class_term(variant, total, totals.distinct, totals.vocabulary)
         self._own_prior = own_prior(variant, totals.documents, total, totals.distinct)
-        self._plain_prior = given_prior(variant.prior or "learned", totals.documents, label_keys)
+        self.plain_prior = given_prior(variant.prior or "learned", totals.documents, label_keys)
         self._numeric, self._variance_floor = gaussian.usable(totals.numeric)
         nothing = np.zeros((1, len(total)))
         self.absent = nothing[0]
@@ -53,7 +53,7 @@ class NaiveBayes:
     def prior(self, scale: Floats | float, has_fields: Floats | bool) -> Floats:
         """Calibration is fitted with the likelihood's own prior. A given one takes its place, unscaled."""
         own = self._own_prior * has_fields if self.variant.likelihood == "complement" else self._own_prior
-        return own * scale if self.variant.prior is None else own * (scale - 1) + self._plain_prior
+        return own * scale if self.variant.prior is None else own * (scale - 1) + self.plain_prior
 
     def score(self, evidence: Evidence) -> Scores:
         variant, counts = self.variant, evidence.counts
@@ -87,7 +87,7 @@ class NaiveBayes:
         length = known_words + fields
         scale = np.where(length > 0, 1 / (variant.temperature * np.maximum(length, 1) ** variant.exponent), 0)
         informed = self.prior(scale[:, None], np.minimum(fields, 1)[:, None])
-        prior = np.where(length[:, None] > 0, informed, self._plain_prior)
+        prior = np.where(length[:, None] > 0, informed, self.plain_prior)
         tokens, unknown = occurring[:, 0] + occurring[:, 1], occurring[:, 1]
         joint = joint * scale[:, None] + prior
         return Scores(joint, prior, scale, length, tokens, unknown, amounts, weights, densities)

@@ -1,33 +1,63 @@
 """Choosing a variant by its leave-one-out scores."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
-from stream_nb.bayes.calibration import calibrate
-from stream_nb.bayes.counts import Flags, Floats, Integers, Variant
+from stream_nb.bayes.calibration import Fit, calibrate
+from stream_nb.bayes.counts import Flags, Integers, Variant
 from stream_nb.bayes.leave_one_out import LeaveOneOut
 
 ALPHAS = (1.0, 0.3, 0.1, 0.03, 0.01)
+_CLEARLY = 2.0  # standard errors by which a candidate must beat the variant in use
 
 
 class Trial(NamedTuple):
+    """Arrays have one entry per record with a known feature."""
+
     variant: Variant  # with its calibration
     hits: Flags
-    losses: Floats
+    fit: Fit
+
+    @property
+    def loss(self) -> float:
+        """The Brier score. Steadier than accuracy, and less ruled by a few wrong labels than log loss."""
+        return float(self.fit.squared_errors.sum() / max(len(self.hits), 1))
 
 
-def try_variants(sample: LeaveOneOut, classes: Integers, variants: list[Variant]) -> list[Trial]:
-    trials, fit = [], None
-    for variant in variants:
-        joint, length = sample.score(variant)
-        informed = length > 0
-        fit = calibrate(joint[informed], length[informed], classes[informed], fit)
-        calibrated = msgspec.structs.replace(variant, temperature=fit.temperature, exponent=fit.exponent)
-        trials.append(Trial(calibrated, (joint.argmax(axis=1) == classes)[informed], fit.losses))
-    return trials
+class Search:
+    def __init__(self, sample: LeaveOneOut, classes: Integers) -> None:
+        self.trials: dict[tuple[str, str, float], Trial] = {}
+        self._sample, self._classes = sample, classes
+        self._last: Fit | None = None
+
+    def trial(self, variant: Variant) -> Trial:
+        key = (variant.likelihood, variant.weighting, variant.alpha)
+        if key not in self.trials:
+            joint, length = self._sample.score(variant)
+            joint, classes = joint[length > 0], self._classes[length > 0]
+            self._last = fit = calibrate(joint, length[length > 0], classes, self._last)
+            calibrated = msgspec.structs.replace(variant, temperature=fit.temperature, exponent=fit.exponent)
+            self.trials[key] = Trial(calibrated, joint.argmax(axis=1) == classes, fit)
+        return self.trials[key]
+
+    def best(self, families: Sequence[Variant], alphas: Sequence[float]) -> Trial:
+        """The loss has one valley in alpha, so each family walks downhill from where the last one stopped."""
+        at = 0
+        for family in families:
+            for step in (1, -1):
+                while 0 <= at + step < len(alphas):
+                    here, there = (msgspec.structs.replace(family, alpha=alphas[i]) for i in (at, at + step))
+                    if self.trial(here).loss <= self.trial(there).loss:
+                        break
+                    at += step
+            self.trial(msgspec.structs.replace(family, alpha=alphas[at]))
+        return min(self.trials.values(), key=lambda trial: trial.loss)
 
 
-def choose(trials: list[Trial], incumbent: Variant | None) -> tuple[Trial, Trial]:
-    best = min(trials, key=lambda trial: trial.losses.mean())
-    return best, best
+def is_clearly_better(challenger: Trial, incumbent: Trial) -> bool:
+    """Compared record by record, so that near-equal variants do not take turns."""
+    gains = incumbent.fit.squared_errors - challenger.fit.squared_errors
+    return bool(gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)))

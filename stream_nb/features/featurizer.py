@@ -60,6 +60,8 @@ class Featurizer:
 
     def bag(self, record: Record) -> Bag:
         keys = self._text_keys(record.text) if record.text else b""
+        if record.tokens is record.counts is record.numeric is record.categorical:  # all None
+            return Bag(keys)
         if record.tokens:
             keys = b" ".join([keys, *map(word_key, record.tokens)])
         if record.categorical:
@@ -74,7 +76,7 @@ class Featurizer:
 def splitter(tokenizer: str) -> Splitter:
     if tokenizer == "jieba":
         return _jieba()
-    return unicode.tokenize if tokenizer == "unicode" else str.split
+    return (lambda text: unicode.spaced(text).decode().split()) if tokenizer == "unicode" else str.split
 
 
 def _jieba() -> Splitter:

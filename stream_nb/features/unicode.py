@@ -1,7 +1,9 @@
 """The `unicode` tokenizer, version 1. Stored counts depend on it: a change of output is a new version."""
 
+import operator
 import re
 import unicodedata
+from itertools import groupby
 
 import regex
 
@@ -15,7 +17,7 @@ _UNSPACED = (
 _START = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
 _INSIDE = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
 _HOST_PART = rf"[{_INSIDE}\-]{{1,63}}"
-_PATH = rf"(?:[/?#](?:(?<=[/=]){_UNSPACED}+|[\S--{_UNSPACED}--[<>\"]])*)?"
+_PATH = rf"(?:[/?#](?:(?<=[/=]){_UNSPACED}+|[\S--{_UNSPACED}--[<>\"\p{{Cc}}]])*)?"
 
 _LINK = regex.compile(
     rf"(?:(?:https?|ftp)://(?:[\w.:%+\-]{{1,128}}@)?(?:www\.)?|(?<![{_INSIDE}.\-])www\."
@@ -33,9 +35,10 @@ _TOKEN = regex.compile(
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 _GAP = r"[^\p{L}\p{N}\p{Sc}\p{Extended_Pictographic}]"
 _SPLIT_HAN = regex.compile(
-    rf"(?<!{_UNSPACED})\p{{Han}}(?:{_GAP}{{1,3}}\p{{Han}}(?!{_UNSPACED}))+",
+    rf"\p{{Han}}(?!{_UNSPACED})(?<!{_UNSPACED}.)(?:{_GAP}{{1,3}}\p{{Han}}(?!{_UNSPACED}))+",
     regex.V1,
 )
+_FROM_HAN = re.compile("[\u2e80-\U0003ffff]")  # a quick way to rule Han out
 _GAPS = regex.compile(_GAP)
 _ASCII_WORDS = bytes(
     ord(char.lower() if char.isalnum() or char == "$" else " ") for char in map(chr, range(128))
@@ -56,15 +59,7 @@ def fold(text: str) -> str:
 
 def pieces(text: str) -> list[tuple[str, str]]:
     """Each piece of a text as (run, "") for a run in an unspaced script, or ("", token)."""
-    text = fold(text)
-    if not text.isascii():
-        text = _SPLIT_HAN.sub(lambda split: _GAPS.sub("", split[0]), text)
-    first, *rest = _LINK.split(text) if _LINK_HINT.search(text) else (text,)
-    found: list[tuple[str, str]] = _TOKEN.findall(first)
-    for host, after in zip(rest[::2], rest[1::2], strict=True):
-        found.append(("", host))
-        found += _TOKEN.findall(after)
-    return found
+    return _pieces(_cleaned(text))
 
 
 def tokenize(text: str) -> list[str]:
@@ -73,18 +68,55 @@ def tokenize(text: str) -> list[str]:
     >>> tokenize("iPhone很好用! Only $5 at https://www.example.com/a?b")
     ['iphone', '很好', '好用', 'only', '$', '5', 'at', 'example.com']
     """
-    tokens = []
-    for run, token in pieces(text):
-        if run:
-            tokens += map(str.__add__, run, run[1:])
-        else:
-            tokens.append(token)
-    return tokens
+    return _paired(pieces(text))
 
 
 def spaced(text: str) -> bytes:
-    """The tokens of `tokenize` in UTF-8, with one or more spaces between them."""
-    if not text.isascii() or (("/" in text or "ww." in text.lower()) and _LINK_HINT.search(text.lower())):
-        return " ".join(tokenize(text)).encode()
+    """The tokens of `tokenize` in UTF-8, with one or more spaces between them.
+
+    No token or link crosses whitespace, so only the stretches that need the patterns are given to them.
+    """
+    if text.isascii():
+        words = _ascii_words(text)
+        if not (("/" in text or b"www " in words) and _LINK_HINT.search(text.lower())):
+            return words
+    parts = []
+    for is_simple, stretches in groupby(_cleaned(text).split(), _is_simple):
+        joined = " ".join(stretches)
+        parts.append(_ascii_words(joined) if is_simple else " ".join(_paired(_pieces(joined))).encode())
+    return b" ".join(parts)
+
+
+def _ascii_words(text: str) -> bytes:
     words = text.encode().translate(_ASCII_WORDS)
     return words.replace(b"$", b" $ ") if "$" in text else words
+
+
+def _is_simple(stretch: str) -> bool:
+    return stretch.isascii() and (stretch.isalnum() or not _LINK_HINT.search(stretch))
+
+
+def _cleaned(text: str) -> str:
+    text = fold(text)
+    if not text.isascii() and _FROM_HAN.search(text):
+        return str(_SPLIT_HAN.sub(lambda split: _GAPS.sub("", split[0]), text))
+    return text
+
+
+def _pieces(text: str) -> list[tuple[str, str]]:
+    first, *rest = _LINK.split(text) if _LINK_HINT.search(text) else (text,)
+    found: list[tuple[str, str]] = _TOKEN.findall(first)
+    for host, after in zip(rest[::2], rest[1::2], strict=True):
+        found.append(("", host))
+        found += _TOKEN.findall(after)
+    return found
+
+
+def _paired(found: list[tuple[str, str]]) -> list[str]:
+    tokens: list[str] = []
+    for run, token in found:
+        if run:
+            tokens += map(operator.add, run, run[1:])
+        else:
+            tokens.append(token)
+    return tokens

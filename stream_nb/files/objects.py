@@ -13,7 +13,7 @@ from stream_nb.files.elements import Unfinished, elements
 from stream_nb.files.names import FEEDBACK_FIELDS, flags_of, listed, matches
 from stream_nb.files.spelling import Spelling
 from stream_nb.files.text import lines
-from stream_nb.parsing import RecordParser, _getter
+from stream_nb.parsing import RecordParser, path_getter
 from stream_nb.records import Item, Options
 from stream_nb.settings import InputFields, Limits
 
@@ -42,11 +42,11 @@ class Objects:
         self._fields = fields = _as_spelled(fields, keys)
         self._parser = RecordParser(fields, self._limits)
         self._spelling = Spelling(fields, options, dated=self._dated)
-        self._getters = {column.name: _getter(column.name) for column in self._spelling.columns}
+        self.path_getters = {column.name: path_getter(column.name) for column in self._spelling.columns}
         self.identity = sorted((flag, name) for name, flag in flags_of(fields).items())
 
         names = (*flags_of(fields), *_CONTENT_FIELDS, *FEEDBACK_FIELDS)
-        present = {name for name in names if any(v is not None for v in map(_getter(name), sample))}
+        present = {name for name in names if any(v is not None for v in map(path_getter(name), sample))}
         content = {*fields.text_field, *fields.numeric_field, *fields.categorical_field, *_CONTENT_FIELDS}
         self.has_content = not present.isdisjoint(content) or set(keys) <= set(names)
         self._require(present, keys, labelled, has_others=not set(keys) <= set(names))
@@ -102,7 +102,7 @@ class Objects:
             self.notices += self._spelling.settle(self._name, commas_likely=False)
 
     def _values(self, obj: dict[str, Any]) -> dict[str, Any]:
-        return {name: get(obj) for name, get in self._getters.items()}
+        return {name: get(obj) for name, get in self.path_getters.items()}
 
     def item(self, raw: bytes, cells: None) -> Item:
         obj = self._parser.decode(raw)

@@ -1,14 +1,16 @@
 """Self-tuning: a sample of the ledger, scored leave-one-out under each candidate. It only reads."""
 
 import random
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_nb.bayes.counts import Integers, Variant
 from stream_nb.bayes.leave_one_out import LeaveOneOut
-from stream_nb.bayes.selection import ALPHAS, Trial, choose, try_variants
+from stream_nb.bayes.selection import ALPHAS, Search, Trial, is_clearly_better
 from stream_nb.features.matrix import vectorize
 from stream_nb.model import counters, ledger
 from stream_nb.model.evidence import evidence_of
@@ -48,16 +50,16 @@ def is_stale(model: Model, tuning: Tuning | None) -> bool:
 
 def tune(store: Store, model: Model, settings: Settings, previous: Tuning | None) -> Tuning:
     sample = draw_sample(store, model)
-    trials = try_variants(*sample, _candidates(model, settings)) if sample else []
-    size = len(trials[0].hits) if trials else 0
-    if size < MIN_SAMPLE:
-        variant, quality = variant_of(settings, None), {}
-        reason = f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger."
-    else:
-        incumbent = variant_of(settings, previous) if previous and previous.accuracy is not None else None
-        chosen, best = choose(trials, incumbent)
-        variant, reason = chosen.variant, _reason(chosen, best, trials)
-        quality = {"accuracy": float(chosen.hits.mean()), "log_loss": float(chosen.losses.mean())}
+    variant, size, quality = variant_of(settings, None), 0, {}
+    reason = f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger."
+    if sample and len((search := Search(*sample)).trial(variant).hits) >= MIN_SAMPLE:
+        chosen = best = search.best(*_candidates(model, settings))
+        if previous and previous.accuracy is not None:
+            incumbent = search.trial(variant_of(settings, previous))
+            chosen = best if incumbent is best or is_clearly_better(best, incumbent) else incumbent
+        variant, size = chosen.variant, len(chosen.hits)
+        reason = _reason(chosen, best, list(search.trials.values()))
+        quality = {"accuracy": float(chosen.hits.mean()), "log_loss": chosen.fit.log_loss}
     return Tuning(
         basis=basis(settings),
         likelihood=variant.likelihood,
@@ -108,17 +110,16 @@ def draw_sample(store: Store, model: Model) -> Sample | None:
     return Sample(LeaveOneOut(model.totals, evidence, own, counted), own)
 
 
-def _candidates(model: Model, settings: Settings) -> list[Variant]:
-    """The textbook variant comes first. What the user has set is not searched."""
+def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequence[float]]:
+    """Families of variants, and the alphas to try in each. What the user has set is not searched."""
+    textbook = variant_of(settings, None)
     if settings.likelihood != "auto":
-        return [variant_of(settings, None)]
-    has_words = model.vocabulary > 0
-    grid = product(
-        ("multinomial", "complement") if has_words else ("multinomial",),
-        (settings.weighting,) if settings.weighting else WEIGHTINGS if has_words else ("count",),
-        (settings.alpha,) if settings.alpha else ALPHAS,
-    )
-    return [Variant(*choice, unknown=settings.unknown) for choice in grid]
+        return [textbook], [textbook.alpha]
+    grid = product([settings.weighting] if settings.weighting else WEIGHTINGS, ("multinomial", "complement"))
+    families = [
+        replace(textbook, likelihood=likelihood, weighting=weighting) for weighting, likelihood in grid
+    ]
+    return families if model.vocabulary else [textbook], [settings.alpha] if settings.alpha else ALPHAS
 
 
 def _reason(chosen: Trial, best: Trial, trials: list[Trial]) -> str:
@@ -126,7 +127,7 @@ def _reason(chosen: Trial, best: Trial, trials: list[Trial]) -> str:
         variant = trial.variant
         return (
             f"{variant.likelihood}, {variant.weighting}, alpha {variant.alpha:g} "
-            f"(accuracy {trial.hits.mean():.3f}, log loss {trial.losses.mean():.3f})"
+            f"(accuracy {trial.hits.mean():.3f}, Brier score {trial.loss:.3f})"
         )
 
     tried = f"leave-one-out on {len(chosen.hits):,} records"

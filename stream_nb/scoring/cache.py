@@ -93,9 +93,8 @@ class RowCache:
         keys, slots = list(self.slots), np.fromiter(self.slots.values(), np.int64, len(self.slots))
         kept = np.arange(len(keys))
         if len(keys) + room > capacity:
-            in_use = int(
-                (self._used[slots] == self._clock).sum()
-            )  # the present batch stays, whatever its size
+            # The present batch stays, whatever its size.
+            in_use = int((self._used[slots] == self._clock).sum())
             kept = np.argsort(-self._used[slots], kind="stable")[: max(in_use, capacity * 3 // 4 - room)]
         capacity, slots = max(capacity, len(kept) + room), slots[kept]
         self._occurrences, self._documents, self._used = (

@@ -22,6 +22,7 @@ from stream_nb.model.state import Model
 from stream_nb.records import Item, Label, Options, Prediction, Record
 from stream_nb.scoring.cache import RowCache
 from stream_nb.scoring.explain import explanations
+from stream_nb.scoring.single import WordWeights
 from stream_nb.scoring.view import Ids, View
 from stream_nb.settings import FEATURE_OPTIONS, SCORING_OPTIONS, read_settings
 from stream_nb.store.protocol import Conflict, Store
@@ -69,7 +70,9 @@ class Scorer:
         self._features = read_settings(options or {}, FEATURE_OPTIONS)
         self._overrides = read_settings(options or {}, SCORING_OPTIONS)
         self._cache = RowCache(store, cache_size)
+        self._cache_size = cache_size
         self._view: View | None = None
+        self._weights: WordWeights | None = None
         self._own_tuning: tuple[str, Tuning] | None = None
         self._checked: str | None = None  # the generation whose feature settings were found to fit
         self._histograms = False
@@ -95,11 +98,9 @@ class Scorer:
 
     def override(self, options: Options) -> None:
         with self._lock:
-            self._overrides, self._view, self._fresh_until = (
-                read_settings(options, SCORING_OPTIONS),
-                None,
-                0.0,
-            )
+            self._overrides = read_settings(options, SCORING_OPTIONS)
+            self._view = self._weights = None
+            self._fresh_until = 0.0
 
     def refresh(self) -> Model:
         with self._lock:
@@ -130,6 +131,12 @@ class Scorer:
             tagged.tokens, tagged.unknown = counts
             return tagged
 
+    def tag_one(self, item: Item) -> Prediction:
+        """The same as `tag` on a list of one."""
+        with self._lock:
+            quick = self._tag_words(item) if type(item) is Record and item.has_only_text else None
+            return quick or self.tag([item]).predictions[0]
+
     def guess(self, bags: Sequence[Bag]) -> list[Label | None]:
         """The labels that these would be served; None while the model cannot tell."""
         with self._lock:
@@ -138,6 +145,26 @@ class Scorer:
             except _Replaced:
                 return [None] * len(bags)
             return [prediction.label for part in parts for prediction in part.predictions]
+
+    def _tag_words(self, record: Record) -> Prediction | None:
+        """None if the model needs the general path."""
+        featured, weights = self._cache.model, self._weights
+        if featured is None or self._checked is None:
+            return None
+        keys = featured.featurizer.bag(record).keys.split()
+        is_fresh = weights and weights.view.model is featured and time.monotonic() < self._fresh_until
+        if weights and is_fresh and (prediction := weights.predict(record.id, keys)):
+            return prediction
+        distinct = list(dict.fromkeys(keys))
+        model, occurrences, documents = self._fetch(distinct)
+        is_replaced = model.head.cursor.generation != featured.head.cursor.generation
+        if is_replaced or not model.trained or model.settings.await_labels:
+            return None
+        view = self._view_of(model)
+        if weights is None or weights.view is not view:
+            weights = self._weights = WordWeights(view, self._cache_size)
+        weights.add(distinct, occurrences, documents)
+        return weights.predict(record.id, keys)
 
     def _tag(self, records: Sequence[Record], explain: bool, keep: bool) -> Tagged:
         model, parts = self.model if self._checked and self.model else self.refresh(), []
@@ -161,9 +188,8 @@ class Scorer:
         matrix = vectorize(bags)
         most = min(_ROWS_PER_READ, _CELLS_PER_STEP // max(len(featured.labels), 1))
         if len(matrix.keys) > most and len(bags) > 1:
-            size = max(
-                1, int(len(bags) * (most / len(matrix.keys)) ** 1.5 * 0.9)
-            )  # vocabulary grows slower than text
+            # Vocabulary grows slower than text.
+            size = max(1, int(len(bags) * (most / len(matrix.keys)) ** 1.5 * 0.9))
             steps = [slice(start, start + size) for start in range(0, len(bags), size)]
             return [part for step in steps for part in self._score(featured, bags[step], ids[step], explain)]
 
