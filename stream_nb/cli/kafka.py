@@ -1,7 +1,6 @@
 """`worker learn`, `worker tag` and `publish`."""
 
 import logging
-import re
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -18,6 +17,7 @@ from stream_nb.cli.options import (
     input_options,
     json_option,
     limit_options,
+    listen_address,
     scoring_options,
 )
 from stream_nb.errors import InvalidRecord
@@ -39,17 +39,6 @@ def _option(heading: str, name: str, metavar: str | None, help: str, **attribute
 def _choice(heading: str, name: str, choices: tuple[str, ...], help: str) -> Callable[[F], F]:
     kind = click.Choice(choices, case_sensitive=False)
     return _option(heading, name, "|".join(choices), help, type=kind, default=choices[0], show_default=True)
-
-
-def _address(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, int] | None:
-    if value is None:
-        return None
-    match = re.fullmatch(r"([\w.-]+|\[[\w:.%]+\]):(\d{1,5})", value.strip())
-    if not match or int(match[2]) > 65535:
-        raise click.BadParameter(
-            "It takes HOST:PORT, such as 127.0.0.1:9100, or 0.0.0.0:9100 in a container."
-        )
-    return match[1].strip("[]"), int(match[2])
 
 
 def _wait(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
@@ -108,7 +97,7 @@ def _worker_options(function: F) -> F:
         _option(
             *("Running", "--metrics-listen", "HOST:PORT"),
             "Serve /metrics, /healthz and /readyz here.",
-            callback=_address,
+            callback=listen_address,
         ),
         _choice("Running", "--log-level", ("info", "debug", "warning", "error"), "How much to log."),
     ]

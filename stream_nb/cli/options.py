@@ -3,6 +3,7 @@
 An option that was left out is None, or () if it is repeatable, so `**options` can go straight to the core.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -59,6 +60,17 @@ def _limit(name: str, help: str) -> Spec:
         return None if value is None else int(getattr(_checked(Limits.of, name, value), name))
 
     return _option(flag(name), "N", f"{help}  [default: {getattr(Limits(), name):,}]", callback=check)
+
+
+def listen_address(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, int] | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"([\w.-]+|\[[\w:.%]+\]):(\d{1,5})", value.strip())
+    if not match or int(match[2]) > 65535:
+        raise click.BadParameter(
+            "It takes HOST:PORT, such as 127.0.0.1:9100, or 0.0.0.0:9100 in a container."
+        )
+    return match[1].strip("[]"), int(match[2])
 
 
 json_option = _group("Options", _option("--json", None, "Print the result as JSON.", is_flag=True))

@@ -9,12 +9,12 @@ import click
 from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import log_to_stderr, notice
 from stream_nb.cli.drift import drift_options
-from stream_nb.cli.kafka import _address
 from stream_nb.cli.options import (
     F,
     feature_options,
     feedback_options,
     limit_options,
+    listen_address,
     scoring_options,
 )
 from stream_nb.web import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS
@@ -34,7 +34,7 @@ def _server_options(function: F) -> F:
         metavar="HOST:PORT",
         default="127.0.0.1:8000",
         show_default=True,
-        callback=_address,
+        callback=listen_address,
         help="Where to serve. Port 0 takes a free one.",
     )(function)
 
