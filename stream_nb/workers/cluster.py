@@ -55,12 +55,15 @@ class _ClientLog(logging.Handler):
     Only that log says why a connection failed: the error that follows is a bare timeout.
     """
 
-    connection_failure = ""
+    connection_failure: object = None
 
     def emit(self, record: logging.LogRecord) -> None:
         log.debug("kafka-python: %s", record.getMessage())
-        if record.msg == "Connection failed: %s" and isinstance(record.args, tuple):
-            self.connection_failure = str(record.args[0]).removeprefix("KafkaConnectionError: ")
+        if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
+            cause = record.args[1]
+            # The last try may be cut short by the deadline, and then says nothing.
+            if not (self.connection_failure and isinstance(cause, errors.KafkaTimeoutError)):
+                self.connection_failure = cause
 
 
 class Cluster:
@@ -85,7 +88,7 @@ class Cluster:
             networks.append(known["kafka_client"](**config))
             return networks[0]
 
-        self._client_log.connection_failure = ""
+        self._client_log.connection_failure = None
         try:
             return kind(**{name: settings[name] for name in settings if name in known}, kafka_client=network)
         except Exception as error:
@@ -94,7 +97,10 @@ class Cluster:
             if isinstance(error, errors.KafkaConfigurationError | ValueError):
                 raise InvalidSetting(f"The --kafka-option settings do not fit: {error.args[0]}") from None
             if isinstance(error, errors.KafkaTimeoutError):
-                cause = self._client_log.connection_failure or "no answer"
+                failure = self._client_log.connection_failure
+                if isinstance(failure, errors.BrokerResponseError):
+                    raise failure from None
+                cause = str(failure or "no answer").removeprefix("KafkaConnectionError: ")
                 raise KafkaUnavailable(
                     f"Cannot reach Kafka at {','.join(self._brokers)} ({cause}). "
                     "Check that it is running, --brokers, and any TLS or SASL settings in --kafka-option."

@@ -72,14 +72,14 @@ class Writer:
 
         try:
             while failures := self._attempt(pending, replace):
-                too_large = [index for index, error in failures.items() if isinstance(error, _TOO_LARGE)]
-                if not too_large:
-                    raise next(iter(failures.values()))
+                # The first failure is the cause: kafka-python fails what is queued behind it with that error.
+                index, error = next(iter(failures.items()))
+                if not isinstance(error, _TOO_LARGE):
+                    raise error
                 self.close()
                 if not self._transactional_id:
-                    pending = {index: pending[index] for index in failures}
-                for index in too_large:
-                    replace(index)
+                    pending = {failed: pending[failed] for failed in sorted(failures)}
+                replace(index)
             if self._transactional_id:
                 if enlist:
                     enlist(self._producer)
@@ -89,12 +89,13 @@ class Writer:
             raise
 
     def _attempt(self, pending: dict[int, Message], replace: Callable[[int], None]) -> dict[int, Exception]:
-        """Send once. Returns the failures, by index."""
+        """Send once. Returns the failures by index, in the order in which they happened."""
         producer = self.open()
         if self._transactional_id:
             producer.begin_transaction()
         widths = {topic: len(producer.partitions_for(topic)) for topic in {m[0] for m in pending.values()}}
         futures = {}
+        failures: dict[int, Exception] = {}
         for index in list(pending):
             while index in pending:
                 topic, key, value, headers, lane = pending[index]
@@ -103,13 +104,15 @@ class Writer:
                 partition = (lane if key is None or width == 1 else murmur2(key) & 0x7FFFFFFF) % width
                 try:
                     futures[index] = producer.send(topic, value, key, headers, partition)
+                    futures[index].add_errback(failures.setdefault, index)
                     break
                 except _TOO_LARGE:
                     replace(index)
                 except errors.KafkaError as error:
-                    # An earlier message's failure spoils a transaction, and is the one to act on.
-                    return _failures(producer, futures) | {i: error for i in pending if i not in futures}
-        return _failures(producer, futures)
+                    _await(producer, futures, failures)
+                    return failures | {unsent: error for unsent in pending if unsent not in futures}
+        _await(producer, futures, failures)
+        return dict(failures)
 
     def close(self) -> None:
         producer, self._producer = self._producer, None
@@ -117,14 +120,12 @@ class Writer:
             producer.close(timeout=0)
 
 
-def _failures(producer: Any, futures: dict[int, Any]) -> dict[int, Exception]:
+def _await(producer: Any, futures: dict[int, Any], failures: dict[int, Exception]) -> None:
     patience = producer.config["delivery_timeout_ms"] / 1000
-    failures: dict[int, Exception] = {}
     for index, future in futures.items():
         if not future.succeeded():
             try:
                 future.get(patience)
             except errors.KafkaError as error:
-                failures[index] = error
+                failures.setdefault(index, error)
                 patience = patience if future.is_done else 0
-    return failures

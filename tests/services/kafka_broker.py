@@ -78,7 +78,7 @@ class KafkaBroker:
     """One broker, started on entering, at `address`.
 
     With `tls`, `addresses` also has SSL (which wants a client certificate), SASL_PLAINTEXT and SASL_SSL.
-    USER and PASSWORD log in with PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512.
+    USER and PASSWORD log in with PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512; OAUTHBEARER takes unsigned tokens.
     """
 
     def __init__(self, *, tls: Certificates | None = None) -> None:
@@ -142,6 +142,9 @@ def _security(tls: Certificates) -> dict[str, object]:
         "plain": _JAAS.format("plain.PlainLoginModule", f'user_{USER}="{PASSWORD}"'),
         "scram-sha-256": _JAAS.format("scram.ScramLoginModule", ""),
         "scram-sha-512": _JAAS.format("scram.ScramLoginModule", ""),
+        "oauthbearer": _JAAS.format(
+            "oauthbearer.OAuthBearerLoginModule", 'unsecuredLoginStringClaim_sub="broker"'
+        ),
     }
     return {
         "ssl.keystore.type": "PEM",

@@ -163,7 +163,7 @@ class Cli:
             text=True,
             env=_environment(env),
             cwd=self._cwd,
-            timeout=300,
+            timeout=120,
         )
         assert code in (None, done.returncode), f"Exit code {done.returncode}:\n{done.stderr[-4000:]}"
         return done

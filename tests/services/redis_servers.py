@@ -15,6 +15,7 @@ from redis.retry import Retry
 from tests.services.certificates import Certificates
 from tests.services.process import Process, free_port, wait_until
 from tests.services.programs import program
+from tests.services.relay import Relay
 
 
 def _login(password: str | None) -> str:
@@ -56,7 +57,12 @@ class RedisServer:
             self.url = f"rediss://{_login(password)}127.0.0.1:{self.tls_port}?{query}"
         lines = [f"{name.replace('_', '-')} {value}" for name, value in config.items()]
         lines += [f"sentinel {line}" for line in sentinel]
-        (self.directory / "redis.conf").write_text("\n".join(lines) + "\n")
+        self.configure(*lines)
+
+    def configure(self, *lines: str) -> None:
+        """Add to redis.conf, for the next start."""
+        with (self.directory / "redis.conf").open("a") as file:
+            file.writelines(f"{line}\n" for line in lines)
 
     def start(self) -> None:
         """Start, or start again on the same port with what it had on disk."""
@@ -81,15 +87,22 @@ class RedisServer:
 
 
 class RedisSentinel:
-    """A primary, a replica and one sentinel. Keywords go to the two data servers."""
+    """A primary, a replica and one sentinel. Keywords go to the two data servers.
+
+    Each data server is known to the sentinel, and so to clients, by the port of its entry in `relays`.
+    """
 
     service = "main"
 
     def __init__(self, *, password: str | None = None, **config: object) -> None:
-        first = RedisServer(password=password, **config)
-        self.servers = [first, RedisServer(password=password, replicaof=f"127.0.0.1 {first.port}", **config)]
+        self.servers = [RedisServer(password=password, **config) for _ in range(2)]
+        self.relays = {server: Relay(server.port) for server in self.servers}
+        for server, relay in self.relays.items():
+            server.configure(f"replica-announce-port {relay.port}")
+        first = self.relays[self.servers[0]].port
+        self.servers[1].configure(f"replicaof 127.0.0.1 {first}")
         watch = [
-            f"monitor {self.service} 127.0.0.1 {first.port} 1",
+            f"monitor {self.service} 127.0.0.1 {first} 1",
             f"down-after-milliseconds {self.service} 2000",
             f"failover-timeout {self.service} 3000",
             *([f'auth-pass {self.service} "{password}"'] if password else []),
@@ -100,7 +113,7 @@ class RedisSentinel:
     @property
     def primary(self) -> RedisServer:
         port = int(self.sentinel.client.sentinel_master(self.service)["port"])
-        return next(server for server in self.servers if server.port == port)
+        return next(server for server, relay in self.relays.items() if relay.port == port)
 
     @property
     def replica(self) -> RedisServer:
@@ -112,24 +125,27 @@ class RedisSentinel:
         old, new = self.primary, self.replica
         old.kill()
         wait_until(lambda: self.primary is new, "the replica's promotion")
-        with (old.directory / "redis.conf").open("a") as config:
-            config.write(f"replicaof 127.0.0.1 {new.port}\n")
+        old.configure(f"replicaof 127.0.0.1 {self.relays[new].port}")
         old.start()
-        self._wait_for_replica()
+        self.settle()
 
-    def _wait_for_replica(self) -> None:
-        wait_until(
-            lambda: self.replica.client.info("replication").get("master_link_status") == "up", "a replica"
-        )
+    def settle(self) -> None:
+        """Wait until there is a replica in step, which the sentinel could promote."""
+
+        def in_step() -> bool:
+            seen = self.sentinel.client.sentinel_slaves(self.service)
+            linked = self.replica.client.info("replication").get("master_link_status") == "up"
+            return linked and [replica["flags"] for replica in seen] == ["slave"]
+
+        wait_until(in_step, "a replica", ignoring=redis.ConnectionError)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            for server in self.servers:
-                stack.enter_context(server)
+            for part in (*self.relays.values(), *self.servers):
+                stack.enter_context(part)
             wait_until(lambda: self.servers[0].client.info("replication")["connected_slaves"], "a replica")
             stack.enter_context(self.sentinel)
-            wait_until(lambda: self.sentinel.client.sentinel_slaves(self.service), "the sentinel to see it")
-            self._wait_for_replica()
+            self.settle()
             self._stack = stack.pop_all()
         return self
 
