@@ -1,6 +1,7 @@
 """A Kafka cluster: its clients, its topics, and its errors in this project's terms."""
 
 import logging
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -60,10 +61,14 @@ class _ClientLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         log.debug("kafka-python: %s", record.getMessage())
         if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
-            cause = record.args[1]
-            # The last try may be cut short by the deadline, and then says nothing.
-            if not (self.connection_failure and isinstance(cause, errors.KafkaTimeoutError)):
-                self.connection_failure = cause
+            self.connection_failure = max(record.args[1], self.connection_failure, key=_how_telling)
+
+
+def _how_telling(failure: object) -> int:
+    """A refusal is often lost as the broker hangs up, and the deadline cuts the last try short."""
+    if failure is None or isinstance(failure, errors.KafkaTimeoutError | errors.RequestTimedOutError):
+        return 0
+    return 2 if isinstance(failure, tuple(_REMEDIES)) else 1
 
 
 class Cluster:
@@ -98,7 +103,7 @@ class Cluster:
                 raise InvalidSetting(f"The --kafka-option settings do not fit: {error.args[0]}") from None
             if isinstance(error, errors.KafkaTimeoutError):
                 failure = self._client_log.connection_failure
-                if isinstance(failure, errors.BrokerResponseError):
+                if isinstance(failure, tuple(_REMEDIES)):
                     raise failure from None
                 cause = str(failure or "no answer").removeprefix("KafkaConnectionError: ")
                 raise KafkaUnavailable(
@@ -115,6 +120,7 @@ class Cluster:
         except errors.KafkaError as error:
             # Some errors quote a whole request and response.
             cause = str(error).partition(": Request '")[0][:300].rstrip(".")
+            cause = re.sub(r"(\w+: )\1", r"\1", cause)
             for kind, remedy in _REMEDIES.items():
                 if isinstance(error, kind):
                     raise StreamNBError(f"Kafka refused: {cause}. {remedy}") from None

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 from pathlib import Path
 
@@ -78,14 +79,14 @@ def test_each_way_of_logging_in(own, broker, certificates, way):
     assert own.topics.values(own.model) == TRAINING
 
 
-def test_a_wrong_password_stops_a_worker_in_one_line_without_the_password(own, broker):
+def test_a_wrong_password_stops_a_worker_and_is_never_shown(own, broker):
     own.brokers = broker.addresses["SASL_PLAINTEXT"]
     options = flags(
         security_protocol="SASL_PLAINTEXT", bootstrap_timeout_ms=1500, **login("PLAIN", "hunter2")
     )
-    (line,) = own.cli.run(*own.arguments("learn", "any", *options), code=1).stderr.splitlines()
-    assert "sasl_" in line
-    assert "hunter2" not in line
+    log = own.cli.run(*own.arguments("learn", "any", *options, "--log-level", "debug"), code=1).stderr
+    assert re.fullmatch(r"Error: Kafka refused: .*password.*sasl_ settings.*", log.splitlines()[-1])
+    assert "hunter2" not in log
 
 
 def test_a_broker_certificate_from_another_authority_is_refused(own, broker, tmp_path):
