@@ -67,6 +67,7 @@ class Publisher:
 
     def _pace(self, count: int) -> None:
         if self._rate:
+            self._writer.open().partitions_for(self._topic)  # connecting is no delay to make up for
             now = time.monotonic()
             # A short delay is made up for; after a long one, a burst would defeat the rate.
             start = self._due if self._due > now - 1 else now
