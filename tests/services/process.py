@@ -12,6 +12,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
+from tests.services.programs import CACHE
+
 T = TypeVar("T")
 
 _given: set[int] = set()
@@ -183,4 +185,7 @@ def _command(arguments: Sequence[object]) -> list[str]:
 def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
     """The developer's own STREAM_NB_ settings must not send a test to their servers."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAM_NB_")}
+    if inherited.pop("PYTHONDONTWRITEBYTECODE", None):
+        # Compiling the imports anew would be most of each process's time.
+        inherited["PYTHONPYCACHEPREFIX"] = str(CACHE / "bytecode")
     return {**inherited, **(extra or {})}

@@ -13,7 +13,7 @@ from stream_nb.errors import StoreUnavailable, UnknownModel
 from stream_nb.features.keys import readable
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
-from stream_nb.store.rows import decode_row
+from stream_nb.store.row_format import decode_row
 from tests.services import Cli, Process, free_port
 from tests.services.topics import Topics
 

@@ -1,0 +1,72 @@
+"""The servers and workers that the faults strike."""
+
+import itertools
+from collections.abc import Callable
+
+from kafka.errors import KafkaError
+
+from stream_nb.errors import StoreUnavailable, UnknownModel
+from stream_nb.model.state import read_model
+from stream_nb.store import open_store
+from tests.services import KafkaBroker, RedisSentinel, wait_until
+from tests.workers.rig import Rig, Watched
+
+FEEDBACK, MESSAGES = "feedback", "messages"
+LEARNERS = ("learner-1", "learner-2", "learner-3")
+# Each has a group and an output topic of its own name.
+TAGGERS = {"tagger": (), "tagger-exactly-once": ("--exactly-once",)}
+
+
+class Stage:
+    def __init__(self, rig: Rig, broker: KafkaBroker, redis: RedisSentinel) -> None:
+        self.rig = rig
+        self.broker = broker
+        self.redis = redis
+        self.workers: dict[str, Watched] = {}
+        self._victims = itertools.cycle([*LEARNERS[:2], *TAGGERS, LEARNERS[2]])
+
+    def start(self, name: str) -> None:
+        options = ["--kafka-option", f"client_id={name}", "--kafka-option", "transaction_timeout_ms=5000"]
+        if name in TAGGERS:
+            options += ["--group", name, "--output-topic", name, *TAGGERS[name]]
+            self.workers[name] = self.rig.start("tag", MESSAGES, *options)
+        else:
+            self.workers[name] = self.rig.start(
+                "learn", FEEDBACK, "--group", "learners", "--batch-size", 200, *options
+            )
+
+    def victim(self) -> str:
+        return next(self._victims)
+
+    def is_member(self, name: str) -> bool:
+        group = name if name in TAGGERS else "learners"
+        members = self.rig.topics.admin.describe_groups([group])[group]["members"]
+        return any(member["client_id"] == name for member in members)
+
+    def version(self) -> int:
+        with open_store(self.rig.store, self.rig.model) as store:
+            return read_model(store).version
+
+    def offsets_in_store(self) -> int:
+        with open_store(self.rig.store, self.rig.model) as store:
+            positions = {name: value for part in store.scan("positions") for name, value in part.items()}
+        return sum(int(value) for value in positions.values() if value.isdigit())
+
+    def until(self, condition: Callable[[], object], what: str) -> object:
+        """Wait, but not for a worker that has ended: no fault here is a reason to."""
+
+        def check() -> object:
+            for name, worker in self.workers.items():
+                assert worker.process.running, f"{name} ended:\n{worker.process.output[-4000:]}"
+            return condition()
+
+        try:
+            return wait_until(check, what, 180, ignoring=(StoreUnavailable, UnknownModel, KafkaError))
+        except TimeoutError as error:
+            logs = [f"{name}:\n{worker.process.output[-1500:]}" for name, worker in self.workers.items()]
+            raise TimeoutError("\n".join([str(error), *logs])) from None
+
+    def until_commits(self, count: int) -> None:
+        """Wait until learning is under way."""
+        start = self.until(self.version, "the store")
+        self.until(lambda: self.version() >= start + count, f"{count} commit(s)")
