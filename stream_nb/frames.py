@@ -16,7 +16,10 @@ def objects_of(records: Any, labels: Iterable[Any] | None, fields: InputFields) 
         raise InvalidSetting("Give a list of records here. For a single one, use learn() or tag().")
     objects = _rows(records) if hasattr(records, "columns") else _cells(records)
     if labels is None:
-        return (object_of(record, fields) if type(record) is not dict else record for record in objects)
+        text = fields.text_field[0]
+        return (
+            x if type(x) is dict else {text: x} if type(x) is str else object_of(x, fields) for x in objects
+        )
     if isinstance(records, Sized) and isinstance(labels, Sized) and len(records) != len(labels):
         raise InvalidSetting(f"There are {len(records)} texts but {len(labels)} labels.")
     return (_labelled(*pair, fields) for pair in zip_longest(objects, _cells(labels), fillvalue=_MISSING))

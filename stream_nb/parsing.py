@@ -73,8 +73,7 @@ class RecordParser:
             # The usual record needs no conversion, and is the same as `parse_fully` would make it.
             if (
                 type(text) is str
-                and text.isascii()
-                and len(text) <= limits.max_record_bytes
+                and (len(text) <= limits.max_record_bytes if text.isascii() else self._is_sound(text))
                 and ts_name not in obj
                 and (label is None or _is_plain(label, limits.max_label_length))
                 and (id_ is None or _is_plain(id_, limits.max_id_length))
@@ -96,6 +95,12 @@ class RecordParser:
             return error.with_traceback(None)
         except UnicodeError:
             return InvalidRecord("invalid_field", "A label, id, token or field name is not valid Unicode.")
+
+    def _is_sound(self, text: str) -> bool:
+        try:
+            return len(text.encode()) <= self._limits.max_record_bytes
+        except UnicodeError:
+            return False
 
     def _fill(self, record: Record, obj: Mapping[str, Any], key: bytes | None) -> None:
         fields = self._fields
@@ -135,7 +140,8 @@ class RecordParser:
         if len(str(value)) > getattr(self._limits, limit):
             raise self._past(limit, field, "characters", field)
         str(value).encode()
-        return value
+        name: Label = value
+        return name
 
     def _past(self, limit: str, what: str, unit: str, field: str | None = None) -> InvalidRecord:
         return InvalidRecord(
@@ -144,7 +150,9 @@ class RecordParser:
 
 
 def _is_plain(name: object, longest: int) -> bool:
-    return type(name) is str and 0 < len(name) <= longest and name.isascii() and name.strip() is name
+    if type(name) is str:
+        return 0 < len(name) <= longest and name.strip() is name and (name.isascii() or name.isprintable())
+    return type(name) is int and 0 <= name < 10**18 and longest >= 18
 
 
 def _depth(raw: bytes) -> int:

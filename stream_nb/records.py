@@ -58,7 +58,13 @@ class Record(msgspec.Struct, gc=False):
 
     @property
     def has_only_text(self) -> bool:
-        return self.text is not None and self.tokens is self.counts is self.numeric is self.categorical
+        return (
+            self.text is not None
+            and self.tokens is None
+            and self.counts is None
+            and self.numeric is None
+            and self.categorical is None
+        )
 
 
 # A refused record keeps its place in a batch, so that results line up with their origins.

@@ -67,4 +67,4 @@ def log_density(values: Floats, mean: Floats, variance: Floats) -> Floats:
         distance = np.minimum((values[:, None] - mean) ** 2 / variance, _WORST)
     density = -0.5 * (distance + np.log(variance))
     # Taking the best class off first keeps one far-off value from drowning the other features in rounding.
-    return np.nan_to_num(density - density.max(axis=1, keepdims=True))
+    return np.asarray(np.nan_to_num(density - density.max(axis=1, keepdims=True)))

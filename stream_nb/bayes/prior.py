@@ -12,7 +12,7 @@ def log_shares(amounts: Floats) -> Floats:
     >>> np.exp(log_shares(np.array([3.0, 1.0]))).round(2).tolist()
     [0.75, 0.25]
     """
-    return np.log(amounts / amounts.sum(axis=-1, keepdims=True))
+    return np.asarray(np.log(amounts / amounts.sum(axis=-1, keepdims=True)))
 
 
 def own_prior(variant: Variant, documents: Floats, total: Floats, distinct: Floats) -> Floats:

@@ -15,7 +15,7 @@ def row_term(variant: Variant, counts: Floats, class_documents: Floats) -> Float
     [[4.0, 1.0]]
     """
     if variant.likelihood == "complement":
-        return np.negative(np.log(counts.sum(axis=-1, keepdims=True) - counts + variant.alpha))
+        return _against_others(counts, variant.alpha)
     present: Floats = np.log(counts + variant.alpha)
     if variant.likelihood == "bernoulli":  # `absent_term` has counted every word as absent
         return present - log_without(counts, class_documents, variant.alpha)
@@ -32,8 +32,13 @@ def class_term(variant: Variant, total: Floats, distinct: Floats, vocabulary: in
         return np.log(np.where(mass > 0, mass, np.maximum(mass.max(axis=-1, keepdims=True), 1)))
     smoothing = variant.alpha * np.maximum(vocabulary + (variant.unknown == "token"), 1)
     if variant.likelihood == "complement":
-        return np.negative(np.log(total.sum(axis=-1, keepdims=True) - total + smoothing))
+        return _against_others(total, smoothing)
     return np.log(total + smoothing)
+
+
+def _against_others(counts: Floats, smoothing: float | Floats) -> Floats:
+    others: Floats = counts.sum(axis=-1, keepdims=True) - counts
+    return -np.log(others + smoothing)
 
 
 def absent_term(variant: Variant, totals: Totals, class_documents: Floats) -> Floats:

@@ -60,7 +60,7 @@ class Featurizer:
 
     def bag(self, record: Record) -> Bag:
         keys = self._text_keys(record.text) if record.text else b""
-        if record.tokens is record.counts is record.numeric is record.categorical:  # all None
+        if not (record.tokens or record.counts or record.numeric or record.categorical):
             return Bag(keys)
         if record.tokens:
             keys = b" ".join([keys, *map(word_key, record.tokens)])

@@ -38,7 +38,12 @@ _SPLIT_HAN = regex.compile(
     rf"\p{{Han}}(?!{_UNSPACED})(?<!{_UNSPACED}.)(?:{_GAP}{{1,3}}\p{{Han}}(?!{_UNSPACED}))+",
     regex.V1,
 )
-_FROM_HAN = re.compile("[\u2e80-\U0003ffff]")  # a quick way to rule Han out
+# A quick way to rule that out: all Han is in the wide range, and all of the narrow one is Han.
+_MAYBE_SPLIT_HAN = re.compile(
+    "{wide}(?<![{narrow}].)[^{narrow}]{{1,3}}{wide}(?![{narrow}])".format(
+        wide="[\u2e80-\U0003ffff]", narrow="\u4e00-\u9fff"
+    )
+)
 _GAPS = regex.compile(_GAP)
 _ASCII_WORDS = bytes(
     ord(char.lower() if char.isalnum() or char == "$" else " ") for char in map(chr, range(128))
@@ -78,7 +83,7 @@ def spaced(text: str) -> bytes:
     """
     if text.isascii():
         words = _ascii_words(text)
-        if not (("/" in text or b"www " in words) and _LINK_HINT.search(text.lower())):
+        if not (("/" in text or words.find(b"www ") >= 0) and _LINK_HINT.search(text.lower())):
             return words
     parts = []
     for is_simple, stretches in groupby(_cleaned(text).split(), _is_simple):
@@ -98,7 +103,7 @@ def _is_simple(stretch: str) -> bool:
 
 def _cleaned(text: str) -> str:
     text = fold(text)
-    if not text.isascii() and _FROM_HAN.search(text):
+    if not text.isascii() and _MAYBE_SPLIT_HAN.search(text):
         return str(_SPLIT_HAN.sub(lambda split: _GAPS.sub("", split[0]), text))
     return text
 

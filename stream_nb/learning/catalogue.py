@@ -1,5 +1,7 @@
 """The classes and fields of a model while a batch is planned, and the limits on them."""
 
+from collections.abc import Sequence
+
 from stream_nb.errors import InvalidRecord
 from stream_nb.features.featurizer import Bag
 from stream_nb.features.keys import namespace
@@ -44,6 +46,10 @@ class Catalogue:
             self._added[self._ids[key]] = label
         self._seen[spelling] = self._ids[key]
         return self._ids[key]
+
+    def fit_surely(self, bags: Sequence[Bag]) -> bool:
+        """Whether these bags of words are too short to pass a limit."""
+        return max([len(bag.keys) for bag in bags], default=0) // 2 + 1 <= self._limits.max_features
 
     def new_fields(self, bag: Bag) -> set[str | bytes]:
         """Checks a bag against the limits, and returns the fields to `add` if it is learned."""

@@ -4,7 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -12,12 +12,12 @@ from stream_nb.errors import InvalidRecord, PositionMoved, StoreUnavailable
 from stream_nb.features.featurizer import Bag
 from stream_nb.learning.expiry import expiry_commit
 from stream_nb.learning.pace import Pace
-from stream_nb.learning.plan import Outcome, Plan
+from stream_nb.learning.plan import Outcome, Plan, ledger_keys
 from stream_nb.model import ledger, tuner
 from stream_nb.model.describe import describe_tuning
 from stream_nb.model.meta import tunes
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Record
+from stream_nb.records import Item, Label
 from stream_nb.settings import Limits
 from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Conflict, Reading, Store, Table
 
@@ -41,6 +41,20 @@ class Source(Protocol):
         """By name, the position before and after items[start:stop]."""
 
     def committed(self, start: int, stop: int, outcome: Outcome) -> None: ...
+
+
+class _Step(NamedTuple):
+    """items[start:stop] as one commit."""
+
+    start: int
+    stop: int
+    plan: Plan
+    commit: Commit
+
+
+def _moves(source: Source | None, start: int, stop: int) -> dict[bytes, tuple[bytes, bytes]]:
+    moves = source.moves(start, stop) if source else {}
+    return {name.encode(): (old or ABSENT, new) for name, (old, new) in moves.items()}
 
 
 def wait_briefly(error: StoreUnavailable, attempt: int) -> None:
@@ -69,6 +83,7 @@ class Learner:
         self._writer, self._sequence = secrets.token_bytes(8), 0
         self._learning, self._expiring = Pace(), Pace()
         self._judged_until = 0.0
+        self._clock_offset = 0  # the store's time less this process's, in microseconds
         self._model: Model | None = None
         self._lock = threading.RLock()
 
@@ -84,16 +99,18 @@ class Learner:
     def learn(self, items: Sequence[Item | None], source: Source | None = None) -> Outcome:
         """Commits in bounded steps. An item that is None is passed over."""
         total, start = Outcome(), 0
+        ahead: list[_Step] = []
         with self._lock:
             while True:
-                stop = min(len(items), start + self._learning.records)
-                if (outcome := self._try_step(items, start, stop, source)) is None:
+                step = ahead.pop() if ahead else self._plan(items, start, source)
+                if step is None or not self._commit(step, items, source, ahead):
+                    ahead.clear()
                     continue
-                total.add(outcome)
+                total.add(step.plan.outcome)
                 if source:
-                    source.committed(start, stop, outcome)
+                    source.committed(start, step.stop, step.plan.outcome)
                 self.expire()
-                if (start := stop) == len(items):
+                if (start := step.stop) == len(items):
                     return total
 
     def maintain(self) -> None:
@@ -133,58 +150,55 @@ class Learner:
                 if self._apply(model.commit(reading.now, meta, frees=True)):
                     return describe_tuning(self._read({})[0])
 
-    def _try_step(
-        self, items: Sequence[Item | None], start: int, stop: int, source: Source | None
-    ) -> Outcome | None:
-        """The order that correctness rests on. None means that nothing was committed: try again."""
-        moves = {name.encode(): move for name, move in source.moves(start, stop).items()} if source else {}
-        planned = self._plan(
-            items[start:stop], start, {name: old or ABSENT for name, (old, _) in moves.items()}
-        )
-        if planned is None:
-            return None
-        plan, commit = planned
+    def _commit(
+        self, step: _Step, items: Sequence[Item | None], source: Source | None, ahead: list[_Step]
+    ) -> bool:
+        """The order that correctness rests on. False means that nothing was committed: plan again."""
+        start, stop, plan, commit = step
         if not self._learning.fits(commit, stop - start, len(self.model.labels)):
-            return None
+            return False
         if plan.outcome.rejects and source:
             source.set_aside(plan.outcome.rejects)  # first: the commit moves past them
         self._add_verdicts(plan)  # while the model has not seen these records
+        moves = _moves(source, start, stop)
+        commit.assumes["positions"] = {name: old for name, (old, _) in moves.items()}
         commit.writes["positions"] = {name: new for name, (old, new) in moves.items() if new != old}
-        return plan.outcome if self._apply(commit) else None
 
-    def _plan(
-        self, items: Sequence[Item | None], start: int, positions: dict[bytes, bytes]
-    ) -> tuple[Plan, Commit] | None:
-        keys = [
-            ledger.id_key(item.id) if type(item) is Record and item.id is not None else None for item in items
-        ]
+        def plan_ahead() -> None:
+            if not ahead and (following := self._plan_unread(items, stop, commit.time)):
+                ahead.append(following)
+
+        may_go_on = plan.is_all_new and stop < len(items) and "state" not in commit.writes
+        return self._apply(commit, plan_ahead if may_go_on else None)
+
+    def _plan(self, items: Sequence[Item | None], start: int, source: Source | None) -> _Step | None:
+        some = items[start : start + self._learning.records]
+        moves, keys = _moves(source, start, start + len(some)), ledger_keys(some)
         ids, awaits = list(filter(None, keys)), bool(self.model.settings.await_labels)
         model, reading = self._read(
-            {"ledger": ids, "awaiting": ids if awaits else (), "positions": list(positions)}
+            {"ledger": ids, "awaiting": ids if awaits else (), "positions": list(moves)}
         )
-        if reading.values["positions"] != list(positions.values()):
+        if reading.values["positions"] != [old for old, _ in moves.values()]:
             raise PositionMoved(
                 "The store holds another position: another learner got there first, or it went back."
             )
         if model.settings.await_labels and not awaits:
             return None
         stored = dict(zip(ids, reading.values["ledger"], strict=True))
-        plan = Plan(
-            model, reading.now, self._limits, stored, dict(zip(ids, reading.values["awaiting"], strict=False))
-        )
-        bag_of, rejects = model.featurizer.bag, plan.outcome.rejects
-        for index, (item, key) in enumerate(zip(items, keys, strict=True), start):
-            if isinstance(item, Record):
-                try:
-                    plan.take(item, key, bag_of(item) if item.text or item.has_content else None)
-                except InvalidRecord as error:
-                    rejects.append((index, error.with_traceback(None)))
-            elif item is not None:
-                rejects.append((index, item))
-        plan.outcome.tally.rejected = len(rejects)
-        commit = plan.commit()
-        commit.assumes["positions"] = positions
-        return plan, commit
+        awaiting = dict(zip(ids, reading.values["awaiting"], strict=False))
+        plan = Plan(model, reading.now, self._limits, stored, awaiting)
+        if not plan.take_new(some, keys):
+            plan.take_each(some, keys, start)
+        return _Step(start, start + len(some), plan, plan.commit())
+
+    def _plan_unread(self, items: Sequence[Item | None], start: int, earliest: int) -> _Step | None:
+        """Guesses that the ids are new, so it needs nothing from the store. The commit checks the guess."""
+        some, model = items[start : start + self._learning.records], self.model
+        keys, now = ledger_keys(some), max(earliest, self._clock_offset + time.monotonic_ns() // 1000)
+        plan = Plan(model, now, self._limits, dict.fromkeys(filter(None, keys), ABSENT), {})
+        if model.settings.await_labels or not plan.take_new(some, keys):
+            return None
+        return _Step(start, start + len(some), plan, plan.commit())
 
     def _add_verdicts(self, plan: Plan) -> None:
         if not self._judge or not plan.unjudged:
@@ -206,13 +220,13 @@ class Learner:
         except Conflict:
             self._read({})
 
-    def _apply(self, commit: Commit) -> bool:
+    def _apply(self, commit: Commit, meanwhile: Callable[[], None] | None = None) -> bool:
         """A resent commit keeps its sequence number, so a lost reply cannot make it count twice."""
         self._sequence += 1
         commit.writer, commit.sequence = self._writer, self._sequence
         try:
             if not commit.is_empty:
-                self._patiently(self._store.apply, commit)
+                self._patiently(self._store.apply, commit, meanwhile)
         except Conflict:
             return False
         return True
@@ -220,6 +234,7 @@ class Learner:
     def _read(self, keys: Mapping[Table, Sequence[bytes]]) -> tuple[Model, Reading]:
         with self._lock:
             reading = self._patiently(self._store.read, keys, self._model and self._model.head.cursor)
+            self._clock_offset = reading.now - time.monotonic_ns() // 1000
             if reading.head is not None:
                 self._model = Model(self._store.model, reading.head, self._model)
             assert self._model is not None

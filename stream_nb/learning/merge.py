@@ -18,7 +18,8 @@ from stream_nb.parsing import RecordParser
 from stream_nb.records import Label, Record, label_key, label_text
 from stream_nb.settings import Settings
 from stream_nb.store.protocol import Cells, Commit, Store
-from stream_nb.store.rows import counter, decode_row
+from stream_nb.store.row_format import decode_row
+from stream_nb.store.rows import counter
 
 
 def merge_labels(

@@ -2,7 +2,7 @@
 
 from stream_nb.store.protocol import Commit
 
-BUDGET = 36_000  # in the time that one row takes; about 50 ms in all
+BUDGET = 25_000  # in the time that one row takes; about 50 ms in all
 _MOST = 10_000
 
 
@@ -24,5 +24,5 @@ class Pace:
         """If not, build the commit again from `self.records`, which is now fewer."""
         share = cost(commit, classes) / BUDGET
         if share > 0.85 or records >= self.records:
-            self.records = max(1, min(int(records * 0.85 / max(share, 0.1)), _MOST))
+            self.records = max(1, min(int(records * (0.85 / max(share, 0.1)) ** 1.2), _MOST))
         return share <= 1 or records <= 1

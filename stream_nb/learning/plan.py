@@ -2,8 +2,9 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count, repeat
 
 from stream_nb.errors import InvalidRecord
 from stream_nb.features.featurizer import Bag
@@ -12,7 +13,7 @@ from stream_nb.learning.delta import Delta
 from stream_nb.model import counters, ledger
 from stream_nb.model.ledger import Entry
 from stream_nb.model.state import Model
-from stream_nb.records import Label, Record, Tally
+from stream_nb.records import Item, Label, Record, Tally
 from stream_nb.settings import Limits
 from stream_nb.store.protocol import QUEUES, VERSION_BYTES, Commit, Entries
 
@@ -31,6 +32,12 @@ class Outcome:
         self.verdicts += other.verdicts
 
 
+def ledger_keys(items: Sequence[Item | None]) -> list[bytes | None]:
+    return [
+        ledger.id_key(item.id) if type(item) is Record and item.id is not None else None for item in items
+    ]
+
+
 class Plan:
     """Takes records in order. `stored` and `awaiting` hold what the store had for their ids."""
 
@@ -38,6 +45,7 @@ class Plan:
         self, model: Model, now: int, limits: Limits, stored: Entries, awaiting: Mapping[bytes, bytes]
     ) -> None:
         self.outcome = Outcome()
+        self.is_all_new = False
         self.unjudged: list[tuple[Bag, int]] = []  # first human labels for which no prediction was kept
         self.catalogue = Catalogue(model, limits)
         self._model, self._now, self._stored, self._awaiting = model, now, stored, awaiting
@@ -48,7 +56,46 @@ class Plan:
         self._learned: list[int] = []
         self._unnamed = b"\xff" + secrets.token_bytes(8)
 
-    def take(self, record: Record, key: bytes | None, bag: Bag | None) -> None:
+    def take_each(self, items: Sequence[Item | None], keys: Sequence[bytes | None], start: int) -> None:
+        """Rejects are numbered from `start`."""
+        bag_of, rejects = self._model.featurizer.bag, self.outcome.rejects
+        for index, (item, key) in enumerate(zip(items, keys, strict=True), start):
+            if isinstance(item, Record):
+                try:
+                    self._take(item, key, bag_of(item) if item.text or item.has_content else None)
+                except InvalidRecord as error:
+                    rejects.append((index, error.with_traceback(None)))
+            elif item is not None:
+                rejects.append((index, item))
+        self.outcome.tally.rejected = len(rejects)
+
+    def take_new(self, items: Sequence[Item | None], keys: Sequence[bytes | None]) -> bool:
+        """`take_each` for the usual batch: texts with human labels and new ids. False for any other."""
+        records = [
+            item
+            for item in items
+            if type(item) is Record and item.has_only_text and not (item.auto or item.retract)
+        ]
+        labels = [record.label for record in records if record.label is not None]
+        ids = [key or self._unnamed + at.to_bytes(3) for at, key in enumerate(keys)]
+        if not len(items) == len(labels) == len(set(ids)) or self._before or any(self._awaiting.values()):
+            return False
+        bags = list(map(self._model.featurizer.bag, records))
+        if not self.catalogue.fit_surely(bags):
+            return False
+        try:
+            self._learned = list(map(self.catalogue.class_id, labels))
+        except InvalidRecord:  # the classes before it have been added, as `take_each` would add them
+            return False
+        times = [self._now if record.ts is None else record.ts for record in records]
+        entries = map(Entry, self._learned, count(self._now), times, repeat(False), bags)
+        self._after = dict(zip(ids, entries, strict=True))
+        self._arrivals[False].extend(ids)
+        self.unjudged = list(zip(bags, self._learned, strict=True))
+        self.outcome.tally.learned, self.is_all_new = len(ids), True
+        return True
+
+    def _take(self, record: Record, key: bytes | None, bag: Bag | None) -> None:
         """Raises `InvalidRecord`, having changed nothing."""
         if record.label is None and not record.retract:
             raise InvalidRecord("missing_label", "The record has no label (--label-field).", "label")

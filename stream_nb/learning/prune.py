@@ -8,7 +8,7 @@ from stream_nb.errors import InvalidSetting
 from stream_nb.model.state import Model, Rows, read_model
 from stream_nb.model.vocabulary import scan_words
 from stream_nb.store.protocol import Commit, Entries, Store
-from stream_nb.store.rows import decode_row
+from stream_nb.store.row_format import decode_row
 
 Progress = Callable[[int], object]
 

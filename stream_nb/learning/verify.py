@@ -6,7 +6,8 @@ from stream_nb.features.keys import readable
 from stream_nb.model import counters
 from stream_nb.model.meta import decode_meta
 from stream_nb.store.protocol import Entries, Store
-from stream_nb.store.rows import RowTotals, changed_histogram, decode_histogram, decode_row
+from stream_nb.store.row_format import decode_row
+from stream_nb.store.rows import RowTotals, changed_histogram, decode_histogram
 from stream_nb.store.snapshot import contents
 
 
@@ -24,14 +25,15 @@ def verify(store: Store, progress: Callable[[int], object] | None = None) -> lis
             stored.get(counters.documents_of(source), 0)
         )
 
-    totals, problems = RowTotals(), []
+    totals, sound, problems = RowTotals(), {}, []
     for key, value in tables["rows"].items():
         if value and _is_possible(value, documents):
-            totals.count_row(key, value)
+            sound[key] = value
         elif value:
             problems.append(f"The row of {readable(key)!r} holds counts that no records can give.")
 
-    found = totals.counters()
+    totals.count_rows(sound)
+    found = totals.counters
     for name in sorted({*found, *(name for name in stored if name.startswith(counters.DERIVED))}):
         if (total := int(stored.get(name, 0))) != found.get(name, 0):
             problems.append(
@@ -53,9 +55,7 @@ def verify(store: Store, progress: Callable[[int], object] | None = None) -> lis
 def _is_possible(value: bytes, documents: dict[int, int]) -> bool:
     try:
         row = decode_row(value)
-        cells = list(zip(row[1::3], row[2::3], row[3::3], strict=True))
     except ValueError:
         return False
-    return bool(cells) and all(
-        0 < having <= min(n, documents.get(class_id, 0)) for class_id, n, having in cells
-    )
+    cells = zip(row[1::3], row[2::3], row[3::3], strict=True)
+    return all(0 < having <= min(n, documents.get(class_id, 0)) for class_id, n, having in cells)

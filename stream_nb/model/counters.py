@@ -61,7 +61,10 @@ def read_totals(counters: Entries, histograms: Entries, columns: Mapping[int, in
         return int(counters.get(counter(b"rows", None, namespace), 0))
 
     return Totals(
-        *map(per_class, (b"documents", b"occurrences", b"presences", b"distinct")),  # type: ignore[arg-type]
+        documents=per_class(b"documents"),
+        occurrences=per_class(b"occurrences"),
+        presences=per_class(b"presences"),
+        distinct=per_class(b"distinct"),
         vocabulary=rows(TEXT),
         histograms=_histograms(histograms, columns, classes),
         categorical={

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,8 @@ from stream_nb.model.meta import Meta, decode_meta
 from stream_nb.records import Label, label_key, label_text
 from stream_nb.settings import Settings
 from stream_nb.store.protocol import ABSENT, Commit, Entries, Head, Store, Table
-from stream_nb.store.rows import counter, decode_row
+from stream_nb.store.row_format import decode_rows
+from stream_nb.store.rows import counter
 
 
 class Rows(NamedTuple):
@@ -92,19 +92,15 @@ class Model:
         return label if class_id is None else self.meta.classes[class_id]
 
     def rows(self, values: Sequence[bytes]) -> Rows:
-        decoded = [decode_row(value) if value else [0] for value in values]
-        lengths = np.fromiter(map(len, decoded), np.int64, len(decoded))
-        numbers = np.fromiter(chain.from_iterable(decoded), np.int64, int(lengths.sum()))
-        starts = np.cumsum(lengths) - lengths
-        class_ids, *counts = np.delete(numbers, starts).reshape(-1, 3).T
+        created, (rows, class_ids, *counts) = decode_rows(values)
         shape = (len(values), len(self.labels) + 1)
         places = self._places[np.minimum(class_ids, self.meta.next_class)]
-        cells = np.repeat(np.arange(len(values)) * shape[1], lengths // 3) + places
+        cells = rows * shape[1] + places
         occurrences, documents = (
             np.bincount(cells, count, shape[0] * shape[1]).reshape(shape)[:, :-1].astype(float)
             for count in counts
         )
-        return Rows(occurrences, documents, numbers[starts])
+        return Rows(occurrences, documents, created)
 
     def commit(self, time: int = 0, meta: Meta | None = None, **parts: Any) -> Commit:
         """A commit that holds only while the settings and classes are as they are here."""

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from stream_nb.bayes.counts import Integers, Variant
 from stream_nb.bayes.leave_one_out import LeaveOneOut
 from stream_nb.bayes.selection import ALPHAS, Search, Trial, is_clearly_better
+from stream_nb.features.featurizer import Bag
 from stream_nb.features.matrix import vectorize
 from stream_nb.model import counters, ledger
 from stream_nb.model.evidence import evidence_of
@@ -86,7 +87,8 @@ def draw_sample(store: Store, model: Model) -> Sample | None:
     assert reading.head is not None
     model = Model(model.name, reading.head, model)
 
-    bags, classes, versions, room = [], [], [], _MAX_CELLS // max(len(model.labels), 4)
+    bags: list[Bag] = []
+    classes, versions, room = [], [], _MAX_CELLS // max(len(model.labels), 4)
     for stored in filter(None, reading.values["ledger"]):
         entry = ledger.decode_entry(stored)
         if entry.bag and not entry.auto and model.documents[column := model.columns[entry.class_id]] > 1:

@@ -17,7 +17,11 @@ class RowCache:
         self.model: Model | None = None
         self.now = 0  # the store's time at the last read
         self.hits = self.misses = 0
-        self.slots: dict[bytes, int] = {}
+        self.slots: dict[bytes, int]
+        self._free: list[int]
+        self._occurrences: Floats
+        self._documents: Floats
+        self._used: Floats
         self._store, self._size, self._clock = store, size, 0
         self._clear(0)
 
@@ -46,7 +50,7 @@ class RowCache:
         """Whether any slot may have changed."""
         old = self.model
         reading = self._store.read(
-            {"rows": missing}, old and old.head.cursor, watched=cached, histograms=histograms
+            {"rows": missing}, old.head.cursor if old else None, watched=cached, histograms=histograms
         )
         self.now = reading.now
         if reading.head is not None:
@@ -108,10 +112,9 @@ class RowCache:
 
     def _clear(self, classes: int) -> None:
         self.slots = {}
-        self._free: list[int] = []
-        self._occurrences: Floats = np.zeros((0, classes))
-        self._documents: Floats = np.zeros((0, classes))
-        self._used: Floats = np.zeros(0)
+        self._free = []
+        self._occurrences, self._documents = np.zeros((2, 0, classes))
+        self._used = np.zeros(0)
 
 
 def _padded(array: Floats, rows: int) -> Floats:

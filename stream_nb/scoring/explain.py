@@ -16,7 +16,8 @@ _MOST = 50  # features; the rest go into the remainder
 def explanations(
     labels: Sequence[Label], keys: Sequence[bytes], evidence: Evidence, scores: Scores
 ) -> list[dict[str, Any]]:
-    amounts, counts, known = scores.amounts.tocsr(), evidence.counts.tocsr(), evidence.documents.any(axis=1)
+    amounts, counts = scores.amounts.tocsr(), evidence.counts.tocsr()
+    known = np.asarray(evidence.documents.any(axis=1))
     explained = []
     for record, (winner, runner_up) in enumerate(np.argsort(-scores.joint, axis=1, kind="stable")[:, :2]):
         entries, scale = slice(*amounts.indptr[record : record + 2]), scores.scale[record]

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -27,7 +28,7 @@ from stream_nb.scoring.view import Ids, View
 from stream_nb.settings import FEATURE_OPTIONS, SCORING_OPTIONS, read_settings
 from stream_nb.store.protocol import Conflict, Store
 
-_STEP = 4000  # records scored together
+_STEP = 10_000  # records scored together
 _ROWS_PER_READ = 30_000  # bounds how long one read holds Redis
 _CELLS_PER_STEP = 4_000_000
 _NO_CONTENT = "The record has no text, tokens, counts or fields (--text-field)."
@@ -115,7 +116,7 @@ class Scorer:
                 for at, item in enumerate(items)
                 if type(item) is Record and (item.text or item.has_content)
             ]
-            records: Sequence[Record] = items if len(places) == len(items) else [items[at] for at in places]  # type: ignore[assignment]
+            records = cast(Sequence[Record], [items[at] for at in places])
             while True:
                 try:
                     tagged = self._tag(records, explain, keep)

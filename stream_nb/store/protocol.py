@@ -7,7 +7,7 @@ stands for "absent" throughout. docs/storage.md gives the format.
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Self, get_args
 
 import msgpack
@@ -139,8 +139,11 @@ class Store(ABC):
         """Values by key, in one read-only step. Changed rows are only worked out if `watched` is given."""
 
     @abstractmethod
-    def apply(self, commit: Commit) -> bool:
-        """False if this sequence number had been applied already. Raises `Conflict`."""
+    def apply(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> bool:
+        """False if this sequence number had been applied already. Raises `Conflict`.
+
+        A backend that has to wait for a server may call `meanwhile` in that time.
+        """
 
     @abstractmethod
     def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:

@@ -12,7 +12,7 @@ from redis.exceptions import NoScriptError
 from stream_nb.errors import StreamNBError
 from stream_nb.store import protocol
 from stream_nb.store.protocol import Commit, Conflict, Cursor, Entries, Head, Queue, Reading, Store, Table
-from stream_nb.store.redis_server import RedisServer
+from stream_nb.store.redis_server import Meanwhile, RedisServer, overlapped
 
 _PER_MODEL = ("current", "generations")
 _PER_GENERATION = (*protocol.TABLES, "human_order", "auto_order", "awaiting_times", "log", "writers")
@@ -76,7 +76,7 @@ class RedisStore(Store):
         touched = None if changed is False else changed.split()
         return Reading(now, _head(generation, head), values, touched, dict(zip(stale, rows, strict=True)))
 
-    def apply(self, commit: Commit) -> bool:
+    def apply(self, commit: Commit, meanwhile: Meanwhile = None) -> bool:
         request = {
             "writer": commit.writer,
             "sequence": commit.sequence,
@@ -87,14 +87,17 @@ class RedisStore(Store):
             "writes": {table: _columns(entries) for table, entries in commit.writes.items()},
             "learned": _columns(commit.learned),
             "counters": {name: str(amount) for name, amount in commit.counters.items()},
-            "rows": b" ".join(commit.cells.keys),
+            "rows": commit.cells.keys,
+            "spaced": b" ".join(commit.cells.keys),
             "widths": commit.cells.widths,
             "numbers": commit.cells.numbers,
             "folds": commit.folds,
             "erase": _columns(commit.erase),
             "touched": commit.touched(),
         }
-        return self._write("commit", _FREES if commit.frees else _GROWS, commit.generation, request)
+        return self._write(
+            "commit", _FREES if commit.frees else _GROWS, commit.generation, request, meanwhile
+        )
 
     def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:
         _, columns = self._read_current("queue", lambda _: {"table": table, "limit": limit, "spread": spread})
@@ -187,8 +190,10 @@ class RedisStore(Store):
             generation = self._current()
         return generation, _unpack(reply)
 
-    def _write(self, script: str, flags: str, generation: str, request: dict[str, Any]) -> bool:
-        reply = self._run(script, flags, generation, request)
+    def _write(
+        self, script: str, flags: str, generation: str, request: dict[str, Any], meanwhile: Meanwhile = None
+    ) -> bool:
+        reply = self._run(script, flags, generation, request, meanwhile)
         if reply is None or reply == b"conflict":
             raise self.conflict()
         if reply.startswith(b"allkeys"):
@@ -198,14 +203,16 @@ class RedisStore(Store):
             )
         return reply == b"done"
 
-    def _run(self, script: str, flags: str, generation: str, request: dict[str, Any]) -> bytes | None:
+    def _run(
+        self, script: str, flags: str, generation: str, request: dict[str, Any], meanwhile: Meanwhile = None
+    ) -> bytes | None:
         digest, source = _script(script, flags)
         keys = [self._prefix + name for name in _PER_MODEL]
         keys += [f"{self._prefix}{generation}:{name}" for name in _PER_GENERATION]
         arguments = (len(keys), *keys, generation, _pack(request))
         with self._server.client() as client:
             try:
-                reply: bytes | None = client.evalsha(digest, *arguments)
+                reply: bytes | None = overlapped(client, meanwhile, "EVALSHA", digest, *arguments)
             except NoScriptError:
                 # Unlike SCRIPT LOAD, this needs only the one Cluster node that holds the model.
                 reply = client.eval(source, *arguments)

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
@@ -31,6 +31,27 @@ _PASSING = (
 _PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.\-]+))(?::(?P<port>\d{1,5}))?")
 _PARTS = re.compile(r"(?:(?P<login>[^/?#]*)@)?(?P<hosts>[^/?#@]*)(?P<path>[^?#@]*)(?:\?(?P<query>[^#]*))?")
+
+Meanwhile = Callable[[], object] | None
+
+
+def overlapped(client: Any, meanwhile: Meanwhile, *command: Any) -> Any:
+    """Runs a command that is safe to send twice, and `meanwhile` while the server works on it."""
+    if meanwhile and isinstance(client, redis.Redis):  # a Cluster client picks its connections itself
+        pool: Any = client.connection_pool
+        connection, is_answered = pool.get_connection(), False
+        try:
+            connection.send_command(*command)
+            meanwhile()
+            reply, is_answered = connection.read_response(), True
+            return reply
+        except exceptions.ConnectionError:
+            pass  # the client's own way has its retry
+        finally:
+            if not is_answered:
+                connection.disconnect()
+            pool.release(connection)
+    return client.execute_command(*command)
 
 
 class RedisServer:

@@ -2,18 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain
 
 import msgspec
+import numpy as np
 
-from stream_nb.features.keys import TEXT, namespace
+from stream_nb.features.keys import TEXT, field_columns
 from stream_nb.store.protocol import ABSENT, Cells, Entries
+from stream_nb.store.row_format import Counts, Integers, decode_rows, encode_rows
 
-_encode = msgspec.msgpack.encode
-decode_row = msgspec.msgpack.Decoder(list[int]).decode
 decode_histogram = msgspec.msgpack.Decoder(dict[int, int]).decode
-
-_Row = dict[int, tuple[int, int]]  # occurrences and documents by class id
 
 
 def counter(kind: bytes, class_id: int | None = None, name: bytes = b"") -> bytes:
@@ -28,60 +25,55 @@ class RowTotals:
     """Changes to the counters and histograms that are derived from rows."""
 
     def __init__(self) -> None:
-        self._rows: Counter[bytes] = Counter()
-        self._sums: defaultdict[tuple[bytes, int], list[int]] = defaultdict(lambda: [0, 0, 0])
-        self.histograms: defaultdict[int, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
+        self.counters: Counter[bytes] = Counter()
+        self.histograms: defaultdict[int, Counter[int]] = defaultdict(Counter)
 
-    def counters(self) -> dict[bytes, int]:
-        counters = {counter(b"rows", None, space): count for space, count in self._rows.items()}
-        for (space, class_id), sums in self._sums.items():
-            for kind, amount in zip((b"occurrences", b"presences", b"distinct"), sums, strict=True):
-                counters[counter(kind, class_id, space)] = amount
-        return counters
-
-    def count_row(self, key: bytes, value: bytes, sign: int = 1) -> None:
-        """Count a whole row in, or with a sign of -1 out."""
-        space, (_, row) = namespace(key), _parse(value)
-        self._rows[space] += sign
-        for class_id, (occurrences, documents) in list(row.items()):
-            self._add(row if sign < 0 else {}, space, class_id, sign * occurrences, sign * documents)
+    def count_rows(self, rows: Entries, sign: int = 1) -> None:
+        """Count whole rows in, or with a sign of -1 out."""
+        if rows:
+            self._count(list(rows), decode_rows(list(rows.values()))[1], sign)
 
     def change(self, cells: Cells, old: Sequence[bytes], folds: Mapping[int, int], version: int) -> Entries:
         """The new values of the rows in `cells`."""
-        new, numbers, at = {}, cells.numbers, 0
-        for key, width, value in zip(cells.keys, cells.widths, old, strict=True):
-            space = namespace(key)
-            created, row = _parse(value) if value else (version, {})
-            for source in folds.keys() & row if folds else ():
-                occurrences, documents = row[source]
-                self._add(row, space, source, -occurrences, -documents)
-                self._add(row, space, folds[source], occurrences, documents)
-            for _ in range(width):
-                class_id, occurrences, documents, guard = numbers[at : at + 4]
-                if not guard or created <= guard:
-                    self._add(row, space, class_id, occurrences, documents)
-                at += 4
-            if bool(row) != bool(value):
-                self._rows[space] += 1 if row else -1
-            flat = chain.from_iterable((class_id, *row[class_id]) for class_id in sorted(row))
-            new[key] = _encode([created, *flat]) if row else ABSENT
-        return new
+        if not cells.keys:
+            return {}
+        created, before = decode_rows(old)
+        created[[not value for value in old]] = version
+        moved = before.class_ids.copy()
+        for source, target in folds.items():
+            moved[before.class_ids == source] = target
+        rows = np.repeat(np.arange(len(old)), cells.widths)
+        *changes, guards = np.array(cells.numbers, np.int64).reshape(-1, 4).T
+        applied = np.stack([rows, *changes])[:, (guards == 0) | (created[rows] <= guards)]
+        rows, class_ids, *amounts = np.hstack([np.stack(before._replace(class_ids=moved)), applied])
+        summed = _sums(rows, class_ids, *amounts)
+        after = Counts(*summed[:, summed[3] > 0])
+        self._count(cells.keys, before, -1)
+        self._count(cells.keys, after, 1)
+        return dict(zip(cells.keys, encode_rows(created, after), strict=True))
 
-    def _add(self, row: _Row, space: bytes, class_id: int, occurrences: int, documents: int) -> None:
-        old_occurrences, before = row.pop(class_id, (0, 0))
-        after = before + documents
-        if after > 0:
-            row[class_id] = (old_occurrences + occurrences, after)
-        else:
-            occurrences, after = -old_occurrences, 0
-        sums = self._sums[space, class_id]
-        sums[0] += occurrences
-        sums[1] += after - before
-        sums[2] += (after > 0) - (before > 0)
-        if space == TEXT:
-            histogram = self.histograms[class_id]
-            histogram[before] -= 1
-            histogram[after] += 1
+    def _count(self, keys: Sequence[bytes], counts: Counts, sign: int) -> None:
+        spaces, places = [TEXT], np.zeros(len(keys), np.int64)
+        for space, columns in field_columns(keys).items():
+            places[columns] = len(spaces)
+            spaces.append(space)
+        for place, rows in enumerate(np.bincount(places[np.unique(counts.rows)]).tolist()):
+            self.counters[counter(b"rows", None, spaces[place])] += sign * rows
+        places, class_ids, each = places[counts.rows], counts.class_ids, np.ones_like(counts.rows)
+        for place, class_id, *sums in _sums(places, class_ids, *counts[2:], each).T.tolist():
+            for kind, amount in zip((b"occurrences", b"presences", b"distinct"), sums, strict=True):
+                self.counters[counter(kind, class_id, spaces[place])] += sign * amount
+        for class_id, documents, words in _sums(class_ids, counts.documents, each * (places == 0)).T.tolist():
+            if words:
+                self.histograms[class_id][documents] += sign * words
+
+
+def _sums(first: Integers, second: Integers, *amounts: Integers) -> Integers:
+    """Each distinct pair of `first` and `second`, in order, above the sums of its `amounts`."""
+    order = np.argsort(first * (second.max(initial=0) + 1) + second, kind="stable")
+    pairs = np.stack([first, second])[:, order]
+    starts = np.flatnonzero(np.diff(pairs, prepend=-1).any(axis=0))
+    return np.vstack([pairs[:, starts], np.add.reduceat(np.stack(amounts)[:, order], starts, axis=1)])
 
 
 def changed_histogram(stored: bytes, changes: Mapping[int, int]) -> bytes:
@@ -89,9 +81,4 @@ def changed_histogram(stored: bytes, changes: Mapping[int, int]) -> bytes:
     histogram = Counter(decode_histogram(stored) if stored else {})
     histogram.update(changes)
     kept = {documents: words for documents, words in histogram.items() if documents and words > 0}
-    return _encode({0: 0, **kept}) if kept else ABSENT
-
-
-def _parse(value: bytes) -> tuple[int, _Row]:
-    numbers = decode_row(value)
-    return numbers[0], {numbers[at]: (numbers[at + 1], numbers[at + 2]) for at in range(1, len(numbers), 3)}
+    return msgspec.msgpack.encode({0: 0, **kept}) if kept else ABSENT

@@ -2,8 +2,7 @@
 
 import sqlite3
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import msgpack
@@ -47,7 +46,7 @@ class SQLiteStore(Store):
             stale = list(watched or () if changed is None else set(changed).intersection(watched or ()))
             return Reading(now, _head(tables, histograms), values, changed, tables.entries("rows", stale))
 
-    def apply(self, commit: Commit) -> bool:
+    def apply(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> bool:
         with self._writing(commit.generation, published=True) as tables:
             (last,) = tables.get("writers", [commit.writer])
             if last and msgpack.unpackb(last)[0] >= commit.sequence:
@@ -222,12 +221,12 @@ def _change_counts(tables: Tables, commit: Commit, version: int) -> Entries:
     """Writes rows, counters and histograms, and returns the rows."""
     totals = RowTotals()
     rows = totals.change(commit.cells, tables.get("rows", commit.cells.keys), commit.folds, version)
-    for key, value in tables.entries("rows", list(commit.erase)).items():
-        if value and value == commit.erase[key]:
-            totals.count_row(key, value, -1)
-            rows[key] = ABSENT
+    found = tables.entries("rows", list(commit.erase))
+    erased = {key: value for key, value in found.items() if value and value == commit.erase[key]}
+    totals.count_rows(erased, -1)
+    rows |= dict.fromkeys(erased, ABSENT)
     tables.put("rows", rows)
-    counters = Counter(totals.counters())
+    counters = totals.counters
     counters.update(commit.counters)
     counters.update(
         {name: int(value or 0) for name, value in tables.entries("counters", list(counters)).items()}

@@ -8,42 +8,32 @@ if not holds(request.assumes) then return 'conflict' end
 
 local version, parent, time = read_state()
 version, time = version + 1, math.max(time, request.time)
-local row_keys = {}
-for key in string.gmatch(request.rows, '[^ ]+') do row_keys[#row_keys + 1] = key end
+local row_keys = request.rows
 local rows = changed_rows(row_keys, request.widths, request.numbers, request.folds, version)
 local erased = erased_rows(request.erase[1], request.erase[2])
+local derived, classes, histograms = changed_totals()
 local learned, prefix = request.learned, struct.pack('>I' .. VERSION_BYTES, version)
-for i, entry in ipairs(learned[2]) do learned[2][i] = prefix .. entry end
+local entries = learned[2]
+for i = 1, #entries do entries[i] = prefix .. entries[i] end
 
 put_many('rows', row_keys, rows)
 call_in_steps('HDEL', KEY.rows, erased)
-put_many('ledger', learned[1], learned[2])
+put_many('ledger', learned[1], entries)
 for name, entries in pairs(request.writes) do put_many(name, entries[1], entries[2]) end
 
-local function count(name, amount)
-  if amount ~= '0' and redis.call('HINCRBY', KEY.counters, name, amount) == 0 then
-    redis.call('HDEL', KEY.counters, name)
+for _, counters in ipairs({ request.counters, derived }) do
+  for name, amount in pairs(counters) do
+    if amount ~= '0' and redis.call('HINCRBY', KEY.counters, name, amount) == 0 then
+      redis.call('HDEL', KEY.counters, name)
+    end
   end
 end
-for name, amount in pairs(request.counters) do count(name, amount) end
-for namespace, total in pairs(totals) do
-  count('rows::' .. namespace, digits(total.rows))
-  for class, sums in pairs(total.classes) do
-    local suffix = digits(class) .. ':' .. namespace
-    count('occurrences:' .. suffix, digits(sums[1]))
-    count('presences:' .. suffix, digits(sums[2]))
-    count('distinct:' .. suffix, digits(sums[3]))
-  end
-end
-for class, histogram in pairs(histograms) do
-  local is_empty = next(histogram, (next(histogram))) == nil
-  put_many('histograms', { digits(class) }, { is_empty and '' or cmsgpack.pack(histogram) })
-end
+put_many('histograms', classes, histograms)
 
 local function log_size(at)
   return redis.call('HSTRLEN', KEY.log, digits(at)) + redis.call('HSTRLEN', KEY.log, digits(at) .. '+')
 end
-local touched = #erased == 0 and request.rows or request.rows .. ' ' .. table.concat(erased, ' ')
+local touched = #erased == 0 and request.spaced or request.spaced .. ' ' .. table.concat(erased, ' ')
 redis.call('HSET', KEY.log, digits(version), parent .. touched, digits(version) .. '+', request.touched)
 local log = redis.call('HMGET', KEY.state, 'log_start', 'log_bytes')
 local start, size = tonumber(log[1]) or version, (tonumber(log[2]) or 0) + log_size(version)

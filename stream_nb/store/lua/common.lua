@@ -26,23 +26,23 @@ local function get_many(name, keys)
 end
 
 local function put_many(name, keys, values)
-  local set, delete, index, n = {}, {}, {}, 0
-  local order = KEY[name .. '_order']
+  local set, delete, n, order = {}, {}, 0, KEY[name .. '_order']
   for i = 1, #keys do
-    if values[i] == '' then
-      delete[#delete + 1] = keys[i]
+    local key, value = keys[i], values[i]
+    if value == '' then
+      delete[#delete + 1] = key
     else
-      set[n + 1], set[n + 2] = keys[i], values[i]
-      if order then index[n + 1], index[n + 2] = '0', keys[i] end
-      n = n + 2
+      set[n + 1], set[n + 2], n = key, value, n + 2
+      if order then redis.call('ZADD', order, 0, key) end
+      if n == STEP then
+        redis.call('HSET', KEY[name], unpack(set))
+        n = 0
+      end
     end
   end
-  call_in_steps('HSET', KEY[name], set)
+  if n > 0 then redis.call('HSET', KEY[name], unpack(set, 1, n)) end
   call_in_steps('HDEL', KEY[name], delete)
-  if order then
-    call_in_steps('ZADD', order, index)
-    call_in_steps('ZREM', order, delete)
-  end
+  if order then call_in_steps('ZREM', order, delete) end
 end
 
 local function holds(assumes)

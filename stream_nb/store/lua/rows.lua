@@ -1,92 +1,112 @@
 -- Works out new rows, and the totals that depend on old ones. Writes nothing. The twin of rows.py.
--- A row is {created, class, occurrences, documents, class, ...}, in order of class.
-local totals, histograms = {}, {}
+-- Here a row is {width, created, class, occurrences, documents, class, ...}; row_format.py gives its bytes.
+local byte, pack, read, largest = string.byte, struct.pack, struct.unpack, math.max
+local HEAD, MOST = 1 + VERSION_BYTES, 6002 -- a call takes and gives under 8,000 values
+local HEAD_FORMAT, formats, totals = '<BI' .. VERSION_BYTES, {}, {}
 
+local function format_of(width, numbers)
+  local format = HEAD_FORMAT .. string.rep('I' .. width, numbers)
+  formats[8 * numbers + width] = format
+  return format
+end
+
+local function decode(value)
+  local width = byte(value)
+  local numbers = (#value - HEAD) / width
+  local at_once = numbers + 2 < MOST and numbers or MOST - 2
+  local row = { read(formats[8 * at_once + width] or format_of(width, at_once), value) }
+  local at = row[at_once + 3]
+  for i = at_once + 3, numbers + 2 do row[i], at = read('<I' .. width, value, at) end
+  row[numbers + 3] = nil
+  return row
+end
+
+local function encode(row)
+  local size, width = #row, 1
+  local at_once = size < MOST and size or MOST
+  local top = largest(unpack(row, 3, at_once))
+  for i = at_once + 1, size do top = largest(top, row[i]) end
+  while top >= 256 do width, top = width + 1, top / 256 end
+  row[1] = width
+  local value = pack(formats[8 * (at_once - 2) + width] or format_of(width, at_once - 2), unpack(row, 1, at_once))
+  if size == at_once then return value end
+  local parts = { value }
+  for i = at_once + 1, size do parts[#parts + 1] = pack('<I' .. width, row[i]) end
+  return table.concat(parts)
+end
+
+-- Per namespace: the change in rows, and per class that in occurrences and in rows by their document count
+-- (plus one, which keeps the commonest counts in Lua's arrays).
 local function totals_of(key)
-  local namespace = string.byte(key) == 255 and string.match(key, '^\255[^\255]*\255') or ''
-  totals[namespace] = totals[namespace] or { namespace = namespace, rows = 0, classes = {} }
+  local namespace = byte(key) == 255 and string.match(key, '^\255[^\255]*\255') or ''
+  totals[namespace] = totals[namespace] or { rows = 0, occurrences = {}, moves = {} }
   return totals[namespace]
 end
 
-local function start_class(total, class)
-  local sums = { 0, 0, 0, false } -- occurrences, presences, distinct rows, histogram
-  if total.namespace == '' then
-    local stored = redis.call('HGET', KEY.histograms, digits(class))
-    -- The entry for 0 keeps cmsgpack from taking the table for an array.
-    sums[4] = stored and cmsgpack.unpack(stored) or { [0] = 0 }
-    histograms[class] = sums[4]
+-- Applies the changes in numbers[first..last], four numbers each, in order of class.
+local function change(row, total, numbers, first, last)
+  local at, sums, all_moves = 3, total.occurrences, total.moves
+  for n = first, last, 4 do
+    local class, occurrences, after, guard = numbers[n], numbers[n + 1], numbers[n + 2], numbers[n + 3]
+    if guard == 0 or row[2] <= guard then
+      local found, before = row[at], 0
+      while found and found < class do
+        at = at + 3
+        found = row[at]
+      end
+      if found == class then
+        before = row[at + 2]
+        after = before + after
+        if after > 0 then
+          row[at + 1], row[at + 2] = row[at + 1] + occurrences, after
+        else
+          occurrences, after = -row[at + 1], 0
+          for _ = 1, 3 do table.remove(row, at) end
+        end
+      elseif after > 0 then
+        if found then
+          for i = #row, at, -1 do row[i + 3] = row[i] end
+        end
+        row[at], row[at + 1], row[at + 2] = class, occurrences, after
+      else
+        occurrences, after = 0, 0
+      end
+      local moves = all_moves[class]
+      if not moves then
+        moves = {}
+        all_moves[class], sums[class] = moves, 0
+      end
+      sums[class] = sums[class] + occurrences
+      moves[before + 1] = (moves[before + 1] or 0) - 1
+      moves[after + 1] = (moves[after + 1] or 0) + 1
+    end
   end
-  total.classes[class] = sums
-  return sums
 end
 
--- Adds to one class in a row, searching from `at`. Returns where the next search may start.
-local function add(row, at, total, class, occurrences, documents)
-  local found = row[at]
-  while found and found < class do
-    at = at + 3
-    found = row[at]
+-- Takes out the classes for which `target` gives something; and if that is a class, adds their counts to it.
+local function move(row, total, target)
+  local out = {}
+  for at = 3, #row, 3 do
+    if target(row[at]) then out[#out + 1] = { row[at], -row[at + 1], -row[at + 2], 0 } end
   end
-  local sums = total.classes[class] or start_class(total, class)
-  local before, after = 0, documents
-  if found == class then
-    before = row[at + 2]
-    after = before + documents
-    if after > 0 then
-      row[at + 1], row[at + 2] = row[at + 1] + occurrences, after
-    else
-      occurrences, after = -row[at + 1], 0
-      for _ = 1, 3 do table.remove(row, at) end
-      sums[3] = sums[3] - 1
-    end
-  elseif documents > 0 then
-    if found then
-      for i = #row, at, -1 do row[i + 3] = row[i] end
-    end
-    row[at], row[at + 1], row[at + 2] = class, occurrences, documents
-    sums[3] = sums[3] + 1
-  else
-    return at
-  end
-  sums[1], sums[2] = sums[1] + occurrences, sums[2] + after - before
-  local histogram = sums[4]
-  if histogram then
-    if before > 0 then
-      local left = (histogram[before] or 1) - 1
-      histogram[before] = left > 0 and left or nil
-    end
-    if after > 0 then histogram[after] = (histogram[after] or 0) + 1 end
-  end
-  return at
-end
-
-local function fold(row, total, folds)
-  local old = { unpack(row) }
-  for at = 2, #old, 3 do
-    if folds[old[at]] then
-      add(row, 2, total, old[at], -old[at + 1], -old[at + 2])
-      add(row, 2, total, folds[old[at]], old[at + 1], old[at + 2])
-    end
+  for _, cell in ipairs(out) do
+    change(row, total, cell, 1, 4)
+    if target(cell[1]) ~= true then change(row, total, { target(cell[1]), -cell[2], -cell[3], 0 }, 1, 4) end
   end
 end
 
 local function changed_rows(keys, widths, numbers, folds, version)
-  local values, n, folding = get_many('rows', keys), 0, next(folds)
-  local pack, read, byte, words = cmsgpack.pack, cmsgpack.unpack, string.byte, totals_of('')
+  local values, last, words = get_many('rows', keys), 0, totals_of('')
+  local fold = next(folds) and function(class) return folds[class] end
   for i = 1, #keys do
-    local old = values[i]
-    local row = old == '' and { version, nil, nil, nil } or read(old)
-    local total, at = byte(keys[i]) == 255 and totals_of(keys[i]) or words, 2
-    if folding then fold(row, total, folds) end
-    for _ = 1, widths[i] do
-      local guard = numbers[n + 4]
-      if guard == 0 or row[1] <= guard then
-        at = add(row, at, total, numbers[n + 1], numbers[n + 2], numbers[n + 3])
-      end
-      n = n + 4
-    end
-    if row[2] then
-      values[i] = pack(row)
+    local old, first = values[i], last + 1
+    local row = old == '' and { 0, version, nil, nil, nil } or decode(old)
+    local total = byte(keys[i]) == 255 and totals_of(keys[i]) or words
+    if fold then move(row, total, fold) end
+    last = last + 4 * widths[i]
+    change(row, total, numbers, first, last)
+    if row[3] then
+      values[i] = encode(row)
       if old == '' then total.rows = total.rows + 1 end
     elseif old ~= '' then
       values[i] = ''
@@ -100,11 +120,42 @@ local function erased_rows(keys, assumed)
   local erased = {}
   for i, value in ipairs(get_many('rows', keys)) do
     if value ~= '' and value == assumed[i] then
-      local row, total = cmsgpack.unpack(value), totals_of(keys[i])
-      for at = #row - 2, 2, -3 do add(row, at, total, row[at], -row[at + 1], -row[at + 2]) end
+      local total = totals_of(keys[i])
+      move(decode(value), total, function() return true end)
       total.rows = total.rows - 1
       erased[#erased + 1] = keys[i]
     end
   end
   return erased
+end
+
+local function changed_histogram(class, moves)
+  local stored = redis.call('HGET', KEY.histograms, digits(class))
+  -- The entry for 0 keeps cmsgpack from taking the table for an array.
+  local histogram = stored and cmsgpack.unpack(stored) or { [0] = 0 }
+  for at, rows in pairs(moves) do
+    rows = rows + (histogram[at - 1] or 0)
+    if at > 1 then histogram[at - 1] = rows > 0 and rows or nil end
+  end
+  return next(histogram, (next(histogram))) and cmsgpack.pack(histogram) or ''
+end
+
+-- The changes to counters by name, and the new histograms.
+local function changed_totals()
+  local counters, classes, histograms = {}, {}, {}
+  for namespace, total in pairs(totals) do
+    counters['rows::' .. namespace] = digits(total.rows)
+    for class, moves in pairs(total.moves) do
+      local suffix, presences = digits(class) .. ':' .. namespace, 0
+      for at, rows in pairs(moves) do presences = presences + (at - 1) * rows end
+      counters['occurrences:' .. suffix] = digits(total.occurrences[class])
+      counters['presences:' .. suffix] = digits(presences)
+      counters['distinct:' .. suffix] = digits(-(moves[1] or 0))
+      if namespace == '' then
+        classes[#classes + 1] = digits(class)
+        histograms[#classes] = changed_histogram(class, moves)
+      end
+    end
+  end
+  return counters, classes, histograms
 end
