@@ -1,0 +1,148 @@
+"""What the tests of the core share: fixtures, made-up records, and ways to look at a stored model."""
+
+import random
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from stream_nb import Classifier
+from stream_nb.features.keys import readable
+from stream_nb.learning.verify import verify
+from stream_nb.model.describe import describe
+from stream_nb.model.state import read_model
+from stream_nb.records import Tally
+from stream_nb.store import open_store
+from tests.oracles import Document, batch_counts
+
+LIKELIHOODS = ("multinomial", "complement", "bernoulli", "snownlp")
+
+
+@pytest.fixture
+def store(store_url, model_name):
+    """The test's model, on each backend in turn."""
+    with open_store(store_url, model_name) as opened:
+        yield opened
+        opened.drop()
+
+
+@pytest.fixture
+def connect(store, store_url):
+    """Opens a `Classifier` on the test's model with a connection of its own, as another process would."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(
+            Classifier(store_url, store.model, **{"max_staleness": 0, **options})
+        )
+
+
+@pytest.fixture
+def nb(connect):
+    """The textbook multinomial model. The setting is stored, so `configure` from elsewhere changes it."""
+    classifier = connect()
+    classifier.configure(likelihood="multinomial")
+    return classifier
+
+
+def seeded(examples, **others):
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+        **others,
+    )
+
+
+def tally(**counts):
+    return Tally(**counts).to_dict()
+
+
+def made_up(count, *, seed=0, words=60, length=8, labels="abc", fields=False):
+    """Records over the words w0, w1 and so on. Low ones are common, and each class favours some."""
+    rng, records = random.Random(seed), []
+    for number in range(count):
+        which = rng.randrange(len(labels))
+        picks = [int(words * rng.random() ** 3) for _ in range(rng.randint(1, length))]
+        picks = [pick - pick % len(labels) + which if rng.random() < 0.4 else pick for pick in picks]
+        text = " ".join(f"w{pick}" for pick in picks)
+        records.append({"id": f"{seed}-{number}", "text": text, "label": labels[which]})
+        if fields and rng.random() < 0.7:
+            records[-1]["categorical"] = {"channel": f"c{int(rng.expovariate(0.4)) + which}"}
+        if fields and rng.random() < 0.7:
+            records[-1]["numeric"] = {"amount": rng.gauss(which, 2)}
+    return records
+
+
+def stored_table(store, table):
+    return {key: value for entries in store.scan(table) for key, value in entries.items()}
+
+
+def stored_counts(store):
+    """In the form of `batch_counts`."""
+    model, table = read_model(store), stored_table(store, "rows")
+    rows = model.rows(list(table.values()))
+    cells = (
+        zip(model.labels, *row, strict=True)
+        for row in zip(rows.occurrences.tolist(), rows.documents.tolist(), strict=True)
+    )
+    return {
+        readable(key): {label: (times, having) for label, times, having in row if times or having}
+        for key, row in zip(table, cells, strict=True)
+    }
+
+
+def class_sizes(info):
+    return {label: described["documents"] for label, described in info["classes"].items()}
+
+
+def assert_batch_fit(store, records):
+    """The rows and totals are those of one batch fit on these records or documents."""
+    documents = [record if isinstance(record, Document) else Document.of(record) for record in records]
+    info = describe(store)
+    assert class_sizes(info) == Counter(document.label for document in documents)
+    assert info["vocabulary"] == len({word for document in documents for word in document.words})
+    assert stored_counts(store) == batch_counts(documents)
+    assert verify(store) == []
+
+
+def assert_same_prediction(found, expected):
+    """Up to rounding, which may also decide a tie."""
+    assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-9)
+    assert list(found.probabilities.values()) == sorted(found.probabilities.values(), reverse=True)
+    if found.probabilities:
+        assert (found.label, found.confidence) == next(iter(found.probabilities.items()))
+    for name in ("id", "status", "oov_rate", "label_source", "model", "version", "error"):
+        assert getattr(found, name) == getattr(expected, name), name
+
+
+class Watched:
+    """A real store whose `apply` and `read` calls are noted, with hooks that run once around a commit."""
+
+    def __init__(self, store):
+        self._store = store
+        self.before_commit = self.after_commit = None
+        self.calls, self.rows_read = [], []
+
+    def __getattr__(self, name):
+        if callable(found := getattr(self._store, name)):
+            self.calls.append(name)
+        return found
+
+    def read(self, keys, *arguments, **keywords):
+        self.calls.append("read")
+        reading = self._store.read(keys, *arguments, **keywords)
+        self.rows_read += map(readable, [*keys.get("rows", ()), *reading.refreshed])
+        return reading
+
+    def apply(self, commit):
+        self.calls.append("apply")
+        before, self.before_commit = self.before_commit, None
+        if before:
+            before()
+        applied = self._store.apply(commit)
+        after, self.after_commit = self.after_commit, None
+        if after:
+            after()
+        return applied
