@@ -111,6 +111,7 @@ def _run(role: Literal["learn", "tag"], kind: Callable[..., W], options: dict[st
     from stream_nb.store import open_store
     from stream_nb.workers.cluster import Cluster
     from stream_nb.workers.signals import stopping_on_signals
+    from stream_nb.workers.worker import collect_garbage_rarely
 
     log_to_stderr(options["log_level"])
     cluster = Cluster(options["brokers"], options["kafka_option"])
@@ -122,6 +123,7 @@ def _run(role: Literal["learn", "tag"], kind: Callable[..., W], options: dict[st
         if options["metrics_listen"]:
             probes = stack.enter_context(Probes(monitoring, options["metrics_listen"], running.why_not_ready))
             log.info("Metrics are at %s/metrics.", probes.url)
+        collect_garbage_rarely()
         running.run()
     return running
 

@@ -24,7 +24,8 @@ from stream_nb.workers.cluster import Cluster, Topic
 from stream_nb.workers.dead_letters import DeadLetters
 from stream_nb.workers.reader import Batch, Reader
 from stream_nb.workers.settings import WorkerSettings
-from stream_nb.workers.worker import Stopped, Worker
+from stream_nb.workers.upkeep import Upkeep
+from stream_nb.workers.worker import CHORE_SECONDS, Stopped, Worker
 
 Moves = Mapping[str, tuple[bytes | None, bytes]]
 
@@ -127,6 +128,7 @@ class LearnWorker(Worker):
         self._options = options
         self._bookmarks = StoreBookmarks(cluster, self._settings)
         self._learner: Learner | None = None
+        self._upkeep = Upkeep(store)
         self._last_settings: Options | None = None
         self._reported: Offsets = {}
         self._mark = 0.0
@@ -178,9 +180,17 @@ class LearnWorker(Worker):
         if self._bookmarks.load(reader.topic, reader.done) != reader.done:
             raise PositionMoved
         self._report(reader, wait=False)
-        learner = self._bookmarks.learner
-        learner.maintain()
-        self._last_settings = msgspec.structs.asdict(learner.model.settings)
+        self._last_settings = msgspec.structs.asdict(self._bookmarks.learner.model.settings)
+        self._upkeep.begin()
+
+    def _finish(self) -> None:
+        self._upkeep.finish()
+
+    def run(self) -> None:
+        try:
+            super().run()
+        finally:
+            self._upkeep.wait(CHORE_SECONDS)  # the store is closed next
 
     def _go_back(self) -> None:
         log.warning(

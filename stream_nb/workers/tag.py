@@ -15,6 +15,7 @@ from stream_nb.records import Options, Prediction
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.settings import InputFields
 from stream_nb.store.protocol import Store
+from stream_nb.workers.bodies import bodies
 from stream_nb.workers.bookmarks import Bookmarks, Offsets
 from stream_nb.workers.cluster import Cluster, Topic
 from stream_nb.workers.dead_letters import PREFIX_BYTES, headers_of
@@ -133,14 +134,11 @@ class TagWorker(Worker):
     def _predictions(
         self, messages: list[Any], objects: list[Any], predictions: list[Prediction]
     ) -> list[Message]:
-        bodies = [prediction.to_dict(self._top) for prediction in predictions]
-        if self._keep_input:
-            for body, obj in zip(bodies, objects, strict=True):
-                body["input"] = None if isinstance(obj, InvalidRecord) else obj
+        values = bodies(predictions, self._top, objects if self._keep_input else None)
         topic = self._output
         return [
             (topic, message.key, value, message.headers and headers_of(message), message.partition)
-            for message, value in zip(messages, map(msgspec.json.encode, bodies), strict=True)
+            for message, value in zip(messages, values, strict=True)
         ]
 
     def _stand_in(self, message: Any, prediction: Prediction) -> Message:

@@ -1,5 +1,6 @@
 """The loop that both workers run: read, work, wait out trouble, and stop cleanly."""
 
+import gc
 import logging
 import random
 import time
@@ -37,6 +38,12 @@ class Stopped(BaseException):
     """Leave the batch in hand unacknowledged, and exit."""
 
 
+def collect_garbage_rarely() -> None:
+    """A batch is many small objects that die together. By default the collector walks them over and over."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
 class Worker(ABC):
     """Nothing that matters lives only in a worker, so after any trouble it goes back to its bookmarks."""
 
@@ -70,6 +77,9 @@ class Worker(ABC):
     @abstractmethod
     def _chores(self, reader: Reader) -> None:
         """Runs about once a second, busy or idle."""
+
+    def _finish(self) -> None:  # noqa: B027 - optional
+        """Runs before --until-idle ends the work."""
 
     def why_not_ready(self) -> str | None:
         if self.stopping:
@@ -128,6 +138,7 @@ class Worker(ABC):
             patience = self._settings.until_idle
             idle = patience is not None and not batch.messages and self._alive - self._busy >= patience
             if idle and reader.caught_up():
+                self._finish()
                 log.info("Caught up with %s.", reader.topic.name)
                 self.stopping = True
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kafka import KafkaProducer, errors
-from kafka.partitioner import murmur2
 
 from stream_nb.errors import StreamNBError
 from stream_nb.workers.cluster import Cluster
+from stream_nb.workers.partitions import key_hashes
 
 Headers = list[tuple[str, bytes]]
 # Topic, key, value, headers, and a lane: messages without a key stay in order within their lane.
@@ -96,15 +96,14 @@ class Writer:
         widths = {topic: len(producer.partitions_for(topic)) for topic in {m[0] for m in pending.values()}}
         futures = {}
         failures: dict[int, Exception] = {}
-        for index in list(pending):
+        hashes = key_hashes([key if widths[topic] > 1 else None for topic, key, *_ in pending.values()])
+        for index, hashed in zip(list(pending), hashes, strict=True):
             while index in pending:
                 topic, key, value, headers, lane = pending[index]
-                # The hash of Java's client, without the cost per message of kafka-python's partitioner.
-                width = widths[topic]
-                partition = (lane if key is None or width == 1 else murmur2(key) & 0x7FFFFFFF) % width
+                partition = (lane if hashed is None else hashed) % widths[topic]
                 try:
-                    futures[index] = producer.send(topic, value, key, headers, partition)
-                    futures[index].add_errback(failures.setdefault, index)
+                    futures[index] = future = producer.send(topic, value, key, headers, partition)
+                    future.add_errback(failures.setdefault, index)
                     break
                 except _TOO_LARGE:
                     replace(index)
