@@ -11,6 +11,7 @@ import re
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ _STEP = 2000  # entries per write
 _decode_frame = msgspec.msgpack.Decoder(tuple[Table, Entries]).decode
 
 
-class _FellBehind(Exception):
+class _FellBehind(StreamNBError):
     """The change log no longer reaches back to what the export has seen."""
 
 
@@ -38,21 +39,17 @@ def export_snapshot(store: Store, path: str | Path, progress: Progress | None = 
     store.read({})
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-            for _ in range(_ATTEMPTS):
-                try:
-                    version = _write(store, Path(folder) / "part", progress)
-                except _FellBehind:
-                    continue
-                (Path(folder) / "part").replace(path)
-                return {
-                    "model": store.model,
-                    "format": FORMAT,
-                    "version": version,
-                    "bytes": path.stat().st_size,
-                }
+            part, version = Path(folder) / "part", None
+            for _ in range(_ATTEMPTS - 1):
+                with suppress(_FellBehind):
+                    version = _write(store, part, progress)
+                    break
+            if version is None:
+                version = _write(store, part, progress)
+            part.replace(path)
     except OSError as error:
         raise StreamNBError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    raise StreamNBError(f"Model {store.model!r} changes faster than it can be exported. Pause a learner.")
+    return {"model": store.model, "format": FORMAT, "version": version, "bytes": path.stat().st_size}
 
 
 def import_snapshot(
@@ -97,7 +94,9 @@ def contents(store: Store, tables: tuple[Table, ...] = TABLES) -> Iterator[tuple
         head = None
         while head is None:
             if (followed := store.follow(cursor)) is None:
-                raise _FellBehind
+                raise _FellBehind(
+                    f"Model {store.model!r} changes faster than it can be read. Pause a learner."
+                )
             cursor, changed, head = followed
             yield from ((name, entries) for name, entries in changed.items() if name in scanned and entries)
 
