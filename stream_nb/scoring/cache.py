@@ -65,7 +65,7 @@ class RowCache:
         assert self.model is not None
         if keys := [*missing, *reading.refreshed]:
             self._add(keys, self.model.rows([*reading.values["rows"], *reading.refreshed.values()]))
-        return bool(keys)
+        return bool(keys) or reading.head is not None
 
     def _move_columns(self, old: Model, new: Model) -> None:
         """A class came, went, was renamed or merged. Rows that no commit touched are still right."""
