@@ -26,7 +26,7 @@ __all__ = ["Learner", "Outcome", "Source"]
 Wait = Callable[[StoreUnavailable, int], None]
 Judge = Callable[[Sequence[Bag]], Sequence[Label | None]]
 
-_JUDGED_PER_SECOND, _JUDGED_AT_ONCE = 1000, 2000
+_JUDGED_PER_SECOND, _JUDGED_AT_ONCE = 200, 2000
 
 _T = TypeVar("_T")
 
