@@ -30,6 +30,7 @@ from stream_nb.store.protocol import Conflict, Store
 
 _STEP = 10_000  # records scored together
 _ROWS_PER_READ = 30_000  # bounds how long one read holds Redis
+_KEPT_PER_WRITE = 2000  # likewise
 _CELLS_PER_STEP = 4_000_000
 _NO_CONTENT = "The record has no text, tokens, counts or fields (--text-field)."
 
@@ -257,17 +258,19 @@ class Scorer:
         model, now = self.model, self._cache.now
         if model is None or not model.settings.await_labels:
             return
-        entries = {
-            ledger.id_key(prediction.id): ledger.encode_awaiting(
-                now + at, ledger.Awaiting(prediction.label, bag)
+        entries = [
+            (
+                ledger.id_key(prediction.id),
+                ledger.encode_awaiting(now + at, ledger.Awaiting(prediction.label, bag)),
             )
             for at, (bag, prediction) in enumerate(zip(bags, predictions, strict=True))
             if prediction.id is not None
-        }
-        self._cache.now += len(entries)
-        if entries:
-            oldest = ledger.oldest_awaited(model.settings, now)
-            self._store.hold(model.head.cursor.generation, entries, oldest, model.settings.await_max_bytes)
+        ]
+        self._cache.now += len(bags)
+        generation, oldest = model.head.cursor.generation, ledger.oldest_awaited(model.settings, now)
+        for start in range(0, len(entries), _KEPT_PER_WRITE):
+            some = dict(entries[start : start + _KEPT_PER_WRITE])
+            self._store.hold(generation, some, oldest, model.settings.await_max_bytes)
 
     def _rejected(self, item: Item) -> Prediction:
         return rejected(self._store.model, self.model.version if self.model else 0, item)
