@@ -101,15 +101,17 @@ def assert_batch_fit(store, records):
     """The rows and totals are those of one batch fit on these records or documents."""
     documents = [record if isinstance(record, Document) else Document.of(record) for record in records]
     info = describe(store)
-    assert class_sizes(info) == Counter(document.label for document in documents)
+    assert class_sizes(info) == Counter(document.label for document in documents), info["classes"]
+    found, expected = stored_counts(store), batch_counts(documents)
+    wrong = [(key, found.get(key), expected.get(key)) for key in found | expected]
+    assert found == expected, [row for row in wrong if row[1] != row[2]][:10]
     assert info["vocabulary"] == len({word for document in documents for word in document.words})
-    assert stored_counts(store) == batch_counts(documents)
-    assert verify(store) == []
+    assert not (problems := verify(store)), problems
 
 
 def assert_same_prediction(found, expected):
     """Up to rounding, which may also decide a tie."""
-    assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-9)
+    assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-9), (found, expected)
     assert list(found.probabilities.values()) == sorted(found.probabilities.values(), reverse=True)
     if found.probabilities:
         assert (found.label, found.confidence) == next(iter(found.probabilities.items()))
@@ -136,12 +138,12 @@ class Watched:
         self.rows_read += map(readable, [*keys.get("rows", ()), *reading.refreshed])
         return reading
 
-    def apply(self, commit):
+    def apply(self, commit, *arguments, **keywords):
         self.calls.append("apply")
         before, self.before_commit = self.before_commit, None
         if before:
             before()
-        applied = self._store.apply(commit)
+        applied = self._store.apply(commit, *arguments, **keywords)
         after, self.after_commit = self.after_commit, None
         if after:
             after()

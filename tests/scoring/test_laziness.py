@@ -1,0 +1,143 @@
+import time
+import tracemalloc
+
+import pytest
+
+from stream_nb.learning.learner import Learner
+from stream_nb.learning.merge import merge_labels
+from stream_nb.learning.prune import prune
+from stream_nb.model.lifecycle import create_model
+from stream_nb.records import Record
+from stream_nb.scoring.scorer import Scorer
+from tests.models import LIKELIHOODS, Watched, assert_same_prediction, made_up
+
+
+def tag_in_a_batch(scorer, text):
+    return scorer.tag([Record(text)]).predictions[0]
+
+
+def tag_alone(scorer, text):
+    return scorer.tag_one(Record(text))
+
+
+each_path = pytest.mark.parametrize("tag", [tag_in_a_batch, tag_alone])
+
+
+@each_path
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+def test_scoring_reads_only_the_rows_that_it_lacks_in_one_round_trip(nb, store, likelihood, tag):
+    nb.learn_many(made_up(50))
+    scorer = Scorer(watched := Watched(store), {"likelihood": likelihood})
+    scorer.refresh()
+
+    def rows_read_for(text):
+        watched.calls, watched.rows_read = [], []
+        assert_same_prediction(tag(scorer, text), tag(Scorer(store, {"likelihood": likelihood}), text))
+        assert watched.calls == ["read"]
+        return sorted(watched.rows_read)
+
+    assert rows_read_for("w0 w1 w1 unheard") == ["unheard", "w0", "w1"]
+    assert rows_read_for("w0 w2 unheard") == ["w2"]
+    nb.learn("w1 w9 unheard", "a")
+    assert rows_read_for("w0 w2 unheard") == ["unheard"]
+    assert rows_read_for("w0 w1") == ["w1"]
+    nb.learn("w9", "a new class")
+    assert rows_read_for("w0 w1") == []
+
+
+@each_path
+def test_within_max_staleness_a_warm_scorer_does_not_ask_the_store(nb, store, tag):
+    nb.learn_many(["win", "lunch"], ["spam", "ham"])
+    scorer = Scorer(watched := Watched(store), max_staleness=3600)
+    before = tag(scorer, "win")
+    nb.learn_many(["win"] * 5, ["ham"] * 5)
+    watched.calls = []
+    assert (tag(scorer, "win"), watched.calls) == (before, [])
+    # A row has to be read, and it may not be mixed with the older rows and totals.
+    assert_same_prediction(tag(scorer, "win lunch"), nb.tag("win lunch"))
+    assert_same_prediction(tag(scorer, "win"), nb.tag("win"))
+
+
+@each_path
+def test_steady_traffic_does_not_put_off_the_refresh(nb, store, tag):
+    nb.learn_many(["win", "lunch"], ["spam", "ham"])
+    scorer = Scorer(store, max_staleness=0.03)
+    assert tag(scorer, "win").label == "spam"
+    nb.learn_many(["win"] * 5, ["ham"] * 5)
+    due = time.monotonic() + 0.03
+    while time.monotonic() <= due:
+        tag(scorer, "win")
+    assert tag(scorer, "win").label == "ham"
+
+
+@each_path
+@pytest.mark.parametrize("store_url", [None])
+def test_memory_levels_off_under_a_stream_of_new_words(store, tag):
+    create_model(store, {})
+    Learner(store).learn([Record("win", "spam"), Record("lunch", "ham")])
+    scorer, used = Scorer(store, cache_size=500), []
+    tracemalloc.start()
+    try:
+        for batch in range(100):
+            tag(scorer, "win " + " ".join(f"n{batch}x{number}" for number in range(200)))
+            used.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert min(used[-10:]) - max(used[10:20]) < 300_000  # keeping the 16,000 words would take 2 MB
+
+
+def test_a_full_cache_keeps_the_words_in_use_and_drops_the_others(nb, store):
+    nb.learn_many(made_up(20))
+    scorer = Scorer(watched := Watched(store), cache_size=20)
+    for number in [*range(60), 0]:
+        tag_in_a_batch(scorer, f"w0 once{number}")
+    assert (watched.rows_read.count("w0"), watched.rows_read.count("once0")) == (1, 2)
+    assert (scorer.cache_hits, scorer.cache_misses) == (60, 62)
+
+
+def test_a_cache_smaller_than_its_batch_survives_a_new_class(nb, store):
+    nb.learn_many(["win prize", "lunch noon"], ["spam", "ham"])
+    scorer, records = Scorer(store, cache_size=2), [Record("win prize"), Record("lunch noon")]
+    scorer.tag(records)
+    nb.learn("invoice", "billing")
+    assert [prediction.label for prediction in scorer.tag(records).predictions] == ["spam", "ham"]
+
+
+@each_path
+@pytest.mark.parametrize("likelihood", ["multinomial", "bernoulli"])
+def test_a_warm_scorer_follows_every_kind_of_change(nb, connect, store, likelihood, tag):
+    def replace_the_model():
+        store.drop()
+        connect(ngrams=2).learn_many(made_up(30, seed=5))
+
+    changes = [
+        lambda: nb.learn("w0 w59 unheard", "0 sorts first", id="x"),
+        lambda: nb.retract("x"),
+        lambda: prune(store, min_count=3),
+        lambda: merge_labels(store, "a", "z"),
+        lambda: merge_labels(store, "b", "c"),
+        lambda: nb.learn(
+            label="c", tokens=["w0", *(f"{n:0200}" for n in range(3000))]
+        ),  # too much log to read
+        lambda: nb.configure(alpha=0.1),
+        replace_the_model,
+    ]
+    nb.learn_many(made_up(30))
+    warm, text = Scorer(store, {"likelihood": likelihood}), " ".join(f"w{n}" for n in range(60)) + " unheard"
+    last = tag(warm, text)
+    for change in changes:
+        change()
+        found = tag(warm, text)
+        assert found.probabilities != last.probabilities
+        assert_same_prediction(last := found, tag_in_a_batch(Scorer(store, {"likelihood": likelihood}), text))
+
+
+def test_a_batch_too_wide_for_one_read_is_tagged_in_order(nb):
+    nb.learn_many(["win", "lunch"], ["spam", "ham"])
+    records = [
+        {"id": at, "text": ("win ", "lunch ")[at % 3 == 0] + " ".join(f"n{at}x{n}" for n in range(9))}
+        for at in range(4500)
+    ]
+    records[7], records[4100] = {"id": 7}, {"id": 4100, "text": 5}
+    expected = [(at, None if at in (7, 4100) else "spam" if at % 3 else "ham") for at in range(4500)]
+    assert [(prediction.id, prediction.label) for prediction in nb.tag_many(records)] == expected
