@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import chi2
+from stream_nb.store.snapshot import export_snapshot, import_snapshot
 
 from stream_nb import InvalidSetting, StreamNBError
 from stream_nb.learning.merge import merge_labels
 from stream_nb.learning.prune import prune
 from stream_nb.learning.verify import verify
 from stream_nb.store.protocol import ABSENT
-from stream_nb.store.snapshot import export_snapshot, import_snapshot
 from tests.models import (
     LIKELIHOODS,
     Watched,
@@ -128,6 +128,15 @@ def test_a_retraction_after_pruning_takes_only_its_own_counts(nb, store, label):
     assert nb.learn("rare common common", "a", id="A") == tally(duplicates=1)
     nb.retract("A")
     assert_batch_fit(store, [{"text": "rare common", "label": label}])
+
+
+@pytest.mark.parametrize("batches", [[["b"], ["a"]], [["b", "a"]]], ids=["singly", "in one batch"])
+def test_a_record_corrected_and_corrected_back_is_learned_whole_again(nb, store, batches):
+    nb.learn("rare common common", "a", id=1)
+    prune(store, min_count=2)
+    for labels in batches:
+        nb.learn_many({"id": 1, "label": label} for label in labels)
+    assert_batch_fit(store, [{"text": "rare common common", "label": "a"}])
 
 
 @pytest.mark.parametrize("options", [{"min_count": 2}, {"keep": 1}])

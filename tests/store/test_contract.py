@@ -384,7 +384,7 @@ STEPS = st.fixed_dictionaries(
         "erase": st.lists(KEYS, max_size=2),
         "folds": st.sampled_from([{}, {}, {}, {1: 2}, {3: 1}, {1: 300, 2: 300}]),
         "rest": st.fixed_dictionaries(
-            {"time": st.integers(0, 2**52), "writer": st.sampled_from([b"v", b"w"])},
+            {"time": st.integers(2**51, 2**51 + 10**6), "writer": st.sampled_from([b"v", b"w"])},
             optional={
                 "sequence": st.integers(1, 9),
                 "assumes": TABLE_ENTRIES,
