@@ -147,7 +147,7 @@ class Classifier:
         self._keep_up()
 
     def _object(self, text: Content | None, fields: dict[str, Any]) -> Any:
-        record = {} if text is None else object_of(text, self._fields)
+        record = object_of(text, self._fields)
         if not fields or not isinstance(record, Mapping):
             return record
         names = {"label": self._fields.label_field, "id": self._fields.id_field, "ts": self._fields.ts_field}

@@ -28,6 +28,8 @@ def objects_of(records: Any, labels: Iterable[Any] | None, fields: InputFields) 
 def object_of(record: Any, fields: InputFields) -> Any:
     if isinstance(record, str):
         return {fields.text_field[0]: record}
+    if record is None:  # a gap in a column of texts
+        return {}
     if hasattr(record, "dropna") and hasattr(record, "to_dict"):  # one row of a frame
         return record.dropna().to_dict()
     return record

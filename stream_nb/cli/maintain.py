@@ -110,8 +110,8 @@ def export(file: str, json: bool, store: str, model: str) -> None:
     The snapshot holds one version, with ledger and positions, even while learners run. Any store can
     import it.
     """
+    from stream_nb.model.snapshot import export_snapshot
     from stream_nb.store import open_store
-    from stream_nb.store.snapshot import export_snapshot
 
     with open_store(store, model) as opened, progress("Exporting", unit=" entries") as advance:
         result = export_snapshot(opened, _snapshot_path(file, store), advance)
@@ -132,8 +132,8 @@ def import_(file: str, replace: bool, json: bool, store: str, model: str) -> Non
 
     The model changes in one step, and not at all if the file is damaged.
     """
+    from stream_nb.model.snapshot import import_snapshot
     from stream_nb.store import open_store
-    from stream_nb.store.snapshot import import_snapshot
 
     with open_store(store, model) as opened, progress("Importing", unit=" entries") as advance:
         result = import_snapshot(opened, _snapshot_path(file, store), replace, advance)

@@ -60,7 +60,11 @@ def configure_model(store: Store, options: Options) -> Model:
             now, model.meta.but(settings=settings, tuning=tuning), assumes=assumes, frees=True
         )
 
-    return update(store, change)
+    model = update(store, change)
+    if "await_labels" in wanted and not model.settings.await_labels:
+        while any(store.scan("awaiting")):
+            store.hold(model.head.cursor.generation, {}, oldest=0, max_bytes=0)
+    return model
 
 
 def update(store: Store, change: Callable[[Model, int], Commit]) -> Model:
@@ -94,13 +98,9 @@ def check_settings(model: Model, wanted: dict[str, Any]) -> None:
 def _spelled(value: object) -> str:
     if isinstance(value, dict):
         return ",".join(f"{label}={share:g}" for label, share in value.items())
-    return (
-        ",".join(map(label_text, value))
-        if isinstance(value, tuple)
-        else "unset"
-        if value is None
-        else str(value)
-    )
+    if isinstance(value, tuple):
+        return ",".join(map(label_text, value))
+    return "unset" if value is None else str(value)
 
 
 def _create(store: Store, wanted: dict[str, Any]) -> bool:

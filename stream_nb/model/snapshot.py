@@ -18,6 +18,8 @@ from typing import Any
 import msgspec
 
 from stream_nb.errors import StreamNBError
+from stream_nb.model.meta import decode_meta
+from stream_nb.model.state import read_model
 from stream_nb.store.protocol import FORMAT, TABLES, Cursor, Entries, Head, Store, Table, first_state
 
 Progress = Callable[[int], object]
@@ -36,7 +38,7 @@ class _FellBehind(StreamNBError):
 def export_snapshot(store: Store, path: str | Path, progress: Progress | None = None) -> dict[str, Any]:
     """Writes one version of the model. A file that was at `path` stays until the new one is whole."""
     path = Path(path)
-    store.read({})
+    read_model(store)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
             part, version = Path(folder) / "part", None
@@ -59,18 +61,17 @@ def import_snapshot(
     exists = StreamNBError(
         f"Model {store.model!r} exists in {store.url}. Add --replace, or name another --model."
     )
-    for _ in _frames(Path(path)):  # a damaged file is found before the store is touched
-        pass
+    # Reading it all first finds a damaged file, or one that is too new, before the store is touched.
+    *_, state = (entries for table, entries in _frames(Path(path)) if table == "state")
+    decode_meta(store.model, state[b"meta"])
     if not replace and store.model in store.models():
         raise exists
-    generation, state = store.stage(), {}
+    generation = store.stage()
     try:
         for table, entries in _frames(Path(path)):
-            if table == "state":
-                state = entries
-            elif table == "awaiting":
+            if table == "awaiting":
                 store.hold(generation, entries, 0, 2**52)
-            else:
+            elif table != "state":
                 store.put(generation, table, entries)
             if progress:
                 progress(len(entries))
