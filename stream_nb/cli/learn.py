@@ -17,7 +17,7 @@ from stream_nb.cli.options import (
     scoring_options,
 )
 from stream_nb.errors import StreamNBError, UnknownModel
-from stream_nb.records import Tally
+from stream_nb.records import Tally, label_key, label_text
 from stream_nb.settings import Limits
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
         model = learner.model
     if not has_model:
         notice(f"No record has both content and a label, so model {model.name!r} was not created.")
+    _point_out_twins(model)
     if json:
         print_json(tally.to_dict())
     else:
@@ -99,6 +100,13 @@ def _can_start_a_model(reading: "Reading", name: str) -> bool:
                 "Name the text with --text-field, or check --model and --store."
             )
     return False
+
+
+def _point_out_twins(model: "Model") -> None:
+    for label in map(label_text, model.labels):
+        bare = label.rstrip(".,;:!。，")
+        if bare != label and label_key(bare) in model.ids_by_key:
+            notice(f"{label!r} and {bare!r} are two classes. 'stream-nb merge-labels' can make them one.")
 
 
 def _summarise(tally: Tally, model: "Model | None") -> None:

@@ -22,6 +22,12 @@ def test_learning_creates_the_model_and_counts_each_outcome(nb, each_store):
     assert nb.classes() == {"ham": 1, "spam": 1}
 
 
+def test_labels_that_differ_by_a_full_stop_are_pointed_out(nb):
+    notices = nb("learn", "-", input="label,text\nham,see you\nHam.,hello\nspam!,win\n").stderr
+    assert "'Ham.' and 'Ham' are two classes" in notices
+    assert "spam" not in notices
+
+
 def test_the_summary_says_what_happened_and_what_is_still_needed(nb):
     assert nb("learn", "-", input="label,text\nham,see you\n").stdout == (
         "Learned 1 record.\n"
