@@ -1,0 +1,101 @@
+"""The README's examples run as they are written, and the manual's links lead somewhere."""
+
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.services import Process, free_port, wait_until
+from tests.services.topics import Topics
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A newcomer's folder with the two files that the README speaks of, and an activated environment."""
+    for name, sample in (("tickets.csv", "history.jsonl"), ("inbox.csv", "traffic.jsonl")):
+        lines = (ROOT / "stream_nb/demo/samples" / sample).read_text("utf-8").splitlines()
+        with (tmp_path / name).open("w", encoding="utf-8", newline="") as file:
+            table = csv.DictWriter(file, ["id", "text", "label"])
+            table.writeheader()
+            table.writerows(map(json.loads, lines))
+    for name in [name for name in os.environ if name.startswith("STREAM_NB_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def output_of(*command):
+    return subprocess.check_output(command, encoding="utf-8", stdin=subprocess.DEVNULL, timeout=120)
+
+
+def test_the_readme_learns_and_tags_a_users_file(home):
+    printed = output_of("sh", "-ec", blocks("README.md", "sh")[0])
+    assert "Learned 192 records" in printed
+    assert json.loads(re.search(r"^\{.*", printed, re.MULTILINE)[0])["label"] == "billing"
+    with (home / "tagged.csv").open(encoding="utf-8", newline="") as file:
+        assert len(list(csv.DictReader(file))) == 64
+    assert "Confusion" in (home / "report.html").read_text("utf-8")
+
+    (python,) = blocks("README.md", "python")
+    assert output_of(sys.executable, "-c", python).startswith("{'fraud'")
+
+
+def test_the_readme_runs_the_main_job_on_kafka(home, brokers, redis_url, model_name, monkeypatch):
+    for name, value in {"STORE": redis_url, "BROKERS": brokers, "MODEL": model_name}.items():
+        monkeypatch.setenv(f"STREAM_NB_{name}", value)
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    script = blocks("README.md", "sh")[1].replace(":9464", f":{free_port()}")
+    script = re.sub(r"(?<=topic )\w+|(?<=-t )\w+", rf"\g<0>-{model_name}", script)
+    *steps, scrape = [line for line in script.splitlines() if line and not line.startswith("#")]
+    with ExitStack() as stack:
+        for step in steps:
+            if step.endswith("&"):
+                consumer = stack.enter_context(Process(["sh", "-c", f"exec {step.removesuffix('&')}"]))
+            else:
+                output_of("sh", "-ec", step)
+
+        consumer.wait_for(lambda: consumer.output.count('"probabilities"') == 64, "every prediction")
+        wait_until(lambda: "stream_nb_oov_rate" in subprocess.getoutput(scrape), "the OOV rate")
+        assert 'source="predicted"' in subprocess.getoutput(scrape)
+        wait_until(lambda: json.loads(output_of("stream-nb", "info", "--json"))["documents"] == 193, "all")
+        with Topics(brokers) as topics:
+            topics.send(f"messages-{model_name}", [{"id": "late", "text": "a scam caller wants gift cards"}])
+        consumer.wait_for_output('"id":"late","label":"scam"')
+
+
+@pytest.mark.parametrize("example", blocks("docs/python.md", "python"), ids=["basics", "frames"])
+def test_the_python_pages_examples_hold(home, example):
+    assert "assert" in example
+    exec(example, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        headings = (
+            re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            if anchor and linked.exists()
+            else []
+        )
+        anchors = [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
+        if not linked.exists() or (anchor and anchor not in anchors):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
