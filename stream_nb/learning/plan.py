@@ -53,6 +53,7 @@ class Plan:
         self._after: dict[bytes, Entry] = {}
         self._arrivals: tuple[list[bytes], list[bytes]] = ([], [])  # new ids: human, automatic
         self._adopted: dict[bytes, int] = {}  # automatic ids that turned human, and when they were born
+        self._changed: set[bytes] = set()  # also if changed back: that restores pruned words
         self._learned: list[int] = []
         self._unnamed = b"\xff" + secrets.token_bytes(8)
 
@@ -129,8 +130,10 @@ class Plan:
             tally.duplicates += 1
         else:
             tally.corrected += 1
-        if bag is not None and (old is None or (class_id, bag) != (old.class_id, old.bag)):
-            self._learned.append(class_id)
+        if old is None or (class_id, bag) != (old.class_id, old.bag):
+            self._changed.add(key)
+            if bag is not None:
+                self._learned.append(class_id)
 
         if old is None:
             born = self._now + len(self._arrivals[auto])
@@ -145,7 +148,7 @@ class Plan:
         delta, learned, rewritten = Delta(), {}, {}
         for key, entry in self._after.items():
             if (old := self._before.get(key)) is not None:
-                if (old.class_id, old.bag) == (entry.class_id, entry.bag):
+                if key not in self._changed:
                     if old != entry:  # its counts stay those of the version that learned it
                         rewritten[key] = self._stored[key][:VERSION_BYTES] + ledger.encode(entry)
                     continue
