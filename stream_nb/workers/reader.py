@@ -31,12 +31,16 @@ class TopicChanged(KafkaUnavailable):
 class _Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
     """Runs on the client's I/O thread, where nothing may block or raise, so it only takes note."""
 
-    def __init__(self) -> None:
+    def __init__(self, consumer: Any) -> None:
         self.partitions: list[int] | None = None
         self.placed = False
+        self._coordinator = consumer._coordinator
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.partitions, self.placed = None, False
+        # A leader that rejoins for new metadata sets no flag. If that join ends between two polls,
+        # kafka-python 3.0 sees no need to complete it, and the member never reads again.
+        self._coordinator.request_rejoin()
 
     on_partitions_lost = on_partitions_revoked
 
@@ -55,7 +59,6 @@ class Reader:
         self.membership: Any = None
         self._cluster = cluster
         self._bookmarks = bookmarks
-        self._assignment = _Assignment()
         self._diverged: Offsets = {}
         self._consumer = cluster.client(
             KafkaConsumer,
@@ -74,6 +77,7 @@ class Reader:
             session_timeout_ms=10_000,
             heartbeat_interval_ms=1_000,
         )
+        self._assignment = _Assignment(self._consumer)
         self._consumer.subscribe([topic.name], listener=self._assignment)
 
     @property
