@@ -79,14 +79,14 @@ def _worker_options(function: F) -> F:
             "Running",
             "--batch-size",
             "N",
-            "The most messages in a batch.  [default: 10,000]",
+            "The most messages in a batch.  [default: 50,000 to learn, 10,000 to tag]",
             type=click.IntRange(1),
         ),
         _option(
             "Running",
             "--batch-wait",
             "DURATION",
-            "How long a batch may take to fill.  [default: 20ms]",
+            "How long a batch may take to fill.  [default: 10ms]",
             callback=_wait,
         ),
         _option(

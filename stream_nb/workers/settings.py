@@ -16,16 +16,21 @@ class WorkerSettings(msgspec.Struct, frozen=True):
     topic: str
     group: str
     dead_letter: str
+    batch_size: int
     start: str = "earliest"
     on_lost_offsets: str = "stop"
     until_idle: float | None = None
-    batch_size: int = 10_000
-    batch_wait: float = 0.02
+    batch_wait: float = 0.01
 
     @classmethod
     def of(cls, role: str, options: Options) -> Self:
         topic = options["topic"]
-        defaults = {"group": f"stream-nb.{role}.{options['model']}.{topic}", "dead_letter": f"{topic}.dlq"}
+        defaults = {
+            "group": f"stream-nb.{role}.{options['model']}.{topic}",
+            "dead_letter": f"{topic}.dlq",
+            # A learner cuts a batch into commits, and plans each while the store applies the one before.
+            "batch_size": 50_000 if role == "learn" else 10_000,
+        }
         fields: dict[str, Any] = defaults | given(options, cls.__struct_fields__)
         check_topics(given({**options, **fields}, ["topic", "dead_letter", "output_topic", "feedback_topic"]))
         return cls(**fields)

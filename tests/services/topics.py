@@ -40,7 +40,8 @@ class Topics:
         return {place: at.offset for place, at in self.admin.list_group_offsets(group)[group].items()}
 
     def producer(self, **config: Any) -> KafkaProducer:
-        return KafkaProducer(bootstrap_servers=self.brokers, **{"max_request_size": 2**23, **config})
+        defaults = {"max_request_size": 2**23, "metrics_enabled": False}
+        return KafkaProducer(bootstrap_servers=self.brokers, **defaults | config)
 
     def send(self, topic: str, values: Iterable[Any], **how: Any) -> None:
         """A dict goes as JSON, keyed by its id; bytes and None go as they are. `how` goes to each `send`."""
