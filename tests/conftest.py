@@ -1,12 +1,18 @@
 """Fixtures that the whole suite shares. Servers start on first use and last for the session."""
 
 import uuid
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from tests.services import Certificates, Cli, kafka_service, redis_service
+
+with warnings.catch_warnings():
+    # kafka-python draws two of these on Python 3.11 and 3.12 for each protocol file that it loads.
+    warnings.filterwarnings("ignore", "(read|open)_text is deprecated", DeprecationWarning)
+    import kafka  # noqa: F401
 
 
 @pytest.fixture(scope="session")

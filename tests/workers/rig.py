@@ -1,6 +1,7 @@
 """What the worker tests share: workers as processes, and a plain count to compare their work with."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable
 from urllib.error import HTTPError, URLError
@@ -93,8 +94,16 @@ class Watched:
                     return sample.value
         return None
 
+    def records(self) -> float:
+        """How many it has dealt with, whatever became of them."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        return sum(s.value for f in families for s in f.samples if s.name == "stream_nb_records_total")
+
     def until_ready(self) -> None:
         self.process.wait_for(lambda: self.get("/readyz")[0] == 200, "readiness")
+
+    def until_it_has_one_partition(self) -> None:
+        self.process.wait_for(lambda: re.search(r"partitions \[\d\] ", self.process.output), "one partition")
 
     def until_not_ready(self, reason: str) -> None:
         def refuses() -> bool:

@@ -84,6 +84,7 @@ def test_a_wrong_password_stops_a_worker_and_is_never_shown(own, broker):
     options = flags(
         security_protocol="SASL_PLAINTEXT", bootstrap_timeout_ms=1500, **login("PLAIN", "hunter2")
     )
+    options += flags(reconnect_backoff_max_ms=50)
     log = own.cli.run(*own.arguments("learn", "any", *options, "--log-level", "debug"), code=1).stderr
     assert re.fullmatch(r"Error: Kafka refused: .*password.*sasl_ settings.*", log.splitlines()[-1])
     assert "hunter2" not in log

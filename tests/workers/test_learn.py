@@ -17,9 +17,11 @@ def test_a_second_run_goes_on_where_the_store_says(rig, store_url):
     assert "backlog of 500" in rig.drain("learn", topic)
     assert rig.topics.group_offsets(f"stream-nb.learn.{rig.model}.{topic}") == rig.topics.ends(topic)
 
-    rig.topics.send(topic, records(100, start=500))
-    assert "backlog of 100" in rig.drain("learn", topic, "--group", "another")
-    assert rig.counts() == batch_fit(records(600))
+    rig.topics.send(topic, records(200, start=500))
+    assert "backlog of 200" in rig.drain("learn", topic, "--group", "another")
+    assert rig.counts() == batch_fit(records(700))
+    with open_store(rig.store, rig.model) as store:
+        assert read_model(store).meta.tuning.documents == 700
 
 
 def test_rejects_keep_their_bytes_reason_and_origin_and_the_worker_carries_on(rig):
@@ -105,6 +107,33 @@ def test_only_committed_messages_count_and_transaction_markers_leave_no_lag(rig)
     rig.drain("learn", topic)
     assert rig.counts() == batch_fit(records(10) * 2)
     assert rig.topics.group_offsets(f"stream-nb.learn.{rig.model}.{topic}") == rig.topics.ends(topic)
+
+
+def test_one_id_on_two_partitions_at_once_counts_once_with_the_later_label(rig):
+    topic = rig.topics.create(2)
+    workers = [rig.start("learn", topic, "--batch-size", 20) for _ in range(2)]
+    for worker in workers:
+        worker.until_it_has_one_partition()
+    latest = records(600)
+    with rig.topics.producer() as producer:
+        for number, record in enumerate(latest):
+            earlier = {"id": number, "text": "mistaken", "label": "c", "ts": 1_700_000_000}
+            send(producer, topic, earlier, partition=number % 2)
+            send(producer, topic, record | {"id": number, "ts": 1_700_000_001}, partition=1 - number % 2)
+    for worker in workers:
+        worker.process.wait_for(lambda w=worker: w.records() == 600, "its partition to be done")
+    assert rig.counts() == batch_fit(latest)
+
+
+def test_a_learner_tunes_and_forgets_on_an_idle_topic(rig):
+    topic = rig.topics.create()
+    rig.topics.send(topic, records(200))
+    worker = rig.start("learn", topic)
+    rig.until_documents(200, worker)
+    with open_store(rig.store, rig.model) as store:
+        assert worker.process.wait_for(lambda: read_model(store).meta.tuning, "tuning").sample == 200
+    rig.cli.run("configure", "--store", rig.store, "--model", rig.model, "--forget-after", "3s")
+    rig.until_documents(0, worker)
 
 
 def test_start_latest_skips_the_backlog_once_only(rig):

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from tests.services.topics import send
 from tests.workers.rig import TRAINING, batch_fit
 
 MODES = pytest.mark.parametrize("mode", [(), ("--exactly-once",)], ids=["at-least-once", "exactly-once"])
@@ -75,7 +76,7 @@ def test_a_prediction_too_large_for_its_topic_comes_out_short(rig, mode):
 
 
 def test_exactly_once_through_a_kill_and_a_zombie(rig, own_redis):
-    rig.train()
+    rig.train(await_labels="1h")
     topic = rig.topics.create(2)
     rig.topics.send(topic, messages(6_000))
     options = ("--exactly-once", "--kafka-option", "transaction_timeout_ms=4000")
@@ -87,12 +88,40 @@ def test_exactly_once_through_a_kill_and_a_zombie(rig, own_redis):
     # Held at the store, this one has a batch in hand and no transaction yet: only its group can fence it.
     zombie = rig.start("tag", topic, *options, "--batch-size", 50)
     zombie.process.wait_for(lambda: zombie.metric("records_total", outcome="tagged"), "some output")
+    own_redis.client.client_pause(60_000, all=False)
+    zombie.process.wait_for(lambda: own_redis.client.info("clients")["blocked_clients"], "a held write")
     zombie.process.freeze()
+    own_redis.client.client_unpause()
+    assert len(rig.topics.read(f"{topic}.out")) < 6_000
     rig.drain("tag", topic, *options)
     zombie.process.resume()
     rig.topics.send(topic, messages(10, start=6_000))
     tagged = rig.until_output(topic, 6_010, zombie)
     assert Counter(prediction["id"] for prediction in tagged) == Counter(range(6_010))
+
+
+def test_sigterm_in_mid_stream_repeats_nothing_and_only_committed_messages_are_tagged(rig):
+    rig.train()
+    topic = rig.topics.create()
+    with rig.topics.producer(transactional_id=topic) as producer:
+        producer.init_transactions()
+        for some, end in [
+            (messages(10, start=-10), producer.abort_transaction),
+            (messages(3_000), producer.commit_transaction),
+            (messages(10, start=3_000), producer.abort_transaction),
+        ]:
+            producer.begin_transaction()
+            for future in [send(producer, topic, message) for message in some]:
+                future.get(30)
+            end()
+    worker = rig.start("tag", topic, "--group", topic, "--batch-size", 5)
+    worker.process.wait_for(lambda: worker.metric("records_total", outcome="tagged"), "some output")
+    assert worker.process.stop() == 0
+    assert len(rig.topics.read(f"{topic}.out")) < 3_000
+
+    rig.drain("tag", topic, "--group", topic)
+    assert [prediction["id"] for prediction in rig.topics.values(f"{topic}.out")] == list(range(3_000))
+    assert rig.topics.group_offsets(topic) == rig.topics.ends(topic)
 
 
 def test_a_store_outage_fails_the_probe_and_delays_the_output(rig, own_redis):
@@ -143,11 +172,18 @@ def test_self_training_publishes_confident_labels_that_yield_to_people(rig):
     assert rig.counts() == batch_fit([*TRAINING, *learned])
 
 
-def test_a_tagged_message_can_be_labelled_by_its_key_alone(rig):
+def test_a_message_is_kept_before_it_is_answered_and_can_be_labelled_by_its_key(rig, own_redis):
     rig.train(await_labels="1h")
     topic, feedback = rig.topics.create(), rig.topics.create()
+    tagger = rig.start("tag", topic, "--id-field", "@key")
+    tagger.until_ready()
+    own_redis.client.config_set("maxmemory", 1)
     rig.topics.send(topic, [{"text": "win the raffle"}], key=b"m-1")
-    rig.drain("tag", topic, "--id-field", "@key")
+    tagger.until_not_ready("maxmemory")
+    assert rig.topics.read(f"{topic}.out") == []
+    own_redis.client.config_set("maxmemory", 0)
+    assert [prediction["id"] for prediction in rig.until_output(topic, 1, tagger)] == ["m-1"]
+
     rig.topics.send(feedback, [{"id": "m-1", "label": "ham"}])
     rig.drain("learn", feedback)
     assert rig.counts() == batch_fit([*TRAINING, {"text": "win the raffle", "label": "ham"}])
