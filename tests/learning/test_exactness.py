@@ -22,10 +22,10 @@ from stream_nb.learning.learner import Learner
 from stream_nb.learning.merge import merge_labels
 from stream_nb.learning.prune import prune
 from stream_nb.model.lifecycle import create_model
+from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.parsing import RecordParser
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
-from stream_nb.store.snapshot import export_snapshot, import_snapshot
 from tests.models import assert_batch_fit, assert_same_prediction, made_up, seeded, stored_counts, tally
 from tests.oracles import Document, Ledger, posterior
 

@@ -9,6 +9,7 @@ from stream_nb.learning.merge import merge_labels
 from stream_nb.learning.prune import prune
 from stream_nb.learning.verify import verify
 from stream_nb.model.lifecycle import configure_model, create_model
+from stream_nb.model.snapshot import export_snapshot
 from stream_nb.model.state import read_model
 from stream_nb.store.protocol import Commit
 from tests.models import Watched, assert_batch_fit, made_up, stored_table
@@ -41,7 +42,7 @@ def test_tagging_and_looking_make_no_model(connect, store):
     [{"format": 2, "settings": "laid out anew"}, {"tokenizer_version": 2}],
     ids=["format", "tokenizer"],
 )
-def test_a_model_from_a_newer_release_is_refused_and_left_alone(nb, connect, store, newer):
+def test_a_model_from_a_newer_release_is_refused_and_left_alone(nb, connect, store, tmp_path, newer):
     nb.learn_many(made_up(10))
     nb.tag("w0")
     head = read_model(store).head
@@ -58,6 +59,7 @@ def test_a_model_from_a_newer_release_is_refused_and_left_alone(nb, connect, sto
         lambda: prune(store, min_count=2),
         lambda: merge_labels(store, "a", "b"),
         lambda: verify(store),
+        lambda: export_snapshot(store, tmp_path / "snapshot"),
     ):
         with pytest.raises(StreamNBError, match=r"newer\. Upgrade"):
             call()
@@ -72,8 +74,12 @@ def test_configure_changes_only_what_is_given_and_can_unset_it(nb):
     nb.configure(alpha="0.5", remember="50,000", await_labels=timedelta(hours=1))
     nb.configure(forget_after="30D", calibrate=False, allowed_labels=[1, " b "])
     assert changed() == {
-        "alpha": 0.5, "remember": 50_000, "await_labels": "3600.000s",
-        "forget_after": "30d", "calibrate": False, "allowed_labels": [1, "b"],
+        "alpha": 0.5,
+        "remember": 50_000,
+        "await_labels": "3600.000s",
+        "forget_after": "30d",
+        "calibrate": False,
+        "allowed_labels": [1, "b"],
     }
     nb.configure(alpha="auto", forget_after="off", await_labels="off", calibrate="auto", allowed_labels="any")
     assert changed() == {"remember": 50_000}

@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from stream_nb.store.snapshot import import_snapshot
 
 from stream_nb import Classifier
 from stream_nb.learning.learner import Learner
 from stream_nb.learning.verify import verify
+from stream_nb.model.snapshot import import_snapshot
 from stream_nb.store import open_store
 from tests.models import class_sizes, stored_counts, tally
 

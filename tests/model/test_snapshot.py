@@ -1,5 +1,5 @@
 import gzip
-import json
+import hashlib
 
 import pytest
 
@@ -7,11 +7,11 @@ from stream_nb import Classifier, StreamNBError, UnknownModel
 from stream_nb.learning.learner import Learner
 from stream_nb.learning.merge import merge_labels
 from stream_nb.learning.prune import prune
+from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.store.protocol import TABLES, Commit
 from stream_nb.store.rows import decode_histogram
-from stream_nb.store.snapshot import export_snapshot, import_snapshot
 from tests.models import assert_batch_fit, made_up, stored_table, tally
 
 
@@ -152,20 +152,15 @@ def test_a_damaged_file_leaves_the_target_as_it_was(nb, store, path):
     assert store.model + "-new" not in store.models()
 
 
-@pytest.mark.parametrize("newer", ["file format", "format", "tokenizer_version"])
-def test_a_snapshot_from_a_newer_release_does_not_replace_a_working_model(nb, store, path, newer):
-    with open_store(None) as source:
-        nb.learn_many(records := made_up(20))
-        export_snapshot(store, path)
-        import_snapshot(source, path)
-        if newer == "file format":
-            path.write_bytes(
-                inside(lambda data: data.replace(b"snapshot 1", b"snapshot 2"))(path.read_bytes())
-            )
-        else:
-            meta = json.loads(read_model(source).head.meta) | {newer: 2}
-            write(source, "state", {b"meta": json.dumps(meta).encode()})
-            export_snapshot(source, path)
+@pytest.mark.parametrize("number", [b"snapshot 1", b'"format":1', b'"tokenizer_version":1'])
+def test_a_snapshot_from_a_newer_release_does_not_replace_a_working_model(nb, store, path, number):
+    def raised(data):
+        body = data[:-36].replace(number, number[:-1] + b"2")
+        return body + bytes(4) + hashlib.sha256(body).digest()
+
+    nb.learn_many(records := made_up(20))
+    export_snapshot(store, path)
+    path.write_bytes(inside(raised)(path.read_bytes()))
     with pytest.raises(StreamNBError, match="Upgrade"):
         import_snapshot(store, path, replace=True)
     assert_batch_fit(store, records)
