@@ -12,7 +12,7 @@ from stream_nb.errors import StoreFull, StoreUnavailable, StreamNBError
 from stream_nb.learning.prune import prune
 from stream_nb.learning.verify import verify
 from stream_nb.store import open_store
-from stream_nb.store.snapshot import export_snapshot, import_snapshot
+from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from tests.services import Certificates, RedisCluster, RedisSentinel, RedisServer, wait_until
 from tests.workers.rig import batch_fit, documents, records, stored_counts
 
