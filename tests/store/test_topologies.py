@@ -11,8 +11,8 @@ from stream_nb.cli import main
 from stream_nb.errors import StoreFull, StoreUnavailable, StreamNBError
 from stream_nb.learning.prune import prune
 from stream_nb.learning.verify import verify
-from stream_nb.store import open_store
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
+from stream_nb.store import open_store
 from tests.services import Certificates, RedisCluster, RedisSentinel, RedisServer, wait_until
 from tests.workers.rig import batch_fit, documents, records, stored_counts
 
