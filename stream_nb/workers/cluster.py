@@ -103,7 +103,7 @@ class Cluster:
                 raise InvalidSetting(f"The --kafka-option settings do not fit: {error.args[0]}") from None
             if isinstance(error, errors.KafkaTimeoutError):
                 failure = self._client_log.connection_failure
-                if isinstance(failure, tuple(_REMEDIES)):
+                if isinstance(failure, Exception) and isinstance(failure, tuple(_REMEDIES)):
                     raise failure from None
                 cause = str(failure or "no answer").removeprefix("KafkaConnectionError: ")
                 raise KafkaUnavailable(
