@@ -17,10 +17,16 @@ import pytest
 from tests.services import wait_until
 
 
+def heed_ctrl_c():
+    """A shell's background job ignores SIGINT, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def started(*arguments, **streams):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
-    with subprocess.Popen([sys.executable, "-m", "stream_nb", *arguments], bufsize=0, **pipes) as process:
+    command = [sys.executable, "-m", "stream_nb", *arguments]
+    with subprocess.Popen(command, bufsize=0, preexec_fn=heed_ctrl_c, **pipes) as process:
         try:
             yield process
         finally:
