@@ -12,8 +12,10 @@ from kafka.admin import OffsetSpec
 
 from stream_nb.errors import InvalidSetting, StreamNBError
 from stream_nb.workers.client_options import read_brokers, read_client_options
+from stream_nb.workers.last_words import hear_last_words
 
 log = logging.getLogger(__name__)
+hear_last_words()
 
 _SHARED = {
     "client_id": "stream-nb",
@@ -65,7 +67,7 @@ class _ClientLog(logging.Handler):
 
 
 def _how_telling(failure: object) -> int:
-    """A refusal is often lost as the broker hangs up, and the deadline cuts the last try short."""
+    """A refusal says more than a lost connection, and the deadline cuts the last try short."""
     if failure is None or isinstance(failure, errors.KafkaTimeoutError | errors.RequestTimedOutError):
         return 0
     return 2 if isinstance(failure, tuple(_REMEDIES)) else 1

@@ -79,14 +79,13 @@ def test_each_way_of_logging_in(own, broker, certificates, way):
     assert own.topics.values(own.model) == TRAINING
 
 
-def test_a_wrong_password_stops_a_worker_and_is_never_shown(own, broker):
-    own.brokers = broker.addresses["SASL_PLAINTEXT"]
-    options = flags(
-        security_protocol="SASL_PLAINTEXT", bootstrap_timeout_ms=1500, **login("PLAIN", "hunter2")
-    )
-    options += flags(reconnect_backoff_max_ms=50)
+@pytest.mark.parametrize(("protocol", "way"), [("SASL_PLAINTEXT", "PLAIN"), ("SASL_SSL", "SCRAM-SHA-512")])
+def test_a_wrong_password_stops_a_worker_and_is_never_shown(own, broker, certificates, protocol, way):
+    own.brokers = broker.addresses[protocol]
+    options = flags(security_protocol=protocol, bootstrap_timeout_ms=1500, **login(way, "hunter2"))
+    options += flags(ssl_cafile=certificates.ca) if protocol == "SASL_SSL" else []
     log = own.cli.run(*own.arguments("learn", "any", *options, "--log-level", "debug"), code=1).stderr
-    assert re.fullmatch(r"Error: Kafka refused: .*password.*sasl_ settings.*", log.splitlines()[-1])
+    assert re.fullmatch(r"Error: Kafka refused: .*(password|credentials).*sasl_ .*", log.splitlines()[-1])
     assert "hunter2" not in log
 
 
