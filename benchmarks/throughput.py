@@ -51,7 +51,7 @@ def one_by_one(tag, texts):
 
 def script_milliseconds(client):
     entries = client.slowlog_get(-1)
-    return [entry["duration"] / 1000 for entry in entries if entry["command"].upper().startswith("EVAL")]
+    return [entry["duration"] / 1000 for entry in entries if entry["command"].upper().startswith(b"EVAL")]
 
 
 def main():
