@@ -2,7 +2,8 @@
 
 from stream_nb.store.protocol import Commit
 
-BUDGET = 25_000  # in the time that one row takes; about 50 ms in all
+# In the time that one row takes; about 50 ms in all. More would learn faster, since records share rows.
+BUDGET = 16_000
 _MOST = 10_000
 
 
@@ -11,7 +12,7 @@ def cost(commit: Commit, classes: int) -> float:
     cells = len(commit.cells.numbers) // 4
     entries = len(commit.learned) + sum(map(len, commit.writes.values())) + len(commit.counters)
     size = sum(map(len, commit.learned.values())) + sum(map(len, commit.assumes.get("ledger", {}).values()))
-    return len(commit.cells.keys) * (0.7 + classes / 200) + 0.3 * cells + entries + size / 1000
+    return len(commit.cells.keys) * (0.5 + classes**0.5 / 8) + 0.3 * cells + entries + size / 1000
 
 
 class Pace:
