@@ -6,17 +6,21 @@ Throughput: one worker with default settings drains a topic of four partitions, 
 kafka-python loop that has the same fetch and garbage collector settings. The clock runs from the
 assignment of partitions to the last commit.
 
+One worker against two: the messages wait in an open transaction until the group has shared out the
+partitions. The clock runs from the end of that transaction.
+
 Freshness: feedback flows at 1,000 messages/s, and some of it carries a word never seen before.
 The clock runs from its `send` to the first prediction that knows the word.
 """
 
 import argparse
 import itertools
+import re
 import statistics
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -116,6 +120,33 @@ class Bench:
         with self.worker("tag", topic, "trained", "--group", group, "--output-topic", output) as worker:
             return _seconds(worker, lambda: sum(self.topics.group_offsets(group).values()) == count)
 
+    def group_seconds(self, role: str, size: int, count: int) -> float:
+        name, topic = next(self._names), self.topics.create(PARTITIONS)
+        model = name if role == "learn" else "trained"
+        with (
+            self.topics.producer(transactional_id=name, batch_size=2**18) as producer,
+            open_store(self.store, model) as store,
+        ):
+            producer.init_transactions()
+            producer.begin_transaction()
+            for record in stream(role, count):
+                send(producer, topic, record)
+            producer.flush()
+            more = ("--output-topic", self.topics.create(PARTITIONS)) if role == "tag" else ()
+            workers = [self.worker(role, topic, model, "--group", name, *more) for _ in range(size)]
+            until(workers[0], lambda: all(_share(worker) == PARTITIONS // size for worker in workers))
+            producer.commit_transaction()
+            began = time.perf_counter()
+            if role == "learn":
+                ended = until(workers[0], lambda: read_model(store).documents.sum() == count)
+            else:
+                ended = until(workers[0], lambda: sum(self.topics.group_offsets(name).values()) >= count)
+            for worker in workers:
+                worker.kill()
+            if role == "learn":
+                store.drop()
+        return ended - began
+
     def delays(self, train: Sequence[dict], seconds: float, through_tagger: bool) -> list[float]:
         """Seconds from each probe's `send` to a changed prediction, on a freshly trained model."""
         model, feedback = next(self._names), self.topics.create(PARTITIONS)
@@ -204,19 +235,38 @@ def _seconds(process: Process, finished: Callable[[], object]) -> float:
     return until(process, finished) - began
 
 
+def _share(worker: Process) -> int:
+    """How many partitions it last said that it reads."""
+    said = re.findall(rf"{STARTED} \[(.*?)\]", worker.output)
+    return len(re.findall(r"\d+", said[-1])) if said else 0
+
+
+def stream(role: str, count: int) -> Iterator[dict]:
+    """The set is repeated under new ids, so the ledger takes every message for a new record."""
+    part, fields = ("train", ("text", "label")) if role == "learn" else ("test", ("text",))
+    for number, record in zip(range(count), itertools.cycle(datasets.load("ag_news", part))):
+        yield {"id": f"m{number}", **{field: record[field] for field in fields}}
+
+
 def throughput(bench: Bench, messages: int, repeats: int) -> None:
     bench.train("trained")
     print("| Worker | Messages/s | Bare loop | Ratio | Ratios of the runs |\n|---|---|---|---|---|")
-    for role, part, fields in (("learn", "train", ("text", "label")), ("tag", "test", ("text",))):
-        # The set is repeated under new ids, so the ledger takes every message for a new record.
-        topic, records = bench.topics.create(PARTITIONS), itertools.cycle(datasets.load("ag_news", part))
-        numbered = zip(range(messages), records, strict=False)
-        bench.topics.send(topic, ({"id": f"m{n}", **{f: r[f] for f in fields}} for n, r in numbered))
+    for role in ("learn", "tag"):
+        topic = bench.topics.create(PARTITIONS)
+        bench.topics.send(topic, stream(role, messages))
         ours = bench.learner_seconds if role == "learn" else bench.tagger_seconds
         runs = [(ours(topic, messages), bench.bare_seconds(role, topic, messages)) for _ in range(repeats)]
         worker, bare = (messages / statistics.median(times) for times in zip(*runs, strict=True))
         each = ", ".join(f"{theirs / own:.0%}" for own, theirs in runs)
         print(f"| `{role}` | {worker:,.0f} | {bare:,.0f} | {worker / bare:.0%} | {each} |", flush=True)
+
+
+def scaling(bench: Bench, messages: int, repeats: int) -> None:
+    print("| Messages/s | One worker | Two workers | Ratio |\n|---|---|---|---|")
+    for role in ("learn", "tag"):
+        runs = [[bench.group_seconds(role, size, messages) for size in (1, 2)] for _ in range(repeats)]
+        one, two = (messages / statistics.median(times) for times in zip(*runs, strict=True))
+        print(f"| `{role}` | {one:,.0f} | {two:,.0f} | {two / one:.2f}× |", flush=True)
 
 
 def freshness(bench: Bench, seconds: float) -> None:
@@ -232,6 +282,8 @@ def main(messages: int = 150_000, repeats: int = 3, seconds: float = 15.0) -> No
     with redis_service() as store, kafka_service() as brokers, Topics(brokers) as topics, Cli() as cli:
         bench = Bench(cli, topics, store)
         throughput(bench, messages, repeats)
+        print()
+        scaling(bench, messages, repeats)
         print()
         freshness(bench, seconds)
 
