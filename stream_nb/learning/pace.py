@@ -12,7 +12,7 @@ def cost(commit: Commit, classes: int) -> float:
     cells = len(commit.cells.numbers) // 4
     entries = len(commit.learned) + sum(map(len, commit.writes.values())) + len(commit.counters)
     size = sum(map(len, commit.learned.values())) + sum(map(len, commit.assumes.get("ledger", {}).values()))
-    return len(commit.cells.keys) * (0.5 + classes**0.5 / 8) + 0.3 * cells + entries + size / 1000
+    return len(commit.cells.keys) * (0.35 + classes**0.5 / 5) + 0.3 * cells + entries + size / 1000
 
 
 class Pace:
