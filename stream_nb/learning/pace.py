@@ -1,5 +1,7 @@
 """How many records go into one commit. Redis serves nobody else while a commit runs, so each is bounded."""
 
+import math
+
 from stream_nb.store.protocol import Commit
 
 # In the time that one row takes; about 50 ms in all. More would learn faster, since records share rows.
@@ -12,7 +14,7 @@ def cost(commit: Commit, classes: int) -> float:
     cells = len(commit.cells.numbers) // 4
     entries = len(commit.learned) + sum(map(len, commit.writes.values())) + len(commit.counters)
     size = sum(map(len, commit.learned.values())) + sum(map(len, commit.assumes.get("ledger", {}).values()))
-    return len(commit.cells.keys) * (0.35 + classes**0.5 / 5) + 0.3 * cells + entries + size / 1000
+    return len(commit.cells.keys) * (0.35 + math.sqrt(classes) / 5) + 0.3 * cells + entries + size / 1000
 
 
 class Pace:
