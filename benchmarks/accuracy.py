@@ -20,10 +20,13 @@ from stream_nb import Classifier
 from stream_nb.evaluation.runs import holdout, numbered, progressive
 from stream_nb.features.unicode import tokenize
 from stream_nb.learning.learner import Learner
+from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model.lifecycle import create_model
 from stream_nb.parsing import RecordParser
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
 from tests.datasets import load
+from tests.models import own_scoring, storing
 
 SETS = (
     "sms_spam", "ag_news", "banking77", "20news",
@@ -52,11 +55,11 @@ def shuffled(records, seed=0):
 def ours(train, test):
     """What `learn` and then `evaluate` do."""
     with open_store(None) as store:
-        create_model(store, {})
+        create_model(store, Choices.of({}))
         learner = Learner(store)
         learner.learn(items(train))
-        tuning = learner.tune()
-        figures = holdout(store, numbered(items(test)), {}).summary()
+        tuning = Upkeep(store).tune()
+        figures = holdout(store, numbered(items(test)), own_scoring({})).summary()
     chosen = f"{tuning['likelihood']}, {tuning['weighting']}, α {tuning['alpha']:g}"
     return f"{figures['accuracy']:.3f}", f"{figures['calibration_error']:.3f}", chosen
 
@@ -86,7 +89,7 @@ def streamed(name):
     records = load(name, "all")
     row = [f"`{name}`"]
     for span in (None, *STREAMS[name]):
-        figures = progressive(numbered(items(records)), {"forget_after": span}).summary()
+        figures = progressive(numbered(items(records)), storing({"forget_after": span})).summary()
         row.append(f"{figures['accuracy']:.3f}" + (f" ({span:,})" if span else ""))
     return [*row, f"{river_progressive(records):.3f}"]
 

@@ -15,12 +15,15 @@ import numpy as np
 from scipy.spatial.distance import jensenshannon
 
 from stream_nb.learning.learner import Learner
+from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model.lifecycle import create_model
+from stream_nb.monitoring import DriftOptions
+from stream_nb.monitoring.drift_windows import Feedback, Traffic
 from stream_nb.monitoring.monitor import messages
 from stream_nb.monitoring.replay import Replay
-from stream_nb.monitoring.tracks import Feedback, Traffic
 from stream_nb.records import Record, label_text
 from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
 from tests.datasets import load
 
@@ -50,10 +53,10 @@ def blend(usual, other, share):
 
 def trained(records):
     store = open_store(None, "drift")
-    create_model(store, {})
+    create_model(store, Choices.of({}))
     learner = Learner(store)
     learner.learn([Record(record["text"], record["label"]) for record in records])
-    learner.tune()
+    Upkeep(store).tune()
     return Scorer(store)
 
 
@@ -157,7 +160,7 @@ def spamassassin():
     """Learn the first 1,500 messages, take the next 1,000 as the reference, and test the rest in order."""
     records = load("spamassassin", "all")
     scorer = trained(records[:1500])
-    replay = Replay([tag(scorer, records[1500:2500])], {})
+    replay = Replay([tag(scorer, records[1500:2500])], DriftOptions())
     for start in range(2500, len(records) - replay.size + 1, replay.size):
         window = records[start : start + replay.size]
         yield window, replay.test(tag(scorer, window))

@@ -1,42 +1,37 @@
 """The Python API."""
 
-import logging
+import os
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, Self
 
-from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, UnknownModel
+from stream_nb.engine import Engine
+from stream_nb.errors import UnknownModel, WrongValue, keyword
 from stream_nb.frames import object_of, objects_of
-from stream_nb.learning.learner import Learner, Outcome
-from stream_nb.model import ledger
+from stream_nb.learning.outcome import Outcome
+from stream_nb.maintenance.background import Background
 from stream_nb.model.describe import describe
-from stream_nb.model.lifecycle import configure_model, ensure_model
-from stream_nb.parsing import RecordParser
-from stream_nb.records import Item, Label, Prediction, Record, Tally
-from stream_nb.scoring.scorer import Scorer, rejected, untrained
+from stream_nb.records import Item, Label, Prediction, Rejects, Tally
 from stream_nb.settings import (
-    FEATURE_OPTIONS,
-    FEEDBACK_OPTIONS,
     INPUT_OPTIONS,
     LIMIT_OPTIONS,
     SCORING_OPTIONS,
-    InputFields,
-    Limits,
-    given,
+    STORED_OPTIONS,
+    Choices,
+    ModelOptions,
 )
 from stream_nb.store import open_store
 
-_BATCH = 50_000
-_STORED = (*FEATURE_OPTIONS, *FEEDBACK_OPTIONS)
-_log = logging.getLogger(__name__)
+_BATCH = 50_000  # records parsed at a time, which bounds the memory that a long iterator takes
 
 Content = str | Mapping[str, Any]
 
 
 class Classifier:
-    """A model in Redis or SQLite, or without a URL in memory. Safe to share between threads.
+    """A model in Redis or SQLite, or without a URL in memory. Safe in threads and forked processes.
 
     It sees its own writes at once, and those of others within `max_staleness` seconds. `options` are the
     input, feature, feedback, scoring and limit options of the command line, under the same names. A new model
@@ -58,18 +53,14 @@ class Classifier:
         cache_size: int = 100_000,
         **options: Any,
     ) -> None:
-        _refuse_others(options, (*_STORED, *SCORING_OPTIONS, *INPUT_OPTIONS, *LIMIT_OPTIONS))
-        self._options, self._fields, limits = options, InputFields.of(options), Limits.of(options)
-        self._parser = RecordParser(self._fields, limits)
+        _refuse_others(options, (*STORED_OPTIONS, *INPUT_OPTIONS, *LIMIT_OPTIONS))
+        options |= {"max_staleness": max_staleness, "cache_size": cache_size}
+        typed = ModelOptions.of(options, stored=STORED_OPTIONS, own=SCORING_OPTIONS)
+        self._fields = typed.fields
         self._store = open_store(store, model)
-        self._learner = Learner(self._store, limits)
-        self._scorer = Scorer(self._store, options, max_staleness=max_staleness, cache_size=cache_size)
-        self._closed = threading.Event()
-        self._upkeep: threading.Thread | None = None
-        self._lock = threading.Lock()
-        self._is_open = False
-        if store is None or given(options, _STORED):
-            self._open()
+        self._start_engine(typed)
+        if store is None or typed.stored.without(SCORING_OPTIONS).names:
+            self._engine.create()
 
     def __enter__(self) -> Self:
         return self
@@ -78,9 +69,8 @@ class Classifier:
         self.close()
 
     def close(self) -> None:
-        self._closed.set()
-        if self._upkeep:
-            self._upkeep.join()
+        if self._background and self._pid == os.getpid():
+            self._background.stop()
         self._store.close()
 
     def learn(
@@ -103,13 +93,13 @@ class Classifier:
         steps before a bad record's stay learned; a note on the error says how many records that is.
         """
         if errors not in ("raise", "skip"):
-            raise InvalidSetting(f"errors takes 'raise' or 'skip', not {errors!r}.")
-        objects, tally = objects_of(records, labels, self._fields), Tally()
-        while items := list(map(self._parser.parse, islice(objects, _BATCH))):
-            tally.add(self._learn(items, errors == "raise", sum(tally.to_dict().values())))
-        if self._is_open:
-            self._learner.maintain()
-            self._scorer.invalidate()
+            raise WrongValue("errors", f"'raise' or 'skip', not {errors!r}")
+        engine, objects, tally = self._engine, objects_of(records, labels, self._fields), Tally()
+        while items := list(map(engine.feedback.parse, islice(objects, _BATCH))):
+            strict = _Strict(sum(tally.to_dict().values()), len(items)) if errors == "raise" else None
+            tally.add(engine.learn(items, strict).tally)
+        engine.keep_up()
+        self._watch_the_clock()
         return tally.to_dict()
 
     def retract(self, id: str | int, **fields: Any) -> dict[str, int]:
@@ -118,19 +108,23 @@ class Classifier:
 
     def tag(self, text: Content | None = None, **fields: Any) -> Prediction:
         """A bad record does not raise: its prediction has the status `rejected`."""
-        item = self._parser.parse(self._object(text, fields))
+        engine = self._engine
+        item = engine.messages.parse(self._object(text, fields))
         try:
-            return self._scorer.tag_one(item)
+            prediction = engine.scorer.tag_one(item)
         except UnknownModel:
-            return self._without_model(item)
+            return engine.scorer.without_model([item])[0]
+        if engine.scorer.model is not self._watched:
+            self._watch_the_clock()
+        return prediction
 
     def tag_many(self, records: Any, *, explain: bool = False) -> list[Prediction]:
         """Tags texts, record dicts or a pandas frame, in order."""
-        return self._tag(list(map(self._parser.parse, objects_of(records, None, self._fields))), explain)
+        return self._tag(objects_of(records, None, self._fields), explain)
 
     def explain(self, text: Content | None = None, **fields: Any) -> Prediction:
         """Like `tag`, with `explanation` filled in."""
-        return self._tag([self._parser.parse(self._object(text, fields))], explain=True)[0]
+        return self._tag([self._object(text, fields)], explain=True)[0]
 
     def info(self, top: int = 0) -> dict[str, Any]:
         """What `stream-nb info --json` prints. Raises `UnknownModel` if nothing has made the model yet."""
@@ -138,13 +132,24 @@ class Classifier:
 
     def configure(self, **options: Any) -> None:
         """Changes the stored feedback and scoring settings, for every process that uses the model."""
-        _refuse_others(options, (*_STORED, *SCORING_OPTIONS))
-        self._open()
-        configure_model(self._store, options)
-        self._options = {name: value for name, value in self._options.items() if name not in options}
-        self._scorer.override(self._options)
-        self._learner.maintain()
-        self._keep_up()
+        _refuse_others(options, STORED_OPTIONS)
+        self._engine.configure(Choices.of(options))
+        self._engine.keep_up()
+        self._watch_the_clock()
+
+    @property
+    def _engine(self) -> Engine:
+        # A forked child inherits a writer id, locks that may be held, and none of the threads.
+        if self._pid != os.getpid():
+            self._start_engine(self._own_engine.options)
+        return self._own_engine
+
+    def _start_engine(self, options: ModelOptions) -> None:
+        self._own_engine = Engine(self._store, options, keyword)
+        self._background: Background | None = None
+        self._watched: object = None  # the model version at which `_watch_the_clock` last looked
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
 
     def _object(self, text: Content | None, fields: dict[str, Any]) -> Any:
         record = object_of(text, self._fields)
@@ -159,43 +164,26 @@ class Classifier:
             **{names.get(name, name): value for name, value in fields.items() if value is not None},
         }
 
-    def _open(self) -> None:
-        with self._lock:
-            if not self._is_open:
-                ensure_model(self._store, self._options, checked=_STORED)
-                self._is_open = True
-
-    def _learn(self, items: list[Item], strict: bool, before: int) -> Tally:
-        self._open()
+    def _tag(self, objects: Iterable[object], explain: bool) -> list[Prediction]:
+        engine = self._engine
+        items: list[Item] = list(map(engine.messages.parse, objects))
         try:
-            return self._learner.learn(items, _Strict(before, len(items)) if strict else None).tally
+            predictions = engine.scorer.tag(items, explain=explain).predictions
         except UnknownModel:
-            self._is_open = False
-            raise
-        finally:
-            self._scorer.invalidate()
-            self._keep_up()
+            return engine.scorer.without_model(items)
+        self._watch_the_clock()
+        return predictions
 
-    def _tag(self, items: Sequence[Item], explain: bool = False) -> list[Prediction]:
-        try:
-            return self._scorer.tag(items, explain=explain).predictions
-        except UnknownModel:
-            return list(map(self._without_model, items))
-
-    def _without_model(self, item: Item) -> Prediction:
-        if isinstance(item, Record) and item.has_content:
-            return untrained(self._store.model, 0, item.id, None)
-        return rejected(self._store.model, 0, item)
-
-    def _keep_up(self) -> None:
-        """Where records expire by age, they must also do so while nothing is being learned."""
+    def _watch_the_clock(self) -> None:
+        """Starts a thread, but only for a model whose records must also expire between calls."""
+        engine = self._engine
         with self._lock:
-            if self._is_open and not self._upkeep and ledger.expires_by_age(self._learner.model.settings):
-                self._upkeep = threading.Thread(
-                    target=_expire, args=(self._learner, self._closed), daemon=True
-                )
-                self._upkeep.start()
-                weakref.finalize(self, self._closed.set)
+            self._watched = engine.scorer.model
+            if not self._background and engine.needs_idle_upkeep:
+                # Each learning call tunes before it returns, so the result does not depend on timing.
+                self._background = Background(partial(engine.keep_up, tuning=False))
+                self._background.start()
+                weakref.finalize(self, self._background.stopping.set)
 
 
 class _Strict:
@@ -204,7 +192,7 @@ class _Strict:
     def __init__(self, before: int, size: int) -> None:
         self._before, self._committed, self._is_batch = before, before, before + size > 1
 
-    def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
+    def set_aside(self, rejects: Rejects) -> None:
         index, error = rejects[0]
         if self._is_batch:
             error.add_note(
@@ -217,14 +205,6 @@ class _Strict:
 
     def committed(self, start: int, stop: int, outcome: Outcome) -> None:
         self._committed = self._before + stop
-
-
-def _expire(learner: Learner, closed: threading.Event) -> None:
-    while not closed.wait(0.5):
-        try:
-            learner.maintain()
-        except StreamNBError as error:
-            _log.warning("Records could not be expired: %s", error)
 
 
 def _refuse_others(options: Mapping[str, Any], known: Sequence[str]) -> None:

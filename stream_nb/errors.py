@@ -1,5 +1,41 @@
 """An error's type says how to react, and its text says how to mend."""
 
+from collections.abc import Callable
+from typing import Literal
+
+# How an entrance spells an option to its users, given its Python name. None if they cannot set it.
+Wording = Callable[[str], str | None]
+
+Reason = Literal[
+    "invalid_json",
+    "invalid_record",
+    "invalid_field",
+    "missing_content",
+    "missing_label",
+    "missing_id",
+    "unknown_id",
+    "label_not_allowed",
+    "message_too_large",
+    "output_too_large",
+    "max_record_bytes",
+    "max_features",
+    "max_classes",
+    "max_fields",
+    "max_label_length",
+    "max_id_length",
+    "max_nesting",
+]
+
+
+def flag(option: str) -> str:
+    """The wording of the command line."""
+    return "--" + option.replace("_", "-")
+
+
+def keyword(option: str) -> str:
+    """The wording of the Python API."""
+    return option
+
 
 class StreamNBError(Exception):
     """Stop and show the message."""
@@ -8,22 +44,53 @@ class StreamNBError(Exception):
 class InvalidRecord(StreamNBError, ValueError):
     """Set this record aside and carry on.
 
-    `reason` is a short code from a fixed set, fit for a metric label. `field` names the field at fault.
+    `reason` is a short code, fit for a metric label. `field` names the field at fault, and `option` the
+    option that could let the record through.
+
+    >>> error = InvalidRecord("missing_label", "The record has no label.", "label", "label_field")
+    >>> error.summary(flag)
+    'missing_label: The record has no label (--label-field).'
     """
 
-    def __init__(self, reason: str, message: str, field: str | None = None) -> None:
+    def __init__(
+        self, reason: Reason, message: str, field: str | None = None, option: str | None = None
+    ) -> None:
         super().__init__(reason, message, field)
         self.reason = reason
         self.message = message
         self.field = field
+        self.option = option
         self.id: str | int | None = None  # the record's, where it has a usable one
 
+    def detail(self, wording: Wording) -> str:
+        """The message, with the option as an entrance spells it."""
+        spelled = self.option and wording(self.option)
+        return f"{self.message.removesuffix('.')} ({spelled})." if spelled else self.message
+
+    def summary(self, wording: Wording) -> str:
+        return f"{self.reason}: {self.detail(wording)}"
+
     def __str__(self) -> str:
-        return f"{self.reason}: {self.message}"
+        return self.summary(keyword)
 
 
 class InvalidSetting(StreamNBError, ValueError):
     """Correct the option; nothing was changed."""
+
+
+class WrongValue(InvalidSetting):
+    """An option got a value that it cannot take. `expected` says what it takes, and what it got."""
+
+    def __init__(self, option: str, expected: str) -> None:
+        super().__init__(option, expected)
+        self.option = option
+        self.expected = expected
+
+    def detail(self, wording: Wording) -> str:
+        return f"{wording(self.option) or self.option} takes {self.expected}."
+
+    def __str__(self) -> str:
+        return self.detail(keyword)
 
 
 class SettingsMismatch(StreamNBError):
@@ -32,6 +99,10 @@ class SettingsMismatch(StreamNBError):
 
 class UnknownModel(StreamNBError):
     """Check the name, or wait for a learner to create the model."""
+
+
+class DamagedModel(StreamNBError):
+    """Restore a snapshot: the store holds bytes that no release has written."""
 
 
 class StoreUnavailable(StreamNBError):

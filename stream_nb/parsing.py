@@ -5,34 +5,41 @@ import numbers
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, timedelta
-from itertools import accumulate
 from typing import Any
 
 import msgspec
 
-from stream_nb.errors import InvalidRecord
+from stream_nb.errors import InvalidRecord, Reason
+from stream_nb.json_shape import depth
 from stream_nb.records import Item, Label, Record, label_text
-from stream_nb.settings import InputFields, Limits, flag
+from stream_nb.settings import InputFields, Limits
 
 KAFKA_KEY = "@key"
 MAX_COUNT = 10**9  # sums must stay exact in the doubles of Redis scripts
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 
+_LONGEST_NAME = 200  # characters of a field's name in an error
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_RARE_FIELDS = frozenset({"tokens", "counts", "numeric", "categorical", "label_source", "retract"})
+_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?", re.ASCII)
+_OTHER_CONTENT = frozenset({"tokens", "counts", "numeric", "categorical"})
+_OTHER_FEEDBACK = frozenset({"label_source", "retract"})
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
 _Getter = Callable[[Mapping[str, Any]], Any]
 
 
 class RecordParser:
-    def __init__(self, fields: InputFields | None = None, limits: Limits | None = None) -> None:
+    """Without `feedback` it reads messages to tag, whose label, time, source and `retract` play no part."""
+
+    def __init__(
+        self, fields: InputFields | None = None, limits: Limits | None = None, *, feedback: bool = True
+    ) -> None:
+        self._feedback = feedback
+        self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
         self._fields = fields = fields or InputFields()
         self._limits = limits or Limits()
+        self._ids_are_keys = fields.id_field == KAFKA_KEY and not fields.no_ids
         self._texts = [(name, path_getter(name)) for name in fields.text_field]
         self._numeric = [(name, path_getter(name)) for name in fields.numeric_field]
         self._categorical = [(name, path_getter(name)) for name in fields.categorical_field]
@@ -41,19 +48,23 @@ class RecordParser:
         )
         names = (*fields.text_field, fields.label_field, fields.id_field, fields.ts_field)
         flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in name for name in names)
-        self._flat_names = names if flat and not (self._numeric or self._categorical) else None
+        # Where the usual record has its parts. None stands for a part that is not read.
+        self._flat_names: tuple[str | None, ...] | None = None
+        if flat and not (self._numeric or self._categorical):
+            label, ts = (fields.label_field, fields.ts_field) if feedback else (None, None)
+            self._flat_names = (fields.text_field[0], label, None if fields.no_ids else fields.id_field, ts)
 
     def parse_json(self, raw: bytes | None, key: bytes | None = None) -> Item | None:
         """`raw` is None for a Kafka null: a retraction where the key is the id, and otherwise nothing."""
         if raw is None:
-            return self.parse({"retract": True}, key) if self._fields.id_field == KAFKA_KEY else None
+            return self.parse({"retract": True}, key) if self._ids_are_keys else None
         return self.parse(self.decode(raw), key)
 
     def decode(self, raw: bytes) -> object:
         """A JSON value, or the `InvalidRecord` that says why there is none."""
         if len(raw) > self._limits.max_record_bytes:
             return self._past("max_record_bytes", "The record", "bytes")
-        if raw.count(b"[") + raw.count(b"{") > self._limits.max_nesting < _depth(raw):
+        if raw.count(b"[") + raw.count(b"{") > self._limits.max_nesting < depth(raw):
             return self._past("max_nesting", "The JSON", "levels of nesting")
         try:
             return msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"))
@@ -67,7 +78,7 @@ class RecordParser:
         >>> print(RecordParser().parse({"counts": {"a": -1}}))
         invalid_field: counts.a must be a whole number from 0 to 1,000,000,000, not -1.
         """
-        if type(obj) is dict and self._flat_names and _RARE_FIELDS.isdisjoint(obj):
+        if type(obj) is dict and self._flat_names and self._rare_fields.isdisjoint(obj):
             text_name, label_name, id_name, ts_name = self._flat_names
             text, label, id_, limits = obj.get(text_name), obj.get(label_name), obj.get(id_name), self._limits
             # The usual record needs no conversion, and is the same as `parse_fully` would make it.
@@ -104,18 +115,19 @@ class RecordParser:
 
     def _fill(self, record: Record, obj: Mapping[str, Any], key: bytes | None) -> None:
         fields = self._fields
-        given_id = (key or b"").decode() if fields.id_field == KAFKA_KEY else self._id(obj)
+        given_id = (key or b"").decode() if self._ids_are_keys else None if fields.no_ids else self._id(obj)
         if isinstance(record_id := self._name(fields.id_field, given_id, "max_id_length"), bool):
             raise _wrong(fields.id_field, "a string or an integer", record_id)
         record.id = record_id
         texts = [_text(name, value) for name, get in self._texts if (value := get(obj)) is not None]
         record.text = "\n".join(texts) if texts else None
-        record.label = self._name(fields.label_field, self._label(obj), "max_label_length")
-        record.ts = _timestamp(fields.ts_field, self._ts(obj))
-        size = len(record.text.encode()) if record.text else 0
-        if self._numeric or self._categorical or not _RARE_FIELDS.isdisjoint(obj):
+        if self._feedback:
+            record.label = self._name(fields.label_field, self._label(obj), "max_label_length")
+            record.ts = _timestamp(fields.ts_field, self._ts(obj))
             record.auto = _is_auto(obj.get("label_source"))
             record.retract = _flag("retract", obj.get("retract"))
+        size = len(record.text.encode()) if record.text else 0
+        if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(obj):
             record.tokens = _tokens(obj.get("tokens"))
             record.counts = _entries(obj, "counts", [], _count)
             record.numeric = _entries(obj, "numeric", self._numeric, _number)
@@ -125,7 +137,7 @@ class RecordParser:
         if size > self._limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
 
-    def _name(self, field: str, value: Any, limit: str) -> Label | None:
+    def _name(self, field: str, value: Any, limit: Reason) -> Label | None:
         """A label or an id. A blank one is missing."""
         if type(value) is not str:
             value = _scalar(value)
@@ -143,21 +155,14 @@ class RecordParser:
         name: Label = value
         return name
 
-    def _past(self, limit: str, what: str, unit: str, field: str | None = None) -> InvalidRecord:
-        return InvalidRecord(
-            limit, f"{what} has over {getattr(self._limits, limit):,} {unit} ({flag(limit)}).", field
-        )
+    def _past(self, limit: Reason, what: str, unit: str, field: str | None = None) -> InvalidRecord:
+        return InvalidRecord(limit, f"{what} has over {getattr(self._limits, limit):,} {unit}.", field, limit)
 
 
 def _is_plain(name: object, longest: int) -> bool:
     if type(name) is str:
         return 0 < len(name) <= longest and name.strip() is name and (name.isascii() or name.isprintable())
     return type(name) is int and 0 <= name < 10**18 and longest >= 18
-
-
-def _depth(raw: bytes) -> int:
-    brackets = _JSON_STRING.sub(b"", raw).translate(None, _NOT_BRACKETS)
-    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
 
 
 def path_getter(path: str) -> _Getter:
@@ -183,7 +188,8 @@ def _shown(value: object) -> str:
 
 
 def _wrong(field: str, expected: str, value: object) -> InvalidRecord:
-    return InvalidRecord("invalid_field", f"{field} must be {expected}, not {_shown(value)}.", field)
+    name = field[:_LONGEST_NAME]  # it may be a key of the record's own, such as a token under `counts`
+    return InvalidRecord("invalid_field", f"{name} must be {expected}, not {_shown(value)}.", name)
 
 
 def _scalar(value: Any) -> Any:

@@ -1,8 +1,9 @@
 """What goes in and what comes out: records, predictions and tallies."""
 
+import re
 import unicodedata
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -10,6 +11,9 @@ from stream_nb.errors import InvalidRecord
 
 Label = str | int | bool
 Status = Literal["ok", "low_confidence", "no_evidence", "untrained", "rejected"]
+
+_T = TypeVar("_T")
+_WITH_ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*+)\.0++")
 
 
 def label_text(label: Label) -> str:
@@ -30,6 +34,46 @@ def label_key(label: Label) -> str:
     True
     """
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", str(label)).casefold()).strip()
+
+
+def whole_number(name: str) -> str:
+    """A label or id without the ".0" that pandas and spreadsheets add to whole numbers.
+
+    >>> [whole_number(name) for name in ("101.0", "-2.00", "1.10", "v1.0", "007.0")]
+    ['101', '-2', '1.10', 'v1.0', '007.0']
+    """
+    match = _WITH_ZERO_DECIMALS.fullmatch(name)
+    return match[1] if match else name
+
+
+class ByLabel(Generic[_T]):
+    """Values looked up by label, as labels are matched.
+
+    "1.0" finds "1" and the reverse, unless both are present: a stored model may have both as classes.
+
+    >>> ByLabel([("1.0", "a")]).get(1), ByLabel([("1.0", "a"), (1, "b")]).get("1.0")
+    ('a', 'a')
+    """
+
+    def __init__(self, pairs: Iterable[tuple[Label, _T]] = ()) -> None:
+        self._exact: dict[str, _T] = {}
+        self._alike: dict[str, _T] = {}
+        for label, value in pairs:
+            self.add(label, value)
+
+    def __len__(self) -> int:
+        return len(self._exact)
+
+    def __contains__(self, label: Label) -> bool:
+        return whole_number(label_key(label)) in self._alike
+
+    def add(self, label: Label, value: _T) -> None:
+        self._exact[key := label_key(label)] = value
+        self._alike.setdefault(whole_number(key), value)
+
+    def get(self, label: Label) -> _T | None:
+        key = label_key(label)
+        return self._exact[key] if key in self._exact else self._alike.get(whole_number(key))
 
 
 class Record(msgspec.Struct, gc=False):
@@ -69,6 +113,24 @@ class Record(msgspec.Struct, gc=False):
 
 # A refused record keeps its place in a batch, so that results line up with their origins.
 Item = Record | InvalidRecord
+# Refused records, each with its index in the batch.
+Rejects = list[tuple[int, InvalidRecord]]
+
+
+def taggable(item: Item) -> Item:
+    """The item itself, or the reject that it is if it has nothing to tag."""
+    if isinstance(item, InvalidRecord) or item.has_content:
+        return item
+    error = InvalidRecord(
+        "missing_content", "The record has no text, tokens, counts or fields.", "text", "text_field"
+    )
+    error.id = item.id
+    return error
+
+
+def can_start_a_model(item: Item | None) -> bool:
+    """Whether an empty model would learn from it."""
+    return isinstance(item, Record) and item.has_content and item.label is not None and not item.retract
 
 
 class Prediction(msgspec.Struct, gc=False):
@@ -113,7 +175,3 @@ class Tally(msgspec.Struct):
 
     def to_dict(self) -> dict[str, int]:
         return msgspec.structs.asdict(self)
-
-
-# Options as a user gave them, by their Python names. None means "not given".
-Options = Mapping[str, Any]

@@ -2,13 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Self
 
 import msgspec
 
-from stream_nb.errors import InvalidSetting
-from stream_nb.records import Label, Options, label_key
+from stream_nb.errors import WrongValue
+from stream_nb.records import Label, label_key
+
+# Options as a user typed them, by their Python names. None means "not given". Each entrance turns them into
+# the frozen structs below, and nothing behind an entrance sees this type.
+RawOptions = Mapping[str, Any]
 
 TOKENIZERS = ("unicode", "whitespace", "jieba")
 LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp")
@@ -50,6 +54,37 @@ class Settings(msgspec.Struct, frozen=True):
     min_confidence: float = 0.0
 
 
+class Choices(msgspec.Struct, frozen=True):
+    """Those settings that a user has given. The other fields of `values` hold defaults, and mean nothing.
+
+    >>> Choices.of({"remember": "50,000", "alpha": None}).over(Settings(alpha=0.5)).remember
+    50000
+    """
+
+    values: Settings = Settings()
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, options: RawOptions, names: Iterable[str] = Settings.__struct_fields__) -> Self:
+        """Raises `WrongValue`."""
+        checked = {name: _read(name, _READERS[name], value) for name, value in given(options, names).items()}
+        return cls(Settings(**checked), tuple(checked))
+
+    @classmethod
+    def all_of(cls, settings: Settings) -> Self:
+        return cls(settings, Settings.__struct_fields__)
+
+    def only(self, names: Collection[str]) -> "Choices":
+        return Choices(self.values, tuple(name for name in self.names if name in names))
+
+    def without(self, names: Collection[str]) -> "Choices":
+        return Choices(self.values, tuple(name for name in self.names if name not in names))
+
+    def over(self, settings: Settings) -> Settings:
+        """`settings`, with the given ones in their place."""
+        return msgspec.structs.replace(settings, **{name: getattr(self.values, name) for name in self.names})
+
+
 class Limits(msgspec.Struct, frozen=True):
     """Past a limit, a record is rejected with the limit's name as the reason."""
 
@@ -62,7 +97,7 @@ class Limits(msgspec.Struct, frozen=True):
     max_nesting: int = 64
 
     @classmethod
-    def of(cls, options: Options) -> "Limits":
+    def of(cls, options: RawOptions) -> "Limits":
         return cls(**{name: _read(name, _whole, options[name]) for name in given(options, LIMIT_OPTIONS)})
 
 
@@ -75,20 +110,48 @@ class InputFields(msgspec.Struct, frozen=True):
     ts_field: str = "ts"
     numeric_field: tuple[str, ...] = ()
     categorical_field: tuple[str, ...] = ()
+    no_ids: bool = False
 
     @classmethod
-    def of(cls, options: Options) -> "InputFields":
+    def of(cls, options: RawOptions) -> "InputFields":
         fields = given(options, INPUT_OPTIONS)
         for name in given(fields, ("text_field", "numeric_field", "categorical_field")):
             fields[name] = (fields[name],) if isinstance(fields[name], str) else tuple(fields[name])
         return cls(**fields)
 
 
+class ModelOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """How one process uses a model.
+
+    A new model stores `stored`. An existing one must agree with it, apart from what `scoring` names: those
+    settings hold for this process only.
+    """
+
+    stored: Choices = Choices()
+    scoring: Choices = Choices()
+    fields: InputFields = InputFields()
+    limits: Limits = Limits()
+    max_staleness: float = 0.0
+    cache_size: int = 100_000
+
+    @classmethod
+    def of(cls, options: RawOptions, *, stored: Iterable[str], own: Iterable[str] = ()) -> Self:
+        """`stored` and `own` name the options that go to the model, and those that hold for this process."""
+        return cls(
+            stored=Choices.of(options, stored),
+            scoring=Choices.of(options, own),
+            fields=InputFields.of(options),
+            limits=Limits.of(options),
+            **given(options, ("max_staleness", "cache_size")),
+        )
+
+
+STORED_OPTIONS = Settings.__struct_fields__
 LIMIT_OPTIONS = Limits.__struct_fields__
 INPUT_OPTIONS = InputFields.__struct_fields__
 
 
-def given(options: Options, names: Iterable[str]) -> dict[str, Any]:
+def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
     """Those of the named options that have a value. A repeatable flag that was left out is ()."""
     values = {name: options.get(name) for name in names}
     return {
@@ -96,10 +159,6 @@ def given(options: Options, names: Iterable[str]) -> dict[str, Any]:
         for name, value in values.items()
         if value is not None and not (isinstance(value, tuple) and not value)
     }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def seconds(duration: str) -> float:
@@ -113,20 +172,11 @@ def seconds(duration: str) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
-def read_settings(options: Options, names: Iterable[str] = Settings.__struct_fields__) -> dict[str, Any]:
-    """The given stored options among `names`, checked and in their stored form.
-
-    >>> read_settings({"remember": "50,000", "alpha": None, "prior": "a=3,b=1", "forget_after": "off"})
-    {'remember': 50000, 'forget_after': None, 'prior': {'a': 0.75, 'b': 0.25}}
-    """
-    return {name: _read(name, _READERS[name], value) for name, value in given(options, names).items()}
-
-
 def _read(name: str, reader: Callable[[Any], Any], value: Any) -> Any:
     try:
         return reader(value)
     except ValueError as expected:
-        raise InvalidSetting(f"{flag(name)} takes {expected}, not {value!r}.") from None
+        raise WrongValue(name, f"{expected}, not {value!r}") from None
 
 
 def _one_of(*choices: object) -> Callable[[Any], Any]:
@@ -208,6 +258,15 @@ def _prior(value: Any) -> str | dict[str, float]:
         raise expected from None
     if not shares or not all(0 < share < math.inf for share in shares.values()):
         raise expected
+    return shares if leaves_a_rest(shares) else normalised(shares)
+
+
+def leaves_a_rest(shares: Mapping[str, float]) -> bool:
+    """Whether a prior's shares sum to less than 1, so that the rest goes to the classes it does not name."""
+    return sum(shares.values()) < 1 - 1e-9
+
+
+def normalised(shares: Mapping[str, float]) -> dict[str, float]:
     total = sum(shares.values())
     return {label: share / total for label, share in shares.items()}
 

@@ -8,11 +8,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from stream_nb import Classifier
+from stream_nb.engine import Engine
 from stream_nb.features.keys import readable
-from stream_nb.learning.verify import verify
+from stream_nb.maintenance.verify import verify
 from stream_nb.model.describe import describe
 from stream_nb.model.state import read_model
 from stream_nb.records import Tally
+from stream_nb.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions
 from stream_nb.store import open_store
 from tests.oracles import Document, batch_counts
 
@@ -42,6 +44,23 @@ def nb(connect):
     classifier = connect()
     classifier.configure(likelihood="multinomial")
     return classifier
+
+
+def own_scoring(options=None, **more):
+    """The options of a process that scores in its own way."""
+    return ModelOptions.of((options or {}) | more, stored=(), own=SCORING_OPTIONS)
+
+
+def storing(options):
+    """The options of a process that gives them all to a new model."""
+    return ModelOptions.of(options, stored=STORED_OPTIONS)
+
+
+def keep_up(store):
+    """One round of upkeep, as a process that learns would do it."""
+    engine = Engine(store, ModelOptions())
+    engine.create()
+    engine.keep_up()
 
 
 def seeded(examples, **others):

@@ -1,6 +1,7 @@
 """The class of every command: shared options, settings from outside, and help in sections."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from stream_nb.cli import config
+from stream_nb.cli.console import notice
 
 DEFAULT_STORE = "sqlite:///stream-nb.db"
 _SECRET_FLAGS = ("--api-token", "--kafka-option", "--store")
@@ -61,6 +63,7 @@ class Command(click.Command):
         holds_secrets = any(arg.startswith(_SECRET_FLAGS) for arg in args)
         ctx.allow_extra_args = True
         try:
+            self._warn_of_repeats(ctx, args)
             extra = super().parse_args(ctx, args)
         except click.BadParameter as error:
             name = error.param.name if error.param else ""
@@ -72,6 +75,15 @@ class Command(click.Command):
             shown = "" if holds_secrets else f" ({' '.join(extra)})"
             ctx.fail(f"Got an unexpected extra argument{shown}. Put quotes around a value that has spaces.")
         return extra
+
+    def _warn_of_repeats(self, ctx: click.Context, args: list[str]) -> None:
+        _, _, in_order = self.make_parser(ctx).parse_args(list(args))
+        for param, times in Counter(in_order).items():
+            takes_one = isinstance(param, click.Option) and not param.multiple
+            if times > 1 and takes_one and (param.secondary_opts or not getattr(param, "is_flag", False)):
+                notice(
+                    f"Warning: {max(param.opts, key=len)} is given {times} times. Only the last one counts."
+                )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         ctx.default_map = None  # Or a supplied secret would be shown as the default.

@@ -1,6 +1,7 @@
 """Results for standard output; notices, logs and progress for standard error, without secrets."""
 
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -10,8 +11,10 @@ from typing import Any
 import click
 import msgspec
 
-_URL_LOGIN = re.compile(r"(://)(?!/)\S*@")
-_SECRET_PAIR = re.compile(r"((?:password|secret|token|jaas)[\w.-]*=)\S+", re.IGNORECASE)
+_WORD = re.compile(r"\S+")
+# The atomic group and the bound keep a long word from taking quadratic time.
+_URL_LOGIN = re.compile(r"((?>.*?://(?!/))).*@")
+_SECRET_PAIR = re.compile(r"((?:password|secret|token|jaas)[\w.-]{0,100}=).+", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _bars: list[Any] = []
 
@@ -21,7 +24,13 @@ def redact(text: str) -> str:
     >>> redact("No store at redis://me:p@ss/w@db:6379 with sasl_plain_password=abc")
     'No store at redis://***@db:6379 with sasl_plain_password=***'
     """
-    return _SECRET_PAIR.sub(r"\1***", _URL_LOGIN.sub(r"\1***@", text))
+    return _WORD.sub(lambda word: _without_secrets(word[0]), text)
+
+
+def _without_secrets(word: str) -> str:
+    if login := _URL_LOGIN.match(word):
+        word = f"{login[1]}***@{word[login.end() :]}"
+    return _SECRET_PAIR.sub(r"\1***", word)
 
 
 def printable(text: str) -> str:
@@ -56,9 +65,12 @@ def _clear_bars() -> None:
 
 
 def notice(line: str) -> None:
-    """Print one line beside the result."""
+    """Print one line beside the result. If nobody reads these any more, the work still goes on."""
     _clear_bars()
-    click.echo(printable(redact(line)), err=True)
+    try:
+        click.echo(printable(redact(line)), err=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -89,6 +101,25 @@ def progress(title: str, total: int | None = None, unit: str = " records") -> It
             _bars.pop()
 
 
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(f"Warning: {record.getMessage()}")
+
+
+_NOTICES = _Notices(logging.WARNING)
+
+
+@contextmanager
+def warn_on_stderr() -> Iterator[None]:
+    """Show the core's warnings as notices, unless the command goes on to `log_to_stderr`."""
+    core = logging.getLogger("stream_nb")
+    core.addHandler(_NOTICES)
+    try:
+        yield
+    finally:
+        core.removeHandler(_NOTICES)
+
+
 class _Redacting(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record))
@@ -99,4 +130,5 @@ def log_to_stderr(level: str = "info") -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("stream_nb").removeHandler(_NOTICES)
     logging.getLogger("stream_nb").setLevel(level.upper())

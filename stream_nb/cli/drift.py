@@ -11,7 +11,8 @@ from stream_nb.cli.command import Option, command
 from stream_nb.cli.console import count, notice, print_json, say
 from stream_nb.cli.options import F, file_options, input_options, json_option, limit_options, scoring_options
 from stream_nb.errors import InvalidRecord, StreamNBError
-from stream_nb.records import Record
+from stream_nb.records import Record, taggable
+from stream_nb.settings import SCORING_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import Reading
@@ -68,8 +69,8 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     learned from: it knows every word of its training file, so any other text would seem to drift.
     """
     from stream_nb.cli.reading import Reading
+    from stream_nb.monitoring.drift_windows import LEAST_SAMPLE, DriftOptions
     from stream_nb.monitoring.replay import Replay
-    from stream_nb.monitoring.tracks import LEAST_SAMPLE
     from stream_nb.scoring.scorer import Scorer
     from stream_nb.store import open_store
 
@@ -77,12 +78,12 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
         Reading([reference, file], options, labelled=False) as reading,
         open_store(options["store"], options["model"]) as store,
     ):
-        scorer = Scorer(store, options)
+        scorer = Scorer(store, ModelOptions.of(options, stored=(), own=SCORING_OPTIONS))
         if not scorer.refresh().trained:
             raise StreamNBError(f"Model {store.model!r} has fewer than two classes. Learn some more first.")
         normal, records = (_records(reading, source) for source in reading.files)
         batches = iter(lambda: list(islice(normal, 5000)), [])
-        replay = Replay((scorer.tag(batch, keep=False) for batch in batches), options)
+        replay = Replay((scorer.tag(batch, keep=False) for batch in batches), DriftOptions.of(options))
         if min(replay.referenced, replay.size) < LEAST_SAMPLE:
             notice(f"A test needs {LEAST_SAMPLE} messages in the reference, and as many in --drift-window.")
         elif replay.oov_rate == 0:
@@ -126,13 +127,9 @@ def reset_baseline(json: bool, **options: Any) -> None:
 
 def _records(reading: "Reading", file: "RecordFile") -> Iterator[Record]:
     for batch in reading.watched(file, file.batches(5000)):
-        for index, item in enumerate(batch.items):
+        for index, item in enumerate(map(taggable, batch.items)):
             if isinstance(item, InvalidRecord):
                 reading.reject(batch, index, item)
-            elif not item.has_content:
-                reading.reject(
-                    batch, index, InvalidRecord("missing_content", "Nothing to tag (--text-field).", "text")
-                )
             else:
                 yield item
 

@@ -17,8 +17,15 @@ from stream_nb.cli.options import (
     limit_options,
     scoring_options,
 )
-from stream_nb.errors import InvalidRecord, StreamNBError
-from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, flag, given
+from stream_nb.errors import InvalidRecord, StreamNBError, flag
+from stream_nb.settings import (
+    FEATURE_OPTIONS,
+    FEEDBACK_OPTIONS,
+    SCORING_OPTIONS,
+    STORED_OPTIONS,
+    ModelOptions,
+    given,
+)
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import Reading
@@ -76,15 +83,15 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     name = reading.files[0].name
     if not board.documents:
         raise StreamNBError(f"{name} has no record with content and a human label. Check --label-field.")
-    if json:
-        print_json(board.summary())
-    else:
-        _show(board.summary())
-    if report:
+    if report:  # first, since the reader of the output may close the pipe
         title = f"Evaluation of {Path(name).name}"
         page = render(board, title, _method(options), progressive=options["progressive"])
         Path(report).write_text(page, encoding="utf-8", errors="replace")
         notice(f"Wrote {report}.")
+    if json:
+        print_json(board.summary())
+    else:
+        _show(board.summary())
     reading.finish()
 
 
@@ -111,9 +118,12 @@ def _run(reading: "Reading", options: Mapping[str, Any]) -> "Scoreboard":
     )
     if options["progressive"]:
         delay = options["label_delay"] or 0
-        return progressive(cases, options, delay=delay, step=options["step"], reject=reject)
+        scratch = ModelOptions.of(options, stored=STORED_OPTIONS)
+        return progressive(cases, scratch, delay=delay, step=options["step"], reject=reject)
     with open_store(options["store"], options["model"]) as store:
-        return holdout(store, cases, options, reject)
+        return holdout(
+            store, cases, ModelOptions.of(options, stored=FEATURE_OPTIONS, own=SCORING_OPTIONS), reject
+        )
 
 
 def _method(options: Mapping[str, Any]) -> str:

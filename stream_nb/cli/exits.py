@@ -10,8 +10,8 @@ from typing import NoReturn
 
 import click
 
-from stream_nb.cli.console import notice
-from stream_nb.errors import InvalidSetting, StreamNBError
+from stream_nb.cli.console import notice, warn_on_stderr
+from stream_nb.errors import InvalidSetting, StreamNBError, WrongValue, flag
 
 FAILED = 1
 WRONG_USAGE = 2
@@ -33,7 +33,8 @@ def run(command: Callable[[], object]) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the terminal has no letters for
     try:
-        code = _exit_code(command)
+        with warn_on_stderr():
+            code = _exit_code(command)
         sys.stdout.flush()
     except BrokenPipeError:
         code = _drop_output(PIPE_CLOSED)
@@ -58,6 +59,8 @@ def _exit_code(command: Callable[[], object]) -> int:
         return _fail(error.exit_code, error.format_message())
     except click.Abort as abort:
         return INTERRUPTED if isinstance(abort.__cause__, KeyboardInterrupt) else _fail(FAILED, "Cancelled.")
+    except WrongValue as error:
+        return _fail(WRONG_USAGE, error.detail(flag))
     except StreamNBError as error:
         return _fail(WRONG_USAGE if isinstance(error, InvalidSetting) else FAILED, str(error))
     except OSError as error:

@@ -107,7 +107,7 @@ def _worker_options(function: F) -> F:
 
 
 def _run(role: Literal["learn", "tag"], kind: Callable[..., W], options: dict[str, Any]) -> W:
-    from stream_nb.monitoring import Monitoring, Probes
+    from stream_nb.monitoring import DriftOptions, Monitoring, Probes
     from stream_nb.store import open_store
     from stream_nb.workers.cluster import Cluster
     from stream_nb.workers.signals import stopping_on_signals
@@ -117,7 +117,7 @@ def _run(role: Literal["learn", "tag"], kind: Callable[..., W], options: dict[st
     cluster = Cluster(options["brokers"], options["kafka_option"])
     with ExitStack() as stack:
         store = stack.enter_context(open_store(options["store"], options["model"]))
-        monitoring = stack.enter_context(Monitoring(role, options))
+        monitoring = stack.enter_context(Monitoring(role, DriftOptions.of(options)))
         running = kind(store, cluster, monitoring.watch(store), options)
         stack.enter_context(stopping_on_signals(running))
         if options["metrics_listen"]:

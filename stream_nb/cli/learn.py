@@ -16,14 +16,13 @@ from stream_nb.cli.options import (
     limit_options,
     scoring_options,
 )
-from stream_nb.errors import StreamNBError, UnknownModel
-from stream_nb.records import Tally, label_key, label_text
-from stream_nb.settings import Limits
+from stream_nb.errors import StreamNBError
+from stream_nb.records import Tally, label_text
+from stream_nb.settings import STORED_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import Reading
     from stream_nb.model.state import Model
-    from stream_nb.store.protocol import Store
 
 
 @command(
@@ -50,26 +49,23 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
     needed. An interrupted or grown file resumes, and a finished one is skipped.
     """
     from stream_nb.cli.reading import Reading
+    from stream_nb.engine import Engine
     from stream_nb.files.positions import FileLearning
-    from stream_nb.learning.learner import Learner
-    from stream_nb.model.lifecycle import ensure_model
     from stream_nb.store import open_store
 
     tally = Tally()
     with Reading(files, options, labelled=True) as reading:
         store = reading.enter_context(open_store(options["store"], options["model"]))
-        has_model = _exists(store) or _can_start_a_model(reading, store.model)
-        if not has_model:
-            # A scratch model gives each record its reason, and leaves no empty model behind.
-            store = reading.enter_context(open_store(None, store.model))
-        ensure_model(store, options)
-        learner = Learner(store, Limits.of(options))
+        engine = Engine(store, ModelOptions.of(options, stored=STORED_OPTIONS))
+        # Decided for all files first, so that a file's position is never split between no model and this one.
+        if not engine.exists and _can_start_a_model(reading, store.model):
+            engine.create()
         for file in reading.files:
-            learning = FileLearning(file, learner, again=again, reject=reading.reject, notice=notice)
+            learning = FileLearning(file, engine, again=again, reject=reading.reject, notice=notice)
             learning.run(partial(reading.watched, file))
             tally.add(learning.tally)
-        learner.tune()
-        model = learner.model
+        engine.finish()
+        has_model, model = engine.exists, engine.refresh()
     if not has_model:
         notice(f"No record has both content and a label, so model {model.name!r} was not created.")
     _point_out_twins(model)
@@ -78,16 +74,6 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
     else:
         _summarise(tally, model if has_model else None)
     reading.finish()
-
-
-def _exists(store: "Store") -> bool:
-    from stream_nb.model.state import read_model
-
-    try:
-        read_model(store)
-    except UnknownModel:
-        return False
-    return True
 
 
 def _can_start_a_model(reading: "Reading", name: str) -> bool:
@@ -105,7 +91,7 @@ def _can_start_a_model(reading: "Reading", name: str) -> bool:
 def _point_out_twins(model: "Model") -> None:
     for label in map(label_text, model.labels):
         bare = label.rstrip(".,;:!。，")
-        if bare != label and label_key(bare) in model.ids_by_key:
+        if bare != label and model.has_class(bare):
             notice(f"{label!r} and {bare!r} are two classes. 'stream-nb merge-labels' can make them one.")
 
 

@@ -21,7 +21,7 @@ def merge_labels(old: str, new: str, json: bool, store: str, model: str) -> None
 
     Later feedback for OLD goes to NEW.
     """
-    from stream_nb.learning import merge
+    from stream_nb.maintenance import merge
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Merging", unit=" rows") as advance:
@@ -42,12 +42,13 @@ def tune(freeze: bool, json: bool, store: str, model: str) -> None:
 
     Learners do this by themselves from time to time, unless the result is frozen.
     """
-    from stream_nb.learning.learner import Learner
+    from stream_nb.learning.committer import wait_briefly
+    from stream_nb.maintenance.upkeep import Upkeep
     from stream_nb.model.describe import describe
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened:
-        tuning = Learner(opened).tune(freeze)
+        tuning = Upkeep(opened, wait_briefly).tune(freeze)
         description = describe(opened)
     if json:
         print_json(tuning)
@@ -67,7 +68,7 @@ def prune(min_count: int | None, keep: int | None, json: bool, store: str, model
     """
     if min_count is None and keep is None:
         raise click.UsageError("Give --min-count or --keep.")
-    from stream_nb.learning import prune as pruning
+    from stream_nb.maintenance import prune as pruning
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Pruning", unit=" rows") as advance:
@@ -85,7 +86,7 @@ def verify(json: bool, store: str, model: str) -> None:
 
     Changes nothing, and fails if they disagree.
     """
-    from stream_nb.learning import verify as verifying
+    from stream_nb.maintenance import verify as verifying
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Verifying", unit=" rows") as advance:

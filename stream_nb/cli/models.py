@@ -9,8 +9,8 @@ from stream_nb.cli.command import command
 from stream_nb.cli.console import notice, print_json, say
 from stream_nb.cli.options import feature_options, feedback_options, json_option, scoring_options
 from stream_nb.cli.summary import info_lines, shown
-from stream_nb.errors import UnknownModel
-from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, flag, given
+from stream_nb.errors import UnknownModel, flag
+from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, Choices, given
 
 
 @command(examples="stream-nb create --model tickets --ngrams 2 --stem english --await-labels 7d")
@@ -28,7 +28,7 @@ def create(json: bool, **options: Any) -> None:
     from stream_nb.store import open_store
 
     with open_store(options["store"], options["model"]) as store:
-        create_model(store, options)
+        create_model(store, Choices.of(options))
         if json:
             print_json(describe(store))
         else:
@@ -56,13 +56,15 @@ def configure(json: bool, **options: Any) -> None:
     if not names:
         raise click.UsageError("Give a setting to change, such as --min-confidence 0.8.")
     from stream_nb.model.describe import describe
-    from stream_nb.model.lifecycle import configure_model
+    from stream_nb.model.lifecycle import configure_model, doubts_about_prior
     from stream_nb.store import open_store
 
     with open_store(options["store"], options["model"]) as store:
         before = describe(store)["settings"]
-        configure_model(store, options)
+        configured = configure_model(store, Choices.of(options))
         description = describe(store)
+    if doubt := doubts_about_prior(configured, configured.settings):
+        notice(f"Warning: {doubt}")
     if json:
         print_json(description)
         return

@@ -1,6 +1,6 @@
 """Groups of options that commands share, each a decorator.
 
-An option that was left out is None, or () if it is repeatable, so `**options` can go straight to the core.
+An option that was left out is None, or () if it is repeatable, as `settings.RawOptions` has it.
 """
 
 import re
@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import click
 
 from stream_nb.cli.command import Option
-from stream_nb.errors import InvalidSetting
-from stream_nb.records import Options
-from stream_nb.settings import LIKELIHOODS, TOKENIZERS, UNKNOWNS, WEIGHTINGS, Limits, flag, read_settings
+from stream_nb.errors import WrongValue, flag
+from stream_nb.settings import LIKELIHOODS, TOKENIZERS, UNKNOWNS, WEIGHTINGS, Choices, Limits, RawOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 Spec = tuple[str, dict[str, Any]]
@@ -37,19 +36,19 @@ def _choice(name: str, choices: tuple[str, ...], help: str) -> Spec:
     return _option(name, "|".join(choices), help, type=click.Choice(choices, case_sensitive=False))
 
 
-def _checked(read: Callable[[Options], object], name: str, value: Any) -> object:
+def _checked(read: Callable[[RawOptions], object], name: str, value: Any) -> object:
     try:
         return read({name: value})
-    except InvalidSetting as error:
+    except WrongValue as error:
         # As a usage error, it also says whether the value came from the environment or a file.
-        raise click.BadParameter(str(error).replace(f"{flag(name)} takes", "expected", 1)) from None
+        raise click.BadParameter(f"expected {error.expected}.") from None
 
 
 def _stored(name: str, metavar: str | None, help: str, **attributes: Any) -> Spec:
     """An option that `settings` reads. It is checked here too, before any store or file is touched."""
 
     def check(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
-        _checked(read_settings, param.name, value)
+        _checked(Choices.of, param.name, value)
         return value
 
     return _option(name, metavar, help, callback=check, **(attributes or {"type": click.UNPROCESSED}))
@@ -80,6 +79,7 @@ input_options = _group(
     _option("--text-field", "NAME", "The text. Repeat to join several.  [default: text]", multiple=True),
     _option("--label-field", "NAME", "The label.  [default: label]"),
     _option("--id-field", "NAME", "The id; on a topic, @key is the message's key.  [default: id]"),
+    _option("--no-ids", None, "Ignore ids: every record counts as a new one.", is_flag=True, default=None),
     _option("--ts-field", "NAME", "When the label was given.  [default: ts]"),
     _option("--numeric-field", "NAME", "A number to use as a feature. Repeatable.", multiple=True),
     _option("--categorical-field", "NAME", "A category to use as a feature. Repeatable.", multiple=True),

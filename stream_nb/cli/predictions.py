@@ -15,7 +15,7 @@ Original = Callable[[int], object]
 _CSV_FIELDS = ("id", "label", "confidence", "status", "oov_rate", "label_source", "model", "version", "error")
 
 
-class Writer(ABC):
+class Formatter(ABC):
     """`columns` has each input's column names, and none for a JSON file."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Writer(ABC):
         """The output for a batch, after the header if none has been written."""
 
 
-class JsonWriter(Writer):
+class JsonFormatter(Formatter):
     def lines(self, predictions: list[Prediction], items: Sequence[Item], original: Original) -> bytes:
         objects = [prediction.to_dict(self._top) for prediction in predictions]
         if self._keep_input:
@@ -44,7 +44,7 @@ class JsonWriter(Writer):
         return msgspec.json.Encoder().encode_lines(objects)
 
 
-class CsvWriter(Writer):
+class CsvFormatter(Formatter):
     _begun = False
 
     def lines(self, predictions: list[Prediction], items: Sequence[Item], original: Original) -> bytes:
@@ -75,7 +75,7 @@ class CsvWriter(Writer):
         return [None] * (len(self._columns) + self._has_json - 1) + [whole]
 
 
-class TableWriter(Writer):
+class TableFormatter(Formatter):
     _table: Columns | None = None
     _shown: list[str]
 
@@ -123,4 +123,4 @@ def _reasons(prediction: Prediction, most: int | None = None) -> str:
     return ", ".join(f"{feature['feature']} {feature['weight']:+.2f}" for feature in features)
 
 
-WRITERS: dict[str, type[Writer]] = {"json": JsonWriter, "csv": CsvWriter, "table": TableWriter}
+FORMATTERS: dict[str, type[Formatter]] = {"json": JsonFormatter, "csv": CsvFormatter, "table": TableFormatter}

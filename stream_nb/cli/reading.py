@@ -9,16 +9,16 @@ import click
 
 from stream_nb.cli.console import count, notice, progress
 from stream_nb.cli.exits import SOME_REJECTED
-from stream_nb.errors import InvalidRecord
+from stream_nb.errors import InvalidRecord, flag
 from stream_nb.files import Batch, RecordFile
 from stream_nb.files.rejects import RejectsFile
-from stream_nb.records import Options
+from stream_nb.settings import RawOptions
 
 _SHOWN = 20
 
 
 class Reading(ExitStack):
-    def __init__(self, paths: Sequence[str], options: Options, *, labelled: bool | None = None) -> None:
+    def __init__(self, paths: Sequence[str], options: RawOptions, *, labelled: bool | None = None) -> None:
         super().__init__()
         if list(paths).count("-") > 1:
             raise click.UsageError("Standard input can be read only once. Give - once.")
@@ -62,7 +62,7 @@ class Reading(ExitStack):
         if self._kept:
             self._kept.keep(batch.file.name, batch.lines[index], batch.raws[index], error)
         if self.rejected <= self._shown:
-            notice(f"{batch.file.name}, line {batch.lines[index]}: {error}")
+            notice(f"{batch.file.name}, line {batch.lines[index]}: {error.summary(flag)}")
 
     def finish(self) -> None:
         """End the command with its exit code, if records were rejected."""
@@ -74,6 +74,6 @@ class Reading(ExitStack):
         raise click.exceptions.Exit(SOME_REJECTED)
 
 
-def _checked(path: str, options: Options, labelled: bool | None) -> RecordFile:
+def _checked(path: str, options: RawOptions, labelled: bool | None) -> RecordFile:
     with progress(f"Checking {path}", unit="B") as advance:
         return RecordFile(path, options, labelled=labelled, progress=advance)

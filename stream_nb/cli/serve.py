@@ -71,6 +71,7 @@ def serve(listen: tuple[str, int], api_token: str | None, **options: Any) -> Non
     options go to the models that /learn creates. Scoring options apply to this server only.
     """
     from stream_nb.store import open_store
+    from stream_nb.web.options import ServerOptions
     from stream_nb.web.server import Server
     from stream_nb.web.service import Service
 
@@ -78,7 +79,7 @@ def serve(listen: tuple[str, int], api_token: str | None, **options: Any) -> Non
     with (
         Server(listen, api_token) as server,
         open_store(options["store"], options["model"]) as store,
-        Service(store, options) as service,
+        Service(store, ServerOptions.of(options)) as service,
     ):
         log.info("Serving %s at %s/ (the API reference is at /docs).", store.url, server.url)
         _run(server, service)
@@ -105,13 +106,14 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
             return
 
         from stream_nb.demo.feed import feeding
+        from stream_nb.web.options import ServerOptions
         from stream_nb.web.server import Server
         from stream_nb.web.service import Service
 
         log_to_stderr()
         with (
             Server(listen, api_token) as server,
-            Service(store, tickets.DRIFT_OPTIONS) as service,
+            Service(store, ServerOptions(drift=tickets.DRIFT_OPTIONS)) as service,
             service.model(store.model) as served,
             feeding(served.tag),
         ):

@@ -1,5 +1,6 @@
 """`stream-nb tag`."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import click
@@ -8,8 +9,7 @@ from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import file_options, input_options, limit_options, scoring_options
-from stream_nb.errors import InvalidRecord
-from stream_nb.settings import Limits
+from stream_nb.settings import SCORING_OPTIONS, ModelOptions
 
 _BATCH_SIZE = 5000
 _PROBABILITIES_PER_BATCH = 500_000  # keeps memory small for a model with many classes
@@ -58,34 +58,40 @@ def tag(
     if not files and not text:
         raise click.UsageError("Give a file, - for standard input, or --text.")
 
-    from stream_nb.cli.predictions import WRITERS
+    from stream_nb.cli.predictions import FORMATTERS
     from stream_nb.cli.reading import Reading
+    from stream_nb.engine import Engine
+    from stream_nb.maintenance.background import Background
     from stream_nb.parsing import RecordParser
-    from stream_nb.scoring.scorer import Scorer
     from stream_nb.store import open_store
 
     with (
         Reading(files, options, labelled=False) as reading,
         open_store(options["store"], options["model"]) as store,
+        ExitStack() as upkeep,
     ):
-        scorer = Scorer(store, options)
+        engine = Engine(store, ModelOptions.of(options, stored=(), own=SCORING_OPTIONS))
+        scorer = engine.scorer
         model = scorer.refresh()
+        if engine.needs_idle_upkeep:
+            engine.keep_up()
+            model = scorer.refresh()
+            upkeep.enter_context(Background(engine.keep_up))
         columns = [file.layout.columns for file in reading.files] or [["text"]]
-        writer = WRITERS[output_format](model.labels, columns, top, explain, keep_input)
+        formatter = FORMATTERS[output_format](model.labels, columns, top, explain, keep_input)
         if not files:
-            parser = RecordParser(limits=Limits.of(options))
+            parser = RecordParser(limits=engine.options.limits, feedback=False)
             originals = [{"text": one.encode(errors="replace").decode()} for one in text]
             items = list(map(parser.parse, originals))
-            write(writer.lines(scorer.tag(items, explain=explain).predictions, items, originals.__getitem__))
-            if any(isinstance(item, InvalidRecord) for item in items):
+            tagged = scorer.tag(items, explain=explain)
+            write(formatter.lines(tagged.predictions, items, originals.__getitem__))
+            if tagged.rejects:
                 raise click.exceptions.Exit(SOME_REJECTED)
         size = min(_BATCH_SIZE, _PROBABILITIES_PER_BATCH // (len(model.labels) + 1) + 1)
         for batch in reading.batches(size):
-            predictions = scorer.tag(batch.items, explain=explain).predictions
-            for index, prediction in enumerate(predictions):
-                if prediction.error:
-                    reason, _, message = prediction.error.partition(": ")
-                    reading.reject(batch, index, InvalidRecord(reason, message))
-            write(writer.lines(predictions, batch.items, batch.original))
-        write(writer.lines([], [], lambda index: None))
+            tagged = scorer.tag(batch.items, explain=explain)
+            for index, error in tagged.rejects:
+                reading.reject(batch, index, error)
+            write(formatter.lines(tagged.predictions, batch.items, batch.original))
+        write(formatter.lines([], [], lambda index: None))
     reading.finish()

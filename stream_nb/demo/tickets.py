@@ -7,14 +7,15 @@ from importlib.resources import files
 
 import msgspec
 
-from stream_nb.learning.learner import Learner
-from stream_nb.model.lifecycle import create_model
+from stream_nb.engine import Engine
+from stream_nb.monitoring import DriftOptions
 from stream_nb.records import Record
+from stream_nb.settings import Choices, ModelOptions
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
 
-WINDOW = 300
-DRIFT_OPTIONS = {"drift_window": WINDOW, "drift_baseline": 5 * WINDOW}
+WINDOW, BASELINE = 300, 1500
+DRIFT_OPTIONS = DriftOptions(WINDOW, BASELINE)
 
 
 def load(name: str) -> list[Record]:
@@ -28,10 +29,9 @@ def load(name: str) -> list[Record]:
 def trained_store(model: str) -> Iterator[Store]:
     """A model in memory, so that the demo can neither leave a file nor touch a user's model."""
     with open_store(None, model) as store:
-        create_model(store, {"await_labels": "1h"})
-        learner = Learner(store)
-        learner.learn(load("history"))
-        learner.tune()
+        engine = Engine(store, ModelOptions(stored=Choices.of({"await_labels": "1h"})))
+        engine.learn(load("history"))
+        engine.finish()
         yield store
 
 
@@ -51,4 +51,4 @@ class Stream:
 
     def baseline(self) -> list[Record]:
         """Enough usual traffic to fill the reference and the window."""
-        return self.draw(sum(DRIFT_OPTIONS.values()))
+        return self.draw(WINDOW + BASELINE)

@@ -6,10 +6,10 @@ from typing import Any
 from click import style
 
 from stream_nb.demo.tickets import DRIFT_OPTIONS, WINDOW, Stream, load
-from stream_nb.learning.learner import Learner
+from stream_nb.engine import Engine
 from stream_nb.monitoring import Monitoring
 from stream_nb.records import Prediction, Record
-from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import ModelOptions
 from stream_nb.store.protocol import Store
 
 Lines = Iterator[str]
@@ -27,8 +27,8 @@ _WINDOWS = [
 class Tour:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._scorer = Scorer(store)
-        self._learner = Learner(store)
+        self._engine = Engine(store, ModelOptions())
+        self._scorer = self._engine.scorer
         self._traffic = load("traffic")
 
     def lines(self) -> Lines:
@@ -83,10 +83,10 @@ class Tour:
         record, before = min(self._ask(self._traffic), key=lambda p: p[1].probabilities[str(p[0].label)])
         yield "Its worst answer:"
         yield _answer(record, before)
-        self._learner.learn([Record(id=record.id, label=record.label)])
+        self._engine.learn([Record(id=record.id, label=record.label)])
         yield f'Feedback needs only the id: {{"id": "{record.id}", "label": "{record.label}"}}'
         yield _answer(*self._ask([record])[0])
-        self._learner.learn([Record(id=record.id, retract=True)])
+        self._engine.learn([Record(id=record.id, retract=True)])
         yield "Retracting it takes back exactly what it added:"
         yield _answer(*self._ask([record])[0])
 
@@ -114,7 +114,7 @@ class Tour:
         taught, others = wave[: len(wave) // 2], wave[len(wave) // 2 :]
         yield "The model has no class for the scam yet:"
         yield _answer(*self._ask(others)[0])
-        self._learner.learn(taught)
+        self._engine.learn(taught)
         pairs = self._ask(others)
         yield f"After {len(taught)} labels, and no restart, it spots {_right(pairs)} of {len(pairs)} others:"
         yield _answer(*pairs[0])

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError
+from stream_nb.engine import Engine
+from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
 from stream_nb.evaluation.scoreboard import Scoreboard
-from stream_nb.learning.learner import Learner
-from stream_nb.model.lifecycle import create_model
+from stream_nb.learning.catalogue import check_allowed
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Options, Prediction, Record, label_key
+from stream_nb.records import Item, Label, Record
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Limits, flag, read_settings
+from stream_nb.settings import Limits, ModelOptions
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
 
@@ -37,7 +37,7 @@ def numbered(items: Iterable[Item]) -> Iterator[Case]:
 
 
 def holdout(
-    store: Store, cases: Iterable[Case], options: Options, reject: Reject | None = None
+    store: Store, cases: Iterable[Case], options: ModelOptions, reject: Reject | None = None
 ) -> Scoreboard:
     """Test the stored model, and change nothing. `options` may override its scoring."""
     scorer = Scorer(store, options)
@@ -45,15 +45,15 @@ def holdout(
         raise StreamNBError(
             f"Model {store.model!r} has under two classes. Learn some more, or use --progressive."
         )
-    judge, stream = _Judge(scorer, Limits.of(options), reject), iter(cases)
+    examiner, stream = _Examiner(scorer, options.limits, reject), iter(cases)
     while batch := list(islice(stream, _BATCH)):
-        judge.test(batch)
-    return judge.board
+        examiner.test(batch)
+    return examiner.board
 
 
 def progressive(
     cases: Iterable[Case],
-    options: Options,
+    options: ModelOptions,
     *,
     delay: int = 0,
     step: int | None = None,
@@ -65,30 +65,30 @@ def progressive(
     default the step is one record for each 500 that the model holds, and at least one.
 
     >>> records = [Record(text, text) for text in "a b a b a b".split()]
-    >>> progressive(numbered(records), {}).summary()["statuses"]
+    >>> progressive(numbered(records), ModelOptions()).summary()["statuses"]
     {'ok': {'documents': 4, 'accuracy': 1.0}, 'untrained': {'documents': 2, 'accuracy': 0.0}}
     """
-    for name, span in read_settings(options, ("forget_after", "remember")).items():
-        if isinstance(span, str) and span != "all":
+    for name in ("forget_after", "remember"):
+        if isinstance(span := getattr(options.stored.values, name), str) and span != "all":
             raise InvalidSetting(
                 f"With --progressive, {flag(name)} takes a number of records: a replay does not take the "
                 "time that the records took to arrive."
             )
     with open_store(None, "scratch") as store:
-        create_model(store, options)
-        limits = Limits.of(options)
-        learner, judge = Learner(store, limits), _Judge(Scorer(store), limits, reject)
+        engine = Engine(store, options)
+        engine.create()
+        examiner = _Examiner(engine.scorer, options.limits, reject)
         waiting, stream = deque[Case](), iter(cases)
-        while batch := list(islice(stream, step or max(learner.model.documents.sum() // _HELD_PER_STEP, 1))):
-            waiting.extend(judge.test(batch))
+        while batch := list(islice(stream, step or max(engine.model.documents.sum() // _HELD_PER_STEP, 1))):
+            waiting.extend(examiner.test(batch))
             if due := [waiting.popleft() for _ in range(len(waiting) - delay)]:
-                for index, error in learner.learn([case.item for case in due]).rejects:
-                    judge.refuse(due[index], error)
-                learner.maintain()
-    return judge.board
+                for index, error in engine.learn([case.item for case in due]).rejects:
+                    examiner.refuse(due[index], error)
+                engine.keep_up()
+    return examiner.board
 
 
-class _Judge:
+class _Examiner:
     def __init__(self, scorer: Scorer, limits: Limits, reject: Reject | None) -> None:
         self.board = Scoreboard()
         self._scorer = scorer
@@ -98,9 +98,9 @@ class _Judge:
     def test(self, cases: list[Case]) -> list[Case]:
         """Score the cases that have content and a human label. Returns all that were not rejected."""
         tagged = self._scorer.tag([case.item for case in cases], keep=False)
-        model, kept = self._scorer.model, []
+        model, rejects, kept = self._scorer.model, dict(tagged.rejects), []
         assert model is not None
-        for case, prediction in zip(cases, tagged.predictions, strict=True):
+        for index, (case, prediction) in enumerate(zip(cases, tagged.predictions, strict=True)):
             record = case.item
             if isinstance(record, InvalidRecord):
                 self.board.rejected += 1  # whoever parsed it has reported it
@@ -110,26 +110,21 @@ class _Judge:
                 kept.append(case)
                 continue
             try:
-                self.board.add(self._truth(model, record, prediction), prediction, record, case.line)
+                self.board.add(self._truth(model, record, rejects.get(index)), prediction, record, case.line)
                 kept.append(case)
             except InvalidRecord as error:
                 self.refuse(case, error)
         return kept
 
-    def _truth(self, model: Model, record: Record, prediction: Prediction) -> Label:
+    def _truth(self, model: Model, record: Record, untaggable: InvalidRecord | None) -> Label:
         if record.label is None:
-            raise InvalidRecord("missing_label", "The record has no label (--label-field).", "label")
-        if prediction.error is not None:
-            reason, _, message = prediction.error.partition(": ")
-            raise InvalidRecord(reason, message, "text")
-        label, allowed = model.resolve(record.label), model.settings.allowed_labels
-        if allowed and label_key(label) not in map(label_key, allowed):
-            raise InvalidRecord(
-                "label_not_allowed", f"The label {label!r} is not among --allowed-labels.", "label"
-            )
+            raise InvalidRecord("missing_label", "The record has no label.", "label", "label_field")
+        if untaggable:
+            raise untaggable
+        check_allowed(model, label := model.resolve(record.label))
         if not self.board.fits(label, self._max_classes):
-            message = f"The labels make over {self._max_classes} classes (--max-classes)."
-            raise InvalidRecord("max_classes", message, "label")
+            message = f"The labels make over {self._max_classes} classes."
+            raise InvalidRecord("max_classes", message, "label", "max_classes")
         return label
 
     def refuse(self, case: Case, error: InvalidRecord) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from stream_nb.errors import InvalidSetting
+from stream_nb.errors import InvalidSetting, WrongValue
 from stream_nb.features import unicode
 from stream_nb.features.keys import value_key, word_key
 from stream_nb.records import Record
@@ -101,7 +101,7 @@ def _stemmer(language: str) -> Callable[[list[str]], list[str]]:
         stemmer = Stemmer.Stemmer(language)
     except (KeyError, UnicodeError):
         known = ", ".join(Stemmer.algorithms())
-        raise InvalidSetting(f"--stem has no language {language!r}. Choose from: {known}.") from None
+        raise WrongValue("stem", f"one of {known}, not {language!r}") from None
     lock = threading.Lock()  # a stemmer keeps state between words
 
     def stem(words: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_nb.errors import InvalidSetting, StreamNBError
 from stream_nb.files.names import folded
 from stream_nb.files.rows import Dialect, rows, uses_quotes
-from stream_nb.records import Options
+from stream_nb.settings import RawOptions
 
 TITLE_ROWS = 20
 _DELIMITERS = "\t,;|"
@@ -22,7 +22,7 @@ class Header(NamedTuple):
     titles: int  # rows above it
 
 
-def find_header(lines: list[str], name: str, wanted: Sequence[str], options: Options) -> Header:
+def find_header(lines: list[str], name: str, wanted: Sequence[str], options: RawOptions) -> Header:
     """The row that holds most of the `wanted` names; without any, the first that is as wide as the rest."""
     samples = {delimiter: _sample(lines, delimiter) for delimiter in _delimiters(name, options)}
     if options.get("columns"):
@@ -44,7 +44,7 @@ def find_header(lines: list[str], name: str, wanted: Sequence[str], options: Opt
     return header._replace(dialect=_dialect(lines, header.dialect.delimiter, len(header.columns)))
 
 
-def _delimiters(name: str, options: Options) -> str:
+def _delimiters(name: str, options: RawOptions) -> str:
     given = options.get("delimiter") or ("\t" if options.get("format") == "tsv" else None)
     if given is None:
         return _DELIMITERS

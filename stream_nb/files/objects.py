@@ -14,8 +14,8 @@ from stream_nb.files.names import FEEDBACK_FIELDS, flags_of, listed, matches
 from stream_nb.files.spelling import Spelling
 from stream_nb.files.text import lines
 from stream_nb.parsing import RecordParser, path_getter
-from stream_nb.records import Item, Options
-from stream_nb.settings import InputFields, Limits
+from stream_nb.records import Item
+from stream_nb.settings import InputFields, Limits, RawOptions
 
 _CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
 _SAMPLE = 1000
@@ -27,7 +27,7 @@ class Objects:
         head: str,
         name: str,
         fields: InputFields,
-        options: Options,
+        options: RawOptions,
         labelled: bool | None,
         by_line: bool,
     ) -> None:
@@ -40,7 +40,7 @@ class Objects:
         keys = list(dict.fromkeys(key for obj in sample for key in obj))
 
         self._fields = fields = _as_spelled(fields, keys)
-        self._parser = RecordParser(fields, self._limits)
+        self._parser = RecordParser(fields, self._limits, feedback=self._dated)
         self._spelling = Spelling(fields, options, dated=self._dated)
         self.path_getters = {column.name: path_getter(column.name) for column in self._spelling.columns}
         self.identity = sorted((flag, name) for name, flag in flags_of(fields).items())
@@ -114,8 +114,7 @@ class Objects:
             self._spelling.respell(values)
         except InvalidRecord as error:
             return error.with_traceback(None)
-        unread = () if self._dated else (self._fields.ts_field, self._fields.label_field, *FEEDBACK_FIELDS)
-        return self._parser.parse(obj | values | dict.fromkeys(unread))
+        return self._parser.parse(obj | values)
 
     def original(self, raw: str, cells: None) -> object:
         obj = self._parser.decode(raw.encode(errors="replace"))
@@ -126,5 +125,7 @@ def _as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
     def spelled(name: str) -> str:
         return keys[found[0]] if (found := matches(name, keys)) else name
 
-    names = msgspec.structs.asdict(fields).items()
-    return InputFields.of({k: spelled(v) if isinstance(v, str) else tuple(map(spelled, v)) for k, v in names})
+    names = [(k, v) for k, v in msgspec.structs.asdict(fields).items() if k != "no_ids"]
+    return msgspec.structs.replace(
+        fields, **{k: spelled(v) if isinstance(v, str) else tuple(map(spelled, v)) for k, v in names}
+    )

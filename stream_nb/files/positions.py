@@ -14,7 +14,8 @@ from stream_nb.files.reader import Batch, RecordFile, Unit
 from stream_nb.records import Record, Tally
 
 if TYPE_CHECKING:
-    from stream_nb.learning.learner import Learner, Outcome
+    from stream_nb.engine import Engine
+    from stream_nb.learning.outcome import Outcome
 
 BATCH_SIZE = 10_000
 # A few labels by id may well be given twice on purpose (ham, spam, ham again). The ledger copes with them.
@@ -41,14 +42,14 @@ class FileLearning:
     def __init__(
         self,
         file: RecordFile,
-        learner: "Learner",
+        engine: "Engine",
         *,
         again: bool,
         reject: Callable[[Batch, int, InvalidRecord], None],
         notice: Callable[[str], None],
     ) -> None:
         self.tally = Tally()
-        self._file, self._learner, self._again = file, learner, again
+        self._file, self._engine, self._again = file, engine, again
         self._reject, self._notice = reject, notice
         self._stored: dict[str, bytes | None] = {}
         path = bytes(Path(file.path).resolve()).decode(errors="backslashreplace")
@@ -86,8 +87,8 @@ class FileLearning:
                 self._position = msgspec.structs.replace(self._position, anonymous=True)
             self._unfinished = str(last.id or "")
         self._batch, self._correcting = batch, None
-        self._learner.learn(batch.items, self)
-        self._learner.maintain()
+        self._engine.learn(batch.items, self)
+        self._engine.keep_up()
 
     def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
         for index, error in rejects:
@@ -131,7 +132,7 @@ class FileLearning:
         if file.path == "-" or file.text.size is None or not (first := next(file.units(), None)):
             return file.units()
         names = [f"file:{_hash(start.path)}", f"file-start:{_hash(start.fields + first[1])}"]
-        stored = self._learner.positions(names)
+        stored = self._engine.positions(names)
         self._stored = {name: stored[name] for name in names}
         own, alike = (msgspec.json.decode(v, type=Position) if v else None for v in self._stored.values())
         if self._again:

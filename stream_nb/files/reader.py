@@ -13,8 +13,8 @@ from stream_nb.files.objects import Objects
 from stream_nb.files.table import Table
 from stream_nb.files.text import Progress, Text, checked
 from stream_nb.parsing import KAFKA_KEY
-from stream_nb.records import Item, Options, Record
-from stream_nb.settings import InputFields
+from stream_nb.records import Item, Record
+from stream_nb.settings import InputFields, RawOptions
 
 # A record's first line, its text as it stands in the file, and a table row's cells.
 Unit = tuple[int, str, Any]
@@ -56,7 +56,12 @@ class RecordFile:
     layout: Table | Objects
 
     def __init__(
-        self, path: str, options: Options, *, labelled: bool | None = None, progress: Progress | None = None
+        self,
+        path: str,
+        options: RawOptions,
+        *,
+        labelled: bool | None = None,
+        progress: Progress | None = None,
     ) -> None:
         self.path = str(path)
         self.text = text = Text(self.path, options.get("encoding"), progress)
@@ -74,7 +79,9 @@ class RecordFile:
         deque(chunks, maxlen=0)
         text.progress = None
 
-    def _find_layout(self, fields: InputFields, options: Options, labelled: bool | None) -> Table | Objects:
+    def _find_layout(
+        self, fields: InputFields, options: RawOptions, labelled: bool | None
+    ) -> Table | Objects:
         while True:
             head, final = self.text.head()
             deque(checked([head], self.text), maxlen=0)
@@ -126,7 +133,7 @@ def _clean(cells: Any) -> Any:
     return [cell.encode(errors="replace").decode() for cell in cells] if isinstance(cells, list) else cells
 
 
-def _format(head: str, path: str, options: Options) -> str:
+def _format(head: str, path: str, options: RawOptions) -> str:
     """jsonl, json or table. The text decides, since files are often misnamed."""
     given = options.get("format")
     if given == "jsonl" or not head.strip():

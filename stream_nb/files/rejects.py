@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError
+from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
 
 
 class RejectsFile:
@@ -21,7 +21,13 @@ class RejectsFile:
             raise StreamNBError(f"Cannot write {path}: {error.strerror}. Check --rejects.") from None
 
     def keep(self, file: str, line: int, raw: str, error: InvalidRecord) -> None:
-        entry = {"file": file, "line": line, "reason": error.reason, "error": error.message, "input": raw}
+        entry = {
+            "file": file,
+            "line": line,
+            "reason": error.reason,
+            "error": error.detail(flag),
+            "input": raw,
+        }
         text = {k: v.encode(errors="replace").decode() if isinstance(v, str) else v for k, v in entry.items()}
         self._file.write(msgspec.json.encode(text) + b"\n")
 

@@ -7,8 +7,7 @@ from typing import Any
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.dates import date_readings, spreadsheet_date
 from stream_nb.files.numbers import MISSING, number_readings
-from stream_nb.records import Options
-from stream_nb.settings import InputFields
+from stream_nb.settings import InputFields, RawOptions
 
 _SMALL_NUMBER = re.compile(r"\d{1,7}(\.\d+)?")
 
@@ -87,7 +86,7 @@ class Dates(Column):
 
 
 class Spelling:
-    def __init__(self, fields: InputFields, options: Options, *, dated: bool) -> None:
+    def __init__(self, fields: InputFields, options: RawOptions, *, dated: bool) -> None:
         self._numbers = [Numbers(name, options.get("decimal")) for name in fields.numeric_field]
         self._dates = [Dates(fields.ts_field, options.get("date_order"))] if dated else []
         self.columns: list[Column] = [*self._numbers, *self._dates]

@@ -4,24 +4,24 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice
 from typing import Any
 
-from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.errors import InvalidRecord, StreamNBError, flag
 from stream_nb.files.header import find_header
 from stream_nb.files.names import FEEDBACK_FIELDS, flags_of, folded, listed, matches
 from stream_nb.files.rows import Row, rows
 from stream_nb.files.spelling import Spelling
 from stream_nb.files.text import lines
 from stream_nb.parsing import RecordParser
-from stream_nb.records import Item, Options
-from stream_nb.settings import InputFields, Limits, flag, given
+from stream_nb.records import Item
+from stream_nb.settings import InputFields, Limits, RawOptions, given
 
 
 class Table:
     def __init__(
-        self, head: str, name: str, fields: InputFields, options: Options, labelled: bool | None
+        self, head: str, name: str, fields: InputFields, options: RawOptions, labelled: bool | None
     ) -> None:
         self._name = name
         self._limits = Limits.of(options)
-        self._parser = RecordParser(fields, self._limits)
+        self._parser = RecordParser(fields, self._limits, feedback=labelled is not False)
         header = find_header(head.split("\n")[:-1], name, list(flags_of(fields)), options)
         if not any(header.columns):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
@@ -57,7 +57,7 @@ class Table:
         return found[0] if found else None
 
     def _require(
-        self, head: str, fields: InputFields, options: Options, labelled: bool | None, unread: set[str]
+        self, head: str, fields: InputFields, options: RawOptions, labelled: bool | None, unread: set[str]
     ) -> None:
         asked = {flag(name) for name in given(options, InputFields.__struct_fields__)}
         defaults = flags_of(InputFields())

@@ -8,46 +8,51 @@ from stream_nb.features.keys import namespace
 from stream_nb.model import counters
 from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model
-from stream_nb.records import Label, label_key, label_text
+from stream_nb.records import ByLabel, Label, label_text
 from stream_nb.settings import Limits
+
+
+def check_allowed(model: Model, label: Label) -> None:
+    if not model.allows(label):
+        allowed = ", ".join(map(label_text, (model.settings.allowed_labels or ())[:20]))
+        message = f"The label {label!r} is not among the allowed ones: {allowed}."
+        raise InvalidRecord("label_not_allowed", message, "label", "allowed_labels")
 
 
 class Catalogue:
     def __init__(self, model: Model, limits: Limits) -> None:
         self._model, self._limits = model, limits
-        self._ids = {
-            label_key(model.meta.classes[to]): to for to in model.meta.folds.values()
-        } | model.ids_by_key
+        self._ids = ByLabel(
+            (model.meta.classes[c], c) for c in (*model.meta.folds.values(), *model.class_ids)
+        )
         self._seen: dict[str, int] = {}
         self._added: dict[int, Label] = {}
-        allowed = model.settings.allowed_labels
-        self._allowed = allowed and {label_key(label) for label in allowed}
         numeric, categorical = counters.field_names(model.head.counters)
         self._fields: set[str | bytes] = {*numeric, *categorical}
 
     def label(self, class_id: int) -> Label:
         return self._added[class_id] if class_id in self._added else self._model.meta.classes[class_id]
 
+    def known_id(self, label: Label) -> int | None:
+        return self._ids.get(self._model.resolve(label))
+
     def class_id(self, label: Label) -> int:
         """The id for a label, a new one if need be."""
-        if (known := self._seen.get(spelling := str(label))) is not None:
-            return known
+        if (class_id := self._seen.get(spelling := str(label))) is not None:
+            return class_id
         label = self._model.resolve(label)
-        key = label_key(label)
-        if self._allowed and key not in self._allowed:
-            allowed = ", ".join(map(label_text, (self._model.settings.allowed_labels or ())[:20]))
-            message = f"The label {label!r} is not among --allowed-labels ({allowed})."
-            raise InvalidRecord("label_not_allowed", message, "label")
-        if key not in self._ids:
+        check_allowed(self._model, label)
+        if (class_id := self._ids.get(label)) is None:
             if len(self._ids) >= self._limits.max_classes:
-                message = f"The label {label!r} would be class number {len(self._ids) + 1} (--max-classes)."
-                raise InvalidRecord("max_classes", message, "label")
-            self._ids[key] = self._model.meta.next_class + len(self._added)
-            self._added[self._ids[key]] = label
-        self._seen[spelling] = self._ids[key]
-        return self._ids[key]
+                message = f"The label {label!r} would be class number {len(self._ids) + 1}."
+                raise InvalidRecord("max_classes", message, "label", "max_classes")
+            class_id = self._model.meta.next_class + len(self._added)
+            self._ids.add(label, class_id)
+            self._added[class_id] = label
+        self._seen[spelling] = class_id
+        return class_id
 
-    def fit_surely(self, bags: Sequence[Bag]) -> bool:
+    def within_limits(self, bags: Sequence[Bag]) -> bool:
         """Whether these bags of words are too short to pass a limit."""
         return max([len(bag.keys) for bag in bags], default=0) // 2 + 1 <= self._limits.max_features
 
@@ -56,14 +61,14 @@ class Catalogue:
         limit = self._limits.max_features
         besides = len(bag.counts or ()) + len(bag.numeric or ())
         if len(bag.keys) // 2 + 1 + besides > limit and _distinct(bag) > limit:
-            message = f"The record has over {limit:,} distinct features (--max-features)."
-            raise InvalidRecord("max_features", message)
+            message = f"The record has over {limit:,} distinct features."
+            raise InvalidRecord("max_features", message, option="max_features")
         if not bag.numeric and b"\xff" not in bag.keys:
             return set()
         new = {*(bag.numeric or ()), *filter(None, map(namespace, bag.keys.split()))} - self._fields
         if new and len(self._fields) + len(new) > self._limits.max_fields:
-            message = f"The model would have over {self._limits.max_fields} fields (--max-fields)."
-            raise InvalidRecord("max_fields", message)
+            message = f"The model would have over {self._limits.max_fields} fields."
+            raise InvalidRecord("max_fields", message, option="max_fields")
         return new
 
     def add(self, fields: set[str | bytes]) -> None:

@@ -3,39 +3,19 @@
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import count, repeat
 
 from stream_nb.errors import InvalidRecord
 from stream_nb.features.featurizer import Bag
 from stream_nb.learning.catalogue import Catalogue
 from stream_nb.learning.delta import Delta
+from stream_nb.learning.outcome import Outcome, Outranked
 from stream_nb.model import counters, ledger
 from stream_nb.model.ledger import Entry
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Record, Tally
+from stream_nb.records import Item, Label, Record
 from stream_nb.settings import Limits
 from stream_nb.store.protocol import QUEUES, VERSION_BYTES, Commit, Entries
-
-
-@dataclass
-class Outcome:
-    tally: Tally = field(default_factory=Tally)
-    rejects: list[tuple[int, InvalidRecord]] = field(default_factory=list)
-    labels: Counter[Label] = field(default_factory=Counter)  # records learned or corrected, by class
-    verdicts: list[tuple[Label, Label]] = field(default_factory=list)  # predicted, and the human label
-
-    def add(self, other: "Outcome") -> None:
-        self.tally.add(other.tally)
-        self.rejects += other.rejects
-        self.labels.update(other.labels)
-        self.verdicts += other.verdicts
-
-
-def ledger_keys(items: Sequence[Item | None]) -> list[bytes | None]:
-    return [
-        ledger.id_key(item.id) if type(item) is Record and item.id is not None else None for item in items
-    ]
 
 
 class Plan:
@@ -46,7 +26,7 @@ class Plan:
     ) -> None:
         self.outcome = Outcome()
         self.is_all_new = False
-        self.unjudged: list[tuple[Bag, int]] = []  # first human labels for which no prediction was kept
+        self.unjudged: list[tuple[Bag, Label]] = []  # first human labels for which no prediction was kept
         self.catalogue = Catalogue(model, limits)
         self._model, self._now, self._stored, self._awaiting = model, now, stored, awaiting
         self._before = {key: self._decoded(value) for key, value in stored.items() if value}
@@ -82,7 +62,7 @@ class Plan:
         if not len(items) == len(labels) == len(set(ids)) or self._before or any(self._awaiting.values()):
             return False
         bags = list(map(self._model.featurizer.bag, records))
-        if not self.catalogue.fit_surely(bags):
+        if not self.catalogue.within_limits(bags):
             return False
         try:
             self._learned = list(map(self.catalogue.class_id, labels))
@@ -92,31 +72,33 @@ class Plan:
         entries = map(Entry, self._learned, count(self._now), times, repeat(False), bags)
         self._after = dict(zip(ids, entries, strict=True))
         self._arrivals[False].extend(ids)
-        self.unjudged = list(zip(bags, self._learned, strict=True))
+        self.unjudged = list(zip(bags, map(self.catalogue.label, self._learned), strict=True))
         self.outcome.tally.learned, self.is_all_new = len(ids), True
         return True
 
     def _take(self, record: Record, key: bytes | None, bag: Bag | None) -> None:
         """Raises `InvalidRecord`, having changed nothing."""
         if record.label is None and not record.retract:
-            raise InvalidRecord("missing_label", "The record has no label (--label-field).", "label")
+            raise InvalidRecord("missing_label", "The record has no label.", "label", "label_field")
         if key is None:
             if record.retract:
-                raise InvalidRecord("missing_id", "A retraction needs an id (--id-field).", "id")
+                raise InvalidRecord("missing_id", "A retraction needs an id.", "id", "id_field")
             if bag is None:
                 raise InvalidRecord(
-                    "missing_content", "The record has neither text nor an id (--text-field).", "text"
+                    "missing_content", "The record has neither text nor an id.", "text", "text_field"
                 )
             key = self._unnamed + len(self._after).to_bytes(3)
         old = self._after.get(key) or self._before.get(key)
         ts, auto, tally = self._now if record.ts is None else record.ts, record.auto, self.outcome.tally
         if old and (not auto, ts) < (not old.auto, old.ts):
             tally.duplicates += 1
+            if self._disagrees(record, old):
+                self.outcome.outranked.append(Outranked(record, ts, old.ts, auto and not old.auto))
             return
 
         if record.retract:
             if old is None:
-                raise _unknown_id(record, "was never learned, or has left the ledger")
+                raise _unknown_id(record, "was never learned, or has left the ledger", "remember")
             class_id, bag = 0, None
         else:
             class_id, bag = self._labelled(record, key, bag, old)
@@ -188,7 +170,7 @@ class Plan:
         bag = bag or (old and old.bag) or (tagged and tagged.bag) or None
         if bag is None:
             raise _unknown_id(
-                record, "has no text here (--text-field), in the ledger or under --await-labels"
+                record, "has no text in this record, the ledger or the awaiting messages", "await_labels"
             )
         fields = self.catalogue.new_fields(bag)
         class_id = self.catalogue.class_id(record.label)
@@ -200,8 +182,13 @@ class Plan:
                     (self._model.resolve(tagged.served), self.catalogue.label(class_id))
                 )
             else:
-                self.unjudged.append((bag, class_id))
+                self.unjudged.append((bag, self.catalogue.label(class_id)))
         return class_id, bag
+
+    def _disagrees(self, record: Record, entry: Entry) -> bool:
+        if record.retract or record.label is None or entry.bag is None:
+            return record.retract != (entry.bag is None)
+        return self.catalogue.known_id(record.label) != entry.class_id
 
     def _decoded(self, stored: bytes) -> Entry:
         entry = ledger.decode_entry(stored)
@@ -209,5 +196,5 @@ class Plan:
         return entry
 
 
-def _unknown_id(record: Record, why: str) -> InvalidRecord:
-    return InvalidRecord("unknown_id", f"The id {record.id!r} {why}.", "id")
+def _unknown_id(record: Record, why: str, option: str) -> InvalidRecord:
+    return InvalidRecord("unknown_id", f"The id {record.id!r} {why}.", "id", option)

@@ -1,50 +1,42 @@
 """Making a model, and changing its stored settings."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
-from stream_nb.errors import InvalidSetting, SettingsMismatch, StreamNBError, UnknownModel
+from stream_nb.errors import SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
 from stream_nb.features.featurizer import TOKENIZER_VERSIONS, Featurizer, splitter
 from stream_nb.model import counters, tuner
-from stream_nb.model.meta import Meta, basis
+from stream_nb.model.meta import Meta, Tuning, basis
 from stream_nb.model.state import Model, read_model
-from stream_nb.records import Options, label_text
-from stream_nb.settings import FEATURE_OPTIONS, Settings, flag, read_settings
+from stream_nb.records import label_text
+from stream_nb.settings import FEATURE_OPTIONS, Choices, Settings, leaves_a_rest, normalised
 from stream_nb.store.protocol import Commit, Conflict, Store, first_state
 
 
-def create_model(store: Store, options: Options) -> Model:
-    if not _create(store, read_settings(options)):
+def create_model(store: Store, choices: Choices) -> Model:
+    if not _create(store, choices):
         raise StreamNBError(
             f"Model {store.model!r} exists in {store.url}. Change it with 'stream-nb configure', or drop it."
         )
     return read_model(store)
 
 
-def ensure_model(
-    store: Store, options: Options, checked: Collection[str] = Settings.__struct_fields__
-) -> Model:
-    """The model, made with these options if it is new, and compared with the `checked` ones if not."""
-    wanted = read_settings(options)
+def ensure_model(store: Store, choices: Choices) -> Model:
+    """The model, made with these settings if it is new."""
     try:
-        model = read_model(store)
+        return read_model(store)
     except UnknownModel:
-        _create(store, wanted)
-        model = read_model(store)
-    check_settings(model, {name: value for name, value in wanted.items() if name in checked})
-    return model
+        _create(store, choices)
+        return read_model(store)
 
 
-def configure_model(store: Store, options: Options) -> Model:
-    wanted = read_settings(options)
-    features = {name: wanted.pop(name) for name in FEATURE_OPTIONS if name in wanted}
+def configure_model(store: Store, choices: Choices) -> Model:
+    changes = choices.without(FEATURE_OPTIONS)
+    tuned: dict[object, Tuning] = {}  # so that a commit which loses a race is rebuilt without tuning again
 
     def change(model: Model, now: int) -> Commit:
-        check_settings(model, features)
-        settings, tuning = msgspec.structs.replace(model.settings, **wanted), model.meta.tuning
+        check_settings(model, choices.only(FEATURE_OPTIONS))
+        settings, tuning = changes.over(model.settings), model.meta.tuning
         starts_forgetting = settings.forget_after and not model.settings.forget_after
         if starts_forgetting and (evicted := model.count(counters.EVICTED)):
             raise SettingsMismatch(
@@ -54,14 +46,15 @@ def configure_model(store: Store, options: Options) -> Model:
         if tuning and tuning.basis != basis(settings):
             tuning = None
         if tuner.is_due(model, settings, tuning):
-            tuning = tuner.tune(store, model, settings, tuning)
+            key = model.head.cursor.generation, basis(settings)
+            tuning = tuned[key] = tuned.get(key) or tuner.tune(store, model, settings, tuning)
         assumes = model.unchanged(counters.EVICTED) if starts_forgetting else {}
         return model.commit(
             now, model.meta.but(settings=settings, tuning=tuning), assumes=assumes, frees=True
         )
 
     model = update(store, change)
-    if "await_labels" in wanted and not model.settings.await_labels:
+    if "await_labels" in changes.names and not model.settings.await_labels:
         while any(store.scan("awaiting")):
             store.hold(model.head.cursor.generation, {}, oldest=0, max_bytes=0)
     return model
@@ -81,11 +74,14 @@ def update(store: Store, change: Callable[[Model, int], Commit]) -> Model:
         return read_model(store)
 
 
-def check_settings(model: Model, wanted: dict[str, Any]) -> None:
-    for name, value in wanted.items():
-        stored = getattr(model.settings, name)
+def check_settings(model: Model, choices: Choices) -> None:
+    """Raises `SettingsMismatch` unless the model has each of the given settings."""
+    for name in choices.names:
+        value, stored = getattr(choices.values, name), getattr(model.settings, name)
         if value == stored:
             continue
+        if isinstance(value, dict) and normalised(value) == stored:
+            continue  # a prior as the first release stored it
         if name == "stop_words" and _stop_list(value, model.settings.tokenizer) == model.meta.stop_list:
             continue  # the same list under another name
         remedy = "create a new model" if name in FEATURE_OPTIONS else "change it with 'stream-nb configure'"
@@ -93,6 +89,19 @@ def check_settings(model: Model, wanted: dict[str, Any]) -> None:
             f"Model {model.name!r} has {name}={_spelled(stored)}, not {_spelled(value)}. "
             f"Leave out {flag(name)}, or {remedy}."
         )
+
+
+def doubts_about_prior(model: Model, settings: Settings) -> str | None:
+    """A sentence on a given prior that cannot work as its author meant, with this model's classes."""
+    prior = settings.prior
+    if not (isinstance(prior, dict) and model.trained):
+        return None
+    if strangers := [label for label in prior if not model.has_class(label)]:
+        names, classes = ", ".join(map(repr, strangers)), ", ".join(map(label_text, model.labels[:20]))
+        return f"The prior names {names}, but model {model.name!r} has no such class. It has {classes}."
+    if len(prior) == 1 and not leaves_a_rest(prior):
+        return f"The prior {_spelled(prior)} has no effect. Give a single class a share below 1."
+    return None
 
 
 def _spelled(value: object) -> str:
@@ -103,8 +112,8 @@ def _spelled(value: object) -> str:
     return "unset" if value is None else str(value)
 
 
-def _create(store: Store, wanted: dict[str, Any]) -> bool:
-    settings = Settings(**wanted)
+def _create(store: Store, choices: Choices) -> bool:
+    settings = choices.over(Settings())
     Featurizer(settings)  # fails here, and not in every later worker, on a language that is not known
     meta = Meta(
         settings=settings,
@@ -129,12 +138,11 @@ def _stop_list(source: str, tokenizer: str) -> tuple[str, ...]:
         try:
             lines = Path(source).read_text("utf-8-sig").splitlines()
         except UnicodeDecodeError:
-            raise InvalidSetting(f"--stop-words: {source} is not UTF-8. Save it as UTF-8.") from None
+            raise WrongValue("stop_words", f"a file saved as UTF-8, which {source} is not") from None
         except OSError as error:
-            raise InvalidSetting(
-                f"--stop-words: {source!r} is neither a readable file ({error.strerror}) nor one of "
-                f"{', '.join(sorted(stopwords.LANGUAGE_MAPPING))}."
-            ) from None
+            languages = ", ".join(sorted(stopwords.LANGUAGE_MAPPING))
+            expected = f"a readable file or one of {languages}, not {source!r} ({error.strerror})"
+            raise WrongValue("stop_words", expected) from None
     split = splitter(tokenizer)
     return tuple(
         sorted({word for line in lines if not line.lstrip().startswith("#") for word in split(line)})

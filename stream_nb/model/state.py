@@ -11,7 +11,7 @@ from stream_nb.features.featurizer import Featurizer
 from stream_nb.features.keys import TEXT
 from stream_nb.model import counters
 from stream_nb.model.meta import Meta, decode_meta
-from stream_nb.records import Label, label_key, label_text
+from stream_nb.records import ByLabel, Label, label_text
 from stream_nb.settings import Settings
 from stream_nb.store.protocol import ABSENT, Commit, Entries, Head, Store, Table
 from stream_nb.store.row_format import decode_rows
@@ -76,20 +76,37 @@ class Model:
     def totals(self) -> Totals:
         return counters.read_totals(self.head.counters, self.head.histograms, self.columns, len(self.labels))
 
-    @cached_property
-    def ids_by_key(self) -> dict[str, int]:
-        return {
-            label_key(label): class_id for class_id, label in zip(self.class_ids, self.labels, strict=True)
-        }
-
     def count(self, name: bytes) -> int:
         return int(self.head.counters.get(name, 0))
 
     def resolve(self, label: Label) -> Label:
         """The class that feedback with this label goes to; the label itself if that is new."""
-        label = self.meta.aliases.get(label_key(label), label)
-        class_id = self.ids_by_key.get(label_key(label))
-        return label if class_id is None else self.meta.classes[class_id]
+        found = self._routes.get(label)
+        return label if found is None else found
+
+    def has_class(self, label: Label) -> bool:
+        return label in self._classes
+
+    def allows(self, label: Label) -> bool:
+        """Whether `allowed_labels` lets this label through."""
+        return not self.settings.allowed_labels or label in self._allowed
+
+    @cached_property
+    def _classes(self) -> ByLabel[Label]:
+        return ByLabel((label, label) for label in self.labels)
+
+    @cached_property
+    def _allowed(self) -> ByLabel[Label]:
+        return ByLabel((label, label) for label in self.settings.allowed_labels or ())
+
+    @cached_property
+    def _routes(self) -> ByLabel[Label]:
+        """Each class leads to itself, and each label that was merged away to the class that took it."""
+        routes = ByLabel((label, label) for label in self.labels)
+        for old, new in self.meta.aliases.items():
+            spelled = self._classes.get(new)
+            routes.add(old, new if spelled is None else spelled)
+        return routes
 
     def rows(self, values: Sequence[bytes]) -> Rows:
         created, (rows, class_ids, *counts) = decode_rows(values)

@@ -13,15 +13,16 @@ from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.model.describe import ledger_age
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, Durations, Sample, Series
-from stream_nb.monitoring.notes import MOST_COUNTS, SharedTrack
+from stream_nb.monitoring.drift_windows import DriftOptions, Feedback, Observation, Traffic
+from stream_nb.monitoring.notes import MOST_COUNTS, SharedWindow
 from stream_nb.monitoring.report import feedback_report, ratios, traffic_report, verdict_counts
-from stream_nb.monitoring.tracks import Feedback, Message, Traffic
-from stream_nb.records import Options, label_text
+from stream_nb.records import label_text
 from stream_nb.store.protocol import Store
 
 if TYPE_CHECKING:
-    from stream_nb.learning.learner import Outcome
-    from stream_nb.scoring.scorer import Scorer, Tagged
+    from stream_nb.learning.outcome import Outcome
+    from stream_nb.scoring.scorer import Scorer
+    from stream_nb.scoring.tagged import Tagged
 
 Role = Literal["tag", "learn", "serve"]
 
@@ -33,11 +34,11 @@ log = logging.getLogger(__name__)
 class Monitor:
     """Thread-safe. Only `sync` and `report` touch the store."""
 
-    def __init__(self, store: Store, role: Role, options: Options) -> None:
+    def __init__(self, store: Store, role: Role, options: DriftOptions) -> None:
         self._store = store
         self._jobs = ("tag", "learn") if role == "serve" else (role,)
-        self._traffic = SharedTrack(Traffic, options)
-        self._feedback = SharedTrack(Feedback, options)
+        self._traffic = SharedWindow(Traffic, options)
+        self._feedback = SharedWindow(Feedback, options)
         self._lock = threading.Lock()
         self._syncing = threading.Lock()
         self._model: Model | None = None
@@ -53,10 +54,8 @@ class Monitor:
     def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer") -> None:
         """Count a batch that `scorer` tagged in `seconds`, with the records that it rejected."""
         labels = Counter(map(attrgetter("label"), tagged.predictions))
-        counts = Counter[Series]()
-        if labels.pop(None, 0):
-            for error in filter(None, map(attrgetter("error"), tagged.predictions)):
-                counts["rejected_total", error.partition(":")[0]] += 1
+        labels.pop(None, 0)
+        counts = Counter[Series](("rejected_total", error.reason) for _, error in tagged.rejects)
         rejected = counts.total()
         counts["records_total", "rejected"] = rejected
         counts["records_total", "tagged"] = len(tagged.predictions) - rejected
@@ -226,7 +225,7 @@ class Monitor:
         self._alarms = alarms
 
 
-def messages(tagged: "Tagged", start: int = 0) -> list[Message]:
+def messages(tagged: "Tagged", start: int = 0) -> list[Observation]:
     """The messages from `start` on that were given a class."""
     rows = zip(
         tagged.predictions[start:],

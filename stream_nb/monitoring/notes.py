@@ -1,4 +1,4 @@
-"""Tracks kept in the store, so that all processes of a model share one window, reference and alarm."""
+"""Drift windows kept in the store, so that all processes of a model share one window, reference and alarm."""
 
 import threading
 import time
@@ -10,20 +10,12 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from stream_nb.errors import StoreFull, StreamNBError
-from stream_nb.monitoring.tracks import Feedback, Track, Traffic
-from stream_nb.records import Options
-from stream_nb.settings import given
+from stream_nb.monitoring.drift_windows import DriftOptions, DriftWindow, Feedback, Traffic
 from stream_nb.store.protocol import Store
 
-T = TypeVar("T", bound=Track[Any])
+T = TypeVar("T", bound=DriftWindow[Any])
 
-TRACK_FIELDS = {"drift_window": "size", "drift_baseline": "baseline", "drift_effect": "effect"}
-MOST_COUNTS = 2_000
-
-
-def track_settings(options: Options) -> dict[str, Any]:
-    """The given drift options, by the names of a track's fields."""
-    return {TRACK_FIELDS[name]: value for name, value in given(options, TRACK_FIELDS).items()}
+MOST_COUNTS = 2_000  # distinct new words, or labels, that a process holds between two syncs
 
 
 def reset_baseline(store: Store) -> list[str]:
@@ -45,9 +37,9 @@ def _reset(store: Store, kind: type[T]) -> list[str]:
 
 def _decode(kind: type[T], stored: bytes | None) -> T:
     with suppress(msgspec.DecodeError):
-        track: T = msgspec.json.decode(stored or b"{}", type=kind)
-        if track.format == 1:
-            return track
+        drift: T = msgspec.json.decode(stored or b"{}", type=kind)
+        if drift.format == 1:
+            return drift
     raise StreamNBError(
         "The stored drift reference is damaged or from a newer stream-nb. "
         "Upgrade, or run 'stream-nb reset-baseline'."
@@ -71,15 +63,15 @@ class _Backlog:
             self.counts = Counter(dict(self.counts.most_common(MOST_COUNTS)))
 
 
-class SharedTrack(Generic[T]):
-    """One track of one model. Only `sync` touches the store, so an outage never holds up `add` or `view`.
+class SharedWindow(Generic[T]):
+    """One drift window. Only `sync` touches the store, so an outage never holds up `add` or `view`.
 
     Drift options that this process was given replace the stored ones when it writes. The rest are adopted.
     """
 
-    def __init__(self, kind: type[T], options: Options) -> None:
+    def __init__(self, kind: type[T], options: DriftOptions) -> None:
         self._kind = kind
-        self._settings = track_settings(options)
+        self._options = options
         self._lock = threading.Lock()
         self._new = _Backlog()
         self._sending = _Backlog()
@@ -90,7 +82,7 @@ class SharedTrack(Generic[T]):
             self._new.add(rows, counts, seen, *self.needs)
 
     def view(self, resolve: Callable[[str], str]) -> T:
-        """The track as it will be after the next `sync`, unless another process adds to it."""
+        """The window as it will be after the next `sync`, unless another process adds to it."""
         with self._lock:
             return self._merged(self._stored, resolve, self._sending, self._new)
 
@@ -102,13 +94,13 @@ class SharedTrack(Generic[T]):
         while True:
             stored = store.note(self._kind.NOTE)
             if stored != self._stored:
-                track = self._merged(stored, str)
+                drift = self._merged(stored, str)
                 with self._lock:
-                    self._adopt(stored, track)
+                    self._adopt(stored, drift)
             if not self._sending.seen:
                 return
-            track = self._merged(stored, resolve, self._sending)
-            merged = msgspec.json.encode(track)
+            drift = self._merged(stored, resolve, self._sending)
+            merged = msgspec.json.encode(drift)
             try:
                 if store.swap_note(self._kind.NOTE, stored, merged):
                     break
@@ -116,7 +108,7 @@ class SharedTrack(Generic[T]):
                 # Tagging goes on in a full store, and `view` still covers what could not be sent.
                 return
         with self._lock:
-            self._adopt(merged, track)
+            self._adopt(merged, drift)
             self._sending = _Backlog()
 
     def clear(self) -> None:
@@ -124,16 +116,16 @@ class SharedTrack(Generic[T]):
             self._adopt(None, self._merged(None, str))
             self._sending = _Backlog()
 
-    def _adopt(self, stored: bytes | None, track: T) -> None:
+    def _adopt(self, stored: bytes | None, drift: T) -> None:
         self._stored = stored
-        self.alarms = set(track.alarms)
+        self.alarms = set(drift.alarms)
         # Of any run of rows, only so many from its start and from its end can matter.
-        self.needs = track.missing, track.size
+        self.needs = drift.missing, drift.size
 
     def _merged(self, stored: bytes | None, resolve: Callable[[str], str], *backlogs: _Backlog) -> T:
-        track = msgspec.structs.replace(_decode(self._kind, stored), **self._settings)
-        track.rename(resolve)
+        drift = self._options.applied_to(_decode(self._kind, stored))
+        drift.rename(resolve)
         for backlog in backlogs:
             if backlog.seen:
-                track.absorb(backlog.rows, backlog.counts, backlog.seen, time.time())
-        return track
+                drift.absorb(backlog.rows, backlog.counts, backlog.seen, time.time())
+        return drift

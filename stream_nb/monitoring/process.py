@@ -9,8 +9,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Proce
 from prometheus_client.core import Metric
 
 from stream_nb.monitoring.catalogue import families
+from stream_nb.monitoring.drift_windows import DriftOptions
 from stream_nb.monitoring.monitor import Monitor, Role
-from stream_nb.records import Options
 from stream_nb.store.protocol import Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
@@ -21,13 +21,12 @@ log = logging.getLogger(__name__)
 class Monitoring:
     """Thread-safe. While entered, it syncs every `interval` seconds; leave it before closing the store.
 
-    Of `options`, it reads `drift_window`, `drift_baseline` and `drift_effect`. `registry` takes further
-    collectors.
+    `registry` takes further collectors.
     """
 
-    def __init__(self, role: Role, options: Options | None = None, interval: float = 1.0) -> None:
+    def __init__(self, role: Role, options: DriftOptions | None = None, interval: float = 1.0) -> None:
         self._role = role
-        self._options = options or {}
+        self._options = options or DriftOptions()
         self._interval = interval
         self._monitors: dict[str, Monitor] = {}
         self._stop = threading.Event()

@@ -3,34 +3,32 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from stream_nb.monitoring.drift_windows import DriftOptions, Traffic
 from stream_nb.monitoring.monitor import messages, new_words
-from stream_nb.monitoring.notes import track_settings
 from stream_nb.monitoring.report import traffic_report
-from stream_nb.monitoring.tracks import Traffic
-from stream_nb.records import Options
 
 if TYPE_CHECKING:
-    from stream_nb.scoring.scorer import Tagged
+    from stream_nb.scoring.tagged import Tagged
 
 
 class Replay:
     """Nothing is stored. All of `reference` is used, however long it is."""
 
-    def __init__(self, reference: Iterable["Tagged"], options: Options) -> None:
-        self._track = Traffic(**track_settings(options))
+    def __init__(self, reference: Iterable["Tagged"], options: DriftOptions) -> None:
+        self._drift = options.applied_to(Traffic())
         for tagged in reference:
-            self._track.refer(messages(tagged))
-        self._track.baseline = self.referenced = self._track.referenced
-        self.oov_rate = self._track.reference.oov_rate
-        self.size = self._track.size
+            self._drift.refer(messages(tagged))
+        self._drift.baseline = self.referenced = self._drift.referenced
+        self.oov_rate = self._drift.reference.oov_rate
+        self.size = self._drift.size
         self._start = 0
 
     def test(self, window: "Tagged") -> dict[str, Any]:
         """The report on the next window. Its `start` and each `since` count messages from 0."""
         rows = messages(window)
-        self._track.window = []
-        self._track.absorb(rows, new_words(window), len(rows), self._start)
-        report = traffic_report(self._track)
+        self._drift.window = []
+        self._drift.absorb(rows, new_words(window), len(rows), self._start)
+        report = traffic_report(self._drift)
         for signal in report.values():
             del signal["updated_at"], signal["baseline"], signal["window"]
         start, self._start = self._start, self._start + len(rows)

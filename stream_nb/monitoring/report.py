@@ -1,29 +1,29 @@
-"""Tracks as people and the API read them."""
+"""Drift windows as people and the API read them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from stream_nb.monitoring.tracks import Feedback, Traffic, Verdict
+from stream_nb.monitoring.drift_windows import Feedback, Traffic, Verdict
 
 SHOWN_WORDS = 20
 
 
-def traffic_report(track: Traffic) -> dict[str, Any]:
+def traffic_report(drift: Traffic) -> dict[str, Any]:
     """The `class_ratio` and `oov` signals with their causes.
 
     `moved` lists the classes behind an alarm, largest change first. Where only the mix as a whole raised it,
     these are the five that changed most.
     """
-    recent, signals = track.recent, track.signals()
-    now, before = ratios(recent.classes), ratios(track.reference.classes)
+    recent, signals = drift.recent, drift.signals()
+    now, before = ratios(recent.classes), ratios(drift.reference.classes)
     change = {label: now.get(label, 0.0) - before.get(label, 0.0) for label in sorted({*now, *before})}
     moved = []
-    if alarm := track.alarms.get("class_ratio"):
+    if alarm := drift.alarms.get("class_ratio"):
         ranked = sorted(change, key=lambda label: -abs(change[label]))
         named = {cause[1:] for cause in alarm.causes if cause[0] in "+-"}
         moved = [label for label in ranked if label in named] or ranked[:5]
-    sizes = _sizes(track)
+    sizes = _sizes(drift)
     return {
         "class_ratio": {
             **signals["class_ratio"],
@@ -39,18 +39,18 @@ def traffic_report(track: Traffic) -> dict[str, Any]:
             **signals["oov"],
             **sizes,
             "rate": recent.oov_rate,
-            "reference": track.reference.oov_rate,
+            "reference": drift.reference.oov_rate,
             "new_words": [
-                {"word": word, "share": share} for word, share in list(track.new_words.items())[:SHOWN_WORDS]
+                {"word": word, "share": share} for word, share in list(drift.new_words.items())[:SHOWN_WORDS]
             ],
         },
     }
 
 
-def feedback_report(track: Feedback) -> dict[str, Any]:
+def feedback_report(drift: Feedback) -> dict[str, Any]:
     """The `error` signal, and live `quality` over the same window. A figure with no cases is None."""
-    judged = len(track.window)
-    results = verdict_counts(track.window)
+    judged = len(drift.window)
+    results = verdict_counts(drift.window)
     classes = {}
     for label in sorted({label for label, _ in results}):
         hits = results[label, "true_positive"]
@@ -61,18 +61,18 @@ def feedback_report(track: Feedback) -> dict[str, Any]:
             "support": support,
         }
     labelled = Counter[str]()
-    for lot in track.labelled:
+    for lot in drift.labelled:
         labelled.update(lot)
     return {
         "error": {
-            **track.signals()["error"],
-            **_sizes(track),
-            "rate": _share(track.errors, judged),
-            "reference": _share(track.reference_errors, track.referenced),
+            **drift.signals()["error"],
+            **_sizes(drift),
+            "rate": _share(drift.errors, judged),
+            "reference": _share(drift.reference_errors, drift.referenced),
         },
         "quality": {
             "judged": judged,
-            "accuracy": _share(judged - track.errors, judged),
+            "accuracy": _share(judged - drift.errors, judged),
             "classes": classes,
             "labelled": ratios(labelled),
         },
@@ -100,13 +100,13 @@ def ratios(counts: Mapping[str, int]) -> dict[str, float]:
     return {label: counts[label] / total for label in sorted(counts) if total}
 
 
-def _sizes(track: Traffic | Feedback) -> dict[str, Any]:
+def _sizes(drift: Traffic | Feedback) -> dict[str, Any]:
     return {
-        "messages": len(track.window),
-        "window": track.size,
-        "reference_messages": track.referenced,
-        "baseline": track.reference_size,
-        "updated_at": track.updated_at,
+        "messages": len(drift.window),
+        "window": drift.size,
+        "reference_messages": drift.referenced,
+        "baseline": drift.reference_size,
+        "updated_at": drift.updated_at,
     }
 
 

@@ -1,84 +1,67 @@
 """The lazy scorer: it reads the totals and the rows that a batch needs, and never the vocabulary."""
 
+import logging
 import threading
 import time
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import cast
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar, cast
 
-import msgspec
 import numpy as np
 
-from stream_nb.bayes.counts import Flags, Floats, Integers
-from stream_nb.errors import InvalidRecord, UnknownModel
+from stream_nb.bayes.counts import Floats
+from stream_nb.errors import UnknownModel, Wording, flag
 from stream_nb.features.featurizer import Bag
-from stream_nb.features.keys import readable
-from stream_nb.features.matrix import Matrix, vectorize
-from stream_nb.model import ledger, tuner
+from stream_nb.features.matrix import vectorize
+from stream_nb.model import ledger
 from stream_nb.model.evidence import evidence_of
-from stream_nb.model.lifecycle import check_settings
-from stream_nb.model.meta import Tuning, basis, tunes, variant_of
+from stream_nb.model.lifecycle import check_settings, doubts_about_prior
+from stream_nb.model.meta import variant_of
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Options, Prediction, Record
+from stream_nb.records import Item, Label, Prediction, Record, taggable
 from stream_nb.scoring.cache import RowCache
 from stream_nb.scoring.explain import explanations
+from stream_nb.scoring.own_tuning import OwnTuning, needs_own_tuning
 from stream_nb.scoring.single import WordWeights
+from stream_nb.scoring.tagged import Tagged, untrained
 from stream_nb.scoring.view import Ids, View
-from stream_nb.settings import FEATURE_OPTIONS, SCORING_OPTIONS, read_settings
+from stream_nb.settings import FEATURE_OPTIONS, ModelOptions
 from stream_nb.store.protocol import Conflict, Store
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 _STEP = 10_000  # records scored together
 _ROWS_PER_READ = 30_000  # bounds how long one read holds Redis
 _KEPT_PER_WRITE = 2000  # likewise
 _CELLS_PER_STEP = 4_000_000
-_NO_CONTENT = "The record has no text, tokens, counts or fields (--text-field)."
 
 
 class _Replaced(Exception):
     """The model was replaced, perhaps by one with other feature settings."""
 
 
-@dataclass
-class Tagged:
-    """Each list and array has one entry per item."""
-
-    predictions: list[Prediction]
-    tokens: Integers
-    unknown: Integers
-    _unknown_words: list[tuple[Matrix, Flags]] = field(default_factory=list)
-
-    def new_words(self) -> Counter[str]:
-        """For each unknown word, how many messages had it."""
-        words: Counter[str] = Counter()
-        for (keys, counts), is_new in self._unknown_words:
-            columns, messages = np.flatnonzero(is_new).tolist(), np.diff(counts.indptr)[is_new].tolist()
-            words.update({readable(keys[column]): n for column, n in zip(columns, messages, strict=True)})
-        return words
+class _NotTunedYet(Exception):
+    """This process's own scoring options call for a tuning, and there is none."""
 
 
 class Scorer:
-    """Safe to share between threads. `options` override the stored scoring settings, for this scorer only."""
+    """Safe to share between threads."""
 
-    def __init__(
-        self,
-        store: Store,
-        options: Options | None = None,
-        *,
-        max_staleness: float = 0.0,
-        cache_size: int = 100_000,
-    ) -> None:
-        self._store, self._max_staleness = store, max_staleness
-        self._features = read_settings(options or {}, FEATURE_OPTIONS)
-        self._overrides = read_settings(options or {}, SCORING_OPTIONS)
-        self._cache = RowCache(store, cache_size)
-        self._cache_size = cache_size
+    def __init__(self, store: Store, options: ModelOptions | None = None, wording: Wording = flag) -> None:
+        options = options or ModelOptions()
+        self._store, self._wording = store, wording
+        self._max_staleness, self._cache_size = options.max_staleness, options.cache_size
+        self._features, self._overrides = options.stored.only(FEATURE_OPTIONS), options.scoring
+        self._cache = RowCache(store, options.cache_size)
+        self._own_tuning = OwnTuning(store)
         self._view: View | None = None
         self._weights: WordWeights | None = None
-        self._own_tuning: tuple[str, Tuning] | None = None
         self._checked: str | None = None  # the generation whose feature settings were found to fit
+        self._doubt: str | None = None  # the last warning about the prior
         self._histograms = False
         self._fresh_until = 0.0
+        self._invalid = False  # set without the lock, so that a learner never waits for a batch
         self._lock = threading.RLock()
 
     @property
@@ -93,60 +76,73 @@ class Scorer:
     def cache_misses(self) -> int:
         return self._cache.misses
 
+    @property
+    def tunes_itself(self) -> bool:
+        model = self.model
+        return model is not None and needs_own_tuning(model, self._overrides.over(model.settings))
+
     def invalidate(self) -> None:
         """Look at the store before the next answer, whatever `max_staleness` allows."""
-        with self._lock:
-            self._fresh_until = 0.0
+        self._invalid = True
 
-    def override(self, options: Options) -> None:
+    def drop_overrides(self, names: Collection[str]) -> None:
         with self._lock:
-            self._overrides = read_settings(options, SCORING_OPTIONS)
+            self._overrides = self._overrides.without(names)
             self._view = self._weights = None
-            self._fresh_until = 0.0
+            self._invalid = True
+
+    def retune(self) -> None:
+        """Renews this process's own tuning, if it has one that is due. Tagging goes on meanwhile."""
+        model = self.model
+        if model and self._own_tuning.is_due(model, settings := self._overrides.over(model.settings)):
+            self._own_tuning.tune(model, settings)
+            with self._lock:
+                self._view = self._weights = None
 
     def refresh(self) -> Model:
         with self._lock:
-            self._fresh_until = 0.0
+            self._invalid = True
             return self._fetch([])[0]
 
     def tag(self, items: Sequence[Item], *, explain: bool = False, keep: bool = True) -> Tagged:
         """With `keep`, a model that awaits labels has stored each message by the time this returns."""
-        with self._lock:
-            places = [
-                at
-                for at, item in enumerate(items)
-                if type(item) is Record and (item.text or item.has_content)
-            ]
-            records = cast(Sequence[Record], [items[at] for at in places])
-            while True:
-                try:
-                    tagged = self._tag(records, explain, keep)
-                    break
-                except (_Replaced, Conflict):
-                    self.refresh()
-            if len(places) == len(items):
-                return tagged
-            answers = dict(zip(places, tagged.predictions, strict=True))
-            tagged.predictions = [answers.get(at) or self._rejected(item) for at, item in enumerate(items)]
-            counts = np.zeros((2, len(items)), np.int64)
-            counts[:, places] = tagged.tokens, tagged.unknown
-            tagged.tokens, tagged.unknown = counts
-            return tagged
+        items = [item if type(item) is Record and item.text else taggable(item) for item in items]
+        records = cast(list[Record], [item for item in items if type(item) is Record])
+        tagged = self._until_answered(lambda: self._tag(records, explain, keep))
+        version = self.model.version if self.model else 0
+        return tagged.among(items, self._store.model, version, self._wording)
 
     def tag_one(self, item: Item) -> Prediction:
         """The same as `tag` on a list of one."""
-        with self._lock:
-            quick = self._tag_words(item) if type(item) is Record and item.has_only_text else None
-            return quick or self.tag([item]).predictions[0]
+        quick = None
+        if type(item) is Record and item.has_only_text:
+            quick = self._until_answered(lambda: self._tag_words(item))
+        return quick or self.tag([item]).predictions[0]
+
+    def without_model(self, items: Sequence[Item]) -> list[Prediction]:
+        """The answers while there is no model, for an entrance that does not take that for an error."""
+        items = list(map(taggable, items))
+        blanks = [untrained(self._store.model, 0, item.id, None) for item in items if type(item) is Record]
+        return Tagged.of(blanks).among(items, self._store.model, 0, self._wording).predictions
 
     def guess(self, bags: Sequence[Bag]) -> list[Label | None]:
         """The labels that these would be served; None while the model cannot tell."""
         with self._lock:
             try:
                 parts = self._score(self.model or self.refresh(), bags, [None] * len(bags), explain=False)
-            except _Replaced:
+            except (_Replaced, _NotTunedYet):
                 return [None] * len(bags)
             return [prediction.label for part in parts for prediction in part.predictions]
+
+    def _until_answered(self, answer: Callable[[], _T]) -> _T:
+        while True:
+            try:
+                with self._lock:
+                    return answer()
+            except (_Replaced, Conflict):
+                self.refresh()
+            except _NotTunedYet:
+                self.retune()
 
     def _tag_words(self, record: Record) -> Prediction | None:
         """None if the model needs the general path."""
@@ -154,7 +150,7 @@ class Scorer:
         if featured is None or self._checked is None:
             return None
         keys = featured.featurizer.bag(record).keys.split()
-        is_fresh = weights and weights.view.model is featured and time.monotonic() < self._fresh_until
+        is_fresh = weights and weights.view.model is featured and not self._is_stale(time.monotonic())
         if weights and is_fresh and (prediction := weights.predict(record.id, keys)):
             return prediction
         distinct = list(dict.fromkeys(keys))
@@ -177,14 +173,7 @@ class Scorer:
             if keep:
                 self._keep(bags, [prediction for part in scored for prediction in part.predictions])
             parts += scored
-        if len(parts) == 1:
-            return parts[0]
-        return Tagged(
-            [prediction for part in parts for prediction in part.predictions],
-            np.concatenate([part.tokens for part in parts]),
-            np.concatenate([part.unknown for part in parts]),
-            [words for part in parts for words in part._unknown_words],
-        )
+        return Tagged.joined(parts)
 
     def _score(self, featured: Model, bags: Sequence[Bag], ids: Ids, explain: bool) -> list[Tagged]:
         matrix = vectorize(bags)
@@ -216,11 +205,17 @@ class Scorer:
             predictions = [
                 untrained(model.name, model.version, *pair) for pair in zip(ids, rates, strict=True)
             ]
-        return [Tagged(predictions, tokens.astype(np.int64), unknown.astype(np.int64), [(matrix, is_new)])]
+        return [
+            Tagged(predictions, tokens.astype(np.int64), unknown.astype(np.int64), [], [(matrix, is_new)])
+        ]
+
+    def _is_stale(self, now: float) -> bool:
+        return self._invalid or now >= self._fresh_until
 
     def _fetch(self, keys: Sequence[bytes]) -> tuple[Model, Floats, Floats]:
         now = time.monotonic()
-        refresh = now >= self._fresh_until
+        if refresh := self._is_stale(now):
+            self._invalid, self._fresh_until = False, 0.0
         try:
             model, occurrences, documents = self._cache.fetch(keys, refresh, self._histograms)
         except UnknownModel:
@@ -230,7 +225,7 @@ class Scorer:
             self._checked = None
             check_settings(model, self._features)
             self._checked = model.head.cursor.generation
-        needs_histograms = self._overrides.get("likelihood", model.settings.likelihood) == "bernoulli"
+        needs_histograms = self._overrides.over(model.settings).likelihood == "bernoulli"
         had_histograms, self._histograms = self._histograms, needs_histograms
         if needs_histograms and not had_histograms:
             self._cache.forget()
@@ -241,16 +236,14 @@ class Scorer:
 
     def _view_of(self, model: Model) -> View:
         if self._view is None or self._view.model is not model:
-            settings, tuning = msgspec.structs.replace(model.settings, **self._overrides), model.meta.tuning
-            if tunes(settings) and not (tunes(model.settings) and basis(settings) == basis(model.settings)):
-                # The stored tuning is for other settings than this run's, so tune here, without storing it.
-                generation = model.head.cursor.generation
-                tuning = (
-                    self._own_tuning[1] if self._own_tuning and self._own_tuning[0] == generation else None
-                )
-                if tuner.is_due(model, settings, tuning):
-                    tuning = tuner.tune(self._store, model, settings, tuning)
-                    self._own_tuning = generation, tuning
+            settings, tuning = self._overrides.over(model.settings), model.meta.tuning
+            if needs_own_tuning(model, settings):
+                tuning = self._own_tuning.of(model, settings)
+                if tuning is None and self._own_tuning.is_due(model, settings):
+                    raise _NotTunedYet
+            if (doubt := doubts_about_prior(model, settings)) and doubt != self._doubt:
+                log.warning("%s", doubt)
+            self._doubt = doubt
             self._view = View(model, variant_of(settings, tuning), settings.min_confidence)
         return self._view
 
@@ -271,15 +264,3 @@ class Scorer:
         for start in range(0, len(entries), _KEPT_PER_WRITE):
             some = dict(entries[start : start + _KEPT_PER_WRITE])
             self._store.hold(generation, some, oldest, model.settings.await_max_bytes)
-
-    def _rejected(self, item: Item) -> Prediction:
-        return rejected(self._store.model, self.model.version if self.model else 0, item)
-
-
-def untrained(model: str, version: int, record_id: str | int | None, oov_rate: float | None) -> Prediction:
-    return Prediction(record_id, None, None, {}, "untrained", oov_rate, "auto", model, version)
-
-
-def rejected(model: str, version: int, item: Item) -> Prediction:
-    error = item if isinstance(item, InvalidRecord) else InvalidRecord("missing_content", _NO_CONTENT, "text")
-    return Prediction(item.id, None, None, {}, "rejected", None, "auto", model, version, str(error))

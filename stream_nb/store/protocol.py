@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, Self, get_args
 import msgpack
 import msgspec
 
-from stream_nb.errors import InvalidSetting, StreamNBError, UnknownModel
+from stream_nb.errors import StreamNBError, UnknownModel, WrongValue
 
 FORMAT = 1
 ABSENT = b""
@@ -115,8 +115,8 @@ class Store(ABC):
 
     def __init__(self, url: str, model: str) -> None:
         if not re.fullmatch(r"\w[\w.\-]{0,127}", model):
-            raise InvalidSetting(
-                f"--model takes up to 128 letters, digits, dots, dashes and underscores, not {model!r}."
+            raise WrongValue(
+                "model", f"up to 128 letters, digits, dots, dashes and underscores, not {model!r}"
             )
         self.url = url
         self.model = model

@@ -1,19 +1,17 @@
 """A request's body as records, within the limits."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from stream_nb.errors import InvalidRecord
+from stream_nb.json_shape import array_length
 from stream_nb.parsing import RecordParser
-from stream_nb.records import Item, Options
-from stream_nb.settings import Limits
-from stream_nb.web import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS
-from stream_nb.web.replies import Refusal, detail_of
+from stream_nb.records import Item, Rejects
+from stream_nb.web.options import ServerOptions
+from stream_nb.web.replies import Refusal, server_option
+from stream_nb.web.schemas import ListedError
 
 LISTED_ERRORS = 1_000
 
@@ -27,10 +25,10 @@ class Body:
     items: list[Item]
     single: bool
 
-    def errors(self, rejects: Sequence[tuple[int, InvalidRecord]]) -> list[dict[str, Any]]:
+    def errors(self, rejects: Rejects) -> list[ListedError]:
         """The rejects as a reply lists them. Refuses the request if nothing else was in it."""
         errors = [
-            {"index": index, "detail": detail_of(error), "reason": error.reason, "field": error.field}
+            ListedError(index, error.detail(server_option), error.reason, error.field)
             for index, error in rejects[:LISTED_ERRORS]
         ]
         if rejects and len(rejects) == len(self.items):
@@ -39,10 +37,9 @@ class Body:
 
 
 class BodyReader:
-    def __init__(self, options: Options) -> None:
-        self._parser = RecordParser(limits=Limits.of(options))
-        self._max_bytes = options.get("max_request_bytes") or MAX_REQUEST_BYTES
-        self._max_records = options.get("max_request_records") or MAX_REQUEST_RECORDS
+    def __init__(self, options: ServerOptions, *, feedback: bool) -> None:
+        self._parser = RecordParser(limits=options.model.limits, feedback=feedback)
+        self._max_bytes, self._max_records = options.max_request_bytes, options.max_request_records
 
     async def receive(self, request: Request) -> bytes:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -67,18 +64,18 @@ class BodyReader:
         return Body(objects, list(map(self._parser.parse, objects)), single)
 
     def _split(self, raw: bytes) -> list[msgspec.Raw]:
-        try:
-            parts = _ARRAY.decode(raw)
-        except msgspec.DecodeError as error:
-            raise Refusal(400, "invalid_json", f"Not valid JSON in UTF-8 ({error}).") from None
-        except RecursionError:
-            raise Refusal(422, "max_nesting", "The JSON is nested too deeply (--max-nesting).") from None
-        if len(parts) > self._max_records:
+        # Counted first, because millions of tiny elements would take far more memory than their bytes.
+        if raw.count(b",") >= self._max_records < array_length(raw):
             detail = (
                 f"The request holds over {self._max_records:,} records (--max-request-records). Split it."
             )
             raise Refusal(413, "max_request_records", detail)
-        return parts
+        try:
+            return _ARRAY.decode(raw)
+        except msgspec.DecodeError as error:
+            raise Refusal(400, "invalid_json", f"Not valid JSON in UTF-8 ({error}).") from None
+        except RecursionError:
+            raise Refusal(422, "max_nesting", "The JSON is nested too deeply (--max-nesting).") from None
 
     def _check_size(self, size: int) -> None:
         if size > self._max_bytes:

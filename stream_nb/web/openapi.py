@@ -1,9 +1,10 @@
 """What FastAPI cannot infer for the OpenAPI document: routes read and write their JSON without its models."""
 
-import json
-from importlib.resources import files
 from typing import Any
 
+import msgspec
+
+from stream_nb.web import schemas
 from stream_nb.web.query import TagQuery
 
 ABOUT = (
@@ -62,6 +63,8 @@ READY: dict[str, Any] = {"summary": "Readiness", "responses": {503: {"descriptio
 
 
 def completed(document: dict[str, Any]) -> dict[str, Any]:
-    schemas = json.loads(files(__package__).joinpath("schemas.json").read_bytes())
+    types = [schemas.Record, schemas.Prediction, schemas.Tally, schemas.Models]
+    types += [schemas.Model, schemas.Drift, schemas.Reset, schemas.Error]
+    _, generated = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemes = {"token": {"type": "http", "scheme": "bearer"}}
-    return document | {"components": {"schemas": schemas, "securitySchemes": schemes}}
+    return document | {"components": {"schemas": generated, "securitySchemes": schemes}}

@@ -1,6 +1,5 @@
 """JSON replies, and the status that each error gets."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +16,11 @@ from stream_nb.errors import (
     StoreUnavailable,
     StreamNBError,
     UnknownModel,
+    WrongValue,
+    flag,
+    keyword,
 )
+from stream_nb.settings import INPUT_OPTIONS
 
 # The first that fits.
 _STATUSES: list[tuple[type[Exception], int, str]] = [
@@ -42,19 +45,15 @@ class Refusal(StreamNBError):
     @classmethod
     def of(cls, error: InvalidRecord, **extra: Any) -> "Refusal":
         status = {"invalid_json": 400, "max_record_bytes": 413}.get(error.reason, 422)
-        return cls(status, error.reason, detail_of(error), error.field, **extra)
+        return cls(status, error.reason, error.detail(server_option), error.field, **extra)
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         return reply(self.body, self.status, headers or _HEADERS.get(self.status))
 
 
-def detail_of(error: InvalidRecord) -> str:
-    """Without the hints at field options, which only files and topics have.
-
-    >>> detail_of(InvalidRecord("missing_label", "The record has no label (--label-field)."))
-    'The record has no label.'
-    """
-    return re.sub(r" \(--\w+-field\)", "", error.message)
+def server_option(option: str) -> str | None:
+    """The wording of HTTP: the flags of `serve`, which has no options that name fields."""
+    return None if option in INPUT_OPTIONS else flag(option)
 
 
 def reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -65,6 +64,8 @@ async def error_reply(request: Request, error: Exception) -> Response:
     """Give every error one shape, the framework's own included."""
     if isinstance(error, Refusal):
         return error.response()
+    if isinstance(error, WrongValue):
+        return Refusal(422, "invalid_parameter", error.detail(keyword), error.option).response()
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         field = str(first["loc"][-1])

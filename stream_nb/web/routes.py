@@ -10,7 +10,7 @@ from stream_nb.errors import InvalidRecord
 from stream_nb.model.describe import describe
 from stream_nb.monitoring import reset_baseline
 from stream_nb.records import Item, Prediction, Record
-from stream_nb.web import openapi
+from stream_nb.web import openapi, schemas
 from stream_nb.web.body import Body, BodyReader
 from stream_nb.web.highlight import highlights
 from stream_nb.web.query import TagQuery
@@ -22,7 +22,7 @@ _STEP = 5_000
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
-    reader = BodyReader(service.options)
+    messages, feedback = (BodyReader(service.options, feedback=is_feedback) for is_feedback in (False, True))
     name = Path(description="The model's name.", examples=[service.store.model])
 
     @app.post("/v1/models/{model}/tag", **openapi.TAG)
@@ -34,11 +34,11 @@ def add_routes(app: FastAPI, service: Service) -> None:
         query = TagQuery.of(request.query_params)
 
         def answer(raw: bytes) -> Response:
-            body = reader.parse(raw)
+            body = messages.parse(raw)
             with service.model(model) as served:
                 return reply(_predictions(served, body, query))
 
-        return await run_in_threadpool(answer, await reader.receive(request))
+        return await run_in_threadpool(answer, await messages.receive(request))
 
     @app.post("/v1/models/{model}/learn", **openapi.LEARN)
     async def learn(request: Request, model: Annotated[str, name]) -> Response:
@@ -49,17 +49,17 @@ def add_routes(app: FastAPI, service: Service) -> None:
         """
 
         def answer(raw: bytes) -> Response:
-            body = reader.parse(raw)
+            body = feedback.parse(raw)
             outcome = service.learn(model, body.items)
-            errors = body.errors(outcome.rejects)
-            return reply(outcome.tally.to_dict() | ({"errors": errors} if errors else {}))
+            errors, notices = body.errors(outcome.rejects), outcome.notices()
+            return reply(schemas.Tally(**outcome.tally.to_dict(), errors=errors, notices=notices))
 
-        return await run_in_threadpool(answer, await reader.receive(request))
+        return await run_in_threadpool(answer, await feedback.receive(request))
 
     @app.get("/v1/models", **openapi.MODELS)
     def models() -> Response:
         """Every model in the store."""
-        return reply(service.listing())
+        return reply(schemas.Models(service.store.models(), service.store.model))
 
     @app.get("/v1/models/{model}", **openapi.INFO)
     def info(
@@ -68,7 +68,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     ) -> Response:
         """What `stream-nb info --json` prints."""
         with service.model(model) as served:
-            return reply(describe(served.store, top))
+            return reply(describe(served.engine.store, top))
 
     @app.get("/v1/models/{model}/drift", **openapi.DRIFT)
     def drift(model: Annotated[str, name]) -> Response:
@@ -81,7 +81,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         """Ends the drift alarms, and takes a new reference from the traffic that follows."""
         with service.model(model) as served:
             served.monitor.sync()
-            return reply({"ended": reset_baseline(served.store)})
+            return reply(schemas.Reset(reset_baseline(served.engine.store)))
 
 
 def _predictions(served: Served, body: Body, query: TagQuery) -> object:
@@ -90,11 +90,10 @@ def _predictions(served: Served, body: Body, query: TagQuery) -> object:
     encoded, rejects = [], []
     for start in range(0, len(body.items) or 1, _STEP):
         items = body.items[start : start + _STEP]
-        predictions = served.tag(items, explain=query.explain or query.highlight, preview=query.preview)
-        for index, (item, prediction) in enumerate(zip(items, predictions, strict=True), start):
+        tagged = served.tag(items, explain=query.explain or query.highlight, preview=query.preview)
+        rejects += [(start + index, error) for index, error in tagged.rejects]
+        for index, (item, prediction) in enumerate(zip(items, tagged.predictions, strict=True), start):
             fields = prediction.to_dict(query.top)
-            if prediction.error is not None:
-                rejects.append((index, _error(item, prediction.error)))
             if query.highlight:
                 fields["highlights"] = _highlights(served, item, prediction)
             if query.keep_input and not isinstance(body.objects[index], InvalidRecord):
@@ -104,13 +103,8 @@ def _predictions(served: Served, body: Body, query: TagQuery) -> object:
     return encoded[0] if body.single else encoded
 
 
-def _error(item: Item, text: str) -> InvalidRecord:
-    reason, _, message = text.partition(": ")
-    return item if isinstance(item, InvalidRecord) else InvalidRecord(reason, message, "text")
-
-
 def _highlights(served: Served, item: Item, prediction: Prediction) -> list[dict[str, Any]]:
-    model = served.scorer.model
+    model = served.engine.scorer.model
     if not (model and prediction.explanation and isinstance(item, Record) and item.text):
         return []
     return highlights(

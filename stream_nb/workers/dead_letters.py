@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from stream_nb.errors import InvalidRecord
+from stream_nb.errors import InvalidRecord, flag
 from stream_nb.workers.cluster import Cluster
 from stream_nb.workers.writer import Headers, Message, Writer
 
@@ -43,7 +43,7 @@ class DeadLetters:
     def _letter(self, message: Any, error: InvalidRecord, whole: bool) -> Message:
         facts = {
             "reason": error.reason,
-            "error": error.message[:500],
+            "error": error.detail(flag)[:500],
             "topic": message.topic,
             "partition": message.partition,
             "offset": message.offset,

@@ -7,25 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 from kafka.errors import KafkaError
 
+from stream_nb.engine import Engine
 from stream_nb.errors import InvalidRecord, PositionMoved, StoreUnavailable, UnknownModel
-from stream_nb.learning.learner import Learner, Outcome
-from stream_nb.model.lifecycle import ensure_model
-from stream_nb.model.state import read_model
+from stream_nb.learning.outcome import Outcome
 from stream_nb.monitoring import Monitor
-from stream_nb.records import Options, Tally
-from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Limits
+from stream_nb.records import Tally
+from stream_nb.settings import STORED_OPTIONS, Choices, ModelOptions, RawOptions
 from stream_nb.store.protocol import Store
 from stream_nb.workers.bookmarks import Bookmarks, Offsets
 from stream_nb.workers.cluster import Cluster, Topic
 from stream_nb.workers.dead_letters import DeadLetters
 from stream_nb.workers.reader import Batch, Reader
 from stream_nb.workers.settings import WorkerSettings
-from stream_nb.workers.upkeep import Upkeep
-from stream_nb.workers.worker import CHORE_SECONDS, Stopped, Worker
+from stream_nb.workers.worker import Stopped, Worker
 
 Moves = Mapping[str, tuple[bytes | None, bytes]]
 
@@ -35,10 +31,9 @@ log = logging.getLogger(__name__)
 class StoreBookmarks(Bookmarks):
     """Offsets among the model's positions. They belong to the model, whichever group reads for it."""
 
-    learner: Learner
-
-    def __init__(self, cluster: Cluster, settings: WorkerSettings) -> None:
+    def __init__(self, cluster: Cluster, settings: WorkerSettings, engine: Engine) -> None:
         super().__init__(cluster, settings)
+        self._engine = engine
         self._register_name = f"kafka/{settings.topic}"
         self._unsaved: set[int] = set()
 
@@ -49,15 +44,15 @@ class StoreBookmarks(Bookmarks):
         return {_name(topic, p): (None if p in new else b"%d" % done[p], b"%d" % ends[p]) for p in ends}
 
     def _register(self) -> bytes | None:
-        return self.learner.positions([self._register_name])[self._register_name]
+        return self._engine.positions([self._register_name])[self._register_name]
 
     def _swap_register(self, old: bytes | None, new: bytes) -> None:
         with suppress(PositionMoved):
-            self.learner.learn([], _PositionsOnly({self._register_name: (old, new)}))
+            self._engine.learn([], _PositionsOnly({self._register_name: (old, new)}))
 
     def _saved(self, topic: Topic, partitions: Collection[int]) -> Offsets:
         names = {_name(topic, partition): partition for partition in partitions}
-        found = self.learner.positions(list(names))
+        found = self._engine.positions(list(names))
         saved = {names[name]: int(offset) for name, offset in found.items() if offset is not None}
         self._unsaved = set(partitions) - saved.keys()
         return saved
@@ -121,15 +116,14 @@ class _Checkpoint:
 class LearnWorker(Worker):
     _bookmarks: StoreBookmarks
 
-    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, options: Options) -> None:
-        super().__init__(cluster, WorkerSettings.of("learn", options), monitor, options)
+    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, options: RawOptions) -> None:
+        engine = Engine(store, ModelOptions.of(options, stored=STORED_OPTIONS), judging=True, wait=self._wait)
+        super().__init__(cluster, WorkerSettings.of("learn", options), monitor, engine)
         self.tally = Tally()
         self._store = store
-        self._options = options
-        self._bookmarks = StoreBookmarks(cluster, self._settings)
-        self._learner: Learner | None = None
-        self._upkeep = Upkeep(store)
-        self._last_settings: Options | None = None
+        self._bookmarks = StoreBookmarks(cluster, self._settings, engine)
+        self._has_model = False
+        self._last_settings: Choices | None = None
         self._reported: Offsets = {}
         self._mark = 0.0
 
@@ -139,58 +133,44 @@ class LearnWorker(Worker):
         except PositionMoved:
             self._go_back()
         except UnknownModel:
-            self._learner = None
+            self._has_model = False
             if self._reader:
                 self._reader.rewind()
 
     def _prepare(self) -> None:
-        if self._learner:
+        if self._has_model:
             self._store.ping()
             return
-        try:
-            read_model(self._store)
-            options = self._options if self._last_settings is None else {}
-        except UnknownModel:
-            options = self._options if self._last_settings is None else self._last_settings
-            if self._last_settings:
-                log.warning(
-                    "Model %r has gone from the store. Learning it anew from the topic.", self._store.model
-                )
-        self._last_settings = msgspec.structs.asdict(ensure_model(self._store, options).settings)
-        judge = Scorer(self._store).guess
-        self._learner = Learner(self._store, Limits.of(self._options), wait=self._wait, judge=judge)
-        self._bookmarks.learner = self._learner
+        if self._last_settings and self._store.model not in self._store.models():
+            log.warning(
+                "Model %r has gone from the store. Learning it anew from the topic.", self._store.model
+            )
+        self._engine.create(self._last_settings)
+        self._last_settings, self._has_model = Choices.all_of(self._engine.refresh().settings), True
 
     def _work(self, reader: Reader, batch: Batch) -> None:
         self._mark = time.perf_counter()
-        parse = self._parser.parse_json
+        parse = self._engine.feedback.parse_json
         items = [parse(message.value, message.key) for message in batch.messages]
         checkpoint = _Checkpoint(batch, reader, self._bookmarks, self._dead_letters, self._count)
-        self._bookmarks.learner.learn(items, checkpoint)
+        self._engine.learn(items, checkpoint)
 
     def _count(self, messages: list[Any], outcome: Outcome) -> None:
         self._recovered()
         if messages:
             began, self._mark = self._mark, time.perf_counter()
             self.tally.add(outcome.tally)
-            self._monitor.learned(outcome, self._mark - began, self._bookmarks.learner.model)
+            self._monitor.learned(outcome, self._mark - began, self._engine.model)
             self._monitor.skipped(len(messages) - sum(outcome.tally.to_dict().values()))
 
     def _chores(self, reader: Reader) -> None:
         if self._bookmarks.load(reader.topic, reader.done) != reader.done:
             raise PositionMoved
         self._report(reader, wait=False)
-        self._last_settings = msgspec.structs.asdict(self._bookmarks.learner.model.settings)
-        self._upkeep.begin()
+        self._last_settings = Choices.all_of(self._engine.model.settings)
 
     def _finish(self) -> None:
-        self._upkeep.finish()
-
-    def run(self) -> None:
-        try:
-            super().run()
-        finally:
-            self._upkeep.wait(CHORE_SECONDS)  # the store is closed next
+        self._engine.keep_up()
 
     def _go_back(self) -> None:
         log.warning(

@@ -5,9 +5,8 @@ from typing import Any, Self
 
 import msgspec
 
-from stream_nb.errors import InvalidSetting
-from stream_nb.records import Options
-from stream_nb.settings import flag, given
+from stream_nb.errors import InvalidSetting, flag
+from stream_nb.settings import RawOptions, given
 
 
 class WorkerSettings(msgspec.Struct, frozen=True):
@@ -23,7 +22,7 @@ class WorkerSettings(msgspec.Struct, frozen=True):
     batch_wait: float = 0.01
 
     @classmethod
-    def of(cls, role: str, options: Options) -> Self:
+    def of(cls, role: str, options: RawOptions) -> Self:
         topic = options["topic"]
         defaults = {
             "group": f"stream-nb.{role}.{options['model']}.{topic}",

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from kafka import errors
 
+from stream_nb.engine import Engine
 from stream_nb.errors import InvalidRecord, InvalidSetting, UnknownModel
 from stream_nb.monitoring import Monitor
-from stream_nb.records import Options, Prediction
-from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import InputFields
+from stream_nb.records import Prediction
+from stream_nb.settings import FEATURE_OPTIONS, SCORING_OPTIONS, InputFields, ModelOptions, RawOptions
 from stream_nb.store.protocol import Store
 from stream_nb.workers.bodies import bodies
 from stream_nb.workers.bookmarks import Bookmarks, Offsets
@@ -57,13 +57,13 @@ class GroupBookmarks(Bookmarks):
 
 
 class TagWorker(Worker):
-    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, options: Options) -> None:
+    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, options: RawOptions) -> None:
         settings = WorkerSettings.of("tag", options)
-        # A message's own label and time play no part in tagging, and a bad one must not get it rejected.
-        super().__init__(cluster, settings, monitor, {**options, "label_field": "\0", "ts_field": "\0"})
+        engine = Engine(store, ModelOptions.of(options, stored=FEATURE_OPTIONS, own=SCORING_OPTIONS))
+        super().__init__(cluster, settings, monitor, engine)
         self.tagged = 0
         self._model = store.model
-        self._scorer = Scorer(store, options)
+        self._scorer = engine.scorer
         self._bookmarks = GroupBookmarks(cluster, settings, store, self._committed)
         self._output = options["output_topic"]
         self._top, self._explain = options.get("top"), bool(options.get("explain"))
@@ -99,7 +99,7 @@ class TagWorker(Worker):
     def _work(self, reader: Reader, batch: Batch) -> None:
         began = time.perf_counter()
         messages = [message for message in batch.messages if message.value is not None]
-        decode, parse = self._parser.decode, self._parser.parse
+        decode, parse = self._engine.messages.decode, self._engine.messages.parse
         objects = [decode(message.value) for message in messages]
         items = [parse(obj, message.key) for obj, message in zip(objects, messages, strict=True)]
         tagged = self._scorer.tag(items, explain=self._explain)
@@ -116,7 +116,7 @@ class TagWorker(Worker):
         outputs = self._predictions(messages, objects, predictions)
         if self._self_training:
             outputs += self._self_training.labels(reader.topic.id, messages, objects, predictions)
-        self._dead_letters.send(_rejects(messages, predictions))
+        self._dead_letters.send([(messages[index], error) for index, error in tagged.rejects])
         if self._exactly_once:
             offsets, member = reader.for_kafka(batch.ends), reader.membership
             self._writer.send(
@@ -163,16 +163,7 @@ class TagWorker(Worker):
         super()._disconnect()
 
 
-def _rejects(messages: list[Any], predictions: list[Prediction]) -> list[tuple[Any, InvalidRecord]]:
-    rejects = []
-    for message, prediction in zip(messages, predictions, strict=True):
-        if prediction.error:
-            reason, _, text = prediction.error.partition(": ")
-            rejects.append((message, InvalidRecord(reason, text)))
-    return rejects
-
-
-def _self_training(options: Options) -> SelfTraining | None:
+def _self_training(options: RawOptions) -> SelfTraining | None:
     if options.get("self_train") is None:
         return None
     if not options.get("feedback_topic"):

@@ -9,11 +9,10 @@ from contextlib import suppress
 
 from kafka.errors import KafkaError
 
+from stream_nb.engine import Engine
 from stream_nb.errors import StoreUnavailable, StreamNBError
+from stream_nb.maintenance.background import Background
 from stream_nb.monitoring import Monitor
-from stream_nb.parsing import RecordParser
-from stream_nb.records import Options
-from stream_nb.settings import InputFields, Limits
 from stream_nb.workers.bookmarks import Bookmarks
 from stream_nb.workers.cluster import Cluster, KafkaUnavailable
 from stream_nb.workers.dead_letters import DeadLetters
@@ -49,14 +48,12 @@ class Worker(ABC):
 
     _bookmarks: Bookmarks
 
-    def __init__(
-        self, cluster: Cluster, settings: WorkerSettings, monitor: Monitor, options: Options
-    ) -> None:
+    def __init__(self, cluster: Cluster, settings: WorkerSettings, monitor: Monitor, engine: Engine) -> None:
         self.stopping = False
         self._cluster = cluster
         self._settings = settings
         self._monitor = monitor
-        self._parser = RecordParser(InputFields.of(options), Limits.of(options))
+        self._engine = engine
         self._dead_letters = DeadLetters(cluster, settings.dead_letter)
         self._outputs = [settings.dead_letter]
         self._reader: Reader | None = None
@@ -93,7 +90,7 @@ class Worker(ABC):
     def run(self) -> None:
         """Work until `stopping` is set or, with --until-idle, until there is nothing left."""
         try:
-            with suppress(Stopped):
+            with suppress(Stopped), Background(self._engine.keep_up, CHORE_SECONDS):
                 while not self.stopping:
                     self._guarded_step()
         finally:

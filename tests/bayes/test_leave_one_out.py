@@ -8,15 +8,16 @@ from scipy.special import log_softmax
 from stream_nb import Classifier
 from stream_nb.bayes.counts import Variant
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.prune import prune
+from stream_nb.maintenance.prune import prune
 from stream_nb.model.lifecycle import create_model
 from stream_nb.model.state import read_model
 from stream_nb.model.tuner import draw_sample
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
-from tests.models import LIKELIHOODS, made_up
+from tests.models import LIKELIHOODS, made_up, own_scoring
 from tests.oracles import Document, Ledger, posterior
 
 VARIANTS = [
@@ -43,8 +44,8 @@ def test_leaving_a_record_out_equals_retracting_it(fields):
     records = list(map(RecordParser().parse, made_up(100, seed=fields, words=300, fields=fields)))
     variants = VARIANTS[::3] if fields else VARIANTS
     with open_store(None) as store:
-        create_model(store, {"likelihood": "multinomial"})
-        learner, scorers = Learner(store), [Scorer(store, variant) for variant in variants]
+        create_model(store, Choices.of({"likelihood": "multinomial"}))
+        learner, scorers = Learner(store), [Scorer(store, own_scoring(variant)) for variant in variants]
         learner.learn(records)
         sample, expected = draw_sample(store, read_model(store)), [[] for _ in variants]
         for record in records:

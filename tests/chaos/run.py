@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from stream_nb.learning.verify import verify
+from stream_nb.maintenance.verify import verify
 from stream_nb.store import open_store
 from tests.chaos.faults import KINDS
 from tests.chaos.feedback import Feedback

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from stream_nb.cli import main
 from stream_nb.model.lifecycle import create_model
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
 from tests.monitoring.rig import SPAM, Rig, usual
 
@@ -113,7 +114,7 @@ def test_a_senseless_option_is_wrong_usage(store, option):
 def test_a_missing_or_untrained_model_is_named(store):
     assert "no model 'other'" in drift("normal.jsonl", "--model", "other", code=1).stderr
     assert "no model 'other'" in run("reset-baseline", "--model", "other", code=1).stderr
-    create_model(store.sibling("other"), {})
+    create_model(store.sibling("other"), Choices.of({}))
     assert "fewer than two classes" in drift("normal.jsonl", "--model", "other", code=1).stderr
 
 

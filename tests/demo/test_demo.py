@@ -10,6 +10,7 @@ from stream_nb.demo import tickets
 from stream_nb.demo.tour import Tour
 from stream_nb.features.unicode import tokenize
 from stream_nb.model.lifecycle import configure_model
+from stream_nb.settings import Choices
 
 ANSWER = re.compile(r"^ +(\w+) +(\d+)%  (.+)$", re.MULTILINE)
 
@@ -50,7 +51,7 @@ def test_tours_figures_are_the_models_own():
     accuracy = oracle.score(vectorizer.transform(r.text for r in traffic), [r.label for r in traffic])
 
     with tickets.trained_store("tickets") as store:
-        configure_model(store, {"likelihood": "multinomial"})
+        configure_model(store, Choices.of({"likelihood": "multinomial"}))
         output = unstyle("\n".join(Tour(store).lines()))
 
     assert f"{len(vectorizer.vocabulary_):,} distinct words" in output

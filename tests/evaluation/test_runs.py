@@ -7,12 +7,14 @@ from stream_nb.demo import tickets
 from stream_nb.evaluation.runs import holdout, numbered, progressive
 from stream_nb.features.unicode import tokenize
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.merge import merge_labels
+from stream_nb.maintenance.merge import merge_labels
 from stream_nb.model.describe import describe
 from stream_nb.model.lifecycle import create_model
 from stream_nb.records import Record
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
 from tests import datasets
+from tests.models import own_scoring, storing
 
 TEXTBOOK = {"likelihood": "multinomial"}
 
@@ -28,7 +30,7 @@ def oracle(train, test):
 @pytest.fixture
 def store():
     with open_store(None) as store:
-        create_model(store, {"await_labels": "1h"})
+        create_model(store, Choices.of({"await_labels": "1h"}))
         yield store
 
 
@@ -39,7 +41,7 @@ def test_holdout_equals_scikit_learn_on_real_data_and_changes_nothing(store):
     )
     Learner(store).learn(train)
     version = describe(store)["version"]
-    summary = holdout(store, numbered(test), TEXTBOOK).summary()
+    summary = holdout(store, numbered(test), own_scoring(TEXTBOOK)).summary()
 
     classes, rows = oracle(train, test)
     truth, predicted = [record.label for record in test], classes[rows.argmax(1)]
@@ -54,7 +56,7 @@ def test_labels_are_matched_as_the_model_matches_them(store):
     Learner(store).learn([Record("a", "Old"), Record("b", 7), Record("c", True)])
     merge_labels(store, "old", "New")
     test = [Record("a", "OLD"), Record("a", "new"), Record("b", "7"), Record("c", "TRUE"), Record("b", "007")]
-    summary = holdout(store, numbered(test), TEXTBOOK).summary()
+    summary = holdout(store, numbered(test), own_scoring(TEXTBOOK)).summary()
     assert {name: c["recall"] for name, c in summary["classes"].items()} == {
         "007": 0,
         "7": 1,
@@ -74,7 +76,10 @@ def test_only_human_labels_with_content_count_as_truth(store):
     ]
     rejects = []
     board = holdout(
-        store, numbered([*test, Record("a")]), {}, lambda case, e: rejects.append((case.line, e.field))
+        store,
+        numbered([*test, Record("a")]),
+        own_scoring(),
+        lambda case, e: rejects.append((case.line, e.field)),
     )
     summary = board.summary()
     assert (summary["documents"], summary["accuracy"], summary["skipped"]) == (1, 1, 3)
@@ -83,7 +88,9 @@ def test_only_human_labels_with_content_count_as_truth(store):
 
 def test_column_of_unique_values_does_not_become_endless_classes(store):
     Learner(store).learn([Record("a", "x"), Record("b", "y")])
-    summary = holdout(store, numbered(Record("a", i) for i in range(50)), {"max_classes": 10}).summary()
+    summary = holdout(
+        store, numbered(Record("a", i) for i in range(50)), own_scoring({"max_classes": 10})
+    ).summary()
     assert (len(summary["classes"]), summary["rejected"]) == (10, 41)
 
 
@@ -93,7 +100,7 @@ def test_column_of_unique_values_does_not_become_endless_classes(store):
 def test_progressive_equals_refitting_before_each_record(delay, step, window):
     records = tickets.load("history")[:64]
     options = TEXTBOOK | {"forget_after": window}
-    summary = progressive(numbered(records), options, delay=delay, step=step).summary()
+    summary = progressive(numbered(records), storing(options), delay=delay, step=step).summary()
 
     hits, losses = 0, []
     for index, record in enumerate(records):
@@ -109,26 +116,26 @@ def test_progressive_equals_refitting_before_each_record(delay, step, window):
 def test_default_step_grows_with_the_model_and_loses_no_record():
     # The model stays in doubt about a new word until a step that holds it has been learned.
     records = [Record("a", "x"), Record("b", "y")] * 505 + [Record("new", "x")] * 4
-    summary = progressive(numbered(records), TEXTBOOK).summary()
+    summary = progressive(numbered(records), storing(TEXTBOOK)).summary()
     assert (summary["documents"], summary["statuses"]["no_evidence"]["documents"]) == (1014, 2)
 
 
 def test_progressive_applies_feedback_that_it_does_not_test():
     feedback = [Record("a", "x", 1, auto=True), Record("b", "y", 2, auto=True), Record(id=1, label="z")]
-    summary = progressive(numbered([*feedback, Record("a", "z")]), TEXTBOOK).summary()
+    summary = progressive(numbered([*feedback, Record("a", "z")]), storing(TEXTBOOK)).summary()
     assert (summary["documents"], summary["accuracy"], summary["skipped"]) == (1, 1, 3)
 
 
 def test_label_that_is_not_allowed_is_rejected_and_not_tested():
     records = [Record("a", "x"), Record("b", "Y"), Record("a", "typo"), Record("a", "x")]
-    summary = progressive(numbered(records), {"allowed_labels": "x,y"}).summary()
+    summary = progressive(numbered(records), storing({"allowed_labels": "x,y"})).summary()
     assert (summary["documents"], summary["rejected"], list(summary["classes"])) == (3, 1, ["Y", "x"])
 
 
 def test_scratch_model_tunes_itself_and_the_replay_is_repeatable():
     records = [Record(r["text"], r["label"]) for r in datasets.load("ag_news", "test")[:1000]]
     tuned, again, plain = (
-        progressive(numbered(records), options, step=50).summary() for options in ({}, {}, TEXTBOOK)
+        progressive(numbered(records), storing(options), step=50).summary() for options in ({}, {}, TEXTBOOK)
     )
     assert tuned["log_loss"] < 0.8 * plain["log_loss"]
     assert tuned["log_loss"] == pytest.approx(again["log_loss"])

@@ -57,7 +57,7 @@ def test_a_stop_word_file_is_not_needed_again(connect, store, tmp_path):
     "options", [{"stem": "klingon"}, {"stop_words": "no-such-list"}, {"ngrams": 4}, {"tokenizer": "bpe"}]
 )
 def test_a_bad_feature_option_is_named_and_makes_no_model(connect, store, options):
-    with pytest.raises(InvalidSetting, match="--" + next(iter(options)).replace("_", "-")):
+    with pytest.raises(InvalidSetting, match=f"^{next(iter(options))} takes "):
         connect(**options)
     assert store.model not in store.models()
 

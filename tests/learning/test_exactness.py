@@ -19,14 +19,24 @@ from hypothesis.stateful import (
 
 from stream_nb import Classifier
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.merge import merge_labels
-from stream_nb.learning.prune import prune
+from stream_nb.maintenance.merge import merge_labels
+from stream_nb.maintenance.prune import prune
+from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model.lifecycle import create_model
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.parsing import RecordParser
 from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
-from tests.models import assert_batch_fit, assert_same_prediction, made_up, seeded, stored_counts, tally
+from tests.models import (
+    assert_batch_fit,
+    assert_same_prediction,
+    made_up,
+    own_scoring,
+    seeded,
+    stored_counts,
+    tally,
+)
 from tests.oracles import Document, Ledger, posterior
 
 DAY = 86400 * 10**6
@@ -78,9 +88,9 @@ class Life(RuleBasedStateMachine):
         super().__init__()
         self.url, self.name, self.folder = url, uuid.uuid4().hex, folder
         self.store, self.readers = open_store(url, self.name), open_store(url, self.name)
-        create_model(self.store, {"likelihood": "multinomial", "forget_after": "1d"})
+        create_model(self.store, Choices.of({"likelihood": "multinomial", "forget_after": "1d"}))
         self.learners = [Learner(self.store), Learner(self.store)]
-        self.warm = [Scorer(self.readers, options, cache_size=size) for options, size in SCORERS]
+        self.warm = [Scorer(self.readers, own_scoring(options, cache_size=size)) for options, size in SCORERS]
         self.ledger, self.sent, self.moments, self.is_merging = Ledger(), [], [], False
 
     def teardown(self):
@@ -125,7 +135,7 @@ class Life(RuleBasedStateMachine):
     @rule(data=st.data())
     def expire(self, data):
         time, clock = self.moments[data.draw(st.integers(0, len(self.moments) - 1))]
-        self.learners[0].expire(time + DAY)
+        Upkeep(self.store).expire(time + DAY)
         self.ledger.forget(clock)
 
     @rule(from_snapshot=st.booleans())
@@ -159,7 +169,7 @@ class Life(RuleBasedStateMachine):
         documents, queries = self.ledger.documents(), list(map(RecordParser().parse, QUERIES))
         assert_batch_fit(self.store, documents)
         for warm, (options, _) in zip(self.warm, SCORERS, strict=True):
-            cold = Scorer(self.readers, options).tag(queries).predictions
+            cold = Scorer(self.readers, own_scoring(options)).tag(queries).predictions
             for found, expected, query in zip(warm.tag(queries).predictions, cold, QUERIES, strict=True):
                 assert_same_prediction(found, expected)
                 if len(self.labels()) < 2:

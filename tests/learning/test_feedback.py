@@ -3,12 +3,13 @@
 import pytest
 
 from stream_nb import Classifier, InvalidRecord
+from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.prune import prune
+from stream_nb.maintenance.prune import prune
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
-from tests.models import assert_batch_fit, class_sizes, made_up, stored_counts, stored_table, tally
+from tests.models import assert_batch_fit, class_sizes, keep_up, made_up, stored_counts, stored_table, tally
 
 
 def refusal(call, *arguments, **keywords):
@@ -88,7 +89,7 @@ def test_a_confident_mistake_is_learned_and_counted_as_a_miss(nb, store, await_l
     nb.configure(await_labels=await_labels)
     nb.learn_many(records := [{"text": "lunch " * 9, "label": "ham"}, {"text": "win " * 9, "label": "spam"}])
     assert nb.tag("lunch lunch lunch lunch", id=7).probabilities["ham"] > 0.999
-    learner = Learner(store, judge=Scorer(store).guess)
+    learner = Learner(store, judge=Judge(Scorer(store).guess))
     outcome = learner.learn([Record("lunch lunch lunch lunch", "spam", 7), Record("win", "ham", auto=True)])
     assert (outcome.tally.learned, outcome.verdicts) == (2, [("ham", "spam")])
     assert_batch_fit(
@@ -163,7 +164,7 @@ def test_starting_or_reconnecting_changes_nothing(nb, connect, store):
     nb.learn_many(records := made_up(10))
     version = nb.info()["version"]
     store.close()
-    Learner(store).maintain()
+    keep_up(store)
     assert connect(ngrams=1).learn_many([]) == tally()
     assert nb.info()["version"] == version
     assert_batch_fit(store, records)
@@ -214,7 +215,7 @@ LIMITS = {
 def test_each_limit_admits_its_default_and_refuses_one_more_by_name(connect, store, case):
     name, (limit, make) = case.split()[0], LIMITS[case]
     nb = connect(likelihood="multinomial")
-    with pytest.raises(InvalidRecord, match="--" + name.replace("_", "-")) as raised:
+    with pytest.raises(InvalidRecord, match=rf"\({name}\)\.$") as raised:
         nb.learn_many({"label": "a"} | record for record in make(limit + 1))
     assert (raised.value.reason, stored_counts(store)) == (name, {})
     assert nb.learn_many({"label": "a"} | record for record in make(limit))["learned"] == len(make(limit))

@@ -7,8 +7,8 @@ import pytest
 from stream_nb import StoreUnavailable, UnknownModel
 from stream_nb.errors import PositionMoved
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.merge import merge_labels
-from stream_nb.learning.prune import prune
+from stream_nb.maintenance.merge import merge_labels
+from stream_nb.maintenance.prune import prune
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Record
 from tests.models import Watched, assert_batch_fit, made_up, tally

@@ -5,20 +5,21 @@ from datetime import timedelta
 import pytest
 
 from stream_nb import InvalidSetting, SettingsMismatch, StreamNBError, UnknownModel
-from stream_nb.learning.merge import merge_labels
-from stream_nb.learning.prune import prune
-from stream_nb.learning.verify import verify
+from stream_nb.maintenance.merge import merge_labels
+from stream_nb.maintenance.prune import prune
+from stream_nb.maintenance.verify import verify
 from stream_nb.model.lifecycle import configure_model, create_model
 from stream_nb.model.snapshot import export_snapshot
 from stream_nb.model.state import read_model
+from stream_nb.settings import Choices
 from stream_nb.store.protocol import Commit
 from tests.models import Watched, assert_batch_fit, made_up, stored_table
 
 
 def test_a_model_is_made_once(store):
-    create_model(store, {"ngrams": 2})
+    create_model(store, Choices.of({"ngrams": 2}))
     with pytest.raises(StreamNBError, match="exists"):
-        create_model(store, {})
+        create_model(store, Choices.of({}))
     assert read_model(store).settings.ngrams == 2
 
 
@@ -88,7 +89,7 @@ def test_configure_changes_only_what_is_given_and_can_unset_it(nb):
 def test_two_changes_of_settings_at_once_both_hold(nb, store):
     watched = Watched(store)
     watched.before_commit = lambda: nb.configure(alpha=0.5)
-    settings = configure_model(watched, {"min_confidence": 0.7}).settings
+    settings = configure_model(watched, Choices.of({"min_confidence": 0.7})).settings
     assert (settings.alpha, settings.min_confidence) == (0.5, 0.7)
 
 
@@ -108,10 +109,10 @@ def test_two_changes_of_settings_at_once_both_hold(nb, store):
     ],
 )
 def test_a_bad_setting_is_named_and_nothing_is_stored(store, name, values):
-    version = create_model(store, {}).version
+    version = create_model(store, Choices.of({})).version
     for value in values:
-        with pytest.raises(InvalidSetting, match="--" + name.replace("_", "-")):
-            configure_model(store, {"unknown": "token", name: value})
+        with pytest.raises(InvalidSetting, match=f"^{name} takes "):
+            configure_model(store, Choices.of({"unknown": "token", name: value}))
     assert read_model(store).version == version
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from stream_nb import Classifier, StreamNBError, UnknownModel
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.merge import merge_labels
-from stream_nb.learning.prune import prune
+from stream_nb.maintenance.merge import merge_labels
+from stream_nb.maintenance.prune import prune
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store

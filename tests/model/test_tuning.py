@@ -7,9 +7,11 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.prune import prune
+from stream_nb.maintenance.prune import prune
+from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model.lifecycle import create_model
 from stream_nb.parsing import RecordParser
+from stream_nb.settings import Choices
 from tests import datasets
 from tests.models import assert_same_prediction, made_up
 
@@ -60,12 +62,12 @@ def test_input_sorted_by_label_is_tuned_as_well_as_shuffled_input():
 def test_the_choice_does_not_flap_on_a_steady_stream(store):
     records = list(map(RecordParser().parse, datasets.load("ag_news", "train")))
     random.Random(0).shuffle(records)
-    create_model(store, {"forget_after": 600})
+    create_model(store, Choices.of({"forget_after": 600}))
     learner, results = Learner(store), []
     learner.learn(records[:600])
     for start in range(600, 2400, 150):
         learner.learn(records[start : start + 150])
-        results.append(learner.tune())
+        results.append(Upkeep(store).tune())
     choices = [(result["likelihood"], result["weighting"], result["alpha"]) for result in results]
     assert sum(before != after for before, after in pairwise(choices)) <= 1
     assert sum(result["reason"].startswith("Kept") for result in results) >= 3  # it was tempted
@@ -85,18 +87,18 @@ def test_tuning_comes_round_again_once_enough_has_changed(connect):
 def test_a_frozen_result_stays_until_it_is_thawed(connect, store):
     nb = connect()
     nb.learn_many(made_up(150))
-    frozen = Learner(store).tune(freeze=True)
+    frozen = Upkeep(store).tune(freeze=True)
     nb.learn_many(made_up(600, seed=1))
     nb.configure(min_confidence=0.5, prior="uniform")
-    assert Learner(store).tune() == nb.info()["tuning"] == frozen
-    thawed = Learner(store).tune(freeze=False)
+    assert Upkeep(store).tune() == nb.info()["tuning"] == frozen
+    thawed = Upkeep(store).tune(freeze=False)
     assert (frozen["frozen"], thawed["frozen"], thawed["sample"] > 700) == (True, False, True)
 
 
 def test_automatic_labels_are_never_taken_for_the_truth(connect, store):
     nb, automatic = connect(), [record | {"label_source": "auto"} for record in made_up(300, seed=1)]
     nb.learn_many(automatic)
-    assert (scoring(nb), Learner(store).tune(freeze=False)["sample"]) == (TEXTBOOK, 0)
+    assert (scoring(nb), Upkeep(store).tune(freeze=False)["sample"]) == (TEXTBOOK, 0)
     nb.learn_many({"text": "w0 " + record["text"], "label": record["label"]} for record in made_up(120))
     assert nb.info()["tuning"]["sample"] == 120
 
@@ -158,9 +160,9 @@ def test_a_model_can_be_tuned_after_losing_its_words_or_its_records(connect, sto
     nb = connect()
     nb.learn_many(records := made_up(150))
     prune(store, min_count=10**6)
-    assert Learner(store).tune(freeze=False)["sample"] == 0
+    assert Upkeep(store).tune(freeze=False)["sample"] == 0
     nb.learn_many({"id": record["id"], "retract": True} for record in records)
-    assert (Learner(store).tune(freeze=False)["sample"], scoring(nb)) == (0, TEXTBOOK)
+    assert (Upkeep(store).tune(freeze=False)["sample"], scoring(nb)) == (0, TEXTBOOK)
 
 
 FLOORS = {

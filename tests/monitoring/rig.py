@@ -2,11 +2,13 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner
 from stream_nb.model.lifecycle import ensure_model
-from stream_nb.monitoring import Monitoring
+from stream_nb.monitoring import DriftOptions, Monitoring
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import Choices
 
 HAM, SPAM = "lunch at noon", "win free prize"
 
@@ -19,13 +21,13 @@ class Rig:
     """One process: its scorer, learner and monitoring, which syncs only when told to."""
 
     def __init__(self, store, role="serve", monitoring=None, **options):
-        ensure_model(store, {"likelihood": "multinomial"})
+        ensure_model(store, Choices.of({"likelihood": "multinomial"}))
         self.store = store
         self.scorer = Scorer(store)
-        self.learner = Learner(store, judge=self.scorer.guess)
+        self.learner = Learner(store, judge=Judge(self.scorer.guess))
         if not self.scorer.refresh().trained:
             self.learner.learn([Record(HAM, "ham"), Record(SPAM, "spam")])
-        self.monitoring = monitoring or Monitoring(role, options)
+        self.monitoring = monitoring or Monitoring(role, DriftOptions.of(options))
         self.monitor = self.monitoring.watch(store)
 
     def tag(self, items):

@@ -7,12 +7,13 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 from stream_nb.errors import InvalidRecord, StoreUnavailable, StreamNBError, UnknownModel
-from stream_nb.learning.merge import merge_labels
+from stream_nb.maintenance.merge import merge_labels
 from stream_nb.model.lifecycle import create_model
 from stream_nb.monitoring import Monitoring, reset_baseline
 from stream_nb.monitoring.catalogue import COUNTERS, GAUGES, HISTOGRAMS
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
 from tests.monitoring.rig import HAM, SPAM, Rig, usual
 from tests.services import RedisServer, program, wait_until
@@ -157,7 +158,7 @@ def test_a_dropped_model_leaves_no_class_and_no_alarm(store):
 
 
 def test_an_untrained_model_gives_no_class_and_no_window(store):
-    create_model(store, {})
+    create_model(store, Choices.of({}))
     monitor, scorer = Monitoring("serve").watch(store), Scorer(store)
     monitor.tagged(scorer.tag([Record(HAM)]), 0, scorer)
     report = monitor.report()["class_ratio"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import drift
-from stream_nb.monitoring.tracks import Traffic
+from stream_nb.monitoring.drift_windows import Traffic
 
 
 @pytest.mark.parametrize("name", ["sms_spam", "banking77"])

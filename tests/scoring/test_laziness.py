@@ -4,12 +4,13 @@ import tracemalloc
 import pytest
 
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.merge import merge_labels
-from stream_nb.learning.prune import prune
+from stream_nb.maintenance.merge import merge_labels
+from stream_nb.maintenance.prune import prune
 from stream_nb.model.lifecycle import create_model
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
-from tests.models import LIKELIHOODS, Watched, assert_same_prediction, made_up
+from stream_nb.settings import Choices
+from tests.models import LIKELIHOODS, Watched, assert_same_prediction, made_up, own_scoring
 
 
 def tag_in_a_batch(scorer, text):
@@ -27,12 +28,14 @@ each_path = pytest.mark.parametrize("tag", [tag_in_a_batch, tag_alone])
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_scoring_reads_only_the_rows_that_it_lacks_in_one_round_trip(nb, store, likelihood, tag):
     nb.learn_many(made_up(50))
-    scorer = Scorer(watched := Watched(store), {"likelihood": likelihood})
+    scorer = Scorer(watched := Watched(store), own_scoring({"likelihood": likelihood}))
     scorer.refresh()
 
     def rows_read_for(text):
         watched.calls, watched.rows_read = [], []
-        assert_same_prediction(tag(scorer, text), tag(Scorer(store, {"likelihood": likelihood}), text))
+        assert_same_prediction(
+            tag(scorer, text), tag(Scorer(store, own_scoring({"likelihood": likelihood})), text)
+        )
         assert watched.calls == ["read"]
         return sorted(watched.rows_read)
 
@@ -48,7 +51,7 @@ def test_scoring_reads_only_the_rows_that_it_lacks_in_one_round_trip(nb, store, 
 @each_path
 def test_within_max_staleness_a_warm_scorer_does_not_ask_the_store(nb, store, tag):
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
-    scorer = Scorer(watched := Watched(store), max_staleness=3600)
+    scorer = Scorer(watched := Watched(store), own_scoring(max_staleness=3600))
     before = tag(scorer, "win")
     nb.learn_many(["win"] * 5, ["ham"] * 5)
     watched.calls = []
@@ -61,7 +64,7 @@ def test_within_max_staleness_a_warm_scorer_does_not_ask_the_store(nb, store, ta
 @each_path
 def test_steady_traffic_does_not_put_off_the_refresh(nb, store, tag):
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
-    scorer = Scorer(store, max_staleness=0.03)
+    scorer = Scorer(store, own_scoring(max_staleness=0.03))
     assert tag(scorer, "win").label == "spam"
     nb.learn_many(["win"] * 5, ["ham"] * 5)
     due = time.monotonic() + 0.03
@@ -73,9 +76,9 @@ def test_steady_traffic_does_not_put_off_the_refresh(nb, store, tag):
 @each_path
 @pytest.mark.parametrize("store_url", [None])
 def test_memory_levels_off_under_a_stream_of_new_words(store, tag):
-    create_model(store, {})
+    create_model(store, Choices.of({}))
     Learner(store).learn([Record("win", "spam"), Record("lunch", "ham")])
-    scorer, used = Scorer(store, cache_size=500), []
+    scorer, used = Scorer(store, own_scoring(cache_size=500)), []
     tracemalloc.start()
     try:
         for batch in range(100):
@@ -88,7 +91,7 @@ def test_memory_levels_off_under_a_stream_of_new_words(store, tag):
 
 def test_a_full_cache_keeps_the_words_in_use_and_drops_the_others(nb, store):
     nb.learn_many(made_up(20))
-    scorer = Scorer(watched := Watched(store), cache_size=20)
+    scorer = Scorer(watched := Watched(store), own_scoring(cache_size=20))
     for number in [*range(60), 0]:
         tag_in_a_batch(scorer, f"w0 once{number}")
     assert (watched.rows_read.count("w0"), watched.rows_read.count("once0")) == (1, 2)
@@ -97,7 +100,7 @@ def test_a_full_cache_keeps_the_words_in_use_and_drops_the_others(nb, store):
 
 def test_a_cache_smaller_than_its_batch_survives_a_new_class(nb, store):
     nb.learn_many(["win prize", "lunch noon"], ["spam", "ham"])
-    scorer, records = Scorer(store, cache_size=2), [Record("win prize"), Record("lunch noon")]
+    scorer, records = Scorer(store, own_scoring(cache_size=2)), [Record("win prize"), Record("lunch noon")]
     scorer.tag(records)
     nb.learn("invoice", "billing")
     assert [prediction.label for prediction in scorer.tag(records).predictions] == ["spam", "ham"]
@@ -123,13 +126,18 @@ def test_a_warm_scorer_follows_every_kind_of_change(nb, connect, store, likeliho
         replace_the_model,
     ]
     nb.learn_many(made_up(30))
-    warm, text = Scorer(store, {"likelihood": likelihood}), " ".join(f"w{n}" for n in range(60)) + " unheard"
+    warm, text = (
+        Scorer(store, own_scoring({"likelihood": likelihood})),
+        " ".join(f"w{n}" for n in range(60)) + " unheard",
+    )
     last = tag(warm, text)
     for change in changes:
         change()
         found = tag(warm, text)
         assert found.probabilities != last.probabilities
-        assert_same_prediction(last := found, tag_in_a_batch(Scorer(store, {"likelihood": likelihood}), text))
+        assert_same_prediction(
+            last := found, tag_in_a_batch(Scorer(store, own_scoring({"likelihood": likelihood})), text)
+        )
 
 
 def test_a_batch_too_wide_for_one_read_is_tagged_in_order(nb):

@@ -7,7 +7,8 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.learning.learner import Learner
-from stream_nb.learning.verify import verify
+from stream_nb.maintenance.upkeep import Upkeep
+from stream_nb.maintenance.verify import verify
 from stream_nb.model.snapshot import import_snapshot
 from stream_nb.store import open_store
 from tests.models import class_sizes, stored_counts, tally
@@ -87,6 +88,6 @@ def test_its_records_can_be_corrected_and_retracted(nb, store):
 
 def test_its_records_can_all_be_forgotten(nb, store):
     nb.configure(forget_after="5000w")
-    Learner(store).expire(store.read({}).now + 5001 * 7 * 86400 * 10**6)
+    Upkeep(store).expire(store.read({}).now + 5001 * 7 * 86400 * 10**6)
     assert (nb.info()["documents"], stored_counts(store), verify(store)) == (0, {}, [])
     assert nb.info()["fields"] == {"numeric": [], "categorical": []}

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from stream_nb import Classifier
 from stream_nb.cli import main
 from stream_nb.errors import StoreFull, StoreUnavailable, StreamNBError
-from stream_nb.learning.prune import prune
-from stream_nb.learning.verify import verify
+from stream_nb.maintenance.prune import prune
+from stream_nb.maintenance.verify import verify
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.store import open_store
 from tests.services import Certificates, RedisCluster, RedisSentinel, RedisServer, wait_until

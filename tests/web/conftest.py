@@ -5,6 +5,7 @@ import httpx
 import pytest
 
 from stream_nb.store import open_store
+from stream_nb.web.options import ServerOptions
 from stream_nb.web.server import Server
 from stream_nb.web.service import Service
 
@@ -16,7 +17,9 @@ def serve():
 
         def start(url=None, token=None, **options):
             server = stack.enter_context(Server(("127.0.0.1", 0), token))
-            service = stack.enter_context(Service(stack.enter_context(open_store(url)), options))
+            service = stack.enter_context(
+                Service(stack.enter_context(open_store(url)), ServerOptions.of(options))
+            )
             thread = threading.Thread(target=server.run, args=(service,))
             thread.start()
             stack.callback(thread.join)

@@ -2,8 +2,8 @@ import msgspec
 import numpy as np
 import pytest
 
+from stream_nb.monitoring.drift_windows import KEPT_WORDS, Feedback, Traffic
 from stream_nb.monitoring.report import feedback_report, traffic_report
-from stream_nb.monitoring.tracks import KEPT_WORDS, Feedback, Traffic
 
 
 def traffic(count, spam_in_ten=1):

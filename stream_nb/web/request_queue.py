@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from stream_nb.errors import StoreUnavailable
 
 
-class Turns:
+class RequestQueue:
     """One request at a time. When one finds the store down, those that were waiting behind it fail with it.
 
     Otherwise each would wait out its own timeout in turn, and the last would get its 503 after minutes.
@@ -17,11 +17,14 @@ class Turns:
         self._lock = threading.Lock()
         self._failure: StoreUnavailable | None = None
 
+    def turn(self) -> AbstractContextManager[None]:
+        """Calling this joins the queue, and entering the result waits for the turn."""
+        return self._wait(self._failure)
+
     @contextmanager
-    def take(self) -> Iterator[None]:
-        on_arrival = self._failure
+    def _wait(self, failure_on_arrival: StoreUnavailable | None) -> Iterator[None]:
         with self._lock:
-            if self._failure and self._failure is not on_arrival:
+            if self._failure and self._failure is not failure_on_arrival:
                 raise type(self._failure)(*self._failure.args)
             try:
                 yield

@@ -6,9 +6,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import chi2
 
 from stream_nb import InvalidSetting, StreamNBError
-from stream_nb.learning.merge import merge_labels
-from stream_nb.learning.prune import prune
-from stream_nb.learning.verify import verify
+from stream_nb.maintenance.merge import merge_labels
+from stream_nb.maintenance.prune import prune
+from stream_nb.maintenance.verify import verify
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.store.protocol import ABSENT
 from tests.models import (

@@ -3,12 +3,15 @@
 import pytest
 
 from stream_nb import InvalidRecord, SettingsMismatch
+from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner
+from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model import ledger
 from stream_nb.model.lifecycle import configure_model
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
-from tests.models import Watched, assert_batch_fit, made_up, stored_table, tally
+from stream_nb.settings import Choices
+from tests.models import Watched, assert_batch_fit, keep_up, made_up, stored_table, tally
 from tests.services import wait_until
 
 HOUR = 3600 * 10**6
@@ -61,12 +64,12 @@ def test_forgetting_by_age_runs_from_the_first_commit_and_takes_the_corrected_re
     nb.learn("young", "b", id=3, ts="2001-01-01")
     nb.learn("corrected", "b", id=1, ts="2999-01-02")
     nb.learn(label="b", id=2)
-    Learner(store).expire(between + HOUR // 2)
+    Upkeep(store).expire(between + HOUR // 2)
     assert nb.info()["documents"] == 3
     assert 0 < nb.info()["ledger"]["oldest_age_seconds"] < 3600
-    Learner(store).expire(between + HOUR)
+    Upkeep(store).expire(between + HOUR)
     assert_batch_fit(store, [{"text": "young", "label": "b"}])
-    Learner(store).expire(between + 2 * HOUR)
+    Upkeep(store).expire(between + 2 * HOUR)
     assert nb.info()["ledger"] == {"human": 0, "auto": 0, "evicted": 0, "oldest_age_seconds": None}
 
 
@@ -79,9 +82,9 @@ def test_an_idle_classifier_forgets_too(connect):
 def test_two_learners_do_not_both_expire_the_same_surplus(nb, store):
     nb.learn_many(records := made_up(10))
     watched = Watched(store)
-    watched.before_commit = Learner(store).expire
-    configure_model(store, {"forget_after": 6})
-    Learner(watched).expire()
+    watched.before_commit = Upkeep(store).expire
+    configure_model(store, Choices.of({"forget_after": 6}))
+    Upkeep(watched).expire()
     assert_batch_fit(store, records[4:])
 
 
@@ -90,7 +93,7 @@ def test_a_record_corrected_while_it_expires_leaves_no_trace(nb, store):
     nb.learn("old", "a", id=1)
     watched = Watched(store)
     watched.before_commit = lambda: nb.learn("corrected", "b", id=1)
-    Learner(watched).expire(store.read({}).now + HOUR)
+    Upkeep(watched).expire(store.read({}).now + HOUR)
     assert_batch_fit(store, [])
 
 
@@ -100,7 +103,7 @@ def test_a_record_that_left_the_ledger_stays_learned_but_is_no_longer_known(nb, 
     nb.learn_many((records := made_up(12))[:7])
     between = store.read({}).now
     nb.learn_many(records[7:])
-    Learner(store).expire(between + HOUR)
+    Upkeep(store).expire(between + HOUR)
     assert (ids_in(store), nb.info()["ledger"]["evicted"]) == (ids_of(records[7:]), 7)
     assert_batch_fit(store, records)
     with pytest.raises(InvalidRecord, match="left the ledger"):
@@ -113,7 +116,7 @@ def test_a_record_that_left_the_ledger_stays_learned_but_is_no_longer_known(nb, 
 def test_remember_all_keeps_everything(nb, store):
     nb.configure(remember="all")
     nb.learn_many(records := made_up(5))
-    Learner(store).expire(store.read({}).now + 10**6 * HOUR)
+    Upkeep(store).expire(store.read({}).now + 10**6 * HOUR)
     assert ids_in(store) == ids_of(records)
 
 
@@ -167,7 +170,7 @@ def test_feedback_is_judged_by_what_was_served_not_by_the_present_model(nb, stor
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
     assert nb.tag("win", id=7).label == "spam"
     nb.learn_many(["win"] * 9, ["ham"] * 9)
-    learner = Learner(store, judge=Scorer(store).guess)
+    learner = Learner(store, judge=Judge(Scorer(store).guess))
     assert learner.learn([Record(label="ham", id=7)]).verdicts == [("spam", "ham")]
     assert learner.learn([Record(label="ham", id=7)]).verdicts == []
 
@@ -198,7 +201,7 @@ def test_an_awaiting_message_is_not_used_once_its_time_is_up(nb, store):
     store.hold(reading.head.cursor.generation, held, 0, 10**6)
     outcome = Learner(store).learn([Record(label="a", id="late"), Record(label="a", id="timely")])
     assert [(index, error.reason) for index, error in outcome.rejects] == [(0, "unknown_id")]
-    Learner(store).maintain()
+    keep_up(store)
     assert "late" not in ids_in(store, "awaiting")
 
 
@@ -206,5 +209,5 @@ def test_turning_await_labels_off_frees_the_messages_that_were_kept(nb, store):
     nb.configure(await_labels="1h")
     nb.tag_many({"id": n, "text": "private words"} for n in range(2500))
     nb.configure(await_labels="off")
-    Learner(store).maintain()
+    keep_up(store)
     assert len(stored_table(store, "awaiting")) == 0

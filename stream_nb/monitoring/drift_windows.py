@@ -6,15 +6,17 @@ The fields of these structs are stored as JSON with the model, and belong to the
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
 from stream_nb.monitoring.statistics import RISE, Moments, class_scores, error_score, oov_score
+from stream_nb.settings import RawOptions
 
-Message = tuple[str, int, int]  # predicted class, tokens, unknown tokens
+Observation = tuple[str, int, int]  # predicted class, tokens, unknown tokens
 Verdict = tuple[str, str]  # predicted class, actual class
-Row = TypeVar("Row", Message, Verdict)
+Row = TypeVar("Row", Observation, Verdict)
+W = TypeVar("W", bound="DriftWindow[Any]")
 Scores = dict[str, float]  # by cause
 
 DEFAULT_WINDOW = 500
@@ -26,6 +28,26 @@ LOOSE_HOLD, FIRM_HOLD = 0.7, 0.25
 KEPT_WORDS = 200
 
 
+class DriftOptions(msgspec.Struct, frozen=True):
+    """What a process was told. An option that is None is adopted from the store."""
+
+    window: int | None = None
+    baseline: int | None = None
+    effect: float | None = None
+
+    @classmethod
+    def of(cls, options: RawOptions) -> Self:
+        return cls(*(options.get(f"drift_{name}") for name in cls.__struct_fields__))
+
+    def applied_to(self, drift: "W") -> "W":
+        return msgspec.structs.replace(
+            drift,
+            size=self.window or drift.size,
+            baseline=self.baseline or drift.baseline,
+            effect=self.effect or drift.effect,
+        )
+
+
 class Alarm(msgspec.Struct):
     """`rows` counts those that have entered the window since it began."""
 
@@ -34,8 +56,8 @@ class Alarm(msgspec.Struct):
     rows: int = 0
 
 
-class Track(msgspec.Struct, Generic[Row]):
-    """What the two kinds of track share. `baseline` is the size at which the reference is full."""
+class DriftWindow(msgspec.Struct, Generic[Row]):
+    """What `Traffic` and `Feedback` share. `baseline` is the size at which the reference is full."""
 
     NOTE: ClassVar[str]
     SIGNALS: ClassVar[tuple[str, ...]]
@@ -126,7 +148,7 @@ class Served(msgspec.Struct, frozen=True):
     unknown: int = 0
     rates: Moments = Moments()
 
-    def plus(self, rows: Sequence[Message]) -> "Served":
+    def plus(self, rows: Sequence[Observation]) -> "Served":
         return Served(
             dict(Counter(self.classes) + Counter(row[0] for row in rows)),
             self.tokens + sum(row[1] for row in rows),
@@ -139,7 +161,7 @@ class Served(msgspec.Struct, frozen=True):
         return self.unknown / self.tokens if self.tokens else None
 
 
-class Traffic(Track[Message]):
+class Traffic(DriftWindow[Observation]):
     """Tagged messages. `new_words` holds the share of recent messages that have each unknown word."""
 
     NOTE = "drift.traffic"
@@ -153,7 +175,7 @@ class Traffic(Track[Message]):
     def recent(self) -> Served:
         return Served().plus(self.window)
 
-    def refer(self, rows: Sequence[Message]) -> None:
+    def refer(self, rows: Sequence[Observation]) -> None:
         super().refer(rows)
         self.reference = self.reference.plus(rows)
 
@@ -162,7 +184,7 @@ class Traffic(Track[Message]):
         classes = _renamed(self.reference.classes, resolve)
         self.reference = msgspec.structs.replace(self.reference, classes=classes)
 
-    def absorb(self, rows: Sequence[Message], counts: Mapping[str, int], seen: int, now: float) -> None:
+    def absorb(self, rows: Sequence[Observation], counts: Mapping[str, int], seen: int, now: float) -> None:
         self.add(rows, now)
         weight = min(seen / len(self.window), 1.0)
         shares = {word: share * (1 - weight) for word, share in self.new_words.items()}
@@ -180,7 +202,7 @@ class Traffic(Track[Message]):
         return scores
 
 
-class Feedback(Track[Verdict]):
+class Feedback(DriftWindow[Verdict]):
     """Predictions beside the labels that people gave. `labelled` counts recent labels, oldest lot first."""
 
     NOTE = "drift.feedback"

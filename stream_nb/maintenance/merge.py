@@ -15,7 +15,7 @@ from stream_nb.model.lifecycle import update
 from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model
 from stream_nb.parsing import RecordParser
-from stream_nb.records import Label, Record, label_key, label_text
+from stream_nb.records import ByLabel, Label, Record, label_key, label_text
 from stream_nb.settings import Settings
 from stream_nb.store.protocol import Cells, Commit, Store
 from stream_nb.store.row_format import decode_row
@@ -41,7 +41,9 @@ def merge_labels(
 
 
 def _redirected(model: Model, old: Label, new: Label) -> Meta:
-    meta, old_key = model.meta, label_key(old)
+    meta = model.meta
+    old_key = ByLabel((key, key) for key in (*map(label_key, meta.classes.values()), *meta.aliases)).get(old)
+    old_key = old_key or label_key(old)
     if label_key(model.resolve(new)) != old_key:  # otherwise it takes back an earlier name, or changes case
         new = model.resolve(new)
     new_key = label_key(new)

@@ -1,0 +1,49 @@
+"""The ledger keys of a batch's records.
+
+pandas and spreadsheets write the id 101 as "101.0" once its column has a gap. An id is stored as it was first
+given, so a whole number is looked for under each of its spellings.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from stream_nb.model.ledger import id_key
+from stream_nb.records import Item, Record, whole_number
+
+
+class RecordIds:
+    """
+    >>> ids = RecordIds([Record(id=101), Record(id="t-1"), Record()])
+    >>> ids.spellings
+    [b'101', b't-1', b'101.0']
+    >>> ids.keys({b"101.0": b"an entry"}, {})
+    [b'101.0', b't-1', None]
+    """
+
+    def __init__(self, items: Sequence[Item | None]) -> None:
+        self._given = [
+            id_key(item.id) if type(item) is Record and item.id is not None else None for item in items
+        ]
+        keys = list(filter(None, self._given))
+        # The spellings to try for each id that is a whole number, the given one first.
+        self._numbers = {key: found for key in keys if key[-1:].isdigit() and (found := _spellings(key))}
+        others = [spelling for found in self._numbers.values() for spelling in found[1:]]
+        self.spellings = list(dict.fromkeys(keys + others)) if others else keys
+
+    def keys(self, ledger: Mapping[bytes, bytes], awaiting: Mapping[bytes, bytes]) -> list[bytes | None]:
+        """Each record's key, given what the store has under `spellings`. None for a record without an id."""
+        chosen: dict[bytes, bytes] = {}
+        taken: set[bytes] = set()
+        for given, spellings in self._numbers.items():
+            known = [key for key in spellings if ledger.get(key)]
+            known = known or [key for key in spellings if key in taken or awaiting.get(key)]
+            chosen[given] = known[0] if known else given
+            taken.add(chosen[given])
+        return [key and chosen.get(key, key) for key in self._given] if chosen else self._given
+
+
+def _spellings(key: bytes) -> tuple[bytes, ...]:
+    if b"." not in key:
+        digits = key.removeprefix(b"-")
+        return (key, key + b".0") if digits.isdigit() and (digits == b"0" or digits[0] != ord("0")) else ()
+    bare = whole_number(key.decode()).encode()
+    return (key, bare, bare + b".0") if bare != key else ()

@@ -1,0 +1,58 @@
+"""What became of the records that a learner was given."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from stream_nb.records import Label, Record, Rejects, Tally, label_text
+
+
+class Outranked(NamedTuple):
+    """Feedback that disagrees with what is in force for its id, and lost. Times are in epoch microseconds."""
+
+    record: Record
+    ts: int
+    winner_ts: int
+    by_human: bool  # it is automatic and the winner is not; otherwise it is the older of the two
+
+
+@dataclass
+class Outcome:
+    tally: Tally = field(default_factory=Tally)
+    rejects: Rejects = field(default_factory=list)
+    labels: Counter[Label] = field(default_factory=Counter)  # records learned or corrected, by class
+    verdicts: list[tuple[Label, Label]] = field(default_factory=list)  # predicted, and the human label
+    outranked: list[Outranked] = field(default_factory=list)  # these are among the tally's duplicates
+
+    def add(self, other: "Outcome") -> None:
+        self.tally.add(other.tally)
+        self.rejects += other.rejects
+        self.labels.update(other.labels)
+        self.verdicts += other.verdicts
+        self.outranked += other.outranked
+
+    def notices(self) -> list[str]:
+        """What the tally would hide: one sentence for each way in which feedback was outranked."""
+        groups = ([one for one in self.outranked if one.by_human == by_human] for by_human in (False, True))
+        return [_notice(group[0], len(group) - 1) for group in groups if group]
+
+
+def _notice(first: Outranked, more: int) -> str:
+    record = first.record
+    what = "retraction" if record.retract or record.label is None else f"label {label_text(record.label)!r}"
+    why = "it is automatic, and a person has given feedback for that id."
+    if not first.by_human:
+        why = (
+            f"it is dated {_shown(first.ts)}, and the feedback in force {_shown(first.winner_ts)}. "
+            "Feedback without a time is dated when it is learned."
+        )
+    others = f" So were {more:,} more." if more > 1 else " So was one more." * more
+    return f"The {what} for id {record.id!r} was outranked: {why}{others}"
+
+
+def _shown(ts: int) -> str:
+    try:
+        return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ts)).isoformat(timespec="seconds")
+    except OverflowError:  # a time zone can carry a time just past the year 1 or 9999
+        return f"{ts // 10**6} in epoch seconds"
