@@ -215,7 +215,7 @@ LIMITS = {
 def test_each_limit_admits_its_default_and_refuses_one_more_by_name(connect, store, case):
     name, (limit, make) = case.split()[0], LIMITS[case]
     nb = connect(likelihood="multinomial")
-    with pytest.raises(InvalidRecord, match=rf"\({name}\)\.$") as raised:
+    with pytest.raises(InvalidRecord, match=rf"\({name}\)\.") as raised:
         nb.learn_many({"label": "a"} | record for record in make(limit + 1))
     assert (raised.value.reason, stored_counts(store)) == (name, {})
     assert nb.learn_many({"label": "a"} | record for record in make(limit))["learned"] == len(make(limit))

@@ -350,7 +350,7 @@ def test_looking_at_an_sqlite_file_neither_makes_nor_harms_it(tmp_path):
 
 @pytest.mark.parametrize("name", ["", "a b", "a}b", "a:b", "*", "a\n", "x" * 129])
 def test_a_model_name_that_could_reach_other_keys_is_refused(store_url, name):
-    with pytest.raises(InvalidSetting, match="^model takes "):
+    with pytest.raises(InvalidSetting, match=r"^model takes "):
         open_store(store_url, name)
 
 
