@@ -1,7 +1,6 @@
 """One version of a stored model, apart from its rows and ledger."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from stream_nb.model import counters
 from stream_nb.model.meta import Meta, decode_meta
 from stream_nb.records import ByLabel, Label, label_text
 from stream_nb.settings import Settings
+from stream_nb.store.forking import cached_property
 from stream_nb.store.protocol import ABSENT, Commit, Entries, Head, Store, Table
 from stream_nb.store.row_format import decode_rows
 from stream_nb.store.rows import counter

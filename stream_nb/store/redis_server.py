@@ -15,6 +15,7 @@ from redis.connection import parse_url
 from redis.retry import Retry
 
 from stream_nb.errors import InvalidSetting, StoreFull, StoreUnavailable, StreamNBError
+from stream_nb.store.forking import ForkAware
 
 _PASSING = (
     exceptions.ConnectionError,
@@ -33,6 +34,10 @@ _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.\-]+))(?::(?P
 _PARTS = re.compile(r"(?:(?P<login>[^/?#]*)@)?(?P<hosts>[^/?#@]*)(?P<path>[^?#@]*)(?:\?(?P<query>[^#]*))?")
 
 Meanwhile = Callable[[], object] | None
+
+# In a forked child, the parent's clients. They are never used, nor freed: redis-py would then close them,
+# under locks that a thread of the parent may have held at the fork.
+_inherited_clients: list[object] = []
 
 
 def overlapped(client: Any, meanwhile: Meanwhile, *command: Any) -> Any:
@@ -54,7 +59,7 @@ def overlapped(client: Any, meanwhile: Meanwhile, *command: Any) -> Any:
     return client.execute_command(*command)
 
 
-class RedisServer:
+class RedisServer(ForkAware):
     def __init__(self, scheme: str, rest: str) -> None:
         transport, _, self._topology = scheme.partition("+")
         parts = _PARTS.fullmatch(rest)
@@ -90,6 +95,7 @@ class RedisServer:
         self._client: Any = None
         self._sentinel: Any = None
         self._lock = threading.Lock()
+        self.watch_forks()
 
     @contextmanager
     def client(self) -> Iterator[Any]:
@@ -105,6 +111,12 @@ class RedisServer:
             for connection in filter(None, (self._client, self._sentinel)):
                 connection.close()
             self._client = self._sentinel = None
+
+    def after_fork(self, in_child: bool) -> None:
+        if in_child:
+            _inherited_clients.extend((self._client, self._sentinel))
+            self._client = self._sentinel = None
+            self._lock = threading.Lock()
 
     def _connect(self) -> Any:
         # One immediate retry gets past a connection that went stale. Every script is safe to send twice.

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stream_nb.errors import StoreFull, StoreUnavailable, StreamNBError
+from stream_nb.store.forking import ForkAware
 from stream_nb.store.protocol import ABSENT, Entries
 
 _MEMORY = ":memory:"
@@ -66,12 +67,13 @@ class Tables:
         )
 
 
-class SQLiteFile:
+class SQLiteFile(ForkAware):
     def __init__(self, path: str) -> None:
         self.url = f"sqlite:///{path}"
         self._path = None if path == _MEMORY else Path(path).expanduser().absolute()
         self._db: sqlite3.Connection | None = None
         self._lock = threading.RLock()
+        self.watch_forks()
 
     @contextmanager
     def transaction(self, write: bool = False, create: bool = False) -> Iterator[sqlite3.Connection]:
@@ -100,6 +102,19 @@ class SQLiteFile:
             if self._db is not None:
                 self._db.close()
                 self._db = None
+
+    def before_fork(self) -> None:
+        """Waits for a transaction under way, and closes a file. Each process opens it again when it needs to.
+
+        A child that inherited the connection would believe that it holds the parent's POSIX locks, and lose
+        its writes once the parent closes. A database in memory has no such locks, so the child keeps a copy.
+        """
+        self._lock.acquire()
+        if self._path is not None:
+            self.close()
+
+    def after_fork(self, in_child: bool) -> None:
+        self._lock.release()
 
     def _translated(self, error: sqlite3.DatabaseError) -> StreamNBError:
         if _is_busy(error):

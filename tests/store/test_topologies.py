@@ -13,6 +13,7 @@ from stream_nb.maintenance.prune import prune
 from stream_nb.maintenance.verify import verify
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.store import open_store
+from tests.forks import in_children
 from tests.services import Certificates, RedisCluster, RedisSentinel, RedisServer, wait_until
 from tests.workers.rig import batch_fit, documents, records, stored_counts
 
@@ -70,6 +71,17 @@ def test_a_model_lives_its_whole_life(url, model_name, tmp_path):
         assert model_name in store.models()
         assert verify(store) == []
     assert stored_counts(url, model_name) == batch_fit(records(20))
+
+
+def test_forked_children_learn_through_connections_of_their_own(url, model_name):
+    with Classifier(url, model=model_name) as classifier:
+        classifier.learn_many(records(10))
+        with in_children(
+            3, lambda n: [classifier.learn_many([one]) for one in records(10, start=10 + 10 * n)]
+        ):
+            classifier.learn_many(records(10, start=40))
+        classifier.learn_many(records(10, start=50))
+    assert stored_counts(url, model_name) == batch_fit(records(60))
 
 
 def test_passwords_stay_out_of_info_and_errors(url, model_name):
