@@ -3,7 +3,7 @@
 import logging
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
@@ -14,6 +14,11 @@ from stream_nb.records import Record
 from stream_nb.settings import Settings
 
 TOKENIZER_VERSIONS = {"unicode": unicode.VERSION, "whitespace": 1, "jieba": 1}
+
+# Snowball, and jieba's search for words outside its dictionary, take time in the square of a word's length.
+# No language has a word of this many characters, so a longer one is not stemmed, or is searched in parts.
+_LONGEST_WORD = 1000
+_MOST_UNKNOWN = 200  # characters in such a part, of which no two make a dictionary word
 
 Splitter = Callable[[str], list[str]]
 
@@ -88,8 +93,17 @@ def _jieba() -> Splitter:
         raise InvalidSetting("The jieba tokenizer is not installed. Run: pip install jieba") from None
     jieba.setLogLevel(logging.WARNING)
 
+    def cut(run: str) -> Iterator[str]:
+        start = end = singles = 0
+        for word in jieba.cut(run, HMM=False) if len(run) > _LONGEST_WORD else ():
+            end, singles = end + len(word), singles + 1 if len(word) == 1 else 0
+            if singles == _MOST_UNKNOWN:
+                yield from jieba.cut(run[start:end])
+                start, singles = end, 0
+        yield from jieba.cut(run[start:])
+
     def split(text: str) -> list[str]:
-        return [word for run, token in unicode.pieces(text) for word in (jieba.cut(run) if run else (token,))]
+        return [word for run, token in unicode.pieces(text) for word in (cut(run) if run else (token,))]
 
     return split
 
@@ -106,6 +120,8 @@ def _stemmer(language: str) -> Callable[[list[str]], list[str]]:
 
     def stem(words: list[str]) -> list[str]:
         with lock:
-            return list(stemmer.stemWords(words))
+            if max(map(len, words), default=0) <= _LONGEST_WORD:
+                return list(stemmer.stemWords(words))
+            return [stemmer.stemWord(word) if len(word) <= _LONGEST_WORD else word for word in words]
 
     return stem

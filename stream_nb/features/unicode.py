@@ -33,6 +33,9 @@ _TOKEN = regex.compile(
     regex.V1,
 )
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
+_LONG_RUN = 500  # combining marks; ordering fewer by insertion takes under a millisecond
+# The two half-width voicing signs are letters that NFKC turns into marks.
+_MANY_MARKS = regex.compile(rf"(?<![\p{{M}}\uff9e\uff9f])[\p{{M}}\uff9e\uff9f]{{{_LONG_RUN},}}")
 _GAP = r"[^\p{L}\p{N}\p{Sc}\p{Extended_Pictographic}]"
 _SPLIT_HAN = regex.compile(
     rf"\p{{Han}}(?!{_UNSPACED})(?<!{_UNSPACED}.)(?:{_GAP}{{1,3}}\p{{Han}}(?!{_UNSPACED}))+",
@@ -58,8 +61,21 @@ def fold(text: str) -> str:
     """
     if text.isascii():
         return text.lower()
-    folded = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
-    return unicodedata.normalize("NFKC", folded)  # case folding can take a letter apart
+    folded = nfkc(_INVISIBLE.sub("", text)).casefold()
+    return nfkc(folded)  # case folding can take a letter apart
+
+
+def nfkc(text: str) -> str:
+    """NFKC in linear time. Python orders combining marks by insertion, so long runs are sorted first."""
+    if len(text) > _LONG_RUN:
+        text = _MANY_MARKS.sub(lambda run: _in_canonical_order(run[0]), text)
+    return unicodedata.normalize("NFKC", text)
+
+
+def _in_canonical_order(marks: str) -> str:
+    apart = "".join(unicodedata.normalize("NFKD", mark) for mark in marks)
+    runs = groupby(apart, lambda char: unicodedata.combining(char) > 0)
+    return "".join(char for _, run in runs for char in sorted(run, key=unicodedata.combining))
 
 
 def pieces(text: str) -> list[tuple[str, str]]:

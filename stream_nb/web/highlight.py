@@ -13,7 +13,7 @@ from typing import Any
 import regex
 
 MOST_CHARACTERS = 10_000
-_MOST_TRIES = 50_000
+_MOST_TRIED = 2_000_000  # characters given to the tokenizer, each try counting as 40 at least
 _LONGEST_WORD = 8  # in pieces
 _LONGEST_GAP = 60
 
@@ -63,11 +63,11 @@ def _locate(
 ) -> Iterator[Span]:
     """Each word's span, or an empty one where it is not found."""
     tokens = functools.cache(tokens)
-    cursor = tries = 0
+    cursor = tried = 0
     for word in words:
         span = 0, 0
-        for first, last in _stretches(cursor, len(pieces)) if tries < _MOST_TRIES else ():
-            tries += 1
+        for first, last in _stretches(cursor, len(pieces)) if tried < _MOST_TRIED else ():
+            tried += max(pieces[last][1] - pieces[first][0], 40)
             if word in tokens(text[pieces[first][0] : pieces[last][1]]):
                 span = pieces[first][0], pieces[last][1]
                 # Character pairs overlap, and one piece may hold several words, as "½" does.

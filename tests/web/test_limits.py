@@ -1,0 +1,63 @@
+"""Every shape of record at the size limit gets an answer from a server with 2 GB, which stays alive.
+
+Nothing here reads the clock: where the time is quadratic, a record of this size takes minutes or hours.
+"""
+
+import json
+import re
+import resource
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from stream_nb import Classifier
+from tests.services import Cli
+from tests.shapes import SHAPES
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")]
+
+SIZE = 2**20 - 1000
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture(scope="module")
+def capped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("capped")
+    with Cli(folder) as cli:
+        server = cli.start("serve", "--listen", "127.0.0.1:0")
+        url = server.wait_for(lambda: re.search(r"http://[\d.:]+", server.output), "its address")[0]
+        resource.prlimit(server.pid, resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
+        with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+            client.store = f"sqlite:///{folder}/stream-nb.db"
+            yield client
+
+
+def post_while_probing(client, path, body):
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(client.post, path, content=body, headers=JSON)
+        while not reply.done():
+            assert client.get("/healthz").status_code == 200
+            with suppress(TimeoutError):
+                reply.result(0.2)
+        return reply.result()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_record_at_the_size_limit_is_learned_tagged_or_rejected(capped, model_name, shape):
+    options, make = SHAPES[shape]
+    with Classifier(capped.store, model_name, likelihood="multinomial", **options) as teacher:
+        teacher.learn_many(["a x", "b"], ["spam", "ham"])
+    body = json.dumps({"label": "spam"} | make(SIZE), ensure_ascii=False).encode()
+    assert 0.8 * SIZE < len(body) <= 2**20
+    for route in ("learn", "tag?highlight=true"):
+        reply = post_while_probing(capped, f"/v1/models/{model_name}/{route}", body)
+        assert reply.status_code == 200 or (reply.status_code in (413, 422) and reply.json()["reason"])
+
+
+@pytest.mark.parametrize("element", [b"1", b'""', b"[]"])
+def test_a_full_body_of_tiny_elements_is_refused_without_being_split(capped, element):
+    body = b"[" + b",".join([element] * (16 * 2**20 // (len(element) + 1) - 1)) + b"]"
+    assert post_while_probing(capped, "/v1/models/m/tag", body).json()["reason"] == "max_request_records"
