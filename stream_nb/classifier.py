@@ -96,6 +96,8 @@ class Classifier:
             raise WrongValue("errors", f"'raise' or 'skip', not {errors!r}")
         engine, objects, tally = self._engine, objects_of(records, labels, self._fields), Tally()
         while items := list(map(engine.feedback.parse, islice(objects, _BATCH))):
+            if not engine.exists:
+                engine.create()  # also for bad records alone, since the caller may go on to `info`
             strict = _Strict(sum(tally.to_dict().values()), len(items)) if errors == "raise" else None
             tally.add(engine.learn(items, strict).tally)
         engine.keep_up()

@@ -37,6 +37,15 @@ def keyword(option: str) -> str:
     return option
 
 
+def shown(value: object) -> str:
+    """A user's value as an error quotes it."""
+    try:
+        text = repr(value)
+    except (ValueError, RecursionError):
+        return f"a huge {type(value).__name__}"
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
 class StreamNBError(Exception):
     """Stop and show the message."""
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from stream_nb.errors import InvalidRecord, Reason
+from stream_nb.errors import InvalidRecord, Reason, shown
 from stream_nb.json_shape import depth
 from stream_nb.records import Item, Label, Record, label_text
 from stream_nb.settings import InputFields, Limits
@@ -96,7 +96,7 @@ class RecordParser:
         if isinstance(obj, InvalidRecord):
             return obj
         if not isinstance(obj, Mapping):
-            return InvalidRecord("invalid_record", f"A record must be an object, not {_shown(obj)}.")
+            return InvalidRecord("invalid_record", f"A record must be an object, not {shown(obj)}.")
         record = Record()
         try:
             self._fill(record, obj, key)
@@ -106,6 +106,8 @@ class RecordParser:
             return error.with_traceback(None)
         except UnicodeError:
             return InvalidRecord("invalid_field", "A label, id, token or field name is not valid Unicode.")
+        except ValueError:  # Python refuses to write an integer of thousands of digits
+            return InvalidRecord("invalid_field", "A label, id or category is a number with too many digits.")
 
     def _is_sound(self, text: str) -> bool:
         try:
@@ -182,14 +184,10 @@ def path_getter(path: str) -> _Getter:
     return get
 
 
-def _shown(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 40 else text[:37] + "..."
-
-
 def _wrong(field: str, expected: str, value: object) -> InvalidRecord:
-    name = field[:_LONGEST_NAME]  # it may be a key of the record's own, such as a token under `counts`
-    return InvalidRecord("invalid_field", f"{name} must be {expected}, not {_shown(value)}.", name)
+    # The name may be the record's own, such as a token under `counts`, and so long or not even Unicode.
+    name = field[:_LONGEST_NAME].encode(errors="backslashreplace").decode()
+    return InvalidRecord("invalid_field", f"{name} must be {expected}, not {shown(value)}.", name)
 
 
 def _scalar(value: Any) -> Any:

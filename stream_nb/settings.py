@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from stream_nb.errors import WrongValue
+from stream_nb.errors import WrongValue, shown
 from stream_nb.records import Label, label_key
 
 # Options as a user typed them, by their Python names. None means "not given". Each entrance turns them into
@@ -176,7 +176,7 @@ def _read(name: str, reader: Callable[[Any], Any], value: Any) -> Any:
     try:
         return reader(value)
     except ValueError as expected:
-        raise WrongValue(name, f"{expected}, not {value!r}") from None
+        raise WrongValue(name, f"{expected}, not {shown(value)}") from None
 
 
 def _one_of(*choices: object) -> Callable[[Any], Any]:
@@ -214,7 +214,7 @@ def _number(low: float, high: float) -> Callable[[Any], float]:
     def read(value: Any) -> float:
         try:
             number = float(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             number = math.nan
         if not low <= number <= high:
             raise ValueError(f"a number from {low:g} to {high:g}")
@@ -254,7 +254,7 @@ def _prior(value: Any) -> str | dict[str, float]:
     pairs = value.items() if isinstance(value, Mapping) else [p.rsplit("=", 1) for p in str(value).split(",")]
     try:
         shares = {label_key(label): float(share) for label, share in pairs}
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise expected from None
     if not shares or not all(0 < share < math.inf for share in shares.values()):
         raise expected

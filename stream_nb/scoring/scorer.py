@@ -48,7 +48,14 @@ class _NotTunedYet(Exception):
 class Scorer:
     """Safe to share between threads."""
 
-    def __init__(self, store: Store, options: ModelOptions | None = None, wording: Wording = flag) -> None:
+    def __init__(
+        self,
+        store: Store,
+        options: ModelOptions | None = None,
+        wording: Wording = flag,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._clock = clock
         options = options or ModelOptions()
         self._store, self._wording = store, wording
         self._max_staleness, self._cache_size = options.max_staleness, options.cache_size
@@ -150,7 +157,7 @@ class Scorer:
         if featured is None or self._checked is None:
             return None
         keys = featured.featurizer.bag(record).keys.split()
-        is_fresh = weights and weights.view.model is featured and not self._is_stale(time.monotonic())
+        is_fresh = weights and weights.view.model is featured and not self._is_stale(self._clock())
         if weights and is_fresh and (prediction := weights.predict(record.id, keys)):
             return prediction
         distinct = list(dict.fromkeys(keys))
@@ -213,7 +220,7 @@ class Scorer:
         return self._invalid or now >= self._fresh_until
 
     def _fetch(self, keys: Sequence[bytes]) -> tuple[Model, Floats, Floats]:
-        now = time.monotonic()
+        now = self._clock()
         if refresh := self._is_stale(now):
             self._invalid, self._fresh_until = False, 0.0
         try:

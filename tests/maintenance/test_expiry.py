@@ -8,6 +8,7 @@ from stream_nb.learning.learner import Learner
 from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model import ledger
 from stream_nb.model.lifecycle import configure_model
+from stream_nb.model.state import read_model
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.settings import Choices
@@ -73,10 +74,13 @@ def test_forgetting_by_age_runs_from_the_first_commit_and_takes_the_corrected_re
     assert nb.info()["ledger"] == {"human": 0, "auto": 0, "evicted": 0, "oldest_age_seconds": None}
 
 
-def test_an_idle_classifier_forgets_too(connect):
-    nb = connect(forget_after="300ms")
+def test_an_idle_classifier_forgets_too(nb, connect, store):
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
-    wait_until(lambda: nb.tag("win").status == "untrained", "the records to be forgotten")
+    configure_model(store, Choices.of({"forget_after": "1h"}))
+    idle = connect()
+    assert idle.tag("win").label == "spam"
+    configure_model(store, Choices.of({"forget_after": "1ms"}))
+    wait_until(lambda: read_model(store).documents.sum() == 0, "the records to be forgotten")
 
 
 def test_two_learners_do_not_both_expire_the_same_surplus(nb, store):

@@ -1,4 +1,3 @@
-import time
 import tracemalloc
 
 import pytest
@@ -64,13 +63,15 @@ def test_within_max_staleness_a_warm_scorer_does_not_ask_the_store(nb, store, ta
 @each_path
 def test_steady_traffic_does_not_put_off_the_refresh(nb, store, tag):
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
-    scorer = Scorer(store, own_scoring(max_staleness=0.03))
+    now = 0
+    scorer = Scorer(store, own_scoring(max_staleness=3), clock=lambda: now)
     assert tag(scorer, "win").label == "spam"
     nb.learn_many(["win"] * 5, ["ham"] * 5)
-    due = time.monotonic() + 0.03
-    while time.monotonic() <= due:
-        tag(scorer, "win")
-    assert tag(scorer, "win").label == "ham"
+    labels = []
+    while now < 3:
+        now += 1
+        labels.append(tag(scorer, "win").label)
+    assert labels == ["spam", "spam", "ham"]
 
 
 @each_path
