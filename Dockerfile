@@ -1,4 +1,4 @@
-FROM python:3.11.13-slim-bookworm
+FROM python:3.11-slim-bookworm
 
 # For --tokenizer jieba: docker compose build --build-arg EXTRAS=[jieba]
 ARG EXTRAS=""

@@ -26,7 +26,7 @@ x-worker: &worker
 
 services:
   kafka:
-    image: apache/kafka:4.2.1
+    image: apache/kafka:4.2.2
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
@@ -62,7 +62,7 @@ services:
       kafka: {condition: service_healthy}
 
   redis:
-    image: redis:7.4.2-alpine
+    image: redis:7.4-alpine
     restart: unless-stopped
     command: [redis-server, --appendonly, "yes", --appendfsync, everysec, --maxmemory, 2gb, --maxmemory-policy, noeviction]
     ports: ["127.0.0.1:6379:6379"]
@@ -100,7 +100,7 @@ services:
       <<: *checks
 
   prometheus:
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.5.5
     restart: unless-stopped
     command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus, "--web.listen-address=0.0.0.0:9090"]
     ports: ["127.0.0.1:9090:9090"]
@@ -111,7 +111,7 @@ services:
 
   # Anyone on this machine may look, and there is no account to log in to.
   grafana:
-    image: grafana/grafana:11.6.0
+    image: grafana/grafana:11.6.16
     restart: unless-stopped
     ports: ["127.0.0.1:3000:3000"]
     volumes:

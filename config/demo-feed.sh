@@ -5,8 +5,10 @@ set -euo pipefail
 cd "$1"
 rate=${2:-50}
 
+# tickets COUNT FILE...: publish that many lines, drawn at random from the files.
 tickets() {
-  cat "${@:2}" | shuf --repeat --head-count "$1" | stream-nb publish - --topic messages --rate "$rate"
+  local draw='import random, sys; sys.stdout.buffer.writelines(random.choices(list(sys.stdin.buffer), k=int(sys.argv[1])))'
+  cat "${@:2}" | python -c "$draw" "$1" | stream-nb publish - --topic messages --rate "$rate"
 }
 
 stream-nb publish history.jsonl --topic feedback

@@ -1,26 +1,14 @@
 """The package works away from the checkout, with only what it ships and declares."""
 
-import os
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.services.installations import run, uv
+from tests.services.programs import ROOT
 
-
-def run(*command, cwd):
-    hidden = ("STREAM_NB_", "PYTHON", "GIT_", "VIRTUAL_ENV")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
-    return done.stdout
-
-
-def uv(*arguments, cwd):
-    return run(sys.executable, "-m", "uv", *arguments, cwd=cwd)
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

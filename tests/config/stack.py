@@ -13,16 +13,16 @@ import httpx
 import yaml
 
 from tests.services import Process, free_port, program
-from tests.services.kafka_broker import jars
+from tests.services.kafka_broker import format_broker, settings_of
+from tests.services.programs import ROOT, compose_command
 
-ROOT = Path(__file__).parents[2]
 CONFIG = ROOT / "config"
 
 
 @functools.cache
 def compose():
     """The services, as Docker Compose itself reads them."""
-    command = [program("docker-compose"), "--profile", "demo", "config", "--format", "json"]
+    command = [*compose_command(), "--profile", "demo", "config", "--format", "json"]
     text = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
     return json.loads(text.replace("$$", "$"))["services"]
 
@@ -43,7 +43,8 @@ class Stack(ExitStack):
             self.targets[name].append(f"127.0.0.1:{self.ports['9464']}")
         command = [self.local(part) for part in service["command"] or ()]
         if name == "kafka":
-            command = self._kafka(service["environment"])
+            settings = {key: self.local(value) for key, value in service["environment"].items()}
+            command = format_broker(self.directory, settings_of(settings))
         elif name == "redis":
             command = [program(command[0]), *command[1:], "--bind", "127.0.0.1", "--port", self.ports["6379"]]
         elif name == "prometheus":
@@ -66,7 +67,8 @@ class Stack(ExitStack):
         return process
 
     def environment(self, name):
-        path = [Path(sys.executable).parent, Path(program("redis-server")).parent, os.environ["PATH"]]
+        programs = [sys.executable, program("redis-server"), program("wget")]
+        path = [*(Path(found).parent for found in programs), os.environ["PATH"]]
         given = {key: self.local(value) for key, value in compose()[name].get("environment", {}).items()}
         return {"PATH": os.pathsep.join(map(str, path)), **given}
 
@@ -80,26 +82,6 @@ class Stack(ExitStack):
     def query(self, expression):
         url = f"http://127.0.0.1:{self.ports['9090']}/api/v1/query"
         return self.http.get(url, params={"query": expression}).raise_for_status().json()["data"]["result"]
-
-    def _kafka(self, environment):
-        """What the image's entry point does: settings from KAFKA_ variables, then format and start."""
-        settings = {
-            name[6:].lower().replace("_", "."): self.local(value) for name, value in environment.items()
-        }
-        properties = self.directory / "server.properties"
-        properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        java = [
-            program("java"),
-            "-Xmx512m",
-            "-XX:TieredStopAtLevel=1",
-            "-XX:+UseSerialGC",
-            "-cp",
-            f"{jars()}/*",
-        ]
-        formatting = ["kafka.tools.StorageTool", "format", "-t", "c3RyZWFtLW5iLWNvbXBvcw", "-c", properties]
-        with Process([*java, *formatting]) as formatter:
-            assert formatter.wait() == 0, formatter.output
-        return [*java, "kafka.Kafka", properties]
 
     def _configure_prometheus(self):
         """The shipped files, with addresses in place of Compose's DNS and seconds in place of minutes."""

@@ -5,9 +5,13 @@ import runpy
 import subprocess
 
 import yaml
+from packaging.version import Version
 
 from tests.config.stack import CONFIG, ROOT, compose
 from tests.services import program
+
+# The oldest release of each image that may be used: earlier ones lack its fixes.
+PATCHED = {"apache/kafka": "4.2.2", "grafana/grafana": "11.6.16", "prom/prometheus": "3.5.5"}
 
 
 def test_promtool_accepts_the_configuration_and_the_rules_pass_their_tests():
@@ -30,11 +34,17 @@ def test_the_dashboard_is_what_its_generator_builds():
     assert generator["TARGET"].read_text() == generator["build"](), "Run config/grafana/build_dashboard.py."
 
 
-def test_images_are_pinned_and_ports_stay_on_loopback():
+def test_images_are_pinned_and_patched_and_ports_stay_on_loopback():
     services = compose().values()
     images = [service["image"] for service in services if "build" not in service]
     images += re.findall(r"^FROM (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
-    assert [image for image in images if not re.search(r":v?\d+\.\d+\.\d+", image)] == []
+    for image in images:
+        name, version = re.match(r"(.+):v?([\d.]+)", image).groups()
+        if name in PATCHED:
+            assert Version(version) >= Version(PATCHED[name]) and version.count(".") == 2, image
+        else:
+            # Docker's official images have a tag for each series, which follows its patch releases.
+            assert "/" not in name and version.count(".") == 1, image
     assert {port["host_ip"] for service in services for port in service.get("ports", ())} == {"127.0.0.1"}
 
 

@@ -2,6 +2,7 @@
 
 from tests.services.certificates import Certificates
 from tests.services.containers import kafka_service, redis_service
+from tests.services.installations import released_python
 from tests.services.kafka_broker import KafkaBroker
 from tests.services.process import Cli, Process, free_port, wait_until
 from tests.services.programs import program
@@ -19,5 +20,6 @@ __all__ = [
     "kafka_service",
     "program",
     "redis_service",
+    "released_python",
     "wait_until",
 ]

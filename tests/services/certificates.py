@@ -1,9 +1,9 @@
 """A throwaway authority, and a certificate from it that serves for loopback servers and their clients."""
 
-import subprocess
 from pathlib import Path
 
-from tests.services.programs import program
+import trustme
+from cryptography.hazmat.primitives import serialization
 
 
 class Certificates:
@@ -12,16 +12,15 @@ class Certificates:
         self.cert = directory / "cert.pem"
         self.key = directory / "key.pem"
         self.key_and_cert = directory / "key-and-cert.pem"
-        ca_key = directory / "ca-key.pem"
-        _issue(self.ca, ca_key, "Test authority", "-addext", "keyUsage=critical,keyCertSign")
-        _issue(
-            *(self.cert, self.key, "localhost", "-CA", self.ca, "-CAkey", ca_key),
-            *("-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-addext", "basicConstraints=CA:FALSE"),
+        authority = trustme.CA()
+        issued = authority.issue_cert("localhost", "127.0.0.1", common_name="localhost")
+        authority.cert_pem.write_to_path(self.ca)
+        issued.cert_chain_pems[0].write_to_path(self.cert)
+        # Kafka reads a PEM key only in the PKCS #8 form, which trustme does not write.
+        key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), password=None)
+        self.key.write_bytes(
+            key.private_bytes(
+                serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+            )
         )
         self.key_and_cert.write_text(self.key.read_text() + self.cert.read_text())
-
-
-def _issue(cert: Path, key: Path, name: str, *more: object) -> None:
-    command = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
-    command += ["-subj", f"/CN={name}", "-keyout", key, "-out", cert, *more]
-    subprocess.run([str(part) for part in command], check=True, capture_output=True)

@@ -1,27 +1,42 @@
-"""The shared Redis and Kafka: in containers where a Docker engine answers, else as child processes."""
+"""The shared Redis and Kafka: Compose's images where a Docker engine answers, else child processes."""
 
 import functools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
-from tests.services.kafka_broker import KafkaBroker
+from tests.services import compose
+from tests.services.kafka_broker import READY, KafkaBroker
 from tests.services.process import free_port
 from tests.services.redis_servers import RedisServer
+
+
+def engine_socket() -> Path | None:
+    """The socket that DOCKER_HOST or the current Docker context names.
+
+    None if the engine's loopback ports are not ours: it is remote, or the tests run in a container.
+    """
+    from testcontainers.core import docker_client, utils
+
+    host = docker_client.get_docker_host() or "unix:///var/run/docker.sock"
+    if not host.startswith("unix://") or utils.inside_container():
+        return None
+    return Path(host.removeprefix("unix://"))
 
 
 @functools.cache
 def docker_answers() -> bool:
     """A `docker` program proves nothing: it may be a client without an engine."""
-    if os.environ.get("TEST_SERVICES") == "native":
-        return False
-    if not os.environ.get("DOCKER_HOST") and not Path("/var/run/docker.sock").exists():
+    socket = None if os.environ.get("TEST_SERVICES") == "native" else engine_socket()
+    if not socket or not socket.exists():
         return False
     import docker
 
     try:
-        return bool(docker.from_env(timeout=2).ping())
+        with closing(docker.DockerClient(f"unix://{socket}", timeout=5)) as client:
+            return bool(client.ping())
     except (docker.errors.DockerException, OSError):
         return False
 
@@ -33,10 +48,9 @@ def redis_service() -> Iterator[str]:
         with RedisServer() as server:
             yield server.url
         return
-    from testcontainers.community.redis import RedisContainer
-
-    with _on_loopback(RedisContainer("redis:7.4")) as container:
-        yield f"redis://{container.get_container_host_ip()}:{container.get_exposed_port(container.port)}"
+    port = free_port()
+    with _container("redis", 6379, port, "Ready to accept connections"):
+        yield f"redis://127.0.0.1:{port}"
 
 
 @contextmanager
@@ -46,19 +60,24 @@ def kafka_service() -> Iterator[str]:
         with KafkaBroker() as broker:
             yield broker.address
         return
-    from testcontainers.community.kafka import KafkaContainer
-
-    container = KafkaContainer("confluentinc/cp-kafka:7.9.0").with_kraft()
-    container.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "1000")
-    container.with_env("KAFKA_LOG_CLEANER_BACKOFF_MS", "500")
-    container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
-    container.with_env("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1")
-    container.with_env("KAFKA_TRANSACTION_ABORT_TIMED_OUT_TRANSACTION_CLEANUP_INTERVAL_MS", "1000")
-    with _on_loopback(container):
-        yield container.get_bootstrap_server()
+    port = free_port()
+    # Outside Compose's network nothing is called `kafka`, and clients come in through `port`.
+    advertised = {"KAFKA_ADVERTISED_LISTENERS": f"INTERNAL://localhost:19092,HOST://127.0.0.1:{port}"}
+    with _container("kafka", 9092, port, READY, compose.kafka_environment() | advertised):
+        yield f"127.0.0.1:{port}"
 
 
-def _on_loopback(container):
+def _container(name: str, inner_port: int, port: int, ready: str, env: dict[str, str] | None = None) -> Any:
+    """A Compose service on a loopback `port`. Entering starts it, and waits until it logs `ready`."""
+    from testcontainers.core.config import testcontainers_config
+    from testcontainers.core.container import DockerContainer
+    from testcontainers.core.wait_strategies import LogMessageWaitStrategy
+
+    # This clean-up container listens on every interface, and mounts the engine's socket by its path on the
+    # host, which an engine in a virtual machine (as on macOS) lacks. Leaving `with` removes our containers.
+    testcontainers_config.ryuk_disabled = True
+    service = compose.service(name)
+    container = DockerContainer(service["image"], command=service.get("command"), env=env)
     # `with_bind_ports` takes no address, but `ports` goes to Docker as it is.
-    container.ports[str(container.port)] = ("127.0.0.1", free_port())
-    return container
+    container.ports[str(inner_port)] = ("127.0.0.1", port)
+    return container.waiting_for(LogMessageWaitStrategy(ready).with_startup_timeout(180))

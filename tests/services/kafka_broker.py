@@ -7,9 +7,11 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
+from tests.services import compose
 from tests.services.certificates import Certificates
 from tests.services.process import Process, free_port
 from tests.services.programs import CACHE, installing, program, unavailable
@@ -17,29 +19,9 @@ from tests.services.programs import CACHE, installing, program, unavailable
 POM = Path(__file__).with_name("pom.xml")
 USER = "stream-nb"
 PASSWORD = "broker-s3cret"
+READY = "Kafka Server started"  # in the log
 
 _JAAS = "org.apache.kafka.common.security.{} required {};"
-_ONE_NODE = {
-    "process.roles": "broker,controller",
-    "node.id": 1,
-    "controller.listener.names": "CONTROLLER",
-    "inter.broker.listener.name": "PLAINTEXT",
-    "group.initial.rebalance.delay.ms": 0,
-    "group.min.session.timeout.ms": 1000,
-    "offsets.topic.num.partitions": 1,
-    "offsets.topic.replication.factor": 1,
-    "transaction.state.log.num.partitions": 1,
-    "transaction.state.log.replication.factor": 1,
-    "transaction.state.log.min.isr": 1,
-    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
-    "share.coordinator.state.topic.replication.factor": 1,
-    "share.coordinator.state.topic.min.isr": 1,
-    "log.cleaner.backoff.ms": 500,
-    "log.cleaner.dedupe.buffer.size": 8 * 2**20,
-    # A restarted broker may not register until its last session has run out.
-    "broker.heartbeat.interval.ms": 500,
-    "broker.session.timeout.ms": 4000,
-}
 
 
 def jars() -> Path:
@@ -74,26 +56,48 @@ def jars() -> Path:
     return directory
 
 
+def format_broker(directory: Path, settings: Mapping[str, object], *options: str) -> list[object]:
+    """Write a broker's settings and format its storage with `options`. Returns the command that starts it."""
+    properties = directory / "server.properties"
+    properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    # The quick compiler and the serial collector halve the start-up time on a small machine.
+    java = [program("java"), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{jars()}/*"]
+    cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
+    with Process(
+        [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties, *options]
+    ) as tool:
+        failed = tool.wait()
+    if "UnsupportedClassVersionError" in tool.output:
+        unavailable(f"Kafka needs Java 17 or later, and {java[0]} is older.")
+    assert not failed, f"Kafka refused its settings: {tool.output[-2000:]}"
+    return [*java, "kafka.Kafka", properties]
+
+
+def settings_of(environment: Mapping[str, str]) -> dict[str, str]:
+    """KAFKA_ variables as the broker settings that the image's entry point makes of them."""
+    return {
+        name.removeprefix("KAFKA_").lower().replace("_", "."): value for name, value in environment.items()
+    }
+
+
 class KafkaBroker:
-    """One broker, started on entering, at `address`.
+    """One broker with Compose's settings and listeners of its own, started on entering, at `address`.
 
     With `tls`, `addresses` also has SSL (which wants a client certificate), SASL_PLAINTEXT and SASL_SSL.
     USER and PASSWORD log in with PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512; OAUTHBEARER takes unsigned tokens.
     """
 
     def __init__(self, *, tls: Certificates | None = None) -> None:
-        # The quick compiler and the serial collector halve the start-up time on a small machine.
-        self._java = [program("java"), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-        self._java += ["-cp", f"{jars()}/*"]
         self.directory = Path(tempfile.mkdtemp(prefix="kafka-"))
         protocols = ["PLAINTEXT", *(["SSL", "SASL_PLAINTEXT", "SASL_SSL"] if tls else [])]
         self.addresses = {protocol: f"127.0.0.1:{free_port()}" for protocol in protocols}
         self.address = self.addresses["PLAINTEXT"]
         controller = f"127.0.0.1:{free_port()}"
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
-        config = _ONE_NODE | {
+        self._settings = settings_of(compose.kafka_environment()) | {
             "log.dirs": self.directory / "data",
-            "controller.quorum.bootstrap.servers": controller,
+            "controller.quorum.voters": f"1@{controller}",
+            "inter.broker.listener.name": "PLAINTEXT",
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": f"{listeners},CONTROLLER://{controller}",
             "listener.security.protocol.map": ",".join(
@@ -101,13 +105,11 @@ class KafkaBroker:
             ),
             **(_security(tls) if tls else {}),
         }
-        self._properties = self.directory / "server.properties"
-        self._properties.write_text("".join(f"{name}={value}\n" for name, value in config.items()))
 
     def start(self) -> None:
         """Start, or start again on the same ports with the same topics."""
-        self.process = Process([*self._java, "kafka.Kafka", self._properties])
-        self.process.wait_for_output("Kafka Server started", timeout=180)
+        self.process = Process(self._command)
+        self.process.wait_for_output(READY, timeout=180)
 
     def kill(self) -> None:
         self.process.kill()
@@ -117,14 +119,8 @@ class KafkaBroker:
         self.start()
 
     def __enter__(self) -> Self:
-        cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
-        command = [*self._java, "kafka.tools.StorageTool", "format", "--standalone"]
-        command += ["-t", cluster, "-c", self._properties]
-        for bits in (256, 512):
-            command += ["--add-scram", f"SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]"]
-        with Process(command) as formatter:
-            if formatter.wait():
-                unavailable(f"Kafka, which needs Java 17 or later, did not start: {formatter.output[-1000:]}")
+        logins = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
+        self._command = format_broker(self.directory, self._settings, *logins)
         try:
             self.start()
         except BaseException:

@@ -139,14 +139,21 @@ class Process:
 
 
 class Cli:
-    """Runs `stream-nb` as a user would, and on leaving ends what it started."""
+    """Runs `stream-nb` as a user would, and on leaving ends what it started.
 
-    def __init__(self, cwd: Path | None = None) -> None:
+    `python` is the command that starts the Python of another installation; see `installations`.
+    """
+
+    def __init__(self, cwd: Path | None = None, python: Sequence[str] = (sys.executable,)) -> None:
+        self.python = python
         self._cwd = cwd
         self._started: list[Process] = []
 
+    def command(self, *arguments: object) -> list[str]:
+        return [*self.python, "-m", "stream_nb", *map(str, arguments)]
+
     def start(self, *arguments: object, env: Mapping[str, str] | None = None) -> Process:
-        process = Process(_command(arguments), _environment(env), self._cwd)
+        process = Process(self.command(*arguments), _environment(env), self._cwd)
         self._started.append(process)
         return process
 
@@ -158,8 +165,17 @@ class Cli:
         code: int | None = 0,
     ) -> subprocess.CompletedProcess[str]:
         """Run to the end, and check the exit code unless `code` is None."""
+        return self._run(self.command(*arguments), env, input, code)
+
+    def run_python(self, source: str, *arguments: object) -> str:
+        """Run a Python program in the same installation, and return what it prints."""
+        return self._run([*self.python, "-c", source, *map(str, arguments)], None, None, 0).stdout
+
+    def _run(
+        self, command: list[str], env: Mapping[str, str] | None, input: str | None, code: int | None
+    ) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            _command(arguments),
+            command,
             input=input or "",
             capture_output=True,
             text=True,
@@ -176,10 +192,6 @@ class Cli:
     def __exit__(self, *_: object) -> None:
         for process in self._started:
             process.kill()
-
-
-def _command(arguments: Sequence[object]) -> list[str]:
-    return [sys.executable, "-m", "stream_nb", *map(str, arguments)]
 
 
 def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:

@@ -8,22 +8,52 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import pytest
 
-CACHE = Path(__file__).resolve().parents[2] / ".services"
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = ROOT / ".services"
 
-# Program: its package in Debian and in conda-forge. Debian's docker-compose is the retired version 1.
-PACKAGES = {
-    "chromium": ("chromium", None),
-    "docker-compose": (None, "docker-compose"),
-    "java": ("default-jre-headless", "openjdk"),
-    "mvn": ("maven", "maven"),
-    "openssl": ("openssl", "openssl"),
-    "prometheus": ("prometheus", "prometheus"),
-    "promtool": ("prometheus", "prometheus"),
-    "redis-server": ("redis-server", "redis-server"),
+
+class Source(NamedTuple):
+    """Where a program comes from. None means that this package manager has no usable package."""
+
+    debian: str | None
+    conda: str | None
+    homebrew: str | None
+    note: str = ""
+    aliases: tuple[str, ...] = ()
+
+
+SOURCES = {
+    "chromium": Source(
+        "chromium",
+        None,
+        None,
+        "Google Chrome will do as well.",
+        aliases=(
+            "chromium-browser",
+            "google-chrome",
+            "/Applications/Chromium.app/Contents/MacOS/Chromium",
+            "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+        ),
+    ),
+    # Debian's docker-compose is the retired version 1.
+    "docker-compose": Source(
+        None, "docker-compose", "docker-compose", "The `docker compose` plugin will do."
+    ),
+    "java": Source("default-jre-headless", "openjdk", "openjdk"),
+    "mvn": Source("maven", "maven", "maven"),
+    "prometheus": Source("prometheus", "prometheus", "prometheus"),
+    "promtool": Source(
+        "prometheus",
+        None,
+        "prometheus",
+        "It comes with Prometheus from Debian, Homebrew and prometheus.io, but not from conda-forge.",
+    ),
+    "redis-server": Source("redis-server", "redis-server", "redis"),
+    "wget": Source("wget", "wget", "wget"),
 }
 
 
@@ -45,10 +75,12 @@ def installing() -> Iterator[None]:
 
 @functools.cache
 def program(name: str) -> str:
-    """The path of a program in PACKAGES, installed first if need be."""
+    """The path of a program in SOURCES, installed first if need be."""
+    if os.environ.get("TEST_QUICK"):
+        pytest.skip("The quick tests use no outside programs.")
     if found := _find(name):
         return found
-    problem = "no usable package manager was found"
+    problem = "no package manager here offers it"
     with installing():
         for command in _installers(name):
             done = subprocess.run(
@@ -60,15 +92,39 @@ def program(name: str) -> str:
             if found := _find(name):
                 return found
             problem = f"`{' '.join(command)}` said: {done.stderr.strip()[-500:]}"
-    unavailable(f"{name} is missing and could not be installed: {problem}. Install it and put it on PATH.")
+    advice = f"Install it and put it on PATH. {SOURCES[name].note}".strip()
+    unavailable(f"{name} is missing and could not be installed: {problem}. {advice}")
+
+
+def compose_command() -> list[str]:
+    """Docker's `compose` plugin, which is all that Docker Desktop has, or else the program by itself."""
+    docker = shutil.which("docker")
+    if docker and _succeeds(docker, "compose", "version"):
+        return [docker, "compose"]
+    return [program("docker-compose")]
+
+
+def _succeeds(*command: str) -> bool:
+    return subprocess.run(command, capture_output=True).returncode == 0
 
 
 def _find(name: str) -> str | None:
-    return shutil.which(name) or shutil.which(name, path=CACHE / name / "bin")
+    source = SOURCES[name]
+    candidates = [name, *source.aliases, f"{CACHE}/{name}/bin/{name}"]
+    if source.homebrew and (brew := shutil.which("brew")):
+        # Homebrew keeps some packages, such as Java, off PATH.
+        candidates.append(f"{Path(brew).parents[1]}/opt/{source.homebrew}/bin/{name}")
+    for found in filter(None, map(shutil.which, candidates)):
+        # Without Java, macOS still has a `java`, which only says that there is none.
+        if name != "java" or _succeeds(found, "-version"):
+            return found
+    return None
 
 
 def _installers(name: str) -> Iterator[list[str]]:
-    debian, conda = PACKAGES[name]
+    debian, conda, homebrew, *_ = SOURCES[name]
+    if homebrew and shutil.which("brew"):
+        yield ["brew", "install", homebrew]
     if debian and shutil.which("apt-get") and os.geteuid() == 0:
         yield ["apt-get", "update"]
         yield ["apt-get", "install", "--yes", "--no-install-recommends", debian]
