@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 
-.PHONY: help demo test lint services chaos bench bench-accuracy bench-drift bench-workers
+.PHONY: help demo test test-quick lint services chaos bench bench-accuracy bench-drift bench-workers
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -12,6 +12,10 @@ demo: $(VENV)/.product ## Learn, tag and show drift on the bundled samples
 
 test: $(VENV)/.test ## Run the tests, on real Redis and Kafka; ARGS goes to pytest
 	$(RUN) -m pytest $(ARGS)
+
+# A test that still asks for an outside program or a data set skips.
+test-quick: $(VENV)/.test ## Run the tests that need no server, browser or data set, on every core
+	CI= TEST_QUICK=1 DATASETS=/dev/null $(RUN) -m pytest -q -rfE -m 'not slow' --numprocesses auto --dist worksteal $(ARGS)
 
 lint: $(VENV)/.test ## Check style, formatting and types
 	$(RUN) -m ruff check

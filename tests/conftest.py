@@ -6,13 +6,40 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from hypothesis import is_hypothesis_test
 
-from tests.services import Certificates, Cli, kafka_service, redis_service
+from tests.services import Certificates, Cli, kafka_service, redis_service, released_python
 
 with warnings.catch_warnings():
     # kafka-python draws two of these on Python 3.11 and 3.12 for each protocol file that it loads.
     warnings.filterwarnings("ignore", "(read|open)_text is deprecated", DeprecationWarning)
     import kafka  # noqa: F401
+
+# A test that uses one of these, directly or through another fixture, starts a server, a browser or a process.
+SLOW_FIXTURES = {"brokers", "browser", "certificates", "cli", "redis_url", "released"}
+# These use none of them, but take several seconds each.
+SLOW_TESTS = {
+    "test_a_big_batch_equals_its_records_one_at_a_time",
+    "test_a_model_always_equals_a_batch_fit_on_the_records_in_force",
+    "test_awkward_data_is_tuned_to_sound_probabilities",
+    "test_default_step_grows_with_the_model_and_loses_no_record",
+    "test_leaving_a_record_out_equals_retracting_it",
+    "test_memory_is_flat_on_a_file_ten_times_larger",
+    "test_progressive_equals_refitting_before_each_record",
+    "test_the_readme_learns_and_tags_a_users_file",
+    "test_the_snownlp_likelihood_matches_snownlp",
+}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by the marks
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        on_redis = "redis" in str(parameters.get("store_url")).lower()
+        is_property_test = is_hypothesis_test(getattr(item, "obj", None))
+        is_named = item.name.partition("[")[0] in SLOW_TESTS
+        if on_redis or is_property_test or is_named or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
@@ -50,4 +77,11 @@ def model_name() -> str:
 def cli(tmp_path: Path) -> Iterator[Cli]:
     """`stream-nb` as a process, in the test's own directory."""
     with Cli(tmp_path) as runner:
+        yield runner
+
+
+@pytest.fixture
+def released(tmp_path: Path) -> Iterator[Cli]:
+    """Like `cli`, and in the same directory, but the released version."""
+    with Cli(tmp_path, released_python()) as runner:
         yield runner
