@@ -15,7 +15,7 @@ from stream_nb.records import Record, taggable
 from stream_nb.settings import SCORING_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.files import RecordFile
 
 # A live window is stored with the model, and rewritten each second.
@@ -68,14 +68,14 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     Both files are tagged with the model, which is left as it was. Take a reference that the model has not
     learned from: it knows every word of its training file, so any other text would seem to drift.
     """
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.monitoring.drift_windows import LEAST_SAMPLE, DriftOptions
     from stream_nb.monitoring.replay import Replay
     from stream_nb.scoring.scorer import Scorer
     from stream_nb.store import open_store
 
     with (
-        Reading([reference, file], options, labelled=False) as reading,
+        InputFiles([reference, file], options, labelled=False) as reading,
         open_store(options["store"], options["model"]) as store,
     ):
         scorer = Scorer(store, ModelOptions.of(options, stored=(), own=SCORING_OPTIONS))
@@ -125,7 +125,7 @@ def reset_baseline(json: bool, **options: Any) -> None:
         say(f"Model {store.model!r} takes a new reference from the traffic that follows. {alarms}")
 
 
-def _records(reading: "Reading", file: "RecordFile") -> Iterator[Record]:
+def _records(reading: "InputFiles", file: "RecordFile") -> Iterator[Record]:
     for batch in reading.watched(file, file.batches(5000)):
         for index, item in enumerate(map(taggable, batch.items)):
             if isinstance(item, InvalidRecord):

@@ -28,7 +28,7 @@ from stream_nb.settings import (
 )
 
 if TYPE_CHECKING:
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.evaluation.scoreboard import Scoreboard
 
 _MATRIX_CLASSES = 8
@@ -70,7 +70,7 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     The stored model learns nothing. With --progressive it is not used at all: feature, feedback and scoring
     options then describe the scratch model.
     """
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.evaluation.report import render
 
     for name in ("label_delay", "step", *FEEDBACK_OPTIONS):
@@ -78,7 +78,7 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
             raise click.UsageError(f"{flag(name)} needs --progressive.")
     if report:
         _check_report(Path(report), Path(file))
-    with Reading([file], options, labelled=True) as reading:
+    with InputFiles([file], options, labelled=True) as reading:
         board = _run(reading, options)
     name = reading.files[0].name
     if not board.documents:
@@ -103,7 +103,7 @@ def _check_report(report: Path, file: Path) -> None:
         raise click.UsageError(f"--report names the folder {report.parent}, which does not exist.")
 
 
-def _run(reading: "Reading", options: Mapping[str, Any]) -> "Scoreboard":
+def _run(reading: "InputFiles", options: Mapping[str, Any]) -> "Scoreboard":
     from stream_nb.evaluation.runs import Case, holdout, progressive
     from stream_nb.store import open_store
 
@@ -136,8 +136,8 @@ def _method(options: Mapping[str, Any]) -> str:
 
 
 def _show(summary: Mapping[str, Any]) -> None:
+    from stream_nb.cli.output import Columns
     from stream_nb.evaluation.report import class_rows, confused, headline, remarks
-    from stream_nb.files.output import Columns
 
     def table(rows: list[list[str]], texts: int = 1) -> None:
         for line in Columns(right=range(texts, len(rows[0]))).lines(rows):

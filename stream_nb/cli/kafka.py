@@ -219,7 +219,7 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
 
     Records go out as JSON with the standard field names, so workers need no field options to read them.
     """
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.workers.cluster import Cluster
     from stream_nb.workers.publish import Publisher
     from stream_nb.workers.settings import check_topics
@@ -229,7 +229,7 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     cluster = Cluster(options["brokers"], options["kafka_option"])
     publisher = Publisher(cluster, topic, rate)
     with (
-        Reading(list(files), options, labelled=None) as reading,
+        InputFiles(list(files), options, labelled=None) as reading,
         cluster.translating(),
         closing(cluster),
         closing(publisher),

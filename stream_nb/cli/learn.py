@@ -21,7 +21,7 @@ from stream_nb.records import Tally, label_text
 from stream_nb.settings import STORED_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.model.state import Model
 
 
@@ -48,13 +48,13 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
     Reads JSON Lines, a JSON array, CSV or TSV, gzipped or not; - is standard input. Creates the model if
     needed. An interrupted or grown file resumes, and a finished one is skipped.
     """
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.engine import Engine
     from stream_nb.files.positions import FileLearning
     from stream_nb.store import open_store
 
     tally = Tally()
-    with Reading(files, options, labelled=True) as reading:
+    with InputFiles(files, options, labelled=True) as reading:
         store = reading.enter_context(open_store(options["store"], options["model"]))
         engine = Engine(store, ModelOptions.of(options, stored=STORED_OPTIONS))
         # Decided for all files first, so that a file's position is never split between no model and this one.
@@ -76,7 +76,7 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
     reading.finish()
 
 
-def _can_start_a_model(reading: "Reading", name: str) -> bool:
+def _can_start_a_model(reading: "InputFiles", name: str) -> bool:
     if any(file.may_teach() for file in reading.files):
         return True
     for file in reading.files:

@@ -98,7 +98,7 @@ def info(top: int | None, json: bool, store: str, model: str) -> None:
 @json_option
 def models(json: bool, store: str, model: str) -> None:
     """List the models in a store."""
-    from stream_nb.files.output import Columns
+    from stream_nb.cli.output import Columns
     from stream_nb.model.state import read_model
     from stream_nb.store import open_store
 

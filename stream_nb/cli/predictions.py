@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from stream_nb.cli.console import printable
-from stream_nb.files.output import Columns, csv_text, shortened
+from stream_nb.cli.output import Columns, csv_text, shortened
 from stream_nb.records import Item, Label, Prediction, Record, label_key, label_text
 
 Original = Callable[[int], object]

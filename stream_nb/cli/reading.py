@@ -3,40 +3,77 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Self
+from pathlib import Path
+from typing import BinaryIO
 
 import click
+import msgspec
 
 from stream_nb.cli.console import count, notice, progress
+from stream_nb.cli.doubts import doubtful_values
 from stream_nb.cli.exits import SOME_REJECTED
-from stream_nb.errors import InvalidRecord, flag
-from stream_nb.files import Batch, RecordFile
-from stream_nb.files.rejects import RejectsFile
-from stream_nb.settings import RawOptions
+from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
+from stream_nb.files import FileBatch, FileOptions, RecordFile
+from stream_nb.parsing import KAFKA_KEY
+from stream_nb.records import Item
+from stream_nb.settings import InputFields, Limits, RawOptions
 
-_SHOWN = 20
+_SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them all
 
 
-class Reading(ExitStack):
+def file_options_of(options: RawOptions) -> FileOptions:
+    fields = InputFields.of(options)
+    if fields.id_field == KAFKA_KEY:  # One settings file serves topics and files, and files have no keys.
+        fields = msgspec.structs.replace(fields, id_field="id")
+    encoding, delimiter = options.get("encoding") or "utf-8", options.get("delimiter") or None
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InvalidSetting(
+            f"--encoding takes a name such as cp1252, latin-1 or utf-16, not {encoding!r}."
+        ) from None
+    if delimiter and delimiter.lower() in ("tab", "\\t"):
+        delimiter = "\t"
+    if delimiter and (len(delimiter) != 1 or delimiter in '"\r\n '):
+        raise InvalidSetting(f"--delimiter takes one character, such as ';', or tab, not {delimiter!r}.")
+    return FileOptions(
+        fields=fields,
+        limits=Limits.of(options),
+        format=options.get("format"),
+        encoding=encoding,
+        columns=tuple(map(str.strip, options["columns"].split(","))) if options.get("columns") else (),
+        delimiter=delimiter,
+        decimal=options.get("decimal"),
+        date_order=options.get("date_order"),
+    )
+
+
+class InputFiles(ExitStack):
     def __init__(self, paths: Sequence[str], options: RawOptions, *, labelled: bool | None = None) -> None:
         super().__init__()
         if list(paths).count("-") > 1:
             raise click.UsageError("Standard input can be read only once. Give - once.")
-        self.files = [_checked(path, options, labelled) for path in paths]
+        self.files = [_checked(path, file_options_of(options), labelled) for path in paths]
         self.rejected = 0
-        self._kept = RejectsFile(options["rejects"], paths) if options.get("rejects") else None
+        self._kept = (
+            self.enter_context(_rejects_file(path, paths)) if (path := options.get("rejects")) else None
+        )
         # Where nothing else keeps them, a log gets every reject.
         self._shown = _SHOWN if self._kept or sys.stderr.isatty() else sys.maxsize
+        self._noticed: set[str] = set()
+        self._labels: set[str] = set()
         for file in self.files:
-            for line in file.layout.notices:
-                notice(line)
+            self._point_out(file, [])
 
-    def __enter__(self) -> Self:
-        if self._kept:
-            self.callback(self._kept.close)
-        return self
+    def _point_out(self, file: RecordFile, items: list[Item]) -> None:
+        """Give each notice once."""
+        doubts = [(kind, f"{file.name}: {text}") for kind, text in doubtful_values(items, self._labels)]
+        for kind, text in [*((text, text) for text in file.layout.notices), *doubts]:
+            if kind not in self._noticed:
+                self._noticed.add(kind)
+                notice(text)
 
-    def batches(self, size: int = 5000) -> Iterator[Batch]:
+    def batches(self, size: int = 5000) -> Iterator[FileBatch]:
         """Every file's batches in turn. Records that could not be read have been reported already."""
         for file in self.files:
             for batch in self.watched(file, file.batches(size)):
@@ -45,22 +82,31 @@ class Reading(ExitStack):
                         self.reject(batch, index, item)
                 yield batch
 
-    def watched(self, file: RecordFile, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def watched(self, file: RecordFile, batches: Iterable[FileBatch]) -> Iterator[FileBatch]:
         bar = self.enter_context(ExitStack())  # An error must find the bar gone before it is printed.
         advance = bar.enter_context(progress(file.name, file.text.size, "B"))
         advance(file.text.bytes_read)
         file.text.progress = advance
-        yield from batches
+        for batch in batches:
+            self._point_out(file, batch.items)
+            yield batch
         bar.close()
 
-    def reject(self, batch: Batch, index: int, error: InvalidRecord) -> None:
+    def reject(self, batch: FileBatch, index: int, error: InvalidRecord) -> None:
         """Report a record, once however often it is named."""
         if index in batch.reported:
             return
         batch.reported.add(index)
         self.rejected += 1
         if self._kept:
-            self._kept.keep(batch.file.name, batch.lines[index], batch.raws[index], error)
+            entry = {
+                "file": _printable(batch.file.name),
+                "line": batch.lines[index],
+                "reason": error.reason,
+                "error": _printable(error.detail(flag)),
+                "input": _printable(batch.raws[index]),
+            }
+            self._kept.write(msgspec.json.encode(entry) + b"\n")
         if self.rejected <= self._shown:
             notice(f"{batch.file.name}, line {batch.lines[index]}: {error.summary(flag)}")
 
@@ -69,11 +115,25 @@ class Reading(ExitStack):
         if not self.rejected:
             return
         shown = f", of which {self._shown} are shown" if self.rejected > self._shown else ""
-        where = f"They are kept in {self._kept.path}." if self._kept else "Use --rejects FILE to keep them."
+        where = f"They are kept in {self._kept.name}." if self._kept else "Use --rejects FILE to keep them."
         notice(f"Rejected {count(self.rejected, 'record')}{shown}. {where}")
         raise click.exceptions.Exit(SOME_REJECTED)
 
 
-def _checked(path: str, options: RawOptions, labelled: bool | None) -> RecordFile:
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _rejects_file(path: str, inputs: Sequence[str]) -> BinaryIO:
+    """Only ever appended to: a resumed run does not see the rejects of the run before it again."""
+    if Path(path).exists() and any(name != "-" and Path(path).samefile(name) for name in inputs):
+        raise InvalidSetting(f"--rejects names an input, {path}. Choose another file.")
+    try:
+        return Path(path).open("ab", buffering=0)
+    except OSError as error:
+        raise StreamNBError(f"Cannot write {path}: {error.strerror}. Check --rejects.") from None
+
+
+def _checked(path: str, options: FileOptions, labelled: bool | None) -> RecordFile:
     with progress(f"Checking {path}", unit="B") as advance:
         return RecordFile(path, options, labelled=labelled, progress=advance)

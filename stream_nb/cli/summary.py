@@ -68,7 +68,7 @@ def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _class_table(classes: Mapping[str, Any], documents: int) -> list[str]:
-    from stream_nb.files.output import Columns
+    from stream_nb.cli.output import Columns
 
     has_words = any("top_words" in one for one in classes.values())
     rows = [["CLASS", "RECORDS", "SHARE", "TOKENS", "MOST TELLING" if has_words else ""]]

@@ -59,14 +59,14 @@ def tag(
         raise click.UsageError("Give a file, - for standard input, or --text.")
 
     from stream_nb.cli.predictions import FORMATTERS
-    from stream_nb.cli.reading import Reading
+    from stream_nb.cli.reading import InputFiles
     from stream_nb.engine import Engine
     from stream_nb.maintenance.background import Background
     from stream_nb.parsing import RecordParser
     from stream_nb.store import open_store
 
     with (
-        Reading(files, options, labelled=False) as reading,
+        InputFiles(files, options, labelled=False) as reading,
         open_store(options["store"], options["model"]) as store,
         ExitStack() as upkeep,
     ):

@@ -1,5 +1,6 @@
-"""Records from files as people save them, and results as files."""
+"""Records from files as people save them."""
 
-from stream_nb.files.reader import Batch, RecordFile
+from stream_nb.files.layout import FileOptions
+from stream_nb.files.reader import FileBatch, RecordFile
 
-__all__ = ["Batch", "RecordFile"]
+__all__ = ["FileBatch", "FileOptions", "RecordFile"]

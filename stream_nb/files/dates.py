@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
-from datetime import date, datetime, timedelta, timezone, tzinfo
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone, tzinfo
 
 from dateutil import parser
+
+LONGEST_VALUE = 80  # characters of a date or number; Unicode normalisation is slow on long text
 
 _ORDERS = ("dmy", "mdy", "ymd")
 _EPOCH = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
@@ -27,19 +30,15 @@ def date_readings(cell: str) -> dict[str, str]:
         cell = f"{cell[:8]}T{cell[8:]}"
     if is_standard_date(cell):
         return dict.fromkeys(_ORDERS, cell)
-    if len(cell) > 80:
+    if len(cell) > LONGEST_VALUE:
         return {}
     text = " ".join(_CJK.sub(r"\1-\2-\3 ", unicodedata.normalize("NFKC", cell)).split())
     if not (match := _NUMERIC.fullmatch(text)):
         return dict.fromkeys(_ORDERS, moment) if (moment := _spelled_out(text)) else {}
     first, _, second, third, time = match.groups(default="")
-    if len(first) == 4:
-        days = dict.fromkeys(_ORDERS, _day(first, second, third))
-    else:
-        days = {"dmy": _day(third, second, first), "mdy": _day(third, first, second)}
-        days |= {"ymd": _day(first, second, third)} if len(third) <= 2 else {}
-    moments = {order: _at(day, time) for order, day in days.items() if day}
-    return {order: moment for order, moment in moments.items() if moment}
+    days = {"dmy": (third, second, first), "mdy": (third, first, second), "ymd": (first, second, third)}
+    days = dict.fromkeys(_ORDERS, days["ymd"]) if len(first) == 4 else days
+    return {order: moment for order, day in days.items() if (moment := _moment(*day, time))}
 
 
 def spreadsheet_date(cell: str) -> str | None:
@@ -50,9 +49,8 @@ def spreadsheet_date(cell: str) -> str | None:
     """
     if not re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", cell, re.ASCII):
         return None
-    return (
-        datetime(1899, 12, 30) + timedelta(seconds=round(float(cell.replace(",", ".")) * 86400))
-    ).isoformat()
+    seconds = round(float(cell.replace(",", ".")) * 86400)
+    return (datetime(1899, 12, 30) + timedelta(seconds=seconds)).isoformat()
 
 
 def is_standard_date(cell: str) -> bool:
@@ -61,24 +59,17 @@ def is_standard_date(cell: str) -> bool:
 
 
 def _is_iso(text: str) -> bool:
-    try:
-        datetime.fromisoformat(text)
-    except ValueError:
-        return False
-    return True
+    with suppress(ValueError):
+        return bool(datetime.fromisoformat(text))
+    return False
 
 
-def _day(year: str, month: str, day: str) -> str | None:
-    century = {4: 0, 2: 1900 if year >= "69" else 2000}.get(len(year))
-    try:
-        return None if century is None else date(century + int(year), int(month), int(day)).isoformat()
-    except ValueError:
-        return None
-
-
-def _at(day: str, time: str) -> str | None:
-    moment = f"{day}T{time or '00:00:00'}"
-    return moment if _is_iso(moment) else _spelled_out(f"{day} {time}")
+def _moment(year: str, month: str, day: str, time: str) -> str | None:
+    century = "" if len(year) != 2 else "19" if year >= "69" else "20"  # as POSIX has it
+    date = f"{century}{year}-{month:0>2}-{day:0>2}"
+    if _is_iso(moment := f"{date}T{time or '00:00:00'}"):
+        return moment
+    return _spelled_out(f"{date} {time}") if _is_iso(date) else None
 
 
 def _spelled_out(text: str) -> str | None:

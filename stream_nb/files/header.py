@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from stream_nb.errors import InvalidSetting, StreamNBError
+from stream_nb.errors import StreamNBError
+from stream_nb.files.layout import FileOptions, Unit
 from stream_nb.files.names import folded
 from stream_nb.files.rows import Dialect, rows, uses_quotes
-from stream_nb.settings import RawOptions
 
 TITLE_ROWS = 20
 _DELIMITERS = "\t,;|"
-
-Sample = list[tuple[int, str, list[str]]]
 
 
 class Header(NamedTuple):
@@ -22,13 +20,13 @@ class Header(NamedTuple):
     titles: int  # rows above it
 
 
-def find_header(lines: list[str], name: str, wanted: Sequence[str], options: RawOptions) -> Header:
+def find_header(lines: list[str], name: str, wanted: Sequence[str], options: FileOptions) -> Header:
     """The row that holds most of the `wanted` names; without any, the first that is as wide as the rest."""
-    samples = {delimiter: _sample(lines, delimiter) for delimiter in _delimiters(name, options)}
-    if options.get("columns"):
-        columns = [column.strip() for column in options["columns"].split(",")]
-        delimiter = _fitting(samples, len(columns), name)
-        return Header(columns, _dialect(lines, delimiter, len(columns)), 0, 0)
+    delimiters = options.delimiter or ("\t" if options.format == "tsv" else _DELIMITERS)
+    samples = {delimiter: _sample(lines[:2000], delimiter) for delimiter in delimiters}
+    if columns := list(options.columns):
+        widths = {delimiter: [len(row[2]) for row in sample] for delimiter, sample in samples.items()}
+        return Header(columns, _dialect(lines, _fitting(widths, len(columns), name), len(columns)), 0, 0)
 
     names = set(map(folded, wanted))
     best, header = None, Header([], Dialect(",", 0), 0, 0)
@@ -44,20 +42,9 @@ def find_header(lines: list[str], name: str, wanted: Sequence[str], options: Raw
     return header._replace(dialect=_dialect(lines, header.dialect.delimiter, len(header.columns)))
 
 
-def _delimiters(name: str, options: RawOptions) -> str:
-    given = options.get("delimiter") or ("\t" if options.get("format") == "tsv" else None)
-    if given is None:
-        return _DELIMITERS
-    delimiter = "\t" if given.lower() in ("tab", "\\t") else str(given)
-    if len(delimiter) != 1 or delimiter in '"\r\n ':
-        raise InvalidSetting(f"--delimiter takes one character, such as ';', or tab, not {given!r}.")
-    return delimiter
-
-
-def _sample(lines: list[str], delimiter: str) -> Sample:
-    first = lines[:2000]
-    found = islice(rows(enumerate(first, 1), _dialect(first, delimiter, 2), 2**31), 200)
-    return [(row[0], row[1], row[2]) for row in found if row and isinstance(row[2], list)]
+def _sample(lines: list[str], delimiter: str) -> list[Unit]:
+    found = islice(rows(enumerate(lines, 1), _dialect(lines, delimiter, 2), 2**31), 200)
+    return [row for row in found if row and isinstance(row[2], list)]
 
 
 def _dialect(lines: list[str], delimiter: str, width: int) -> Dialect:
@@ -65,11 +52,11 @@ def _dialect(lines: list[str], delimiter: str, width: int) -> Dialect:
     return Dialect(delimiter, width, (delimiter != "\t" and width > 1) or uses_quotes(lines, delimiter))
 
 
-def _fitting(samples: dict[str, Sample], width: int, name: str) -> str:
-    """The delimiter that splits rows into `width` cells."""
+def _fitting(samples: dict[str, list[int]], width: int, name: str) -> str:
+    """The delimiter that splits rows into `width` cells, given the widths of some rows under each."""
 
     def fit(delimiter: str) -> tuple[float, float]:
-        widths = [len(cells) for _, _, cells in samples[delimiter]] or [0]
+        widths = samples[delimiter] or [0]
         return sum(n >= width for n in widths) / len(widths), widths.count(width) / len(widths)
 
     best, *others = sorted(samples, key=fit, reverse=True)

@@ -8,6 +8,7 @@ from stream_nb.settings import InputFields
 
 # Fields that no option renames.
 FEEDBACK_FIELDS = ("label_source", "retract")
+_LONGEST_NAME = 1000  # a longer cell is text, on which Unicode normalisation can take quadratic time
 
 
 def folded(name: str) -> str:
@@ -15,6 +16,8 @@ def folded(name: str) -> str:
     >>> folded(" Label Source: "), folded("# LABEL_SOURCE"), folded("labelSource")
     ('labelsource', 'labelsource', 'labelsource')
     """
+    if len(name) > _LONGEST_NAME:
+        return name
     return re.sub(r"[\s_\u200b-]+", "", unicodedata.normalize("NFKC", name)).strip("#:*").casefold() or name
 
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from stream_nb.errors import InvalidRecord, PositionMoved, StreamNBError
-from stream_nb.files.reader import Batch, RecordFile, Unit
+from stream_nb.files.layout import Unit
+from stream_nb.files.reader import FileBatch, RecordFile
 from stream_nb.records import Record, Tally
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class FileLearning:
         engine: "Engine",
         *,
         again: bool,
-        reject: Callable[[Batch, int, InvalidRecord], None],
+        reject: Callable[[FileBatch, int, InvalidRecord], None],
         notice: Callable[[str], None],
     ) -> None:
         self.tally = Tally()
@@ -57,9 +58,9 @@ class FileLearning:
         self._position, self._hasher = self._start, hashlib.sha256()
         self._correcting: str | None = None
         self._unfinished: str | None = None
-        self._batch: Batch
+        self._batch: FileBatch
 
-    def run(self, watch: Callable[[Iterable[Batch]], Iterable[Batch]] = iter) -> None:
+    def run(self, watch: Callable[[Iterable[FileBatch]], Iterable[FileBatch]] = iter) -> None:
         while True:
             try:
                 for batch in watch(self._batches()):
@@ -68,11 +69,11 @@ class FileLearning:
             except PositionMoved:
                 continue  # Another run is on the same file, or the store came back older.
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self) -> Iterator[FileBatch]:
         # A generator, so that finding the position also happens under the watcher's progress bar.
         yield from self._file.batches(BATCH_SIZE, self._remaining())
 
-    def _learn(self, batch: Batch) -> None:
+    def _learn(self, batch: FileBatch) -> None:
         first, last = batch.items[0], batch.items[-1]
         if self._correcting and isinstance(first, Record) and first.id is None:
             first.id = self._correcting
@@ -190,7 +191,7 @@ class FileLearning:
         self._notice(f"{name} has changed since it was learned; learning all of it.")
 
 
-def _framed(raws: list[str]) -> bytes:
+def _framed(raws: Iterable[str]) -> bytes:
     return ("\0".join(raws) + "\0").encode(errors="replace")
 
 

@@ -1,50 +1,38 @@
 """A file of records: checked as a whole first, then read in batches."""
 
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-import msgspec
+from collections.abc import Callable, Iterable, Iterator
 
 from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.files.elements import Unfinished
 from stream_nb.files.header import TITLE_ROWS
+from stream_nb.files.ids import EXPONENT, rounded_ids, unless_rounded
+from stream_nb.files.layout import FileOptions, Layout, Unit
 from stream_nb.files.objects import Objects
 from stream_nb.files.table import Table
-from stream_nb.files.text import Progress, Text, checked
-from stream_nb.parsing import KAFKA_KEY
-from stream_nb.records import Item, Record
-from stream_nb.settings import InputFields, RawOptions
-
-# A record's first line, its text as it stands in the file, and a table row's cells.
-Unit = tuple[int, str, Any]
+from stream_nb.files.text import Text
+from stream_nb.records import Item, can_start_a_model
 
 _BATCH_CHARACTERS = 2**23
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
-_PREAMBLE = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
+_COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
 _OBJECT_OVER_LINES = re.compile(r'\s*\{(?:[^\n]*[,:{\[])?[ \t]*\n\s*"')
-_ARRAY = re.compile(r"\s*\[(?![^\n]*\][ \t]*\n\s*\{)")
+_ARRAY = re.compile(r"\s*\[(?![^\n]*\][ \t]*\n\s*\{)")  # but not a bad first line of JSON Lines
 
 
-class Batch:
+class FileBatch:
     """Records in file order, one entry each in `items`, `lines` and `raws`."""
 
-    def __init__(self, file: "RecordFile", units: list[Unit], items: list[Item], is_last: bool) -> None:
-        self.file = file
-        self.items = items
-        self.lines = [unit[0] for unit in units]
-        self.raws = [unit[1] for unit in units]
-        self.is_table = file.is_table
-        self.is_last = is_last
+    def __init__(self, file: "RecordFile", units: list[Unit], is_last: bool) -> None:
+        self.file, self.is_table, self.is_last = file, bool(file.layout.columns), is_last
+        self.lines, self.raws, self._cells = zip(*units, strict=True)
+        self.items = file.items(units)
         self.reported: set[int] = set()  # places of the rejects that the user has been told of
-        self._units = units
 
     def original(self, index: int) -> object:
-        """The JSON value, or a row's cells by column. Where neither could be made out, the text."""
-        _, raw, cells = self._units[index]
-        if isinstance(self.items[index], InvalidRecord):
-            return self.file.layout.original(raw.encode(errors="replace").decode(), _clean(cells))
-        return self.file.layout.original(raw, cells)
+        raw = self.raws[index].encode(errors="replace").decode()
+        # A row with bytes in another encoding has no cells that could be shown.
+        return self.file.layout.original(raw, self._cells[index] if raw == self.raws[index] else None)
 
 
 class RecordFile:
@@ -53,95 +41,105 @@ class RecordFile:
     `labelled` is True where labels are needed, False where they are ignored, and None if optional.
     """
 
-    layout: Table | Objects
-
     def __init__(
         self,
         path: str,
-        options: RawOptions,
+        options: FileOptions,
         *,
         labelled: bool | None = None,
-        progress: Progress | None = None,
+        progress: Callable[[int], None] | None = None,
     ) -> None:
-        self.path = str(path)
-        self.text = text = Text(self.path, options.get("encoding"), progress)
-        self.name = text.name
-        fields = InputFields.of(options)
-        if fields.id_field == KAFKA_KEY:  # One settings file serves topics and files, and files have no keys.
-            fields = msgspec.structs.replace(fields, id_field="id")
-        self.layout = self._find_layout(fields, options, labelled)
-        self.is_table = isinstance(self.layout, Table)
+        self.path, self._options, self._labelled = str(path), options, labelled
+        self.text = Text(self.path, options.encoding, progress)
+        self.name = self.text.name
+        self.layout = self._find_layout()
+        has_exponents, previous = False, ""
+        for chunk in self.text.preview():  # to the end, since this also checks the encoding
+            has_exponents, previous = has_exponents or bool(EXPONENT.search(previous[-4:] + chunk)), chunk
+        self.layout.survey(self._preview())
+        if self.layout.has_ids and (found := rounded_ids(map(self._item, self._preview()), has_exponents)):
+            problem = f"{self.name} has ids that a spreadsheet has rounded, such as {found}"
+            if labelled is not False:
+                raise StreamNBError(
+                    f"{problem}, so different records would replace each other. Export the file again with "
+                    "its ids as text, or give --no-ids."
+                )
+            self.layout.notices.append(f"{problem}. They may not tell records apart; --no-ids ignores them.")
+        self.text.progress = None
 
-        chunks = checked(text.preview(), text)
-        if text.previews_all and isinstance(self.layout, Objects) and not self.layout.by_line:
-            deque(self.layout.split(checked(text.preview(), text)), maxlen=0)
-        self.layout.survey(chunks)
-        deque(chunks, maxlen=0)
-        text.progress = None
-
-    def _find_layout(
-        self, fields: InputFields, options: RawOptions, labelled: bool | None
-    ) -> Table | Objects:
+    def _find_layout(self) -> Layout:
         while True:
             head, final = self.text.head()
-            deque(checked([head], self.text), maxlen=0)
-            kind = _format(head, self.path, options)
+            if head.startswith("PK\x03\x04"):
+                raise StreamNBError(f"{self.name} is a workbook or a zip archive. Save the table as CSV.")
+            if "\0" in head[:4]:
+                raise self.text.wrong_encoding("or is no text at all")
+            next(self.text.preview(), None)  # A wrong encoding must not be reported as a missing column.
+            kind = _format(head, self.path, self._options)
             if kind == "table" and (final or "\n" in head):
                 try:
-                    return Table(head, self.name, fields, options, labelled)
+                    return Table(head, self.name, self._options, self._labelled)
                 except StreamNBError:
                     # A slow writer may have sent no more than a title so far.
                     if final or head.count("\n") > TITLE_ROWS:
                         raise
             elif kind != "table" and (final or "}" in head):
-                return Objects(head, self.name, fields, options, labelled, by_line=kind == "jsonl")
+                return Objects(head, self.name, self._options, self._labelled, by_line=kind == "jsonl")
+
+    def _preview(self) -> Iterator[Unit]:
+        try:
+            yield from filter(None, self.layout.split(self.text.preview()))
+        except Unfinished:
+            if self.text.previews_all:
+                raise
 
     def may_teach(self) -> bool:
         """False if it is certain that no record has both content and a label."""
         if not self.text.previews_all:
             return self.layout.has_content
-        items = map(self.item, filter(None, self.layout.split(self.text.preview())))
-        return any(isinstance(item, Record) and item.has_content and item.label is not None for item in items)
+        return any(map(can_start_a_model, map(self._item, self._preview())))
 
     def units(self) -> Iterator[Unit | None]:
-        """Every record from the start, uninterpreted, and None when a pipe pauses."""
+        """Every record from the start, and None when a pipe pauses."""
         return self.layout.split(self.text.chunks())
 
-    def batches(self, size: int = 5000, units: Iterable[Unit | None] | None = None) -> Iterator[Batch]:
+    def batches(self, size: int = 5000, units: Iterable[Unit | None] | None = None) -> Iterator[FileBatch]:
         """Batches of at most `size` records: fewer if they are long, or come slowly."""
         held: list[Unit] = []
         characters = 0
         for unit in self.units() if units is None else units:
             if held and (unit is None or len(held) >= size or characters >= _BATCH_CHARACTERS):
-                yield Batch(self, held, list(map(self.item, held)), is_last=False)
+                yield FileBatch(self, held, is_last=False)
                 held, characters = [], 0
             if unit:
                 held.append(unit)
                 characters += len(unit[1])
         if held:
-            yield Batch(self, held, list(map(self.item, held)), is_last=True)
+            yield FileBatch(self, held, is_last=True)
 
-    def item(self, unit: Unit) -> Item:
+    def items(self, units: list[Unit]) -> list[Item]:
+        items = map(self._item, units)
+        is_checked = self.text.previews_all or self._labelled is False
+        return list(items if is_checked else map(unless_rounded, items))
+
+    def _item(self, unit: Unit) -> Item:
         try:
             raw = unit[1].encode()
         except UnicodeEncodeError:
-            return InvalidRecord("invalid_record", f"The bytes are not {self.text.encoding}. See --encoding.")
+            message = f"The bytes are not {self._options.encoding}."
+            return InvalidRecord("invalid_record", message, option="encoding")
         return self.layout.item(raw, unit[2])
 
 
-def _clean(cells: Any) -> Any:
-    return [cell.encode(errors="replace").decode() for cell in cells] if isinstance(cells, list) else cells
-
-
-def _format(head: str, path: str, options: RawOptions) -> str:
+def _format(head: str, path: str, options: FileOptions) -> str:
     """jsonl, json or table. The text decides, since files are often misnamed."""
-    given = options.get("format")
+    given = options.format
     if given == "jsonl" or not head.strip():
         return "jsonl"
-    if given in ("csv", "tsv") or (not given and (options.get("columns") or options.get("delimiter"))):
+    if given in ("csv", "tsv") or (not given and (options.columns or options.delimiter)):
         return "table"
     name = path.lower().removesuffix(".gz")
-    head = _PREAMBLE.sub("", head)
+    head = _COMMENTS.sub("", head)
     if _OBJECT_OVER_LINES.match(head):
         return "json"
     if _ARRAY.match(head) and (given or name.endswith(".json") or re.match(r"\s*\[\s*([{\]]|$)", head)):

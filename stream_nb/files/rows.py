@@ -2,14 +2,12 @@
 
 import csv
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple, Self
+from collections.abc import Generator, Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from stream_nb.errors import InvalidRecord
+from stream_nb.files.layout import Unit
 
-# The first line's number, the text as it stands in the file, and its cells or its fault.
-Row = tuple[int, str, list[str] | InvalidRecord]
 Line = tuple[int, str]
 
 csv.field_size_limit(2**31 - 1)  # --max-record-bytes is the limit
@@ -21,56 +19,39 @@ class Dialect(NamedTuple):
     quoted: bool = True
 
 
-def too_large(longest: int) -> InvalidRecord:
-    return InvalidRecord(
-        "max_record_bytes", f"The record is larger than {longest} bytes (--max-record-bytes)."
-    )
-
-
-class _Lines:
-    """Lines, of which some can be put back to be read again."""
-
-    def __init__(self, lines: Iterable[Line | None]) -> None:
-        self._source = iter(lines)
-        self.again: deque[Line] = deque()
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Line | None:
-        return self.again.popleft() if self.again else next(self._source)
-
-
-def rows(lines: Iterable[Line | None], dialect: Dialect, longest: int) -> Iterator[Row | None]:
-    """Every row that has something in it. None, a pause, passes through."""
+def rows(lines: Iterable[Line | None], dialect: Dialect, longest: int) -> Iterator[Unit | None]:
+    """Every row that has something in it, with its cells or its fault. None, a pause, passes through."""
     delimiter, blank = dialect.delimiter, dialect.delimiter + " \t\xa0\x1a\0"
-    source = _Lines(lines)
+    source = iter(lines)
     for line in source:
         if line is None:
             yield None
-            continue
-        number, raw = line
-        if len(raw) > longest:
-            yield number, raw, too_large(longest)
-        elif not dialect.quoted or '"' not in raw:
-            if raw.strip(blank):
-                yield number, raw, raw.split(delimiter)
-        else:
-            gap = raw.find(f'{delimiter} "')
-            spaced = gap >= 0 and not raw.count('"', 0, gap) % 2
-            cells = _strict(raw, delimiter, spaced)
-            if cells == "open":
-                yield from _over_lines(line, source, dialect, spaced, longest)
-                continue
-            cells = cells if isinstance(cells, list) else _loose(raw, delimiter)
-            if any(map(str.strip, cells)):
-                yield number, raw, cells
+        while line:
+            (number, raw), line = line, None
+            if len(raw) > longest:
+                yield number, raw, _too_large(longest)
+            elif not dialect.quoted or '"' not in raw:
+                if raw.strip(blank):
+                    yield number, raw, raw.split(delimiter)
+            else:
+                gap = raw.find(f'{delimiter} "')
+                spaced = gap >= 0 and not raw.count('"', 0, gap) % 2
+                if (cells := _strict(raw, delimiter, spaced)) == "open":
+                    line = yield from _over_lines((number, raw), source, dialect, spaced, longest)
+                    continue
+                cells = cells if isinstance(cells, list) else _loose(raw, delimiter)
+                if any(map(str.strip, cells)):
+                    yield number, raw, cells
 
 
 def _over_lines(
-    first: Line, source: _Lines, dialect: Dialect, spaced: bool, longest: int
-) -> Iterator[Row | None]:
-    """The row of a line that ends inside quotes. After a stray quote, the lines below are put back."""
+    first: Line, source: Iterator[Line | None], dialect: Dialect, spaced: bool, longest: int
+) -> Generator[Unit | None, None, Line | None]:
+    """The row of a line that ends inside quotes.
+
+    If the quote was a stray one, the lines below are rows of their own. Only the last of them may start
+    another row of several lines, and is returned for that, so no line is read more than twice.
+    """
     (number, start), delimiter = first, dialect.delimiter
     below: list[Line] = []
     size, is_open = len(start), True
@@ -88,15 +69,18 @@ def _over_lines(
     # In a TSV file, even two quotes that pair up may be text.
     doubtful = not isinstance(cells, list) or (delimiter == "\t" and '""' not in raw)
     if doubtful and _are_rows(start, below, dialect):
-        source.again.extendleft(reversed(below))
         yield number, start, _loose(start, delimiter) if delimiter == "\t" else _unclosed(1)
-    elif size > longest:
+        for line in below[:-1]:
+            yield from rows([line], dialect, longest)
+        return below[-1]
+    if size > longest:
         for line in filter(None, source if is_open else ()):
             if _strict('"' + line[1], delimiter, spaced) != "open":
                 break
-        yield number, raw[: longest + 1], too_large(longest)
+        yield number, raw[: longest + 1], _too_large(longest)
     else:
         yield number, raw, cells if isinstance(cells, list) else _unclosed(1 + len(below))
+    return None
 
 
 def uses_quotes(lines: Iterable[str], delimiter: str) -> bool:
@@ -128,8 +112,12 @@ def _loose(raw: str, delimiter: str) -> list[str]:
     (['ham', '"Hi" he said'], ['ham', 'a "big" one, too'])
     """
     edge = re.escape(delimiter)
-    cells = re.findall(rf'{edge}(?: *"(.*?)" *(?={edge}|$)|([^{edge}]*))', delimiter + raw)
-    return [wrapped.replace('""', '"') or bare for wrapped, bare in cells]
+    # Past the last quote that could close a cell, each search for one would run to the end of the line.
+    closing = re.match(rf'.*" *(?={edge}|$)', delimiter + raw)
+    head = closing[0] if closing else ""
+    cells = re.findall(rf'{edge}(?: *"(.*?)" *(?={edge}|$)|([^{edge}]*))', head)
+    rest = (delimiter + raw)[len(head) :].split(delimiter)[1:]
+    return [wrapped.replace('""', '"') or bare for wrapped, bare in cells] + rest
 
 
 def _are_rows(start: str, below: list[Line], dialect: Dialect) -> bool:
@@ -141,6 +129,11 @@ def _are_rows(start: str, below: list[Line], dialect: Dialect) -> bool:
     wide_enough = sum(len(cells) >= width for cells in lines)
     fitting = sum(len(cells) == width and bool(cells[0].strip()) for cells in lines)
     return wide_enough > 0.8 * len(lines) and fitting >= 0.5 * len(lines)
+
+
+def _too_large(longest: int) -> InvalidRecord:
+    message = f"The record has over {longest:,} bytes."
+    return InvalidRecord("max_record_bytes", message, option="max_record_bytes")
 
 
 def _unclosed(lines: int) -> InvalidRecord:

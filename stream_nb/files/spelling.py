@@ -1,121 +1,148 @@
-"""Which decimal mark and which order of day and month a file uses, judged from all of its values."""
+"""Numbers and dates as spreadsheets write them, and which of two readings a file means."""
 
 import re
-from abc import ABC, abstractmethod
+import unicodedata
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from stream_nb.errors import InvalidRecord, StreamNBError
-from stream_nb.files.dates import date_readings, spreadsheet_date
-from stream_nb.files.numbers import MISSING, number_readings
-from stream_nb.settings import InputFields, RawOptions
+from stream_nb.errors import InvalidRecord, StreamNBError, flag
+from stream_nb.files.dates import LONGEST_VALUE, date_readings, spreadsheet_date
+from stream_nb.files.layout import FileOptions
 
+# What databases, pandas and spreadsheets (in English, German, French and Spanish) write for no value.
+MISSING_MARKS = frozenset(
+    r"\N NULL null (null) [NULL] NaN NaT <NA> #N/A #REF! #VALUE! #DIV/0! #NAME? #NUM! #NULL! #SPILL! #CALC! "  # noqa: SIM905
+    r"#ERROR! #NV #BEZUG! #WERT! #ZAHL! #VALEUR! #NOM? #NOMBRE! #N/D #¡REF! #¡VALOR! #¡DIV/0!".split()
+)
+# These may also be meant: NA is North America, and nan is the code of a language.
+AMBIGUOUS_MARKS = frozenset({"NA", "N/A", "n/a", "None", "nan", "Null", "-", "?"})
+
+_NO_VALUE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "null", "none", "\\n"})  # as a number or a time
+_PLAIN = re.compile(r"-?(?:\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)
 _SMALL_NUMBER = re.compile(r"\d{1,7}(\.\d+)?")
+_SHAPE = r"([+-]?) *(?=[{mark}]?\d)(\d*|(?!.*[eE])(?:{grouped}))(?:[{mark}](\d*))? *([eE][+-]?\d+)?(-?)"
+_GROUPED = {  # by decimal mark: digits in groups of three, or of two as in India
+    ("point", "."): r"[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}",
+    ("comma", ","): r"[1-9]\d{0,2}(?:[.' ]\d{3})+",
+}
+_NUMBER = {name: re.compile(_SHAPE.format(mark=m, grouped=g), re.A) for (name, m), g in _GROUPED.items()}
 
 
-class Column(ABC):
+_Readings = Callable[[str], dict[str, str]]
+
+
+def number_readings(cell: str) -> dict[str, str]:
+    """The cell as a plain number, under each decimal mark with which it is one.
+
+    >>> number_readings("1.234,5"), number_readings("1,234"), number_readings("12 kg")
+    ({'comma': '1234.5'}, {'point': '1234', 'comma': '1.234'}, {})
+    """
+    if _PLAIN.fullmatch(cell):
+        return {"point": cell} if "." in cell else {"point": cell, "comma": cell}
+    if len(cell) > LONGEST_VALUE:
+        return {}
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
+    text = "".join(char for char in text if unicodedata.category(char) != "Sc").strip()  # currency signs
+    readings = {}
+    for name, pattern in _NUMBER.items():
+        if match := pattern.fullmatch(re.sub(r"^\((.*)\)$", r"-\1", text)):
+            sign, whole, fraction, exponent, minus = match.groups(default="")
+            fraction = fraction and f".{fraction}"
+            readings[name] = sign + minus + re.sub(r"\D", "", whole) + fraction + exponent
+    return readings
+
+
+class Column:
     """Values such as 1,234 and 01/02/2026 have two readings. The column's other values may rule one out."""
 
-    flag: str
-
-    def __init__(self, name: str, given: str | None) -> None:
-        self.name = name
+    def __init__(self, name: str, option: str, given: str | None, read: _Readings) -> None:
+        self.name, self.option = name, option
         self.given = self.convention = given
-        self.shown: set[str] = set()  # conventions that some value needs
+        self.readings = read  # a value as the parser takes it, under each convention that fits it
+        self.shown: dict[str, str] = {}  # conventions that some value needs, each with such a value
         self.doubt: tuple[int, str] | None = None  # a value with several readings; one with a comma first
-
-    @abstractmethod
-    def readings(self, cell: str) -> dict[str, str]:
-        """The value as the parser takes it, under each convention that fits it."""
 
     def survey(self, line: int, cell: str) -> None:
         readings = {} if self.given else self.readings(cell)
         if len(readings) == 1:
-            self.shown.update(readings)
+            self.shown.setdefault(next(iter(readings)), cell)
         elif len(set(readings.values())) > 1 and (not self.doubt or ("," in cell) > ("," in self.doubt[1])):
             self.doubt = line, cell
 
-    def respell(self, cell: str) -> str | None:
+    def respell(self, cell: str) -> str:
         """A value that has no reading is left for the parser to refuse."""
-        if cell.lower() in MISSING:
-            return None
         readings = self.readings(cell)
         if self.convention in readings:
             return readings[self.convention]
         if len(set(readings.values())) > 1:
-            raise InvalidRecord("invalid_field", self.question(cell), self.name)
+            raise InvalidRecord("invalid_field", self.question(cell), self.name, self.option)
+        if readings and self.given and self.option == "date_order":
+            message = f"{self.name} {cell!r} is no {self.given} date."
+            raise InvalidRecord("invalid_field", message, self.name, self.option)
         return next(iter(readings.values()), cell)
 
     def question(self, cell: str) -> str:
-        readings = self.readings(cell)
-        values = " or ".join(dict.fromkeys(value.partition("T")[0] for value in readings.values()))
-        choices = " or ".join(f"{self.flag} {convention}" for convention in readings)
-        return f"{self.name} {cell!r} could be {values}. Give {choices}."
-
-
-class Numbers(Column):
-    flag = "--decimal"
-
-    def readings(self, cell: str) -> dict[str, str]:
-        return number_readings(cell)
-
-
-class Dates(Column):
-    flag = "--date-order"
-    day_number: str | None = None  # one such value, if the column holds a spreadsheet's day numbers
-    _is_counter = False  # small numbers that only give an order
-
-    def readings(self, cell: str) -> dict[str, str]:
-        readings = date_readings((self.day_number and spreadsheet_date(cell)) or cell)
-        # 24/12/26 and 24.12.26 are taken for the year 2024 only on request; 24-12-26 leaves it open.
-        if self.given != "ymd" and "-" not in cell[:3]:
-            readings.pop("ymd", None)
-        return readings
-
-    def survey(self, line: int, cell: str) -> None:
-        if spreadsheet_date(cell):
-            self.day_number = None if self._is_counter else self.day_number or cell
-        elif _SMALL_NUMBER.fullmatch(cell):
-            self.day_number, self._is_counter = None, True
-        else:
-            super().survey(line, cell)
-
-    def respell(self, cell: str) -> str | None:
-        if self.given and (readings := self.readings(cell)) and self.given not in readings:
-            raise InvalidRecord("invalid_field", f"{self.name} {cell!r} is no {self.given} date.", self.name)
-        return super().respell(cell)
+        values = dict.fromkeys(value.partition("T")[0] for value in self.readings(cell).values())
+        return f"{self.name} {cell!r} could be {' or '.join(values)}."
 
 
 class Spelling:
-    def __init__(self, fields: InputFields, options: RawOptions, *, dated: bool) -> None:
-        self._numbers = [Numbers(name, options.get("decimal")) for name in fields.numeric_field]
-        self._dates = [Dates(fields.ts_field, options.get("date_order"))] if dated else []
-        self.columns: list[Column] = [*self._numbers, *self._dates]
+    """The numeric columns of a file, and its column of times unless `ts` is None."""
 
-    def survey(self, line: int, values: dict[str, Any]) -> None:
-        for column in self.columns:
-            if isinstance(cell := values.get(column.name), str):
-                column.survey(line, cell.strip())
+    def __init__(self, numeric: Iterable[str], ts: str | None, options: FileOptions) -> None:
+        self._numbers = [Column(name, "decimal", options.decimal, number_readings) for name in numeric]
+        self._dates = Column(ts, "date_order", options.date_order, self._date_readings) if ts else None
+        self.columns = [*self._numbers, *filter(None, [self._dates])]
+        self._date_order = options.date_order
+        self._day_number: str | None = None  # one such value, if the times are a spreadsheet's day numbers
 
-    def settle(self, name: str, *, commas_likely: bool) -> list[str]:
+    def _date_readings(self, cell: str) -> dict[str, str]:
+        readings = date_readings((self._day_number and spreadsheet_date(cell)) or cell)
+        # 24/12/26 and 24.12.26 are taken for the year 2024 only on request; 24-12-26 leaves it open.
+        if self._date_order != "ymd" and "-" not in cell[:3]:
+            readings.pop("ymd", None)
+        return readings
+
+    def settle(self, name: str, rows: Iterable[tuple[int, Any]], *, commas_likely: bool) -> list[str]:
         """Fix each column's convention and return any notices, or refuse a file that leaves one open."""
-        marks = set().union(*(column.shown for column in self._numbers))
+        is_counter = False  # the times are small numbers that only give an order
+        for line, values in rows:
+            for column in self.columns:
+                if not (isinstance(values, dict) and isinstance(cell := values.get(column.name), str)):
+                    continue
+                if column is self._dates and spreadsheet_date(cell.strip()):
+                    self._day_number = self._day_number or cell.strip()
+                else:
+                    is_counter |= column is self._dates and bool(_SMALL_NUMBER.fullmatch(cell.strip()))
+                    column.survey(line, cell.strip())
+        self._day_number = day = None if is_counter else self._day_number
+        notices = []
+        if day:
+            notices.append(f"reading times as a spreadsheet's day numbers: {day} is {spreadsheet_date(day)}.")
+        marks = {mark: cell for column in self._numbers for mark, cell in column.shown.items()}
         for column in self.columns:
-            is_number = isinstance(column, Numbers)
-            shown = column.shown or (marks if is_number else set())
+            is_number, (line, cell) = column is not self._dates, column.doubt or (0, "")
+            shown = column.shown or (marks if is_number else {})
             if len(shown) == 1:
-                (column.convention,) = shown
-            elif is_number and column.doubt and not (shown or commas_likely or "," in column.doubt[1]):
+                ((column.convention, proof),) = shown.items()
+                if cell and (column.convention != "point" or "," in cell):
+                    read = f"reading {column.name} {cell!r} as {column.respell(cell).partition('T')[0]}"
+                    notices.append(
+                        f"{read}, to match {proof!r}. If that is wrong, give {flag(column.option)}."
+                    )
+            elif is_number and cell and not (shown or commas_likely or "," in cell):
                 column.convention = "point"  # With no comma in sight, 1.234 is a plain number.
-            elif column.doubt:
-                line, cell = column.doubt
-                raise StreamNBError(f"{name}, line {line}: {column.question(cell)}")
-        return [
-            f"{name}: reading {dates.name} as a spreadsheet's day numbers: {day} is {spreadsheet_date(day)}."
-            for dates in self._dates
-            if (day := dates.day_number)
-        ]
+            elif cell:
+                choices = " or ".join(f"{flag(column.option)} {choice}" for choice in column.readings(cell))
+                raise StreamNBError(f"{name}, line {line}: {column.question(cell)} Give {choices}.")
+        return [f"{name}: {notice}" for notice in notices]
 
-    def respell(self, values: dict[str, Any]) -> None:
-        for column in self.columns:
-            if isinstance(cell := values.get(column.name), str):
-                values[column.name] = column.respell(cell.strip())
+    def respelled(self, values: dict[str, Any]) -> dict[str, Any] | InvalidRecord:
+        try:
+            for column in self.columns:
+                if isinstance(cell := values.get(column.name), str):
+                    cell = cell.strip()
+                    values[column.name] = None if cell.lower() in _NO_VALUE else column.respell(cell)
+        except InvalidRecord as error:
+            return error.with_traceback(None)
+        return values

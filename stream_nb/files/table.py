@@ -1,27 +1,25 @@
 """CSV and TSV: rows to records."""
 
-from collections.abc import Iterable, Iterator
-from itertools import dropwhile, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile, islice, zip_longest
 from typing import Any
 
-from stream_nb.errors import InvalidRecord, StreamNBError, flag
+from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.header import find_header
+from stream_nb.files.layout import FileOptions, Unit
 from stream_nb.files.names import FEEDBACK_FIELDS, flags_of, folded, listed, matches
-from stream_nb.files.rows import Row, rows
-from stream_nb.files.spelling import Spelling
+from stream_nb.files.rows import rows
+from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
 from stream_nb.files.text import lines
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Item
-from stream_nb.settings import InputFields, Limits, RawOptions, given
+from stream_nb.settings import InputFields
 
 
 class Table:
-    def __init__(
-        self, head: str, name: str, fields: InputFields, options: RawOptions, labelled: bool | None
-    ) -> None:
-        self._name = name
-        self._limits = Limits.of(options)
-        self._parser = RecordParser(fields, self._limits, feedback=labelled is not False)
+    def __init__(self, head: str, name: str, options: FileOptions, labelled: bool | None) -> None:
+        self._name, self._options, fields = name, options, options.fields
+        self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
         header = find_header(head.split("\n")[:-1], name, list(flags_of(fields)), options)
         if not any(header.columns):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
@@ -32,11 +30,13 @@ class Table:
         self.notices = [skipped] if header.titles else []
 
         unread = {fields.label_field, fields.ts_field, *FEEDBACK_FIELDS} if labelled is False else set()
+        unread |= {fields.id_field} if fields.no_ids else set()
         content = [*fields.text_field, *fields.numeric_field, *fields.categorical_field]
         names = [n for n in (*flags_of(fields), *FEEDBACK_FIELDS) if n in content or n not in unread]
         self._places = {name: place for name in names if (place := self._place(name)) is not None}
         self.has_content = any(name in self._places for name in content)
-        self._require(head, fields, options, labelled, unread)
+        self.has_ids = fields.id_field in self._places
+        self._require(head, labelled, unread)
 
         texts = [self._places[name] for name in fields.text_field if name in self._places]
         self._named = max(index for index, column in enumerate(self.columns) if column) + 1
@@ -47,8 +47,14 @@ class Table:
         if not texts and self.has_content and self._has_prose(head):
             self.notices.append(f"{name} has no column named 'text', so no text is read. See --text-field.")
         self._needed = max([*texts, self._places.get(fields.label_field, 0)]) + 1
-        self._spelling = Spelling(fields, options, dated=fields.ts_field in self._places)
-        self.identity = sorted((flags_of(fields).get(n, n), place) for n, place in self._places.items())
+        ts = fields.ts_field if fields.ts_field in self._places else None
+        self._spelling = Spelling(fields.numeric_field, ts, options)
+        # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
+        marks = dict.fromkeys((fields.label_field, *fields.categorical_field), MISSING_MARKS)
+        marks |= dict.fromkeys((fields.id_field, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
+        self._marks = [(n, marks[n]) for n in self._places if n in marks and n not in fields.text_field]
+        flags = flags_of(fields)
+        self.identity: Sequence[object] = sorted((flags.get(n, n), at) for n, at in self._places.items())
 
     def _place(self, name: str) -> int | None:
         found = matches(name, self.columns)
@@ -56,22 +62,17 @@ class Table:
             raise StreamNBError(f"{self._name} has {len(found)} columns named {name!r}. Rename all but one.")
         return found[0] if found else None
 
-    def _require(
-        self, head: str, fields: InputFields, options: RawOptions, labelled: bool | None, unread: set[str]
-    ) -> None:
-        asked = {flag(name) for name in given(options, InputFields.__struct_fields__)}
-        defaults = flags_of(InputFields())
-        needed = {
-            n for n, f in flags_of(fields).items() if f in asked and n not in unread and n not in defaults
-        }
+    def _require(self, head: str, labelled: bool | None, unread: set[str]) -> None:
+        fields = self._options.fields
+        needed = flags_of(fields).keys() - flags_of(InputFields()).keys() - unread
         if labelled and "retract" not in self._places:
             needed.add(fields.label_field)
-        by_id = labelled is not False and fields.id_field in self._places and not self._has_prose(head)
+        by_id = labelled is not False and self.has_ids and not self._has_prose(head)
         if not (self.has_content or by_id):
             needed.update(fields.text_field)
         if missing := [name for name in flags_of(fields) if name in needed and name not in self._places]:
             flags = " and ".join(dict.fromkeys(flags_of(fields)[name] for name in missing))
-            headless = "" if options.get("columns") else ", or give --columns if that row is not a header"
+            headless = "" if self._options.columns else ", or give --columns if that row is not a header"
             raise StreamNBError(
                 f"{self._name} has no column named {' or '.join(map(repr, missing))}; "
                 f"it has {listed(self.columns)}. Choose with {flags}{headless}."
@@ -83,8 +84,8 @@ class Table:
         unread = [c for cells in sample for i, c in enumerate(cells) if i not in self._places.values()]
         return any(len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 40 for cell in unread)
 
-    def split(self, chunks: Iterable[str]) -> Iterator[Row | None]:
-        longest = self._limits.max_record_bytes
+    def split(self, chunks: Iterable[str]) -> Iterator[Unit | None]:
+        longest = self._options.limits.max_record_bytes
         body = dropwhile(lambda line: line is None or line[0] <= self._header_end, lines(chunks, longest))
         for row in rows(body, self._dialect, longest):
             # Exports that were joined together repeat the header.
@@ -96,43 +97,43 @@ class Table:
             return False
         return [folded(cell.strip()) for cell in cells] == self._folded
 
-    def survey(self, chunks: Iterable[str]) -> None:
-        if not self._spelling.columns:
-            return
-        for row in self.split(chunks):
-            if row and isinstance(values := self._values(row[2]), dict):
-                self._spelling.survey(row[0], values)
-        self.notices += self._spelling.settle(self._name, commas_likely=self._dialect.delimiter == ";")
+    def survey(self, units: Iterable[Unit]) -> None:
+        if self._spelling.columns:
+            values = ((line, self._values(cells)) for line, _, cells in units)
+            self.notices += self._spelling.settle(
+                self._name, values, commas_likely=self._dialect.delimiter == ";"
+            )
 
     def item(self, raw: bytes, cells: list[str] | InvalidRecord) -> Item:
-        values = self._values(cells)
-        if isinstance(values, dict):
-            try:
-                self._spelling.respell(values)
-            except InvalidRecord as error:
-                return error.with_traceback(None)
-        return self._parser.parse(values)
+        if isinstance(values := self._values(cells), InvalidRecord):
+            return values
+        for name, marks in self._marks:
+            if (cell := values.get(name, "").strip()) in marks:
+                del values[name]
+                if (notice := f"{self._name}: reading {name} {cell} as missing.") not in self.notices:
+                    self.notices.append(notice)
+        return self._parser.parse(self._spelling.respelled(values) if self._spelling.columns else values)
 
-    def original(self, raw: str, cells: list[str] | InvalidRecord) -> object:
+    def original(self, raw: str, cells: list[str] | InvalidRecord | None) -> object:
         if isinstance(cells, list) and isinstance(fitted := self._fitted(cells), list):
-            return {name: cell for name, cell in zip(self.columns, fitted, strict=False) if name}
+            return {name: cell for name, cell in zip_longest(self.columns, fitted, fillvalue="") if name}
         return raw
 
     def _values(self, cells: list[str] | InvalidRecord) -> dict[str, Any] | InvalidRecord:
-        if isinstance(cells, list) and len(cells) != self._named:
-            cells = self._fitted(cells)
-        if isinstance(cells, InvalidRecord):
+        if isinstance(cells, list) and len(cells) == self._named:
+            return {name: cells[place] for name, place in self._places.items()}
+        if isinstance(cells, InvalidRecord) or isinstance(cells := self._fitted(cells), InvalidRecord):
             return cells
-        return {name: cells[place] for name, place in self._places.items()}
+        return {name: cells[place] if place < len(cells) else "" for name, place in self._places.items()}
 
     def _fitted(self, cells: list[str]) -> list[str] | InvalidRecord:
-        """One cell a column. Text in the last column may hold delimiters that nobody quoted."""
+        """At most one cell a column. Text in the last column may hold delimiters that nobody quoted."""
         named, filled = self._named, len(cells)
         while filled > named and not cells[filled - 1].strip():
             filled -= 1
         if filled > named and self._text_is_last and (self._only_text_spills or filled <= len(self.columns)):
             return [*cells[: named - 1], self._dialect.delimiter.join(cells[named - 1 : filled])]
         if self._needed <= filled <= len(self.columns):
-            return cells[:named] + [""] * (named - filled)
+            return cells[:named]
         remedy = f" Put quotes around text that holds {self._dialect.delimiter!r}." if filled > named else ""
         return InvalidRecord("invalid_record", f"Expected {named} cells, found {filled}.{remedy}")

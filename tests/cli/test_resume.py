@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from stream_nb.errors import UnknownModel
+from stream_nb.files import FileOptions, RecordFile
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 
@@ -116,6 +117,21 @@ def test_the_same_short_feedback_may_be_given_again(nb):
 def test_other_fields_make_another_reading_of_the_file(nb):
     file = nb.write("a.csv", "label,title,body\nham,one,two\n")
     assert [learned(nb, file, "--text-field", field)[0] for field in ["title", "body", "TITLE"]] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "identity"),
+    [
+        ("ID,Label,Text\n1,a,b\n", "[('--id-field', 0), ('--label-field', 1), ('--text-field', 2)]"),
+        (
+            '{"Text": "b", "label": "a"}',
+            "[('--id-field', 'id'), ('--label-field', 'label'), ('--text-field', 'Text'), "
+            "('--ts-field', 'ts')]",
+        ),
+    ],
+)
+def test_the_fields_of_a_file_are_spelled_as_in_the_positions_that_models_have_stored(nb, content, identity):
+    assert repr(RecordFile(nb.write("data", content), FileOptions()).layout.identity) == identity
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

@@ -1,5 +1,6 @@
 import pytest
 
+from stream_nb.cli.reading import file_options_of
 from stream_nb.files import RecordFile
 
 
@@ -8,7 +9,7 @@ def open_file(tmp_path):
     def open_(content, name="data.csv", labelled=True, **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return RecordFile(str(path), options, labelled=labelled)
+        return RecordFile(str(path), file_options_of(options), labelled=labelled)
 
     return open_
 

@@ -149,4 +149,4 @@ def test_a_late_odd_date_in_json_is_read_if_it_can_be_and_else_rejected_with_the
         "\n".join(json.dumps({"text": "", "label": "a", "ts": ts}) for ts in stamps), "a.jsonl"
     )
     assert clear.ts == at("2026-12-24T00:00")
-    assert "--date-order" in open_.message
+    assert (open_.option, "--" in open_.message) == ("date_order", False)

@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from stream_nb.errors import InvalidSetting, StreamNBError
-from stream_nb.files import RecordFile
+from stream_nb.files import FileOptions, RecordFile
 from stream_nb.records import Record
 
 TABLE = "label,text\nham,café\n"
@@ -37,7 +37,7 @@ def test_files_that_cannot_be_read_are_named_with_the_cause(open_file, tmp_path)
     with pytest.raises(StreamNBError, match="Save the table as CSV"):
         open_file(b"PK\x03\x04\x14\x00\x06\x00\xa4", "book.xlsx")
     with pytest.raises(StreamNBError, match="folder"):
-        RecordFile(str(tmp_path), {})
+        RecordFile(str(tmp_path), FileOptions())
     with pytest.raises(InvalidSetting, match="--encoding"):
         open_file(TABLE, encoding="base64")
 
@@ -58,7 +58,9 @@ def test_memory_is_flat_on_a_file_ten_times_larger(tmp_path, name):
         (tmp_path / name).write_text(SHAPES[name](records))
         tracemalloc.start()
         try:
-            assert sum(len(batch.items) for batch in RecordFile(str(tmp_path / name), {}).batches(100))
+            assert sum(
+                len(batch.items) for batch in RecordFile(str(tmp_path / name), FileOptions()).batches(100)
+            )
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

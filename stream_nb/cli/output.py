@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
+
+from wcwidth import ljust, rjust, width
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?", re.ASCII)
@@ -29,25 +30,10 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def width(text: str) -> int:
-    """Terminal cells taken by the text.
-
-    >>> width("ab"), width("退款"), width("e\\u0301")
-    (2, 4, 1)
-    """
-    if text.isascii():
-        return len(text)
-    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)
-
-
 def shortened(text: str, most: int) -> str:
     if len(text) <= most and width(text) <= most:
         return text
-    text = text[:most]
-    while width(text) >= most:
-        text = text[:-1]
-    return text + "…"
+    return next(text[:end] for end in range(most, -1, -1) if width(text[:end]) < most) + "…"
 
 
 class Columns:
@@ -67,5 +53,4 @@ class Columns:
         return ["  ".join(self._padded(cell, i) for i, cell in enumerate(row)).rstrip() for row in rows]
 
     def _padded(self, cell: str, index: int) -> str:
-        padding = " " * (self._widths[index] - width(cell))
-        return padding + cell if index in self._right else cell + padding
+        return (rjust if index in self._right else ljust)(cell, self._widths[index])

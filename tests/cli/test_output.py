@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from stream_nb.files.output import Columns, csv_text, shortened, width
+from stream_nb.cli.output import Columns, csv_text, shortened, width
 
 
 @pytest.mark.parametrize("cell", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1", "\t=1", "\r=1", "＝1"])

@@ -1,0 +1,39 @@
+"""Notices of labels, categories and ids that are probably not what the author of a file meant."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from stream_nb.files.names import listed
+from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
+from stream_nb.records import Item, Record
+
+_MOST_LABELS = 1000  # that are remembered, to compare their parts
+_TIGHT_LIST = re.compile(r"""[,;|]\S|^[\[{]["']""")  # prose has a space after a comma
+
+
+def doubtful_values(items: list[Item], labels: set[str]) -> Iterator[tuple[str, str]]:
+    """Each kind of doubt that the records raise, with its notice. `labels` gathers those seen so far."""
+    records = [item for item in items if isinstance(item, Record)]
+    new = set(map(str, {record.label for record in records} - {None})) - labels
+    categories = {value for record in records if record.categorical for value in record.categorical.values()}
+    for kind, values in ("label", new), ("category", categories), ("id", [record.id for record in records]):
+        for mark in sorted((MISSING_MARKS | AMBIGUOUS_MARKS).intersection(values)):
+            yield kind + mark, f"{mark!r} is read as a real {kind}. If it means that there is none, blank it."
+    if new and len(labels) < _MOST_LABELS:
+        labels |= new
+        if lists := listed(_lists(sorted(labels))):
+            yield "lists", f"labels such as {lists} look like lists, but each is read as one class."
+
+
+def _lists(labels: list[str]) -> list[str]:
+    """
+    >>> _lists(["Food, drink", "a|b", "['spam']", "ham", "ham; urgent"])
+    ['a|b', "['spam']", 'ham; urgent']
+    """
+    parts = {label: set(re.split(r"[,;|，；、] ?", label.casefold())) - {""} for label in labels}
+    uses = Counter(part for some in parts.values() for part in some)
+    shares_a_part = {
+        label for label, some in parts.items() if len(some) > 1 and any(uses[p] > 1 for p in some)
+    }
+    return [label for label in labels if label in shares_a_part or _TIGHT_LIST.search(label)]
