@@ -21,12 +21,25 @@ from stream_nb.cli.options import (
     scoring_options,
 )
 from stream_nb.errors import InvalidRecord
-from stream_nb.settings import seconds
+from stream_nb.settings import (
+    FEATURE_OPTIONS,
+    SCORING_OPTIONS,
+    STORED_OPTIONS,
+    ModelOptions,
+    RawOptions,
+    given,
+    seconds,
+)
 
 if TYPE_CHECKING:
+    from stream_nb.kafka.cluster import Cluster
+    from stream_nb.monitoring import Monitor
+    from stream_nb.store.protocol import Store
+    from stream_nb.workers.settings import WorkerSettings
     from stream_nb.workers.worker import Worker
 
 F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound="WorkerSettings")
 W = TypeVar("W", bound="Worker")
 
 log = logging.getLogger(__name__)
@@ -73,7 +86,7 @@ def _worker_options(function: F) -> F:
         _choice("Kafka", "--start", ("earliest", "latest"), "Where to begin on a topic that was never read."),
         _choice(
             *("Kafka", "--on-lost-offsets", ("stop", "continue")),
-            "What to do when unread messages were deleted, or the topic was re-created.",
+            "What to do when unread messages or a tagger's offsets are gone, or the topic was re-created.",
         ),
         _option(
             "Running",
@@ -106,10 +119,22 @@ def _worker_options(function: F) -> F:
     return function
 
 
-def _run(role: Literal["learn", "tag"], kind: Callable[..., W], options: dict[str, Any]) -> W:
+def _settings(kind: type[S], role: str, options: RawOptions, model_options: ModelOptions) -> S:
+    topic = options["topic"]
+    defaults = {"group": f"stream-nb.{role}.{options['model']}.{topic}", "dead_letter": f"{topic}.dlq"}
+    fields: dict[str, Any] = defaults | given(options, kind.__struct_fields__)
+    return kind(**fields, model_options=model_options)
+
+
+def _run(
+    role: Literal["learn", "tag"],
+    kind: "Callable[[Store, Cluster, Monitor, S], W]",
+    settings: S,
+    options: RawOptions,
+) -> W:
+    from stream_nb.kafka.cluster import Cluster
     from stream_nb.monitoring import DriftOptions, Monitoring, Probes
     from stream_nb.store import open_store
-    from stream_nb.workers.cluster import Cluster
     from stream_nb.workers.signals import stopping_on_signals
     from stream_nb.workers.worker import collect_garbage_rarely
 
@@ -118,7 +143,7 @@ def _run(role: Literal["learn", "tag"], kind: Callable[..., W], options: dict[st
     with ExitStack() as stack:
         store = stack.enter_context(open_store(options["store"], options["model"]))
         monitoring = stack.enter_context(Monitoring(role, DriftOptions.of(options)))
-        running = kind(store, cluster, monitoring.watch(store), options)
+        running = kind(store, cluster, monitoring.watch(store), settings)
         stack.enter_context(stopping_on_signals(running))
         if options["metrics_listen"]:
             probes = stack.enter_context(Probes(monitoring, options["metrics_listen"], running.why_not_ready))
@@ -155,8 +180,10 @@ def _learn(**options: Any) -> None:
     be killed at any moment.
     """
     from stream_nb.workers.learn import LearnWorker
+    from stream_nb.workers.settings import WorkerSettings
 
-    tally = _run("learn", LearnWorker, options).tally.to_dict()
+    settings = _settings(WorkerSettings, "learn", options, ModelOptions.of(options, stored=STORED_OPTIONS))
+    tally = _run("learn", LearnWorker, settings, options).tally.to_dict()
     log.info("Stopped: %s.", ", ".join(f"{number:,} {name}" for name, number in tally.items()))
 
 
@@ -188,11 +215,14 @@ def _tag(**options: Any) -> None:
 
     Waits, not ready, until the model has two classes, and from then on follows what learners add.
     """
+    from stream_nb.workers.settings import TagSettings
     from stream_nb.workers.tag import TagWorker
 
     if typed("feedback_topic") and options["self_train"] is None:
         raise click.UsageError("--feedback-topic needs --self-train P, the confidence from which to publish.")
-    log.info("Stopped: %s tagged.", count(_run("tag", TagWorker, options).tagged, "message"))
+    model_options = ModelOptions.of(options, stored=FEATURE_OPTIONS, own=SCORING_OPTIONS)
+    settings = _settings(TagSettings, "tag", options, model_options)
+    log.info("Stopped: %s tagged.", count(_run("tag", TagWorker, settings, options).tagged, "message"))
 
 
 worker.add_command(_learn)
@@ -220,7 +250,7 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     Records go out as JSON with the standard field names, so workers need no field options to read them.
     """
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.workers.cluster import Cluster
+    from stream_nb.kafka.cluster import Cluster
     from stream_nb.workers.publish import Publisher
     from stream_nb.workers.settings import check_topics
 
@@ -230,7 +260,6 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     publisher = Publisher(cluster, topic, rate)
     with (
         InputFiles(list(files), options, labelled=None) as reading,
-        cluster.translating(),
         closing(cluster),
         closing(publisher),
     ):

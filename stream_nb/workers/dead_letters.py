@@ -2,45 +2,40 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
 
 from stream_nb.errors import InvalidRecord, flag
-from stream_nb.workers.cluster import Cluster
-from stream_nb.workers.writer import Headers, Message, Writer
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.messages import Incoming, Outgoing, headers_of
+from stream_nb.kafka.producer import Producer
 
-PREFIX_BYTES = 1024
-_OURS = "stream_nb."
+PREFIX_BYTES = 1024  # how much is kept of a key or value that is too large to send whole
+_HEADER_PREFIX = "stream_nb."
 
 log = logging.getLogger(__name__)
 
 
-def headers_of(message: Any) -> Headers:
-    """A consumed message's headers, fit to send: kafka-python cannot write a null one."""
-    return [(name, value or b"") for name, value in message.headers]
-
-
-def origin(message: Any) -> str:
+def origin(message: Incoming) -> str:
     return f"{message.topic}/{message.partition}/{message.offset}"
 
 
 class DeadLetters:
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self.topic = topic
-        self._writer = Writer(cluster)
+        self._producer = Producer(cluster)
 
-    def send(self, rejects: Sequence[tuple[Any, InvalidRecord]]) -> None:
+    def send(self, rejects: Sequence[tuple[Incoming, InvalidRecord]]) -> None:
         """Returns once the broker has them all."""
         if not rejects:
             return
         letters = [self._letter(message, error, whole=True) for message, error in rejects]
-        self._writer.send(letters, lambda index: self._letter(*rejects[index], whole=False))
+        self._producer.send(letters, lambda index: self._letter(*rejects[index], whole=False))
         message, error = rejects[0]
         log.warning(
             "Sent %d rejected message(s) to %s; the first is %s, for %s.",
             *(len(rejects), self.topic, origin(message), error.reason),
         )
 
-    def _letter(self, message: Any, error: InvalidRecord, whole: bool) -> Message:
+    def _letter(self, message: Incoming, error: InvalidRecord, whole: bool) -> Outgoing:
         facts = {
             "reason": error.reason,
             "error": error.detail(flag)[:500],
@@ -50,14 +45,16 @@ class DeadLetters:
             "timestamp": message.timestamp,
             **({} if whole else {"truncated": "true", "length": len(message.value or b"")}),
         }
-        headers = [(_OURS + name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
+        headers = [
+            (_HEADER_PREFIX + name, str(fact).encode(errors="replace")) for name, fact in facts.items()
+        ]
         if message.key is not None:
-            headers.append((_OURS + "key", message.key if whole else message.key[:PREFIX_BYTES]))
+            headers.append((_HEADER_PREFIX + "key", message.key if whole else message.key[:PREFIX_BYTES]))
         if whole:
             # A replayed dead letter that fails again carries the headers of its last failure.
-            headers += [header for header in headers_of(message) if not header[0].startswith(_OURS)]
+            headers += [header for header in headers_of(message) if not header[0].startswith(_HEADER_PREFIX)]
         value = message.value if whole or message.value is None else message.value[:PREFIX_BYTES]
         return self.topic, origin(message).encode(), value, headers, 0
 
     def close(self) -> None:
-        self._writer.close()
+        self._producer.close()

@@ -5,61 +5,60 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-
-from kafka.errors import KafkaError
 
 from stream_nb.engine import Engine
-from stream_nb.errors import InvalidRecord, PositionMoved, StoreUnavailable, UnknownModel
+from stream_nb.errors import InvalidRecord, PositionMoved, StoreUnavailable, StreamNBError, UnknownModel
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.consumer import Consumer
+from stream_nb.kafka.messages import Fetched, Incoming, Offsets, Topic
 from stream_nb.learning.outcome import Outcome
 from stream_nb.monitoring import Monitor
 from stream_nb.records import Tally
-from stream_nb.settings import STORED_OPTIONS, Choices, ModelOptions, RawOptions
+from stream_nb.settings import Choices
 from stream_nb.store.protocol import Store
-from stream_nb.workers.bookmarks import Bookmarks, Offsets
-from stream_nb.workers.cluster import Cluster, Topic
 from stream_nb.workers.dead_letters import DeadLetters
-from stream_nb.workers.reader import Batch, Reader
+from stream_nb.workers.offsets import OffsetStore
+from stream_nb.workers.reader import Reader
 from stream_nb.workers.settings import WorkerSettings
 from stream_nb.workers.worker import Stopped, Worker
 
+# By position name: the value that a commit assumes, and the one that it writes.
 Moves = Mapping[str, tuple[bytes | None, bytes]]
 
 log = logging.getLogger(__name__)
 
 
-class StoreBookmarks(Bookmarks):
+class ModelOffsets(OffsetStore):
     """Offsets among the model's positions. They belong to the model, whichever group reads for it."""
 
     def __init__(self, cluster: Cluster, settings: WorkerSettings, engine: Engine) -> None:
         super().__init__(cluster, settings)
         self._engine = engine
-        self._register_name = f"kafka/{settings.topic}"
+        self._history_name = f"kafka/{settings.topic}"
         self._unsaved: set[int] = set()
 
     def moves(self, topic: Topic, done: Offsets, ends: Offsets) -> Moves:
         """A partition has no position until it first moves from where reading began."""
         starts = self._starts[topic.id]
         new = {p for p in ends if p in self._unsaved and done[p] == starts.get(p, 0)}
-        return {_name(topic, p): (None if p in new else b"%d" % done[p], b"%d" % ends[p]) for p in ends}
+        return {self._name(p): (None if p in new else b"%d" % done[p], b"%d" % ends[p]) for p in ends}
 
-    def _register(self) -> bytes | None:
-        return self._engine.positions([self._register_name])[self._register_name]
+    def _stored_history(self) -> bytes | None:
+        return self._engine.positions([self._history_name])[self._history_name]
 
-    def _swap_register(self, old: bytes | None, new: bytes) -> None:
+    def _swap_history(self, old: bytes | None, new: bytes) -> None:
         with suppress(PositionMoved):
-            self._engine.learn([], _PositionsOnly({self._register_name: (old, new)}))
+            self._engine.learn([], _PositionsOnly({self._history_name: (old, new)}))
 
-    def _saved(self, topic: Topic, partitions: Collection[int]) -> Offsets:
-        names = {_name(topic, partition): partition for partition in partitions}
+    def _saved(self, topic: Topic, partitions: Collection[int], consumer: Consumer) -> Offsets:
+        names = {self._name(partition): partition for partition in partitions}
         found = self._engine.positions(list(names))
         saved = {names[name]: int(offset) for name, offset in found.items() if offset is not None}
         self._unsaved = set(partitions) - saved.keys()
         return saved
 
-
-def _name(topic: Topic, partition: int) -> str:
-    return f"kafka/{topic.id}/{partition}"
+    def _name(self, partition: int) -> str:
+        return f"kafka/{self.topic_key}/{partition}"
 
 
 @dataclass
@@ -81,15 +80,15 @@ class _Checkpoint:
 
     def __init__(
         self,
-        batch: Batch,
+        batch: Fetched,
         reader: Reader,
-        bookmarks: StoreBookmarks,
+        offsets: ModelOffsets,
         dead_letters: DeadLetters,
-        count: Callable[[list[Any], Outcome], None],
+        count: Callable[[list[Incoming], Outcome], None],
     ) -> None:
         self._batch = batch
         self._reader = reader
-        self._bookmarks = bookmarks
+        self._offsets = offsets
         self._dead_letters = dead_letters
         self._count = count
         self._set_aside: set[int] = set()
@@ -100,7 +99,7 @@ class _Checkpoint:
         self._set_aside.update(index for index, _ in rejects)
 
     def moves(self, start: int, stop: int) -> Moves:
-        return self._bookmarks.moves(self._reader.topic, self._reader.done, self._ends(start, stop))
+        return self._offsets.moves(self._reader.topic, self._reader.done, self._ends(start, stop))
 
     def committed(self, start: int, stop: int, outcome: Outcome) -> None:
         self._reader.done.update(self._ends(start, stop))
@@ -114,18 +113,18 @@ class _Checkpoint:
 
 
 class LearnWorker(Worker):
-    _bookmarks: StoreBookmarks
+    _offsets: ModelOffsets
 
-    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, options: RawOptions) -> None:
-        engine = Engine(store, ModelOptions.of(options, stored=STORED_OPTIONS), judging=True, wait=self._wait)
-        super().__init__(cluster, WorkerSettings.of("learn", options), monitor, engine)
+    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: WorkerSettings) -> None:
+        engine = Engine(store, settings.model_options, judging=True, wait=self._wait)
+        super().__init__(cluster, settings, monitor, engine)
         self.tally = Tally()
         self._store = store
-        self._bookmarks = StoreBookmarks(cluster, self._settings, engine)
+        self._offsets = ModelOffsets(cluster, self._settings, engine)
         self._has_model = False
         self._last_settings: Choices | None = None
         self._reported: Offsets = {}
-        self._mark = 0.0
+        self._timed_from = 0.0
 
     def _step(self) -> None:
         try:
@@ -148,23 +147,23 @@ class LearnWorker(Worker):
         self._engine.create(self._last_settings)
         self._last_settings, self._has_model = Choices.all_of(self._engine.refresh().settings), True
 
-    def _work(self, reader: Reader, batch: Batch) -> None:
-        self._mark = time.perf_counter()
+    def _work(self, reader: Reader, batch: Fetched) -> None:
+        self._timed_from = time.perf_counter()
         parse = self._engine.feedback.parse_json
         items = [parse(message.value, message.key) for message in batch.messages]
-        checkpoint = _Checkpoint(batch, reader, self._bookmarks, self._dead_letters, self._count)
+        checkpoint = _Checkpoint(batch, reader, self._offsets, self._dead_letters, self._count)
         self._engine.learn(items, checkpoint)
 
-    def _count(self, messages: list[Any], outcome: Outcome) -> None:
+    def _count(self, messages: list[Incoming], outcome: Outcome) -> None:
         self._recovered()
         if messages:
-            began, self._mark = self._mark, time.perf_counter()
+            began, self._timed_from = self._timed_from, time.perf_counter()
             self.tally.add(outcome.tally)
-            self._monitor.learned(outcome, self._mark - began, self._engine.model)
+            self._monitor.learned(outcome, self._timed_from - began, self._engine.model)
             self._monitor.skipped(len(messages) - sum(outcome.tally.to_dict().values()))
 
     def _chores(self, reader: Reader) -> None:
-        if self._bookmarks.load(reader.topic, reader.done) != reader.done:
+        if not reader.agrees_with_the_store():
             raise PositionMoved
         self._report(reader, wait=False)
         self._last_settings = Choices.all_of(self._engine.model.settings)
@@ -182,8 +181,8 @@ class LearnWorker(Worker):
 
     def _report(self, reader: Reader, *, wait: bool) -> None:
         """Offsets in Kafka only serve lag dashboards."""
-        if reader.placed and (wait or reader.done != self._reported):
-            with suppress(KafkaError):
+        if reader.positioned and (wait or reader.done != self._reported):
+            with suppress(StreamNBError):
                 reader.commit(reader.done, wait=wait)
             self._reported = dict(reader.done)
 
@@ -193,7 +192,5 @@ class LearnWorker(Worker):
         if self.stopping:
             raise Stopped
 
-    def _disconnect(self) -> None:
-        if self._reader and not self._trouble:
-            self._report(self._reader, wait=True)
-        super()._disconnect()
+    def _leave(self, reader: Reader) -> None:
+        self._report(reader, wait=True)

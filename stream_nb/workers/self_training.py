@@ -1,14 +1,13 @@
 """Confident predictions as automatic labels, for a learner to read."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import msgspec
 
+from stream_nb.kafka.messages import Incoming, Outgoing
 from stream_nb.parsing import KAFKA_KEY
-from stream_nb.records import Prediction
+from stream_nb.records import Prediction, whole_number
 from stream_nb.settings import InputFields
-from stream_nb.workers.writer import Message
 
 
 class SelfTraining(msgspec.Struct, frozen=True):
@@ -20,20 +19,23 @@ class SelfTraining(msgspec.Struct, frozen=True):
 
     def labels(
         self,
-        topic_id: str,
-        messages: Sequence[Any],
-        objects: Sequence[Any],
+        topic_key: str,
+        messages: Sequence[Incoming],
+        objects: Sequence[object],
         predictions: Sequence[Prediction],
-    ) -> Iterator[Message]:
+    ) -> Iterator[Outgoing]:
         for message, obj, prediction in zip(messages, objects, predictions, strict=True):
             if prediction.status != "ok" or (prediction.confidence or 0) < self.threshold:
                 continue
             # Named by its origin, a message that is tagged twice is still learned once.
             id_ = (
-                f"{topic_id}/{message.partition}/{message.offset}" if prediction.id is None else prediction.id
+                f"{topic_key}/{message.partition}/{message.offset}"
+                if prediction.id is None
+                else prediction.id
             )
+            assert isinstance(obj, dict)  # anything else is rejected
             record = obj | {self.fields.label_field: prediction.label, "label_source": "auto"}
             record.pop("retract", None)
             if self.fields.id_field != KAFKA_KEY:
                 record[self.fields.id_field] = id_
-            yield self.topic, str(id_).encode(), msgspec.json.encode(record), [], 0
+            yield self.topic, whole_number(str(id_)).encode(), msgspec.json.encode(record), [], 0

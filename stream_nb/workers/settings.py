@@ -1,38 +1,54 @@
-"""What both workers are told."""
+"""What the workers are told."""
 
 import re
-from typing import Any, Self
 
 import msgspec
 
 from stream_nb.errors import InvalidSetting, flag
-from stream_nb.settings import RawOptions, given
+from stream_nb.settings import ModelOptions
 
 
-class WorkerSettings(msgspec.Struct, frozen=True):
+class WorkerSettings(msgspec.Struct, frozen=True, kw_only=True):
     """`batch_wait` and `until_idle` are in seconds."""
 
     topic: str
     group: str
     dead_letter: str
-    batch_size: int
+    model_options: ModelOptions = ModelOptions()
+    # A learner cuts a batch into commits, and plans each while the store applies the one before.
+    batch_size: int = 50_000
+    batch_wait: float = 0.01
     start: str = "earliest"
     on_lost_offsets: str = "stop"
     until_idle: float | None = None
-    batch_wait: float = 0.01
 
-    @classmethod
-    def of(cls, role: str, options: RawOptions) -> Self:
-        topic = options["topic"]
-        defaults = {
-            "group": f"stream-nb.{role}.{options['model']}.{topic}",
-            "dead_letter": f"{topic}.dlq",
-            # A learner cuts a batch into commits, and plans each while the store applies the one before.
-            "batch_size": 50_000 if role == "learn" else 10_000,
-        }
-        fields: dict[str, Any] = defaults | given(options, cls.__struct_fields__)
-        check_topics(given({**options, **fields}, ["topic", "dead_letter", "output_topic", "feedback_topic"]))
-        return cls(**fields)
+    def __post_init__(self) -> None:
+        check_topics(self._topics())
+
+    def _topics(self) -> dict[str, str]:
+        return {"topic": self.topic, "dead_letter": self.dead_letter}
+
+
+class TagSettings(WorkerSettings, frozen=True, kw_only=True):
+    """`self_train` is the confidence from which predictions also go to `feedback_topic`."""
+
+    output_topic: str
+    batch_size: int = 10_000
+    top: int | None = None
+    explain: bool = False
+    keep_input: bool = False
+    exactly_once: bool = False
+    self_train: float | None = None
+    feedback_topic: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.self_train is not None and not self.feedback_topic:
+            raise InvalidSetting("--self-train needs --feedback-topic, the topic that a learner reads.")
+
+    def _topics(self) -> dict[str, str]:
+        feedback = {} if self.feedback_topic is None else {"feedback_topic": self.feedback_topic}
+        return super()._topics() | {"output_topic": self.output_topic} | feedback
 
 
 def check_topics(topics: dict[str, str]) -> None:

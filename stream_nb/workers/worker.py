@@ -7,23 +7,23 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 
-from kafka.errors import KafkaError
-
 from stream_nb.engine import Engine
 from stream_nb.errors import StoreUnavailable, StreamNBError
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.errors import KafkaUnavailable, TopicChanged
+from stream_nb.kafka.messages import Fetched
 from stream_nb.maintenance.background import Background
 from stream_nb.monitoring import Monitor
-from stream_nb.workers.bookmarks import Bookmarks
-from stream_nb.workers.cluster import Cluster, KafkaUnavailable
 from stream_nb.workers.dead_letters import DeadLetters
-from stream_nb.workers.reader import Batch, Reader, TopicChanged
+from stream_nb.workers.offsets import OffsetStore
+from stream_nb.workers.reader import Reader
 from stream_nb.workers.settings import WorkerSettings
 
-CHORE_SECONDS = 1.0
-LONGEST_PAUSE = 4.0
+CHORE_SECONDS = 1.0  # between checks of the topic, the store and the lag
+LONGEST_PAUSE = 4.0  # seconds between tries in an outage
 # A call into Kafka can hang for as long as the broker does, and then nothing else would fail the probe.
 STALL_SECONDS = 15.0
-_REMIND_SECONDS = 30.0
+_REMIND_SECONDS = 30.0  # between log lines about one outage
 _FAILURES_PER_CONNECTION = 5
 
 log = logging.getLogger(__name__)
@@ -44,9 +44,9 @@ def collect_garbage_rarely() -> None:
 
 
 class Worker(ABC):
-    """Nothing that matters lives only in a worker, so after any trouble it goes back to its bookmarks."""
+    """Nothing that matters lives only in a worker, so after trouble it goes back to its stored offsets."""
 
-    _bookmarks: Bookmarks
+    _offsets: OffsetStore
 
     def __init__(self, cluster: Cluster, settings: WorkerSettings, monitor: Monitor, engine: Engine) -> None:
         self.stopping = False
@@ -65,15 +65,19 @@ class Worker(ABC):
 
     @abstractmethod
     def _prepare(self) -> None:
-        """Make sure that work can be done, before each return to the bookmarks."""
+        """Make sure that work can be done, before each return to the stored offsets."""
 
     @abstractmethod
-    def _work(self, reader: Reader, batch: Batch) -> None:
-        """Deal with the batch, and move the bookmarks and `reader.done` past it."""
+    def _work(self, reader: Reader, batch: Fetched) -> None:
+        """Deal with the batch, and move the stored offsets and `reader.done` past it."""
 
     @abstractmethod
     def _chores(self, reader: Reader) -> None:
         """Runs about once a second, busy or idle."""
+
+    @abstractmethod
+    def _leave(self, reader: Reader) -> None:
+        """Runs at a clean stop, with no batch in hand. Its failure is ignored."""
 
     def _finish(self) -> None:  # noqa: B027 - optional
         """Runs before --until-idle ends the work."""
@@ -93,28 +97,30 @@ class Worker(ABC):
             with suppress(Stopped), Background(self._engine.keep_up, CHORE_SECONDS):
                 while not self.stopping:
                     self._guarded_step()
+                if self._reader and self._reader.positioned and not self._trouble:
+                    with suppress(StreamNBError):
+                        self._leave(self._reader)
         finally:
             with suppress(Stopped):
                 self._disconnect()
 
     def _guarded_step(self) -> None:
         try:
-            with self._cluster.translating():
-                self._step()
+            self._step()
         except (KafkaUnavailable, StoreUnavailable, NotYet) as trouble:
             if self._reader:
                 self._reader.rewind()
             # Reconnecting costs the group a rebalance, so the client first gets some chances to recover.
-            worn = (
+            reconnect = (
                 isinstance(trouble, KafkaUnavailable) and (self._failures + 1) % _FAILURES_PER_CONNECTION == 0
             )
-            if worn or isinstance(trouble, TopicChanged):
+            if reconnect or isinstance(trouble, TopicChanged):
                 self._disconnect()
             self._pause(trouble)
 
     def _step(self) -> None:
         reader = self._reader or self._connect()
-        if not reader.placed:
+        if not reader.positioned:
             self._prepare()
             self._busy = self._chores_due = time.monotonic()
         due = time.monotonic() >= self._chores_due
@@ -125,12 +131,12 @@ class Worker(ABC):
             self._busy = time.monotonic()
         if due:
             reader.check_topic()
-            if reader.placed:
+            if reader.positioned:
                 self._chores(reader)
             self._monitor.lag(reader.lag())
             self._chores_due = time.monotonic() + CHORE_SECONDS
         self._alive = time.monotonic()
-        if reader.placed:
+        if reader.positioned:
             self._recovered()
             patience = self._settings.until_idle
             idle = patience is not None and not batch.messages and self._alive - self._busy >= patience
@@ -145,10 +151,12 @@ class Worker(ABC):
             raise KafkaUnavailable(
                 f"Topic {self._settings.topic} does not exist. Check --topic, or create it or publish to it."
             )
-        self._bookmarks.note_arrival(topic)
+        if topic.id is None:
+            log.warning("Kafka gives no id for topic %s, so its re-creation could go unnoticed.", topic.name)
+        self._offsets.note_arrival(topic)
         for output in self._outputs:
             self._cluster.ensure(output)
-        self._reader = Reader(self._cluster, self._settings, topic, self._bookmarks)
+        self._reader = Reader(self._cluster, self._settings, topic, self._offsets)
         return self._reader
 
     def _disconnect(self) -> None:
@@ -161,8 +169,8 @@ class Worker(ABC):
     def _pause(self, trouble: StreamNBError) -> None:
         """Report trouble and back off. A run that is meant to end gives up if it never got going."""
         now, patience = time.monotonic(), self._settings.until_idle
-        hopeless = not self._has_read and patience is not None and now - self._started >= patience
-        if hopeless and not isinstance(trouble, NotYet):
+        gives_up = not self._has_read and patience is not None and now - self._started >= patience
+        if gives_up and not isinstance(trouble, NotYet):
             raise StreamNBError(str(trouble))
         if str(trouble) != self._trouble or now >= self._reminder_due:
             log.warning("Paused, and will try again: %s", trouble)
@@ -170,7 +178,7 @@ class Worker(ABC):
         self._trouble = str(trouble)
         self._failures += 1
         if self._reader and not isinstance(trouble, KafkaUnavailable):
-            with suppress(KafkaError, KafkaUnavailable):
+            with suppress(StreamNBError):
                 self._monitor.lag(self._reader.lag())
         longest = CHORE_SECONDS if isinstance(trouble, NotYet) else LONGEST_PAUSE
         wake = now + min(0.05 * 2 ** min(self._failures, 10), longest) * random.uniform(0.7, 1)

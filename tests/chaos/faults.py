@@ -1,12 +1,16 @@
-"""The seven kinds of fault. Each starts some traffic, strikes, and says what it hit."""
+"""The kinds of fault. Each starts some traffic, strikes, and says what it hit."""
 
+import json
 import os
 import random
+import subprocess
+import sys
 from collections.abc import Callable
 
 from kafka.errors import KafkaError
 
-from tests.chaos.stage import Stage
+from tests.chaos.feedback import LABELS
+from tests.chaos.stage import TAGGERS, Stage
 from tests.services import wait_until
 
 Feed = Callable[[], None]
@@ -84,6 +88,47 @@ def broker_restart(stage: Stage, feed: Feed, dice: random.Random) -> str:
     return ""
 
 
+def forked_classifier(stage: Stage, feed: Feed, dice: random.Random) -> str:
+    before = len(stage.learned_directly)
+    records = [
+        {"text": f"w{dice.randrange(50)} forked{number}", "label": dice.choice(LABELS)}
+        | ({"id": f"forked{number}"} if number % 2 else {})
+        for number in range(before, before + 200)
+    ]
+    feed()
+    stage.until_commits(1)
+    command = [sys.executable, "-m", "tests.chaos.forking", stage.rig.store, stage.rig.model]
+    subprocess.run(command, input=json.dumps(records), text=True, check=True, timeout=180)
+    stage.learned_directly += records
+    # No topic could replay these, so they must be on the replica before a failover may strike.
+    written = stage.redis.primary.client.info("replication")["master_repl_offset"]
+    replica = stage.redis.replica.client
+    stage.until(lambda: replica.info("replication")["slave_repl_offset"] >= written, "the replica")
+    return f"{len(records)} records"
+
+
+def lost_group_offsets(stage: Stage, feed: Feed, dice: random.Random) -> str:
+    """Both taggers are stopped in mid-stream, for as long as it takes Kafka to forget their groups."""
+
+    def progress(name: str) -> int:
+        return sum(stage.rig.topics.group_offsets(name).values())
+
+    stage.until(lambda: all(progress(name) == stage.messages_to_tag() for name in TAGGERS), "the taggers")
+    before = stage.messages_to_tag()
+    feed()
+    stage.until(lambda: all(progress(name) > before for name in TAGGERS), "the taggers to be at work")
+    for name in TAGGERS:
+        assert stage.workers.pop(name).process.stop() == 0
+        stage.rig.lose_offsets(name)
+    for name in TAGGERS:
+        stage.start(name)
+    for name in TAGGERS:
+        output = stage.workers[name].process
+        stage.until(lambda p=output: "from the store's copy" in p.output, f"{name} to find its place")
+        stage.workers[name].until_ready()
+    return ""
+
+
 KINDS = (
     sigkill,
     frozen_worker,
@@ -92,4 +137,6 @@ KINDS = (
     sentinel_failover,
     full_redis,
     broker_restart,
+    forked_classifier,
+    lost_group_offsets,
 )

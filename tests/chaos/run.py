@@ -88,14 +88,15 @@ def _check(stage: Stage, feedback: Feedback, to_tag: int, say: Callable[[str], N
         assert worker.process.stop() == 0, f"{name}:\n{worker.process.output[-4000:]}"
     stage.workers.clear()
 
-    expected, stored = batch_fit(feedback.in_force), rig.counts()
+    in_force = feedback.in_force + stage.learned_directly
+    expected, stored = batch_fit(in_force), rig.counts()
     for what, right, found in zip(("documents", "occurrences", "presences"), expected, stored, strict=True):
         assert found == right, f"{what}: {(right - found).total()} lost, {(found - right).total()} too many"
     with open_store(rig.store, rig.model) as store:
         assert verify(store) == []
     say(
         f"{sent:,} records, {feedback.corrections:,} corrections: all {len(stored[1]):,} counts equal "
-        f"a batch fit on the {len(feedback.in_force):,} in force."
+        f"a batch fit on the {len(in_force):,} in force."
     )
 
     letters = [value for value, _ in rig.dead_letters(FEEDBACK)]

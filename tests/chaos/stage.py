@@ -23,6 +23,7 @@ class Stage:
         self.broker = broker
         self.redis = redis
         self.workers: dict[str, Watched] = {}
+        self.learned_directly: list[dict] = []  # records that reached the model without Kafka
         self._victims = itertools.cycle([*LEARNERS[:2], *TAGGERS, LEARNERS[2]])
 
     def start(self, name: str) -> None:
@@ -46,6 +47,9 @@ class Stage:
     def version(self) -> int:
         with open_store(self.rig.store, self.rig.model) as store:
             return read_model(store).version
+
+    def messages_to_tag(self) -> int:
+        return sum(self.rig.topics.ends(MESSAGES).values())
 
     def offsets_in_store(self) -> int:
         with open_store(self.rig.store, self.rig.model) as store:

@@ -1,8 +1,25 @@
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from tests.services import RedisServer
 from tests.services.topics import Topics
 from tests.workers.rig import Rig
+
+RELEASE = "017f94e"
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """An environment in which `stream-nb` is the released version."""
+    folder = tmp_path_factory.mktemp("release")
+    command = ["git", "archive", "--output", folder / "release.tar", RELEASE, "stream_nb"]
+    if not shutil.which("git") or subprocess.run(command, cwd=Path(__file__).parents[2]).returncode:
+        pytest.skip("This copy has no git history to take the release from.")
+    subprocess.run(["tar", "-xf", "release.tar"], cwd=folder, check=True)
+    return {"PYTHONPATH": str(folder)}
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, build_opener
 
+from kafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_nb import Classifier
@@ -15,7 +16,7 @@ from stream_nb.features.keys import readable
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.store.row_format import decode_row
-from tests.services import Cli, Process, free_port
+from tests.services import Cli, Process, free_port, wait_until
 from tests.services.topics import Topics
 
 # A member that died is replaced in seconds.
@@ -135,9 +136,9 @@ class Rig:
         arguments = self.arguments(role, topic, "--metrics-listen", f"127.0.0.1:{port}", *more)
         return Watched(self.cli.start(*arguments), port)
 
-    def drain(self, role: str, topic: str, *more: object, code: int = 0) -> str:
+    def drain(self, role: str, topic: str, *more: object, code: int = 0, env: dict | None = None) -> str:
         """Run a worker until it has caught up, and return its log."""
-        return self.cli.run(*self.arguments(role, topic, "--until-idle", 0, *more), code=code).stderr
+        return self.cli.run(*self.arguments(role, topic, "--until-idle", 0, *more), code=code, env=env).stderr
 
     def train(self, labelled: Iterable[dict] = TRAINING, **options: object) -> None:
         with Classifier(self.store, model=self.model, **options) as classifier:
@@ -156,6 +157,21 @@ class Rig:
 
         worker.until_ready()
         return worker.process.wait_for(enough, f"{count} predictions")
+
+    def lose_offsets(self, group: str) -> None:
+        """Delete a group, as soon as its last member has left or timed out."""
+
+        def deleted() -> bool:
+            self.topics.admin.delete_groups([group])
+            return not self.topics.group_offsets(group)
+
+        wait_until(deleted, f"group {group} to be deleted", ignoring=KafkaError)
+
+    def exactly_copied(self, topic: str, group: str) -> int:
+        """The sum of those offsets of a tagger that the store has an exact copy of."""
+        with open_store(self.store, self.model) as store:
+            (entries,) = json.loads(store.note(f"kafka-offsets/{topic}/{group}"))["topics"].values()
+        return sum(entry["offset"] for entry in entries.values() if entry["exact_in"])
 
     def dead_letters(self, topic: str) -> list[tuple[bytes | None, dict[str, bytes]]]:
         return [(message.value, dict(message.headers)) for message in self.topics.read(f"{topic}.dlq")]

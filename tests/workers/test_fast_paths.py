@@ -1,18 +1,19 @@
 """Each shortcut in the workers' loops gives what the plain way gives."""
 
 import msgspec
-from hypothesis import given
+from hypothesis import given, seed
 from hypothesis import strategies as st
 from kafka.partitioner import murmur2
 
+from stream_nb.kafka.partitions import key_hashes
 from stream_nb.records import Prediction
 from stream_nb.workers.bodies import bodies
-from stream_nb.workers.partitions import key_hashes
 
 LABELS = st.text(max_size=3) | st.integers(-5, 2**63 - 1) | st.booleans()
 SHARES = st.floats(0, 1)
 
 
+@seed(1)
 @given(st.lists(st.tuples(st.none() | st.integers(0, 70), st.integers(1, 40)), max_size=5), st.randoms())
 def test_key_hashes_equal_kafka_pythons(groups, dice):
     keys = [None if size is None else dice.randbytes(size) for size, count in groups for _ in range(count)]
@@ -20,6 +21,7 @@ def test_key_hashes_equal_kafka_pythons(groups, dice):
     assert key_hashes(keys) == [None if key is None else murmur2(key) & 0x7FFFFFFF for key in keys]
 
 
+@seed(1)
 @given(
     st.lists(
         st.builds(

@@ -1,5 +1,11 @@
 import json
+from contextlib import closing
 
+import pytest
+
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.records import Record
+from stream_nb.workers.publish import Publisher
 from tests.workers.rig import jsonl
 
 
@@ -34,8 +40,26 @@ def test_json_keeps_its_other_fields_and_bad_records_are_reported(rig):
     assert rig.topics.values(topic) == good
 
 
-def test_rate_paces_the_records(rig):
-    publish(rig, rig.model, "-", "--rate", 50, input=jsonl([{"text": "x"}] * 26))
-    times = [message.timestamp for message in rig.topics.read(rig.model)]
-    assert len(times) == 26
-    assert times[-1] - times[1] >= 400
+def test_the_spellings_of_a_whole_number_share_a_key(rig):
+    ids = [101, "101.0", "101", "1.10", "v1.0"]
+    publish(rig, rig.model, "-", "--rate", 1000, input=jsonl({"id": id_, "text": "x"} for id_ in ids))
+    assert [message.key for message in rig.topics.read(rig.model)] == [b"101"] * 3 + [b"1.10", b"v1.0"]
+
+
+def test_a_rate_makes_up_for_a_short_delay_but_not_for_a_long_one(rig):
+    topic, now, sent_at = rig.topics.create(), 0.0, []
+
+    def sleep(seconds):
+        nonlocal now
+        now += seconds
+        sent_at.append(now)
+
+    with (
+        closing(Cluster(rig.brokers)) as cluster,
+        closing(Publisher(cluster, topic, 10, clock=lambda: now, sleep=sleep)) as publisher,
+    ):
+        for delay in (0, 0.25, 60):
+            now += delay
+            publisher.publish([Record("x")] * 3)
+    assert sent_at == pytest.approx([0, 0.1, 0.2, 0.45, 0.45, 0.5, 60.5, 60.6, 60.7])
+    assert len(rig.topics.read(topic)) == 9

@@ -52,13 +52,13 @@ def test_keys_land_in_the_partitions_that_other_clients_choose(rig):
 
 
 @MODES
-def test_no_offset_is_committed_for_output_that_was_refused(rig, mode):
+def test_no_offset_moves_past_output_that_was_refused(rig, mode):
     rig.train()
     topic = rig.topics.create()
     rig.topics.create(name=f"{topic}.out", cleanup_policy="compact")
     rig.topics.send(topic, [{"text": "no key"}])
     assert "compacted" in rig.drain("tag", topic, "--group", topic, *mode, code=1)
-    assert rig.topics.group_offsets(topic) == {}
+    assert rig.topics.group_offsets(topic) == {TopicPartition(topic, 0): 0}
 
 
 @MODES

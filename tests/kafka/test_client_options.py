@@ -18,15 +18,14 @@ def own_log_handlers(monkeypatch):
 
 
 def refusal(tmp_path, *arguments):
-    where = [
-        "--brokers",
-        f"127.0.0.1:{free_port()}",
-        "--topic",
-        "in",
-        "--store",
-        f"sqlite:///{tmp_path}/s.db",
-    ]
-    result = CliRunner().invoke(main, ["worker", "tag", *where, "--output-topic", "out", *arguments])
+    usual = {
+        "--brokers": f"127.0.0.1:{free_port()}",
+        "--topic": "in",
+        "--store": f"sqlite:///{tmp_path}/s.db",
+        "--output-topic": "out",
+    }
+    others = [f"{flag}={value}" for flag, value in usual.items() if flag not in arguments]
+    result = CliRunner().invoke(main, ["worker", "tag", *others, *arguments])
     assert result.exit_code == 2
     assert "hunter2" not in result.output
     (line,) = result.stderr.splitlines()

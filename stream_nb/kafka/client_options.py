@@ -19,7 +19,7 @@ _REFUSED = {
     "max_poll_records": "Use --batch-size.",
     **dict.fromkeys(["acks", "enable_auto_commit", "isolation_level", "allow_auto_create_topics"], _FIXED),
 }
-# As librdkafka spells them.
+# The names that librdkafka, and so most other clients, give to these settings.
 _ALIASES = {"sasl_username": "sasl_plain_username", "sasl_password": "sasl_plain_password"}
 _DEFAULTS = {
     name: default
@@ -31,6 +31,7 @@ _CHOICES = {
     "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"),
     "compression_type": ("none", "gzip", "snappy", "lz4", "zstd"),
 }
+# The settings without which each SASL mechanism cannot log in.
 _NEEDED = {
     **dict.fromkeys(_CHOICES["sasl_mechanism"][:3], ("sasl_plain_username", "sasl_plain_password")),
     "OAUTHBEARER": ("sasl_oauth_token_provider",),

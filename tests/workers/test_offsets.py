@@ -57,3 +57,33 @@ def test_a_topic_re_created_under_a_frozen_worker(rig, role):
     assert "re-created" in rig.drain(role, topic, "--on-lost-offsets", "continue", *options(role))
     assert "re-created" not in rig.drain(role, topic, *options(role))
     assert_handled(rig, role, topic, records(5) + records(20, start=100))
+
+
+NO_IDS = ("--kafka-option", "api_version=2.7")
+
+
+@pytest.mark.parametrize("first", [NO_IDS, ()], ids=["without ids first", "with ids first"])
+def test_a_topic_is_the_same_with_and_without_its_id(rig, role, release, first):
+    rig.train()
+    topic, other = rig.topics.create(), () if first else NO_IDS
+    runs = [(first, release), (other, None), (first, None), (other, None), (first, release)]
+    for number, (version, env) in enumerate(runs):
+        rig.topics.send(topic, records(3, start=3 * number))
+        rig.drain(role, topic, *version, *options(role), env=env)
+    assert_handled(rig, role, topic, records(15))
+
+
+def test_re_creation_is_noticed_once_the_id_has_been_seen(rig, role):
+    rig.train()
+    topic = rig.topics.create()
+    rig.topics.send(topic, records(3))
+    assert "could go unnoticed" in rig.drain(role, topic, *NO_IDS, *options(role))
+    rig.drain(role, topic, *options(role))
+    rig.topics.delete(topic)
+    rig.topics.create(name=topic)
+    rig.topics.send(topic, records(5, start=3))
+    assert "re-created" in rig.drain(role, topic, code=1)
+
+    rig.drain(role, topic, "--on-lost-offsets", "continue", *options(role))
+    rig.drain(role, topic, *NO_IDS, *options(role))
+    assert_handled(rig, role, topic, records(8))

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from kafka.partitioner import murmur2
 
+# The constants of MurmurHash2, with the seed of Kafka's Java client.
 _SEED, _MULTIPLIER = 0x9747B28C, np.uint32(0x5BD1E995)
-_WORTH_AN_ARRAY = 16  # keys of one length
+_MIN_KEYS_FOR_NUMPY = 16  # fewer keys of one length are quicker to hash one by one
 
 
 def key_hashes(keys: Sequence[bytes | None]) -> list[int | None]:
@@ -23,7 +24,7 @@ def key_hashes(keys: Sequence[bytes | None]) -> list[int | None]:
     hashes: list[int | None] = [None] * len(keys)
     for length, group in by_length.items():
         places, alike = zip(*group, strict=True)
-        found = _murmur2_at_once(alike, length) if len(alike) >= _WORTH_AN_ARRAY else map(murmur2, alike)
+        found = _murmur2_at_once(alike, length) if len(alike) >= _MIN_KEYS_FOR_NUMPY else map(murmur2, alike)
         for place, value in zip(places, found, strict=True):
             hashes[place] = value & 0x7FFFFFFF
     return hashes

@@ -1,32 +1,28 @@
 """Sending that returns only once the broker has confirmed every message."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from kafka import KafkaProducer, errors
+from kafka import ConsumerGroupMetadata, errors
 
 from stream_nb.errors import StreamNBError
-from stream_nb.workers.cluster import Cluster
-from stream_nb.workers.partitions import key_hashes
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.compat import UnflushedProducer
+from stream_nb.kafka.consumer import client_offsets
+from stream_nb.kafka.messages import OffsetCommit, Outgoing
+from stream_nb.kafka.partitions import key_hashes
 
-Headers = list[tuple[str, bytes]]
-# Topic, key, value, headers, and a lane: messages without a key stay in order within their lane.
-Message = tuple[str, bytes | None, bytes | None, Headers, int]
 # Given the index of a message that Kafka finds too large: a smaller one to send, or None to leave it out.
-Shrink = Callable[[int], Message | None]
+Shrink = Callable[[int], Outgoing | None]
 
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 
 
-class _Producer(KafkaProducer):  # type: ignore[misc]
-    def flush(self, timeout: float | None = None) -> None:
-        """`close` calls this, and stays open if it fails. Whatever is unconfirmed then will be sent anew."""
+class Producer:
+    """Its client is replaced after any failure, since a failed batch leaves its sequence in doubt.
 
-
-class Writer:
-    """A producer that is replaced after any failure, since a failed batch leaves its sequence in doubt.
-
-    With a `transactional_id`, each `send` is one transaction, and a new producer aborts the unfinished one.
+    With a `transactional_id`, each `send` is one transaction, and a new client aborts the unfinished one.
     """
 
     def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
@@ -34,10 +30,22 @@ class Writer:
         self._transactional_id = transactional_id
         self._producer: Any = None
 
-    def open(self) -> Any:
+    def connect(self, topic: str | None = None) -> None:
+        """Does now what the first `send` would have to: connects, and finds the partitions of `topic`."""
+        with self._cluster.translating():
+            client = self._open()
+            if topic:
+                client.partitions_for(topic)
+
+    def send(self, messages: Sequence[Outgoing], shrink: Shrink, offsets: OffsetCommit | None = None) -> None:
+        """`offsets` are committed in the same transaction, and need a `transactional_id`."""
+        with self._cluster.translating():
+            self._send(messages, shrink, offsets)
+
+    def _open(self) -> Any:
         if self._producer is None:
             self._producer = self._cluster.client(
-                _Producer,
+                UnflushedProducer,
                 {"transactional_id": self._transactional_id},
                 batch_size=256 * 1024,
                 delivery_timeout_ms=30_000,
@@ -52,10 +60,7 @@ class Writer:
                     raise
         return self._producer
 
-    def send(
-        self, messages: Sequence[Message], shrink: Shrink, enlist: Callable[[Any], None] | None = None
-    ) -> None:
-        """In a transaction, `enlist(producer)` runs just before the commit."""
+    def _send(self, messages: Sequence[Outgoing], shrink: Shrink, offsets: OffsetCommit | None) -> None:
         pending = dict(enumerate(messages))
         shrunk: set[int] = set()
 
@@ -81,16 +86,17 @@ class Writer:
                     pending = {failed: pending[failed] for failed in sorted(failures)}
                 replace(index)
             if self._transactional_id:
-                if enlist:
-                    enlist(self._producer)
+                if offsets:
+                    member = ConsumerGroupMetadata(*offsets.membership)
+                    self._producer.send_offsets_to_transaction(client_offsets(offsets), member)
                 self._producer.commit_transaction()
         except BaseException:
             self.close()
             raise
 
-    def _attempt(self, pending: dict[int, Message], replace: Callable[[int], None]) -> dict[int, Exception]:
+    def _attempt(self, pending: dict[int, Outgoing], replace: Callable[[int], None]) -> dict[int, Exception]:
         """Send once. Returns the failures by index, in the order in which they happened."""
-        producer = self.open()
+        producer = self._open()
         if self._transactional_id:
             producer.begin_transaction()
         widths = {topic: len(producer.partitions_for(topic)) for topic in {m[0] for m in pending.values()}}
@@ -116,7 +122,8 @@ class Writer:
     def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            producer.close(timeout=0)
+            with suppress(errors.KafkaError):
+                producer.close(timeout=0)
 
 
 def _await(producer: Any, futures: dict[int, Any], failures: dict[int, Exception]) -> None:

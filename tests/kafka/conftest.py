@@ -1,0 +1,1 @@
+from tests.workers.conftest import rig, topics  # noqa: F401 - fixtures
