@@ -11,6 +11,8 @@ from stream_nb.cli.summary import tuning_lines
 from stream_nb.errors import StreamNBError
 from stream_nb.records import label_text
 
+_PROBLEMS_SHOWN = 50  # one lost page of a queue alone gives hundreds
+
 
 @command("merge-labels", examples="stream-nb merge-labels payments billing --model tickets")
 @click.argument("old")
@@ -82,20 +84,24 @@ def prune(min_count: int | None, keep: int | None, json: bool, store: str, model
 @command(examples="stream-nb verify --store redis://localhost:6379 --model tickets")
 @json_option
 def verify(json: bool, store: str, model: str) -> None:
-    """Check a model's totals against its rows.
+    """Check a model for damage.
 
-    Changes nothing, and fails if they disagree.
+    Reads all of it, and compares its totals, rows and ledger. Changes nothing, and fails if they disagree.
     """
     from stream_nb.maintenance import verify as verifying
     from stream_nb.store import open_store
 
-    with open_store(store, model) as opened, progress("Verifying", unit=" rows") as advance:
+    with open_store(store, model) as opened, progress("Verifying", unit=" entries") as advance:
         problems = verifying.verify(opened, advance)
     if json:
         print_json({"model": model, "ok": not problems, "problems": problems})
     else:
-        for line in problems or [f"Model {model!r} is sound: its totals match its rows."]:
+        for line in problems[:_PROBLEMS_SHOWN] or [
+            f"Model {model!r} is sound: its totals match its rows and its ledger."
+        ]:
             say(line)
+        if hidden := problems[_PROBLEMS_SHOWN:]:
+            say(f"And {len(hidden):,} more, which --json lists.")
     if problems:
         raise StreamNBError(
             f"Model {model!r} has {count(len(problems), 'problem')}. Import a snapshot, or learn it afresh."

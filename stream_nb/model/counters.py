@@ -1,5 +1,6 @@
 """The names of the counters that learners keep, and all counters read as totals."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from fractions import Fraction
@@ -9,12 +10,25 @@ import numpy as np
 from stream_nb.bayes import gaussian
 from stream_nb.bayes.counts import Categories, Floats, Moments, Totals
 from stream_nb.features.keys import TEXT
+from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.protocol import Entries, Queue
 from stream_nb.store.rows import counter, decode_histogram
 
-CHANGES = counter(b"changes")  # records ever learned or unlearned: the clock of self-tuning
+CHANGES = counter(b"changes")  # records ever learned or unlearned, which says when to tune again
 EVICTED = counter(b"evicted")  # records that left the ledger and stayed learned
-DERIVED = (b"rows:", b"occurrences:", b"presences:", b"distinct:")  # kept by the store
+DERIVED = (b"rows:", b"occurrences:", b"presences:", b"distinct:")  # the store computes these from rows
+_NAME = re.compile(rb"(sum[012]\.-?\d{1,3}|(?!sum)[a-z]+):(\d*):(.*)", re.DOTALL)
+
+
+def split_name(name: bytes) -> tuple[bytes, int | None, bytes]:
+    """A counter's kind, class id and subject.
+
+    >>> split_name(b"documents:3:"), split_name(b"slots::human")
+    ((b'documents', 3, b''), (b'slots', None, b'human'))
+    """
+    if not (found := _NAME.fullmatch(name)):
+        raise damaged("the name of a total")
+    return found[1], int(found[2]) if found[2] else None, found[3]
 
 
 def documents_of(class_id: int) -> bytes:
@@ -31,16 +45,18 @@ def expired_of(queue: Queue) -> bytes:
 
 
 def numeric_counter(class_id: int, field: str, power: int, place: int = 0) -> bytes:
-    """One limb of the sum of a field's values to the power 0, 1 or 2."""
+    """One 24-bit digit (see `gaussian.limbs`) of the sum of a field's values to the power 0, 1 or 2."""
     return counter(b"sum%d.%d" % (power, place), class_id, field.encode())
 
 
 def field_names(counters: Entries) -> tuple[set[str], set[bytes]]:
     """The numeric fields, and the namespaces of the categorical ones."""
-    numeric = {name.split(b":", 2)[2].decode() for name in counters if name.startswith(b"sum0.")}
+    with decoding("the name of a total"):
+        numeric = {split_name(name)[2].decode() for name in counters if name.startswith(b"sum0.")}
     return numeric, {name.removeprefix(b"rows::") for name in counters if name.startswith(b"rows::\xff")}
 
 
+@decoding("a total")
 def read_totals(counters: Entries, histograms: Entries, columns: Mapping[int, int], classes: int) -> Totals:
     """`columns` gives each class id's place. Ids that are being merged share one."""
     sums: defaultdict[tuple[bytes, bytes], list[int]] = defaultdict(lambda: [0] * classes)

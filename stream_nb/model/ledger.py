@@ -8,9 +8,11 @@ import msgspec
 from stream_nb.features.featurizer import Bag
 from stream_nb.records import Label
 from stream_nb.settings import Settings, seconds
+from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
 
-PAGE_SIZE = 250
+PAGE_SIZE = 250  # ids
+_FAR_FUTURE = 2**52  # in epoch microseconds, the year 2112
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -27,7 +29,11 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 
 
 class Page(msgspec.Struct, array_like=True, gc=False):
-    """Ids born at `born`, `born + 1` and so on. An automatic one that turned human leaves a void slot."""
+    """Part of a queue: a slot for each of the ids born at `born`, `born + 1` and so on.
+
+    When a person's label replaces an automatic one, the id gets a slot in the human queue. Its old slot
+    stays until it expires, and stands for nothing.
+    """
 
     born: int
     ids: list[bytes]
@@ -41,17 +47,13 @@ class Awaiting(msgspec.Struct, array_like=True, gc=False):
 
 
 encode = msgspec.msgpack.Encoder().encode
-decode_page = msgspec.msgpack.Decoder(Page).decode
-_decode_entry = msgspec.msgpack.Decoder(Entry).decode
-_decode_awaiting = msgspec.msgpack.Decoder(Awaiting).decode
+decode_page = decoder(Page, "a page of the ledger's queue")
+decode_entry = decoder(Entry, "a ledger entry", skip=VERSION_BYTES)
+_decode_awaiting = decoder(Awaiting, "an awaiting message", skip=TIME_BYTES)
 
 
 def id_key(record_id: str | int) -> bytes:
     return str(record_id).encode()
-
-
-def decode_entry(stored: bytes) -> Entry:
-    return _decode_entry(stored[VERSION_BYTES:])
 
 
 def learned_at(stored: bytes) -> int:
@@ -73,14 +75,16 @@ def encode_awaiting(time: int, message: Awaiting) -> bytes:
 
 
 def decode_awaiting(stored: bytes, oldest: int) -> Awaiting | None:
-    if not stored or int.from_bytes(stored[:TIME_BYTES]) < oldest:
+    """None if there is no message, or if it was tagged before `oldest`."""
+    if not stored:
         return None
-    return _decode_awaiting(stored[TIME_BYTES:])
+    message = _decode_awaiting(stored)
+    return message if int.from_bytes(stored[:TIME_BYTES]) >= oldest else None
 
 
 def oldest_awaited(settings: Settings, now: int) -> int:
     """Messages tagged before this time no longer wait for a label."""
-    return now - microseconds(settings.await_labels) if settings.await_labels else 2**52
+    return now - microseconds(settings.await_labels) if settings.await_labels else _FAR_FUTURE
 
 
 def span(settings: Settings) -> int | str:

@@ -7,6 +7,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.features.featurizer import TOKENIZER_VERSIONS
 from stream_nb.records import Label
 from stream_nb.settings import Settings
+from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.protocol import FORMAT
 
 
@@ -56,15 +57,29 @@ class _Format(msgspec.Struct):
 
 
 def decode_meta(model: str, stored: bytes) -> Meta:
-    if (found := msgspec.json.decode(stored, type=_Format).format) > FORMAT:
+    what = "the list of its settings and classes"
+    with decoding(what):
+        found = msgspec.json.decode(stored, type=_Format).format
+    if found > FORMAT:
         raise StreamNBError(f"Model {model!r} has storage format {found}, which is newer. Upgrade stream-nb.")
-    meta = msgspec.json.decode(stored, type=Meta)
+    with decoding(what):
+        meta = msgspec.json.decode(stored, type=Meta)
+    if not _class_ids_agree(meta):
+        raise damaged(what)
     if meta.tokenizer_version > TOKENIZER_VERSIONS.get(meta.settings.tokenizer, 0):
         raise StreamNBError(
             f"Model {model!r} uses version {meta.tokenizer_version} of the {meta.settings.tokenizer} "
             "tokenizer, which is newer. Upgrade stream-nb."
         )
     return meta
+
+
+def _class_ids_agree(meta: Meta) -> bool:
+    return (
+        all(0 < class_id < meta.next_class for class_id in (*meta.classes, *meta.merged))
+        and all(target in meta.classes for target in meta.merged.values())
+        and all(source in meta.merged for source in meta.folding)
+    )
 
 
 def basis(settings: Settings) -> tuple[str, str | None, float | None, str]:

@@ -1,53 +1,53 @@
-"""A model as one file: gzip around a header line, frames of table entries, and a SHA-256 of both.
+"""Exporting a model to one file, and importing it. `snapshot_file` has the format.
 
 A later frame overrides an earlier one. That lets an export scan the tables while learners run, and then
 append whatever they changed meanwhile.
 """
 
-import gzip
-import hashlib
-import os
-import re
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import msgspec
-
-from stream_nb.errors import StreamNBError
+from stream_nb.errors import DamagedModel, StreamNBError, UnknownModel
 from stream_nb.model.meta import decode_meta
+from stream_nb.model.snapshot_file import Frame, not_a_snapshot, read_frames, write_frames
 from stream_nb.model.state import read_model
-from stream_nb.store.protocol import FORMAT, TABLES, Cursor, Entries, Head, Store, Table, first_state
+from stream_nb.store import protocol
+from stream_nb.store.damage import whole_number
+from stream_nb.store.protocol import ABSENT, FORMAT, TABLES, Conflict, Cursor, Head, Store, Table
 
 Progress = Callable[[int], object]
 
-_HEADER = b"stream_nb snapshot %d\n"
-_FROM_HEAD = ("state", "counters", "histograms")
+_T = TypeVar("_T")
+_IN_THE_HEAD = ("state", "counters", "histograms")  # tables that come with every read, and need no scan
 _ATTEMPTS = 3
-_STEP = 2000  # entries per write
-_decode_frame = msgspec.msgpack.Decoder(tuple[Table, Entries]).decode
+_UNLIMITED_BYTES = 2**52  # within the integers that Lua holds exactly
 
 
-class _FellBehind(StreamNBError):
-    """The change log no longer reaches back to what the export has seen."""
+class _MustStartAgain(StreamNBError):
+    """The change log does not lead from what has been read so far to the present version."""
 
 
 def export_snapshot(store: Store, path: str | Path, progress: Progress | None = None) -> dict[str, Any]:
     """Writes one version of the model. A file that was at `path` stays until the new one is whole."""
-    path = Path(path)
+    path, version = Path(path), 0
+
+    def frames() -> Iterator[Frame]:
+        nonlocal version
+        for table, entries in contents(store):
+            yield table, entries
+            if table == "state":
+                version = int(entries[b"version"])
+            if progress:
+                progress(len(entries))
+
     read_model(store)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-            part, version = Path(folder) / "part", None
-            for _ in range(_ATTEMPTS - 1):
-                with suppress(_FellBehind):
-                    version = _write(store, part, progress)
-                    break
-            if version is None:
-                version = _write(store, part, progress)
+            part = Path(folder) / "part"
+            with_restarts(store, lambda: write_frames(part, frames()))
             part.replace(path)
     except OSError as error:
         raise StreamNBError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
@@ -61,100 +61,94 @@ def import_snapshot(
     exists = StreamNBError(
         f"Model {store.model!r} exists in {store.url}. Add --replace, or name another --model."
     )
-    # Reading it all first finds a damaged file, or one that is too new, before the store is touched.
-    *_, state = (entries for table, entries in _frames(Path(path)) if table == "state")
-    decode_meta(store.model, state[b"meta"])
+    lost_race = StreamNBError(
+        f"Another process replaced or dropped model {store.model!r} during this import, "
+        "so nothing was imported. Try again."
+    )
+    meta, version, time = _checked_state(store.model, Path(path))
     if not replace and store.model in store.models():
         raise exists
     generation = store.stage()
     try:
-        for table, entries in _frames(Path(path)):
+        for table, entries in read_frames(Path(path)):
             if table == "awaiting":
-                store.hold(generation, entries, 0, 2**52)
+                store.hold(generation, entries, 0, _UNLIMITED_BYTES)
             elif table != "state":
                 store.put(generation, table, entries)
             if progress:
                 progress(len(entries))
-        version = int(state[b"version"])
-        store.put(generation, "state", first_state(state[b"meta"], version, int(state[b"time"])))
+        store.put(generation, "state", protocol.first_state(meta, version, time))
         if not store.publish(generation, replace):
-            raise exists
+            raise exists if not replace and store.model in store.models() else lost_race
+    except Conflict:  # replacing or dropping a model also deletes the generations that are being filled
+        raise lost_race from None
     finally:
         store.discard(generation)
     return {"model": store.model, "format": FORMAT, "version": version}
 
 
-def contents(store: Store, tables: tuple[Table, ...] = TABLES) -> Iterator[tuple[Table, Entries]]:
+def _checked_state(model: str, path: Path) -> tuple[bytes, int, int]:
+    """Meta, version and time. Reads all of the file, to refuse a bad one before the store is touched."""
+    state = {}
+    for table, entries in read_frames(path, skim=True):
+        if table == "state":
+            state = entries
+        elif table == "awaiting" and min(map(len, entries.values())) <= protocol.TIME_BYTES:
+            raise not_a_snapshot(path)
+    meta, *numbers = (state.get(key, ABSENT) for key in (b"meta", b"version", b"time"))
+    try:
+        decode_meta(model, meta)
+        version, time = map(whole_number, numbers)
+    except DamagedModel:
+        raise not_a_snapshot(path) from None
+    if not (0 <= version < 256**protocol.VERSION_BYTES and time >= 0):
+        raise not_a_snapshot(path)
+    return meta, version, time
+
+
+def with_restarts(store: Store, read_contents: Callable[[], _T]) -> _T:
+    """Calls a function that goes through `contents`, again if the model got away from it."""
+    try:
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(_MustStartAgain):
+                return read_contents()
+        return read_contents()
+    except UnknownModel:
+        raise UnknownModel(f"Model {store.model!r} was dropped while it was being read.") from None
+
+
+def contents(store: Store, tables: tuple[Table, ...] = TABLES) -> Iterator[Frame]:
     """Entries that, applied in order, give those tables at one version. The `state` table comes last."""
-    head = store.read({}).head
-    assert head is not None
-    cursor = head.cursor
+    scanned = [table for table in tables if table not in _IN_THE_HEAD]
+    head = _head(store)
 
-    def catch_up(cursor: Cursor) -> Iterator[tuple[Table, Entries]]:
+    def catch_up() -> Iterator[Frame]:
         nonlocal head
-        head = None
-        while head is None:
+        cursor, newest = head.cursor, None
+        while newest is None:
             if (followed := store.follow(cursor)) is None:
-                raise _FellBehind(
-                    f"Model {store.model!r} changes faster than it can be read. Pause a learner."
-                )
-            cursor, changed, head = followed
+                raise _why_lost(store, cursor)
+            cursor, changed, newest = followed
             yield from ((name, entries) for name, entries in changed.items() if name in scanned and entries)
+        head = newest
 
-    scanned = [table for table in tables if table not in _FROM_HEAD]
     for table in scanned:
         for entries in store.scan(table):
             yield table, entries
-            yield from catch_up(cursor)
-            cursor = head.cursor
-    yield from catch_up(cursor)
-    yield from _head_tables(head)
-
-
-def _head_tables(head: Head) -> Iterator[tuple[Table, Entries]]:
+            yield from catch_up()
+    yield from catch_up()
     yield "counters", head.counters
     yield "histograms", head.histograms
     yield "state", {b"meta": head.meta, b"version": b"%d" % head.cursor.version, b"time": b"%d" % head.time}
 
 
-def _write(store: Store, path: Path, progress: Progress | None) -> int:
-    digest = hashlib.sha256()
-    with path.open("wb") as file:
-        with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed:
-
-            def write(data: bytes) -> None:
-                digest.update(data)
-                packed.write(data)
-
-            write(_HEADER % FORMAT)
-            for table, entries in contents(store):
-                pairs = list(entries.items())
-                for start in range(0, len(pairs), _STEP):
-                    frame = msgspec.msgpack.encode((table, dict(pairs[start : start + _STEP])))
-                    write(len(frame).to_bytes(4) + frame)
-                if progress:
-                    progress(len(entries))
-            packed.write(bytes(4) + digest.digest())
-        file.flush()
-        os.fsync(file.fileno())
-    return int(entries[b"version"])
+def _head(store: Store) -> Head:
+    head = store.read({}).head
+    assert head is not None
+    return head
 
 
-def _frames(path: Path) -> Iterator[tuple[Table, Entries]]:
-    damaged = StreamNBError(f"{path} is damaged or is not a snapshot. Nothing was changed; export it again.")
-    try:
-        with gzip.open(path) as file:
-            digest = hashlib.sha256(header := file.readline(64))
-            if not (found := re.fullmatch(_HEADER.replace(b"%d", rb"(\d+)"), header)):
-                raise damaged
-            if int(found[1]) > FORMAT:
-                raise StreamNBError(f"{path} has format {int(found[1])}, which is newer. Upgrade stream-nb.")
-            while length := int.from_bytes(prefix := file.read(4)):
-                digest.update(prefix + (frame := file.read(length)))
-                yield _decode_frame(frame)
-            if file.read(33) != digest.digest():
-                raise damaged
-    except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError, UnicodeDecodeError):
-        raise damaged from None
-    except OSError as error:
-        raise StreamNBError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+def _why_lost(store: Store, cursor: Cursor) -> _MustStartAgain:
+    if _head(store).cursor.generation != cursor.generation:
+        return _MustStartAgain(f"Model {store.model!r} was replaced while it was being read. Try again.")
+    return _MustStartAgain(f"Model {store.model!r} changes faster than it can be read. Pause a learner.")

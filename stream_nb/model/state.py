@@ -12,6 +12,7 @@ from stream_nb.model import counters
 from stream_nb.model.meta import Meta, decode_meta
 from stream_nb.records import ByLabel, Label, label_text
 from stream_nb.settings import Settings
+from stream_nb.store.damage import damaged, whole_number
 from stream_nb.store.forking import cached_property
 from stream_nb.store.protocol import ABSENT, Commit, Entries, Head, Store, Table
 from stream_nb.store.row_format import decode_rows
@@ -26,8 +27,18 @@ class Rows(NamedTuple):
     created: Integers
 
 
+class _Columns(dict[int, int]):
+    """Each class id's column. A class with records has one, unless the entry or the total is damaged."""
+
+    def __missing__(self, class_id: int) -> int:
+        raise damaged(f"the class number {class_id} of a record")
+
+
 class Model:
-    """Its classes are those that have documents, in sorted order. `previous` lends what has not changed."""
+    """Its classes are those that have documents, in sorted order.
+
+    Given the `previous` version, it reuses the settings and the featurizer if those have not changed.
+    """
 
     def __init__(self, name: str, head: Head, previous: "Model | None" = None) -> None:
         self.name = name
@@ -55,7 +66,7 @@ class Model:
         )
         self.labels: list[Label] = [live[class_id] for class_id in self.class_ids]
         self.documents: Integers = np.array([documents[class_id] for class_id in self.class_ids], np.int64)
-        self.columns = {class_id: column for column, class_id in enumerate(self.class_ids)}
+        self.columns = _Columns((class_id, column) for column, class_id in enumerate(self.class_ids))
         self.columns |= {
             old: self.columns[new] for old, new in self.meta.merged.items() if new in self.columns
         }
@@ -77,7 +88,7 @@ class Model:
         return counters.read_totals(self.head.counters, self.head.histograms, self.columns, len(self.labels))
 
     def count(self, name: bytes) -> int:
-        return int(self.head.counters.get(name, 0))
+        return whole_number(self.head.counters.get(name, b"0"))
 
     def resolve(self, label: Label) -> Label:
         """The class that feedback with this label goes to; the label itself if that is new."""

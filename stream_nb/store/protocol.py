@@ -95,7 +95,7 @@ class Commit(msgspec.Struct, kw_only=True):
     cells: Cells = Cells()
     folds: dict[int, int] = {}  # in each row that `cells` names, move these classes' counts to those
     erase: Entries = {}  # rows to delete, each only if it still has this value
-    frees: bool = False  # let it through on a full store
+    frees: bool = False  # it does not make the model grow, so a full store accepts it
 
     @property
     def is_empty(self) -> bool:
@@ -183,6 +183,10 @@ class Store(ABC):
     @abstractmethod
     def drop(self) -> bool:
         """Delete the model. False if there was none."""
+
+    @abstractmethod
+    def structural_faults(self) -> list[str]:
+        """Damage that reading the tables would not show, such as a broken file page or index; a line each."""
 
     @abstractmethod
     def models(self) -> list[str]: ...

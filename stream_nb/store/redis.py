@@ -11,15 +11,19 @@ from redis.exceptions import NoScriptError
 
 from stream_nb.errors import StreamNBError
 from stream_nb.store import protocol
+from stream_nb.store.damage import decoding
 from stream_nb.store.protocol import Commit, Conflict, Cursor, Entries, Head, Queue, Reading, Store, Table
+from stream_nb.store.redis_acl import permission_checks
 from stream_nb.store.redis_server import Meanwhile, RedisServer, overlapped
 
 _PER_MODEL = ("current", "generations")
 _PER_GENERATION = (*protocol.TABLES, "human_order", "auto_order", "awaiting_times", "log", "writers")
+# Those of protocol.py that the scripts use.
 _CONSTANTS = (
     "VERSION_BYTES", "TIME_BYTES", "AWAITING_OVERHEAD", "WRITER_LIFE",
     "LOG_MIN", "LOG_MAX", "LOG_MAX_BYTES", "LOG_READ_BYTES",
 )  # fmt: skip
+# Script flags. A full server runs the scripts that read or free, and refuses those that grow.
 _READS, _FREES, _GROWS = "flags=no-writes", "flags=allow-oom", ""
 
 # Redis's cmsgpack has no binary type, so bytes travel as strings.
@@ -36,6 +40,7 @@ def _script(name: str, flags: str) -> tuple[str, str]:
         [
             f"#!lua {flags}".strip(),
             f"local KEY = {{ {keys} }}",
+            *permission_checks(name),
             *(f"local {constant} = {getattr(protocol, constant)}" for constant in _CONSTANTS),
             *((resources.files("stream_nb.store") / f"lua/{file}.lua").read_text("utf-8") for file in files),
         ]
@@ -157,6 +162,14 @@ class RedisStore(Store):
             self._run("generation", _FREES, generation, {"action": "drop"})
         return existed
 
+    def structural_faults(self) -> list[str]:
+        _, sizes = self._read_current("indexes", lambda _: {})
+        return [
+            f"The table {name.decode()!r} has {entries} entries, but its index has {indexed}."
+            for name, entries, indexed in sorted(sizes)
+            if entries != indexed
+        ]
+
     def models(self) -> list[str]:
         with self._server.client() as client:
             keys = set(client.scan_iter(match="stream_nb:{*}:current", count=1000))
@@ -181,7 +194,8 @@ class RedisStore(Store):
             found: bytes | None = client.get(self._prefix + "current")
         if found is None:
             raise self.unknown_model()
-        self._generation = generation = found.decode()
+        with decoding("the name of its generation"):
+            self._generation = generation = found.decode()
         return generation
 
     def _read_current(self, script: str, request: Callable[[str], dict[str, Any]]) -> tuple[str, Any]:
@@ -226,4 +240,4 @@ def _columns(entries: Entries) -> tuple[list[bytes], list[bytes]]:
 def _head(generation: str, reply: list[Any]) -> Head:
     version, stamp, time, meta, *flat = reply
     counters, histograms = (dict(zip(pairs[::2], pairs[1::2], strict=True)) for pairs in flat)
-    return Head(Cursor(generation, version, stamp), time, meta, counters, histograms)
+    return Head(Cursor(generation, version, stamp), time, meta or protocol.ABSENT, counters, histograms)

@@ -14,10 +14,11 @@ from redis.cluster import ClusterNode
 from redis.connection import parse_url
 from redis.retry import Retry
 
-from stream_nb.errors import InvalidSetting, StoreFull, StoreUnavailable, StreamNBError
+from stream_nb.errors import DamagedModel, InvalidSetting, StoreFull, StoreUnavailable, StreamNBError
 from stream_nb.store.forking import ForkAware
 
-_PASSING = (
+# Failures that end by themselves, so that the caller should wait and try again.
+_TEMPORARY = (
     exceptions.ConnectionError,
     exceptions.TimeoutError,
     exceptions.ReadOnlyError,
@@ -29,7 +30,9 @@ _PASSING = (
     exceptions.NoScriptError,
     OSError,
 )
-_PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
+_TEMPORARY_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
+# How replies begin when a script or a command meets bytes that it cannot work with.
+_DAMAGE_REPLIES = ("user_script:", "WRONGTYPE", "hash value is not an integer")
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.\-]+))(?::(?P<port>\d{1,5}))?")
 _PARTS = re.compile(r"(?:(?P<login>[^/?#]*)@)?(?P<hosts>[^/?#@]*)(?P<path>[^?#@]*)(?:\?(?P<query>[^#]*))?")
 
@@ -51,7 +54,7 @@ def overlapped(client: Any, meanwhile: Meanwhile, *command: Any) -> Any:
             reply, is_answered = connection.read_response(), True
             return reply
         except exceptions.ConnectionError:
-            pass  # the client's own way has its retry
+            pass  # send it again below, where the client reconnects
         finally:
             if not is_answered:
                 connection.disconnect()
@@ -141,18 +144,48 @@ class RedisServer(ForkAware):
         for name, secret in self._options.items():
             if "password" in name and secret:
                 text = text.replace(secret, "***")
-        causes = (error, error.__cause__)
+        # A Cluster client wraps the server's refusal in one or two errors of its own.
+        causes = (error, error.__cause__, error.__cause__ and error.__cause__.__context__)
         if any(isinstance(cause, exceptions.AuthenticationError) for cause in causes):
             return StreamNBError(
                 f"Redis at {self.url} refused the login. Check the user and password in --store."
+            )
+        for cause in causes:
+            if isinstance(cause, exceptions.NoPermissionError):
+                return StreamNBError(
+                    f"Redis at {self.url} denied a request ({cause}). "
+                    "Grant it with ACL SETUSER; docs/storage.md lists all that is needed."
+                )
+        if mismatch := self._wrong_scheme(error, text):
+            return InvalidSetting(f"Redis at {self.url} {mismatch}")
+        if text.startswith(_DAMAGE_REPLIES):
+            return DamagedModel(
+                f"The model in {self.url} is damaged ({text.partition(' script: ')[0]}). "
+                "See 'stream-nb verify', and import a snapshot or learn it afresh."
+            )
+        if isinstance(error, exceptions.TryAgainError) or "TTL exhausted" in text:
+            return StoreUnavailable(
+                f"The Redis Cluster at {self.url} is moving the model to another node. "
+                "Try again when its slot has been moved."
             )
         if isinstance(error, exceptions.OutOfMemoryError):
             return StoreFull(
                 f"Redis at {self.url} is full (maxmemory). Give it more memory, or free some with "
                 "'stream-nb prune', 'drop' or a smaller --remember."
             )
-        if isinstance(error, _PASSING) or text.startswith(_PASSING_REPLIES):
+        if isinstance(error, _TEMPORARY) or text.startswith(_TEMPORARY_REPLIES):
             return StoreUnavailable(
                 f"Cannot reach Redis at {self.url} ({text}). Check that it is running, and --store."
             )
         return StreamNBError(f"Redis at {self.url} refused a request ({text}). Redis 7.0 or later is needed.")
+
+    def _wrong_scheme(self, error: Exception, text: str) -> str | None:
+        """Advice, if the error shows that the URL names another kind of deployment than the server is in."""
+        if self._topology == "cluster":
+            is_alone = "Cluster mode is not enabled" in text
+            return "is not a Cluster. Leave +cluster out of --store." if is_alone else None
+        if (
+            isinstance(error, exceptions.AskError) or "in cluster mode" in text
+        ):  # ASK, MOVED, or SELECT refused
+            return "is a node of a Cluster. Write redis+cluster://HOST:PORT in --store."
+        return None

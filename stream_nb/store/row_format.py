@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_nb.store.damage import damaged
 from stream_nb.store.protocol import VERSION_BYTES
 
 Integers = NDArray[np.int64]
 
-_HEAD = 1 + VERSION_BYTES
-_WIDEST = 7
-_LARGEST = 256 ** np.arange(_WIDEST + 1) - 1  # by width
+_HEAD = 1 + VERSION_BYTES  # the width and the version
+_WIDEST = 7  # bytes per number, so that each fits a signed 64-bit integer
+_LARGEST = 256 ** np.arange(_WIDEST + 1) - 1  # the largest number of each width
 
 
 class Counts(NamedTuple):
@@ -38,7 +39,7 @@ def decode_row(value: bytes) -> list[int]:
     """
     width = value[0]
     if not 0 < width <= _WIDEST or len(value) <= _HEAD or (len(value) - _HEAD) % (3 * width):
-        raise ValueError("not a row")
+        raise damaged("a row")
     ends = (1, *range(_HEAD, len(value) + 1, width))
     return [int.from_bytes(value[start:stop], "little") for start, stop in pairwise(ends)]
 
@@ -49,9 +50,12 @@ def decode_rows(values: Sequence[bytes]) -> tuple[Integers, Counts]:
     joined = b"".join([*values, bytes(16)])
     eight_bytes = np.ndarray(len(joined) - 7, "<i8", joined, strides=1)  # one starts at every byte
     starts = np.cumsum(lengths) - lengths
-    widths = np.clip(eight_bytes[starts] & 255, 1, _WIDEST)
+    stored_widths = eight_bytes[starts] & 255
+    widths = np.clip(stored_widths, 1, _WIDEST)
     created = (eight_bytes[starts + 1] & _LARGEST[VERSION_BYTES]) * (lengths > 0)
-    sizes = np.maximum(lengths - _HEAD, 0) // (3 * widths)
+    sizes, spare_bytes = np.divmod(np.maximum(lengths - _HEAD, 0), 3 * widths)
+    if lengths[(sizes == 0) | (spare_bytes > 0) | (widths != stored_widths)].any():
+        raise damaged("a row")
     rows = np.repeat(np.arange(len(values)), sizes)
     widths = widths[rows]
     places = starts[rows] + _HEAD + 3 * widths * (np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[rows])

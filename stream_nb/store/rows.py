@@ -1,4 +1,4 @@
-"""Rows, and the totals that follow from changing them. The twin of lua/rows.lua."""
+"""Rows, and the totals that follow from changing them. lua/rows.lua does the same inside Redis."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 
 from stream_nb.features.keys import TEXT, field_columns
+from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import ABSENT, Cells, Entries
 from stream_nb.store.row_format import Counts, Integers, decode_rows, encode_rows
 
-decode_histogram = msgspec.msgpack.Decoder(dict[int, int]).decode
+decode_histogram = decoder(dict[int, int], "a histogram")
 
 
 def counter(kind: bytes, class_id: int | None = None, name: bytes = b"") -> bytes:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import msgpack
 
-from stream_nb.store import protocol
+from stream_nb.store import protocol, sqlite_log
+from stream_nb.store.damage import decoder, whole_number
 from stream_nb.store.protocol import (
     ABSENT,
     Commit,
@@ -21,6 +22,8 @@ from stream_nb.store.protocol import (
 )
 from stream_nb.store.rows import RowTotals, changed_histogram
 from stream_nb.store.sqlite_file import SQLiteFile, Tables
+
+_decode_writer = decoder(tuple[int, int], "a writer's last commit")  # its sequence number and time
 
 
 class SQLiteStore(Store):
@@ -42,14 +45,14 @@ class SQLiteStore(Store):
             values = {name: tables.get(name, wanted) for name, wanted in keys.items()}
             if cursor == since:
                 return Reading(now, None, values, [], {})
-            changed = _changed_rows(tables, since, cursor) if watched is not None else None
+            changed = sqlite_log.changed_rows(tables, since, cursor) if watched is not None else None
             stale = list(watched or () if changed is None else set(changed).intersection(watched or ()))
             return Reading(now, _head(tables, histograms), values, changed, tables.entries("rows", stale))
 
     def apply(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> bool:
         with self._writing(commit.generation, published=True) as tables:
             (last,) = tables.get("writers", [commit.writer])
-            if last and msgpack.unpackb(last)[0] >= commit.sequence:
+            if last and _decode_writer(last)[0] >= commit.sequence:
                 return False
             for name, assumed in commit.assumes.items():
                 self._check(tables, name, assumed)
@@ -60,7 +63,7 @@ class SQLiteStore(Store):
             tables.put("ledger", {key: prefix + entry for key, entry in commit.learned.items()})
             for name, entries in commit.writes.items():
                 tables.put(name, entries)
-            _append_log(tables, version, parent.stamp + b" ".join(touched), commit.touched())
+            sqlite_log.append(tables, version, parent.stamp + b" ".join(touched), commit.touched())
             tables.put(
                 "state", {b"version": b"%d" % version, b"stamp": protocol.new_stamp(), b"time": b"%d" % now}
             )
@@ -68,7 +71,7 @@ class SQLiteStore(Store):
                 sample = tables.ordered("writers", 4, commit.writer).items()
                 cutoff = now - protocol.WRITER_LIFE
                 tables.put(
-                    "writers", {key: ABSENT for key, seen in sample if msgpack.unpackb(seen)[1] < cutoff}
+                    "writers", {key: ABSENT for key, seen in sample if _decode_writer(seen)[1] < cutoff}
                 )
             tables.put("writers", {commit.writer: msgpack.packb([commit.sequence, now])})
         return True
@@ -92,24 +95,12 @@ class SQLiteStore(Store):
     def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:
         with self._current() as tables:
             cursor, _ = _state(tables)
-            if cursor != since and not _is_logged(tables, since):
+            if cursor != since and not sqlite_log.reaches(tables, since):
                 return None
-            touched: dict[Table, set[bytes]] = {"rows": set()}
-            at, size = since.version, 0
-            while at < cursor.version and size <= protocol.LOG_READ_BYTES:
-                at += 1
-                rows, others = tables.get("log", _log_keys(at))
-                size += len(rows) + len(others)
-                touched["rows"].update(rows[8:].split())
-                for name, keys in msgpack.unpackb(others, raw=True).items():
-                    touched.setdefault(name.decode(), set()).update(keys)
+            reached, touched = sqlite_log.touched_keys(tables, since, cursor)
             entries = {name: tables.entries(name, list(keys)) for name, keys in touched.items()}
-            if at < cursor.version:
-                return (
-                    Cursor(since.generation, at, tables.get("log", _log_keys(at + 1))[0][:8]),
-                    entries,
-                    None,
-                )
+            if reached != cursor:
+                return reached, entries, None
             return cursor, entries, _head(tables, histograms=True)
 
     def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
@@ -119,7 +110,7 @@ class SQLiteStore(Store):
 
     def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
         with self._writing(generation) as tables:
-            size = int(tables.get("state", [b"awaiting_bytes"])[0] or 0)
+            size = whole_number(tables.get("state", [b"awaiting_bytes"])[0] or b"0")
             size -= _index_awaiting(tables, tables.entries("awaiting", list(entries)), keep=False)
             size += _index_awaiting(tables, entries, keep=True)
             tables.put("awaiting", entries)
@@ -127,7 +118,7 @@ class SQLiteStore(Store):
             for slot, cost in _slots(tables):
                 if size <= max_bytes and int.from_bytes(slot[: protocol.TIME_BYTES]) >= oldest:
                     break
-                size -= int(cost)
+                size -= whole_number(cost)
                 gone.append(slot)
             tables.put("awaiting_times", dict.fromkeys(gone, ABSENT))
             tables.put("awaiting", {slot[protocol.TIME_BYTES :]: ABSENT for slot in gone})
@@ -159,6 +150,14 @@ class SQLiteStore(Store):
             existed = self._find(db, "current") is not None
             self._delete(db, "TRUE")
         return existed
+
+    def structural_faults(self) -> list[str]:
+        self._file.check_pages()
+        with self._current() as tables:
+            awaiting, indexed = (len(tables.keys(name)) for name in ("awaiting", "awaiting_times"))
+        if awaiting != indexed:
+            return [f"The table 'awaiting' has {awaiting} entries, but its index has {indexed}."]
+        return []
 
     def models(self) -> list[str]:
         with self._file.transaction() as db:
@@ -207,7 +206,9 @@ class SQLiteStore(Store):
 
 def _state(tables: Tables) -> tuple[Cursor, int]:
     version, stamp, committed = tables.get("state", [b"version", b"stamp", b"time"])
-    return Cursor(tables.generation, int(version), stamp), int(committed)
+    return Cursor(tables.generation, whole_number(version, "its version"), stamp), whole_number(
+        committed, "its time"
+    )
 
 
 def _head(tables: Tables, histograms: bool) -> Head:
@@ -229,46 +230,16 @@ def _change_counts(tables: Tables, commit: Commit, version: int) -> Entries:
     counters = totals.counters
     counters.update(commit.counters)
     counters.update(
-        {name: int(value or 0) for name, value in tables.entries("counters", list(counters)).items()}
+        {
+            name: whole_number(value or b"0")
+            for name, value in tables.entries("counters", list(counters)).items()
+        }
     )
     tables.put("counters", {name: b"%d" % total if total else ABSENT for name, total in counters.items()})
     changes = {b"%d" % class_id: change for class_id, change in totals.histograms.items()}
     stored = tables.entries("histograms", list(changes))
     tables.put("histograms", {key: changed_histogram(stored[key], change) for key, change in changes.items()})
     return rows
-
-
-def _log_keys(version: int) -> list[bytes]:
-    """First for the stamp before that version and the rows it touched, then for its other keys."""
-    return [b"%d" % version, b"%d+" % version]
-
-
-def _is_logged(tables: Tables, since: Cursor) -> bool:
-    parent = tables.get("log", _log_keys(since.version + 1)[:1])[0][:8]
-    return since.generation == tables.generation and parent == since.stamp
-
-
-def _changed_rows(tables: Tables, since: Cursor | None, cursor: Cursor) -> list[bytes] | None:
-    if since is None or not _is_logged(tables, since):
-        return None
-    changed, size = [], 0
-    for version in range(since.version + 1, cursor.version + 1):
-        rows = tables.get("log", _log_keys(version)[:1])[0][8:]
-        if (size := size + len(rows)) > protocol.LOG_READ_BYTES:
-            return None
-        changed += rows.split()
-    return changed
-
-
-def _append_log(tables: Tables, version: int, rows: bytes, others: bytes) -> None:
-    tables.put("log", dict(zip(_log_keys(version), (rows, others), strict=True)))
-    first, stored = tables.get("state", [b"log_start", b"log_bytes"])
-    start, size = int(first or version), int(stored or 0) + len(rows) + len(others)
-    while version - start >= (protocol.LOG_MIN if size > protocol.LOG_MAX_BYTES else protocol.LOG_MAX):
-        size -= sum(map(len, tables.get("log", _log_keys(start))))
-        tables.put("log", dict.fromkeys(_log_keys(start), ABSENT))
-        start += 1
-    tables.put("state", {b"log_start": b"%d" % start, b"log_bytes": b"%d" % size})
 
 
 def _index_awaiting(tables: Tables, entries: Entries, keep: bool) -> int:

@@ -10,9 +10,9 @@ from stream_nb.maintenance.prune import prune
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
-from stream_nb.store.protocol import TABLES, Commit
+from stream_nb.store.protocol import LOG_MAX_BYTES, LOG_MIN, TABLES, Commit
 from stream_nb.store.rows import decode_histogram
-from tests.models import assert_batch_fit, made_up, stored_table, tally
+from tests.models import Watched, assert_batch_fit, made_up, stored_table, tally
 
 
 @pytest.fixture
@@ -99,10 +99,44 @@ def test_an_export_starts_again_if_the_model_is_replaced_but_not_for_ever(nb, st
     turns = [older]
     export_snapshot(store, path, replace)
     whole, turns = path.read_bytes(), [older] * 50
-    with pytest.raises(StreamNBError, match="changes faster"):
+    with pytest.raises(StreamNBError, match="was replaced while"):
         export_snapshot(store, path, replace)
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], whole)
     import_snapshot(store, path, replace=True)
+    assert_batch_fit(store, records)
+
+
+def test_an_export_that_races_a_drop_says_so_and_writes_nothing(nb, store, path):
+    nb.learn_many(made_up(10))
+    with pytest.raises(UnknownModel, match="was dropped while"):
+        export_snapshot(store, path, lambda _: store.drop())
+    assert list(path.parent.iterdir()) == []
+
+
+def test_an_export_that_falls_behind_the_change_log_blames_the_learners(nb, store, path):
+    def outrun(_):
+        for _ in range(LOG_MIN + 2):
+            write(store, "notes", {b"k" * (LOG_MAX_BYTES // LOG_MIN): b""})
+
+    nb.learn_many(made_up(10))
+    with pytest.raises(StreamNBError, match="changes faster"):
+        export_snapshot(store, path, outrun)
+
+
+@pytest.mark.parametrize("step", ["put", "publish"])
+def test_an_import_that_loses_a_race_names_the_rival(nb, store, tmp_path, path, step):
+    class Overtaken(Watched):
+        def __getattr__(self, name):
+            if name == step:
+                import_snapshot(store, tmp_path / "rival", replace=True)
+            return super().__getattr__(name)
+
+    nb.learn_many(records := made_up(10))
+    export_snapshot(store, tmp_path / "rival")
+    nb.learn("later", "d")
+    export_snapshot(store, path)
+    with pytest.raises(StreamNBError, match=r"^Another process replaced or dropped"):
+        import_snapshot(Overtaken(store), path, replace=True)
     assert_batch_fit(store, records)
 
 

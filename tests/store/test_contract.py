@@ -1,74 +1,16 @@
 """What both backends promise. Nothing here knows of Bayes or of feedback."""
 
-import sqlite3
-import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
-import redis
-from hypothesis import Phase, given
-from hypothesis import strategies as st
 
-from stream_nb import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.features.keys import value_key
 from stream_nb.store import open_store, protocol
-from stream_nb.store.protocol import ABSENT, TABLES, Cells, Commit, Conflict, first_state
+from stream_nb.store.protocol import ABSENT, Commit, Conflict
 from stream_nb.store.row_format import decode_row
-from stream_nb.store.rows import decode_histogram
-from tests.models import seeded, stored_table
+from tests.models import stored_table
 from tests.services import RedisServer
-
-
-def start(store, replace=False):
-    generation = store.stage()
-    store.put(generation, "state", first_state(b"meta", 0, 0))
-    assert store.publish(generation, replace)
-    return generation
-
-
-def cells(rows):
-    """From {key: [(class id, occurrences, documents, guard), ...]}."""
-    numbers = [number for changes in rows.values() for change in changes for number in change]
-    return Cells(list(rows), list(map(len, rows.values())), numbers)
-
-
-def adding(*keys):
-    return cells({key: [(1, 1, 1, 0)] for key in keys})
-
-
-def head(store):
-    return store.read({}, histograms=True).head
-
-
-def rows(store):
-    return {key: decode_row(value) for key, value in stored_table(store, "rows").items()}
-
-
-def everything(store):
-    found = {table: stored_table(store, table) for table in TABLES if table not in ("state", "histograms")}
-    now = head(store)
-    found["histograms"] = {key: decode_histogram(value) for key, value in now.histograms.items()}
-    found["queues"] = [list(store.queue(queue, 100).items()) for queue in protocol.QUEUES]
-    return found | {"head": (now.cursor.version, now.time, now.meta, now.counters)}
-
-
-@pytest.fixture
-def generation(store):
-    return start(store)
-
-
-@pytest.fixture
-def apply(store, generation):
-    return lambda time=1, **parts: store.apply(Commit(generation=generation, time=time, **parts))
-
-
-WHOLE = {
-    "writes": {"positions": {b"p": b"10"}, "human": {b"page": b"ids"}, "state": {b"meta": b"new"}},
-    "learned": {b"id": b"entry"},
-    "counters": {b"documents:1:": 2},
-    "cells": cells({b"a": [(1, 5, 2, 0), (2, 1, 1, 0)], b"b": [(1, 1, 1, 0)]}),
-}
+from tests.store.commits import WHOLE, adding, cells, everything, head, rows, start
 
 
 def test_a_commit_changes_rows_totals_ledger_and_positions_in_one_version(store, apply):
@@ -276,84 +218,6 @@ def test_a_note_is_swapped_only_from_its_present_value(store, generation):
     assert head(store).cursor.version == 0
 
 
-def test_a_staged_generation_is_unseen_until_it_is_published(store):
-    first, second = store.stage(), store.stage()
-    for generation in (first, second):
-        store.put(generation, "state", first_state(generation.encode(), 5, 0))
-    for call in (lambda: store.read({}), lambda: store.queue("human", 1), lambda: list(store.scan("rows"))):
-        with pytest.raises(UnknownModel, match=store.model):
-            call()
-    with pytest.raises(Conflict):
-        store.apply(Commit(generation=first, time=1, cells=adding(b"a")))
-    assert store.model not in store.models()
-
-    assert (store.publish(first, replace=False), store.publish(second, replace=False)) == (True, False)
-    store.discard(first)
-    store.discard(second)
-    assert not store.publish(second, replace=True)
-    assert (head(store).meta, head(store).cursor.version) == (first.encode(), 5)
-    assert store.model in store.models()
-
-
-@pytest.mark.parametrize("dropped", [False, True], ids=["replaced", "dropped and made again"])
-def test_nothing_can_be_written_to_a_generation_that_is_gone(store_url, store, generation, apply, dropped):
-    apply(**WHOLE)
-    with open_store(store_url, store.model) as other:
-        cursor = head(store).cursor
-        if dropped:
-            assert (other.drop(), other.drop()) == (True, False)
-        start(other, replace=True)
-    for write in (
-        lambda: apply(**WHOLE),
-        lambda: store.put(generation, "notes", {b"n": b"1"}),
-        lambda: store.hold(generation, {b"k": bytes(9)}, 0, 999),
-    ):
-        with pytest.raises(Conflict):
-            write()
-    assert (store.read({}, cursor).head.meta, store.follow(cursor)) == (b"meta", None)
-    assert not any(stored_table(store, table) for table in TABLES if table != "state")
-
-
-def fill_and_drop(store):
-    for replace in (False, True):
-        generation = start(store, replace)
-        store.apply(Commit(generation=generation, time=1, **WHOLE))
-        store.hold(generation, {b"k": bytes(9)}, 0, 999)
-    store.put(store.stage(), "auto", {b"left by": b"a killed import"})
-    store.drop()
-
-
-def test_dropping_leaves_no_key_behind_in_redis_and_takes_no_other(redis_url, model_name):
-    foreign = {f"{model_name}:rows".encode(), f"stream_nb:{model_name}".encode()}
-    with redis.Redis.from_url(redis_url) as client, open_store(redis_url, model_name) as store:
-        client.mset(dict.fromkeys(foreign, 1))
-        fill_and_drop(store)
-        assert set(client.scan_iter(f"*{model_name}*", 1000)) == foreign
-
-
-def test_dropping_leaves_no_row_behind_in_sqlite_and_takes_no_other(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "a.db")) as db, open_store(f"sqlite:///{tmp_path}/a.db") as store:
-        db.executescript("CREATE TABLE mine (x); INSERT INTO mine VALUES (1)")
-        fill_and_drop(store)
-        names = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        assert [name for name in names if db.execute(f"SELECT 1 FROM {name}").fetchall()] == ["mine"]
-
-
-def test_looking_at_an_sqlite_file_neither_makes_nor_harms_it(tmp_path):
-    with open_store(f"sqlite:///{tmp_path}/typo.db") as store:
-        assert (store.models(), store.drop(), list(tmp_path.iterdir())) == ([], False, [])
-    (path := tmp_path / "data.csv").write_text(text := "label,text\n" * 100)
-    with open_store(f"sqlite:///{path}") as store, pytest.raises(StreamNBError, match="--store"):
-        store.stage()
-    assert path.read_text() == text
-
-
-@pytest.mark.parametrize("name", ["", "a b", "a}b", "a:b", "*", "a\n", "x" * 129])
-def test_a_model_name_that_could_reach_other_keys_is_refused(store_url, name):
-    with pytest.raises(InvalidSetting, match=r"^model takes "):
-        open_store(store_url, name)
-
-
 def test_after_redis_rolls_back_a_repeated_version_number_is_not_trusted():
     with RedisServer() as server, open_store(server.url) as store:
         generation = start(store)
@@ -366,69 +230,6 @@ def test_after_redis_rolls_back_a_repeated_version_number_is_not_trusted():
             assert (reading.head.cursor.version, reading.changed) == (version, None)
             assert reading.refreshed == {b"lost": ABSENT}
             store.apply(Commit(generation=generation, time=1, cells=adding(b"other")))
-
-
-KEYS = st.sampled_from(
-    [b"a", b"b", b"\0", b"\xfe", value_key("f", "x"), value_key("f", "y"), value_key("", "")]
-)
-CLASSES = st.sampled_from([1, 2, 3, 300])
-AMOUNTS = st.sampled_from([1, 2, 254, 255, 2**16 - 1, 2**24 - 1, 10**9, 2**32 - 1, 2**40 - 1, 2**48 - 1])
-ENTRIES = st.dictionaries(KEYS, st.sampled_from([ABSENT, b"1", b"\xff\0"]), max_size=2)
-TABLE_ENTRIES = st.dictionaries(
-    st.sampled_from(["ledger", "positions", "human", "auto"]), ENTRIES, max_size=2
-)
-STEPS = st.fixed_dictionaries(
-    {
-        "add": st.dictionaries(st.tuples(KEYS, CLASSES), AMOUNTS, max_size=5),
-        "undo": st.sets(st.integers(1, 8), max_size=3),
-        "erase": st.lists(KEYS, max_size=2),
-        "folds": st.sampled_from([{}, {}, {}, {1: 2}, {3: 1}, {1: 300, 2: 300}]),
-        "rest": st.fixed_dictionaries(
-            {"time": st.integers(2**51, 2**51 + 10**6), "writer": st.sampled_from([b"v", b"w"])},
-            optional={
-                "sequence": st.integers(1, 9),
-                "assumes": TABLE_ENTRIES,
-                "writes": TABLE_ENTRIES,
-                "learned": st.dictionaries(KEYS, st.just(b"entry"), max_size=2),
-                "counters": st.dictionaries(st.just(b"n"), st.sampled_from([0, 1, -1, 2**53 + 1])),
-            },
-        ),
-    }
-)
-
-
-def history(store, steps):
-    """Commits that add counts, and take off those of earlier versions. Yields all that can be seen."""
-    generation, added = start(store), {}
-    for sequence, step in enumerate(steps, 1):
-        cursor, folds = head(store).cursor, step["folds"]
-        kept = {v: [(key, folds.get(c, c), n) for key, c, n in was] for v, was in added.items()}
-        kept[cursor.version + 1] = [(key, folds.get(c, c), n) for (key, c), n in step["add"].items()]
-        changes = {key: {} for key in (sorted(rows(store)) if folds else ())}
-        for guard in (0, *(step["undo"] & added.keys())):
-            for key, class_id, n in kept.pop(guard) if guard else kept[cursor.version + 1]:
-                sums = changes.setdefault(key, {}).setdefault((class_id, guard), [0, 0])
-                sums[:] = (sums[0] - n, sums[1] - 1) if guard else (sums[0] + n, sums[1] + 1)
-        commit = Commit(generation=generation, folds=folds, **{"sequence": sequence, **step["rest"]})
-        commit.cells = cells(
-            {key: [(c, *row[c, guard], guard) for c, guard in sorted(row)] for key, row in changes.items()}
-        )
-        erased = [key for key in step["erase"] if key not in changes]
-        commit.erase = dict(zip(erased, store.read({"rows": erased}).values["rows"], strict=True))
-        try:
-            added = kept if store.apply(commit) else added
-        except Conflict:
-            yield "conflict"
-        yield set(store.read({}, cursor, watched=[]).changed)
-    yield from everything(store).items()
-    store.drop()
-
-
-@seeded(80, phases=[Phase.generate])
-@given(st.lists(STEPS, min_size=3, max_size=10))
-def test_both_backends_end_with_equal_tables(redis_url, steps):
-    with open_store(redis_url, uuid.uuid4().hex) as shared, open_store(None) as embedded:
-        assert list(history(shared, steps)) == list(history(embedded, steps))
 
 
 def test_a_row_can_hold_thousands_of_classes(store, apply):

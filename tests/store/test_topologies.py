@@ -5,16 +5,18 @@ from urllib.parse import urlencode
 
 import pytest
 from click.testing import CliRunner
+from redis.crc import key_slot
 
 from stream_nb import Classifier
 from stream_nb.cli import main
-from stream_nb.errors import StoreFull, StoreUnavailable, StreamNBError
+from stream_nb.errors import InvalidSetting, StoreFull, StoreUnavailable, StreamNBError
 from stream_nb.maintenance.prune import prune
 from stream_nb.maintenance.verify import verify
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.store import open_store
 from tests.forks import in_children
 from tests.services import Certificates, RedisCluster, RedisSentinel, RedisServer, wait_until
+from tests.store.acl import CLUSTER_RULES, LOGIN, RULES, add_user, use_everything
 from tests.workers.rig import batch_fit, documents, records, stored_counts
 
 PASSWORD = "p@ss/w:rd hunter2"
@@ -125,6 +127,63 @@ def test_models_spread_over_a_cluster_and_each_stays_on_one_shard(cluster):
     assert len({servers[0] for servers in homes}) == 3
     with open_store(cluster.url) as store:
         assert set(names) <= set(store.models())
+
+
+@pytest.mark.parametrize("database", ["", "/2"])
+def test_a_plain_url_for_a_cluster_node_gets_advice_and_is_no_outage(cluster, model_name, database):
+    learn(cluster.url, model_name, records(2))
+    other = next(server for server in cluster.servers if not server.client.keys(f"*{model_name}*"))
+    with pytest.raises(InvalidSetting, match=r"redis\+cluster://"):
+        learn(other.url + database, model_name, records(2))
+
+
+def test_a_cluster_url_for_a_plain_server_gets_advice_and_is_no_outage(redis_url):
+    url = redis_url.replace("redis://", "redis+cluster://")
+    with open_store(url) as store, pytest.raises(InvalidSetting, match="not a Cluster"):
+        store.ping()
+
+
+def test_moving_a_models_slot_is_an_outage_after_which_all_works(cluster, model_name):
+    def set_slot(node, state, other):
+        node.execute_command("CLUSTER", "SETSLOT", slot, state, other.execute_command("CLUSTER", "MYID"))
+
+    def move(keys):
+        source.migrate("127.0.0.1", there.port, keys, 0, 5000, auth=PASSWORD)
+
+    with Classifier(cluster.url, model=model_name, max_staleness=0) as classifier:
+        classifier.learn_many(records(10))
+        there, _, here = sorted(cluster.servers, key=lambda one: len(one.client.keys(f"*{model_name}*")))
+        source, target, slot = here.client, there.client, key_slot(model_name.encode())
+        set_slot(target, "IMPORTING", source)
+        set_slot(source, "MIGRATING", target)
+        keys = source.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 1000)
+        for some in (keys[:3], keys[3:]):
+            move(some)
+            with pytest.raises(StoreUnavailable, match="is moving the model"):
+                classifier.tag("word3")
+        for node in (target, source):
+            set_slot(node, "NODE", target)
+        assert classifier.tag("word3").label == "b"
+        classifier.learn_many(records(10, start=10))
+    assert stored_counts(cluster.url, model_name) == batch_fit(records(20))
+
+
+def test_the_documented_acl_is_enough_under_sentinel_and_in_a_cluster(
+    sentinel, cluster, model_name, tmp_path
+):
+    for group, additions in ((sentinel, []), (cluster, CLUSTER_RULES)):
+        for server in group.servers:
+            add_user(server, *RULES, *additions)
+        scheme, address = group.url.partition("://")[0], group.url.rpartition("@")[2]
+        use_everything(f"{scheme}://{LOGIN}@{address}", model_name, tmp_path)
+
+
+def test_a_cluster_user_who_may_not_list_the_slots_is_told_so(cluster):
+    for server in cluster.servers:
+        add_user(server, *RULES)
+    url = f"redis+cluster://{LOGIN}@127.0.0.1:{cluster.servers[0].port}"
+    with open_store(url) as store, pytest.raises(StreamNBError, match=r"denied .*'cluster\|s"):
+        store.ping()
 
 
 def test_a_policy_that_can_evict_counts_is_refused_even_when_set_later(model_name):

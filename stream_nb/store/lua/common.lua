@@ -63,7 +63,9 @@ end
 
 local function read_state()
   local state = redis.call('HMGET', KEY.state, 'version', 'stamp', 'time')
-  return tonumber(state[1]), state[2], tonumber(state[3])
+  local version, stamp, time = tonumber(state[1]), state[2], tonumber(state[3])
+  if not (version and stamp and time) then error('the version cannot be read') end
+  return version, stamp, time
 end
 
 local function read_head(with_histograms)

@@ -1,4 +1,4 @@
--- Works out new rows, and the totals that depend on old ones. Writes nothing. The twin of rows.py.
+-- Works out new rows, and the totals that depend on old ones. Writes nothing. rows.py does the same for SQLite.
 -- Here a row is {width, created, class, occurrences, documents, class, ...}; row_format.py gives its bytes.
 local byte, pack, read, largest = string.byte, struct.pack, struct.unpack, math.max
 local HEAD, MOST = 1 + VERSION_BYTES, 6002 -- a call takes and gives under 8,000 values
@@ -13,6 +13,7 @@ end
 local function decode(value)
   local width = byte(value)
   local numbers = (#value - HEAD) / width
+  if width > 7 or numbers <= 0 or numbers % 3 ~= 0 then error('a row cannot be read') end
   local at_once = numbers + 2 < MOST and numbers or MOST - 2
   local row = { read(formats[8 * at_once + width] or format_of(width, at_once), value) }
   local at = row[at_once + 3]

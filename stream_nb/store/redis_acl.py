@@ -1,0 +1,33 @@
+"""The Redis commands that each script runs, and a check that the user may run them.
+
+Redis keeps a failed script's earlier writes, so a commit must not meet a denied command halfway. Redis 7.0
+also does not say which command it denied. docs/storage.md gives the whole ACL.
+"""
+
+_PUT_MANY = ("HSET", "HDEL", "ZADD", "ZREM")  # what `put_many` in common.lua runs
+_COMMANDS = {
+    "read": ("GET", "TIME", "HGET", "HMGET", "HGETALL"),
+    "follow": ("GET", "HGET", "HMGET", "HGETALL"),
+    "queue": ("GET", "HMGET", "ZCARD", "ZRANGE"),
+    "indexes": ("GET", "HLEN", "ZCARD"),
+    "commit": ("GET", "HGET", "HMGET", "HSTRLEN", "HINCRBY", "HRANDFIELD", *_PUT_MANY),
+    "put": ("SISMEMBER", "HMGET", *_PUT_MANY),
+    "hold": ("SISMEMBER", "HGET", "HSTRLEN", "ZRANGE", *_PUT_MANY),
+    "generation": ("GET", "SET", "DEL", "EXISTS", "UNLINK", "SADD", "SREM", "SISMEMBER"),
+}
+# The check takes a well-formed call. These commands need other than one argument.
+_ARGUMENTS = {
+    "TIME": 0,
+    **dict.fromkeys(("SET", "HGET", "HMGET", "HSTRLEN", "HDEL", "SADD", "SREM", "SISMEMBER", "ZREM"), 2),
+    **dict.fromkeys(("HSET", "HINCRBY", "ZADD", "ZRANGE"), 3),
+}
+
+
+def permission_checks(script: str) -> list[str]:
+    """Lua lines that end the script with Redis's own kind of error if one of its commands is denied."""
+    lines = []
+    for command in _COMMANDS[script]:
+        call = ", ".join([f"'{command}'", "KEY.current", "'0'", "'0'"][: 1 + _ARGUMENTS.get(command, 1)])
+        refusal = f"NOPERM this user has no permissions to run the '{command.lower()}' command"
+        lines.append(f'if not redis.acl_check_cmd({call}) then return redis.error_reply("{refusal}") end')
+    return lines

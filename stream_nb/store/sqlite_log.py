@@ -1,0 +1,59 @@
+"""The embedded backend's change log: which keys each of the last commits touched."""
+
+import msgpack
+
+from stream_nb.store import protocol
+from stream_nb.store.damage import decoding
+from stream_nb.store.protocol import ABSENT, Cursor, Table
+from stream_nb.store.sqlite_file import Tables
+
+
+def _log_keys(version: int) -> list[bytes]:
+    """First for the stamp before that version and the rows it touched, then for its other keys."""
+    return [b"%d" % version, b"%d+" % version]
+
+
+def reaches(tables: Tables, since: Cursor) -> bool:
+    parent = tables.get("log", _log_keys(since.version + 1)[:1])[0][:8]
+    return since.generation == tables.generation and parent == since.stamp
+
+
+def changed_rows(tables: Tables, since: Cursor | None, cursor: Cursor) -> list[bytes] | None:
+    if since is None or not reaches(tables, since):
+        return None
+    changed, size = [], 0
+    for version in range(since.version + 1, cursor.version + 1):
+        rows = tables.get("log", _log_keys(version)[:1])[0][8:]
+        if (size := size + len(rows)) > protocol.LOG_READ_BYTES:
+            return None
+        changed += rows.split()
+    return changed
+
+
+def append(tables: Tables, version: int, rows: bytes, others: bytes) -> None:
+    tables.put("log", dict(zip(_log_keys(version), (rows, others), strict=True)))
+    first, stored = tables.get("state", [b"log_start", b"log_bytes"])
+    with decoding("its change log"):
+        start, size = int(first or version), int(stored or 0) + len(rows) + len(others)
+    while version - start >= (protocol.LOG_MIN if size > protocol.LOG_MAX_BYTES else protocol.LOG_MAX):
+        size -= sum(map(len, tables.get("log", _log_keys(start))))
+        tables.put("log", dict.fromkeys(_log_keys(start), ABSENT))
+        start += 1
+    tables.put("state", {b"log_start": b"%d" % start, b"log_bytes": b"%d" % size})
+
+
+def touched_keys(tables: Tables, since: Cursor, newest: Cursor) -> tuple[Cursor, dict[Table, set[bytes]]]:
+    """The version that the next few commits lead to, and the keys that they touched."""
+    touched: dict[Table, set[bytes]] = {"rows": set()}
+    at, size = since.version, 0
+    while at < newest.version and size <= protocol.LOG_READ_BYTES:
+        at += 1
+        rows, others = tables.get("log", _log_keys(at))
+        size += len(rows) + len(others)
+        touched["rows"].update(rows[8:].split())
+        with decoding("its change log"):
+            for name, keys in dict(msgpack.unpackb(others, raw=True)).items():
+                touched.setdefault(name.decode(), set()).update(keys)
+    if at < newest.version:
+        return Cursor(since.generation, at, tables.get("log", _log_keys(at + 1))[0][:8]), touched
+    return newest, touched

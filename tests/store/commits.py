@@ -1,0 +1,48 @@
+"""Small commits, and ways to look at what a store made of them."""
+
+from stream_nb.store import protocol
+from stream_nb.store.protocol import TABLES, Cells, first_state
+from stream_nb.store.row_format import decode_row
+from stream_nb.store.rows import decode_histogram
+from tests.models import stored_table
+
+
+def start(store, replace=False):
+    generation = store.stage()
+    store.put(generation, "state", first_state(b"meta", 0, 0))
+    assert store.publish(generation, replace)
+    return generation
+
+
+def cells(rows):
+    """From {key: [(class id, occurrences, documents, guard), ...]}."""
+    numbers = [number for changes in rows.values() for change in changes for number in change]
+    return Cells(list(rows), list(map(len, rows.values())), numbers)
+
+
+def adding(*keys):
+    return cells({key: [(1, 1, 1, 0)] for key in keys})
+
+
+def head(store):
+    return store.read({}, histograms=True).head
+
+
+def rows(store):
+    return {key: decode_row(value) for key, value in stored_table(store, "rows").items()}
+
+
+def everything(store):
+    found = {table: stored_table(store, table) for table in TABLES if table not in ("state", "histograms")}
+    now = head(store)
+    found["histograms"] = {key: decode_histogram(value) for key, value in now.histograms.items()}
+    found["queues"] = [list(store.queue(queue, 100).items()) for queue in protocol.QUEUES]
+    return found | {"head": (now.cursor.version, now.time, now.meta, now.counters)}
+
+
+WHOLE = {
+    "writes": {"positions": {b"p": b"10"}, "human": {b"page": b"ids"}, "state": {b"meta": b"new"}},
+    "learned": {b"id": b"entry"},
+    "counters": {b"documents:1:": 2},
+    "cells": cells({b"a": [(1, 5, 2, 0), (2, 1, 1, 0)], b"b": [(1, 1, 1, 0)]}),
+}

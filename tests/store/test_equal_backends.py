@@ -1,0 +1,74 @@
+"""Any history of commits leaves both backends with the same tables."""
+
+import uuid
+
+from hypothesis import Phase, given
+from hypothesis import strategies as st
+
+from stream_nb.features.keys import value_key
+from stream_nb.store import open_store
+from stream_nb.store.protocol import ABSENT, Commit, Conflict
+from tests.models import seeded
+from tests.store.commits import cells, everything, head, rows, start
+
+KEYS = st.sampled_from(
+    [b"a", b"b", b"\0", b"\xfe", value_key("f", "x"), value_key("f", "y"), value_key("", "")]
+)
+CLASSES = st.sampled_from([1, 2, 3, 300])
+AMOUNTS = st.sampled_from([1, 2, 254, 255, 2**16 - 1, 2**24 - 1, 10**9, 2**32 - 1, 2**40 - 1, 2**48 - 1])
+ENTRIES = st.dictionaries(KEYS, st.sampled_from([ABSENT, b"1", b"\xff\0"]), max_size=2)
+TABLE_ENTRIES = st.dictionaries(
+    st.sampled_from(["ledger", "positions", "human", "auto"]), ENTRIES, max_size=2
+)
+STEPS = st.fixed_dictionaries(
+    {
+        "add": st.dictionaries(st.tuples(KEYS, CLASSES), AMOUNTS, max_size=5),
+        "undo": st.sets(st.integers(1, 8), max_size=3),
+        "erase": st.lists(KEYS, max_size=2),
+        "folds": st.sampled_from([{}, {}, {}, {1: 2}, {3: 1}, {1: 300, 2: 300}]),
+        "rest": st.fixed_dictionaries(
+            {"time": st.integers(2**51, 2**51 + 10**6), "writer": st.sampled_from([b"v", b"w"])},
+            optional={
+                "sequence": st.integers(1, 9),
+                "assumes": TABLE_ENTRIES,
+                "writes": TABLE_ENTRIES,
+                "learned": st.dictionaries(KEYS, st.just(b"entry"), max_size=2),
+                "counters": st.dictionaries(st.just(b"n"), st.sampled_from([0, 1, -1, 2**53 + 1])),
+            },
+        ),
+    }
+)
+
+
+def history(store, steps):
+    """Commits that add counts, and take off those of earlier versions. Yields all that can be seen."""
+    generation, added = start(store), {}
+    for sequence, step in enumerate(steps, 1):
+        cursor, folds = head(store).cursor, step["folds"]
+        kept = {v: [(key, folds.get(c, c), n) for key, c, n in was] for v, was in added.items()}
+        kept[cursor.version + 1] = [(key, folds.get(c, c), n) for (key, c), n in step["add"].items()]
+        changes = {key: {} for key in (sorted(rows(store)) if folds else ())}
+        for guard in (0, *(step["undo"] & added.keys())):
+            for key, class_id, n in kept.pop(guard) if guard else kept[cursor.version + 1]:
+                sums = changes.setdefault(key, {}).setdefault((class_id, guard), [0, 0])
+                sums[:] = (sums[0] - n, sums[1] - 1) if guard else (sums[0] + n, sums[1] + 1)
+        commit = Commit(generation=generation, folds=folds, **{"sequence": sequence, **step["rest"]})
+        commit.cells = cells(
+            {key: [(c, *row[c, guard], guard) for c, guard in sorted(row)] for key, row in changes.items()}
+        )
+        erased = [key for key in step["erase"] if key not in changes]
+        commit.erase = dict(zip(erased, store.read({"rows": erased}).values["rows"], strict=True))
+        try:
+            added = kept if store.apply(commit) else added
+        except Conflict:
+            yield "conflict"
+        yield set(store.read({}, cursor, watched=[]).changed)
+    yield from everything(store).items()
+    store.drop()
+
+
+@seeded(80, phases=[Phase.generate])
+@given(st.lists(STEPS, min_size=3, max_size=10))
+def test_both_backends_end_with_equal_tables(redis_url, steps):
+    with open_store(redis_url, uuid.uuid4().hex) as shared, open_store(None) as embedded:
+        assert list(history(shared, steps)) == list(history(embedded, steps))
