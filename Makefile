@@ -17,10 +17,11 @@ test: $(VENV)/.test ## Run the tests, on real Redis and Kafka; ARGS goes to pyte
 test-quick: $(VENV)/.test ## Run the tests that need no server, browser or data set, on every core
 	CI= TEST_QUICK=1 DATASETS=/dev/null $(RUN) -m pytest -q -rfE -m 'not slow' --numprocesses auto --dist worksteal $(ARGS)
 
-lint: $(VENV)/.test ## Check style, formatting and types
+lint: $(VENV)/.test ## Check style, formatting, types and layers
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
+	$(VENV)/bin/lint-imports
 
 services: $(VENV)/.test ## Run Redis and Kafka in the foreground, and print their addresses
 	@$(RUN) -m tests.services
