@@ -13,7 +13,7 @@ _FIRST_RECORDS, _MOST_RECORDS = 2000, 10_000
 
 def cost(commit: Commit, classes: int) -> float:
     """The weights are fitted to Redis's slow log. Rows get wider, and slower to change, with more classes."""
-    cells = len(commit.cells.numbers) // 4
+    cells = len(commit.cells.numbers)
     entries = len(commit.learned) + sum(map(len, commit.writes.values())) + len(commit.counters)
     size = sum(map(len, commit.learned.values())) + sum(map(len, commit.assumes.get("ledger", {}).values()))
     return len(commit.cells.keys) * (0.35 + math.sqrt(classes) / 5) + 0.3 * cells + entries + size / 1000

@@ -51,4 +51,4 @@ class Delta:
         signs = np.where(guards, -1, 1)
         occurrences, documents = np.add.reduceat(counts.data, starts), np.diff(starts, append=counts.nnz)
         numbers = np.stack([class_ids, signs * occurrences, signs * documents, guards], axis=1)
-        return Cells(keys, np.diff(np.searchsorted(starts, counts.indptr)).tolist(), numbers.ravel().tolist())
+        return Cells(keys, np.diff(np.searchsorted(starts, counts.indptr)), numbers)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import msgspec
+import numpy as np
 
 from stream_nb.errors import InvalidSetting, StreamNBError
 from stream_nb.model import counters
@@ -33,7 +34,7 @@ def merge_labels(
         return model
     for entries in store.scan("rows"):
         keys = [key for key, value in entries.items() if not sources.isdisjoint(decode_row(value)[1::3])]
-        cells = Cells(keys, [0] * len(keys))
+        cells = Cells(keys, np.zeros(len(keys), np.int64))
         update(store, lambda model, now, cells=cells: model.commit(now, cells=cells, frees=True))  # type: ignore[misc]
         if progress:
             progress(len(entries))

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple, Self, get_args
 
 import msgpack
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from stream_nb.errors import StreamNBError, UnknownModel, WrongValue
 
@@ -72,13 +74,13 @@ class Reading(msgspec.Struct):
 class Cells(NamedTuple):
     """Changes to rows. Row i has `widths[i]` changes, in order of class.
 
-    A change is four numbers in `numbers`: class id, occurrences, documents, and a guard. With a guard above 0
-    it is skipped unless the row was created at or before that version.
+    A change is a line of `numbers`, of shape (changes, 4): class id, occurrences, documents, and a
+    guard. With a guard above 0 it is skipped unless the row was created at or before that version.
     """
 
     keys: Sequence[bytes] = ()
-    widths: Sequence[int] = ()
-    numbers: Sequence[int] = ()
+    widths: NDArray[np.int64] = np.zeros(0, np.int64)
+    numbers: NDArray[np.int64] = np.zeros((0, 4), np.int64)
 
 
 class Commit(msgspec.Struct, kw_only=True):

@@ -44,7 +44,7 @@ class RowTotals:
         for source, target in folds.items():
             moved[before.class_ids == source] = target
         rows = np.repeat(np.arange(len(old)), cells.widths)
-        *changes, guards = np.array(cells.numbers, np.int64).reshape(-1, 4).T
+        *changes, guards = cells.numbers.T
         applied = np.stack([rows, *changes])[:, (guards == 0) | (created[rows] <= guards)]
         rows, class_ids, *amounts = np.hstack([np.stack(before._replace(class_ids=moved)), applied])
         summed = _sums(rows, class_ids, *amounts)

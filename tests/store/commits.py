@@ -1,5 +1,7 @@
 """Small commits, and ways to look at what a store made of them."""
 
+import numpy as np
+
 from stream_nb.store import protocol
 from stream_nb.store.protocol import TABLES, Cells, first_state
 from stream_nb.store.row_format import decode_row
@@ -16,8 +18,8 @@ def start(store, replace=False):
 
 def cells(rows):
     """From {key: [(class id, occurrences, documents, guard), ...]}."""
-    numbers = [number for changes in rows.values() for change in changes for number in change]
-    return Cells(list(rows), list(map(len, rows.values())), numbers)
+    numbers = np.array([change for changes in rows.values() for change in changes], np.int64).reshape(-1, 4)
+    return Cells(list(rows), np.array(list(map(len, rows.values())), np.int64), numbers)
 
 
 def adding(*keys):
