@@ -19,22 +19,22 @@ _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 
 
 def date_readings(cell: str) -> dict[str, str]:
-    """The cell in ISO 8601, under each order of day, month and year in which it is a date.
+    """The cell as the parser takes it, under each order of day, month and year in which it is a date.
 
     >>> date_readings("24/12/2026 6:30 PM")
     {'dmy': '2026-12-24T18:30:00'}
     >>> date_readings("1.2.2026"), date_readings("March 2026")
     ({'dmy': '2026-02-01T00:00:00', 'mdy': '2026-01-02T00:00:00'}, {})
     """
-    if _COMPACT.fullmatch(cell):
-        cell = f"{cell[:8]}T{cell[8:]}"
-    if is_standard_date(cell):
+    cell = f"{cell[:8]}T{cell[8:]}" if _COMPACT.fullmatch(cell) else cell
+    if _EPOCH.fullmatch(cell) or _is_iso(cell):
         return dict.fromkeys(_ORDERS, cell)
     if len(cell) > LONGEST_VALUE:
         return {}
     text = " ".join(_CJK.sub(r"\1-\2-\3 ", unicodedata.normalize("NFKC", cell)).split())
     if not (match := _NUMERIC.fullmatch(text)):
         return dict.fromkeys(_ORDERS, moment) if (moment := _spelled_out(text)) else {}
+    # dateutil's dayfirst is only a hint, so it could not tell that 13/02 rules out the month coming first.
     first, _, second, third, time = match.groups(default="")
     days = {"dmy": (third, second, first), "mdy": (third, first, second), "ymd": (first, second, third)}
     days = dict.fromkeys(_ORDERS, days["ymd"]) if len(first) == 4 else days
@@ -51,11 +51,6 @@ def spreadsheet_date(cell: str) -> str | None:
         return None
     seconds = round(float(cell.replace(",", ".")) * 86400)
     return (datetime(1899, 12, 30) + timedelta(seconds=seconds)).isoformat()
-
-
-def is_standard_date(cell: str) -> bool:
-    """Whether the parser reads it rightly as it stands."""
-    return _is_iso(cell) or bool(_EPOCH.fullmatch(cell) and not _COMPACT.fullmatch(cell))
 
 
 def _is_iso(text: str) -> bool:

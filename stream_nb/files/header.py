@@ -5,9 +5,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from stream_nb.errors import StreamNBError
-from stream_nb.files.layout import FileOptions, Unit
 from stream_nb.files.names import folded
+from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import Dialect, rows, uses_quotes
+from stream_nb.files.text import Unit
 
 TITLE_ROWS = 20
 _DELIMITERS = "\t,;|"
@@ -25,9 +26,7 @@ def find_header(lines: list[str], name: str, wanted: Sequence[str], options: Fil
     delimiters = options.delimiter or ("\t" if options.format == "tsv" else _DELIMITERS)
     samples = {delimiter: _sample(lines[:2000], delimiter) for delimiter in delimiters}
     if columns := list(options.columns):
-        widths = {delimiter: [len(row[2]) for row in sample] for delimiter, sample in samples.items()}
-        return Header(columns, _dialect(lines, _fitting(widths, len(columns), name), len(columns)), 0, 0)
-
+        return Header(columns, _dialect(lines, _fitting(samples, len(columns), name), len(columns)), 0, 0)
     names = set(map(folded, wanted))
     best, header = None, Header([], Dialect(",", 0), 0, 0)
     for delimiter, sample in samples.items():
@@ -52,11 +51,11 @@ def _dialect(lines: list[str], delimiter: str, width: int) -> Dialect:
     return Dialect(delimiter, width, (delimiter != "\t" and width > 1) or uses_quotes(lines, delimiter))
 
 
-def _fitting(samples: dict[str, list[int]], width: int, name: str) -> str:
-    """The delimiter that splits rows into `width` cells, given the widths of some rows under each."""
+def _fitting(samples: dict[str, list[Unit]], width: int, name: str) -> str:
+    """The delimiter that splits rows into `width` cells, given some rows under each."""
 
     def fit(delimiter: str) -> tuple[float, float]:
-        widths = samples[delimiter] or [0]
+        widths = [len(cells) for _, _, cells in samples[delimiter]] or [0]
         return sum(n >= width for n in widths) / len(widths), widths.count(width) / len(widths)
 
     best, *others = sorted(samples, key=fit, reverse=True)

@@ -4,10 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 from stream_nb.settings import InputFields
 
 # Fields that no option renames.
 FEEDBACK_FIELDS = ("label_source", "retract")
+DEFAULT_FIELDS = frozenset({"text", "label", "id", "ts", *FEEDBACK_FIELDS})
 _LONGEST_NAME = 1000  # a longer cell is text, on which Unicode normalisation can take quadratic time
 
 
@@ -37,6 +40,26 @@ def flags_of(fields: InputFields) -> dict[str, str]:
         **dict.fromkeys(fields.numeric_field, "--numeric-field"),
         **dict.fromkeys(fields.categorical_field, "--categorical-field"),
     }
+
+
+def as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
+    def spelled(name: str) -> str:
+        return keys[found[0]] if (found := matches(name, keys)) else name
+
+    names = [(k, v) for k, v in msgspec.structs.asdict(fields).items() if k != "no_ids"]
+    return msgspec.structs.replace(
+        fields, **{k: spelled(v) if isinstance(v, str) else tuple(map(spelled, v)) for k, v in names}
+    )
+
+
+def content_of(fields: InputFields) -> set[str]:
+    return {*fields.text_field, *fields.numeric_field, *fields.categorical_field}
+
+
+def names_read(fields: InputFields, labelled: bool | None) -> list[str]:
+    unread = {fields.label_field, fields.ts_field, *FEEDBACK_FIELDS} if labelled is False else set()
+    unread |= {fields.id_field} if fields.no_ids else set()
+    return [n for n in (*flags_of(fields), *FEEDBACK_FIELDS) if n in content_of(fields) or n not in unread]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from stream_nb.errors import InvalidRecord, PositionMoved, StreamNBError
-from stream_nb.files.layout import Unit
 from stream_nb.files.reader import FileBatch, RecordFile
+from stream_nb.files.text import Unit
 from stream_nb.records import Record, Tally
 
 if TYPE_CHECKING:

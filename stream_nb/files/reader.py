@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from stream_nb.errors import InvalidRecord, StreamNBError
-from stream_nb.files.elements import Unfinished
+from stream_nb.files.elements import BrokenJson
 from stream_nb.files.header import TITLE_ROWS
 from stream_nb.files.ids import EXPONENT, rounded_ids, unless_rounded
-from stream_nb.files.layout import FileOptions, Layout, Unit
 from stream_nb.files.objects import Objects
+from stream_nb.files.options import FileOptions
 from stream_nb.files.table import Table
-from stream_nb.files.text import Text
+from stream_nb.files.text import Text, Unit
 from stream_nb.records import Item, can_start_a_model
 
+_UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
 _BATCH_CHARACTERS = 2**23
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
@@ -47,17 +48,16 @@ class RecordFile:
         options: FileOptions,
         *,
         labelled: bool | None = None,
-        progress: Callable[[int], None] | None = None,
+        progress: Callable[[int], None] = lambda more: None,
     ) -> None:
         self.path, self._options, self._labelled = str(path), options, labelled
         self.text = Text(self.path, options.encoding, progress)
         self.name = self.text.name
         self.layout = self._find_layout()
-        has_exponents, previous = False, ""
-        for chunk in self.text.preview():  # to the end, since this also checks the encoding
-            has_exponents, previous = has_exponents or bool(EXPONENT.search(previous[-4:] + chunk)), chunk
         self.layout.survey(self._preview())
-        if self.layout.has_ids and (found := rounded_ids(map(self._item, self._preview()), has_exponents)):
+        if self.layout.has_ids and (
+            found := rounded_ids(map(self._item, self._preview()), self._has_exponents)
+        ):
             problem = f"{self.name} has ids that a spreadsheet has rounded, such as {found}"
             if labelled is not False:
                 raise StreamNBError(
@@ -65,16 +65,16 @@ class RecordFile:
                     "its ids as text, or give --no-ids."
                 )
             self.layout.notices.append(f"{problem}. They may not tell records apart; --no-ids ignores them.")
-        self.text.progress = None
+        self.text.progress = lambda more: None
 
-    def _find_layout(self) -> Layout:
+    def _find_layout(self) -> Table | Objects:
         while True:
             head, final = self.text.head()
             if head.startswith("PK\x03\x04"):
                 raise StreamNBError(f"{self.name} is a workbook or a zip archive. Save the table as CSV.")
             if "\0" in head[:4]:
                 raise self.text.wrong_encoding("or is no text at all")
-            next(self.text.preview(), None)  # A wrong encoding must not be reported as a missing column.
+            self._scan()  # first, so that a wrong encoding is not reported as a missing column
             kind = _format(head, self.path, self._options)
             if kind == "table" and (final or "\n" in head):
                 try:
@@ -86,10 +86,19 @@ class RecordFile:
             elif kind != "table" and (final or "}" in head):
                 return Objects(head, self.name, self._options, self._labelled, by_line=kind == "jsonl")
 
+    def _scan(self) -> None:
+        line, previous, self._has_exponents = 1, "", False
+        for chunk in self.text.preview():
+            if not chunk.isascii() and (found := _UNDECODED.search(chunk)):
+                line += chunk.count("\n", 0, found.start())
+                raise self.text.wrong_encoding(f"at line {line}")
+            self._has_exponents |= bool(EXPONENT.search(previous[-4:] + chunk))
+            line, previous = line + chunk.count("\n"), chunk
+
     def _preview(self) -> Iterator[Unit]:
         try:
             yield from filter(None, self.layout.split(self.text.preview()))
-        except Unfinished:
+        except BrokenJson:
             if self.text.previews_all:
                 raise
 
@@ -123,12 +132,10 @@ class RecordFile:
         return list(items if is_checked else map(unless_rounded, items))
 
     def _item(self, unit: Unit) -> Item:
-        try:
-            raw = unit[1].encode()
-        except UnicodeEncodeError:
+        if not unit[1].isascii() and _UNDECODED.search(unit[1]):
             message = f"The bytes are not {self._options.encoding}."
             return InvalidRecord("invalid_record", message, option="encoding")
-        return self.layout.item(raw, unit[2])
+        return self.layout.item(*unit[1:])
 
 
 def _format(head: str, path: str, options: FileOptions) -> str:

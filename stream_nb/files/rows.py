@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from stream_nb.errors import InvalidRecord
-from stream_nb.files.layout import Unit
+from stream_nb.files.text import Unit
 
 Line = tuple[int, str]
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from stream_nb.errors import InvalidRecord, StreamNBError, flag
 from stream_nb.files.dates import LONGEST_VALUE, date_readings, spreadsheet_date
-from stream_nb.files.layout import FileOptions
+from stream_nb.files.options import FileOptions
+from stream_nb.parsing import path_getter
 
 # What databases, pandas and spreadsheets (in English, German, French and Spanish) write for no value.
 MISSING_MARKS = frozenset(
@@ -26,9 +27,6 @@ _GROUPED = {  # by decimal mark: digits in groups of three, or of two as in Indi
     ("comma", ","): r"[1-9]\d{0,2}(?:[.' ]\d{3})+",
 }
 _NUMBER = {name: re.compile(_SHAPE.format(mark=m, grouped=g), re.A) for (name, m), g in _GROUPED.items()}
-
-
-_Readings = Callable[[str], dict[str, str]]
 
 
 def number_readings(cell: str) -> dict[str, str]:
@@ -55,8 +53,8 @@ def number_readings(cell: str) -> dict[str, str]:
 class Column:
     """Values such as 1,234 and 01/02/2026 have two readings. The column's other values may rule one out."""
 
-    def __init__(self, name: str, option: str, given: str | None, read: _Readings) -> None:
-        self.name, self.option = name, option
+    def __init__(self, name: str, option: str, given: str | None, read: Callable[[str], dict[str, str]]):
+        self.name, self.option, self.get = name, option, path_getter(name)
         self.given = self.convention = given
         self.readings = read  # a value as the parser takes it, under each convention that fits it
         self.shown: dict[str, str] = {}  # conventions that some value needs, each with such a value
@@ -103,18 +101,16 @@ class Spelling:
             readings.pop("ymd", None)
         return readings
 
-    def settle(self, name: str, rows: Iterable[tuple[int, Any]], *, commas_likely: bool) -> list[str]:
+    def settle(self, name: str, objects: Iterable[tuple[int, Any]], *, commas_likely: bool) -> list[str]:
         """Fix each column's convention and return any notices, or refuse a file that leaves one open."""
         is_counter = False  # the times are small numbers that only give an order
-        for line, values in rows:
-            for column in self.columns:
-                if not (isinstance(values, dict) and isinstance(cell := values.get(column.name), str)):
-                    continue
-                if column is self._dates and spreadsheet_date(cell.strip()):
-                    self._day_number = self._day_number or cell.strip()
+        for line, obj in objects if self.columns else ():
+            for column, cell in self.cells(obj):
+                if column is self._dates and spreadsheet_date(cell):
+                    self._day_number = self._day_number or cell
                 else:
-                    is_counter |= column is self._dates and bool(_SMALL_NUMBER.fullmatch(cell.strip()))
-                    column.survey(line, cell.strip())
+                    is_counter |= column is self._dates and bool(_SMALL_NUMBER.fullmatch(cell))
+                    column.survey(line, cell)
         self._day_number = day = None if is_counter else self._day_number
         notices = []
         if day:
@@ -137,12 +133,14 @@ class Spelling:
                 raise StreamNBError(f"{name}, line {line}: {column.question(cell)} Give {choices}.")
         return [f"{name}: {notice}" for notice in notices]
 
-    def respelled(self, values: dict[str, Any]) -> dict[str, Any] | InvalidRecord:
+    def cells(self, obj: object) -> list[tuple[Column, str]]:
+        """The numbers and the time that a record has as strings."""
+        found = ((column, column.get(obj)) for column in self.columns) if isinstance(obj, dict) else ()
+        return [(column, cell.strip()) for column, cell in found if isinstance(cell, str)]
+
+    def respelled(self, obj: Any) -> object:
         try:
-            for column in self.columns:
-                if isinstance(cell := values.get(column.name), str):
-                    cell = cell.strip()
-                    values[column.name] = None if cell.lower() in _NO_VALUE else column.respell(cell)
+            cells = {c.name: None if v.lower() in _NO_VALUE else c.respell(v) for c, v in self.cells(obj)}
         except InvalidRecord as error:
             return error.with_traceback(None)
-        return values
+        return obj | cells if cells else obj

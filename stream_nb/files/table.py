@@ -1,44 +1,60 @@
 """CSV and TSV: rows to records."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice, zip_longest
 from typing import Any
 
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.header import find_header
-from stream_nb.files.layout import FileOptions, Unit
-from stream_nb.files.names import FEEDBACK_FIELDS, flags_of, folded, listed, matches
+from stream_nb.files.names import (
+    DEFAULT_FIELDS,
+    FEEDBACK_FIELDS,
+    flags_of,
+    folded,
+    listed,
+    matches,
+    names_read,
+)
+from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import rows
 from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
-from stream_nb.files.text import lines
+from stream_nb.files.text import Unit, lines
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Item
-from stream_nb.settings import InputFields
 
 
 class Table:
     def __init__(self, head: str, name: str, options: FileOptions, labelled: bool | None) -> None:
-        self._name, self._options, fields = name, options, options.fields
+        self._name, self._longest, fields = name, options.limits.max_record_bytes, options.fields
         self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
-        header = find_header(head.split("\n")[:-1], name, list(flags_of(fields)), options)
-        if not any(header.columns):
+        flags = flags_of(fields)
+        header = find_header(head.split("\n")[:-1], name, list(flags), options)
+        self.columns, self._dialect, self._header_end, titles = header
+        if not any(self.columns):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
-        self.columns, self._dialect, self._header_end = header.columns, header.dialect, header.last_line
         self._folded = list(map(folded, self.columns))
         self._first_names = {self.columns[0], self.columns[0].upper(), self.columns[0].title()}
         skipped = f"{name}: skipped the lines above the header, which is on line {header.last_line}."
-        self.notices = [skipped] if header.titles else []
+        self.notices = [skipped] if titles else []
 
-        unread = {fields.label_field, fields.ts_field, *FEEDBACK_FIELDS} if labelled is False else set()
-        unread |= {fields.id_field} if fields.no_ids else set()
-        content = [*fields.text_field, *fields.numeric_field, *fields.categorical_field]
-        names = [n for n in (*flags_of(fields), *FEEDBACK_FIELDS) if n in content or n not in unread]
-        self._places = {name: place for name in names if (place := self._place(name)) is not None}
-        self.has_content = any(name in self._places for name in content)
-        self.has_ids = fields.id_field in self._places
-        self._require(head, labelled, unread)
+        names = names_read(fields, labelled)
+        self._places = places = {name: place for name in names if (place := self._place(name)) is not None}
+        self.identity = sorted((flags.get(name, name), place) for name, place in places.items())
+        self.has_content = not content_of(fields).isdisjoint(places)
+        self.has_ids = fields.id_field in places
+        needed = set(names) - DEFAULT_FIELDS
+        if labelled and "retract" not in places:
+            needed.add(fields.label_field)
+        if not (self.has_content or (labelled is not False and self.has_ids and not self._has_prose(head))):
+            needed.update(fields.text_field)
+        if missing := [name for name in flags if name in needed and name not in places]:
+            headless = "" if options.columns else ", or give --columns if that row is not a header"
+            raise StreamNBError(
+                f"{name} has no column named {' or '.join(map(repr, missing))}; it has {listed(self.columns)}"
+                f". Choose with {' and '.join(dict.fromkeys(map(flags.__getitem__, missing)))}{headless}."
+            )
 
-        texts = [self._places[name] for name in fields.text_field if name in self._places]
+        texts = [places[name] for name in fields.text_field if name in places]
         self._named = max(index for index, column in enumerate(self.columns) if column) + 1
         self._text_is_last = self._named - 1 in texts
         # With a second column that may hold delimiters, there is no telling which of the two spilled.
@@ -46,37 +62,19 @@ class Table:
         self._only_text_spills = plain.issuperset(self._folded[: self._named - 1])
         if not texts and self.has_content and self._has_prose(head):
             self.notices.append(f"{name} has no column named 'text', so no text is read. See --text-field.")
-        self._needed = max([*texts, self._places.get(fields.label_field, 0)]) + 1
-        ts = fields.ts_field if fields.ts_field in self._places else None
+        self._needed = max([*texts, places.get(fields.label_field, 0)]) + 1
+        ts = fields.ts_field if fields.ts_field in places else None
         self._spelling = Spelling(fields.numeric_field, ts, options)
         # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
         marks = dict.fromkeys((fields.label_field, *fields.categorical_field), MISSING_MARKS)
         marks |= dict.fromkeys((fields.id_field, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
-        self._marks = [(n, marks[n]) for n in self._places if n in marks and n not in fields.text_field]
-        flags = flags_of(fields)
-        self.identity: Sequence[object] = sorted((flags.get(n, n), at) for n, at in self._places.items())
+        self._marks = [(n, marks[n]) for n in places if n in marks and n not in fields.text_field]
 
     def _place(self, name: str) -> int | None:
         found = matches(name, self.columns)
         if len(found) > 1:
             raise StreamNBError(f"{self._name} has {len(found)} columns named {name!r}. Rename all but one.")
         return found[0] if found else None
-
-    def _require(self, head: str, labelled: bool | None, unread: set[str]) -> None:
-        fields = self._options.fields
-        needed = flags_of(fields).keys() - flags_of(InputFields()).keys() - unread
-        if labelled and "retract" not in self._places:
-            needed.add(fields.label_field)
-        by_id = labelled is not False and self.has_ids and not self._has_prose(head)
-        if not (self.has_content or by_id):
-            needed.update(fields.text_field)
-        if missing := [name for name in flags_of(fields) if name in needed and name not in self._places]:
-            flags = " and ".join(dict.fromkeys(flags_of(fields)[name] for name in missing))
-            headless = "" if self._options.columns else ", or give --columns if that row is not a header"
-            raise StreamNBError(
-                f"{self._name} has no column named {' or '.join(map(repr, missing))}; "
-                f"it has {listed(self.columns)}. Choose with {flags}{headless}."
-            )
 
     def _has_prose(self, head: str) -> bool:
         """Whether an unread column looks like the text, so that this is no list of labels by id."""
@@ -85,7 +83,7 @@ class Table:
         return any(len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 40 for cell in unread)
 
     def split(self, chunks: Iterable[str]) -> Iterator[Unit | None]:
-        longest = self._options.limits.max_record_bytes
+        longest = self._longest
         body = dropwhile(lambda line: line is None or line[0] <= self._header_end, lines(chunks, longest))
         for row in rows(body, self._dialect, longest):
             # Exports that were joined together repeat the header.
@@ -98,13 +96,10 @@ class Table:
         return [folded(cell.strip()) for cell in cells] == self._folded
 
     def survey(self, units: Iterable[Unit]) -> None:
-        if self._spelling.columns:
-            values = ((line, self._values(cells)) for line, _, cells in units)
-            self.notices += self._spelling.settle(
-                self._name, values, commas_likely=self._dialect.delimiter == ";"
-            )
+        found = ((line, self._values(cells)) for line, _, cells in units)
+        self.notices += self._spelling.settle(self._name, found, commas_likely=self._dialect.delimiter == ";")
 
-    def item(self, raw: bytes, cells: list[str] | InvalidRecord) -> Item:
+    def item(self, raw: str, cells: list[str] | InvalidRecord) -> Item:
         if isinstance(values := self._values(cells), InvalidRecord):
             return values
         for name, marks in self._marks:
@@ -112,7 +107,7 @@ class Table:
                 del values[name]
                 if (notice := f"{self._name}: reading {name} {cell} as missing.") not in self.notices:
                     self.notices.append(notice)
-        return self._parser.parse(self._spelling.respelled(values) if self._spelling.columns else values)
+        return self._parser.parse(self._spelling.respelled(values))
 
     def original(self, raw: str, cells: list[str] | InvalidRecord | None) -> object:
         if isinstance(cells, list) and isinstance(fitted := self._fitted(cells), list):

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import queue
 import sys
 import threading
@@ -16,6 +17,8 @@ from typing import Any
 
 from stream_nb.errors import StreamNBError
 
+# One record, not yet interpreted: its first line, its text in the file, and its cells if it is a row.
+Unit = tuple[int, str, Any]
 PAUSE = ""  # in place of a chunk: the writer is slow, so deal with what has come
 
 _CHUNK = 2**18  # bytes read at a time
@@ -27,26 +30,25 @@ _PATIENCE = 0.2  # seconds that text from a pipe waits for more
 class Text:
     """A file can be read again and again. A pipe is read once, and only its head can be seen beforehand."""
 
-    def __init__(self, path: str, encoding: str, progress: Callable[[int], None] | None = None) -> None:
+    def __init__(self, path: str, encoding: str, progress: Callable[[int], None]) -> None:
         self.name = "standard input" if path == "-" else path
         self.progress = progress  # told of each change in `bytes_read`, which falls when reading starts over
-        self.bytes_read = 0
-        self.ends_with_newline = True
+        self.bytes_read, self.ends_with_newline = 0, True
         self.size: int | None = None
         self._path, self._encoding = path, encoding
         self._held: list[str] = []
         self._pipe: Iterator[str] | None = None
-        opened = self._open()
-        stream = opened.__enter__()
-        self.previews_all: bool = stream.seekable()
-        if stream.seekable():
-            with opened:
+        with self._open() as stream:
+            self.previews_all: bool = stream.seekable()
+            if self.previews_all:
                 self._start = stream.tell()
+                self._is_gzip = stream.read(1) == b"\x1f"
                 self.size = stream.seek(0, io.SEEK_END) - self._start
-        else:
-            # A daemon thread that is blocked on sys.stdin itself would abort the interpreter's exit.
-            stream = open(stream.fileno(), "rb", closefd=False) if path == "-" else stream  # noqa: SIM115
-            self._pipe = _paced(self._decoded(stream))
+            else:
+                # A daemon thread that is blocked on sys.stdin itself would abort the interpreter's exit.
+                own = os.fdopen(os.dup(stream.fileno()), "rb")
+                self._is_gzip = own.peek(1)[:1] == b"\x1f"
+                self._pipe = _paced(self._decoded(own))
 
     def head(self) -> tuple[str, bool]:
         """The start of the text, and False if a slow pipe will give more of it next time."""
@@ -60,16 +62,8 @@ class Text:
         return "".join(held) + "\n", True
 
     def preview(self) -> Iterator[str]:
-        """As much as can be read without using it up. Bytes that are not in the encoding stop the command."""
-        line = 1
-        for chunk in self._held if self._pipe else self.chunks():
-            try:
-                chunk.encode()
-            except UnicodeEncodeError as error:
-                line += chunk.count("\n", 0, error.start)
-                raise self.wrong_encoding(f"at line {line}") from None
-            line += chunk.count("\n")
-            yield chunk
+        """As much as can be read without using it up."""
+        return iter(self._held) if self._pipe else self.chunks()
 
     def chunks(self) -> Iterator[str]:
         if self._pipe:
@@ -88,19 +82,19 @@ class Text:
             raise StreamNBError("Standard input is closed. Name a file.")
         try:
             return nullcontext(sys.stdin.buffer) if self._path == "-" else Path(self._path).open("rb")
-        except IsADirectoryError:
-            raise StreamNBError(f"{self.name} is a folder. Name the files in it.") from None
         except OSError as error:
-            raise StreamNBError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
+            remedy = "Name the files in that folder" if Path(self._path).is_dir() else "Check the path"
+            raise StreamNBError(f"Cannot read {self.name}: {error.strerror}. {remedy}.") from None
 
     def _decoded(self, opened: Any) -> Iterator[str]:
         self.ends_with_newline = True
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         try:
             # Unlike a TextIOWrapper, this hands over what a pipe has sent without waiting for a line to end.
-            for chunk in codecs.iterdecode(self._bytes(opened), self._encoding, "surrogateescape"):
+            decoded = codecs.iterdecode(self._bytes(opened), self._encoding, "surrogateescape")
+            for chunk in chain(decoded, [""]):
                 # Files that were joined together have a byte-order mark each.
-                text = newlines.decode(chunk).replace("\n\ufeff", "\n")
+                text = newlines.decode(chunk, final=not chunk).replace("\n\ufeff", "\n")
                 if text := text.removeprefix("\ufeff") if self.ends_with_newline else text:
                     self.ends_with_newline = text.endswith("\n")
                     yield text
@@ -108,24 +102,16 @@ class Text:
             raise StreamNBError(f"{self.name} is a damaged or unfinished gzip file. Get it again.") from None
         except UnicodeError as error:
             raise self.wrong_encoding(f"says its decoder ({error})") from None
-        if last := newlines.decode("", final=True):
-            self.ends_with_newline = True
-            yield last
 
     def _bytes(self, opened: Any) -> Iterator[bytes]:
         with opened as stream:
-            if self.size is None:
-                first = stream.peek(1)[:1]
-            else:
+            if self.size is not None:
                 stream.seek(self._start)
-                first = stream.read(1)
-                stream.seek(self._start)
-            source = gzip.GzipFile(fileobj=stream) if first == b"\x1f" else stream
+            source = gzip.GzipFile(fileobj=stream) if self._is_gzip else stream
             while data := source.read1(_CHUNK):
                 more = len(data) if self.size is None else stream.tell() - self._start - self.bytes_read
                 self.bytes_read += more
-                if progress := self.progress:
-                    progress(more)
+                self.progress(more)
                 yield data
 
 
@@ -135,9 +121,8 @@ def _paced(chunks: Iterator[str]) -> Iterator[str]:
 
     def pump() -> None:
         try:
-            for chunk in chunks:
+            for chunk in chain(chunks, [None]):
                 arrived.put(chunk)
-            arrived.put(None)
         except Exception as error:
             arrived.put(error)
 
@@ -147,14 +132,12 @@ def _paced(chunks: Iterator[str]) -> Iterator[str]:
         try:
             chunk = arrived.get(timeout=due and max(due - time.monotonic(), 0))
         except queue.Empty:
-            due = None
-            yield PAUSE
-            continue
+            chunk = PAUSE
         if chunk is None:
             return
         if isinstance(chunk, Exception):
             raise chunk
-        due = due or time.monotonic() + _PATIENCE
+        due = None if chunk == PAUSE else due or time.monotonic() + _PATIENCE
         yield chunk
 
 

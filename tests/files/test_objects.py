@@ -47,9 +47,9 @@ def test_a_bad_line_costs_only_itself(read, bad, at):
     assert [item for _, item in found if isinstance(item, Record)] == RECORDS
 
 
-def test_a_bad_element_is_reported_at_its_line(read):
+def test_an_element_that_is_no_record_is_reported_at_its_line(read):
     found = read(
-        '[\n{"text": "a", "label": "x"},\n{"text": oops},\n7,\n{"text": "b",\n"label": "y"}\n]', "a.json"
+        '[\n{"text": "a", "label": "x"},\n{"text": NaN},\n7,\n{"text": "b",\n"label": "y"}\n]', "a.json"
     )
     assert [(line, getattr(item, "reason", "ok")) for line, item in found] == [
         (2, "ok"),
@@ -57,6 +57,12 @@ def test_a_bad_element_is_reported_at_its_line(read):
         (4, "invalid_record"),
         (5, "ok"),
     ]
+
+
+@pytest.mark.parametrize("bad", ['{"text":\noops}', '{"text": "a",\n}', '\n{"a":' + "[" * 100_000], ids=len)
+def test_an_array_that_is_no_json_is_refused_at_its_line_before_it_is_read(open_file, bad):
+    with pytest.raises(StreamNBError, match="line 4: the JSON is broken"):
+        open_file(f'[\n{{"text": "a", "label": "x"}},\n{bad}\n]', "a.json")
 
 
 @pytest.mark.parametrize("joined", ["\n".join, lambda lines: f"[{','.join(lines)}]"])
@@ -76,9 +82,10 @@ def test_a_comment_or_fence_around_an_array_costs_no_record(read):
     assert len(found) == 5
 
 
-def test_an_array_that_was_cut_short_is_refused_before_it_is_read(open_file):
-    with pytest.raises(StreamNBError, match="never closed"):
-        open_file(json.dumps(OBJECTS)[:-9], "data.json")
+@pytest.mark.parametrize("cut", [1, 9])
+def test_an_array_that_was_cut_short_is_refused_before_it_is_read(open_file, cut):
+    with pytest.raises(StreamNBError, match="wait until it is complete"):
+        open_file(json.dumps(OBJECTS)[:-cut], "data.json")
 
 
 @pytest.mark.parametrize(
