@@ -10,35 +10,36 @@ import regex
 VERSION = 1
 
 # Scripts that do not put spaces around words, or (Hangul) glue particles onto them.
-_UNSPACED = (
+UNSPACED = (
     r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
     r"&&[\p{L}\p{M}\p{Nl}]--[\p{Inherited}\u02bc]]"
 )
-_START = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
-_INSIDE = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
-_HOST_PART = rf"[{_INSIDE}\-]{{1,63}}"
-_PATH = rf"(?:[/?#](?:(?<=[/=]){_UNSPACED}+|[\S--{_UNSPACED}--[<>\"\p{{Cc}}]])*)?"
+START = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
+INSIDE = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]"
+SYMBOL = r"[\p{Extended_Pictographic}\p{Sc}]"
+_HOST_PART = rf"[{INSIDE}\-]{{1,63}}"
+_PATH = rf"(?:[/?#](?:(?<=[/=]){UNSPACED}+|[\S--{UNSPACED}--[<>\"\p{{Cc}}]])*)?"
 
-_LINK = regex.compile(
-    rf"(?:(?:https?|ftp)://(?:[\w.:%+\-]{{1,128}}@)?(?:www\.)?|(?<![{_INSIDE}.\-])www\."
+LINK = regex.compile(
+    rf"(?:(?:https?|ftp)://(?:[\w.:%+\-]{{1,128}}@)?(?:www\.)?|(?<![{INSIDE}.\-])www\."
     # Without a scheme or "www.", only a slash tells a link from a missing space: bit.ly/x
-    rf"|(?<![{_INSIDE}.\-])(?=(?:[a-z0-9\-]{{1,63}}\.){{1,8}}[a-z]{{2,24}}/))"
+    rf"|(?<![{INSIDE}.\-])(?=(?:[a-z0-9\-]{{1,63}}\.){{1,8}}[a-z]{{2,24}}/))"
     rf"({_HOST_PART}(?:\.{_HOST_PART})*)(?::\d+)?{_PATH}",
     regex.V1,
 )
 _LINK_HINT = re.compile(r"://|www\.|\.[a-z]{2,24}/")
 _TOKEN = regex.compile(
-    rf"({_UNSPACED}{{2,}})"
-    rf"|({_START}{_INSIDE}*|{_UNSPACED}|\p{{Regional_Indicator}}{{2}}|[\p{{Extended_Pictographic}}\p{{Sc}}])",
+    rf"({UNSPACED}{{2,}})"
+    rf"|({START}{INSIDE}*|{UNSPACED}|\p{{Regional_Indicator}}{{2}}|{SYMBOL})",
     regex.V1,
 )
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 _LONG_RUN = 500  # combining marks; ordering fewer by insertion takes under a millisecond
 # The two half-width voicing signs are letters that NFKC turns into marks.
 _MANY_MARKS = regex.compile(rf"(?<![\p{{M}}\uff9e\uff9f])[\p{{M}}\uff9e\uff9f]{{{_LONG_RUN},}}")
-_GAP = r"[^\p{L}\p{N}\p{Sc}\p{Extended_Pictographic}]"
+GAP = r"[^\p{L}\p{N}\p{Sc}\p{Extended_Pictographic}]"
 _SPLIT_HAN = regex.compile(
-    rf"\p{{Han}}(?!{_UNSPACED})(?<!{_UNSPACED}.)(?:{_GAP}{{1,3}}\p{{Han}}(?!{_UNSPACED}))+",
+    rf"\p{{Han}}(?!{UNSPACED})(?<!{UNSPACED}.)(?:{GAP}{{1,3}}\p{{Han}}(?!{UNSPACED}))+",
     regex.V1,
 )
 # A quick way to rule that out: all Han is in the wide range, and all of the narrow one is Han.
@@ -47,8 +48,8 @@ _MAYBE_SPLIT_HAN = re.compile(
         wide="[\u2e80-\U0003ffff]", narrow="\u4e00-\u9fff"
     )
 )
-_GAPS = regex.compile(_GAP)
-_ASCII_WORDS = bytes(
+_GAPS = regex.compile(GAP)
+ASCII_WORDS = bytes(
     ord(char.lower() if char.isalnum() or char == "$" else " ") for char in map(chr, range(128))
 ).ljust(256)
 
@@ -109,7 +110,7 @@ def spaced(text: str) -> bytes:
 
 
 def _ascii_words(text: str) -> bytes:
-    words = text.encode().translate(_ASCII_WORDS)
+    words = text.encode().translate(ASCII_WORDS)
     return words.replace(b"$", b" $ ") if "$" in text else words
 
 
@@ -125,7 +126,7 @@ def _cleaned(text: str) -> str:
 
 
 def _pieces(text: str) -> list[tuple[str, str]]:
-    first, *rest = _LINK.split(text) if _LINK_HINT.search(text) else (text,)
+    first, *rest = LINK.split(text) if _LINK_HINT.search(text) else (text,)
     found: list[tuple[str, str]] = _TOKEN.findall(first)
     for host, after in zip(rest[::2], rest[1::2], strict=True):
         found.append(("", host))
