@@ -9,6 +9,7 @@ from stream_nb.files.header import find_header
 from stream_nb.files.names import (
     DEFAULT_FIELDS,
     FEEDBACK_FIELDS,
+    content_of,
     flags_of,
     folded,
     listed,
