@@ -1,6 +1,5 @@
 """What a model costs Redis in memory and time, and what stays flat as models and files grow."""
 
-import json
 import os
 import subprocess
 import sys
@@ -10,21 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Medians, seconds, table
-from benchmarks.throughput import SETS
+from benchmarks.commands import write_records
+from benchmarks.measure import Medians, ratio, redis_cpu, seconds, table
 from stream_nb import Classifier
 from stream_nb.settings import LIKELIHOODS
-from tests.datasets import load
 from tests.services import RedisServer
 
-ROUNDS = 5
 VOCABULARIES = (200_000, 2_000_000)
 BATCHES = (10, 100, 1000, 10_000)
-COPIES = (3, 30)
+FILE_LINES = (57_000, 570_000)
 COMMAND = (sys.executable, "-m", "stream_nb")
 
 
-def redis_memory(server):
+def redis_memory(server, plan):
     """The fall in `used_memory` when those keys are deleted."""
 
     def freed(*tables):
@@ -34,10 +31,10 @@ def redis_memory(server):
         return before - server.client.info("memory")["used_memory"]
 
     rows = []
-    for name in SETS:
+    for name in plan.sets:
         server.client.flushall()
         with Classifier(server.url) as nb:
-            nb.learn_many(load(name, "train"))
+            nb.learn_many(plan.load(name, "train"))
             info = nb.info()
         per_token = freed("rows") / info["vocabulary"]
         per_entry = freed("ledger", "human", "human_order") / info["documents"]
@@ -45,25 +42,22 @@ def redis_memory(server):
     table("Redis memory", ["Set", "Bytes a token", "Bytes a ledger entry"], rows)
 
 
-def redis_time(server):
+def redis_time(server, plan):
     """The scorer has the whole vocabulary in its cache, until a commit changes some rows."""
 
     def microseconds(call, batch):
-        before = server.client.info("cpu")
+        before = redis_cpu(server.client)
         call(batch)
-        after = server.client.info("cpu")
-        return (
-            1e6 * sum(after[name] - before[name] for name in ("used_cpu_user", "used_cpu_sys")) / len(batch)
-        )
+        return 1e6 * (redis_cpu(server.client) - before) / len(batch)
 
-    train = [{"text": record["text"], "label": record["label"]} for record in load("ag_news", "train")]
+    train = [{"text": record["text"], "label": record["label"]} for record in plan.load("ag_news", "train")]
     rows, random = [], np.random.default_rng(0)
-    for size in BATCHES:
+    for size in map(plan.size, BATCHES):
         server.client.flushall()
         figures, options = Medians(), {"max_staleness": 0, "likelihood": "multinomial"}
         with Classifier(server.url, **options) as nb:
             nb.learn_many(train)
-            for _ in range(3 * ROUNDS):
+            for _ in range(3 * plan.rounds):
                 messages, feedback = ([train[i] for i in random.choice(len(train), size)] for _ in range(2))
                 nb.tag_many(train)
                 figures.add("idle", microseconds(nb.tag_many, messages))
@@ -74,60 +68,64 @@ def redis_time(server):
     table("Redis CPU per `ag_news` message, µs", header, rows)
 
 
-def vocabulary_growth(server):
-    train, texts = load("ag_news", "train"), [record["text"] for record in load("ag_news", "test")]
+def vocabulary_growth(server, plan):
+    train, texts = plan.load("ag_news", "train"), [record["text"] for record in plan.load("ag_news", "test")]
     server.client.flushall()
-    for size in VOCABULARIES:
+    sizes = [plan.size(size) for size in VOCABULARIES]
+    for size in sizes:
         with Classifier(server.url, f"v{size}") as nb:
             nb.learn_many(train)
             words = [f"filler{n}" for n in range(size - nb.info()["vocabulary"])]
             starts = range(0, len(words), 100)
             nb.learn_many(
-                {"tokens": words[at : at + 100], "label": train[at % 997]["label"]} for at in starts
+                {"tokens": words[at : at + 100], "label": train[at // 100 % len(train)]["label"]} for at in starts
             )
 
     def compared(likelihood):
         figures = Medians()
-        for size in VOCABULARIES * ROUNDS:
+        for size in sizes * plan.rounds:
             with Classifier(server.url, f"v{size}", likelihood=likelihood) as nb:
                 for cache in ("cold", "warm"):
                     figures.add((cache, size), 1e6 * seconds(nb.tag_many, texts) / len(texts))
-        for size in VOCABULARIES:
+        for size in sizes:
             with Classifier(server.url, f"v{size}", likelihood=likelihood) as nb:
                 tracemalloc.start()
                 nb.tag_many(texts)
                 figures.add(("memory", size), tracemalloc.get_traced_memory()[1] / 1e6)
                 tracemalloc.stop()
-        pairs = ([figures[name, size] for size in VOCABULARIES] for name in ("cold", "warm", "memory"))
+        pairs = ([figures[name, size] for size in sizes] for name in ("cold", "warm", "memory"))
         return [
             f"`{likelihood}`",
             *(f"{small:.1f} → {large:.1f} ({large / small:.2f}×)" for small, large in pairs),
         ]
 
     header = ["Likelihood", "µs a message, cold", "µs a message, warm", "Scorer's peak memory, MB"]
-    table("From {:,} to {:,} tokens".format(*VOCABULARIES), header, map(compared, LIKELIHOODS))
+    table("From {:,} to {:,} tokens".format(*sizes), header, map(compared, LIKELIHOODS))
 
 
-def file_growth(server):
-    records = load("ag_news", "train")
-    lines = "".join(json.dumps({"text": r["text"], "label": r["label"]}) + "\n" for r in records)
-    server.client.flushall()
-    with tempfile.TemporaryDirectory() as folder:
-        for copies in COPIES:
-            Path(folder, f"{copies}.jsonl").write_text(lines * copies)
+def file_growth(plan):
+    sizes = [plan.size(lines) for lines in FILE_LINES]
+    with RedisServer() as server, tempfile.TemporaryDirectory() as folder:
+        for lines in sizes:
+            write_records(Path(folder, f"{lines}.jsonl"), lines)
 
         def measured(command, store):
-            row = [f"`{command}`", store.partition(":")[0]]
-            for copies in COPIES:
-                arguments = [command, f"{copies}.jsonl", "--store", store, "--model", f"m{copies}"]
-                peaks = []
-                took = seconds(lambda: peaks.append(peak_megabytes(arguments, folder)))  # noqa: B023
-                row.append(f"{peaks[0]:.0f} MB, {copies * len(records) / took:,.0f}/s")
-            return row
+            options = ["--store", store, "--likelihood", "multinomial"]
+            small, large = (
+                peak_megabytes([command, f"{lines}.jsonl", "--model", f"m{lines}", *options], folder)
+                for lines in sizes
+            )
+            return [
+                f"`{command}`",
+                store.partition(":")[0],
+                f"{small:.0f}",
+                f"{large:.0f}",
+                ratio(large, small),
+            ]
 
         runs = [(command, store) for store in (server.url, "sqlite:///s.db") for command in ("learn", "tag")]
-        header = ["Command", "Store", *(f"{copies * len(records):,} records" for copies in COPIES)]
-        table("Peak memory and records a second, start-up included", header, (measured(*run) for run in runs))
+        header = ["Command", "Store", *(f"{lines:,} records" for lines in sizes), "Growth"]
+        table("Peak memory, MB", header, (measured(*run) for run in runs))
 
 
 def peak_megabytes(arguments, folder):
@@ -141,15 +139,15 @@ def peak_megabytes(arguments, folder):
     return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def start_up():
+def start_up(plan):
     figures = Medians()
-    for _ in range(3 * ROUNDS):
+    for _ in range(3 * plan.rounds):
         figures.add("help", seconds(subprocess.check_output, [*COMMAND, "--help"]))
     print(f"\n`stream-nb --help` takes {figures['help']:.2f} s on {os.cpu_count()} cores.")
 
 
-def main():
+def main(plan):
     with RedisServer() as server:
-        for part in (redis_memory, redis_time, vocabulary_growth, file_growth):
-            part(server)
-    start_up()
+        for part in (redis_memory, redis_time, vocabulary_growth):
+            part(server, plan)
+    start_up(plan)

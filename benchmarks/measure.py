@@ -1,9 +1,32 @@
-"""What the benchmarks share: a stopwatch, medians and Markdown tables."""
+"""What the benchmarks share: the plan of a run, stopwatches, medians and Markdown tables."""
 
 import gc
 import statistics
 import time
 from collections import defaultdict
+from dataclasses import dataclass
+
+from tests import datasets
+
+SETS = ("ag_news", "banking77", "20news", "thucnews_titles")
+# Settings of a RedisServer under which `longest_hold` sees whatever takes a millisecond or more.
+WATCH_HOLDS = {"slowlog_log_slower_than": 1000, "slowlog_max_len": 100_000, "latency_monitor_threshold": 1}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How much to measure. Figures at a `scale` under 1 only show that a benchmark runs."""
+
+    rounds: int = 3
+    sets: tuple[str, ...] = SETS
+    scale: float = 1.0
+
+    def size(self, full):
+        return max(1, round(full * self.scale))
+
+    def load(self, name, part):
+        """Records at even steps, since some sets are sorted by label."""
+        return datasets.load(name, part)[:: round(1 / self.scale)]
 
 
 def seconds(call, *arguments, **keywords):
@@ -11,6 +34,27 @@ def seconds(call, *arguments, **keywords):
     started = time.perf_counter()
     call(*arguments, **keywords)
     return time.perf_counter() - started
+
+
+def redis_cpu(client):
+    """Seconds that the server has used so far."""
+    used = client.info("cpu")
+    return used["used_cpu_user"] + used["used_cpu_sys"]
+
+
+def forget_holds(client):
+    client.slowlog_reset()
+    client.execute_command("LATENCY RESET")
+
+
+def longest_hold(client):
+    """Milliseconds for which one command, script or transaction kept all other clients waiting.
+
+    The slow log has a transaction's commands but not its EXEC, so the latency monitor is read as well.
+    """
+    logged = [entry["duration"] / 1000 for entry in client.slowlog_get(-1)]
+    events = client.execute_command("LATENCY LATEST")
+    return max([0, *logged, *(event[3] for event in events if event[0] == "command")])
 
 
 class Medians:
@@ -27,6 +71,13 @@ class Medians:
 
     def __getitem__(self, name):
         return statistics.median(self._figures[name])
+
+    def highest(self, name):
+        return max(self._figures[name])
+
+
+def ratio(ours, theirs):
+    return f"**{ours / theirs:.2f}×**"
 
 
 def table(title, header, rows):
