@@ -71,6 +71,7 @@ def redis_time(server, plan):
 def vocabulary_growth(server, plan):
     train, texts = plan.load("ag_news", "train"), [record["text"] for record in plan.load("ag_news", "test")]
     server.client.flushall()
+    labels = sorted({record["label"] for record in train})
     sizes = [plan.size(size) for size in VOCABULARIES]
     for size in sizes:
         with Classifier(server.url, f"v{size}") as nb:
@@ -78,7 +79,7 @@ def vocabulary_growth(server, plan):
             words = [f"filler{n}" for n in range(size - nb.info()["vocabulary"])]
             starts = range(0, len(words), 100)
             nb.learn_many(
-                {"tokens": words[at : at + 100], "label": train[at // 100 % len(train)]["label"]} for at in starts
+                {"tokens": words[at : at + 100], "label": labels[at // 100 % len(labels)]} for at in starts
             )
 
     def compared(likelihood):
