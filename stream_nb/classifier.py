@@ -5,16 +5,18 @@ import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, Literal, Self
 
+from stream_nb.batch import Batch
+from stream_nb.bayes.counts import Floats
 from stream_nb.engine import Engine
-from stream_nb.errors import UnknownModel, WrongValue, keyword
-from stream_nb.frames import object_of, objects_of
+from stream_nb.errors import UnknownModel, WrongValue, keyword, shown
+from stream_nb.frames import batches_of, object_of
 from stream_nb.learning.outcome import Outcome
 from stream_nb.maintenance.background import Background
 from stream_nb.model.describe import describe
 from stream_nb.records import Item, Label, Prediction, Rejects, Tally
+from stream_nb.scoring.view import distinct_labels
 from stream_nb.settings import (
     INPUT_OPTIONS,
     LIMIT_OPTIONS,
@@ -24,8 +26,6 @@ from stream_nb.settings import (
     ModelOptions,
 )
 from stream_nb.store import open_store
-
-_BATCH = 50_000  # records parsed at a time, which bounds the memory that a long iterator takes
 
 Content = str | Mapping[str, Any]
 
@@ -94,8 +94,8 @@ class Classifier:
         """
         if errors not in ("raise", "skip"):
             raise WrongValue("errors", f"'raise' or 'skip', not {errors!r}")
-        engine, objects, tally = self._engine, objects_of(records, labels, self._fields), Tally()
-        while items := list(map(engine.feedback.parse, islice(objects, _BATCH))):
+        engine, tally = self._engine, Tally()
+        for items in batches_of(records, labels, engine.feedback):
             if not engine.exists:
                 engine.create()  # also for bad records alone, since the caller may go on to `info`
             strict = _Strict(sum(tally.to_dict().values()), len(items)) if errors == "raise" else None
@@ -115,18 +115,47 @@ class Classifier:
         try:
             prediction = engine.scorer.tag_one(item)
         except UnknownModel:
-            return engine.scorer.without_model([item])[0]
+            return engine.scorer.without_model([item]).predictions[0]
         if engine.scorer.model is not self._watched:
             self._watch_the_clock()
         return prediction
 
-    def tag_many(self, records: Any, *, explain: bool = False) -> list[Prediction]:
-        """Tags texts, record dicts or a pandas frame, in order."""
-        return self._tag(objects_of(records, None, self._fields), explain)
+    def tag_many(self, records: Any, *, explain: bool = False, top: int | None = None) -> list[Prediction]:
+        """Tags texts, record dicts or a pandas frame, in order. `top` keeps only the likeliest classes."""
+        if top is not None and not (isinstance(top, int) and top > 0):
+            raise WrongValue("top", f"a whole number above 0, not {shown(top)}")
+        batches = batches_of(records, None, self._engine.messages)
+        return [prediction for batch in batches for prediction in self._tag(batch, top, explain)]
 
     def explain(self, text: Content | None = None, **fields: Any) -> Prediction:
         """Like `tag`, with `explanation` filled in."""
-        return self._tag([self._object(text, fields)], explain=True)[0]
+        return self._tag([self._engine.messages.parse(self._object(text, fields))], None, explain=True)[0]
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels that have records, sorted. These are the columns of `predict_proba`."""
+        try:
+            return distinct_labels(self._engine.scorer.current())
+        except UnknownModel:
+            return []
+
+    def predict_proba(self, records: Any) -> Floats:
+        """Probabilities of shape (records, classes), for whatever `tag_many` takes, and several times faster.
+
+        An array has no place for a reject, so a bad record raises `InvalidRecord`. No message awaits a label.
+
+        >>> with Classifier(likelihood="multinomial") as nb:
+        ...     _ = nb.learn_many(["win", "lunch"], ["spam", "ham"])
+        ...     nb.classes, nb.predict_proba(["win"]).round(2).tolist()
+        (['ham', 'spam'], [[0.33, 0.67]])
+        """
+        batch = Batch.joined(batches_of(records, None, self._engine.messages))
+        for index, error in batch.untaggable():
+            error.add_note(f"At index {index}.")
+            raise error
+        _, shares = self._engine.scorer.probabilities(batch)
+        self._watch_the_clock()
+        return shares
 
     def info(self, top: int = 0) -> dict[str, Any]:
         """What `stream-nb info --json` prints. Raises `UnknownModel` if nothing has made the model yet."""
@@ -166,13 +195,12 @@ class Classifier:
             **{names.get(name, name): value for name, value in fields.items() if value is not None},
         }
 
-    def _tag(self, objects: Iterable[object], explain: bool) -> list[Prediction]:
-        engine = self._engine
-        items: list[Item] = list(map(engine.messages.parse, objects))
+    def _tag(self, items: Sequence[Item], top: int | None, explain: bool) -> list[Prediction]:
+        scorer = self._engine.scorer
         try:
-            predictions = engine.scorer.tag(items, explain=explain).predictions
+            predictions = scorer.tag(items, top=top, explain=explain).predictions
         except UnknownModel:
-            return engine.scorer.without_model(items)
+            return scorer.without_model(items).predictions
         self._watch_the_clock()
         return predictions
 

@@ -94,7 +94,7 @@ class Engine:
         with self._noticing_a_drop():
             return self._learner_for(()).positions(names)
 
-    def learn(self, items: Sequence[Item | None], source: Source | None = None) -> Outcome:
+    def learn(self, items: Sequence[Item], source: Source | None = None) -> Outcome:
         """Creates the model if there is something to learn. Raises `UnknownModel` once after a drop."""
         try:
             with self._noticing_a_drop():
@@ -149,7 +149,7 @@ class Engine:
             check_settings(model, self.options.stored.without(self.options.scoring.names))
         self._is_open = True
 
-    def _learner_for(self, items: Sequence[Item | None]) -> Learner:
+    def _learner_for(self, items: Sequence[Item]) -> Learner:
         if not self.exists and any(map(can_start_a_model, items)):
             self.create()
         return self._learner if self._is_open else self._stand_in

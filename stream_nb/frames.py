@@ -1,28 +1,48 @@
 """The ways in which Python callers hold records: dicts, texts, (texts, labels) and data frames."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from itertools import zip_longest
+from itertools import islice
 from typing import Any
 
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidSetting
+from stream_nb.parsing import RecordParser
 from stream_nb.settings import InputFields
 
+_BATCH = 50_000  # records parsed at a time, which bounds the memory that a long iterator takes
 _FRAME_STEP = 10_000
-_MISSING = object()
 
 
-def objects_of(records: Any, labels: Iterable[Any] | None, fields: InputFields) -> Iterator[object]:
+def batches_of(records: Any, labels: Iterable[Any] | None, parser: RecordParser) -> Iterator[Batch]:
     if isinstance(records, str | bytes | Mapping) or isinstance(labels, str):
         raise InvalidSetting("Give a list of records here. For a single one, use learn() or tag().")
-    objects = _rows(records) if hasattr(records, "columns") else _cells(records)
-    if labels is None:
-        text = fields.text_field[0]
-        return (
-            x if type(x) is dict else {text: x} if type(x) is str else object_of(x, fields) for x in objects
-        )
     if isinstance(records, Sized) and isinstance(labels, Sized) and len(records) != len(labels):
         raise InvalidSetting(f"There are {len(records)} texts but {len(labels)} labels.")
-    return (_labelled(*pair, fields) for pair in zip_longest(objects, _cells(labels), fillvalue=_MISSING))
+    objects = iter(_rows(records) if hasattr(records, "columns") else _cells(records))
+    answers = None if labels is None else iter(_cells(labels))
+    while True:
+        some = list(islice(objects, _BATCH))
+        theirs = None if answers is None else list(islice(answers, _BATCH))
+        if theirs is not None and len(theirs) != len(some):
+            raise InvalidSetting("The texts and the labels differ in number.")
+        if not some:
+            return
+        yield _parsed(some, theirs, parser)
+
+
+def _parsed(records: list[Any], labels: list[Any] | None, parser: RecordParser) -> Batch:
+    kinds = set(map(type, records))
+    if kinds == {str}:
+        return parser.parse_columns(records, labels)
+    if kinds != {dict}:
+        records = [object_of(record, parser.fields) for record in records]
+    if labels is not None:
+        name = parser.fields.label_field
+        records = [
+            {**record, name: label} if isinstance(record, Mapping) else record
+            for record, label in zip(records, labels, strict=True)
+        ]
+    return parser.parse_many(records)
 
 
 def object_of(record: Any, fields: InputFields) -> Any:
@@ -33,13 +53,6 @@ def object_of(record: Any, fields: InputFields) -> Any:
     if hasattr(record, "dropna") and hasattr(record, "to_dict"):  # one row of a frame
         return record.dropna().to_dict()
     return record
-
-
-def _labelled(record: Any, label: Any, fields: InputFields) -> object:
-    if record is _MISSING or label is _MISSING:
-        raise InvalidSetting("The texts and the labels differ in number.")
-    record = object_of(record, fields)
-    return {**record, fields.label_field: label} if isinstance(record, Mapping) else record
 
 
 def _cells(values: Any) -> Iterable[Any]:

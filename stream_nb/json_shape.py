@@ -1,7 +1,7 @@
 """The depth and length of JSON, measured before it is decoded, in linear time and little memory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,3 +49,15 @@ def _chunk_end(raw: bytes, start: int) -> int:
     whole = _WHOLE_STRINGS.match(raw, start, start + _CHUNK)
     stop = whole.end() if whole else start
     return cut.end() if (cut := _STRING.match(raw, stop)) else stop
+
+
+def most_brackets(raws: Sequence[bytes]) -> int:
+    """The most opening brackets that any one text has, which its depth cannot exceed.
+
+    >>> most_brackets([b"{}", b"[{}, {}]", b""])
+    3
+    """
+    # The bytes of [ and { differ only in this bit.
+    places = np.flatnonzero((np.frombuffer(b"".join(raws), np.uint8) | 0x20) == ord("{"))
+    ends = np.cumsum(np.fromiter(map(len, raws), np.int64, len(raws)))
+    return int(np.diff(np.searchsorted(places, ends), prepend=0).max(initial=0))

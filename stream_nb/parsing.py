@@ -1,32 +1,27 @@
 """Users' objects to checked records. A bad one comes back as its error, and keeps its place in the batch."""
 
-import math
-import numbers
-import re
-from collections.abc import Callable, Mapping
-from datetime import UTC, date, datetime, timedelta
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import filterfalse, repeat
+from types import NoneType
 from typing import Any
 
 import msgspec
 
+from stream_nb import values
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, Reason, shown
-from stream_nb.json_shape import depth
-from stream_nb.records import Item, Label, Record, label_text
+from stream_nb.json_shape import depth, most_brackets
+from stream_nb.records import Item, Label, Record
 from stream_nb.settings import InputFields, Limits
 
 KAFKA_KEY = "@key"
-MAX_COUNT = 10**9  # sums must stay exact in the doubles of Redis scripts
-MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 
-_LONGEST_NAME = 200  # characters of a field's name in an error
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
-_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?", re.ASCII)
+_COLUMNS_FROM = 8  # records; fewer are checked faster one by one
+_decode_json = msgspec.json.Decoder().decode
 _OTHER_CONTENT = frozenset({"tokens", "counts", "numeric", "categorical"})
 _OTHER_FEEDBACK = frozenset({"label_source", "retract"})
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
-
-_Getter = Callable[[Mapping[str, Any]], Any]
 
 
 class RecordParser:
@@ -37,9 +32,9 @@ class RecordParser:
     ) -> None:
         self._feedback = feedback
         self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
-        self._fields = fields = fields or InputFields()
+        self.fields = fields = fields or InputFields()
         self._limits = limits or Limits()
-        self._ids_are_keys = fields.id_field == KAFKA_KEY and not fields.no_ids
+        self.ids_are_keys = fields.id_field == KAFKA_KEY and not fields.no_ids
         self._texts = [(name, path_getter(name)) for name in fields.text_field]
         self._numeric = [(name, path_getter(name)) for name in fields.numeric_field]
         self._categorical = [(name, path_getter(name)) for name in fields.categorical_field]
@@ -54,11 +49,92 @@ class RecordParser:
             label, ts = (fields.label_field, fields.ts_field) if feedback else (None, None)
             self._flat_names = (fields.text_field[0], label, None if fields.no_ids else fields.id_field, ts)
 
-    def parse_json(self, raw: bytes | None, key: bytes | None = None) -> Item | None:
-        """`raw` is None for a Kafka null: a retraction where the key is the id, and otherwise nothing."""
-        if raw is None:
-            return self.parse({"retract": True}, key) if self._ids_are_keys else None
-        return self.parse(self.decode(raw), key)
+    def parse_many(self, objects: Sequence[object], keys: Sequence[bytes | None] | None = None) -> Batch:
+        """The same as `parse` on each object and its Kafka key, but mostly a column at a time."""
+        if not (self._flat_names and len(objects) >= _COLUMNS_FROM):
+            return Batch.of(list(map(self.parse, objects, keys or repeat(None))))
+        text_name, label_name, id_name, ts_name = self._flat_names
+        dicts: Sequence[Any] = objects
+        if set(map(type, objects)) != {dict}:
+            dicts = [obj if type(obj) is dict else {} for obj in objects]
+        names = set().union(*dicts)
+
+        def column(name: str | None) -> list[Any]:
+            is_there = name is not None and name in names
+            return list(map(dict.get, dicts, repeat(name))) if is_there else [None] * len(dicts)
+
+        batch = Batch(column(text_name), column(label_name), column(id_name), column(ts_name))
+        unusual = self._unusual(batch)
+        if not names.isdisjoint(self._rare_fields):
+            unusual.update(at for at, obj in enumerate(dicts) if not self._rare_fields.isdisjoint(obj))
+        for at in unusual:
+            batch[at] = self.parse_fully(objects[at])
+        return batch
+
+    def parse_columns(
+        self,
+        texts: Sequence[object],
+        labels: Sequence[object] | None = None,
+        ids: Sequence[object] | None = None,
+        times: Sequence[object] | None = None,
+    ) -> Batch:
+        """The same as `parse` on objects that have these values under the first text field, and so on."""
+        fields = self.fields
+        names = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+        given = texts, labels, ids, times
+
+        def record(at: int) -> dict[str, object]:
+            return {name: cells[at] for name, cells in zip(names, given, strict=True) if cells is not None}
+
+        if not self._flat_names or len(set(names)) < len(names) or not self._rare_fields.isdisjoint(names):
+            return self.parse_many(list(map(record, range(len(texts)))))
+        columns: list[list[Any]] = [
+            list(cells) if name and cells is not None else [None] * len(texts)
+            for name, cells in zip(self._flat_names, given, strict=True)
+        ]
+        batch = Batch(columns[0], columns[1], columns[2], columns[3])
+        for at in self._unusual(batch):
+            batch[at] = self.parse_fully(record(at))
+        return batch
+
+    def parse_json_many(self, raws: Sequence[bytes], keys: Sequence[bytes | None] | None = None) -> Batch:
+        return self.parse_many(self.decode_many(raws), keys)
+
+    def decode_many(self, raws: Sequence[bytes]) -> list[object]:
+        """The same as `decode` on each."""
+        if len(raws) < _COLUMNS_FROM or max(map(len, raws)) > self._limits.max_record_bytes:
+            return list(map(self.decode, raws))
+        if most_brackets(raws) <= self._limits.max_nesting:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                return list(map(_decode_json, raws))
+        return list(map(self.decode, raws))
+
+    def _unusual(self, batch: Batch) -> set[int]:
+        """Converts the times of an unchecked batch, and returns the rows that need a closer look."""
+        limits, texts = self._limits, batch.texts
+        unusual = _odd_names(batch.labels, limits.max_label_length) | _odd_names(
+            batch.ids, limits.max_id_length
+        )
+        if set(map(type, texts)) != {str} or not self._are_sound(texts):
+            unusual.update(
+                at for at, text in enumerate(texts) if not (type(text) is str and self._is_sound(text))
+            )
+        if set(map(type, batch.times)) != {NoneType}:
+            for at, moment in enumerate(batch.times):
+                try:
+                    batch.times[at] = values.read_timestamp("", moment)
+                except InvalidRecord:
+                    unusual.add(at)
+        return unusual
+
+    def _are_sound(self, texts: list[str]) -> bool:
+        if max(map(len, texts)) > self._limits.max_record_bytes // 4:  # a character has up to four bytes
+            return False
+        try:
+            deque(map(str.encode, filterfalse(str.isascii, texts)), maxlen=0)
+        except UnicodeError:
+            return False
+        return True
 
     def decode(self, raw: bytes) -> object:
         """A JSON value, or the `InvalidRecord` that says why there is none."""
@@ -116,24 +192,28 @@ class RecordParser:
             return False
 
     def _fill(self, record: Record, obj: Mapping[str, Any], key: bytes | None) -> None:
-        fields = self._fields
-        given_id = (key or b"").decode() if self._ids_are_keys else None if fields.no_ids else self._id(obj)
+        fields = self.fields
+        given_id = (key or b"").decode() if self.ids_are_keys else None if fields.no_ids else self._id(obj)
         if isinstance(record_id := self._name(fields.id_field, given_id, "max_id_length"), bool):
-            raise _wrong(fields.id_field, "a string or an integer", record_id)
+            raise values.wrong(fields.id_field, "a string or an integer", record_id)
         record.id = record_id
-        texts = [_text(name, value) for name, get in self._texts if (value := get(obj)) is not None]
+        texts = [
+            values.read_text(name, value) for name, get in self._texts if (value := get(obj)) is not None
+        ]
         record.text = "\n".join(texts) if texts else None
         if self._feedback:
             record.label = self._name(fields.label_field, self._label(obj), "max_label_length")
-            record.ts = _timestamp(fields.ts_field, self._ts(obj))
-            record.auto = _is_auto(obj.get("label_source"))
-            record.retract = _flag("retract", obj.get("retract"))
+            record.ts = values.read_timestamp(fields.ts_field, self._ts(obj))
+            record.auto = values.is_auto(obj.get("label_source"))
+            record.retract = values.read_flag("retract", obj.get("retract"))
         size = len(record.text.encode()) if record.text else 0
         if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(obj):
-            record.tokens = _tokens(obj.get("tokens"))
-            record.counts = _entries(obj, "counts", [], _count)
-            record.numeric = _entries(obj, "numeric", self._numeric, _number)
-            record.categorical = _entries(obj, "categorical", self._categorical, _category)
+            record.tokens = values.read_tokens(obj.get("tokens"))
+            record.counts = values.read_entries(obj, "counts", [], values.read_count)
+            record.numeric = values.read_entries(obj, "numeric", self._numeric, values.read_number)
+            record.categorical = values.read_entries(
+                obj, "categorical", self._categorical, values.read_category
+            )
             parts = (record.tokens, record.counts, record.numeric, record.categorical)
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self._limits.max_record_bytes:
@@ -142,13 +222,13 @@ class RecordParser:
     def _name(self, field: str, value: Any, limit: Reason) -> Label | None:
         """A label or an id. A blank one is missing."""
         if type(value) is not str:
-            value = _scalar(value)
+            value = values.scalar(value)
         if isinstance(value, str):
             value = value.strip() or None
         if value is None:
             return None
         if not isinstance(value, str | int):
-            raise _wrong(field, "a string or an integer", value)
+            raise values.wrong(field, "a string or an integer", value)
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             value = str(value)
         if len(str(value)) > getattr(self._limits, limit):
@@ -167,7 +247,19 @@ def _is_plain(name: object, longest: int) -> bool:
     return type(name) is int and 0 <= name < 10**18 and longest >= 18
 
 
-def path_getter(path: str) -> _Getter:
+def _odd_names(names: list[Any], longest: int) -> set[int]:
+    """Where a column of labels or ids has something that is neither plain nor None."""
+    kinds = set(map(type, names))
+    if kinds <= {NoneType}:
+        return set()
+    if kinds == {str} and all(names) and max(map(len, names)) <= longest:
+        joined = "".join(names)
+        if (joined.isascii() or joined.isprintable()) and list(map(str.strip, names)) == names:
+            return set()
+    return {at for at, name in enumerate(names) if not (name is None or _is_plain(name, longest))}
+
+
+def path_getter(path: str) -> values.Getter:
     """Reads a dotted path. A field whose own name holds the dots comes first."""
     steps = path.split(".")
 
@@ -182,110 +274,3 @@ def path_getter(path: str) -> _Getter:
         return obj
 
     return get
-
-
-def _wrong(field: str, expected: str, value: object) -> InvalidRecord:
-    # The name may be the record's own, such as a token under `counts`, and so long or not even Unicode.
-    name = field[:_LONGEST_NAME].encode(errors="backslashreplace").decode()
-    return InvalidRecord("invalid_field", f"{name} must be {expected}, not {shown(value)}.", name)
-
-
-def _scalar(value: Any) -> Any:
-    """NumPy's scalars as Python's, and 7.0 as 7: a column of integers turns to floats when it has a gap."""
-    if getattr(value, "shape", None) == ():
-        value = value.item()
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
-
-
-def _text(field: str, value: Any) -> str:
-    if isinstance(value, str):
-        # Half an emoji, left by cutting a string short, is no reason to lose the message.
-        return value.encode(errors="replace").decode()
-    raise _wrong(field, "a string", value)
-
-
-def _timestamp(field: str, value: Any) -> int | None:
-    if value is None or (isinstance(value, str) and not (value := value.strip())):
-        return None
-    moment = value.astype("datetime64[us]").item() if type(value).__name__ == "datetime64" else _scalar(value)
-    try:
-        if isinstance(moment, str):
-            compact_date = len(moment) == 8 and moment.startswith(("19", "20"))
-            epoch = _NUMBER.fullmatch(moment) and not compact_date
-            moment = float(moment) if epoch else datetime.fromisoformat(moment)
-        if isinstance(moment, int | float) and not isinstance(moment, bool):
-            unit = "milliseconds" if abs(moment) >= _MILLISECONDS_FROM else "seconds"
-            moment = _EPOCH + timedelta(**{unit: moment})
-        if isinstance(moment, date) and not isinstance(moment, datetime):
-            moment = datetime(moment.year, moment.month, moment.day)
-        if isinstance(moment, datetime):
-            moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-            return (moment - _EPOCH) // timedelta(microseconds=1)
-    except (ValueError, OverflowError):
-        pass
-    raise _wrong(field, "an ISO 8601 time, or epoch seconds or milliseconds", value)
-
-
-def _is_auto(value: Any) -> bool:
-    source = "" if value is None else str(value).strip().lower()
-    if source not in ("", "human", "auto"):
-        raise _wrong("label_source", "human or auto", value)
-    return source == "auto"
-
-
-def _flag(field: str, value: Any) -> bool:
-    spelled = "" if value is None else str(_scalar(value)).strip().lower()
-    if spelled not in _FLAGS:
-        raise _wrong(field, "true or false", value)
-    return _FLAGS[spelled]
-
-
-def _tokens(value: Any) -> list[str] | None:
-    if value is None:
-        return None
-    tokens = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(tokens, list | tuple) or not all(isinstance(token, str) for token in tokens):
-        raise _wrong("tokens", "a list of strings", value)
-    return list(map(str, tokens))
-
-
-def _entries(
-    obj: Mapping[str, Any], group: str, mapped: list[tuple[str, _Getter]], read: Callable[[str, Any], Any]
-) -> dict[str, Any] | None:
-    """The object under `group` together with the mapped fields, without their missing values."""
-    given = obj.get(group)
-    if given is not None and not isinstance(given, Mapping):
-        raise _wrong(group, "an object", given)
-    values = {str(name): read(f"{group}.{name}", value) for name, value in (given or {}).items()}
-    values |= {name: value for name, get in mapped if (value := read(name, get(obj))) is not None}
-    entries = {name: value for name, value in values.items() if value is not None}
-    return entries if entries or given is not None else None
-
-
-def _count(field: str, value: Any) -> int:
-    count = _scalar(value)
-    if type(count) is not int or not 0 <= count <= MAX_COUNT:
-        raise _wrong(field, f"a whole number from 0 to {MAX_COUNT:,}", value)
-    return count
-
-
-def _number(field: str, value: Any) -> float | None:
-    if value is None or (isinstance(value, str) and not (value := value.strip())):
-        return None
-    numeric = _NUMBER.fullmatch(value) if isinstance(value, str) else isinstance(value, numbers.Number)
-    try:
-        number = float(value) if numeric and not isinstance(value, bool) else math.nan
-    except (OverflowError, TypeError):
-        number = math.nan
-    if not abs(number) <= MAX_MAGNITUDE:
-        raise _wrong(field, f"a finite number of at most {MAX_MAGNITUDE:g}", value)
-    return number
-
-
-def _category(field: str, value: Any) -> str | None:
-    category = _scalar(value)
-    if category is None:
-        return None
-    if not isinstance(category, str | int | float) or category != category:
-        raise _wrong(field, "a string, a number or a boolean", value)
-    return label_text(category if isinstance(category, bool) else str(category)).strip() or None

@@ -128,7 +128,7 @@ def taggable(item: Item) -> Item:
     return error
 
 
-def can_start_a_model(item: Item | None) -> bool:
+def can_start_a_model(item: Item) -> bool:
     """Whether an empty model would learn from it."""
     return isinstance(item, Record) and item.has_content and item.label is not None and not item.retract
 

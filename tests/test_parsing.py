@@ -37,6 +37,10 @@ FIELDS = [
 TIGHT = Limits(max_record_bytes=6, max_label_length=3, max_id_length=2)
 
 
+def parse_json(raw):
+    return RecordParser().parse_json_many([raw])[0]
+
+
 def told(item):
     return (item.reason, item.message, item.field, item.id) if isinstance(item, InvalidRecord) else repr(item)
 
@@ -56,9 +60,9 @@ def test_json_is_parsed_like_the_object_that_it_spells(obj):
     try:
         raw = json.dumps(obj, allow_nan=False, ensure_ascii=False).encode()
     except ValueError:  # NaN, or half a surrogate pair
-        assert RecordParser().parse_json(json.dumps(obj).encode()).reason == "invalid_json"
+        assert parse_json(json.dumps(obj).encode()).reason == "invalid_json"
     else:
-        assert told(RecordParser().parse_json(raw)) == told(RecordParser().parse_fully(obj))
+        assert told(parse_json(raw)) == told(RecordParser().parse_fully(obj))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +130,7 @@ def test_a_bad_value_is_rejected_with_its_field(obj, field):
     ids=lambda raw: repr(raw[:10]),
 )
 def test_what_is_no_record_is_rejected_and_does_not_raise(raw):
-    assert isinstance(RecordParser().parse_json(raw), InvalidRecord)
+    assert isinstance(parse_json(raw), InvalidRecord)
 
 
 def test_missing_values_are_left_out_and_others_converted():
@@ -155,15 +159,15 @@ def test_fields_are_found_by_dotted_paths():
     assert RecordParser(fields).parse(obj) == Record("hi\nthere", "x", 1, numeric={"meta.size": 2})
 
 
-def test_a_null_message_retracts_only_where_the_key_is_the_id():
-    assert RecordParser().parse_json(None, b"7") is None
-    assert RecordParser().parse_json(b'{"text": "a"}', b"7").id is None
-    assert RecordParser(InputFields(id_field="@key")).parse_json(None, b"7") == Record(id="7", retract=True)
+def test_a_kafka_key_is_the_id_only_where_the_options_say_so():
+    raws, keys = [b'{"text": "a"}'] * 10, [b"7"] * 10
+    assert RecordParser().parse_json_many(raws, keys).ids == [None] * 10
+    assert RecordParser(InputFields(id_field="@key")).parse_json_many(raws, keys).ids == ["7"] * 10
 
 
 def test_nesting_is_limited_and_brackets_in_text_do_not_count():
     def nested(depth):
         return b'{"text": "%b", "x": %b}' % (b'\\"[' * 100, b"[" * (depth - 1) + b"]" * (depth - 1))
 
-    assert RecordParser().parse_json(nested(64)).text == '"[' * 100
-    assert RecordParser().parse_json(nested(65)).reason == "max_nesting"
+    assert parse_json(nested(64)).text == '"[' * 100
+    assert parse_json(nested(65)).reason == "max_nesting"

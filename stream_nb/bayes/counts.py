@@ -65,7 +65,7 @@ class Evidence(NamedTuple):
     occurrences: Floats  # (features, classes)
     documents: Floats  # (features, classes)
     fields: dict[bytes, list[int]]  # the features that are categorical values, by field
-    numeric: dict[str, Floats]  # (records,), NaN where missing
+    known: Flags  # (features,): whether any class has it
 
     def word_columns(self) -> Flags:
         words = np.ones(len(self.documents), bool)

@@ -15,7 +15,14 @@ class LeaveOneOut:
     taken it.
     """
 
-    def __init__(self, totals: Totals, evidence: Evidence, classes: Integers, counted: Flags) -> None:
+    def __init__(
+        self,
+        totals: Totals,
+        evidence: Evidence,
+        numeric: dict[str, Floats],
+        classes: Integers,
+        counted: Flags,
+    ) -> None:
         self._totals, self._classes = totals, classes
         counts = evidence.counts
         records, features = counts.indices, np.repeat(np.arange(counts.shape[1]), np.diff(counts.indptr))
@@ -48,7 +55,7 @@ class LeaveOneOut:
             for field, columns in evidence.fields.items()
             if field in totals.categorical
         }
-        self._densities, numeric_fields = self._numeric(evidence)
+        self._densities, numeric_fields = self._numeric(numeric)
         self._fields = numeric_fields + self._present @ (~self._is_word & self._known)
 
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
@@ -101,12 +108,12 @@ class LeaveOneOut:
         weights -= words.log_without(self._stored_documents, class_documents, alpha) * stored[:, None]
         return np.asarray(absent + self._present @ weights)
 
-    def _numeric(self, evidence: Evidence) -> tuple[Floats, Floats]:
+    def _numeric(self, numeric: dict[str, Floats]) -> tuple[Floats, Floats]:
         joint, used = np.zeros_like(self._is_own), np.zeros(len(self._classes))
         fields, floor = gaussian.usable(self._totals.numeric)
-        for name in sorted(fields.keys() & evidence.numeric.keys()):
+        for name in sorted(fields.keys() & numeric.keys()):
             count, mean, variance, _ = fields[name]
-            values = np.where(count[self._classes] > 1, evidence.numeric[name], np.nan)
+            values = np.where(count[self._classes] > 1, numeric[name], np.nan)
             offset, rest = values[:, None] - mean, np.maximum(count - 1, 1)
             own_variance = np.maximum(count * (variance - offset**2 / rest) / rest, 0)
             variance = np.where(self._is_own, own_variance, variance) + floor

@@ -1,6 +1,6 @@
 """Totals and a batch's rows to log scores: words, categorical and numeric fields, and the prior once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,20 @@ from stream_nb.bayes.counts import Evidence, Floats, Totals, Variant
 from stream_nb.bayes.prior import given_prior, own_prior
 
 
+class Sums(NamedTuple):
+    """What some of the records' features add up to. The sums of separate features can be added."""
+
+    joint: Floats  # (records, classes)
+    known_words: Floats  # (records,), as often as they count
+    unknown_words: Floats
+    fields: Floats  # known categorical values
+    tokens: Floats  # word occurrences
+    unknown: Floats  # those that are out of vocabulary
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(*map(np.add, self, other))
+
+
 class Scores(NamedTuple):
     """Log scores of shape (records, classes), with the parts that explain them."""
 
@@ -18,10 +32,6 @@ class Scores(NamedTuple):
     prior: Floats  # (records, classes): the part of `joint` that is the prior's
     scale: Floats  # (records,): what calibration multiplied the features' weights by
     length: Floats  # (records,): known features; 0 means that `joint` is the prior
-    tokens: Floats  # (records,): word occurrences
-    unknown: Floats  # (records,): those that are out of vocabulary
-    amounts: sparse.csc_array  # (records, features): how many times each feature counts
-    weights: Floats  # (features, classes)
     densities: dict[str, Floats]  # (records, classes) per numeric field
 
 
@@ -55,42 +65,53 @@ class NaiveBayes:
         own = self._own_prior * has_fields if self.variant.likelihood == "complement" else self._own_prior
         return own * scale if self.variant.prior is None else own * (scale - 1) + self.plain_prior
 
-    def score(self, evidence: Evidence) -> Scores:
-        variant, counts = self.variant, evidence.counts
-        known, is_word = evidence.documents.any(axis=1), evidence.word_columns()
+    def weights(self, evidence: Evidence) -> Floats:
+        """What each feature adds to each class each time it counts, shape (features, classes)."""
         weights = self.word_weights(evidence.occurrences, evidence.documents)
         for field, columns in evidence.fields.items():
             if field in self.totals.categorical:
                 records, values = self.totals.categorical[field]
-                smoothed = evidence.documents[columns] + variant.alpha
-                weights[columns] = np.log(smoothed / (records + variant.alpha * values))
-        weights[~known] = 0
+                smoothed = evidence.documents[columns] + self.variant.alpha
+                weights[columns] = np.log(smoothed / (records + self.variant.alpha * values))
+        weights *= evidence.known[:, None]
+        return weights
 
-        amounts = counts
-        if variant.by_presence:
-            amounts = sparse.csc_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
+    def amounts(self, counts: sparse.csc_array) -> sparse.csc_array:
+        """How many times each feature counts in each record."""
+        if not self.variant.by_presence:
+            return counts
+        return sparse.csc_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
+
+    def sums(self, evidence: Evidence) -> Sums:
+        known, is_word, amounts = evidence.known, evidence.word_columns(), self.amounts(evidence.counts)
         kinds = np.stack([is_word & known, is_word & ~known, ~is_word & known], axis=1).astype(float)
-        occurring = counts @ kinds
-        known_words, unknown_words, fields = (amounts @ kinds if variant.by_presence else occurring).T
-        joint = amounts @ weights + self.absent
-        joint += words.unknown_amount(variant, unknown_words)[:, None] * self.unknown_weight
+        occurring = evidence.counts @ kinds
+        known_words, unknown_words, fields = (amounts @ kinds if self.variant.by_presence else occurring).T
+        tokens, unknown = occurring[:, 0] + occurring[:, 1], occurring[:, 1]
+        return Sums(amounts @ self.weights(evidence), known_words, unknown_words, fields, tokens, unknown)
+
+    def score(self, sums: Sums, numeric: Mapping[str, Floats]) -> Scores:
+        """`numeric` holds each field's values, shape (records,), with NaN where one is missing."""
+        variant, fields, joint = self.variant, sums.fields, sums.joint + self.absent
+        if words.scores_unknown(variant):
+            joint += words.unknown_amount(variant, sums.unknown_words)[:, None] * self.unknown_weight
 
         densities = {}
-        for name in sorted(evidence.numeric.keys() & self._numeric.keys()):
-            numbers, moments = evidence.numeric[name], self._numeric[name]
+        for name in sorted(numeric.keys() & self._numeric.keys()):
+            moments = self._numeric[name]
             densities[name] = gaussian.log_density(
-                numbers, moments.mean, moments.variance + self._variance_floor
+                numeric[name], moments.mean, moments.variance + self._variance_floor
             )
             joint += densities[name]
-            fields = fields + ~np.isnan(numbers)
+            fields = fields + ~np.isnan(numeric[name])
 
-        length = known_words + fields
+        length = sums.known_words + fields
         scale = np.where(length > 0, 1 / (variant.temperature * np.maximum(length, 1) ** variant.exponent), 0)
         informed = self.prior(scale[:, None], np.minimum(fields, 1)[:, None])
         prior = np.where(length[:, None] > 0, informed, self.plain_prior)
-        tokens, unknown = occurring[:, 0] + occurring[:, 1], occurring[:, 1]
-        joint = joint * scale[:, None] + prior
-        return Scores(joint, prior, scale, length, tokens, unknown, amounts, weights, densities)
+        joint *= scale[:, None]
+        joint += prior
+        return Scores(joint, prior, scale, length, densities)
 
 
 def probabilities(joint: Floats) -> Floats:

@@ -3,12 +3,12 @@
 import logging
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import msgspec
-
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidSetting, WrongValue
 from stream_nb.features import unicode
+from stream_nb.features.bags import Bag, Bags
 from stream_nb.features.keys import value_key, word_key
 from stream_nb.records import Record
 from stream_nb.settings import Settings
@@ -21,14 +21,6 @@ _LONGEST_WORD = 1000
 _MOST_UNKNOWN = 200  # characters in such a part, of which no two make a dictionary word
 
 Splitter = Callable[[str], list[str]]
-
-
-class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """`keys` holds a key per occurrence, with spaces between; `counts` holds further keys, counted."""
-
-    keys: bytes
-    counts: dict[bytes, int] | None = None
-    numeric: dict[str, float] | None = None
 
 
 class Featurizer:
@@ -73,6 +65,17 @@ class Featurizer:
             keys = b" ".join([keys, *sorted(value_key(*pair) for pair in record.categorical.items())])
         counts = {word_key(token): n for token, n in record.counts.items() if n} if record.counts else None
         return Bag(keys, counts or None, record.numeric or None)
+
+    def bags(self, batch: Batch) -> Bags:
+        """A bag for each item. That of a reject is empty."""
+        bags = Bags(self._many_text_keys(batch.texts))
+        for at, item in batch.others.items():
+            if isinstance(item, Record):
+                bags[at] = self.bag(item)
+        return bags
+
+    def _many_text_keys(self, texts: Sequence[str]) -> list[bytes]:
+        return list(map(self._text_keys, texts))
 
     def _spaced(self, text: str) -> bytes:
         return b" ".join(map(word_key, self.tokens(text)))

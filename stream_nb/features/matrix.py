@@ -1,47 +1,66 @@
 """A batch of bags as one sparse matrix over the batch's own keys."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import accumulate, chain
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from stream_nb.features.featurizer import Bag
-
-_ARROW_FROM = 64  # bags; below this, setting Arrow up costs more than it saves
+_ARROW_FROM = 8_000  # bytes of keys; below this, setting Arrow up costs more than it saves
 
 _Indices = NDArray[np.int32]
 
 
-class Matrix(NamedTuple):
-    """`counts` has shape (bags, keys), in compressed columns with one entry per bag and key."""
+class Matrix:
+    """Bag i has the keys `columns[offsets[i] : offsets[i + 1]]`, in the order of its text."""
 
-    keys: list[bytes]
-    counts: sparse.csc_array
+    def __init__(
+        self, keys: list[bytes], columns: _Indices, offsets: _Indices, counted: sparse.csr_array | None
+    ) -> None:
+        self.keys, self.columns, self.offsets = keys, columns, offsets
+        self._counted = counted
+        self._counts: sparse.csc_array | None = None
+
+    @property
+    def counts(self) -> sparse.csc_array:
+        """Shape (bags, keys), in compressed columns with one entry per bag and key."""
+        if self._counts is None:
+            self._counts = self.counts_in_order(None)
+        return self._counts
+
+    def counts_in_order(self, order: NDArray[np.int64] | None) -> sparse.csc_array:
+        """Like `counts`, with bag `order[i]` as row i."""
+        shape = len(self.offsets) - 1, len(self.keys)
+        rows = sparse.csr_array((np.ones(len(self.columns), np.int64), self.columns, self.offsets), shape)
+        counts = (rows if order is None else rows[order]).tocsc()
+        counts.has_sorted_indices = True  # converting sorts them, so SciPy need not check
+        counts.sum_duplicates()
+        if self._counted is not None:
+            counts += (self._counted if order is None else self._counted[order]).tocsc()
+        return counts
 
 
-def vectorize(bags: Sequence[Bag]) -> Matrix:
-    """
-    >>> keys, counts = vectorize([Bag(b"a b a"), Bag(b"", {b"b": 5})])
-    >>> keys, counts.toarray().tolist()
+def vectorize(texts: list[bytes], counted: Mapping[int, Mapping[bytes, int]]) -> Matrix:
+    """`texts` holds each bag's keys with spaces between, and `counted` further keys by the bag's index.
+
+    >>> matrix = vectorize([b"a b a", b""], {1: {b"b": 5}})
+    >>> matrix.keys, matrix.counts.toarray().tolist()
     ([b'a', b'b'], [[2, 1], [0, 5]])
     """
-    index = index_with_arrow if len(bags) >= _ARROW_FROM else index_plainly
-    keys, columns, offsets = index([bag.keys for bag in bags])
-    counted = [(row, *entry) for row, bag in enumerate(bags) if bag.counts for entry in bag.counts.items()]
-    if counted:
-        known = {key: column for column, key in enumerate(keys)}
-        counted_columns = [known.setdefault(key, len(known)) for _, key, _ in counted]
-        keys = list(known)
-    shape = (len(bags), len(keys))
-    counts = sparse.csr_array((np.ones(len(columns), np.int64), columns, offsets), shape).tocsc()
-    counts.sum_duplicates()
-    if counted:
-        rows, _, values = zip(*counted, strict=True)
-        counts += sparse.csc_array((values, (rows, counted_columns)), shape)
-    return Matrix(keys, counts)
+    index = index_with_arrow if sum(map(len, texts)) >= _ARROW_FROM else index_plainly
+    keys, columns, offsets = index(texts)
+    if not counted:
+        return Matrix(keys, columns, offsets, None)
+    known = {key: column for column, key in enumerate(keys)}
+    entries = [
+        (row, known.setdefault(key, len(known)), count)
+        for row, counts in counted.items()
+        for key, count in counts.items()
+    ]
+    rows, places, counts = np.array(entries, np.int64).T
+    more = sparse.csr_array((counts, (rows, places)), (len(texts), len(known)))
+    return Matrix(list(known), columns, offsets, more)
 
 
 def index_plainly(texts: list[bytes]) -> tuple[list[bytes], _Indices, _Indices]:
@@ -55,18 +74,18 @@ def index_plainly(texts: list[bytes]) -> tuple[list[bytes], _Indices, _Indices]:
 def index_with_arrow(texts: list[bytes]) -> tuple[list[bytes], _Indices, _Indices]:
     """The same as `index_plainly`, without a Python object per occurrence."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
-    # Arrow's constructors and NumPy conversions import pandas where it is installed; buffers do not.
-    stripped = [text.strip() for text in texts]
-    filled = [text for text in stripped if text]  # Arrow would split an empty text into one empty key
-    if not filled:
+    joined = np.frombuffer(b" ".join([b"", *texts, b""]), np.uint8)
+    is_key = joined != ord(" ")
+    edges = np.flatnonzero(is_key[1:] != is_key[:-1])
+    starts, ends = edges[::2], np.zeros(len(edges) // 2 + 1, np.int32)
+    if not len(starts):
         return index_plainly(texts)
-    ends = np.array([0, *accumulate(map(len, filled))], np.int32)
-    joined = pa.StringArray.from_buffers(len(filled), pa.py_buffer(ends), pa.py_buffer(b"".join(filled)))
-    split = pc.ascii_split_whitespace(joined)
-    encoded = split.values.view(pa.binary()).dictionary_encode()
-    starts = np.frombuffer(split.offsets.buffers()[1], np.int32, len(filled) + 1)
+    np.cumsum(edges[1::2] - starts, out=ends[1:])
+    # Arrow's constructors and NumPy conversions import pandas where it is installed; buffers do not.
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(joined[is_key])]
+    encoded = pa.Array.from_buffers(pa.binary(), len(starts), buffers).dictionary_encode()
     columns = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))
-    offsets = starts[np.cumsum([0, *map(bool, stripped)])]
+    text_ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
+    offsets = np.append(0, np.searchsorted(starts, text_ends)).astype(np.int32)
     return encoded.dictionary.to_pylist(), columns, offsets

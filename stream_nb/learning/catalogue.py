@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stream_nb.errors import InvalidRecord
-from stream_nb.features.featurizer import Bag
+from stream_nb.features.bags import Bag, Bags
 from stream_nb.features.keys import namespace
 from stream_nb.model import counters
 from stream_nb.model.meta import Meta
@@ -52,9 +52,17 @@ class Catalogue:
         self._seen[spelling] = class_id
         return class_id
 
-    def within_limits(self, bags: Sequence[Bag]) -> bool:
-        """Whether these bags of words are too short to pass a limit."""
-        return max([len(bag.keys) for bag in bags], default=0) // 2 + 1 <= self._limits.max_features
+    def class_ids(self, labels: Sequence[Label]) -> list[int]:
+        """The same as `class_id` on each."""
+        names: Sequence[Label] = labels if set(map(type, labels)) == {str} else list(map(str, labels))
+        first = dict(zip(reversed(names), reversed(labels), strict=True)) if names is not labels else {}
+        ids = {name: self.class_id(first.get(name, name)) for name in dict.fromkeys(names)}
+        return list(map(ids.__getitem__, names))
+
+    def within_limits(self, bags: Bags) -> bool:
+        """Whether none of these bags of words passes a limit."""
+        limit = self._limits.max_features
+        return all(_distinct(Bag(keys)) <= limit for keys in bags.keys if len(keys) >= 2 * limit)
 
     def new_fields(self, bag: Bag) -> set[str | bytes]:
         """Checks a bag against the limits, and returns the fields to `add` if it is learned."""

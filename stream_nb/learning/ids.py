@@ -4,33 +4,42 @@ pandas and spreadsheets write the id 101 as "101.0" once its column has a gap. A
 given, so a whole number is looked for under each of its spellings.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 
 from stream_nb.model.ledger import id_key
-from stream_nb.records import Item, Record, whole_number
+from stream_nb.records import whole_number
+
+_WHOLE_NUMBER = re.compile(rb"-?\d++(?:\.0++)?")
 
 
 class RecordIds:
     """
-    >>> ids = RecordIds([Record(id=101), Record(id="t-1"), Record()])
+    >>> ids = RecordIds([101, "t-1", None])
     >>> ids.spellings
     [b'101', b't-1', b'101.0']
     >>> ids.keys({b"101.0": b"an entry"}, {})
     [b'101.0', b't-1', None]
     """
 
-    def __init__(self, items: Sequence[Item | None]) -> None:
-        self._given = [
-            id_key(item.id) if type(item) is Record and item.id is not None else None for item in items
-        ]
-        keys = list(filter(None, self._given))
+    def __init__(self, ids: Sequence[str | int | None]) -> None:
+        self._given: Sequence[bytes | None]
+        if None in ids:
+            self._given = [None if one is None else id_key(one) for one in ids]
+            keys = list(filter(None, self._given))
+        else:
+            self._given = keys = list(map(str.encode, map(str, ids)))
         # The spellings to try for each id that is a whole number, the given one first.
-        self._numbers = {key: found for key in keys if key[-1:].isdigit() and (found := _spellings(key))}
+        numbers = filter(_WHOLE_NUMBER.fullmatch, keys)
+        self._numbers = {key: found for key in numbers if (found := _spellings(key))}
         others = [spelling for found in self._numbers.values() for spelling in found[1:]]
         self.spellings = list(dict.fromkeys(keys + others)) if others else keys
+        self._may_clash = len(self.spellings) < len(keys) + len(others)
 
-    def keys(self, ledger: Mapping[bytes, bytes], awaiting: Mapping[bytes, bytes]) -> list[bytes | None]:
+    def keys(self, ledger: Mapping[bytes, bytes], awaiting: Mapping[bytes, bytes]) -> Sequence[bytes | None]:
         """Each record's key, given what the store has under `spellings`. None for a record without an id."""
+        if not (self._numbers and (self._may_clash or any(ledger.values()) or any(awaiting.values()))):
+            return self._given
         chosen: dict[bytes, bytes] = {}
         taken: set[bytes] = set()
         for given, spellings in self._numbers.items():
@@ -38,7 +47,7 @@ class RecordIds:
             known = known or [key for key in spellings if key in taken or awaiting.get(key)]
             chosen[given] = known[0] if known else given
             taken.add(chosen[given])
-        return [key and chosen.get(key, key) for key in self._given] if chosen else self._given
+        return [key and chosen.get(key, key) for key in self._given]
 
 
 def _spellings(key: bytes) -> tuple[bytes, ...]:

@@ -4,7 +4,10 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from stream_nb.errors import PositionMoved
+from stream_nb import bounds
+from stream_nb.batch import Batch
+from stream_nb.errors import InvalidRecord, PositionMoved
+from stream_nb.features.bags import Bags
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, Wait, wait_briefly
 from stream_nb.learning.ids import RecordIds
@@ -17,6 +20,8 @@ from stream_nb.settings import Limits
 from stream_nb.store.protocol import ABSENT, Commit, Store
 
 __all__ = ["Learner", "Outcome", "Source"]
+
+_GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
 
 
 class Source(Protocol):
@@ -32,12 +37,23 @@ class Source(Protocol):
 
 
 class _Step(NamedTuple):
-    """items[start:stop] as one commit."""
+    """items[start:stop] as one commit. A guessed one takes its ids for new without having looked."""
 
     start: int
     stop: int
     plan: Plan
     commit: Commit
+    is_guessed: bool
+
+
+class _Featured(NamedTuple):
+    """Some items from `start` on, with their features under one generation's settings."""
+
+    start: int
+    generation: str
+    batch: Batch
+    bags: Bags
+    ids: RecordIds
 
 
 def _moves(source: Source | None, start: int, stop: int) -> dict[bytes, tuple[bytes, bytes]]:
@@ -58,6 +74,8 @@ class Learner:
     ) -> None:
         self._committer, self._limits, self._judge = Committer(store, wait), limits or Limits(), judge
         self._sizer = CommitSizer()
+        self._featured: _Featured | None = None  # the next commit's, made while the store applies this one
+        self._expects_new_ids = True
         self._lock = threading.RLock()
 
     @property
@@ -69,73 +87,89 @@ class Learner:
         _, reading = self._committer.read({"positions": [name.encode() for name in names]})
         return {name: value or None for name, value in zip(names, reading.values["positions"], strict=True)}
 
-    def learn(self, items: Sequence[Item | None], source: Source | None = None) -> Outcome:
-        """Commits in bounded steps. An item that is None is passed over."""
-        total, start = Outcome(), 0
-        ahead: list[_Step] = []
+    def learn(self, items: Sequence[Item], source: Source | None = None) -> Outcome:
+        """Commits in bounded steps."""
+        batch, total, start = Batch.of(items), Outcome(), 0
         with self._lock:
-            while True:
-                step = ahead.pop() if ahead else self._plan(items, start, source)
-                if step is None or not self._commit(step, items, source, ahead):
-                    ahead.clear()
-                    continue
-                total.add(step.plan.outcome)
-                if source:
-                    source.committed(start, step.stop, step.plan.outcome)
-                self._committer.read({})  # so that `model` has what was just learned
-                if (start := step.stop) == len(items):
-                    return total
+            try:
+                while True:
+                    step = self._plan(batch, start, source)
+                    if step is None or not self._commit(step, batch, source):
+                        continue
+                    total.add(step.plan.outcome)
+                    if source:
+                        source.committed(start, step.stop, step.plan.outcome)
+                    if (start := step.stop) == len(batch):
+                        self._committer.read({})  # so that `model` has what was just learned
+                        return total
+            finally:
+                self._featured = None
 
-    def _commit(
-        self, step: _Step, items: Sequence[Item | None], source: Source | None, ahead: list[_Step]
-    ) -> bool:
+    def _commit(self, step: _Step, batch: Batch, source: Source | None) -> bool:
         """The order that correctness rests on. False means that nothing was committed: plan again."""
-        start, stop, plan, commit = step
+        start, stop, plan, commit, is_guessed = step
         if not self._sizer.fits(commit, stop - start, len(self.model.labels)):
             return False
         if plan.outcome.rejects and source:
             source.set_aside(plan.outcome.rejects)  # first: the commit moves past them
         if self._judge and plan.unjudged:  # while the model has not seen these records
-            plan.outcome.verdicts += self._committer.patiently(self._judge.verdicts, plan.unjudged)
+            judged = self._committer.patiently(self._judge.verdicts, plan.unjudged, plan.unjudged_label)
+            plan.outcome.verdicts += judged
         moves = _moves(source, start, stop)
         commit.assumes["positions"] = {name: old for name, (old, _) in moves.items()}
         commit.writes["positions"] = {name: new for name, (old, new) in moves.items() if new != old}
 
-        def plan_ahead() -> None:
-            if not ahead and (following := self._plan_unread(items, stop, commit.time)):
-                ahead.append(following)
+        def feature_the_next() -> None:
+            _ = self._features(batch, stop).bags.matrix
 
-        may_go_on = plan.is_all_new and stop < len(items) and "state" not in commit.writes
-        if self._committer.apply(commit, plan_ahead if may_go_on else None):
+        if self._committer.apply(commit, feature_the_next if stop < len(batch) else None):
             return True
-        self._sizer.shrink(stop - start)
+        if is_guessed:
+            self._expects_new_ids = False
+        else:
+            self._sizer.shrink(stop - start)
         return False
 
-    def _plan(self, items: Sequence[Item | None], start: int, source: Source | None) -> _Step | None:
-        some = items[start : start + self._sizer.records]
-        moves, ids = _moves(source, start, start + len(some)), RecordIds(some)
-        awaits = bool(self.model.settings.await_labels)
+    def _features(self, batch: Batch, start: int) -> _Featured:
+        model, last, most = self.model, self._featured, self._sizer.records
+        generation = model.head.cursor.generation
+        if not (last and (last.start, last.generation) == (start, generation) and len(last.batch) <= most):
+            some = batch.step(start, most, bounds.CHARACTERS_PER_STEP)
+            ids = (
+                [None if isinstance(item, InvalidRecord) else item.id for item in some]
+                if some.others
+                else some.ids
+            )
+            last = self._featured = _Featured(
+                start, generation, some, model.featurizer.bags(some), RecordIds(ids)
+            )
+        return last
+
+    def _plan(self, batch: Batch, start: int, source: Source | None) -> _Step | None:
+        """None if the model turned out to have other settings than were assumed."""
+        _, generation, some, bags, ids = self._features(batch, start)
+        stop, awaits = start + len(some), bool(self.model.settings.await_labels)
+        # The commit checks the ids in any case, so it saves time not to look up ids that tend to be new.
+        is_guessed = self._expects_new_ids and len(some) >= _GUESS_FROM and not (awaits or some.others)
+        moves, looked_for = _moves(source, start, stop), [] if is_guessed else ids.spellings
         model, reading = self._committer.read(
-            {"ledger": ids.spellings, "awaiting": ids.spellings if awaits else (), "positions": list(moves)}
+            {"ledger": looked_for, "awaiting": looked_for if awaits else (), "positions": list(moves)}
         )
         if reading.values["positions"] != [old for old, _ in moves.values()]:
             raise PositionMoved(
                 "The store holds another position: another learner got there first, or it went back."
             )
-        if model.settings.await_labels and not awaits:
+        if model.head.cursor.generation != generation or (model.settings.await_labels and not awaits):
             return None
-        stored = dict(zip(ids.spellings, reading.values["ledger"], strict=True))
-        awaiting = dict(zip(ids.spellings, reading.values["awaiting"], strict=False))
+        stored = dict.fromkeys(ids.spellings, ABSENT)
+        stored.update(zip(looked_for, reading.values["ledger"], strict=True))
+        awaiting = dict(zip(looked_for, reading.values["awaiting"], strict=False))
         plan, keys = Plan(model, reading.now, self._limits, stored, awaiting), ids.keys(stored, awaiting)
-        if not plan.take_new(some, keys):
-            plan.take_each(some, keys, start)
-        return _Step(start, start + len(some), plan, plan.commit())
-
-    def _plan_unread(self, items: Sequence[Item | None], start: int, earliest: int) -> _Step | None:
-        """Guesses that the ids are new, so it needs nothing from the store. The commit checks the guess."""
-        some, model = items[start : start + self._sizer.records], self.model
-        ids, now = RecordIds(some), max(earliest, self._committer.now())
-        plan = Plan(model, now, self._limits, dict.fromkeys(ids.spellings, ABSENT), {})
-        if model.settings.await_labels or not plan.take_new(some, ids.keys({}, {})):
-            return None
-        return _Step(start, start + len(some), plan, plan.commit())
+        commit = plan.take_new(some, bags, keys)
+        if len(some) >= _GUESS_FROM:
+            self._expects_new_ids = commit is not None
+        if commit is None and is_guessed:
+            return None  # its rejects would rest on the guess
+        if commit is None:
+            plan.take_each(some, bags, keys, start)
+        return _Step(start, stop, plan, commit or plan.commit(), is_guessed)

@@ -3,17 +3,19 @@
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import count, repeat
+from itertools import compress, count, repeat
+from typing import cast
 
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord
-from stream_nb.features.featurizer import Bag
+from stream_nb.features.bags import Bag, Bags
 from stream_nb.learning.catalogue import Catalogue
 from stream_nb.learning.delta import Delta
 from stream_nb.learning.outcome import Outcome, Outranked
 from stream_nb.model import counters, ledger
 from stream_nb.model.ledger import Entry
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Record
+from stream_nb.records import Label, Record
 from stream_nb.settings import Limits
 from stream_nb.store.protocol import QUEUES, VERSION_BYTES, Commit, Entries
 
@@ -25,11 +27,11 @@ class Plan:
         self, model: Model, now: int, limits: Limits, stored: Entries, awaiting: Mapping[bytes, bytes]
     ) -> None:
         self.outcome = Outcome()
-        self.is_all_new = False
-        self.unjudged: list[tuple[Bag, Label]] = []  # first human labels for which no prediction was kept
+        self.unjudged = Bags([])  # those with a first human label, for which no prediction was kept
+        self._unjudged_classes: list[int] = []
         self.catalogue = Catalogue(model, limits)
         self._model, self._now, self._stored, self._awaiting = model, now, stored, awaiting
-        self._before = {key: self._decoded(value) for key, value in stored.items() if value}
+        self._before = {key: self._decoded(stored[key]) for key in compress(stored, stored.values())}
         self._after: dict[bytes, Entry] = {}
         self._arrivals: tuple[list[bytes], list[bytes]] = ([], [])  # new ids: human, automatic
         self._adopted: dict[bytes, int] = {}  # automatic ids that turned human, and when they were born
@@ -37,44 +39,41 @@ class Plan:
         self._learned: list[int] = []
         self._unnamed = b"\xff" + secrets.token_bytes(8)
 
-    def take_each(self, items: Sequence[Item | None], keys: Sequence[bytes | None], start: int) -> None:
+    def take_each(self, batch: Batch, bags: Bags, keys: Sequence[bytes | None], start: int) -> None:
         """Rejects are numbered from `start`."""
-        bag_of, rejects = self._model.featurizer.bag, self.outcome.rejects
-        for index, (item, key) in enumerate(zip(items, keys, strict=True), start):
-            if isinstance(item, Record):
-                try:
-                    self._take(item, key, bag_of(item) if item.text or item.has_content else None)
-                except InvalidRecord as error:
-                    rejects.append((index, error.with_traceback(None)))
-            elif item is not None:
+        rejects = self.outcome.rejects
+        for index, (item, bag, key) in enumerate(zip(batch, bags, keys, strict=True), start):
+            if isinstance(item, InvalidRecord):
                 rejects.append((index, item))
+                continue
+            try:
+                self._take(item, key, bag if item.has_content else None)
+            except InvalidRecord as error:
+                rejects.append((index, error.with_traceback(None)))
         self.outcome.tally.rejected = len(rejects)
 
-    def take_new(self, items: Sequence[Item | None], keys: Sequence[bytes | None]) -> bool:
-        """`take_each` for the usual batch: texts with human labels and new ids. False for any other."""
-        records = [
-            item
-            for item in items
-            if type(item) is Record and item.has_only_text and not (item.auto or item.retract)
-        ]
-        labels = [record.label for record in records if record.label is not None]
-        ids = [key or self._unnamed + at.to_bytes(3) for at, key in enumerate(keys)]
-        if not len(items) == len(labels) == len(set(ids)) or self._before or any(self._awaiting.values()):
-            return False
-        bags = list(map(self._model.featurizer.bag, records))
-        if not self.catalogue.within_limits(bags):
-            return False
+    def take_new(self, batch: Batch, bags: Bags, keys: Sequence[bytes | None]) -> Commit | None:
+        """`take_each` and `commit` for the usual batch: texts with human labels and new ids. Else None."""
+        if batch.others or None in batch.labels or self._before or any(self._awaiting.values()):
+            return None
+        ids = cast(list[bytes], keys)
+        if None in keys:
+            ids = [key or self._unnamed + at.to_bytes(3) for at, key in enumerate(keys)]
+        if len(set(ids)) < len(ids) or not self.catalogue.within_limits(bags):
+            return None
         try:
-            self._learned = list(map(self.catalogue.class_id, labels))
+            self._learned = self.catalogue.class_ids(cast(list[Label], batch.labels))
         except InvalidRecord:  # the classes before it have been added, as `take_each` would add them
-            return False
-        times = [self._now if record.ts is None else record.ts for record in records]
+            return None
+        times = [self._now if ts is None else ts for ts in batch.times]
         entries = map(Entry, self._learned, count(self._now), times, repeat(False), bags)
-        self._after = dict(zip(ids, entries, strict=True))
         self._arrivals[False].extend(ids)
-        self.unjudged = list(zip(bags, map(self.catalogue.label, self._learned), strict=True))
-        self.outcome.tally.learned, self.is_all_new = len(ids), True
-        return True
+        self.unjudged, self._unjudged_classes, self.outcome.tally.learned = bags, self._learned, len(ids)
+        learned = dict(zip(ids, map(ledger.encode, entries), strict=True))
+        return self._commit(Delta(bags, self._learned), learned, {})
+
+    def unjudged_label(self, index: int) -> Label:
+        return self.catalogue.label(self._unjudged_classes[index])
 
     def _take(self, record: Record, key: bytes | None, bag: Bag | None) -> None:
         """Raises `InvalidRecord`, having changed nothing."""
@@ -103,6 +102,8 @@ class Plan:
         else:
             class_id, bag = self._labelled(record, key, bag, old)
 
+        if old and old.bag and bag and bag.is_like(old.bag):
+            bag = old.bag
         if old is None or old.bag is None:
             tally.learned += bag is not None
             tally.duplicates += bag is None
@@ -139,10 +140,13 @@ class Plan:
             if entry.bag is not None:
                 delta.learn(entry.class_id, entry.bag)
             learned[key] = ledger.encode(entry)
+        return self._commit(delta, learned, rewritten)
 
+    def _commit(self, delta: Delta, learned: Entries, rewritten: Entries) -> Commit:
         meta, still_empty = self.catalogue.changed()
         commit = self._model.commit(
-            self._now + len(self._after),  # so that the next commit's records are born later than these
+            self._now
+            + len(self._after or learned),  # so that the next commit's records are born later than these
             meta,
             assumes={"ledger": self._stored, **self._model.unchanged(*still_empty)},
             writes={"ledger": rewritten},
@@ -182,7 +186,8 @@ class Plan:
                     (self._model.resolve(tagged.served), self.catalogue.label(class_id))
                 )
             else:
-                self.unjudged.append((bag, self.catalogue.label(class_id)))
+                self.unjudged.append(bag)
+                self._unjudged_classes.append(class_id)
         return class_id, bag
 
     def _disagrees(self, record: Record, entry: Entry) -> bool:

@@ -3,17 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from stream_nb.bayes.counts import Evidence, Floats
-from stream_nb.features.featurizer import Bag
+from stream_nb.features.bags import Bags
 from stream_nb.features.keys import field_columns
-from stream_nb.features.matrix import Matrix
 from stream_nb.model.state import Model
 
 
 def evidence_of(
-    model: Model, bags: Sequence[Bag], matrix: Matrix, occurrences: Floats, documents: Floats
+    keys: Sequence[bytes], counts: sparse.csc_array, occurrences: Floats, documents: Floats
 ) -> Evidence:
-    names = {name for bag in bags if bag.numeric for name in bag.numeric} & model.totals.numeric.keys()
-    numeric = {name: np.array([(bag.numeric or {}).get(name, np.nan) for bag in bags]) for name in names}
-    return Evidence(matrix.counts, occurrences, documents, field_columns(matrix.keys), numeric)
+    # A product is many times faster than `any` over a short last axis.
+    known = documents @ np.ones(documents.shape[1]) > 0
+    return Evidence(counts, occurrences, documents, field_columns(keys), known)
+
+
+def numbers_of(model: Model, bags: Bags) -> dict[str, Floats]:
+    """The values of each numeric field that the model has, shape (bags,), with NaN where one is missing."""
+    names = set().union(*bags.numeric.values())
+    columns = {name: np.full(len(bags), np.nan) for name in names and names & model.totals.numeric.keys()}
+    for name, column in columns.items():
+        column[list(bags.numeric)] = [numbers.get(name, np.nan) for numbers in bags.numeric.values()]
+    return columns

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from stream_nb.features.featurizer import Bag
+from stream_nb.features.bags import Bag
 from stream_nb.records import Label
 from stream_nb.settings import Settings, seconds
 from stream_nb.store.damage import decoder

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from stream_nb.bayes.counts import Integers, Variant
 from stream_nb.bayes.leave_one_out import LeaveOneOut
 from stream_nb.bayes.selection import ALPHAS, Search, Trial, is_clearly_better
-from stream_nb.features.featurizer import Bag
-from stream_nb.features.matrix import vectorize
+from stream_nb.features.bags import Bag, Bags
 from stream_nb.model import counters, ledger
-from stream_nb.model.evidence import evidence_of
+from stream_nb.model.evidence import evidence_of, numbers_of
 from stream_nb.model.meta import Tuning, basis, tunes, variant_of
 from stream_nb.model.state import Model
 from stream_nb.settings import WEIGHTINGS, Settings
@@ -102,14 +101,14 @@ def draw_sample(store: Store, model: Model) -> Sample | None:
         return None
 
     # Read in short steps, so under live learning the rows can be a little newer than the totals.
-    matrix, values = vectorize(bags), []
+    matrix, values = (whole := Bags.of(bags)).matrix, []
     for start in range(0, len(matrix.keys), _ROWS_PER_READ):
         values += store.read({"rows": matrix.keys[start : start + _ROWS_PER_READ]}).values["rows"]
     rows, entries, own = model.rows(values), matrix.counts.tocoo(), np.array(classes)
     counted = rows.created[entries.col] <= np.array(versions)[entries.row]
     counted &= rows.occurrences[entries.col, own[entries.row]] >= entries.data
-    evidence = evidence_of(model, bags, matrix, rows.occurrences, rows.documents)
-    return Sample(LeaveOneOut(model.totals, evidence, own, counted), own)
+    evidence = evidence_of(matrix.keys, matrix.counts, rows.occurrences, rows.documents)
+    return Sample(LeaveOneOut(model.totals, evidence, numbers_of(model, whole), own, counted), own)
 
 
 def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequence[float]]:

@@ -6,7 +6,6 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
@@ -53,19 +52,18 @@ class Monitor:
 
     def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer") -> None:
         """Count a batch that `scorer` tagged in `seconds`, with the records that it rejected."""
-        labels = Counter(map(attrgetter("label"), tagged.predictions))
-        labels.pop(None, 0)
+        labels = Counter({label: n for label, n in Counter(tagged.labels).items() if label is not None})
         counts = Counter[Series](("rejected_total", error.reason) for _, error in tagged.rejects)
         rejected = counts.total()
         counts["records_total", "rejected"] = rejected
-        counts["records_total", "tagged"] = len(tagged.predictions) - rejected
+        counts["records_total", "tagged"] = len(tagged) - rejected
         if labels:
             counts.update({("predictions_total", label_text(label)): n for label, n in labels.items()})
             counts["tokens_total",] = int(tagged.tokens.sum())
             counts["oov_tokens_total",] = int(tagged.unknown.sum())
             words = new_words(tagged) if counts["oov_tokens_total",] else {}
             head, tail = self._traffic.needs
-            whole = head or labels.total() < len(tagged.predictions)
+            whole = head or labels.total() < len(tagged)
             self._traffic.add(messages(tagged, 0 if whole else -tail), words, labels.total())
         self._count(counts, "tag", seconds, scorer.model)
         self._readings.update(cache_hits_total=scorer.cache_hits, cache_misses_total=scorer.cache_misses)
@@ -228,12 +226,12 @@ class Monitor:
 def messages(tagged: "Tagged", start: int = 0) -> list[Observation]:
     """The messages from `start` on that were given a class."""
     rows = zip(
-        tagged.predictions[start:],
+        tagged.labels[start:],
         tagged.tokens[start:].tolist(),
         tagged.unknown[start:].tolist(),
         strict=True,
     )
-    return [(label_text(p.label), tokens, unknown) for p, tokens, unknown in rows if p.label is not None]
+    return [(label_text(label), tokens, unknown) for label, tokens, unknown in rows if label is not None]
 
 
 def new_words(tagged: "Tagged") -> dict[str, int]:

@@ -5,11 +5,12 @@ from itertools import compress, repeat
 
 import numpy as np
 
+from stream_nb import bounds
 from stream_nb.bayes.counts import Floats, Integers
 from stream_nb.model.state import Model, Rows
 from stream_nb.store.protocol import Store
 
-_MAX_CELLS = 8_000_000  # rows times classes: 128 MB
+Fetched = tuple[Model, Floats, Floats]
 
 
 class RowCache:
@@ -29,19 +30,33 @@ class RowCache:
         self.model = None
         self._clear(0)
 
-    def fetch(self, keys: Sequence[bytes], refresh: bool, histograms: bool) -> tuple[Model, Floats, Floats]:
-        """A version with its occurrences and documents for distinct `keys`, in one round trip at most."""
+    def fetch(self, keys: Sequence[bytes], refresh: bool, histograms: bool) -> Fetched | None:
+        """A version with its occurrences and documents for distinct `keys`. None means: ask for fewer.
+
+        As many keys as one read may hold take one round trip at most. More take several, and a commit
+        between those can leave rows missing.
+        """
+        if len(keys) > bounds.rows_per_step(self._classes):
+            return None
         slots = self._find(keys)
-        missing = list(compress(keys, (slots < 0).tolist()))
+        missing = list(compress(keys, (slots < 0).tolist())) if slots.min(initial=0) < 0 else []
         self.hits, self.misses = self.hits + len(keys) - len(missing), self.misses + len(missing)
         self._clock += 1
         self._used[slots[slots >= 0]] = self._clock
         if missing or refresh or self.model is None:
-            cached = list(compress(keys, (slots >= 0).tolist())) if missing else keys
-            if self._read(missing, cached, histograms):
-                slots = self._find(keys)
+            most, has_moved = bounds.rows_per_read(self._classes), False
+            cached = list(compress(keys, (slots >= 0).tolist())) if len(keys) <= most else []
+            for start in range(0, len(missing) or 1, most):
+                has_moved |= self._read(missing[start : start + most], cached, histograms)
+            slots = self._find(keys) if has_moved else slots
+        if slots.min(initial=0) < 0 or len(keys) > bounds.rows_per_step(self._classes):
+            return None
         assert self.model is not None
-        return self.model, self._occurrences[slots], self._documents[slots]
+        return self.model, self._occurrences.take(slots, 0), self._documents.take(slots, 0)
+
+    @property
+    def _classes(self) -> int:
+        return int(self._occurrences.shape[1])
 
     def _find(self, keys: Sequence[bytes]) -> Integers:
         return np.fromiter(map(self.slots.get, keys, repeat(-1)), np.int64, len(keys))
@@ -55,7 +70,8 @@ class RowCache:
         self.now = reading.now
         if reading.head is not None:
             model = Model(self._store.model, reading.head, old)
-            if reading.changed is None or old is None:
+            outgrown = len(self._used) * len(model.labels) > 2 * bounds.CELLS_IN_CACHE  # by new classes
+            if reading.changed is None or old is None or outgrown:
                 self._clear(len(model.labels))
             else:
                 self._free += [self.slots.pop(key) for key in self.slots.keys() & reading.changed]
@@ -63,7 +79,8 @@ class RowCache:
                     self._move_columns(old, model)
             self.model = model
         assert self.model is not None
-        if keys := [*missing, *reading.refreshed]:
+        keys = [*missing, *reading.refreshed]
+        if 0 < len(keys) <= bounds.rows_per_step(len(self.model.labels)):
             self._add(keys, self.model.rows([*reading.values["rows"], *reading.refreshed.values()]))
         return bool(keys) or reading.head is not None
 
@@ -108,7 +125,7 @@ class RowCache:
         self._free = list(range(capacity - 1, len(kept) - 1, -1))
 
     def _limit(self) -> int:
-        return min(self._size, _MAX_CELLS // max(self._occurrences.shape[1], 1))
+        return min(self._size, bounds.CELLS_IN_CACHE // max(self._classes, 1))
 
     def _clear(self, classes: int) -> None:
         self.slots = {}

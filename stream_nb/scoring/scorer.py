@@ -3,27 +3,30 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
-from typing import TypeVar, cast
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from stream_nb import bounds
+from stream_nb.batch import Batch
 from stream_nb.bayes.counts import Floats
+from stream_nb.bayes.naive_bayes import probabilities
 from stream_nb.errors import UnknownModel, Wording, flag
-from stream_nb.features.featurizer import Bag
-from stream_nb.features.matrix import vectorize
-from stream_nb.model import ledger
-from stream_nb.model.evidence import evidence_of
+from stream_nb.features.bags import Bags
 from stream_nb.model.lifecycle import check_settings, doubts_about_prior
+from stream_nb.model.many_rows import read_rows
 from stream_nb.model.meta import variant_of
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Prediction, Record, taggable
-from stream_nb.scoring.cache import RowCache
-from stream_nb.scoring.explain import explanations
+from stream_nb.records import Item, Label, Prediction, Record
+from stream_nb.scoring.answers import answers, untrained_answers
+from stream_nb.scoring.awaiting import keep_for_labels
+from stream_nb.scoring.cache import Fetched, RowCache
+from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.own_tuning import OwnTuning, needs_own_tuning
 from stream_nb.scoring.single import WordWeights
-from stream_nb.scoring.tagged import Tagged, untrained
-from stream_nb.scoring.view import Ids, View
+from stream_nb.scoring.tagged import Answers, Tagged
+from stream_nb.scoring.view import View, distinct_labels
 from stream_nb.settings import FEATURE_OPTIONS, ModelOptions
 from stream_nb.store.protocol import Conflict, Store
 
@@ -31,14 +34,9 @@ log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 
-_STEP = 10_000  # records scored together
-_ROWS_PER_READ = 30_000  # bounds how long one read holds Redis
-_KEPT_PER_WRITE = 2000  # likewise
-_CELLS_PER_STEP = 4_000_000
-
 
 class _Replaced(Exception):
-    """The model was replaced, perhaps by one with other feature settings."""
+    """Start again: the model now has other classes, or is another one with perhaps other feature settings."""
 
 
 class _NotTunedYet(Exception):
@@ -109,15 +107,32 @@ class Scorer:
     def refresh(self) -> Model:
         with self._lock:
             self._invalid = True
-            return self._fetch([])[0]
+            return self.current()
 
-    def tag(self, items: Sequence[Item], *, explain: bool = False, keep: bool = True) -> Tagged:
+    def current(self) -> Model:
+        """The model, no staler than `max_staleness` allows."""
+        with self._lock:
+            fetched = self._fetch([])
+        assert fetched is not None
+        return fetched[0]
+
+    def tag(
+        self, items: Sequence[Item], *, top: int | None = None, explain: bool = False, keep: bool = True
+    ) -> Tagged:
         """With `keep`, a model that awaits labels has stored each message by the time this returns."""
-        items = [item if type(item) is Record and item.text else taggable(item) for item in items]
-        records = cast(list[Record], [item for item in items if type(item) is Record])
-        tagged = self._until_answered(lambda: self._tag(records, explain, keep))
-        version = self.model.version if self.model else 0
-        return tagged.among(items, self._store.model, version, self._wording)
+        batch = Batch.of(items)
+        rejects = batch.untaggable()
+
+        def answer() -> list[Answers]:
+            parts, ids = [], iter(batch.ids if not rejects else _without(batch.ids, dict(rejects)))
+            for lookup in self._lookups(batch):
+                parts.append(part := self._answers(lookup, top, explain))
+                if keep and lookup.model.settings.await_labels:
+                    now, self._cache.now = self._cache.now, self._cache.now + len(lookup.bags)
+                    keep_for_labels(self._store, lookup, ids, part.ranking.winners(), now)
+            return parts
+
+        return Tagged(self._store.model, batch.ids, self._until_answered(answer), rejects, self._wording)
 
     def tag_one(self, item: Item) -> Prediction:
         """The same as `tag` on a list of one."""
@@ -126,20 +141,39 @@ class Scorer:
             quick = self._until_answered(lambda: self._tag_words(item))
         return quick or self.tag([item]).predictions[0]
 
-    def without_model(self, items: Sequence[Item]) -> list[Prediction]:
-        """The answers while there is no model, for an entrance that does not take that for an error."""
-        items = list(map(taggable, items))
-        blanks = [untrained(self._store.model, 0, item.id, None) for item in items if type(item) is Record]
-        return Tagged.of(blanks).among(items, self._store.model, 0, self._wording).predictions
+    def probabilities(self, batch: Batch) -> tuple[list[Label], Floats]:
+        """The classes, and an array of shape (items, classes). It changes nothing in the store."""
 
-    def guess(self, bags: Sequence[Bag]) -> list[Label | None]:
+        def answer() -> tuple[list[Label], Floats]:
+            classes, shares, done = None, np.empty(0), 0
+            for lookup in self._lookups(batch):
+                if classes is None:
+                    classes = distinct_labels(lookup.model)
+                    shares = np.ones((len(batch), len(classes)))
+                elif classes != distinct_labels(lookup.model):
+                    raise _Replaced
+                if lookup.model.trained:
+                    scores, _ = self._view_of(lookup.model).score(lookup)
+                    shares[done : done + len(lookup.bags)] = probabilities(scores.joint)
+                done += len(lookup.bags)
+            return classes or [], shares
+
+        return self._until_answered(answer)
+
+    def without_model(self, items: Sequence[Item]) -> Tagged:
+        """The answers while there is no model, for an entrance that does not take that for an error."""
+        batch = Batch.of(items)
+        parts = [Answers.untrained(len(batch))]
+        return Tagged(self._store.model, batch.ids, parts, batch.untaggable(), self._wording)
+
+    def guess(self, bags: Bags) -> list[Label | None]:
         """The labels that these would be served; None while the model cannot tell."""
         with self._lock:
             try:
-                parts = self._score(self.model or self.refresh(), bags, [None] * len(bags), explain=False)
+                lookups = self._looked_up(self.model or self.refresh(), bags)
+                return [label for some in lookups for label in self._answers(some, 1).ranking.winners()]
             except (_Replaced, _NotTunedYet):
                 return [None] * len(bags)
-            return [prediction.label for part in parts for prediction in part.predictions]
 
     def _until_answered(self, answer: Callable[[], _T]) -> _T:
         while True:
@@ -161,7 +195,9 @@ class Scorer:
         if weights and is_fresh and (prediction := weights.predict(record.id, keys)):
             return prediction
         distinct = list(dict.fromkeys(keys))
-        model, occurrences, documents = self._fetch(distinct)
+        if (fetched := self._fetch(distinct)) is None:
+            return None
+        model, occurrences, documents = fetched
         is_replaced = model.head.cursor.generation != featured.head.cursor.generation
         if is_replaced or not model.trained or model.settings.await_labels:
             return None
@@ -171,63 +207,55 @@ class Scorer:
         weights.add(distinct, occurrences, documents)
         return weights.predict(record.id, keys)
 
-    def _tag(self, records: Sequence[Record], explain: bool, keep: bool) -> Tagged:
-        model, parts = self.model if self._checked and self.model else self.refresh(), []
-        for start in range(0, len(records) or 1, _STEP):
-            some = records[start : start + _STEP]
-            bags = list(map(model.featurizer.bag, some))
-            scored = self._score(model, bags, [record.id for record in some], explain)
-            if keep:
-                self._keep(bags, [prediction for part in scored for prediction in part.predictions])
-            parts += scored
-        return Tagged.joined(parts)
+    def _answers(self, lookup: Lookup, top: int | None, explain: bool = False) -> Answers:
+        if not lookup.model.trained:
+            return untrained_answers(lookup)
+        return answers(self._view_of(lookup.model), lookup, top, explain)
 
-    def _score(self, featured: Model, bags: Sequence[Bag], ids: Ids, explain: bool) -> list[Tagged]:
-        matrix = vectorize(bags)
-        most = min(_ROWS_PER_READ, _CELLS_PER_STEP // max(len(featured.labels), 1))
-        if len(matrix.keys) > most and len(bags) > 1:
-            # Vocabulary grows slower than text.
-            size = max(1, int(len(bags) * (most / len(matrix.keys)) ** 1.5 * 0.9))
-            steps = [slice(start, start + size) for start in range(0, len(bags), size)]
-            return [part for step in steps for part in self._score(featured, bags[step], ids[step], explain)]
+    def _lookups(self, batch: Batch) -> Iterator[Lookup]:
+        """The batch in bounded steps, of which there is at least one."""
+        model, start = self.model if self._checked and self.model else self.refresh(), 0
+        while True:
+            most = bounds.records_per_step(len((self.model or model).labels))
+            some = batch.step(start, most, bounds.CHARACTERS_PER_STEP)
+            yield from self._looked_up(model, model.featurizer.bags(some))
+            if (start := start + len(some)) == len(batch):
+                return
 
-        model, occurrences, documents = self._fetch(matrix.keys)
-        if model.head.cursor.generation != featured.head.cursor.generation:
-            raise _Replaced
-        evidence = evidence_of(model, bags, matrix, occurrences, documents)
-        is_word = evidence.word_columns()
-        is_new = is_word & ~documents.any(axis=1)
-        if model.trained:
-            view = self._view_of(model)
-            scores = view.bayes.score(evidence)
-            predictions, tokens, unknown = view.predictions(ids, scores), scores.tokens, scores.unknown
-            if explain:
-                for prediction, why in zip(
-                    predictions, explanations(view.labels, matrix.keys, evidence, scores), strict=True
-                ):
-                    prediction.explanation = why
+    def _looked_up(self, featured: Model, bags: Bags) -> Iterator[Lookup]:
+        """`featured` is the version whose feature settings made the bags."""
+        keys = bags.matrix.keys
+        fetched, classes = self._fetch(keys), len((self.model or featured).labels)
+        if len(bags) > 1 and (fetched is None or len(bags) > bounds.records_per_step(classes)):
+            # The power is above 1 because vocabulary grows more slowly than text.
+            share = min(1, bounds.rows_per_read(classes) / max(len(keys), 1)) ** 1.5 * 0.9
+            size = max(1, min(int(len(bags) * share), bounds.records_per_step(classes)))
+            for start in range(0, len(bags), size):
+                yield from self._looked_up(featured, bags.part(start, start + size))
+            return
+        if fetched is None:
+            model, stored = read_rows(self._store, self.current(), keys)
+            lookup = Lookup.in_blocks(model, bags, stored)
         else:
-            tokens, unknown = matrix.counts @ is_word, matrix.counts @ is_new
-            rates = (unknown / np.maximum(tokens, 1)).tolist()
-            predictions = [
-                untrained(model.name, model.version, *pair) for pair in zip(ids, rates, strict=True)
-            ]
-        return [
-            Tagged(predictions, tokens.astype(np.int64), unknown.astype(np.int64), [], [(matrix, is_new)])
-        ]
+            lookup = Lookup.whole(fetched[0], bags, *fetched[1:])
+        if lookup.model.head.cursor.generation != featured.head.cursor.generation:
+            raise _Replaced
+        yield lookup
 
     def _is_stale(self, now: float) -> bool:
         return self._invalid or now >= self._fresh_until
 
-    def _fetch(self, keys: Sequence[bytes]) -> tuple[Model, Floats, Floats]:
+    def _fetch(self, keys: Sequence[bytes]) -> Fetched | None:
         now = self._clock()
         if refresh := self._is_stale(now):
             self._invalid, self._fresh_until = False, 0.0
         try:
-            model, occurrences, documents = self._cache.fetch(keys, refresh, self._histograms)
+            fetched = self._cache.fetch(keys, refresh, self._histograms)
         except UnknownModel:
             self._cache.forget()
             raise
+        if (model := self._cache.model) is None:
+            return None
         if model.head.cursor.generation != self._checked:
             self._checked = None
             check_settings(model, self._features)
@@ -237,9 +265,9 @@ class Scorer:
         if needs_histograms and not had_histograms:
             self._cache.forget()
             return self._fetch(keys)
-        if refresh:
+        if refresh and fetched:
             self._fresh_until = now + self._max_staleness
-        return model, occurrences, documents
+        return fetched
 
     def _view_of(self, model: Model) -> View:
         if self._view is None or self._view.model is not model:
@@ -254,20 +282,6 @@ class Scorer:
             self._view = View(model, variant_of(settings, tuning), settings.min_confidence)
         return self._view
 
-    def _keep(self, bags: Sequence[Bag], predictions: Sequence[Prediction]) -> None:
-        model, now = self.model, self._cache.now
-        if model is None or not model.settings.await_labels:
-            return
-        entries = [
-            (
-                ledger.id_key(prediction.id),
-                ledger.encode_awaiting(now + at, ledger.Awaiting(prediction.label, bag)),
-            )
-            for at, (bag, prediction) in enumerate(zip(bags, predictions, strict=True))
-            if prediction.id is not None
-        ]
-        self._cache.now += len(bags)
-        generation, oldest = model.head.cursor.generation, ledger.oldest_awaited(model.settings, now)
-        for start in range(0, len(entries), _KEPT_PER_WRITE):
-            some = dict(entries[start : start + _KEPT_PER_WRITE])
-            self._store.hold(generation, some, oldest, model.settings.await_max_bytes)
+
+def _without(ids: Sequence[str | int | None], places: Collection[int]) -> list[str | int | None]:
+    return [None if at in places else one for at, one in enumerate(ids)]

@@ -5,21 +5,20 @@ from math import exp
 
 import numpy as np
 
+from stream_nb import bounds
 from stream_nb.bayes import words
 from stream_nb.bayes.counts import Floats
 from stream_nb.records import Prediction, Status
 from stream_nb.scoring.view import View
 
-_MAX_WEIGHTS = 2_000_000  # words times classes: 16 MB
-
 
 class WordWeights:
-    """The weights of the words met under one view. Gives the same answers as `View.predictions`."""
+    """The weights of the words met under one view. Gives the same answers as `View.score` and `View.rank`."""
 
     def __init__(self, view: View, most: int) -> None:
         self.view = view
         bayes, width = view.bayes, len(view.labels) + 1  # the last column says if a word is known
-        self._most = min(most, _MAX_WEIGHTS // width)
+        self._most = min(most, bounds.rows_per_step(width))
         self._rows: dict[bytes, int] = {}
         self._weights = np.empty((0, width))
         fixed = bayes.prior(0.0, False)

@@ -1,71 +1,146 @@
-"""The answers for a batch, with what monitoring needs to know of them."""
+"""The answers for a batch, as columns. A `Prediction` or its JSON is made only when it is asked for."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from itertools import chain, compress, repeat
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
-from stream_nb.bayes.counts import Flags, Integers
-from stream_nb.errors import InvalidRecord, Wording
+from stream_nb.bayes.counts import Flags, Floats, Integers
+from stream_nb.errors import Wording
 from stream_nb.features.keys import readable
 from stream_nb.features.matrix import Matrix
-from stream_nb.records import Item, Prediction, Rejects
+from stream_nb.records import Label, Prediction, Rejects, Status, label_text
+
+_P = TypeVar("_P", bound=Prediction)
+_ENCODER = msgspec.json.Encoder()
+
+
+class _Encodable(Prediction, omit_defaults=True):
+    """Encodes as `to_dict` does, without the dictionaries in between."""
+
+    input: Any = msgspec.UNSET
+
+
+class Ranking(NamedTuple):
+    """Each record's likeliest classes, as places in `classes`, and their probabilities: (records, top)."""
+
+    classes: Sequence[Label]
+    order: Integers
+    shares: Floats
+
+    @staticmethod
+    def empty(records: int) -> "Ranking":
+        return Ranking((), np.zeros((records, 0), np.int64), np.zeros((records, 0)))
+
+    def winners(self) -> list[Label | None]:
+        if not self.classes:
+            return [None] * len(self.order)
+        return list(np.array(self.classes, object)[self.order[:, 0]].tolist())
+
+    def confidences(self) -> Iterable[float | None]:
+        return self.shares[:, 0].tolist() if self.classes else repeat(None, len(self.order))
+
+    def probabilities(self, spell: Callable[[Label], Label]) -> Iterator[dict[Label, float]]:
+        names = np.array(list(map(spell, self.classes)), object)[self.order]
+        return map(dict, map(zip, names.tolist(), self.shares.tolist()))
+
+
+class Answers(NamedTuple):
+    """For records that were scored together, under one version."""
+
+    version: int
+    ranking: Ranking
+    statuses: list[Status]
+    tokens: Integers  # word occurrences
+    unknown: Integers  # those that are out of vocabulary
+    explanations: list[dict[str, Any]] | None = None
+    new_words: tuple[Matrix, Flags] | None = None  # None if there was no model to compare words with
+
+    @staticmethod
+    def untrained(records: int, version: int = 0) -> "Answers":
+        nothing = np.zeros(records, np.int64)
+        return Answers(version, Ranking.empty(records), ["untrained"] * records, nothing, nothing)
+
+    def oov_rates(self) -> Iterable[float | None]:
+        if self.new_words is None:
+            return repeat(None, len(self.tokens))
+        return list((self.unknown / np.maximum(self.tokens, 1)).tolist())
 
 
 @dataclass
 class Tagged:
-    """`predictions`, `tokens` and `unknown` have one entry per item, rejected ones included."""
+    """`ids`, `labels`, `statuses`, `tokens` and `unknown` have one entry per item, rejected ones included."""
 
-    predictions: list[Prediction]
-    tokens: Integers
-    unknown: Integers
-    rejects: Rejects = field(default_factory=list)
-    _unknown_words: list[tuple[Matrix, Flags]] = field(default_factory=list)
+    model: str
+    ids: list[str | int | None]
+    parts: list[Answers]
+    rejects: Rejects
+    wording: Wording
+    _predictions: list[Prediction] | None = field(default=None, init=False)
 
-    @classmethod
-    def of(cls, predictions: list[Prediction]) -> Self:
-        return cls(predictions, *np.zeros((2, len(predictions)), np.int64))
+    def __post_init__(self) -> None:
+        self.labels = list(chain.from_iterable(part.ranking.winners() for part in self.parts))
+        self.statuses = list(chain.from_iterable(part.statuses for part in self.parts))
+        self.tokens = np.concatenate([part.tokens for part in self.parts])
+        self.unknown = np.concatenate([part.unknown for part in self.parts])
+        for index, _ in self.rejects:
+            self.labels[index], self.statuses[index] = None, "rejected"
 
-    @staticmethod
-    def joined(parts: Sequence["Tagged"]) -> "Tagged":
-        if len(parts) == 1:
-            return parts[0]
-        return Tagged(
-            [prediction for part in parts for prediction in part.predictions],
-            np.concatenate([part.tokens for part in parts]),
-            np.concatenate([part.unknown for part in parts]),
-            [],
-            [words for part in parts for words in part._unknown_words],
-        )
+    def __len__(self) -> int:
+        return len(self.ids)
 
-    def among(self, items: Sequence[Item], model: str, version: int, wording: Wording) -> "Tagged":
-        """These answers for the records among `items`, with a rejected prediction for each of the others."""
-        if len(items) == len(self.predictions):
-            return self
-        answers = iter(self.predictions)
-        predictions = [
-            Prediction(
-                item.id, None, None, {}, "rejected", None, "auto", model, version, item.summary(wording)
-            )
-            if isinstance(item, InvalidRecord)
-            else next(answers)
-            for item in items
-        ]
-        rejects = [(index, item) for index, item in enumerate(items) if isinstance(item, InvalidRecord)]
-        counts = np.zeros((2, len(items)), np.int64)
-        counts[:, [not isinstance(item, InvalidRecord) for item in items]] = self.tokens, self.unknown
-        return Tagged(predictions, counts[0], counts[1], rejects, self._unknown_words)
+    @property
+    def predictions(self) -> list[Prediction]:
+        if self._predictions is None:
+            self._predictions = self._built(Prediction, lambda label: label)
+        return self._predictions
+
+    def json(self, inputs: Iterable[object] | None = None) -> list[bytes]:
+        """Each prediction as JSON. With `inputs`, each has its entry as `input`, unless that is UNSET."""
+        return list(map(_ENCODER.encode, self._encodable(inputs)))
+
+    def json_lines(self, inputs: Iterable[object] | None = None) -> bytes:
+        return _ENCODER.encode_lines(self._encodable(inputs))
 
     def new_words(self) -> Counter[str]:
         """For each unknown word, how many messages had it."""
         words: Counter[str] = Counter()
-        for (keys, counts), is_new in self._unknown_words:
-            columns, messages = np.flatnonzero(is_new).tolist(), np.diff(counts.indptr)[is_new].tolist()
-            words.update({readable(keys[column]): n for column, n in zip(columns, messages, strict=True)})
+        for matrix, is_new in filter(None, (part.new_words for part in self.parts)):
+            names = map(readable, compress(matrix.keys, is_new.tolist()))
+            words.update(dict(zip(names, np.diff(matrix.counts.indptr)[is_new].tolist(), strict=True)))
         return words
 
+    def _encodable(self, inputs: Iterable[object] | None) -> list[_Encodable]:
+        built = self._built(_Encodable, label_text)
+        for prediction, given in zip(built, inputs or (), strict=False):
+            prediction.input = given
+        return built
 
-def untrained(model: str, version: int, record_id: str | int | None, oov_rate: float | None) -> Prediction:
-    return Prediction(record_id, None, None, {}, "untrained", oov_rate, "auto", model, version)
+    def _built(self, kind: type[_P], spell: Callable[[Label], Label]) -> list[_P]:
+        built: list[_P] = []
+        for part in self.parts:
+            some = slice(len(built), len(built) + len(part.statuses))
+            built += map(
+                kind,
+                self.ids[some],
+                self.labels[some],
+                part.ranking.confidences(),
+                part.ranking.probabilities(spell),
+                part.statuses,
+                part.oov_rates(),
+                repeat("auto"),
+                repeat(self.model),
+                repeat(part.version),
+                repeat(None),
+                part.explanations or repeat(None),
+            )
+        for index, error in self.rejects:
+            version, summary = built[index].version, error.summary(self.wording)
+            built[index] = kind(
+                error.id, None, None, {}, "rejected", None, "auto", self.model, version, summary
+            )
+        return built

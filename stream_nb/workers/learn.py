@@ -25,6 +25,8 @@ from stream_nb.workers.worker import Stopped, Worker
 # By position name: the value that a commit assumes, and the one that it writes.
 Moves = Mapping[str, tuple[bytes | None, bytes]]
 
+_RETRACTION = b'{"retract": true}'  # what a null means where the key is the id; elsewhere it is skipped
+
 log = logging.getLogger(__name__)
 
 
@@ -149,10 +151,15 @@ class LearnWorker(Worker):
 
     def _work(self, reader: Reader, batch: Fetched) -> None:
         self._timed_from = time.perf_counter()
-        parse = self._engine.feedback.parse_json
-        items = [parse(message.value, message.key) for message in batch.messages]
-        checkpoint = _Checkpoint(batch, reader, self._offsets, self._dead_letters, self._count)
-        self._engine.learn(items, checkpoint)
+        parser = self._engine.feedback
+        messages = [message for message in batch.messages if message.value is not None or parser.ids_are_keys]
+        values = [_RETRACTION if message.value is None else message.value for message in messages]
+        items = parser.parse_json_many(values, [message.key for message in messages])
+        fetched = Fetched(messages, batch.ends)
+        self._engine.learn(
+            items, _Checkpoint(fetched, reader, self._offsets, self._dead_letters, self._count)
+        )
+        self._monitor.skipped(len(batch.messages) - len(messages))
 
     def _count(self, messages: list[Incoming], outcome: Outcome) -> None:
         self._recovered()
@@ -160,7 +167,6 @@ class LearnWorker(Worker):
             began, self._timed_from = self._timed_from, time.perf_counter()
             self.tally.add(outcome.tally)
             self._monitor.learned(outcome, self._timed_from - began, self._engine.model)
-            self._monitor.skipped(len(messages) - sum(outcome.tally.to_dict().values()))
 
     def _chores(self, reader: Reader) -> None:
         if not reader.agrees_with_the_store():

@@ -14,8 +14,8 @@ from stream_nb.kafka.messages import Fetched, Incoming, Outgoing, headers_of
 from stream_nb.kafka.producer import Producer
 from stream_nb.monitoring import Monitor
 from stream_nb.records import Prediction
+from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
-from stream_nb.workers.bodies import bodies
 from stream_nb.workers.dead_letters import PREFIX_BYTES
 from stream_nb.workers.group_offsets import GroupOffsets
 from stream_nb.workers.reader import Reader
@@ -79,23 +79,23 @@ class TagWorker(Worker):
         self._offsets.before_batch(reader)
         began = time.perf_counter()
         messages = [message for message in batch.messages if message.value is not None]
-        decode, parse = self._engine.messages.decode, self._engine.messages.parse
-        objects = [decode(message.value or b"") for message in messages]
-        items = [parse(obj, message.key) for obj, message in zip(objects, messages, strict=True)]
-        tagged = self._scorer.tag(items, explain=self._settings.explain)
+        objects = self._engine.messages.decode_many([message.value or b"" for message in messages])
+        items = self._engine.messages.parse_many(objects, [message.key for message in messages])
+        tagged = self._scorer.tag(items, top=self._settings.top, explain=self._settings.explain)
         self._require_trained(self._scorer.model is not None and self._scorer.model.trained)
         seconds = time.perf_counter() - began
-        predictions = tagged.predictions
 
         def shrink(index: int) -> Outgoing | None:
             if index >= len(messages):
                 log.warning("An automatic label was too large for its topic, and was left out.")
                 return None
-            return self._stand_in(messages[index], predictions[index])
+            return self._stand_in(messages[index], tagged.predictions[index])
 
-        outputs = self._predictions(messages, objects, predictions)
+        outputs = self._predictions(messages, objects, tagged)
         if self._self_training:
-            outputs += self._self_training.labels(self._offsets.topic_key, messages, objects, predictions)
+            outputs += self._self_training.labels(
+                self._offsets.topic_key, messages, objects, tagged.predictions
+            )
         self._dead_letters.send([(messages[index], error) for index, error in tagged.rejects])
         if self._settings.exactly_once:
             self._producer.send(outputs, shrink, reader.offset_commit(batch.ends))
@@ -108,10 +108,9 @@ class TagWorker(Worker):
             self._monitor.tagged(tagged, seconds, self._scorer)
             self.tagged += len(messages)
 
-    def _predictions(
-        self, messages: list[Incoming], objects: list[object], predictions: list[Prediction]
-    ) -> list[Outgoing]:
-        values = bodies(predictions, self._settings.top, objects if self._settings.keep_input else None)
+    def _predictions(self, messages: list[Incoming], objects: list[object], tagged: Tagged) -> list[Outgoing]:
+        inputs = (None if isinstance(obj, InvalidRecord) else obj for obj in objects)
+        values = tagged.json(inputs if self._settings.keep_input else None)
         topic = self._output
         return [
             (topic, message.key, value, headers_of(message) if message.headers else [], message.partition)

@@ -3,9 +3,10 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_nb.features.bags import Bags
 from stream_nb.features.featurizer import Featurizer
 from stream_nb.features.keys import namespace, readable, value_key, word_key
-from stream_nb.features.matrix import index_plainly, index_with_arrow, vectorize
+from stream_nb.features.matrix import index_plainly, index_with_arrow
 from stream_nb.records import Record
 from stream_nb.settings import Settings
 from tests.models import seeded
@@ -24,11 +25,12 @@ def test_indexing_with_arrow_equals_indexing_plainly(texts):
 @seeded(60)
 @given(
     st.lists(st.tuples(st.lists(TOKENS, max_size=5), st.dictionaries(TOKENS, st.integers(0, 9))), max_size=5),
-    st.sampled_from([1, 100]),
+    st.sampled_from([1, 1000]),
 )
 def test_a_matrix_holds_each_records_counts_whatever_the_batch_size(contents, copies):
     contents, bag = contents * copies, Featurizer(Settings()).bag
-    keys, counts = vectorize([bag(Record(tokens=tokens, counts=more)) for tokens, more in contents])
+    matrix = Bags.of(bag(Record(tokens=tokens, counts=more)) for tokens, more in contents).matrix
+    keys, counts = matrix.keys, matrix.counts
     found = [{readable(k): n for k, n in zip(keys, row, strict=True) if n} for row in counts.toarray()]
     assert found == [Counter(tokens) + Counter(more) for tokens, more in contents]
     assert counts.nnz == sum(map(len, found))

@@ -152,9 +152,9 @@ def test_the_largest_counts_stay_exact(nb, store):
     assert nb.info()["classes"]["a"]["tokens"] == 11 * 10**9 + 6
 
 
-def test_a_malformed_message_is_set_aside_and_a_null_one_skipped(nb, store):
-    messages = [b'{"text": "win", "label": "spam"}', b'{"text": ', None, b'{"text": "lunch", "label": "ham"}']
-    outcome = Learner(store).learn(list(map(RecordParser().parse_json, messages)))
+def test_a_malformed_message_is_set_aside(nb, store):
+    messages = [b'{"text": "win", "label": "spam"}', b'{"text": ', b'{"text": "lunch", "label": "ham"}']
+    outcome = Learner(store).learn(RecordParser().parse_json_many(messages))
     assert outcome.tally.to_dict() == tally(learned=2, rejected=1)
     assert [(index, error.reason) for index, error in outcome.rejects] == [(1, "invalid_json")]
     assert outcome.labels == {"spam": 1, "ham": 1}

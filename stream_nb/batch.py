@@ -1,0 +1,111 @@
+"""Records as columns: the form in which they travel from every entrance to the store."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import overload
+
+from stream_nb.errors import InvalidRecord
+from stream_nb.records import Item, Label, Record, Rejects, taggable
+
+
+@dataclass(eq=False, slots=True)
+class Batch(Sequence[Item]):
+    """The usual record is a text with a human label, an id and a time, or fewer, and lives in the columns.
+
+    Every other item is in `others`, under its index: rejects, retractions, automatic labels, and records with
+    more or less content than a text. Of those, the columns hold only the id.
+
+    >>> batch = Batch.of([Record("hello", "ham"), Record(id=7, retract=True)])
+    >>> batch.texts, batch.ids, list(batch.others), batch[0].label
+    (['hello', ''], [None, 7], [1], 'ham')
+    """
+
+    texts: list[str]
+    labels: list[Label | None]
+    ids: list[str | int | None]
+    times: list[int | None]
+    others: dict[int, Item] = field(default_factory=dict)
+
+    @staticmethod
+    def blank(size: int) -> "Batch":
+        return Batch([""] * size, [None] * size, [None] * size, [None] * size)
+
+    @staticmethod
+    def of(items: Sequence[Item]) -> "Batch":
+        if isinstance(items, Batch):
+            return items
+        batch = Batch.blank(len(items))
+        for index, item in enumerate(items):
+            batch[index] = item
+        return batch
+
+    @staticmethod
+    def joined(batches: Iterable["Batch"]) -> "Batch":
+        whole = Batch.blank(0)
+        for batch in batches:
+            whole.others |= {len(whole) + index: item for index, item in batch.others.items()}
+            whole.texts += batch.texts
+            whole.labels += batch.labels
+            whole.ids += batch.ids
+            whole.times += batch.times
+        return whole
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __iter__(self) -> Iterator[Item]:
+        records = map(Record, self.texts, self.labels, self.ids, self.times)
+        return map(self.others.get, range(len(self)), records) if self.others else records
+
+    @overload
+    def __getitem__(self, at: int) -> Item: ...
+    @overload
+    def __getitem__(self, at: slice) -> "Batch": ...
+    def __getitem__(self, at: int | slice) -> "Item | Batch":
+        """A record is made anew each time, so assign it to change the batch."""
+        if isinstance(at, slice):
+            kept = range(len(self))[at]
+            others = {}
+            if self.others:
+                others = {new: self.others[old] for new, old in enumerate(kept) if old in self.others}
+            return Batch(self.texts[at], self.labels[at], self.ids[at], self.times[at], others)
+        at = range(len(self))[at]
+        return self.others.get(at) or Record(self.texts[at], self.labels[at], self.ids[at], self.times[at])
+
+    def __setitem__(self, at: int, item: Item) -> None:
+        at = range(len(self))[at]
+        self.ids[at] = item.id
+        if type(item) is Record and item.has_only_text and not (item.auto or item.retract):
+            self.texts[at], self.labels[at], self.times[at] = item.text or "", item.label, item.ts
+            self.others.pop(at, None)
+        else:
+            self.texts[at], self.labels[at], self.times[at], self.others[at] = "", None, None, item
+
+    def rejects(self) -> Rejects:
+        """The items that could not be parsed."""
+        return sorted((at, item) for at, item in self.others.items() if isinstance(item, InvalidRecord))
+
+    def untaggable(self) -> Rejects:
+        """The rejects, and the records that have nothing to tag."""
+        checked = ((at, taggable(item)) for at, item in self.others.items())
+        return sorted((at, item) for at, item in checked if isinstance(item, InvalidRecord))
+
+    def step(self, start: int, records: int, characters: int) -> "Batch":
+        """From `start` on, as many items as are within both bounds, and at least one."""
+        some = self if start == 0 and len(self) <= records else self[start : start + records]
+        sizes = list(map(len, some.texts))
+        for at, item in some.others.items():
+            sizes[at] = _size(item)
+        if sum(sizes) <= characters:
+            return some
+        return some[: max(1, bisect_right(list(accumulate(sizes)), characters))]
+
+
+def _size(item: Item) -> int:
+    """About as many characters as its content would have as text."""
+    if isinstance(item, InvalidRecord):
+        return 0
+    parts = item.tokens, item.counts, item.numeric, item.categorical, (item.categorical or {}).values()
+    return len(item.text or "") + sum(sum(map(len, part), len(part)) for part in parts if part)

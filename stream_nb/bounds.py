@@ -1,0 +1,30 @@
+"""How much work is done at a time. A cell is one row, or one record, for one class.
+
+Any input within the limits then fits in bounded memory and holds Redis briefly, however wide the model is.
+"""
+
+CELLS_PER_STEP = 2_000_000  # in one array of floats that is 16 MB, and a step holds up to ten such arrays
+CELLS_IN_CACHE = 8_000_000  # a scorer keeps two floats for each, so 128 MB
+CHARACTERS_PER_STEP = 4_000_000  # of text that is tokenized and indexed together
+
+_MOST_RECORDS = 20_000  # beyond this, a larger step is no faster
+_MOST_ROWS_READ = 20_000  # Redis looks up about a thousand rows a millisecond
+
+
+def records_per_step(classes: int) -> int:
+    """
+    >>> records_per_step(4), records_per_step(1000)
+    (20000, 500)
+    """
+    # Each probability may become a Python object, which takes far more room than a float.
+    return min(_MOST_RECORDS, rows_per_step(4 * classes))
+
+
+def rows_per_step(classes: int) -> int:
+    """How many rows may be held as one dense array."""
+    return max(1, CELLS_PER_STEP // max(classes, 1))
+
+
+def rows_per_read(classes: int) -> int:
+    """How many rows one request may ask the store for."""
+    return min(_MOST_ROWS_READ, rows_per_step(classes))

@@ -1,0 +1,74 @@
+"""The features of one record, and of a batch."""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import msgspec
+
+from stream_nb.features.matrix import Matrix, vectorize
+
+
+class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """`keys` holds a key per occurrence, with spaces between; `counts` holds further keys, counted."""
+
+    keys: bytes
+    counts: dict[bytes, int] | None = None
+    numeric: dict[str, float] | None = None
+
+    def is_like(self, other: "Bag") -> bool:
+        """Equal, apart from how many spaces stand between the keys."""
+        return self == other or (
+            (self.counts, self.numeric) == (other.counts, other.numeric)
+            and self.keys.split() == other.keys.split()
+        )
+
+
+class Bags:
+    """Bags as columns. The few that have `counts` or `numeric` have them under their index."""
+
+    def __init__(self, keys: list[bytes]) -> None:
+        self.keys = keys
+        self.counts: dict[int, dict[bytes, int]] = {}
+        self.numeric: dict[int, dict[str, float]] = {}
+        self._matrix: Matrix | None = None
+
+    @classmethod
+    def of(cls, bags: Iterable[Bag]) -> Self:
+        listed = list(bags)
+        whole = cls([bag.keys for bag in listed])
+        whole.counts = {at: bag.counts for at, bag in enumerate(listed) if bag.counts}
+        whole.numeric = {at: bag.numeric for at, bag in enumerate(listed) if bag.numeric}
+        return whole
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> Iterator[Bag]:
+        if not (self.counts or self.numeric):
+            return map(Bag, self.keys)
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, at: int) -> Bag:
+        return Bag(self.keys[at], self.counts.get(at), self.numeric.get(at))
+
+    def __setitem__(self, at: int, bag: Bag) -> None:
+        """Only for filling an empty place."""
+        self.keys[at], self._matrix = bag.keys, None
+        if bag.counts:
+            self.counts[at] = bag.counts
+        if bag.numeric:
+            self.numeric[at] = bag.numeric
+
+    def append(self, bag: Bag) -> None:
+        self.keys.append(b"")
+        self[len(self) - 1] = bag
+
+    def part(self, start: int, stop: int) -> "Bags":
+        if not (self.counts or self.numeric):
+            return Bags(self.keys[start:stop])
+        return Bags.of(map(self.__getitem__, range(len(self))[start:stop]))
+
+    @property
+    def matrix(self) -> Matrix:
+        self._matrix = self._matrix or vectorize(self.keys, self.counts)
+        return self._matrix

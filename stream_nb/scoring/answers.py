@@ -1,0 +1,36 @@
+"""Looked-up messages to their answers."""
+
+import numpy as np
+
+from stream_nb.bayes.counts import Flags
+from stream_nb.scoring.explain import explanations
+from stream_nb.scoring.lookup import Lookup
+from stream_nb.scoring.tagged import Answers
+from stream_nb.scoring.view import View
+
+
+def answers(view: View, lookup: Lookup, top: int | None, explain: bool) -> Answers:
+    scores, sums = view.score(lookup)
+    return Answers(
+        view.model.version,
+        *view.rank(scores, top),
+        sums.tokens.astype(np.int64),
+        sums.unknown.astype(np.int64),
+        explanations(view, lookup, scores) if explain else None,
+        (lookup.bags.matrix, _words(lookup)[1]),
+    )
+
+
+def untrained_answers(lookup: Lookup) -> Answers:
+    """A model with under two classes can only say which words it knows."""
+    matrix, (is_word, is_new) = lookup.bags.matrix, _words(lookup)
+    return Answers.untrained(len(lookup.bags), lookup.model.version)._replace(
+        tokens=matrix.counts @ is_word, unknown=matrix.counts @ is_new, new_words=(matrix, is_new)
+    )
+
+
+def _words(lookup: Lookup) -> tuple[Flags, Flags]:
+    """Which features are words, and which are words that the model lacks."""
+    blocks = [(evidence.word_columns(), evidence.known) for _, evidence in lookup.blocks()]
+    is_word, known = map(np.concatenate, zip(*blocks, strict=True))
+    return is_word, is_word & ~known

@@ -1,0 +1,127 @@
+"""Single values of a record, as users give them, to checked ones. A bad one raises `InvalidRecord`."""
+
+import math
+import numbers
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from stream_nb.errors import InvalidRecord, shown
+from stream_nb.records import label_text
+
+MAX_COUNT = 10**9  # sums must stay exact in the doubles of Redis scripts
+MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
+_LONGEST_NAME = 200  # characters of a field's name in an error
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
+_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?", re.ASCII)
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
+Getter = Callable[[Mapping[str, Any]], Any]
+
+
+def wrong(field: str, expected: str, value: object) -> InvalidRecord:
+    # The name may be the record's own, such as a token under `counts`, and so long or not even Unicode.
+    name = field[:_LONGEST_NAME].encode(errors="backslashreplace").decode()
+    return InvalidRecord("invalid_field", f"{name} must be {expected}, not {shown(value)}.", name)
+
+
+def scalar(value: Any) -> Any:
+    """NumPy's scalars as Python's, and 7.0 as 7: a column of integers turns to floats when it has a gap."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
+
+
+def read_text(field: str, value: Any) -> str:
+    if isinstance(value, str):
+        # Half an emoji, left by cutting a string short, is no reason to lose the message.
+        return value.encode(errors="replace").decode()
+    raise wrong(field, "a string", value)
+
+
+def read_timestamp(field: str, value: Any) -> int | None:
+    if value is None or (isinstance(value, str) and not (value := value.strip())):
+        return None
+    moment = value.astype("datetime64[us]").item() if type(value).__name__ == "datetime64" else scalar(value)
+    try:
+        if isinstance(moment, str):
+            compact_date = len(moment) == 8 and moment.startswith(("19", "20"))
+            epoch = _NUMBER.fullmatch(moment) and not compact_date
+            moment = float(moment) if epoch else datetime.fromisoformat(moment)
+        if isinstance(moment, int | float) and not isinstance(moment, bool):
+            unit = "milliseconds" if abs(moment) >= _MILLISECONDS_FROM else "seconds"
+            moment = _EPOCH + timedelta(**{unit: moment})
+        if isinstance(moment, date) and not isinstance(moment, datetime):
+            moment = datetime(moment.year, moment.month, moment.day)
+        if isinstance(moment, datetime):
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return (moment - _EPOCH) // timedelta(microseconds=1)
+    except (ValueError, OverflowError):
+        pass
+    raise wrong(field, "an ISO 8601 time, or epoch seconds or milliseconds", value)
+
+
+def is_auto(value: Any) -> bool:
+    source = "" if value is None else str(value).strip().lower()
+    if source not in ("", "human", "auto"):
+        raise wrong("label_source", "human or auto", value)
+    return source == "auto"
+
+
+def read_flag(field: str, value: Any) -> bool:
+    spelled = "" if value is None else str(scalar(value)).strip().lower()
+    if spelled not in _FLAGS:
+        raise wrong(field, "true or false", value)
+    return _FLAGS[spelled]
+
+
+def read_tokens(value: Any) -> list[str] | None:
+    if value is None:
+        return None
+    tokens = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(tokens, list | tuple) or not all(isinstance(token, str) for token in tokens):
+        raise wrong("tokens", "a list of strings", value)
+    return list(map(str, tokens))
+
+
+def read_entries(
+    obj: Mapping[str, Any], group: str, mapped: list[tuple[str, Getter]], read: Callable[[str, Any], Any]
+) -> dict[str, Any] | None:
+    """The object under `group` together with the mapped fields, without their missing values."""
+    given = obj.get(group)
+    if given is not None and not isinstance(given, Mapping):
+        raise wrong(group, "an object", given)
+    values = {str(name): read(f"{group}.{name}", value) for name, value in (given or {}).items()}
+    values |= {name: value for name, get in mapped if (value := read(name, get(obj))) is not None}
+    entries = {name: value for name, value in values.items() if value is not None}
+    return entries if entries or given is not None else None
+
+
+def read_count(field: str, value: Any) -> int:
+    count = scalar(value)
+    if type(count) is not int or not 0 <= count <= MAX_COUNT:
+        raise wrong(field, f"a whole number from 0 to {MAX_COUNT:,}", value)
+    return count
+
+
+def read_number(field: str, value: Any) -> float | None:
+    if value is None or (isinstance(value, str) and not (value := value.strip())):
+        return None
+    numeric = _NUMBER.fullmatch(value) if isinstance(value, str) else isinstance(value, numbers.Number)
+    try:
+        number = float(value) if numeric and not isinstance(value, bool) else math.nan
+    except (OverflowError, TypeError):
+        number = math.nan
+    if not abs(number) <= MAX_MAGNITUDE:
+        raise wrong(field, f"a finite number of at most {MAX_MAGNITUDE:g}", value)
+    return number
+
+
+def read_category(field: str, value: Any) -> str | None:
+    category = scalar(value)
+    if category is None:
+        return None
+    if not isinstance(category, str | int | float) or category != category:
+        raise wrong(field, "a string, a number or a boolean", value)
+    return label_text(category if isinstance(category, bool) else str(category)).strip() or None
