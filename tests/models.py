@@ -143,7 +143,7 @@ class Watched:
 
     def __init__(self, store):
         self._store = store
-        self.before_commit = self.after_commit = None
+        self.before_commit = self.after_commit = self.after_read = None
         self.calls, self.rows_read = [], []
 
     def __getattr__(self, name):
@@ -155,6 +155,8 @@ class Watched:
         self.calls.append("read")
         reading = self._store.read(keys, *arguments, **keywords)
         self.rows_read += map(readable, [*keys.get("rows", ()), *reading.refreshed])
+        if self.after_read:
+            self.after_read(keys)
         return reading
 
     def apply(self, commit, *arguments, **keywords):

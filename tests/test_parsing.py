@@ -54,6 +54,45 @@ def test_the_fast_parser_equals_the_full_one(obj):
             assert told(parser.parse(obj, b"k")) == told(parser.parse_fully(obj, b"k"))
 
 
+PLAIN = st.fixed_dictionaries({"text": st.just("a b"), "label": st.just("x"), "id": st.sampled_from("78")})
+BATCHES = st.builds(
+    lambda plain, odd, at: plain[:at] + odd + plain[at:],
+    st.lists(PLAIN, min_size=8, max_size=9),
+    st.lists(OBJECTS | VALUES, max_size=2),
+    st.integers(0, 8),
+)
+
+
+@seeded(300)
+@given(BATCHES, st.sampled_from([Limits(), TIGHT]), st.booleans())
+def test_parsing_by_column_equals_parsing_each(objects, limits, feedback):
+    for fields in (*FIELDS, {"no_ids": True}):
+        parser = RecordParser(InputFields.of(fields), limits, feedback=feedback)
+        expected = [told(parser.parse_fully(obj, b"k")) for obj in objects]
+        assert list(map(told, parser.parse_many(objects, [b"k"] * len(objects)))) == expected
+
+
+@seeded(200)
+@given(st.lists(st.tuples(USUAL | VALUES, USUAL | VALUES, USUAL | VALUES, VALUES), min_size=1, max_size=3))
+def test_columns_are_parsed_like_the_objects_that_they_make(rows):
+    for options in (*FIELDS, {"no_ids": True}, {"label_field": "retract"}):
+        parser = RecordParser(fields := InputFields.of(options))
+        names = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+        expected = [told(parser.parse_fully(dict(zip(names, row, strict=True)))) for row in rows]
+        assert list(map(told, parser.parse_columns(*zip(*rows, strict=True)))) == expected
+
+
+@seeded(200)
+@given(
+    st.lists(
+        st.sampled_from([b"{}", b"[[1]]", b"[[[1]]]", b'"[[[["', b"{", b"", b"\xef\xbb\xbf7", b"1" * 20])
+    )
+)
+def test_decoding_many_equals_decoding_each(raws):
+    parser, raws = RecordParser(limits=Limits(max_record_bytes=19, max_nesting=2)), [b"1"] * 8 + raws
+    assert list(map(told, parser.decode_many(raws))) == [told(parser.decode(raw)) for raw in raws]
+
+
 @seeded(200)
 @given(OBJECTS)
 def test_json_is_parsed_like_the_object_that_it_spells(obj):

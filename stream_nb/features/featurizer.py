@@ -10,6 +10,7 @@ from stream_nb.errors import InvalidSetting, WrongValue
 from stream_nb.features import unicode
 from stream_nb.features.bags import Bag, Bags
 from stream_nb.features.keys import value_key, word_key
+from stream_nb.features.unicode_batch import spaced_many
 from stream_nb.records import Record
 from stream_nb.settings import Settings
 
@@ -37,7 +38,8 @@ class Featurizer:
 
             self._visible = visible_text
         plain = not (self._stop_list or self._stem or self._visible or self._ngrams > 1)
-        self._text_keys = unicode.spaced if plain and settings.tokenizer == "unicode" else self._spaced
+        self._is_plain = plain and settings.tokenizer == "unicode"
+        self._text_keys = unicode.spaced if self._is_plain else self._spaced
 
     def tokens(self, text: str) -> list[str]:
         """
@@ -75,7 +77,7 @@ class Featurizer:
         return bags
 
     def _many_text_keys(self, texts: Sequence[str]) -> list[bytes]:
-        return list(map(self._text_keys, texts))
+        return spaced_many(texts) if self._is_plain else list(map(self._spaced, texts))
 
     def _spaced(self, text: str) -> bytes:
         return b" ".join(map(word_key, self.tokens(text)))

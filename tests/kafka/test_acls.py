@@ -27,11 +27,11 @@ LOGIN = [
 @pytest.fixture(scope="module")
 def broker(certificates):
     """Only the test itself, on the listener without a login, may do everything."""
-    broker = KafkaBroker(tls=certificates)
-    with (broker.directory / "server.properties").open("a") as properties:
-        properties.write("authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n")
-        properties.write("super.users=User:ANONYMOUS\n")
-    with broker:
+    settings = {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS",
+    }
+    with KafkaBroker(tls=certificates, settings=settings) as broker:
         yield broker
 
 

@@ -3,15 +3,23 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from stream_nb import StoreUnavailable, UnknownModel
+from stream_nb.batch import Batch
 from stream_nb.errors import PositionMoved
+from stream_nb.learning.ids import RecordIds
 from stream_nb.learning.learner import Learner
+from stream_nb.learning.plan import Plan
 from stream_nb.maintenance.merge import merge_labels
 from stream_nb.maintenance.prune import prune
+from stream_nb.model.lifecycle import create_model
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Record
-from tests.models import Watched, assert_batch_fit, made_up, tally
+from stream_nb.settings import Choices, Limits
+from stream_nb.store import open_store
+from tests.models import Watched, assert_batch_fit, made_up, seeded, tally
 
 
 def parsed(records):
@@ -149,7 +157,7 @@ def test_rejects_are_set_aside_before_the_commit_that_moves_past_them(store, wat
 
 
 def test_a_batch_with_nothing_to_learn_still_moves_the_position(store, watched):
-    Learner(store).learn([None, *parsed([{"text": 5}])], Log())
+    Learner(store).learn(parsed([{"text": "no label"}, {"text": 5}]), Log())
     assert Learner(store).positions(["log"]) == {"log": b"2"}
 
 
@@ -165,3 +173,49 @@ def test_learners_that_fight_over_the_same_ids_leave_the_latest_labels(nb, conne
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(send, range(4)))
     assert_batch_fit(store, texts(c3=[f"w48 w{n}" for n in range(3)]))
+
+
+@seeded(60)
+@given(
+    st.lists(
+        st.builds(
+            Record,
+            st.sampled_from(["", "a b a", "b 好用"]),
+            st.sampled_from(["x", "X", "y", 1, "1.0", True]),
+            st.none() | st.integers(0, 40) | st.sampled_from(["3.0", "t"]),
+            st.none() | st.integers(0, 9),
+        ),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_planning_by_column_equals_planning_each(records):
+    with open_store(None) as store:
+        model = create_model(store, Choices())
+    batch, ids = Batch.of(records), RecordIds([record.id for record in records])
+    stored = dict.fromkeys(ids.spellings, b"")
+    quick, plain = Plan(model, 100, Limits(), stored, {}), Plan(model, 100, Limits(), stored, {})
+    keys = ids.keys(stored, {})
+    commit = quick.take_new(batch, model.featurizer.bags(batch), keys)
+    assume(commit)
+    plain.take_each(batch, model.featurizer.bags(batch), keys, 0)
+    expected = plain.commit()
+    assert quick.outcome == plain.outcome
+    assert list(commit.learned.values()) == list(expected.learned.values())
+    assert (commit.time, commit.counters) == (expected.time, expected.counters)
+    assert commit.writes["state"] == expected.writes["state"]
+    assert list(map(repr, commit.cells)) == list(map(repr, expected.cells))
+
+
+def test_a_large_batch_whose_ids_are_not_all_new_is_exact(nb, store):
+    nb.learn_many(first := made_up(300))
+    second = [*made_up(300, seed=1), {**first[7], "label": "z"}, first[8]]
+    assert nb.learn_many(second) == tally(learned=300, corrected=1, duplicates=1)
+    third = made_up(300, seed=2)
+    assert nb.learn_many(third) == tally(learned=300)
+    assert_batch_fit(store, [*first[:7], *first[9:], *second, *third])
+
+
+def test_a_text_sent_again_is_a_duplicate_however_its_keys_are_spaced(nb):
+    nb.learn_many([{"id": n, "text": "Café,  s'il vous plaît!", "label": "a"} for n in range(300)])
+    assert nb.learn("café s il vous plaît", "a", id=1) == tally(duplicates=1)

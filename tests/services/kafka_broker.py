@@ -87,7 +87,7 @@ class KafkaBroker:
     USER and PASSWORD log in with PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512; OAUTHBEARER takes unsigned tokens.
     """
 
-    def __init__(self, *, tls: Certificates | None = None) -> None:
+    def __init__(self, *, tls: Certificates | None = None, settings: dict | None = None) -> None:
         self.directory = Path(tempfile.mkdtemp(prefix="kafka-"))
         protocols = ["PLAINTEXT", *(["SSL", "SASL_PLAINTEXT", "SASL_SSL"] if tls else [])]
         self.addresses = {protocol: f"127.0.0.1:{free_port()}" for protocol in protocols}
@@ -104,6 +104,7 @@ class KafkaBroker:
                 ["CONTROLLER:PLAINTEXT", *(f"{p}:{p}" for p in protocols)]
             ),
             **(_security(tls) if tls else {}),
+            **(settings or {}),
         }
 
     def start(self) -> None:

@@ -66,7 +66,10 @@ def test_type_see_why_correct_and_undo(serve, page):
 
 
 def test_alarms_appear_with_their_causes_and_can_be_reset(serve, page):
-    client, stream = trained(serve(**tickets.DRIFT_OPTIONS)), tickets.Stream()
+    client, stream = (
+        trained(serve(drift_window=tickets.WINDOW, drift_baseline=tickets.BASELINE)),
+        tickets.Stream(),
+    )
     client.post(TAG, json=[{"text": record.text} for record in stream.baseline()])
     page.goto(str(client.base_url))
     expect(page.locator(".signal strong")).to_have_text(["Stable", "Stable", "Too little data"])
