@@ -28,3 +28,12 @@ def rows_per_step(classes: int) -> int:
 def rows_per_read(classes: int) -> int:
     """How many rows one request may ask the store for."""
     return min(_MOST_ROWS_READ, rows_per_step(classes))
+
+
+def sample_bytes(classes: int) -> int:
+    """How much of the ledger's text tuning works on. Its time grows with this times the classes.
+
+    >>> sample_bytes(20), sample_bytes(1000)
+    (20000000, 2000000)
+    """
+    return min(20_000_000, 2_000_000_000 // max(classes, 1))

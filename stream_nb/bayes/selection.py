@@ -1,14 +1,13 @@
 """Choosing a variant by its leave-one-out scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from stream_nb.bayes.calibration import Fit, calibrate
-from stream_nb.bayes.counts import Flags, Integers, Variant
-from stream_nb.bayes.leave_one_out import LeaveOneOut
+from stream_nb.bayes.counts import Flags, Floats, Integers, Variant
 
 ALPHAS = (1.0, 0.3, 0.1, 0.03, 0.01)
 _CLEARLY = 2.0  # standard errors by which a candidate must beat the variant in use
@@ -28,15 +27,15 @@ class Trial(NamedTuple):
 
 
 class Search:
-    def __init__(self, sample: LeaveOneOut, classes: Integers) -> None:
+    def __init__(self, score: Callable[[Variant], tuple[Floats, Floats]], classes: Integers) -> None:
         self.trials: dict[tuple[str, str, float], Trial] = {}
-        self._sample, self._classes = sample, classes
+        self._score, self._classes = score, classes
         self._last: Fit | None = None
 
     def trial(self, variant: Variant) -> Trial:
         key = (variant.likelihood, variant.weighting, variant.alpha)
         if key not in self.trials:
-            joint, length = self._sample.score(variant)
+            joint, length = self._score(variant)
             joint, classes = joint[length > 0], self._classes[length > 0]
             self._last = fit = calibrate(joint, length[length > 0], classes, self._last)
             calibrated = msgspec.structs.replace(variant, temperature=fit.temperature, exponent=fit.exponent)

@@ -1,5 +1,6 @@
 """The stored forms of ledger entries, of the pages that order them by age, and of awaiting messages."""
 
+import re
 import secrets
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
 
 PAGE_SIZE = 250  # ids
+_MADE_UP = re.compile(rb"\xff|row-[0-9a-f]{32}\Z")
 _FAR_FUTURE = 2**52  # in epoch microseconds, the year 2112
 
 
@@ -54,6 +56,11 @@ _decode_awaiting = decoder(Awaiting, "an awaiting message", skip=TIME_BYTES)
 
 def id_key(record_id: str | int) -> bytes:
     return str(record_id).encode()
+
+
+def is_unnamed(key: bytes) -> bool:
+    """Whether the key was made up for a record without an id, or for the unfinished last row of a file."""
+    return _MADE_UP.match(key) is not None
 
 
 def learned_at(stored: bytes) -> int:

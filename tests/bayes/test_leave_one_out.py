@@ -11,7 +11,7 @@ from stream_nb.learning.learner import Learner
 from stream_nb.maintenance.prune import prune
 from stream_nb.model.lifecycle import create_model
 from stream_nb.model.state import read_model
-from stream_nb.model.tuner import draw_sample
+from stream_nb.model.tuner import hold_out
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
@@ -31,7 +31,7 @@ VARIANTS = [
 
 def assert_same_in_any_order(sample, variant, expected, tolerance=1e-9):
     """`expected` holds the label and probabilities of each record that has a known feature."""
-    joint, length = sample.scores.score(Variant(**variant))
+    joint, length = sample.score(Variant(**variant))
     found = np.column_stack([sample.classes, log_softmax(joint, axis=1)])[length > 0]
     wanted = np.array([["abc".index(label), *np.log([p[c] for c in "abc"])] for label, p in expected])
     assert len(found) == len(wanted) > 80
@@ -47,7 +47,7 @@ def test_leaving_a_record_out_equals_retracting_it(fields):
         create_model(store, Choices.of({"likelihood": "multinomial"}))
         learner, scorers = Learner(store), [Scorer(store, own_scoring(variant)) for variant in variants]
         learner.learn(records)
-        sample, expected = draw_sample(store, read_model(store)), [[] for _ in variants]
+        sample, expected = hold_out(store, read_model(store)), [[] for _ in variants]
         for record in records:
             learner.learn([Record(id=record.id, retract=True)])
             for scorer, answers in zip(scorers, expected, strict=True):
@@ -65,7 +65,7 @@ def test_a_record_takes_off_only_the_counts_that_pruning_left_it(tmp_path):
         nb.learn_many(early)
         assert prune(store, min_count=3)["removed"] > 20
         nb.learn_many(late)
-        sample = draw_sample(store, read_model(store))
+        sample = hold_out(store, read_model(store))
     list(map(ledger.take, early))
     ledger.prune(3)
     list(map(ledger.take, late))

@@ -1,0 +1,68 @@
+"""Some of a sample's records, each scored as if it had never been learned."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stream_nb import bounds
+from stream_nb.bayes.counts import Floats, Integers, Variant
+from stream_nb.bayes.leave_one_out import LeaveOneOut
+from stream_nb.features.bags import Bags
+from stream_nb.model.evidence import evidence_of, numbers_of
+from stream_nb.model.sample import Sample
+from stream_nb.model.state import Model
+from stream_nb.store.protocol import Entries, Store
+
+MOST = 3000  # records; more would hardly change what tuning chooses
+_LEAST = 200  # taken whatever they cost, since fewer tell too little
+# Words times classes. Up to this many are kept ready between candidates, in about 200 MB at worst.
+_CELLS = 6 * bounds.CELLS_PER_STEP
+
+
+def stored_rows(store: Store, model: Model, keys: Sequence[bytes]) -> Entries:
+    """Read in short steps, so under live learning the rows can be a little newer than the totals."""
+    rows: Entries = {}
+    step = bounds.rows_per_read(len(model.labels))
+    for start in range(0, len(keys), step):
+        some = keys[start : start + step]
+        rows.update(zip(some, store.read({"rows": some}).values["rows"], strict=True))
+    return rows
+
+
+class HeldOut:
+    """`places` are its records' indexes in the sample, and `classes` their columns in the model."""
+
+    def __init__(self, store: Store, model: Model, sample: Sample) -> None:
+        self._model, self._sample = model, sample
+        columns = np.array([model.columns.get(c, -1) for c in sample.class_ids[: sample.fair].tolist()], int)
+        # Without its only record, a class would not exist.
+        usable = np.flatnonzero(np.append(model.documents, 0)[columns] > 1)[:MOST]
+        distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self._bags(usable)]
+        cells = np.array(distinct, np.int64) * max(len(model.labels), 4)
+        usable, cells = (array[cells <= bounds.CELLS_PER_STEP] for array in (usable, cells))
+        totals = np.cumsum(cells)
+        count = max(_LEAST, int(np.searchsorted(totals, _CELLS)))
+        self.places: Integers = usable[:count]
+        self.classes: Integers = columns[self.places]
+        self._steps = totals[:count] // bounds.CELLS_PER_STEP
+        self._rows = stored_rows(store, model, self._bags(self.places).matrix.keys)
+        self._ready = list(self._parts()) if cells[:count].sum() <= _CELLS else None
+
+    def score(self, variant: Variant) -> tuple[Floats, Floats]:
+        """As `LeaveOneOut.score`."""
+        joints, lengths = zip(*(part.score(variant) for part in self._ready or self._parts()), strict=True)
+        return np.concatenate(joints), np.concatenate(lengths)
+
+    def _bags(self, places: Integers) -> Bags:
+        return Bags.of(map(self._sample.bags.__getitem__, places.tolist()))
+
+    def _parts(self) -> Iterator[LeaveOneOut]:
+        for step in np.unique(self._steps):
+            places, own = self.places[self._steps == step], self.classes[self._steps == step]
+            bags = self._bags(places)
+            keys, counts = bags.matrix.keys, bags.matrix.counts
+            rows, entries = self._model.rows([self._rows[key] for key in keys]), counts.tocoo()
+            counted = rows.created[entries.col] <= self._sample.versions[places][entries.row]
+            counted &= rows.occurrences[entries.col, own[entries.row]] >= entries.data
+            evidence = evidence_of(keys, counts, rows.occurrences, rows.documents)
+            yield LeaveOneOut(self._model.totals, evidence, numbers_of(self._model, bags), own, counted)
