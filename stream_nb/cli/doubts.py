@@ -4,20 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from stream_nb.batch import Batch
 from stream_nb.files.names import listed
 from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
-from stream_nb.records import Item, Record
+from stream_nb.records import Record
 
 _MOST_LABELS = 1000  # that are remembered, to compare their parts
 _TIGHT_LIST = re.compile(r"""[,;|]\S|^[\[{]["']""")  # prose has a space after a comma
 
 
-def doubtful_values(items: list[Item], labels: set[str]) -> Iterator[tuple[str, str]]:
+def doubtful_values(batch: Batch, labels: set[str]) -> Iterator[tuple[str, str]]:
     """Each kind of doubt that the records raise, with its notice. `labels` gathers those seen so far."""
-    records = [item for item in items if isinstance(item, Record)]
-    new = set(map(str, {record.label for record in records} - {None})) - labels
+    records = [item for item in batch.others.values() if isinstance(item, Record)]
+    new = set(map(str, {*batch.labels, *(record.label for record in records)} - {None})) - labels
     categories = {value for record in records if record.categorical for value in record.categorical.values()}
-    for kind, values in ("label", new), ("category", categories), ("id", [record.id for record in records]):
+    for kind, values in ("label", new), ("category", categories), ("id", batch.ids):
         for mark in sorted((MISSING_MARKS | AMBIGUOUS_MARKS).intersection(values)):
             yield kind + mark, f"{mark!r} is read as a real {kind}. If it means that there is none, blank it."
     if new and len(labels) < _MOST_LABELS:

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import chain
 
 import msgspec
+import numpy as np
 
+from stream_nb.bayes.counts import Floats
 from stream_nb.cli.console import printable
-from stream_nb.cli.output import Columns, csv_text, shortened
+from stream_nb.cli.output import Columns, csv_cells, csv_numbers, shortened
 from stream_nb.records import Item, Label, Prediction, Record, label_key, label_text
+from stream_nb.scoring.tagged import Answers, Tagged
 
 Original = Callable[[int], object]
 
@@ -31,34 +34,62 @@ class Formatter(ABC):
         self._has_json = not all(columns)
 
     @abstractmethod
-    def lines(self, predictions: list[Prediction], items: Sequence[Item], original: Original) -> bytes:
+    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
         """The output for a batch, after the header if none has been written."""
+
+    def header(self) -> bytes:
+        """The header that even an empty output has, unless it has been written."""
+        return b""
 
 
 class JsonFormatter(Formatter):
-    def lines(self, predictions: list[Prediction], items: Sequence[Item], original: Original) -> bytes:
-        objects = [prediction.to_dict(self._top) for prediction in predictions]
-        if self._keep_input:
-            for index, obj in enumerate(objects):
-                obj["input"] = original(index)
-        return msgspec.json.Encoder().encode_lines(objects)
+    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
+        return tagged.json_lines(map(original, range(len(items))) if self._keep_input else None)
 
 
 class CsvFormatter(Formatter):
     _begun = False
 
-    def lines(self, predictions: list[Prediction], items: Sequence[Item], original: Original) -> bytes:
-        rows: list[list[Any]] = [] if self._begun else [self._header()]
-        self._begun = True
-        keys = list(map(label_key, self._labels))
-        for index, prediction in enumerate(predictions):
-            row = [getattr(prediction, name) for name in _CSV_FIELDS]
-            row[1] = None if prediction.label is None else label_text(prediction.label)
-            shares = {label_key(label): p for label, p in list(prediction.probabilities.items())[: self._top]}
-            row += map(shares.get, keys)
-            row += [_reasons(prediction)] if self._explain else []
-            rows.append(row + self._input(original(index)) if self._keep_input else row)
-        return csv_text(rows).encode()
+    def header(self) -> bytes:
+        begun, self._begun = self._begun, True
+        return b"" if begun else (",".join(csv_cells(self._header())) + "\r\n").encode()
+
+    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
+        size, parts = len(tagged), tagged.parts
+        numbers = np.concatenate(list(map(self._numbers, parts)))
+        numbers[[index for index, _ in tagged.rejects]] = np.nan
+        errors = {index: error.summary(tagged.wording) for index, error in tagged.rejects}
+        columns = [
+            csv_cells(["" if name is None else str(name) for name in tagged.ids]),
+            csv_cells(["" if label is None else label_text(label) for label in tagged.labels]),
+            csv_numbers(numbers[:, :1]),
+            tagged.statuses,
+            csv_numbers(numbers[:, 1:2]),
+            ["auto"] * size,
+            csv_cells([tagged.model]) * size,
+            list(chain.from_iterable([str(part.version)] * len(part.statuses) for part in parts)),
+            csv_cells([errors.get(index, "") for index in range(size)]),
+        ]
+        if self._labels:
+            columns.append(csv_numbers(numbers[:, 2:]))
+        if self._explain:
+            columns.append(csv_cells(list(map(_reasons, tagged.predictions))))
+        if self._keep_input:
+            columns += map(csv_cells, zip(*(self._input(original(i)) for i in range(size)), strict=True))
+        return self.header() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
+
+    def _numbers(self, part: Answers) -> Floats:
+        """A row per record: confidence, share of unknown words, and the header's classes. NaN for none."""
+        classes, order, shares = part.ranking
+        places = {label_key(label): place for place, label in enumerate(self._labels, 2)}
+        # A class that the model has gained since the header was written goes to a spare last column.
+        numbers = np.full((len(order), len(self._labels) + 3), np.nan)
+        numbers[:, 1] = np.array(list(part.oov_rates()), float)
+        if classes:
+            numbers[:, 0] = shares[:, 0]
+            columns = np.array([places.get(label_key(label), len(self._labels) + 2) for label in classes])
+            np.put_along_axis(numbers, columns[order], shares, axis=1)
+        return numbers[:, :-1]
 
     def _header(self) -> list[str]:
         header = [*_CSV_FIELDS, *(f"probabilities.{label_text(label)}" for label in self._labels)]
@@ -67,24 +98,23 @@ class CsvFormatter(Formatter):
             header += [f"input.{name}" for name in self._columns] + ["input"] * self._has_json
         return header
 
-    def _input(self, original: object) -> list[Any]:
-        whole = original if isinstance(original, str) else msgspec.json.encode(original).decode()
-        if isinstance(original, dict):
-            return [original.get(name) for name in self._columns] + [whole] * self._has_json
-        # A row that could not be split goes into the last cell as it stood.
-        return [None] * (len(self._columns) + self._has_json - 1) + [whole]
+    def _input(self, original: object) -> list[str]:
+        if not isinstance(original, dict):
+            # A row that could not be split goes into the last cell as it stood.
+            whole = original if isinstance(original, str) else _json(original)
+            return [""] * (len(self._columns) + self._has_json - 1) + [whole]
+        cells = ["" if (cell := original.get(name)) is None else str(cell) for name in self._columns]
+        return [*cells, _json(original)] if self._has_json else cells
 
 
 class TableFormatter(Formatter):
     _table: Columns | None = None
     _shown: list[str]
 
-    def lines(self, predictions: list[Prediction], items: Sequence[Item], original: Original) -> bytes:
-        if not predictions:
-            return b""
+    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
         cells = [
             self._cells(p, items[i], original(i) if self._keep_input else None)
-            for i, p in enumerate(predictions)
+            for i, p in enumerate(tagged.predictions)
         ]
         rows = []
         if self._table is None:
@@ -102,7 +132,7 @@ class TableFormatter(Formatter):
     def _cells(self, prediction: Prediction, item: Item, original: object) -> dict[str, str]:
         others = list(prediction.probabilities.items())[1 : self._top or 1]
         text = " ".join((item.text or "")[:400].split()) if isinstance(item, Record) else ""
-        last = {"input": msgspec.json.encode(original).decode()} if self._keep_input else {}
+        last = {"input": _json(original)} if self._keep_input else {}
         return {
             "id": "" if prediction.id is None else str(prediction.id),
             "label": "-" if prediction.label is None else label_text(prediction.label),
@@ -112,6 +142,10 @@ class TableFormatter(Formatter):
             "because": _reasons(prediction, 4),
             **(last or {"text": prediction.error or shortened(text, 60)}),
         }
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _percent(share: float) -> str:

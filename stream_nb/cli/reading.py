@@ -9,13 +9,13 @@ from typing import BinaryIO
 import click
 import msgspec
 
+from stream_nb.batch import Batch
 from stream_nb.cli.console import count, notice, progress
 from stream_nb.cli.doubts import doubtful_values
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
 from stream_nb.files import FileBatch, FileOptions, RecordFile
 from stream_nb.parsing import KAFKA_KEY
-from stream_nb.records import Item
 from stream_nb.settings import InputFields, Limits, RawOptions
 
 _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them all
@@ -63,9 +63,9 @@ class InputFiles(ExitStack):
         self._noticed: set[str] = set()
         self._labels: set[str] = set()
         for file in self.files:
-            self._point_out(file, [])
+            self._point_out(file, Batch.blank(0))
 
-    def _point_out(self, file: RecordFile, items: list[Item]) -> None:
+    def _point_out(self, file: RecordFile, items: Batch) -> None:
         """Give each notice once."""
         doubts = [(kind, f"{file.name}: {text}") for kind, text in doubtful_values(items, self._labels)]
         for kind, text in [*((text, text) for text in file.layout.notices), *doubts]:
@@ -77,9 +77,8 @@ class InputFiles(ExitStack):
         """Every file's batches in turn. Records that could not be read have been reported already."""
         for file in self.files:
             for batch in self.watched(file, file.batches(size)):
-                for index, item in enumerate(batch.items):
-                    if isinstance(item, InvalidRecord):
-                        self.reject(batch, index, item)
+                for index, error in batch.items.rejects():
+                    self.reject(batch, index, error)
                 yield batch
 
     def watched(self, file: RecordFile, batches: Iterable[FileBatch]) -> Iterator[FileBatch]:

@@ -5,14 +5,12 @@ from typing import Any
 
 import click
 
+from stream_nb import bounds
 from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import file_options, input_options, limit_options, scoring_options
 from stream_nb.settings import SCORING_OPTIONS, ModelOptions
-
-_BATCH_SIZE = 5000
-_PROBABILITIES_PER_BATCH = 500_000  # keeps memory small for a model with many classes
 
 
 @command(
@@ -82,16 +80,15 @@ def tag(
         if not files:
             parser = RecordParser(limits=engine.options.limits, feedback=False)
             originals = [{"text": one.encode(errors="replace").decode()} for one in text]
-            items = list(map(parser.parse, originals))
-            tagged = scorer.tag(items, explain=explain)
-            write(formatter.lines(tagged.predictions, items, originals.__getitem__))
+            items = parser.parse_many(originals)
+            tagged = scorer.tag(items, top=top, explain=explain)
+            write(formatter.lines(tagged, items, originals.__getitem__))
             if tagged.rejects:
                 raise click.exceptions.Exit(SOME_REJECTED)
-        size = min(_BATCH_SIZE, _PROBABILITIES_PER_BATCH // (len(model.labels) + 1) + 1)
-        for batch in reading.batches(size):
-            tagged = scorer.tag(batch.items, explain=explain)
+        for batch in reading.batches(bounds.records_per_step(len(model.labels))):
+            tagged = scorer.tag(batch.items, top=top, explain=explain)
             for index, error in tagged.rejects:
                 reading.reject(batch, index, error)
-            write(formatter.lines(tagged.predictions, batch.items, batch.original))
-        write(formatter.lines([], [], lambda index: None))
+            write(formatter.lines(tagged, batch.items, batch.original))
+        write(formatter.header())
     reading.finish()

@@ -5,8 +5,6 @@ import unicodedata
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 
-from dateutil import parser
-
 LONGEST_VALUE = 80  # characters of a date or number; Unicode normalisation is slow on long text
 
 _ORDERS = ("dmy", "mdy", "ymd")
@@ -68,6 +66,8 @@ def _moment(year: str, month: str, day: str, time: str) -> str | None:
 
 
 def _spelled_out(text: str) -> str | None:
+    from dateutil import parser  # most files never need it
+
     # dateutil reads GMT+1 as POSIX does, an hour behind. Browsers and people mean an hour ahead.
     text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)| \([\w ]+\)$", " ", text)
     try:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from stream_nb.errors import StreamNBError
-from stream_nb.files.text import PAUSE, Unit
+from stream_nb.files.text import PAUSE, Block
 
 _MOST_HELD = 2**24  # characters past the size limit in which an element must end, to be rejected on its own
 # Anything but a string, an object or an array ends with its line or at a comma, and may be a comment.
@@ -18,10 +18,10 @@ class BrokenJson(StreamNBError):
     """Past this point there is no telling where one element ends and the next begins."""
 
 
-def elements(chunks: Iterable[str], longest: int, name: str) -> Iterator[Unit | None]:
+def elements(chunks: Iterable[str], longest: int, name: str) -> Iterator[Block | None]:
     r"""Each element's first line and text, cut short past `longest`, and None for a PAUSE.
 
-    >>> [element[:2] for element in elements(['[{"a": "]"},\n {"b"', ': [1]}, 7]'], 80, "a.json")]
+    >>> [(line, raw) for [line], [raw], _ in elements(['[{"a": "]"},\n {"b"', ': [1]}, 7]'], 80, "a")]
     [(1, '{"a": "]"}'), (2, '{"b": [1]}'), (2, '7')]
     """
     text, line, in_array, tried = "", 1, False, 0
@@ -47,7 +47,7 @@ def elements(chunks: Iterable[str], longest: int, name: str) -> Iterator[Unit | 
                 ) from None
             if may_grow and end == found.end() == len(text):
                 break
-            yield line, text[at:end][: longest + 1], None
+            yield [line], [text[at:end][: longest + 1]], [None]
             line, at = line + text.count("\n", at, end), end
         else:
             line, at = line + text.count("\n", at), len(text)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord
 from stream_nb.files.names import listed
 from stream_nb.records import Item, Record
@@ -39,8 +40,10 @@ def rounded_ids(items: Iterable[Item], has_exponents: bool) -> str:
     return listed(name for name in found if not (keeps_digits and name.isdigit()))
 
 
-def unless_rounded(item: Item) -> Item:
+def reject_rounded(batch: Batch) -> None:
     """For the part of a pipe that could not be checked beforehand."""
-    if isinstance(item.id, str) and _SHORTENED.fullmatch(item.id):
-        return InvalidRecord("invalid_field", f"A spreadsheet has rounded the id {item.id}.", "id", "no_ids")
-    return item
+    for at, name in enumerate(batch.ids):
+        if isinstance(name, str) and _SHORTENED.fullmatch(name):
+            batch[at] = InvalidRecord(
+                "invalid_field", f"A spreadsheet has rounded the id {name}.", "id", "no_ids"
+            )

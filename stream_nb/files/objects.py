@@ -1,11 +1,12 @@
 """JSON Lines and JSON arrays: objects to records."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import compress, count, islice
 from typing import Any
 
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.elements import BrokenJson, elements
 from stream_nb.files.names import (
@@ -19,9 +20,8 @@ from stream_nb.files.names import (
 )
 from stream_nb.files.options import FileOptions
 from stream_nb.files.spelling import Spelling
-from stream_nb.files.text import Unit, lines
+from stream_nb.files.text import Block, lines, records
 from stream_nb.parsing import RecordParser, path_getter
-from stream_nb.records import Item
 
 _CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
 _SAMPLE = 1000  # records from which the keys of a file are learned
@@ -34,7 +34,7 @@ class Objects:
         self._parser = RecordParser(limits=options.limits)
         sample: list[dict[str, Any]] = []
         with suppress(BrokenJson):
-            decoded = (self.original(raw, None) for _, raw, _ in filter(None, self.split([head])))
+            decoded = (self.original(raw, None) for _, raw, _ in records(self.split([head])))
             sample.extend(islice((obj for obj in decoded if isinstance(obj, dict)), _SAMPLE))
         keys = list(dict.fromkeys(key for obj in sample for key in obj))
 
@@ -67,28 +67,33 @@ class Objects:
         absent = listed(sorted(set(names_read(fields, labelled)) - DEFAULT_FIELDS - present))
         self.notices = [f"{name}: none of the first records has {absent}."] if absent and keys else []
 
-    def split(self, chunks: Iterable[str]) -> Iterator[Unit | None]:
-        return self._lines(chunks) if self._by_line else elements(chunks, self._longest, self._name)
+    def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
+        if not self._by_line:
+            return elements(chunks, self._longest, self._name)
+        return (block and self._trimmed(*block) for block in lines(chunks, self._longest))
 
-    def _lines(self, chunks: Iterable[str]) -> Iterator[Unit | None]:
-        for line in lines(chunks, self._longest):
-            if line is None:
-                yield None
-            elif raw := line[1].strip(" \t\xa0\x1a\0"):
-                # Lines copied out of an array end with a comma. A line that was cut short must stay too long.
-                yield line[0], line[1] if len(line[1]) > self._longest else raw.rstrip(","), None
+    def _trimmed(self, first: int, texts: list[str]) -> Block:
+        bare = [text.strip(" \t\xa0\x1a\0") for text in texts]
+        # Lines copied out of an array end with a comma. A line that was cut short must stay too long.
+        pairs, longest = zip(texts, bare, strict=True), self._longest
+        raws = [text if len(text) > longest else raw.rstrip(",") for text, raw in pairs if raw]
+        return list(compress(count(first), bare)), raws, [None] * len(raws)
 
-    def survey(self, units: Iterable[Unit]) -> None:
+    def survey(self, blocks: Iterable[Block]) -> None:
         if self._is_odd:
-            objects = ((line, self.original(raw, None)) for line, raw, _ in units)
+            objects = ((line, self.original(raw, None)) for line, raw, _ in records(blocks))
             self.notices += self._spelling.settle(self._name, objects, commas_likely=False)
         elif not self._by_line:
-            deque(units, maxlen=0)  # finds broken JSON
+            deque(blocks, maxlen=0)  # finds broken JSON
 
-    def item(self, raw: str, cells: None) -> Item:
-        item = self._parser.parse(obj := self._parser.decode(raw.encode(errors="replace")))
-        is_done = not (self._is_odd or isinstance(item, InvalidRecord))
-        return item if is_done else self._parser.parse(self._spelling.respelled(obj))
+    def items(self, raws: Sequence[str], cells: object) -> Batch:
+        objects = self._parser.decode_many([raw.encode("utf-8", "replace") for raw in raws])
+        if self._is_odd:
+            return self._parser.parse_many(list(map(self._spelling.respelled, objects)))
+        batch = self._parser.parse_many(objects)
+        for at, _ in batch.rejects():
+            batch[at] = self._parser.parse(self._spelling.respelled(objects[at]))
+        return batch
 
     def original(self, raw: str, cells: None) -> object:
         obj = self._parser.decode(raw.encode(errors="replace"))

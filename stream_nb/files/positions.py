@@ -3,22 +3,24 @@
 import hashlib
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from stream_nb.errors import InvalidRecord, PositionMoved, StreamNBError
 from stream_nb.files.reader import FileBatch, RecordFile
-from stream_nb.files.text import Unit
+from stream_nb.files.text import Block, records
 from stream_nb.records import Record, Tally
 
 if TYPE_CHECKING:
     from stream_nb.engine import Engine
     from stream_nb.learning.outcome import Outcome
 
-BATCH_SIZE = 10_000
+BATCH_SIZE = 60_000  # several commits, which the learner overlaps within one batch
 # A few labels by id may well be given twice on purpose (ham, spam, ham again). The ledger copes with them.
 _LONGEST_FEEDBACK = 100
 
@@ -74,21 +76,23 @@ class FileLearning:
         yield from self._file.batches(BATCH_SIZE, self._remaining())
 
     def _learn(self, batch: FileBatch) -> None:
-        first, last = batch.items[0], batch.items[-1]
-        if self._correcting and isinstance(first, Record) and first.id is None:
-            first.id = self._correcting
+        items = batch.items
+        if self._correcting and isinstance(first := items[0], Record) and first.id is None:
+            items[0] = replace(first, id=self._correcting)
+        last = items[-1]
         # Half a JSON object never parses, but half a row looks like a whole one.
         open_row = batch.is_table and not batch.file.text.ends_with_newline
         self._unfinished = None
         if self._stored and batch.is_last and isinstance(last, InvalidRecord):
-            self._unfinished = (self._correcting if last is first else None) or ""
+            self._unfinished = (self._correcting if len(items) == 1 else None) or ""
         elif self._stored and batch.is_last and open_row and isinstance(last, Record):
             if last.id is None and last.has_content and not last.retract:
-                last.id = f"row-{uuid.uuid4().hex}"
-                self._position = msgspec.structs.replace(self._position, anonymous=True)
-            self._unfinished = str(last.id or "")
+                items[-1] = replace(last, id=f"row-{uuid.uuid4().hex}")
+                self._position = replace(self._position, anonymous=True)
+            self._unfinished = str(items.ids[-1] or "")
         self._batch, self._correcting = batch, None
-        self._engine.learn(batch.items, self)
+        self._advanced = lru_cache(1)(self._advance)  # asked for up to three times a commit
+        self._engine.learn(items, self)
         self._engine.keep_up()
 
     def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
@@ -108,36 +112,37 @@ class FileLearning:
             self._stored = dict.fromkeys(self._stored, msgspec.json.encode(self._position))
             self._again = False
 
-    def _advanced(self, start: int, stop: int) -> tuple[Position, "hashlib._Hash"]:
-        raws, items, before = self._batch.raws[start:stop], self._batch.items[start:stop], self._position
+    def _advance(self, start: int, stop: int) -> tuple[Position, "hashlib._Hash"]:
+        raws, items, before = self._batch.raws[start:stop], self._batch.items, self._position
+        without_id = (items[at] for at, name in enumerate(items.ids[start:stop], start) if name is None)
         hasher = self._hasher.copy()
         if not raws:
             return before, hasher
         hasher.update(_framed(raws))
-        position = msgspec.structs.replace(
+        position = replace(
             before,
             records=before.records + len(raws),
             digest=hasher.hexdigest(),
             first=before.first or _hash(raws[0]),
             last=_hash(raws[-1]),
             last_length=len(raws[-1]),
-            anonymous=before.anonymous or any(isinstance(i, Record) and i.id is None for i in items),
+            anonymous=before.anonymous or any(isinstance(item, Record) for item in without_id),
             unfinished=self._unfinished if stop == len(self._batch.raws) else None,
         )
         return position, hasher
 
-    def _remaining(self) -> Iterator[Unit | None]:
+    def _remaining(self) -> Iterator[Block | None]:
         """The records that the stored position has not passed."""
         file, start = self._file, self._start
         self._position, self._hasher, self._correcting = start, hashlib.sha256(), None
-        if file.path == "-" or file.text.size is None or not (first := next(file.units(), None)):
-            return file.units()
+        if file.path == "-" or file.text.size is None or not (first := next(records(file.blocks()), None)):
+            return file.blocks()
         names = [f"file:{_hash(start.path)}", f"file-start:{_hash(start.fields + first[1])}"]
         stored = self._engine.positions(names)
         self._stored = {name: stored[name] for name in names}
         own, alike = (msgspec.json.decode(v, type=Position) if v else None for v in self._stored.values())
         if self._again:
-            return file.units()
+            return file.blocks()
         if alike and not alike.anonymous and alike.records <= _LONGEST_FEEDBACK:
             alike = None
         known = dict.fromkeys(p for p in (own, alike) if p and p.fields == start.fields)
@@ -148,34 +153,36 @@ class FileLearning:
             self._start_over(own)
         elif alike:
             self._notice(f"{file.name} begins like {alike.path} but differs from it; learning all of it.")
-        return file.units()
+        return file.blocks()
 
-    def _resume(self, position: Position) -> Iterator[Unit] | None:
+    def _resume(self, position: Position) -> Iterator[Block] | None:
         """What follows the position, or None if the file does not begin with what was consumed."""
-        units, hasher = filter(None, self._file.units()), hashlib.sha256()
-        before_last = islice(units, position.records - 1)
-        for _, raw, _ in before_last:
-            hasher.update(_framed([raw]))
-        if not (last := next(units, None)):
+        blocks = (block for block in self._file.blocks() if block and block[0])
+        hasher, before_last = hashlib.sha256(), position.records - 1
+        for lines, raws, cells in blocks:  # noqa: B007
+            hasher.update(_framed(raws[:before_last]))
+            if before_last < len(raws):
+                break
+            before_last -= len(raws)
+        else:
             return None
         through_last = hasher.copy()
-        through_last.update(_framed([last[1][: position.last_length]]))
-        has_grown = len(last[1]) > position.last_length
+        through_last.update(_framed([raws[before_last][: position.last_length]]))
+        has_grown = len(raws[before_last]) > position.last_length
         if through_last.hexdigest() != position.digest or (has_grown and position.unfinished is None):
             return None
 
-        self._position = msgspec.structs.replace(
-            position, path=self._start.path, records=position.records - has_grown
-        )
+        self._position = replace(position, path=self._start.path, records=position.records - has_grown)
         self._hasher = hasher if has_grown else through_last
         self._correcting = position.unfinished if has_grown else None
-        name, records = self._file.name, f"{self._position.records:,}"
+        name, read = self._file.name, f"{self._position.records:,}"
         copy = f" as {position.path}" if position.path != self._start.path else ""
-        if not (following := last if has_grown else next(units, None)):
+        at = before_last + (not has_grown)
+        if not (following := (lines[at:], raws[at:], cells[at:]) if lines[at:] else next(blocks, None)):
             self._notice(f"Skipped {name}: it has been learned{copy}. Use --again to learn it once more.")
             return iter(())
-        self._notice(f"Resuming {name} at line {following[0]:,}; records read before{copy}: {records}.")
-        return chain([following], units)
+        self._notice(f"Resuming {name} at line {following[0][0]:,}; records read before{copy}: {read}.")
+        return chain([following], blocks)
 
     def _start_over(self, earlier: Position) -> None:
         name = self._file.name
@@ -183,7 +190,7 @@ class FileLearning:
             self._notice(f"{name} was learned before with other fields or columns; learning all of it.")
             return
         marks = {earlier.first, earlier.last}
-        if earlier.anonymous and any(_hash(unit[1]) in marks for unit in filter(None, self._file.units())):
+        if earlier.anonymous and any(_hash(raw) in marks for _, raw, _ in records(self._file.blocks())):
             raise StreamNBError(
                 f"{name} has been edited since it was learned, and its records have no ids, so they would "
                 "count twice. Learn the new rows from their own file, drop the model first, or use --again."
@@ -192,7 +199,7 @@ class FileLearning:
 
 
 def _framed(raws: Iterable[str]) -> bytes:
-    return ("\0".join(raws) + "\0").encode(errors="replace")
+    return "\0".join([*raws, ""]).encode(errors="replace")
 
 
 def _hash(text: str) -> str:

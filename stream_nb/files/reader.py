@@ -1,20 +1,24 @@
 """A file of records: checked as a whole first, then read in batches."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
 
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.elements import BrokenJson
 from stream_nb.files.header import TITLE_ROWS
-from stream_nb.files.ids import EXPONENT, rounded_ids, unless_rounded
+from stream_nb.files.ids import EXPONENT, reject_rounded, rounded_ids
 from stream_nb.files.objects import Objects
 from stream_nb.files.options import FileOptions
 from stream_nb.files.table import Table
-from stream_nb.files.text import Text, Unit
+from stream_nb.files.text import Block, Text
 from stream_nb.records import Item, can_start_a_model
 
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
-_BATCH_CHARACTERS = 2**23
+_BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
+_PARSED_TOGETHER = 500  # records; few enough that their text is still in the processor's cache
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
 _OBJECT_OVER_LINES = re.compile(r'\s*\{(?:[^\n]*[,:{\[])?[ \t]*\n\s*"')
@@ -24,11 +28,37 @@ _ARRAY = re.compile(r"\s*\[(?![^\n]*\][ \t]*\n\s*\{)")  # but not a bad first li
 class FileBatch:
     """Records in file order, one entry each in `items`, `lines` and `raws`."""
 
-    def __init__(self, file: "RecordFile", units: list[Unit], is_last: bool) -> None:
-        self.file, self.is_table, self.is_last = file, bool(file.layout.columns), is_last
-        self.lines, self.raws, self._cells = zip(*units, strict=True)
-        self.items = file.items(units)
+    def __init__(self, file: "RecordFile") -> None:
+        self.file, self.is_table, self.is_last = file, bool(file.layout.columns), False
+        self.lines: list[int] = []
+        self.raws: list[str] = []
+        self.items, self.characters = Batch.blank(0), 0
         self.reported: set[int] = set()  # places of the rejects that the user has been told of
+        self._cells: list[Any] = []
+        self._parts: list[Batch] = []
+        self._parsed = 0
+
+    def add(self, lines: Sequence[int], raws: Sequence[str], cells: Sequence[Any]) -> None:
+        self.lines += lines
+        self.raws += raws
+        self._cells += cells
+        self.characters += sum(map(len, raws))
+        if len(self.raws) - self._parsed >= _PARSED_TOGETHER:
+            self._parse()
+
+    def close(self, is_last: bool) -> "FileBatch":
+        self._parse()
+        self.items, self.is_last = Batch.joined(self._parts), is_last
+        return self
+
+    def _parse(self) -> None:
+        raws, cells, self._parsed = self.raws[self._parsed :], self._cells[self._parsed :], len(self.raws)
+        self._parts.append(part := self.file.layout.items(raws, cells))
+        # The check beforehand has seen neither the rest of a pipe, nor what a file has gained since.
+        for at, raw in enumerate(raws):
+            if not raw.isascii() and _UNDECODED.search(raw):
+                message = f"The bytes are not {self.file.options.encoding}."
+                part[at] = InvalidRecord("invalid_record", message, option="encoding")
 
     def original(self, index: int) -> object:
         raw = self.raws[index].encode(errors="replace").decode()
@@ -50,14 +80,12 @@ class RecordFile:
         labelled: bool | None = None,
         progress: Callable[[int], None] = lambda more: None,
     ) -> None:
-        self.path, self._options, self._labelled = str(path), options, labelled
+        self.path, self.options, self._labelled = str(path), options, labelled
         self.text = Text(self.path, options.encoding, progress)
         self.name = self.text.name
         self.layout = self._find_layout()
         self.layout.survey(self._preview())
-        if self.layout.has_ids and (
-            found := rounded_ids(map(self._item, self._preview()), self._has_exponents)
-        ):
+        if self.layout.has_ids and (found := rounded_ids(self._preview_items(), self._has_exponents)):
             problem = f"{self.name} has ids that a spreadsheet has rounded, such as {found}"
             if labelled is not False:
                 raise StreamNBError(
@@ -75,16 +103,16 @@ class RecordFile:
             if "\0" in head[:4]:
                 raise self.text.wrong_encoding("or is no text at all")
             self._scan()  # first, so that a wrong encoding is not reported as a missing column
-            kind = _format(head, self.path, self._options)
+            kind = _format(head, self.path, self.options)
             if kind == "table" and (final or "\n" in head):
                 try:
-                    return Table(head, self.name, self._options, self._labelled)
+                    return Table(head, self.name, self.options, self._labelled)
                 except StreamNBError:
                     # A slow writer may have sent no more than a title so far.
                     if final or head.count("\n") > TITLE_ROWS:
                         raise
             elif kind != "table" and (final or "}" in head):
-                return Objects(head, self.name, self._options, self._labelled, by_line=kind == "jsonl")
+                return Objects(head, self.name, self.options, self._labelled, by_line=kind == "jsonl")
 
     def _scan(self) -> None:
         line, previous, self._has_exponents = 1, "", False
@@ -95,47 +123,46 @@ class RecordFile:
             self._has_exponents |= bool(EXPONENT.search(previous[-4:] + chunk))
             line, previous = line + chunk.count("\n"), chunk
 
-    def _preview(self) -> Iterator[Unit]:
+    def _preview(self) -> Iterator[Block]:
         try:
             yield from filter(None, self.layout.split(self.text.preview()))
         except BrokenJson:
             if self.text.previews_all:
                 raise
 
+    def _preview_items(self) -> Iterator[Item]:
+        return chain.from_iterable(batch.items for batch in self._batches(1000, self._preview()))
+
     def may_teach(self) -> bool:
         """False if it is certain that no record has both content and a label."""
         if not self.text.previews_all:
             return self.layout.has_content
-        return any(map(can_start_a_model, map(self._item, self._preview())))
+        return any(map(can_start_a_model, self._preview_items()))
 
-    def units(self) -> Iterator[Unit | None]:
+    def blocks(self) -> Iterator[Block | None]:
         """Every record from the start, and None when a pipe pauses."""
         return self.layout.split(self.text.chunks())
 
-    def batches(self, size: int = 5000, units: Iterable[Unit | None] | None = None) -> Iterator[FileBatch]:
+    def batches(self, size: int = 5000, blocks: Iterable[Block | None] | None = None) -> Iterator[FileBatch]:
         """Batches of at most `size` records: fewer if they are long, or come slowly."""
-        held: list[Unit] = []
-        characters = 0
-        for unit in self.units() if units is None else units:
-            if held and (unit is None or len(held) >= size or characters >= _BATCH_CHARACTERS):
-                yield FileBatch(self, held, is_last=False)
-                held, characters = [], 0
-            if unit:
-                held.append(unit)
-                characters += len(unit[1])
-        if held:
-            yield FileBatch(self, held, is_last=True)
+        for batch in self._batches(size, self.blocks() if blocks is None else blocks):
+            if not (self.text.previews_all or self._labelled is False):
+                reject_rounded(batch.items)
+            yield batch
 
-    def items(self, units: list[Unit]) -> list[Item]:
-        items = map(self._item, units)
-        is_checked = self.text.previews_all or self._labelled is False
-        return list(items if is_checked else map(unless_rounded, items))
-
-    def _item(self, unit: Unit) -> Item:
-        if not unit[1].isascii() and _UNDECODED.search(unit[1]):
-            message = f"The bytes are not {self._options.encoding}."
-            return InvalidRecord("invalid_record", message, option="encoding")
-        return self.layout.item(*unit[1:])
+    def _batches(self, size: int, blocks: Iterable[Block | None]) -> Iterator[FileBatch]:
+        batch = FileBatch(self)
+        for block in blocks:
+            (lines, raws, cells), at = block or ((), (), ()), 0
+            while at < len(raws) or (block is None and batch.raws):
+                if block is None or len(batch.raws) == size or batch.characters >= _BATCH_CHARACTERS:
+                    yield batch.close(is_last=False)
+                    batch = FileBatch(self)
+                else:
+                    some = slice(at, at := at + size - len(batch.raws))
+                    batch.add(lines[some], raws[some], cells[some])
+        if batch.raws:
+            yield batch.close(is_last=True)
 
 
 def _format(head: str, path: str, options: FileOptions) -> str:

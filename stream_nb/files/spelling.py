@@ -20,6 +20,7 @@ AMBIGUOUS_MARKS = frozenset({"NA", "N/A", "n/a", "None", "nan", "Null", "-", "?"
 
 _NO_VALUE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "null", "none", "\\n"})  # as a number or a time
 _PLAIN = re.compile(r"-?(?:\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)
+_PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?|\d{10}|\d{13}|", re.ASCII)
 _SMALL_NUMBER = re.compile(r"\d{1,7}(\.\d+)?")
 _SHAPE = r"([+-]?) *(?=[{mark}]?\d)(\d*|(?!.*[eE])(?:{grouped}))(?:[{mark}](\d*))? *([eE][+-]?\d+)?(-?)"
 _GROUPED = {  # by decimal mark: digits in groups of three, or of two as in India
@@ -132,6 +133,11 @@ class Spelling:
                 choices = " or ".join(f"{flag(column.option)} {choice}" for choice in column.readings(cell))
                 raise StreamNBError(f"{name}, line {line}: {column.question(cell)} Give {choices}.")
         return [f"{name}: {notice}" for notice in notices]
+
+    def is_plain(self, columns: dict[str, list[str]]) -> bool:
+        """Whether these columns of a table need no respelling, and show no convention."""
+        times = columns[self._dates.name] if self._dates else ()
+        return not self._numbers and all(map(_PLAIN_TIME.fullmatch, times))
 
     def cells(self, obj: object) -> list[tuple[Column, str]]:
         """The numbers and the time that a record has as strings."""

@@ -1,9 +1,11 @@
 """CSV and TSV: rows to records."""
 
-from collections.abc import Iterable, Iterator
-from itertools import dropwhile, islice, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, islice, repeat
+from operator import itemgetter
 from typing import Any
 
+from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.header import find_header
 from stream_nb.files.names import (
@@ -19,9 +21,8 @@ from stream_nb.files.names import (
 from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import rows
 from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
-from stream_nb.files.text import Unit, lines
+from stream_nb.files.text import Block, lines, records
 from stream_nb.parsing import RecordParser
-from stream_nb.records import Item
 
 
 class Table:
@@ -43,6 +44,7 @@ class Table:
         self.identity = sorted((flags.get(name, name), place) for name, place in places.items())
         self.has_content = not content_of(fields).isdisjoint(places)
         self.has_ids = fields.id_field in places
+        self._usual = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
         needed = set(names) - DEFAULT_FIELDS
         if labelled and "retract" not in places:
             needed.add(fields.label_field)
@@ -79,57 +81,79 @@ class Table:
 
     def _has_prose(self, head: str) -> bool:
         """Whether an unread column looks like the text, so that this is no list of labels by id."""
-        sample = [row[2] for row in islice(self.split([head]), 200) if row and isinstance(row[2], list)]
+        sample = [row for _, _, row in islice(records(self.split([head])), 200) if isinstance(row, list)]
         unread = [c for cells in sample for i, c in enumerate(cells) if i not in self._places.values()]
         return any(len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 40 for cell in unread)
 
-    def split(self, chunks: Iterable[str]) -> Iterator[Unit | None]:
-        longest = self._longest
-        body = dropwhile(lambda line: line is None or line[0] <= self._header_end, lines(chunks, longest))
-        for row in rows(body, self._dialect, longest):
-            # Exports that were joined together repeat the header.
-            if not (row and isinstance(row[2], list) and self._is_header(row[2])):
-                yield row
+    def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
+        first = self._header_end + 1
+        blocks = lines(chunks, self._longest)
+        body = (block and (max(block[0], first), block[1][max(first - block[0], 0) :]) for block in blocks)
+        return (block and self._without_headers(block) for block in rows(body, self._dialect, self._longest))
+
+    def _without_headers(self, block: Block) -> Block:
+        """Exports that were joined together repeat the header."""
+        kept = [
+            not (type(row) is list and row[0].strip() in self._first_names and self._is_header(row))
+            for row in block[2]
+        ]
+        return list(compress(block[0], kept)), list(compress(block[1], kept)), list(compress(block[2], kept))
 
     def _is_header(self, cells: list[str]) -> bool:
-        if len(cells) < 2 or cells[0].strip() not in self._first_names:
-            return False
-        return [folded(cell.strip()) for cell in cells] == self._folded
+        return len(cells) > 1 and [folded(cell.strip()) for cell in cells] == self._folded
 
-    def survey(self, units: Iterable[Unit]) -> None:
-        found = ((line, self._values(cells)) for line, _, cells in units)
-        self.notices += self._spelling.settle(self._name, found, commas_likely=self._dialect.delimiter == ";")
+    def survey(self, blocks: Iterable[Block]) -> None:
+        def objects() -> Iterator[tuple[int, dict[str, str]]]:
+            for numbers, _, cells in blocks:
+                if not self._spelling.is_plain(columns := self._columns(cells)[0]):
+                    yield from zip(numbers, _objects(columns), strict=True)
 
-    def item(self, raw: str, cells: list[str] | InvalidRecord) -> Item:
-        if isinstance(values := self._values(cells), InvalidRecord):
-            return values
+        is_semicolon = self._dialect.delimiter == ";"
+        self.notices += self._spelling.settle(self._name, objects(), commas_likely=is_semicolon)
+
+    def _columns(self, cells: Sequence[Any]) -> tuple[dict[str, list[str]], dict[int, InvalidRecord]]:
+        """The cells that are read, by field, and the faults of the rows that are left blank in them."""
+        fitted: list[Any] = list(map(self._fitted, cells))
+        faults = {at: row for at, row in enumerate(fitted) if type(row) is not list}
+        for at in faults:
+            fitted[at] = [""] * self._named
+        return {name: list(map(itemgetter(place), fitted)) for name, place in self._places.items()}, faults
+
+    def items(self, raws: object, cells: Sequence[Any]) -> Batch:
+        columns, faults = self._columns(cells)
         for name, marks in self._marks:
-            if (cell := values.get(name, "").strip()) in marks:
-                del values[name]
-                if (notice := f"{self._name}: reading {name} {cell} as missing.") not in self.notices:
+            for mark in sorted(marks.intersection(map(str.strip, columns[name]))):
+                columns[name] = ["" if cell.strip() == mark else cell for cell in columns[name]]
+                if (notice := f"{self._name}: reading {name} {mark} as missing.") not in self.notices:
                     self.notices.append(notice)
-        return self._parser.parse(self._spelling.respelled(values))
+        text, *others = self._usual
+        if text in columns and columns.keys() <= {text, *others} and self._spelling.is_plain(columns):
+            batch = self._parser.parse_columns(columns[text], *map(columns.get, others))
+        else:
+            batch = self._parser.parse_many(list(map(self._spelling.respelled, _objects(columns))))
+        for at, fault in faults.items():
+            batch[at] = fault
+        return batch
 
     def original(self, raw: str, cells: list[str] | InvalidRecord | None) -> object:
-        if isinstance(cells, list) and isinstance(fitted := self._fitted(cells), list):
-            return {name: cell for name, cell in zip_longest(self.columns, fitted, fillvalue="") if name}
+        if cells is not None and isinstance(fitted := self._fitted(cells), list):
+            return {name: cell for name, cell in zip(self.columns, fitted, strict=False) if name}
         return raw
 
-    def _values(self, cells: list[str] | InvalidRecord) -> dict[str, Any] | InvalidRecord:
-        if isinstance(cells, list) and len(cells) == self._named:
-            return {name: cells[place] for name, place in self._places.items()}
-        if isinstance(cells, InvalidRecord) or isinstance(cells := self._fitted(cells), InvalidRecord):
+    def _fitted(self, cells: list[str] | InvalidRecord) -> list[str] | InvalidRecord:
+        """One cell a column. Text in the last column may hold delimiters that nobody quoted."""
+        if isinstance(cells, InvalidRecord) or len(cells) == self._named:
             return cells
-        return {name: cells[place] if place < len(cells) else "" for name, place in self._places.items()}
-
-    def _fitted(self, cells: list[str]) -> list[str] | InvalidRecord:
-        """At most one cell a column. Text in the last column may hold delimiters that nobody quoted."""
         named, filled = self._named, len(cells)
         while filled > named and not cells[filled - 1].strip():
             filled -= 1
         if filled > named and self._text_is_last and (self._only_text_spills or filled <= len(self.columns)):
             return [*cells[: named - 1], self._dialect.delimiter.join(cells[named - 1 : filled])]
         if self._needed <= filled <= len(self.columns):
-            return cells[:named]
+            return cells[:named] + [""] * (named - filled)
         remedy = f" Put quotes around text that holds {self._dialect.delimiter!r}." if filled > named else ""
         return InvalidRecord("invalid_record", f"Expected {named} cells, found {filled}.{remedy}")
+
+
+def _objects(columns: dict[str, list[str]]) -> Iterator[dict[str, str]]:
+    return map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True)))

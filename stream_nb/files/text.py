@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -17,8 +17,9 @@ from typing import Any
 
 from stream_nb.errors import StreamNBError
 
-# One record, not yet interpreted: its first line, its text in the file, and its cells if it is a row.
-Unit = tuple[int, str, Any]
+# Records, not yet interpreted, as columns: the first line of each, its text, and its cells if it is a row.
+Block = tuple[Sequence[int], Sequence[str], Sequence[Any]]
+Lines = tuple[int, list[str]]  # the number of the first, and the text of each
 PAUSE = ""  # in place of a chunk: the writer is slow, so deal with what has come
 
 _CHUNK = 2**18  # bytes read at a time
@@ -141,19 +142,24 @@ def _paced(chunks: Iterator[str]) -> Iterator[str]:
         yield chunk
 
 
-def lines(chunks: Iterable[str], longest: int) -> Iterator[tuple[int, str] | None]:
-    r"""Numbered lines, and None for a PAUSE. A line is cut short once it is known to exceed `longest`.
+def lines(chunks: Iterable[str], longest: int) -> Iterator[Lines | None]:
+    r"""The lines that each chunk completes, and None for a PAUSE. A line is cut short past `longest`.
 
     >>> list(lines(["a\nb", PAUSE, "c\nd"], 80))
-    [(1, 'a'), None, (2, 'bc'), (3, 'd')]
+    [(1, ['a']), None, (2, ['bc']), (3, ['d'])]
     """
     number, rest = 1, ""
     for chunk in chunks:
-        if chunk == PAUSE:
-            yield None
-            continue
-        *whole, rest = [part[: longest + 1] for part in (rest + chunk).split("\n")]
-        yield from enumerate(whole, number)
+        whole = (text := rest + chunk).split("\n")
+        if len(text) > longest:
+            whole = [line[: longest + 1] for line in whole]
+        rest = whole.pop()
+        if whole or chunk == PAUSE:
+            yield (number, whole) if whole else None
         number += len(whole)
     if rest:
-        yield number, rest
+        yield number, [rest]
+
+
+def records(blocks: Iterable[Block | None]) -> Iterator[tuple[int, str, Any]]:
+    return chain.from_iterable(zip(*block, strict=True) for block in blocks if block)

@@ -2,8 +2,23 @@ import csv
 import io
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from wcwidth import width
 
-from stream_nb.cli.output import Columns, csv_text, shortened, width
+from stream_nb.cli.output import Columns, csv_cells, inert, shortened
+
+
+def csv_text(rows):
+    return "".join(",".join(csv_cells(row)) + "\r\n" for row in rows)
+
+
+@settings(deadline=None, derandomize=True, max_examples=500)
+@given(st.lists(st.text('aaa11 -.=;,"\r\n\0é＝', max_size=4), min_size=2, max_size=3))
+def test_cells_are_written_as_the_csv_module_writes_them(cells):
+    text = io.StringIO()
+    csv.writer(text).writerow(map(inert, cells))
+    assert csv_text([cells]) == text.getvalue()
 
 
 @pytest.mark.parametrize("cell", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1", "\t=1", "\r=1", "＝1"])
@@ -14,7 +29,7 @@ def test_a_cell_that_could_be_a_formula_is_marked_as_text(cell):
 
 
 def test_no_formula_starts_where_a_semicolon_locale_would_split():
-    rows = csv.reader(io.StringIO(csv_text([[1, "a;=1+1", "b,\n=2+2;-SUM(A1)"]])), delimiter=";")
+    rows = csv.reader(io.StringIO(csv_text([["1", "a;=1+1", "b,\n=2+2;-SUM(A1)"]])), delimiter=";")
     assert not [cell for row in rows for cell in row if cell.startswith(("=", "-"))]
 
 

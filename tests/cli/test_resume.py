@@ -184,3 +184,12 @@ def test_two_runs_on_one_file_count_it_once_between_them(nb, cli, each_store, la
     processes = [cli.start("learn", "large.csv", *each_store) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
     assert nb.json("info")["classes"] == large
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_file_resumes_wherever_its_position_falls_among_the_chunks(nb, monkeypatch, name):
+    monkeypatch.setattr("stream_nb.files.text._CHUNK", 70)
+    objects = [{"text": f"word{n}", "label": "ab"[n % 2]} for n in range(18)]
+    for size in range(1, 19):
+        Path(name).write_bytes(FORMS[name](objects[:size]))
+        assert learned(nb, name)[0] == 1

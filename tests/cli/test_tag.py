@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import math
 
 import pytest
@@ -92,3 +93,15 @@ def test_mistakes_are_named(nb):
     assert "quotes" in nb.error("tag", "--text", "free", "prize", code=2)
     assert "'other'" in nb.error("tag", "--text", "hi", "--model", "other")
     assert "--text-field" in nb.error("tag", nb.write("a.jsonl", {"id": 1, "body": "hi"}))
+
+
+@pytest.mark.parametrize("top", [[], ["--top", "1"]])
+def test_csv_holds_the_same_values_as_json(nb, trained, top):
+    records = {"id": "=1", "text": "win a prize"}, {"id": 2, "text": 5}, {"text": "unheard"}, {"id": "a,b"}
+    arguments = "tag", nb.write("a.jsonl", *records), *top
+    objects = map(json.loads, nb(*arguments, code=3).stdout.splitlines())
+    rows = csv.DictReader(io.StringIO(nb(*arguments, "--output-format", "csv", code=3).stdout))
+    for row, obj in zip(rows, objects, strict=True):
+        obj |= {f"probabilities.{label}": share for label, share in obj.pop("probabilities").items()}
+        given = {name: value for name, value in obj.items() if value is not None}
+        assert {name: type(given[name])(cell.lstrip("'")) for name, cell in row.items() if cell} == given
