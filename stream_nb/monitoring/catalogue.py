@@ -60,9 +60,9 @@ class Durations:
         self._counts = [0] * (len(BUCKETS) + 1)
         self.total = 0.0
 
-    def add(self, seconds: float) -> None:
-        self._counts[bisect.bisect_left(BUCKETS, seconds)] += 1
-        self.total += seconds
+    def add(self, seconds: float, times: int = 1) -> None:
+        self._counts[bisect.bisect_left(BUCKETS, seconds)] += times
+        self.total += seconds * times
 
     def buckets(self) -> list[tuple[str, float]]:
         return list(zip([*map(str, BUCKETS), "+Inf"], itertools.accumulate(self._counts), strict=True))

@@ -5,7 +5,7 @@ import functools
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
@@ -34,6 +34,7 @@ class Monitor:
     """Thread-safe. Only `sync` and `report` touch the store."""
 
     def __init__(self, store: Store, role: Role, options: DriftOptions) -> None:
+        self.has_news = False  # whether it has counted a batch since the last sync began
         self._store = store
         self._jobs = ("tag", "learn") if role == "serve" else (role,)
         self._traffic = SharedWindow(Traffic, options)
@@ -50,22 +51,25 @@ class Monitor:
         if "tag" in self._jobs:
             self._counts.update({("tokens_total",): 0, ("oov_tokens_total",): 0})
 
-    def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer") -> None:
-        """Count a batch that `scorer` tagged in `seconds`, with the records that it rejected."""
-        labels = Counter({label: n for label, n in Counter(tagged.labels).items() if label is not None})
-        counts = Counter[Series](("rejected_total", error.reason) for _, error in tagged.rejects)
-        rejected = counts.total()
-        counts["records_total", "rejected"] = rejected
-        counts["records_total", "tagged"] = len(tagged) - rejected
+    def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer", requests: int = 1) -> None:
+        """Count a batch that `scorer` tagged in `seconds` for so many `requests`, with its rejects."""
+        labels = Counter(tagged.labels)
+        labels.pop(None, None)
+        rejected = len(tagged.rejects)
+        counts: list[tuple[Series, int]] = [(("rejected_total", e.reason), 1) for _, e in tagged.rejects]
+        counts += (
+            (("records_total", "rejected"), rejected),
+            (("records_total", "tagged"), len(tagged) - rejected),
+        )
         if labels:
-            counts.update({("predictions_total", label_text(label)): n for label, n in labels.items()})
-            counts["tokens_total",] = int(tagged.tokens.sum())
-            counts["oov_tokens_total",] = int(tagged.unknown.sum())
-            words = new_words(tagged) if counts["oov_tokens_total",] else {}
+            tokens, unknown = int(tagged.tokens.sum()), int(tagged.unknown.sum())
+            counts += [(("predictions_total", label_text(c)), n) for c, n in labels.items() if c is not None]
+            counts += (("tokens_total",), tokens), (("oov_tokens_total",), unknown)
+            words = new_words(tagged) if unknown else {}
             head, tail = self._traffic.needs
             whole = head or labels.total() < len(tagged)
             self._traffic.add(messages(tagged, 0 if whole else -tail), words, labels.total())
-        self._count(counts, "tag", seconds, scorer.model)
+        self._count(counts, "tag", seconds, scorer.model, requests)
         self._readings.update(cache_hits_total=scorer.cache_hits, cache_misses_total=scorer.cache_misses)
 
     def learned(self, outcome: "Outcome", seconds: float, model: Model) -> None:
@@ -77,7 +81,7 @@ class Monitor:
         counts.update({("learned_total", label): count for label, count in labels.items()})
         counts.update({("verdicts_total", *key): count for key, count in verdict_counts(verdicts).items()})
         self._feedback.add(verdicts, labels, len(verdicts) + sum(labels.values()))
-        self._count(counts, "learn", seconds, model)
+        self._count(counts.items(), "learn", seconds, model)
 
     def skipped(self, count: int) -> None:
         """Count Kafka nulls, which are neither records nor rejects."""
@@ -116,7 +120,7 @@ class Monitor:
     def sync(self) -> None:
         """Exchange news with the store. Trouble is logged once, and what was not sent is kept."""
         with self._syncing:
-            trouble, up = None, True
+            trouble, up, self.has_news = None, True, False
             try:
                 self._exchange(self._jobs)
                 self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
@@ -150,10 +154,19 @@ class Monitor:
             yield ("last_commit_timestamp_seconds",), model.committed_at
         yield from counts.items()
 
-    def _count(self, counts: Counter[Series], job: str, seconds: float, model: Model | None) -> None:
+    def _count(
+        self,
+        counts: Iterable[tuple[Series, int]],
+        job: str,
+        seconds: float,
+        model: Model | None,
+        times: int = 1,
+    ) -> None:
         with self._lock:
-            self._counts.update(counts)
-            self._durations[job].add(seconds)
+            for series, count in counts:
+                self._counts[series] += count
+            self._durations[job].add(seconds, times)
+            self.has_news = True
             if model is not None and (self._model is None or model.version > self._model.version):
                 self._model = model
 
@@ -236,7 +249,7 @@ def messages(tagged: "Tagged", start: int = 0) -> list[Observation]:
 
 def new_words(tagged: "Tagged") -> dict[str, int]:
     """The commonest unknown words. Blobs tell nothing, and would swell the stored note."""
-    commonest = tagged.new_words().most_common(MOST_COUNTS // 10)
+    commonest = tagged.new_words(MOST_COUNTS).most_common(MOST_COUNTS // 10)
     return {word: count for word, count in commonest if len(word) <= LONGEST_WORD}
 
 

@@ -11,9 +11,11 @@ from prometheus_client.core import Metric
 from stream_nb.monitoring.catalogue import families
 from stream_nb.monitoring.drift_windows import DriftOptions
 from stream_nb.monitoring.monitor import Monitor, Role
+from stream_nb.monitoring.rota import Rota
 from stream_nb.store.protocol import Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
+_IDLE_PER_ROUND = 8  # models; a sync takes under a millisecond, so idle ones cost under 1% of a core
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class Monitoring:
         self._options = options or DriftOptions()
         self._interval = interval
         self._monitors: dict[str, Monitor] = {}
+        self._rota = Rota(_IDLE_PER_ROUND)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="monitoring", daemon=True)
         self.registry = CollectorRegistry()
@@ -63,11 +66,16 @@ class Monitoring:
     def collect(self) -> Iterator[Metric]:
         return families((model, monitor.samples()) for model, monitor in list(self._monitors.items()))
 
+    def sync_round(self) -> None:
+        """Syncs the monitors that have counted something since their last sync, and a few of the others."""
+        monitors = dict(self._monitors)
+        for model in self._rota.next_round({name: monitor.has_news for name, monitor in monitors.items()}):
+            try:
+                monitors[model].sync()
+            except Exception:
+                # If the thread died, every alarm would freeze without a sign.
+                log.exception("Could not update the metrics of model %r.", model)
+
     def _run(self) -> None:
         while not self._stop.wait(self._interval):
-            for model, monitor in list(self._monitors.items()):
-                try:
-                    monitor.sync()
-                except Exception:
-                    # If this thread died, every alarm would freeze without a sign.
-                    log.exception("Could not update the metrics of model %r.", model)
+            self.sync_round()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, compress, repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -106,12 +106,17 @@ class Tagged:
     def json_lines(self, inputs: Iterable[object] | None = None) -> bytes:
         return _ENCODER.encode_lines(self._encodable(inputs))
 
-    def new_words(self) -> Counter[str]:
-        """For each unknown word, how many messages had it."""
+    def new_words(self, most: int | None = None) -> Counter[str]:
+        """For each unknown word, how many messages had it. With `most`, only the commonest of each part."""
         words: Counter[str] = Counter()
         for matrix, is_new in filter(None, (part.new_words for part in self.parts)):
-            names = map(readable, compress(matrix.keys, is_new.tolist()))
-            words.update(dict(zip(names, np.diff(matrix.counts.indptr)[is_new].tolist(), strict=True)))
+            places, starts = is_new.nonzero()[0], matrix.counts.indptr
+            messages = starts[places + 1] - starts[places]
+            if most is not None and len(places) > most:
+                kept = np.argsort(-messages, kind="stable")[:most]
+                places, messages = places[kept], messages[kept]
+            names = map(readable, map(matrix.keys.__getitem__, places.tolist()))
+            words.update(dict(zip(names, messages.tolist(), strict=True)))
         return words
 
     def _encodable(self, inputs: Iterable[object] | None) -> list[_Encodable]:

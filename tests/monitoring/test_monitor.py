@@ -238,3 +238,9 @@ def test_every_metric_is_exported_documented_and_well_named_for_several_models()
 
         first.monitoring.forget("two")
         assert not second.metrics()
+
+
+def test_of_very_many_new_words_only_the_commonest_are_spelled_out(store):
+    rare = " ".join(f"rare{number}" for number in range(500))
+    tagged = Rig(store).tag([f"{rare} jackpot", "jackpot bonus", "jackpot bonus"])
+    assert tagged.new_words(2) == dict(tagged.new_words().most_common(2)) == {"jackpot": 3, "bonus": 2}
