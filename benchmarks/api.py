@@ -2,37 +2,45 @@
 
     python -m benchmarks.api [--seconds 5]
 
-Each client keeps one connection, and sends its next request when the last is answered. /healthz shows what
-the client and the HTTP stack allow by themselves.
+Each client keeps one connection, and sends its next request when the last is answered. One thread drives them
+all over plain sockets, so that the load takes little of the machine. `echo` is a bare FastAPI application on
+the same server, which gets the same requests.
 """
 
 import argparse
-import http.client
 import itertools
 import re
+import selectors
+import socket
+import sys
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from benchmarks.measure import Medians
 from tests import datasets
-from tests.services import Cli, redis_service
+from tests.services import Cli, Process, redis_service
 
 MODEL = "/v1/models/bench"
 # Route, records per request, clients. Learning comes last, so that tagging meets the same model throughout.
 RUNS = [
-    ("healthz", 1, 1),
+    ("echo", 1, 1),
     ("tag", 1, 1),
-    ("tag", 1, 8),
     ("tag", 100, 1),
     ("tag", 1000, 1),
+    ("echo", 1, 8),
+    ("tag", 1, 8),
     ("learn", 1, 1),
     ("learn", 100, 1),
     ("learn", 1000, 1),
 ]
+ROUNDS = 3  # of the comparison with the echo
+_HEAD = b"POST %b HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+_LENGTH = re.compile(rb"content-length: (\d+)\r\n.*?(?<=\r\n)\r\n", re.DOTALL)
 
 
 def bodies(records: Sequence[dict], size: int) -> list[bytes]:
@@ -42,46 +50,71 @@ def bodies(records: Sequence[dict], size: int) -> list[bytes]:
     return [msgspec.json.encode(batch[0] if size == 1 else batch) for batch in batches]
 
 
-def drive(address: str, path: str, requests: Iterator[bytes | None], seconds: float) -> list[float]:
-    """The latency of each request that one client gets through in `seconds`."""
-    latencies, deadline = [], time.perf_counter() + seconds
-    with closing(http.client.HTTPConnection(address, timeout=60)) as connection:
-        for body in requests:
-            if (started := time.perf_counter()) > deadline:
-                break
-            connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
-            response = connection.getresponse()
-            answer = response.read()
-            latencies.append(time.perf_counter() - started)
-            if response.status != 200:
-                raise RuntimeError(f"{path} answered {response.status}: {answer[:200]!r}")
+def port_of(server: Process) -> int:
+    return int(server.wait_for(lambda: re.search(r"http://[\d.]+:(\d+)", server.output))[1])
+
+
+def drive(port: int, path: str, payloads: Iterable[bytes], clients: int, seconds: float) -> list[float]:
+    """The latency of each request that the clients get through in `seconds`."""
+    requests = itertools.cycle([_HEAD % (path.encode(), len(body)) + body for body in payloads])
+    latencies, sent, received = [], {}, {}
+    with ExitStack() as stack:
+        selector = stack.enter_context(selectors.DefaultSelector())
+
+        def ask(client: socket.socket) -> None:
+            sent[client], received[client] = time.perf_counter(), b""
+            client.sendall(next(requests))
+
+        deadline = time.perf_counter() + seconds
+        for _ in range(clients):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            selector.register(client, selectors.EVENT_READ)
+            ask(client)
+        while sent:
+            if not (ready := selector.select(60)):
+                raise TimeoutError(f"{path} did not answer.")
+            for (client, *_), _ in ready:
+                if not (data := client.recv(2**16)):
+                    raise ConnectionError(f"{path} closed the connection.")
+                reply = received[client] = received[client] + data
+                if not (head := _LENGTH.search(reply)) or len(reply) < head.end() + int(head[1]):
+                    continue
+                if not reply.startswith(b"HTTP/1.1 200"):
+                    raise RuntimeError(f"{path} answered {reply[:600]!r}")
+                latencies.append((now := time.perf_counter()) - sent.pop(client))
+                if now < deadline:
+                    ask(client)
     return latencies
 
 
 def main(seconds: float = 5.0) -> None:
     train, test = datasets.load("ag_news", "train"), datasets.load("ag_news", "test")
-    with redis_service() as url, Cli() as cli:
+    bare = [sys.executable, "-m", "benchmarks.echo"]
+    with redis_service() as url, Cli() as cli, Process(bare, cwd=Path(__file__).parents[1]) as echo:
         store = ["--store", url, "--model", "bench"]
-        cli.run("learn", datasets.path("ag_news.train.jsonl.gz"), *store)
-        server = cli.start("serve", "--listen", "127.0.0.1:0", *store)
-        address = server.wait_for(lambda: re.search(r"http://([\d.:]+)", server.output))[1]
-        drive(address, f"{MODEL}/tag", iter(bodies(test, 100)), 60)  # warms the scorer's cache
+        cli.run("learn", datasets.path("ag_news.train.jsonl.gz"), *store, "--likelihood", "multinomial")
+        port = port_of(cli.start("serve", "--listen", "127.0.0.1:0", *store))
+        places = {route: (port, f"{MODEL}/{route}") for route in ("tag", "learn")}
+        places["echo"] = port_of(echo), "/echo"
+        drive(*places["tag"], bodies(test, len(test)), 1, 0)  # warms the scorer's cache
+
+        rates = Medians()
+        for _, route in itertools.product(range(ROUNDS), ("echo", "tag")):
+            rates.add(route, len(drive(*places[route], bodies(test, 1), 8, seconds)) / seconds)
+        print("| One record a request, 8 clients | `tag` | `echo` | Ratio |\n|---|---|---|---|")
+        ours, theirs = rates["tag"], rates["echo"]
+        print(f"| Requests/s | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.0%} |\n", flush=True)
 
         print("| Route | Records a request | Clients | Requests | Requests/s | Records/s | p50 ms | p99 ms |")
         print("|---|---|---|---|---|---|---|---|")
         for route, size, clients in RUNS:
-            path, payloads = f"{MODEL}/{route}", bodies(train if route == "learn" else test, size)
-            if route == "healthz":
-                path, payloads = "/healthz", [None]
-            requests, started = itertools.cycle(payloads), time.perf_counter()
-            with ThreadPoolExecutor(clients) as pool:
-                runs = [pool.submit(drive, address, path, requests, seconds) for _ in range(clients)]
-            latencies = np.concatenate([run.result() for run in runs])
-            rate = len(latencies) / (time.perf_counter() - started)
+            payloads = bodies(train if route == "learn" else test, size)
+            latencies = drive(*places[route], payloads, clients, seconds)
+            rate = len(latencies) / max(seconds, sum(latencies) / clients)
             p50, p99 = 1000 * np.percentile(latencies, [50, 99])
-            records = "" if route == "healthz" else f"{rate * size:,.0f}"
-            counts = f"{size:,} | {clients} | {len(latencies):,}"
-            print(f"| `{route}` | {counts} | {rate:,.0f} | {records} | {p50:.2f} | {p99:.2f} |", flush=True)
+            counts = f"{size:,} | {clients} | {len(latencies):,} | {rate:,.0f} | {rate * size:,.0f}"
+            print(f"| `{route}` | {counts} | {p50:.2f} | {p99:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

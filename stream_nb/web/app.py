@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from stream_nb.errors import StreamNBError
 from stream_nb.monitoring import CONTENT_TYPE
 from stream_nb.web import openapi
+from stream_nb.web.failsafe import Failsafe
 from stream_nb.web.guard import Guard
 from stream_nb.web.replies import error_reply
 from stream_nb.web.routes import add_routes
@@ -32,6 +33,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((StreamNBError, RequestValidationError, HTTPException), error_reply),
     )
+    app.add_middleware(Failsafe)
     app.add_middleware(Guard, token=token)
     add_routes(app, service)
 

@@ -1,14 +1,17 @@
 """A request's body as records, within the limits."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
+from stream_nb.batch import Batch
+from stream_nb.errors import InvalidRecord
 from stream_nb.json_shape import array_length
 from stream_nb.parsing import RecordParser
-from stream_nb.records import Item, Rejects
+from stream_nb.records import Rejects
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.replies import Refusal, server_option
 from stream_nb.web.schemas import ListedError
@@ -22,8 +25,12 @@ _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 @dataclass
 class Body:
     objects: list[object]
-    items: list[Item]
+    items: Batch
     single: bool
+
+    def inputs(self) -> Iterator[object]:
+        """Each record as it was sent, or UNSET where it could not be decoded."""
+        return (msgspec.UNSET if isinstance(obj, InvalidRecord) else obj for obj in self.objects)
 
     def errors(self, rejects: Rejects) -> list[ListedError]:
         """The rejects as a reply lists them. Refuses the request if nothing else was in it."""
@@ -60,8 +67,8 @@ class BodyReader:
     def parse(self, raw: bytes) -> Body:
         raw = raw.removeprefix(b"\xef\xbb\xbf").lstrip()
         single = not raw.startswith(b"[")
-        objects = [self._parser.decode(bytes(part)) for part in ([raw] if single else self._split(raw))]
-        return Body(objects, list(map(self._parser.parse, objects)), single)
+        objects = self._parser.decode_many([raw] if single else list(map(bytes, self._split(raw))))
+        return Body(objects, self._parser.parse_many(objects), single)
 
     def _split(self, raw: bytes) -> list[msgspec.Raw]:
         # Counted first, because millions of tiny elements would take far more memory than their bytes.

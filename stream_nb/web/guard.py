@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import re
+from functools import lru_cache
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -54,8 +55,7 @@ class Guard:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         if self._token is None:
             # A page can point its own name at 127.0.0.1, but it cannot change the name that it sends.
-            host = re.sub(r":\d+$", "", headers.get(b"host", b"localhost").decode("latin-1"))
-            if not is_loopback(host):
+            if not _names_loopback(headers.get(b"host", b"localhost")):
                 detail = "Without --api-token, only localhost and loopback addresses are served as Host."
                 return Refusal(403, "foreign_host", detail, "Host")
         elif scope["path"].startswith("/v1/"):
@@ -66,6 +66,11 @@ class Guard:
         if scope["method"] not in ("GET", "HEAD") and _cross_site(headers):
             return Refusal(403, "cross_site", "Another site's page may not post here.", "Origin")
         return None
+
+
+@lru_cache(maxsize=16)
+def _names_loopback(host_header: bytes) -> bool:
+    return is_loopback(re.sub(r":\d+$", "", host_header.decode("latin-1")))
 
 
 def _cross_site(headers: dict[bytes, bytes]) -> bool:

@@ -1,10 +1,11 @@
 """The query parameters of /tag. FastAPI would spend half of its time per request on reading them."""
 
-from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
+from starlette.datastructures import QueryParams
 
 from stream_nb.web.replies import Refusal
 
@@ -20,10 +21,11 @@ class TagQuery(msgspec.Struct, frozen=True):
     keep_input: Annotated[bool, Meta(description="Add the record as `input`.")] = False
     preview: Annotated[bool, Meta(description="Leave out of drift, metrics and awaited labels.")] = False
 
-    @classmethod
-    def of(cls, query: Mapping[str, str]) -> "TagQuery":
+    @staticmethod
+    @lru_cache(maxsize=64)  # clients send the same few over and over
+    def of(query: bytes) -> "TagQuery":
         try:
-            return msgspec.convert(dict(query), cls, strict=False)
+            return msgspec.convert(dict(QueryParams(query)), TagQuery, strict=False)
         except msgspec.ValidationError as error:
             name = str(error).rpartition("$.")[2].rstrip("`")
             expected = "a whole number above 0" if name == "top" else "true or false"

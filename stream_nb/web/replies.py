@@ -22,6 +22,8 @@ from stream_nb.errors import (
 )
 from stream_nb.settings import INPUT_OPTIONS
 
+JSON = "application/json"
+
 # The first that fits.
 _STATUSES: list[tuple[type[Exception], int, str]] = [
     (UnknownModel, 404, "unknown_model"),
@@ -57,7 +59,7 @@ def server_option(option: str) -> str | None:
 
 
 def reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(msgspec.json.encode(body), status, headers, "application/json")
+    return Response(msgspec.json.encode(body), status, headers, JSON)
 
 
 async def error_reply(request: Request, error: Exception) -> Response:

@@ -1,46 +1,45 @@
 """The routes under /v1. Their docstrings are the API reference."""
 
+from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import FastAPI, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
 
-from stream_nb.errors import InvalidRecord
 from stream_nb.model.describe import describe
 from stream_nb.monitoring import reset_baseline
-from stream_nb.records import Item, Prediction, Record
 from stream_nb.web import openapi, schemas
-from stream_nb.web.body import Body, BodyReader
-from stream_nb.web.highlight import highlights
+from stream_nb.web.body import BodyReader
 from stream_nb.web.query import TagQuery
-from stream_nb.web.replies import Refusal, reply
-from stream_nb.web.service import Served, Service
+from stream_nb.web.replies import reply
+from stream_nb.web.service import Service
+from stream_nb.web.tagging import Tagging
 
-# Scored and encoded at a time, which bounds the memory that a large request takes.
-_STEP = 5_000
+
+class _DirectRoute(APIRoute):
+    """For an endpoint that takes the request and the model's name, and needs no dependencies solved."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            response: Response = await self.endpoint(request, request.path_params["model"])
+            return response
+
+        return handle
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
-    messages, feedback = (BodyReader(service.options, feedback=is_feedback) for is_feedback in (False, True))
+    tagging, feedback = Tagging(service), BodyReader(service.options, feedback=True)
     name = Path(description="The model's name.", examples=[service.store.model])
 
-    @app.post("/v1/models/{model}/tag", **openapi.TAG)
     async def tag(request: Request, model: Annotated[str, name]) -> Response:
         """One record gives one prediction, and an array gives an array in the same order.
 
         A bad record among good ones has the status `rejected`, and its `error`.
         """
-        query = TagQuery.of(request.query_params)
+        query = TagQuery.of(request.scope["query_string"])
+        return await tagging.reply(model, query, await tagging.reader.receive(request))
 
-        def answer(raw: bytes) -> Response:
-            body = messages.parse(raw)
-            with service.model(model) as served:
-                return reply(_predictions(served, body, query))
-
-        return await run_in_threadpool(answer, await messages.receive(request))
-
-    @app.post("/v1/models/{model}/learn", **openapi.LEARN)
     async def learn(request: Request, model: Annotated[str, name]) -> Response:
         """Learns, corrects or retracts one record or an array, and creates the model if needed.
 
@@ -55,6 +54,10 @@ def add_routes(app: FastAPI, service: Service) -> None:
             return reply(schemas.Tally(**outcome.tally.to_dict(), errors=errors, notices=notices))
 
         return await run_in_threadpool(answer, await feedback.receive(request))
+
+    for endpoint, about in ((tag, openapi.TAG), (learn, openapi.LEARN)):
+        path = f"/v1/models/{{model}}/{endpoint.__name__}"
+        app.router.add_api_route(path, endpoint, methods=["POST"], route_class_override=_DirectRoute, **about)
 
     @app.get("/v1/models", **openapi.MODELS)
     def models() -> Response:
@@ -82,35 +85,3 @@ def add_routes(app: FastAPI, service: Service) -> None:
         with service.model(model) as served:
             served.monitor.sync()
             return reply(schemas.Reset(reset_baseline(served.engine.store)))
-
-
-def _predictions(served: Served, body: Body, query: TagQuery) -> object:
-    if query.highlight and not body.single:
-        raise Refusal(422, "invalid_parameter", "highlight takes one record, not an array.", "highlight")
-    encoded, rejects = [], []
-    for start in range(0, len(body.items) or 1, _STEP):
-        items = body.items[start : start + _STEP]
-        tagged = served.tag(items, explain=query.explain or query.highlight, preview=query.preview)
-        rejects += [(start + index, error) for index, error in tagged.rejects]
-        for index, (item, prediction) in enumerate(zip(items, tagged.predictions, strict=True), start):
-            fields = prediction.to_dict(query.top)
-            if query.highlight:
-                fields["highlights"] = _highlights(served, item, prediction)
-            if query.keep_input and not isinstance(body.objects[index], InvalidRecord):
-                fields["input"] = body.objects[index]
-            encoded.append(msgspec.Raw(msgspec.json.encode(fields)))
-    body.errors(rejects)
-    return encoded[0] if body.single else encoded
-
-
-def _highlights(served: Served, item: Item, prediction: Prediction) -> list[dict[str, Any]]:
-    model = served.engine.scorer.model
-    if not (model and prediction.explanation and isinstance(item, Record) and item.text):
-        return []
-    return highlights(
-        item.text,
-        prediction.explanation["features"],
-        model.featurizer.tokens,
-        html=model.settings.html,
-        whitespace=model.settings.tokenizer == "whitespace",
-    )

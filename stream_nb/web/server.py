@@ -5,6 +5,7 @@ import socket
 from typing import Self
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from stream_nb.errors import InvalidSetting, StreamNBError
 from stream_nb.web.app import create_app
@@ -51,8 +52,11 @@ class Server:
 
     def run(self, service: Service) -> None:
         """Serve until `stop`, SIGINT or SIGTERM, then finish the requests under way."""
+        self.run_app(create_app(service, self._token))
+
+    def run_app(self, app: ASGIApp) -> None:
         config = uvicorn.Config(
-            create_app(service, self._token),
+            app,
             lifespan="off",
             ws="none",
             log_config=None,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Self
 
@@ -10,12 +11,19 @@ from stream_nb.errors import StoreUnavailable, UnknownModel
 from stream_nb.learning.outcome import Outcome
 from stream_nb.maintenance.background import Background
 from stream_nb.monitoring import Monitor, Monitoring
+from stream_nb.monitoring.rota import Rota
 from stream_nb.records import Item
+from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
 from stream_nb.web.options import ServerOptions
+from stream_nb.web.query import TagQuery
 from stream_nb.web.replies import server_option
 from stream_nb.web.request_queue import RequestQueue
+
+_IDLE_PER_ROUND = 4  # models; with two rounds a second, upkeep comes to them as often as monitoring does
+_PLAIN = TagQuery()
+_THREADS = 40  # models that are tagged at once; as many threads as FastAPI has for the other routes
 
 
 class Served:
@@ -23,20 +31,27 @@ class Served:
 
     def __init__(self, engine: Engine, monitor: Monitor) -> None:
         self.engine, self.monitor = engine, monitor
+        self.was_used = True  # since its last upkeep
         self._tagging, self._learning = RequestQueue(), RequestQueue()
 
-    def tag(self, items: Sequence[Item], *, explain: bool = False, preview: bool = False) -> Tagged:
-        started, scorer = time.perf_counter(), self.engine.scorer
+    def next_step(self, waiting: int) -> int:
         with self._tagging.turn():
-            tagged = scorer.tag(items, explain=explain, keep=not preview)
-        if not preview:
-            self.monitor.tagged(tagged, time.perf_counter() - started, scorer)
+            return next_step(self.engine.scorer, waiting)
+
+    def tag(self, items: Sequence[Item], query: TagQuery = _PLAIN, requests: int = 1) -> Tagged:
+        started, scorer, explain = time.perf_counter(), self.engine.scorer, query.explain or query.highlight
+        with self._tagging.turn():
+            tagged = scorer.tag(items, top=query.top, explain=explain, keep=not query.preview)
+        self.was_used = True
+        if not query.preview:
+            self.monitor.tagged(tagged, time.perf_counter() - started, scorer, requests)
         return tagged
 
     def learn(self, items: Sequence[Item]) -> Outcome:
         started = time.perf_counter()
         with self._learning.turn():
             outcome = self.engine.learn(items)
+        self.was_used = True
         self.monitor.learned(outcome, time.perf_counter() - started, self.engine.model)
         return outcome
 
@@ -49,7 +64,9 @@ class Service:
         self.options = options
         self.monitoring = Monitoring("serve", options.drift)
         self._served: dict[str, Served] = {}
-        self._upkeep = Background(self._keep_up)
+        self._upkeep = Background(self.keep_up)
+        self._rota = Rota(_IDLE_PER_ROUND)
+        self.threads = ThreadPoolExecutor(_THREADS, "tag")
 
     def __enter__(self) -> Self:
         # Options that contradict the named model should stop the start, not fail each request.
@@ -60,6 +77,7 @@ class Service:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.threads.shutdown(wait=False)
         self._upkeep.stop()
         self.monitoring.__exit__(*error)
 
@@ -92,6 +110,10 @@ class Service:
             engine.store.model, Served(engine, self.monitoring.watch(engine.store))
         )
 
-    def _keep_up(self) -> None:
-        for served in list(self._served.values()):
-            served.engine.keep_up()
+    def keep_up(self) -> None:
+        """One round of upkeep. Idle models get turns too, since another process may change their settings."""
+        models = dict(self._served)
+        is_busy = {name: one.was_used or one.engine.needs_idle_upkeep for name, one in models.items()}
+        for name in self._rota.next_round(is_busy):
+            models[name].was_used = False
+            models[name].engine.keep_up()
