@@ -2,7 +2,7 @@
 
     python -m benchmarks.workers [--messages 150000] [--repeats 3] [--seconds 15]
 
-Throughput: one worker with default settings drains a topic of four partitions, in turns with a bare
+Throughput: one worker drains a topic of four partitions with a multinomial model, in turns with a bare
 kafka-python loop that has the same fetch and garbage collector settings. The clock runs from the
 assignment of partitions to the last commit.
 
@@ -37,6 +37,7 @@ from tests.services import Cli, Process, kafka_service, redis_service
 from tests.services.topics import Topics, send
 
 PARTITIONS = 4
+MULTINOMIAL = ("--likelihood", "multinomial")
 RATE = 1_000
 PROBE_EVERY = 20  # of the feedback messages
 BURST = 10  # sending one at a time would take most of a core
@@ -98,7 +99,7 @@ class Bench:
 
     def worker(self, role: str, topic: str, model: str, *more: str) -> Process:
         where = ("--brokers", self.topics.brokers, "--topic", topic, "--store", self.store, "--model", model)
-        return self.cli.start("worker", role, *where, *more)
+        return self.cli.start("worker", role, *where, *(MULTINOMIAL if role == "learn" else ()), *more)
 
     def bare_seconds(self, role: str, topic: str, count: int) -> float:
         output = self.topics.create(PARTITIONS) if role == "tag" else None
@@ -164,7 +165,7 @@ class Bench:
 
     def train(self, model: str) -> None:
         file = datasets.path("ag_news.train.jsonl.gz")
-        self.cli.run("learn", file, "--store", self.store, "--model", model)
+        self.cli.run("learn", file, "--store", self.store, "--model", model, *MULTINOMIAL)
 
     def _watch_classifier(self, model: str, probes: "Probes") -> None:
         with Classifier(self.store, model=model, max_staleness=0) as classifier:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
@@ -111,7 +112,7 @@ class Consumer:
             except errors.LogTruncationError as error:
                 found = {place.partition: at for place, at in error.divergent_offsets.items()}
                 raise LogTruncated(sorted(found), {p: at.offset for p, at in found.items() if at}) from None
-        return Fetched([message for messages in fetched.values() for message in messages], ends)
+        return Fetched(list(chain.from_iterable(fetched.values())), ends)
 
     def committed(self, partition: int) -> tuple[int, str] | None:
         """The group's offset and its metadata, once no open transaction could change them."""

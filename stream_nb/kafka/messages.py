@@ -1,5 +1,6 @@
 """Topics, messages and offsets, as the rest of the project sees them."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -38,10 +39,25 @@ class Incoming(Protocol):
 
 
 class Fetched(NamedTuple):
-    """Messages, in order within each partition, and the offsets that follow them."""
+    """Messages, one partition after another and in order within each, and the offsets that follow them."""
 
     messages: list[Incoming]
     ends: Offsets
+
+    def ends_of(self, start: int, stop: int) -> Offsets:
+        """The offsets that follow messages[start:stop]. The last part also moves past any gaps."""
+        if stop >= len(self.messages):
+            return self.ends
+        ends = {}
+        while start < stop:
+            start = self._end_of_partition(start, stop)
+            last = self.messages[start - 1]
+            ends[last.partition] = last.offset + 1
+        return ends
+
+    def _end_of_partition(self, start: int, stop: int) -> int:
+        partition = self.messages[start].partition
+        return bisect_left(self.messages, True, start, stop, key=lambda other: other.partition != partition)
 
 
 class Membership(NamedTuple):

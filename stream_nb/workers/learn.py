@@ -10,7 +10,7 @@ from stream_nb.engine import Engine
 from stream_nb.errors import InvalidRecord, PositionMoved, StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.consumer import Consumer
-from stream_nb.kafka.messages import Fetched, Incoming, Offsets, Topic
+from stream_nb.kafka.messages import Fetched, Offsets, Topic
 from stream_nb.learning.outcome import Outcome
 from stream_nb.monitoring import Monitor
 from stream_nb.records import Tally
@@ -86,7 +86,7 @@ class _Checkpoint:
         reader: Reader,
         offsets: ModelOffsets,
         dead_letters: DeadLetters,
-        count: Callable[[list[Incoming], Outcome], None],
+        count: Callable[[int, Outcome], None],
     ) -> None:
         self._batch = batch
         self._reader = reader
@@ -105,13 +105,11 @@ class _Checkpoint:
 
     def committed(self, start: int, stop: int, outcome: Outcome) -> None:
         self._reader.done.update(self._ends(start, stop))
-        self._count(self._batch.messages[start:stop], outcome)
+        self._count(stop - start, outcome)
 
     def _ends(self, start: int, stop: int) -> Offsets:
-        messages, ends = self._batch
-        if stop == len(messages):
-            return {partition: end for partition, end in ends.items() if end != self._reader.done[partition]}
-        return {message.partition: message.offset + 1 for message in messages[start:stop]}
+        ends = self._batch.ends_of(start, stop)
+        return {partition: end for partition, end in ends.items() if end != self._reader.done[partition]}
 
 
 class LearnWorker(Worker):
@@ -152,16 +150,22 @@ class LearnWorker(Worker):
     def _work(self, reader: Reader, batch: Fetched) -> None:
         self._timed_from = time.perf_counter()
         parser = self._engine.feedback
-        messages = [message for message in batch.messages if message.value is not None or parser.ids_are_keys]
-        values = [_RETRACTION if message.value is None else message.value for message in messages]
-        items = parser.parse_json_many(values, [message.key for message in messages])
+        messages, keys = batch.messages, None
+        if parser.ids_are_keys:
+            values = [_RETRACTION if message.value is None else message.value for message in messages]
+            keys = [message.key for message in messages]
+        else:
+            values = [message.value for message in messages if message.value is not None]
+            if len(values) < len(messages):
+                messages = [message for message in messages if message.value is not None]
+        items = parser.parse_json_many(values, keys)
         fetched = Fetched(messages, batch.ends)
         self._engine.learn(
             items, _Checkpoint(fetched, reader, self._offsets, self._dead_letters, self._count)
         )
         self._monitor.skipped(len(batch.messages) - len(messages))
 
-    def _count(self, messages: list[Incoming], outcome: Outcome) -> None:
+    def _count(self, messages: int, outcome: Outcome) -> None:
         self._recovered()
         if messages:
             began, self._timed_from = self._timed_from, time.perf_counter()

@@ -14,6 +14,7 @@ from stream_nb.kafka.messages import Fetched, Incoming, Outgoing, headers_of
 from stream_nb.kafka.producer import Producer
 from stream_nb.monitoring import Monitor
 from stream_nb.records import Prediction
+from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
 from stream_nb.workers.dead_letters import PREFIX_BYTES
@@ -77,6 +78,17 @@ class TagWorker(Worker):
     def _work(self, reader: Reader, batch: Fetched) -> None:
         self._idle = False
         self._offsets.before_batch(reader)
+        start = 0
+        while True:
+            stop = start + next_step(self._scorer, len(batch.messages) - start)
+            self._deliver(reader, Fetched(batch.messages[start:stop], batch.ends_of(start, stop)))
+            self._recovered()
+            # After a stop or a rebalance, the partitions' next owner reads the rest.
+            if (start := stop) == len(batch.messages) or self.stopping or not reader.positioned:
+                return
+
+    def _deliver(self, reader: Reader, batch: Fetched) -> None:
+        """Tags one step of a batch, and commits its offsets once the output is confirmed."""
         began = time.perf_counter()
         messages = [message for message in batch.messages if message.value is not None]
         objects = self._engine.messages.decode_many([message.value or b"" for message in messages])
