@@ -7,6 +7,15 @@ CELLS_PER_STEP = 2_000_000  # in one array of floats that is 16 MB, and a step h
 CELLS_IN_CACHE = 8_000_000  # a scorer keeps two floats for each, so 128 MB
 CHARACTERS_PER_STEP = 4_000_000  # of text that is tokenized and indexed together
 
+# The store. store/costs.py estimates the time for which a commit holds Redis.
+COMMIT_MICROSECONDS = 42_000  # the most that a commit of several records may cost
+INCREMENT_MICROSECONDS = 5_000  # a commit that would cost more as changes has its rows merged in the client
+TURN_MICROSECONDS = 200_000  # for which a merged commit can keep others out, even if its writer freezes
+PATIENCE_SECONDS = 0.18  # for which a small commit waits for turns to end, before it goes ahead
+STEP_KEYS = 10_000  # rows, log entries or counters that a script reads, at about a microsecond each
+STEP_BYTES = 4 * 2**20  # of values that a script gathers for a mirror or an export
+MIRROR_BYTES = 64 * 2**20  # of rows that a connection keeps for merged commits: 400,000 narrow ones
+
 _MOST_RECORDS = 20_000  # beyond this, a larger step is no faster
 _MOST_ROWS_READ = 20_000  # Redis looks up about a thousand rows a millisecond
 

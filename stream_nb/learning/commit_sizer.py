@@ -1,22 +1,13 @@
 """How many records go into one commit. Redis serves nobody else while a commit runs, so each is bounded."""
 
-import math
-
+from stream_nb.bounds import COMMIT_MICROSECONDS
+from stream_nb.store import costs
 from stream_nb.store.protocol import Commit
 
-# The unit of cost is the time that Redis takes to change one row of a ten-class model, about 3 µs. So this
-# budget is about 50 ms. A larger one would learn faster, since records share rows.
-BUDGET = 16_000
-_TARGET_SHARE = 0.85  # of the budget; aiming lower leaves room for batches that cost more than the last
+_TARGET_SHARE = 0.8  # of the bound; aiming lower leaves room for batches that cost more than the last
 _FIRST_RECORDS, _MOST_RECORDS = 2000, 10_000
-
-
-def cost(commit: Commit, classes: int) -> float:
-    """The weights are fitted to Redis's slow log. Rows get wider, and slower to change, with more classes."""
-    cells = len(commit.cells.numbers)
-    entries = len(commit.learned) + sum(map(len, commit.writes.values())) + len(commit.counters)
-    size = sum(map(len, commit.learned.values())) + sum(map(len, commit.assumes.get("ledger", {}).values()))
-    return len(commit.cells.keys) * (0.35 + math.sqrt(classes) / 5) + 0.3 * cells + entries + size / 1000
+# How many commits increment after merged ones were overtaken. Enough that trying again wastes little.
+_INCREMENTING_COMMITS = 50
 
 
 class CommitSizer:
@@ -24,16 +15,29 @@ class CommitSizer:
 
     def __init__(self) -> None:
         self.records = _FIRST_RECORDS
+        self._incrementing = 0  # commits to go
 
     def fits(self, commit: Commit, records: int, classes: int) -> bool:
-        """If not, build the commit again from `self.records`, which is now fewer."""
-        share = cost(commit, classes) / BUDGET
+        """If not, build the commit again from `self.records`, which is now fewer.
+
+        It also tells the store, through the commit, which way of applying it this size is good for.
+        """
+        commit.classes = max(commit.classes, classes)
+        commit.increments = self._incrementing > 0
+        commit.on_overtaken = self._increment_for_a_while if records > 1 else None
+        share = (costs.incrementing if commit.increments else costs.merged)(commit) / COMMIT_MICROSECONDS
         if share > _TARGET_SHARE or records >= self.records:
             # The power is above 1 because cost grows more slowly than the number of records.
-            wanted = int(records * (_TARGET_SHARE / max(share, 0.1)) ** 1.2)
+            wanted = int(records * (_TARGET_SHARE / max(share, 0.1)) ** 1.15)
             self.records = max(1, min(wanted, _MOST_RECORDS))
-        return share <= 1 or records <= 1
+        if share > 1 and records > 1:
+            return False
+        self._incrementing = max(0, self._incrementing - 1)
+        return True
 
     def shrink(self, records: int) -> None:
         """After a conflict: a commit that is built sooner is less likely to be overtaken again."""
         self.records = max(1, min(self.records, records) // 2) if records > 1 else self.records
+
+    def _increment_for_a_while(self) -> None:
+        self._incrementing = _INCREMENTING_COMMITS

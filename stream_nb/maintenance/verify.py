@@ -178,7 +178,7 @@ def _check_words(copy: _Copy) -> Iterator[str]:
             with decoding("a ledger entry"):
                 cells = delta.cells()
                 old = [rows.get(key, ABSENT) for key in cells.keys]
-                rows |= RowTotals().change(cells, old, copy.meta.folds, version=0)
+                rows.update(zip(cells.keys, RowTotals().change(cells, old, copy.meta.folds, 0), strict=True))
         except DamagedModel:
             yield "The ledger holds features that cannot be read."
             return

@@ -133,6 +133,7 @@ class Model:
     def commit(self, time: int = 0, meta: Meta | None = None, **parts: Any) -> Commit:
         """A commit that holds only while the settings and classes are as they are here."""
         commit = Commit(generation=self.head.cursor.generation, time=time, folds=self.meta.folds, **parts)
+        commit.classes = len((meta or self.meta).classes) + len(self.meta.folding)
         commit.assumes["state"] = {b"meta": self.head.meta}
         if meta is not None and meta != self.meta:
             commit.writes["state"] = {b"meta": meta.encode()}

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import msgpack
 import msgspec
 
 from stream_nb.errors import DamagedModel
 
 _T = TypeVar("_T")
 
-# What Python and msgspec raise on bytes that do not have the expected form.
-_MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError)
+# What Python, msgspec and msgpack raise on bytes that do not have the expected form.
+_MALFORMED = (msgspec.DecodeError, msgpack.OutOfData, ValueError, TypeError, OverflowError, RecursionError)
 
 
 def damaged(what: str) -> DamagedModel:

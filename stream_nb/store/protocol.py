@@ -98,6 +98,11 @@ class Commit(msgspec.Struct, kw_only=True):
     folds: dict[int, int] = {}  # in each row that `cells` names, move these classes' counts to those
     erase: Entries = {}  # rows to delete, each only if it still has this value
     frees: bool = False  # it does not make the model grow, so a full store accepts it
+    # These choose how it is applied, and change nothing in the result.
+    classes: int = 1  # the most that one of its rows can have
+    increments: bool = False  # it is sized to be added to the rows inside Redis, so it is not merged outside
+    # If given, it is called, and `Conflict` raised, when other commits keep overtaking a merged one.
+    on_overtaken: Callable[[], None] | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -105,9 +110,17 @@ class Commit(msgspec.Struct, kw_only=True):
             any(self.writes.values()) or self.learned or self.counters or self.cells.keys or self.erase
         )
 
-    def touched(self) -> bytes:
-        """For the change log: the keys that it writes, by table, apart from rows."""
-        keys = {table: list(entries) for table, entries in self.writes.items()}
+    def ledger_entries(self, version: int) -> list[bytes]:
+        """The values of `learned` as they are stored."""
+        prefix = version.to_bytes(VERSION_BYTES)
+        return [prefix + entry for entry in self.learned.values()]
+
+    def touched(self, counters: Sequence[bytes] = ()) -> bytes:
+        """For the change log: the keys that it writes, by table, apart from rows.
+
+        Counters come first, so that a reader can take them without unpacking the rest.
+        """
+        keys = {"counters": counters} | {table: list(entries) for table, entries in self.writes.items()}
         keys["ledger"] = [*keys.get("ledger", ()), *self.learned]
         return bytes(msgpack.packb(keys, use_bin_type=False))
 
@@ -152,8 +165,8 @@ class Store(ABC):
         """The first entries in key order, or with `spread` evenly spaced ones."""
 
     @abstractmethod
-    def scan(self, table: Table) -> Iterator[Entries]:
-        """A table in short steps. An entry that is there throughout comes at least once."""
+    def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:
+        """A table in steps of about that many entries. An entry that is there throughout comes at least once."""
 
     @abstractmethod
     def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:

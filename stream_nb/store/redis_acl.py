@@ -5,12 +5,16 @@ also does not say which command it denied. docs/storage.md gives the whole ACL.
 """
 
 _PUT_MANY = ("HSET", "HDEL", "ZADD", "ZREM")  # what `put_many` in common.lua runs
+_COMMIT = ("GET", "TIME", "HGET", "HMGET", "HSTRLEN", "HINCRBY", "HRANDFIELD", *_PUT_MANY)
 _COMMANDS = {
-    "read": ("GET", "TIME", "HGET", "HMGET", "HGETALL"),
-    "follow": ("GET", "HGET", "HMGET", "HGETALL"),
+    "read": ("GET", "TIME", "HGET", "HMGET", "HGETALL", "HLEN"),
+    "follow": ("GET", "HGET", "HMGET", "HGETALL", "HLEN"),
+    "counters": ("GET", "HGET", "HMGET", "HSCAN"),
+    "mirror": ("GET", "TIME", "EXISTS", "HGET", "HMGET", "HSET"),
     "queue": ("GET", "HMGET", "ZCARD", "ZRANGE"),
     "indexes": ("GET", "HLEN", "ZCARD"),
-    "commit": ("GET", "HGET", "HMGET", "HSTRLEN", "HINCRBY", "HRANDFIELD", *_PUT_MANY),
+    "commit": _COMMIT,
+    "commit_merged": _COMMIT,
     "put": ("SISMEMBER", "HMGET", *_PUT_MANY),
     "hold": ("SISMEMBER", "HGET", "HSTRLEN", "ZRANGE", *_PUT_MANY),
     "generation": ("GET", "SET", "DEL", "EXISTS", "UNLINK", "SADD", "SREM", "SISMEMBER"),
@@ -18,7 +22,9 @@ _COMMANDS = {
 # The check takes a well-formed call. These commands need other than one argument.
 _ARGUMENTS = {
     "TIME": 0,
-    **dict.fromkeys(("SET", "HGET", "HMGET", "HSTRLEN", "HDEL", "SADD", "SREM", "SISMEMBER", "ZREM"), 2),
+    **dict.fromkeys(
+        ("SET", "HGET", "HMGET", "HSCAN", "HSTRLEN", "HDEL", "SADD", "SREM", "SISMEMBER", "ZREM"), 2
+    ),
     **dict.fromkeys(("HSET", "HINCRBY", "ZADD", "ZRANGE"), 3),
 }
 

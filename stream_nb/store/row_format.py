@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,6 +21,7 @@ Integers = NDArray[np.int64]
 _HEAD = 1 + VERSION_BYTES  # the width and the version
 _WIDEST = 7  # bytes per number, so that each fits a signed 64-bit integer
 _LARGEST = 256 ** np.arange(_WIDEST + 1) - 1  # the largest number of each width
+_ARRAY, _BINARY, _FRAME = 0xDD, 0xC6, 5  # MessagePack: two type bytes, and their size with a 32-bit length
 
 
 class Counts(NamedTuple):
@@ -57,24 +59,41 @@ def decode_rows(values: Sequence[bytes]) -> tuple[Integers, Counts]:
     if lengths[(sizes == 0) | (spare_bytes > 0) | (widths != stored_widths)].any():
         raise damaged("a row")
     rows = np.repeat(np.arange(len(values)), sizes)
-    widths = widths[rows]
-    places = starts[rows] + _HEAD + 3 * widths * (np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[rows])
-    class_ids, occurrences, documents = (
-        eight_bytes[places + n * widths] & _LARGEST[widths] for n in range(3)
-    )
+    places, widths = _places(starts + _HEAD, widths, sizes)
+    masks = _LARGEST.take(widths)
+    class_ids, occurrences, documents = (eight_bytes[places + n * widths] & masks for n in range(3))
     return created, Counts(rows, class_ids, occurrences, documents)
 
 
 def encode_rows(created: Integers, entries: Counts) -> list[bytes]:
-    """The reverse of `decode_rows`. A row without entries is absent."""
-    numbers = np.stack(entries[1:], axis=1).astype("<i8")
+    """The reverse of `decode_rows`. A row without entries is absent.
+
+    The rows are laid out as a MessagePack array, because unpacking one is the fastest way to cut up a buffer.
+    """
     largest, sizes = np.zeros_like(created), np.bincount(entries.rows, minlength=len(created))
-    np.maximum.at(largest, entries.rows, numbers.max(axis=1))
+    np.maximum.at(largest, entries.rows, entries.class_ids | entries.occurrences | entries.documents)
     widths = np.searchsorted(_LARGEST, largest)
-    is_kept = np.arange(8) < np.repeat(widths[entries.rows], 3)[:, None]
-    bodies = numbers.view(np.uint8).reshape(-1, 8)[is_kept].tobytes()
-    heads = (created << 8 | widths).astype("<i8").tobytes()
-    return [
-        heads[8 * row : 8 * row + _HEAD] + bodies[start:stop] if stop > start else b""
-        for row, (start, stop) in enumerate(pairwise([0, *np.cumsum(3 * widths * sizes).tolist()]))
-    ]
+    lengths = (_HEAD + 3 * widths * sizes) * (sizes > 0)
+    starts = _FRAME + np.cumsum(_FRAME + lengths) - lengths
+    size = _FRAME * (1 + len(created)) + int(lengths.sum())
+    buffer = np.zeros(size + 8, np.uint8)
+    # From the highest byte down. A byte beyond a number's width lands on something that is written later.
+    places, entry_widths = _places(starts + _HEAD, widths, sizes)
+    columns = [(places + n * entry_widths, numbers) for n, numbers in enumerate(entries[1:])]
+    for byte in reversed(range(widths.max(initial=0))):
+        for at, numbers in columns:
+            buffer[byte:][at] = (numbers >> 8 * byte).astype(np.uint8)
+    big_endian, little_endian = (np.ndarray(size, kind, buffer, strides=1) for kind in (">u4", "<u4"))
+    buffer[0], big_endian[1] = _ARRAY, len(created)
+    buffer[starts - _FRAME], big_endian[starts - _FRAME + 1] = _BINARY, lengths
+    heads, starts = (created << 8 | widths)[sizes > 0], starts[sizes > 0]
+    little_endian[starts], little_endian[starts + _HEAD - 4] = heads, heads >> 8 * (_HEAD - 4)
+    rows: list[bytes] = msgspec.msgpack.decode(buffer[:size].data)
+    return rows
+
+
+def _places(starts: Integers, widths: Integers, sizes: Integers) -> tuple[Integers, Integers]:
+    """Where each entry begins and its width, given those of each row's first entry and their number."""
+    each = np.repeat(widths, sizes)
+    firsts = np.cumsum(sizes) - sizes
+    return np.repeat(starts - 3 * widths * firsts, sizes) + each * np.arange(0, 3 * len(each), 3), each

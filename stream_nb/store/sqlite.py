@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-import msgpack
-
-from stream_nb.store import protocol, sqlite_log
-from stream_nb.store.damage import decoder, whole_number
+from stream_nb.store import protocol, sqlite_commits, sqlite_log
+from stream_nb.store.damage import whole_number
+from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters
+from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
     ABSENT,
     Commit,
@@ -20,16 +20,14 @@ from stream_nb.store.protocol import (
     Store,
     Table,
 )
-from stream_nb.store.rows import RowTotals, changed_histogram
 from stream_nb.store.sqlite_file import SQLiteFile, Tables
-
-_decode_writer = decoder(tuple[int, int], "a writer's last commit")  # its sequence number and time
 
 
 class SQLiteStore(Store):
-    def __init__(self, file: SQLiteFile, model: str) -> None:
+    def __init__(self, file: SQLiteFile, model: str, mirrors: Mirrors | None = None) -> None:
         super().__init__(file.url, model)
-        self._file = file
+        self._file, self._mirrors = file, mirrors or Mirrors()
+        self._kept: KeptCounters | None = None
 
     def read(
         self,
@@ -40,40 +38,24 @@ class SQLiteStore(Store):
         histograms: bool = False,
     ) -> Reading:
         with self._current() as tables:
-            cursor, committed = _state(tables)
+            cursor, committed = sqlite_log.state(tables)
             now = max(time.time_ns() // 1000, committed)
             values = {name: tables.get(name, wanted) for name, wanted in keys.items()}
             if cursor == since:
                 return Reading(now, None, values, [], {})
             changed = sqlite_log.changed_rows(tables, since, cursor) if watched is not None else None
             stale = list(watched or () if changed is None else set(changed).intersection(watched or ()))
-            return Reading(now, _head(tables, histograms), values, changed, tables.entries("rows", stale))
+            return Reading(
+                now, self._head(tables, histograms), values, changed, tables.entries("rows", stale)
+            )
 
     def apply(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> bool:
         with self._writing(commit.generation, published=True) as tables:
-            (last,) = tables.get("writers", [commit.writer])
-            if last and _decode_writer(last)[0] >= commit.sequence:
+            if sqlite_commits.is_repeated(tables, commit):
                 return False
             for name, assumed in commit.assumes.items():
                 self._check(tables, name, assumed)
-            parent, committed = _state(tables)
-            version, now = parent.version + 1, max(committed, commit.time)
-            touched = _change_counts(tables, commit, version)
-            prefix = version.to_bytes(protocol.VERSION_BYTES)
-            tables.put("ledger", {key: prefix + entry for key, entry in commit.learned.items()})
-            for name, entries in commit.writes.items():
-                tables.put(name, entries)
-            sqlite_log.append(tables, version, parent.stamp + b" ".join(touched), commit.touched())
-            tables.put(
-                "state", {b"version": b"%d" % version, b"stamp": protocol.new_stamp(), b"time": b"%d" % now}
-            )
-            if not last:
-                sample = tables.ordered("writers", 4, commit.writer).items()
-                cutoff = now - protocol.WRITER_LIFE
-                tables.put(
-                    "writers", {key: ABSENT for key, seen in sample if _decode_writer(seen)[1] < cutoff}
-                )
-            tables.put("writers", {commit.writer: msgpack.packb([commit.sequence, now])})
+            sqlite_commits.apply(tables, commit, self._mirrors)
         return True
 
     def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:
@@ -82,11 +64,11 @@ class SQLiteStore(Store):
                 return tables.entries(table, [keys[i * len(keys) // limit] for i in range(limit)])
             return tables.ordered(table, limit)
 
-    def scan(self, table: Table) -> Iterator[Entries]:
+    def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:
         start = b""
         while True:
             with self._current() as tables:
-                entries = tables.ordered(table, 2000, start)
+                entries = tables.ordered(table, step, start)
             if not entries:
                 return
             start = next(reversed(entries)) + b"\0"
@@ -94,14 +76,14 @@ class SQLiteStore(Store):
 
     def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:
         with self._current() as tables:
-            cursor, _ = _state(tables)
+            cursor, _ = sqlite_log.state(tables)
             if cursor != since and not sqlite_log.reaches(tables, since):
                 return None
             reached, touched = sqlite_log.touched_keys(tables, since, cursor)
             entries = {name: tables.entries(name, list(keys)) for name, keys in touched.items()}
             if reached != cursor:
                 return reached, entries, None
-            return cursor, entries, _head(tables, histograms=True)
+            return cursor, entries, self._head(tables, histograms=True)
 
     def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
         with self._writing(generation) as tables:
@@ -166,12 +148,13 @@ class SQLiteStore(Store):
             )
 
     def sibling(self, model: str) -> "SQLiteStore":
-        return SQLiteStore(self._file, model)
+        return SQLiteStore(self._file, model, self._mirrors)
 
     def ping(self) -> None:
         self.models()
 
     def close(self) -> None:
+        self._mirrors.clear()
         self._file.close()
 
     def _find(self, db: sqlite3.Connection, condition: str, *values: str) -> Tables | None:
@@ -200,46 +183,24 @@ class SQLiteStore(Store):
             yield tables
 
     def _check(self, tables: Tables, name: Table, assumed: Entries) -> None:
-        if tables.entries(name, list(assumed)) != assumed:
+        if tables.get(name, list(assumed)) != list(assumed.values()):
             raise self.conflict()
 
-
-def _state(tables: Tables) -> tuple[Cursor, int]:
-    version, stamp, committed = tables.get("state", [b"version", b"stamp", b"time"])
-    return Cursor(tables.generation, whole_number(version, "its version"), stamp), whole_number(
-        committed, "its time"
-    )
-
-
-def _head(tables: Tables, histograms: bool) -> Head:
-    (meta,) = tables.get("state", [b"meta"])
-    return Head(
-        *_state(tables), meta, tables.ordered("counters"), tables.ordered("histograms") if histograms else {}
-    )
-
-
-def _change_counts(tables: Tables, commit: Commit, version: int) -> Entries:
-    """Writes rows, counters and histograms, and returns the rows."""
-    totals = RowTotals()
-    rows = totals.change(commit.cells, tables.get("rows", commit.cells.keys), commit.folds, version)
-    found = tables.entries("rows", list(commit.erase))
-    erased = {key: value for key, value in found.items() if value and value == commit.erase[key]}
-    totals.count_rows(erased, -1)
-    rows |= dict.fromkeys(erased, ABSENT)
-    tables.put("rows", rows)
-    counters = totals.counters
-    counters.update(commit.counters)
-    counters.update(
-        {
-            name: whole_number(value or b"0")
-            for name, value in tables.entries("counters", list(counters)).items()
-        }
-    )
-    tables.put("counters", {name: b"%d" % total if total else ABSENT for name, total in counters.items()})
-    changes = {b"%d" % class_id: change for class_id, change in totals.histograms.items()}
-    stored = tables.entries("histograms", list(changes))
-    tables.put("histograms", {key: changed_histogram(stored[key], change) for key, change in changes.items()})
-    return rows
+    def _head(self, tables: Tables, histograms: bool) -> Head:
+        (meta,), (cursor, committed), kept = (
+            tables.get("state", [b"meta"]),
+            sqlite_log.state(tables),
+            self._kept,
+        )
+        if (
+            kept is not None
+            and (names := sqlite_log.changed_counters(tables, kept.cursor, cursor)) is not None
+        ):
+            counters = kept.at(cursor, tables.entries("counters", names))
+        else:
+            counters = KeptCounters(cursor, tables.ordered("counters"))
+        self._kept = counters if len(counters) > FEW_COUNTERS else None
+        return Head(cursor, committed, meta, counters, tables.ordered("histograms") if histograms else {})
 
 
 def _index_awaiting(tables: Tables, entries: Entries, keep: bool) -> int:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import compress, repeat
 from pathlib import Path
 
 from stream_nb.errors import DamagedModel, StoreFull, StoreUnavailable, StreamNBError
@@ -15,7 +16,7 @@ from stream_nb.store.protocol import ABSENT, Entries
 _Fingerprint = list[tuple[int, int, int]]
 
 _MEMORY = ":memory:"
-_KEYS_PER_QUERY = 500
+_PARAMETERS = 500  # per statement; even, and under the 999 that any build of SQLite allows
 _LOCK_TIMEOUT = 30  # seconds to wait for another process's write
 _SCHEMA = """
 BEGIN IMMEDIATE;
@@ -31,6 +32,10 @@ COMMIT;
 # The cast is for a value that another program has stored as text or as a number.
 _ENTRY = "key, CAST(value AS BLOB)"
 _IN_TABLE = "FROM stream_nb_entries WHERE generation = ? AND name = ?"
+_UPSERT = """
+INSERT INTO stream_nb_entries SELECT ?, ?, column1, column2 FROM (VALUES {}) WHERE TRUE
+ON CONFLICT (generation, name, key) DO UPDATE SET value = excluded.value
+"""
 
 
 class Tables:
@@ -43,11 +48,10 @@ class Tables:
 
     def get(self, name: str, keys: Sequence[bytes]) -> list[bytes]:
         found: Entries = {}
-        for start in range(0, len(keys), _KEYS_PER_QUERY):
-            some = keys[start : start + _KEYS_PER_QUERY]
+        for some in _batches(keys):
             query = f"SELECT {_ENTRY} {_IN_TABLE} AND key IN ({','.join('?' * len(some))})"
             found.update(self._db.execute(query, (self._number, name, *some)))
-        return [found.get(key, ABSENT) for key in keys]
+        return list(map(found.get, keys, repeat(ABSENT))) if found else [ABSENT] * len(keys)
 
     def entries(self, name: str, keys: Sequence[bytes]) -> Entries:
         return dict(zip(keys, self.get(name, keys), strict=True))
@@ -62,14 +66,28 @@ class Tables:
         ]
 
     def put(self, name: str, entries: Entries) -> None:
-        self._db.executemany(
-            "INSERT OR REPLACE INTO stream_nb_entries VALUES (?, ?, ?, ?)",
-            [(self._number, name, key, value) for key, value in entries.items() if value],
-        )
-        self._db.executemany(
-            f"DELETE {_IN_TABLE} AND key = ?",
-            [(self._number, name, key) for key, value in entries.items() if not value],
-        )
+        self.put_columns(name, list(entries), list(entries.values()))
+
+    def put_columns(self, name: str, keys: list[bytes], values: list[bytes]) -> None:
+        # In key order, SQLite visits each page once.
+        order = sorted(compress(range(len(keys)), values), key=keys.__getitem__)
+        if len(order) < len(keys):
+            gone = sorted(key for key, value in zip(keys, values, strict=True) if not value)
+            for some in _batches(gone):
+                query = f"DELETE {_IN_TABLE} AND key IN ({','.join('?' * len(some))})"
+                self._db.execute(query, (self._number, name, *some))
+        pairs = [ABSENT] * (2 * len(order))
+        pairs[::2], pairs[1::2] = map(keys.__getitem__, order), map(values.__getitem__, order)
+        for some in _batches(pairs):
+            self._db.execute(
+                _UPSERT.format(",".join(["(?,?)"] * (len(some) // 2))), (self._number, name, *some)
+            )
+
+
+def _batches(items: Sequence[bytes]) -> Iterator[list[bytearray]]:
+    """The parameters of one statement at a time. sqlite3 binds a bytearray at once, but tries to adapt bytes."""
+    for start in range(0, len(items), _PARAMETERS):
+        yield list(map(bytearray, items[start : start + _PARAMETERS]))
 
 
 class SQLiteFile(ForkAware):
@@ -222,6 +240,8 @@ def _connect(path: Path | str) -> sqlite3.Connection:
         try:
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA cache_size = -32768")  # negative means KiB
+            # In pages. At the default of 1,000, every large commit would be copied and synced at once.
+            db.execute("PRAGMA wal_autocheckpoint = 8000")
             if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stream_nb_entries'").fetchone():
                 db.execute("PRAGMA journal_mode = WAL")
                 db.executescript(_SCHEMA)

@@ -2,8 +2,9 @@
 
 import msgpack
 
+from stream_nb.bounds import STEP_KEYS
 from stream_nb.store import protocol
-from stream_nb.store.damage import decoding
+from stream_nb.store.damage import decoding, whole_number
 from stream_nb.store.protocol import ABSENT, Cursor, Table
 from stream_nb.store.sqlite_file import Tables
 
@@ -13,21 +14,45 @@ def _log_keys(version: int) -> list[bytes]:
     return [b"%d" % version, b"%d+" % version]
 
 
+def state(tables: Tables) -> tuple[Cursor, int]:
+    """The present version, and its time."""
+    version, stamp, time = tables.get("state", [b"version", b"stamp", b"time"])
+    cursor = Cursor(tables.generation, whole_number(version, "its version"), stamp)
+    return cursor, whole_number(time, "its time")
+
+
 def reaches(tables: Tables, since: Cursor) -> bool:
     parent = tables.get("log", _log_keys(since.version + 1)[:1])[0][:8]
-    return since.generation == tables.generation and parent == since.stamp
+    return since.generation == tables.generation and parent == since.stamp != ABSENT
 
 
-def changed_rows(tables: Tables, since: Cursor | None, cursor: Cursor) -> list[bytes] | None:
+def changed_rows(
+    tables: Tables, since: Cursor | None, cursor: Cursor, room: int = protocol.LOG_READ_BYTES
+) -> list[bytes] | None:
     if since is None or not reaches(tables, since):
         return None
     changed, size = [], 0
     for version in range(since.version + 1, cursor.version + 1):
         rows = tables.get("log", _log_keys(version)[:1])[0][8:]
-        if (size := size + len(rows)) > protocol.LOG_READ_BYTES:
+        if (size := size + len(rows)) > room:
             return None
         changed += rows.split()
     return changed
+
+
+def changed_counters(tables: Tables, since: Cursor, cursor: Cursor) -> list[bytes] | None:
+    """None if the log does not reach back so far, or has a commit whose writer did not log counters."""
+    if since != cursor and not reaches(tables, since):
+        return None
+    names = set()
+    for version in range(since.version + 1, cursor.version + 1):
+        others = msgpack.Unpacker(raw=True)
+        others.feed(tables.get("log", _log_keys(version)[1:])[0])
+        with decoding("its change log"):
+            if not others.read_map_header() or others.unpack() != b"counters":
+                return None
+            names.update(others.unpack())
+    return list(names)
 
 
 def append(tables: Tables, version: int, rows: bytes, others: bytes) -> None:
@@ -46,14 +71,19 @@ def touched_keys(tables: Tables, since: Cursor, newest: Cursor) -> tuple[Cursor,
     """The version that the next few commits lead to, and the keys that they touched."""
     touched: dict[Table, set[bytes]] = {"rows": set()}
     at, size = since.version, 0
-    while at < newest.version and size <= protocol.LOG_READ_BYTES:
+    while (
+        at < newest.version
+        and size <= protocol.LOG_READ_BYTES
+        and sum(map(len, touched.values())) <= STEP_KEYS
+    ):
         at += 1
         rows, others = tables.get("log", _log_keys(at))
         size += len(rows) + len(others)
         touched["rows"].update(rows[8:].split())
         with decoding("its change log"):
             for name, keys in dict(msgpack.unpackb(others, raw=True)).items():
-                touched.setdefault(name.decode(), set()).update(keys)
+                if name != b"counters":  # those come with the head
+                    touched.setdefault(name.decode(), set()).update(keys)
     if at < newest.version:
         return Cursor(since.generation, at, tables.get("log", _log_keys(at + 1))[0][:8]), touched
     return newest, touched

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_nb.store import protocol
+from stream_nb.store import protocol, redis_commits, sqlite_commits
 from stream_nb.store.protocol import TABLES, Cells, first_state
 from stream_nb.store.row_format import decode_row
 from stream_nb.store.rows import decode_histogram
@@ -14,6 +14,11 @@ def start(store, replace=False):
     store.put(generation, "state", first_state(b"meta", 0, 0))
     assert store.publish(generation, replace)
     return generation
+
+
+def merge_every_commit(monkeypatch):
+    monkeypatch.setattr(redis_commits, "INCREMENT_MICROSECONDS", -1)
+    monkeypatch.setattr(sqlite_commits, "_MIRRORED_ROWS", 0)
 
 
 def cells(rows):

@@ -12,6 +12,8 @@ from tests.models import stored_table
 from tests.services import RedisServer
 from tests.store.commits import WHOLE, adding, cells, everything, head, rows, start
 
+pytestmark = pytest.mark.usefixtures("either_kind")
+
 
 def test_a_commit_changes_rows_totals_ledger_and_positions_in_one_version(store, apply):
     assert apply(time=77, **WHOLE)

@@ -1,7 +1,9 @@
-"""Any history of commits leaves both backends with the same tables."""
+"""Any history of commits leaves the same tables, in both backends and with both kinds of commit."""
 
 import uuid
+from itertools import cycle
 
+import pytest
 from hypothesis import Phase, given
 from hypothesis import strategies as st
 
@@ -9,7 +11,7 @@ from stream_nb.features.keys import value_key
 from stream_nb.store import open_store
 from stream_nb.store.protocol import ABSENT, Commit, Conflict
 from tests.models import seeded
-from tests.store.commits import cells, everything, head, rows, start
+from tests.store.commits import cells, everything, head, merge_every_commit, rows, start
 
 KEYS = st.sampled_from(
     [b"a", b"b", b"\0", b"\xfe", value_key("f", "x"), value_key("f", "y"), value_key("", "")]
@@ -40,7 +42,7 @@ STEPS = st.fixed_dictionaries(
 )
 
 
-def history(store, steps):
+def history(store, steps, apply=None):
     """Commits that add counts, and take off those of earlier versions. Yields all that can be seen."""
     generation, added = start(store), {}
     for sequence, step in enumerate(steps, 1):
@@ -59,11 +61,13 @@ def history(store, steps):
         erased = [key for key in step["erase"] if key not in changes]
         commit.erase = dict(zip(erased, store.read({"rows": erased}).values["rows"], strict=True))
         try:
-            added = kept if store.apply(commit) else added
+            added = kept if (apply or store.apply)(commit) else added
         except Conflict:
             yield "conflict"
         yield set(store.read({}, cursor, watched=[]).changed)
     yield from everything(store).items()
+    if apply:
+        yield head(store).histograms  # as bytes, whose order only Redis keeps to
     store.drop()
 
 
@@ -72,3 +76,34 @@ def history(store, steps):
 def test_both_backends_end_with_equal_tables(redis_url, steps):
     with open_store(redis_url, uuid.uuid4().hex) as shared, open_store(None) as embedded:
         assert list(history(shared, steps)) == list(history(embedded, steps))
+
+
+@seeded(80, phases=[Phase.generate])
+@given(st.lists(STEPS, min_size=3, max_size=10), st.lists(st.sampled_from("AAB+"), min_size=1, max_size=5))
+def test_merged_commits_leave_the_bytes_that_incrementing_ones_do(redis_url, steps, writers):
+    """A and B merge, each from its own mirror, and + increments."""
+
+    def run(writers):
+        def apply(commit):
+            writer = next(turns)
+            commit.increments = writer == "+"
+            return (second if writer == "B" else first).apply(commit)
+
+        name, turns = uuid.uuid4().hex, cycle(writers)
+        with open_store(redis_url, name) as first, open_store(redis_url, name) as second:
+            return list(history(first, steps, apply))
+
+    with pytest.MonkeyPatch.context() as patch:
+        merge_every_commit(patch)
+        assert run(writers) == run("+")
+
+
+@seeded(40, phases=[Phase.generate])
+@given(st.lists(STEPS, min_size=3, max_size=10))
+def test_rows_from_a_mirror_merged_a_few_at_a_time_equal_those_read_afresh(steps):
+    with open_store(None) as plain, open_store(None) as mirrored, pytest.MonkeyPatch.context() as patch:
+        expected = list(history(plain, steps))
+        merge_every_commit(patch)
+        patch.setattr("stream_nb.store.rows._STEP_BYTES", 20)
+        patch.setattr("stream_nb.store.rows._MOST_MOVES", 2)
+        assert list(history(mirrored, steps)) == expected

@@ -25,6 +25,20 @@ local function get_many(name, keys)
   return values
 end
 
+-- Like `get_many`, but it stops soon after `room` bytes. Also returns the room that is left.
+local function get_some(name, keys, room)
+  local values, few = {}, 250
+  for from = 1, #keys, few do
+    if room <= 0 then break end
+    local found = redis.call('HMGET', KEY[name], unpack(keys, from, math.min(from + few - 1, #keys)))
+    for i = 1, #found do
+      local value = found[i] or ''
+      values[from + i - 1], room = value, room - #value
+    end
+  end
+  return values, room
+end
+
 local function put_many(name, keys, values)
   local set, delete, n, order = {}, {}, 0, KEY[name .. '_order']
   for i = 1, #keys do
@@ -68,16 +82,34 @@ local function read_state()
   return version, stamp, time
 end
 
-local function read_head(with_histograms)
-  local version, stamp, time = read_state()
-  return {
-    version, stamp, time, redis.call('HGET', KEY.state, 'meta'), redis.call('HGETALL', KEY.counters),
-    with_histograms and redis.call('HGETALL', KEY.histograms) or {},
-  }
+local function is_repeated()
+  local last = redis.call('HGET', KEY.writers, request.writer)
+  return last and cmsgpack.unpack(last)[1] >= request.sequence
 end
 
 -- The log holds, per version, the stamp before it and the rows it touched; and under "VERSION+" other keys.
+-- Those are a map by table. It begins with these bytes, unless its writer did not log counters.
+local LOGGED_COUNTERS = cmsgpack.pack('counters')
+
 local function read_log(version)
   local entry = redis.call('HGET', KEY.log, digits(version))
   if entry then return string.sub(entry, 1, 8), string.sub(entry, 9) end
+end
+
+-- Whether the log leads from an earlier version, given with its stamp, to the present one.
+local function log_reaches(since, version)
+  return since.version < version and read_log(since.version + 1) == since.stamp
+end
+
+-- The rows of each commit since then. False if they are not known, or take more than `room` bytes.
+local function logged_rows(since, version, room)
+  if not log_reaches(since, version) then return false end
+  local parts = {}
+  for later = since.version + 1, version do
+    local _, rows = read_log(later)
+    room = room - #rows
+    if room < 0 then return false end
+    parts[#parts + 1] = rows
+  end
+  return parts
 end

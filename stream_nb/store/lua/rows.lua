@@ -1,4 +1,4 @@
--- Works out new rows, and the totals that depend on old ones. Writes nothing. rows.py does the same for SQLite.
+-- Works out new rows, and the totals that depend on old ones. Writes nothing. rows.py does the same in the client.
 -- Here a row is {width, created, class, occurrences, documents, class, ...}; row_format.py gives its bytes.
 local byte, pack, read, largest = string.byte, struct.pack, struct.unpack, math.max
 local HEAD, MOST = 1 + VERSION_BYTES, 6002 -- a call takes and gives under 8,000 values
@@ -84,26 +84,43 @@ local function change(row, total, numbers, first, last)
   end
 end
 
--- Takes out the classes for which `target` gives something; and if that is a class, adds their counts to it.
-local function move(row, total, target)
-  local out = {}
-  for at = 3, #row, 3 do
-    if target(row[at]) then out[#out + 1] = { row[at], -row[at + 1], -row[at + 2], 0 } end
+-- Takes the classes that `chosen` has as keys out of a row, or all of them, in one pass. Returns their cells.
+local function take_out(row, total, chosen)
+  local out, size, to, sums, all_moves = {}, #row, 3, total.occurrences, total.moves
+  for at = 3, size, 3 do
+    local class, occurrences, documents = row[at], row[at + 1], row[at + 2]
+    if chosen and not chosen[class] then
+      row[to], row[to + 1], row[to + 2], to = class, occurrences, documents, to + 3
+    else
+      local moves = all_moves[class] or {}
+      all_moves[class], sums[class] = moves, (sums[class] or 0) - occurrences
+      moves[documents + 1] = (moves[documents + 1] or 0) - 1
+      moves[1] = (moves[1] or 0) + 1
+      if chosen then out[#out + 1] = { chosen[class], occurrences, documents, 0 } end
+    end
   end
-  for _, cell in ipairs(out) do
-    change(row, total, cell, 1, 4)
-    if target(cell[1]) ~= true then change(row, total, { target(cell[1]), -cell[2], -cell[3], 0 }, 1, 4) end
+  for at = size, to, -1 do row[at] = nil end
+  return out
+end
+
+-- Adds the counts of each class in `folds` to the class that it names.
+local function fold(row, total, folds)
+  local cells, numbers = take_out(row, total, folds), {}
+  table.sort(cells, function(a, b) return a[1] < b[1] end)
+  for i, cell in ipairs(cells) do
+    for n = 1, 4 do numbers[4 * (i - 1) + n] = cell[n] end
   end
+  change(row, total, numbers, 1, #numbers)
 end
 
 local function changed_rows(keys, widths, numbers, folds, version)
   local values, last, words = get_many('rows', keys), 0, totals_of('')
-  local fold = next(folds) and function(class) return folds[class] end
+  local folding = next(folds)
   for i = 1, #keys do
     local old, first = values[i], last + 1
     local row = old == '' and { 0, version, nil, nil, nil } or decode(old)
     local total = byte(keys[i]) == 255 and totals_of(keys[i]) or words
-    if fold then move(row, total, fold) end
+    if folding then fold(row, total, folds) end
     last = last + 4 * widths[i]
     change(row, total, numbers, first, last)
     if row[3] then
@@ -122,7 +139,7 @@ local function erased_rows(keys, assumed)
   for i, value in ipairs(get_many('rows', keys)) do
     if value ~= '' and value == assumed[i] then
       local total = totals_of(keys[i])
-      move(decode(value), total, function() return true end)
+      take_out(decode(value), total)
       total.rows = total.rows - 1
       erased[#erased + 1] = keys[i]
     end
@@ -130,20 +147,20 @@ local function erased_rows(keys, assumed)
   return erased
 end
 
-local function changed_histogram(class, moves)
-  local stored = redis.call('HGET', KEY.histograms, digits(class))
-  -- The entry for 0 keeps cmsgpack from taking the table for an array.
-  local histogram = stored and cmsgpack.unpack(stored) or { [0] = 0 }
+-- A class's moves as `changed_histograms` takes them, or nil if they cancel out.
+local function in_order(class, moves)
+  local counts, changes = {}, {}
   for at, rows in pairs(moves) do
-    rows = rows + (histogram[at - 1] or 0)
-    if at > 1 then histogram[at - 1] = rows > 0 and rows or nil end
+    if at > 1 and rows ~= 0 then counts[#counts + 1] = at - 1 end
   end
-  return next(histogram, (next(histogram))) and cmsgpack.pack(histogram) or ''
+  table.sort(counts)
+  for i, documents in ipairs(counts) do changes[i] = moves[documents + 1] end
+  return counts[1] and { class, counts, changes }
 end
 
--- The changes to counters by name, and the new histograms.
+-- The changes to counters by name, and to histograms.
 local function changed_totals()
-  local counters, classes, histograms = {}, {}, {}
+  local counters, histograms = {}, {}
   for namespace, total in pairs(totals) do
     counters['rows::' .. namespace] = digits(total.rows)
     for class, moves in pairs(total.moves) do
@@ -152,11 +169,8 @@ local function changed_totals()
       counters['occurrences:' .. suffix] = digits(total.occurrences[class])
       counters['presences:' .. suffix] = digits(presences)
       counters['distinct:' .. suffix] = digits(-(moves[1] or 0))
-      if namespace == '' then
-        classes[#classes + 1] = digits(class)
-        histograms[#classes] = changed_histogram(class, moves)
-      end
+      if namespace == '' then histograms[#histograms + 1] = in_order(class, moves) end
     end
   end
-  return counters, classes, histograms
+  return counters, histograms
 end

@@ -1,0 +1,165 @@
+"""The two ways to apply a commit to Redis, which leave the same bytes.
+
+A small commit sends its changes, and Lua adds them to the rows. A large one would hold Redis too long that way,
+so its rows are merged here, and written on the condition that no other commit came in between. That condition
+alone keeps it exact. Writers take turns (lua/turns.lua) only so that it seldom fails.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, cast
+
+from stream_nb.bounds import INCREMENT_MICROSECONDS, PATIENCE_SECONDS, STEP_KEYS
+from stream_nb.store import costs, protocol
+from stream_nb.store.mirror import Mirror, Mirrors
+from stream_nb.store.protocol import Commit, Cursor
+from stream_nb.store.redis_scripts import FREES, GROWS, Scripts, columns, runs, unpack
+from stream_nb.store.redis_server import Meanwhile
+from stream_nb.store.rows import RowTotals
+
+# How a commit ended: b"done", b"repeated", b"conflict", or b"overtaken" by another. None is a conflict too.
+Reply = bytes | None
+
+_POLL_SECONDS = 0.002  # between two requests for a turn
+_RACES = 3  # lost this often, the rival is one that takes no turns, such as a learner of the first release
+
+
+class Commits:
+    def __init__(self, scripts: Scripts, mirrors: Mirrors) -> None:
+        self._scripts, self._mirrors = scripts, mirrors
+
+    def apply(self, commit: Commit, meanwhile: Meanwhile) -> Reply:
+        meanwhile = meanwhile and _once(meanwhile)
+        if commit.increments or costs.incrementing(commit) <= INCREMENT_MICROSECONDS:
+            return self.increment(commit, meanwhile)
+        for _ in range(_RACES):
+            if (reply := self.merge(commit, meanwhile)) != b"overtaken":
+                return reply
+        if commit.on_overtaken is None:
+            return self.increment(commit, meanwhile)
+        commit.on_overtaken()
+        return b"conflict"
+
+    def increment(self, commit: Commit, meanwhile: Meanwhile = None) -> Reply:
+        request = _request(commit) | {
+            "assumes": {table: columns(entries) for table, entries in commit.assumes.items()},
+            "writes": {table: columns(entries) for table, entries in commit.writes.items()},
+            "learned": columns(commit.learned),
+            "counters": {name: str(amount) for name, amount in commit.counters.items()},
+            "rows": commit.cells.keys,
+            "spaced": b" ".join(commit.cells.keys),
+            "widths": commit.cells.widths.tolist(),
+            "numbers": commit.cells.numbers.ravel().tolist(),
+            "folds": commit.folds,
+            "erase": columns(commit.erase),
+        }
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            request["waits"] = time.monotonic() < deadline
+            reply = self._scripts.run(
+                "commit", _flags(commit), commit.generation, request, meanwhile=meanwhile
+            )
+            if reply != b"wait":
+                return reply
+            # Redis unpacks the request each time that it is asked, so a longer one asks less often.
+            time.sleep(_POLL_SECONDS + len(commit.cells.numbers) / 1e6)
+
+    def merge(self, commit: Commit, meanwhile: Meanwhile = None) -> Reply:
+        request, keys = _request(commit), [*commit.cells.keys, *commit.erase]
+        # Assumed to be absent: mostly the ids of new records, which are too many for a Lua table each.
+        absent = {table: entries for table, entries in commit.assumes.items() if not any(entries.values())}
+        request["assumes"] = {t: columns(entries) for t, entries in commit.assumes.items() if t not in absent}
+        checks = [("HMGET", table, run) for table, entries in absent.items() for run in runs(list(entries))]
+        request["writes"] = {t: columns(entries) for t, entries in commit.writes.items() if t != "ledger"}
+        rewrites = _writes("ledger", *columns(commit.writes.get("ledger", {})))
+
+        with self._mirrors.borrow(commit.generation) as mirror:
+            old = self._rows_in_turn(commit, mirror, keys)
+            if not isinstance(old, list):
+                return old
+            version, totals = mirror.cursor.version + 1, RowTotals()
+            keys, rows = totals.apply(commit, old, version)
+            totals.counters.update(commit.counters)
+            calls = [
+                *checks,
+                *_writes("rows", keys, rows),
+                *_writes("ledger", list(commit.learned), commit.ledger_entries(version)),
+                *rewrites,
+            ]
+            request |= {
+                "parent": mirror.cursor.stamp,
+                "calls": [call[:2] for call in calls],
+                "counters": {name: str(amount) for name, amount in totals.counters.items() if amount},
+                "moves": totals.moves(),
+            }
+            more = (b" ".join(keys), *(run for _, _, run in calls))
+            reply = self._scripts.run(
+                "commit_merged", _flags(commit), commit.generation, request, *more, meanwhile=meanwhile
+            )
+            if reply == b"done":
+                mirror.put(Cursor(commit.generation, version, request["stamp"]), keys, rows)
+            return reply
+
+    def _rows_in_turn(self, commit: Commit, mirror: Mirror, keys: Sequence[bytes]) -> list[bytes] | Reply:
+        """Waits for a turn, and gives the rows as they are at the mirror's cursor; or how the commit ended."""
+        rows = mirror.get(keys)
+        unknown = mirror.unknown(keys) if None in rows else []
+        is_stale, has_turn, setbacks = bool(unknown), False, 0
+        is_early = True  # rows are read ahead of the turn, once, to keep the turn short
+        while unknown or not has_turn:
+            is_early = is_early and len(unknown) > STEP_KEYS
+            since = mirror.cursor
+            request = {"version": since.version, "stamp": since.stamp, "wants_turn": not is_early}
+            request |= {"writer": commit.writer, "sequence": commit.sequence, "rows": unknown[:STEP_KEYS]}
+            reply = self._scripts.run("mirror", FREES, commit.generation, request)
+            if reply is None or reply == b"repeated":
+                return reply
+            had_turn = has_turn
+            has_turn, version, stamp, has_rows, log, values = unpack(reply)
+            changed = None if log is False else b" ".join(log).split()
+            mirror.catch_up(Cursor(commit.generation, version, stamp), changed, has_rows)
+            mirror.put(mirror.cursor, unknown, values)
+            unknown = unknown[len(values) :] if has_rows else []
+            if stamp != since.stamp:
+                is_stale, setbacks = True, setbacks + had_turn
+                if setbacks == _RACES:
+                    return b"overtaken"
+            # Only in its turn is it worth looking for rows that others have changed, as they may again.
+            if has_turn and (stamp != since.stamp or not had_turn) and is_stale:
+                unknown = mirror.unknown(keys)
+            if not (has_turn or unknown):
+                time.sleep(_POLL_SECONDS)
+        return cast(list[bytes], mirror.get(keys) if is_stale else rows)
+
+
+def _request(commit: Commit) -> dict[str, Any]:
+    """What lua/committing.lua needs of either kind."""
+    return {
+        "writer": commit.writer,
+        "sequence": commit.sequence,
+        "stamp": protocol.new_stamp(),
+        "time": commit.time,
+        "frees": commit.frees,
+        "touched": commit.touched(),
+    }
+
+
+def _flags(commit: Commit) -> str:
+    return FREES if commit.frees else GROWS
+
+
+def _writes(table: str, keys: list[bytes], values: list[bytes]) -> list[tuple[str, str, bytes]]:
+    """Calls that store these values, each as its command, its table and its arguments."""
+    deleted = []
+    if not all(values):
+        deleted = [key for key, value in zip(keys, values, strict=True) if not value]
+        keys, values = list(compress(keys, values)), list(filter(None, values))
+    pairs = keys + values
+    pairs[::2], pairs[1::2] = keys, values
+    return [("HSET", table, run) for run in runs(pairs)] + [("HDEL", table, run) for run in runs(deleted)]
+
+
+def _once(function: Callable[[], object]) -> Callable[[], object]:
+    pending = [function]
+    return lambda: pending and pending.pop()()

@@ -1,0 +1,106 @@
+"""Running one model's Lua scripts. Each takes one MessagePack request, and gives one reply."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import msgpack
+from redis.exceptions import NoScriptError
+
+from stream_nb import bounds
+from stream_nb.errors import StreamNBError
+from stream_nb.store import protocol
+from stream_nb.store.protocol import Entries
+from stream_nb.store.redis_acl import permission_checks
+from stream_nb.store.redis_server import Meanwhile, RedisServer, overlapped
+
+_PER_MODEL = ("current", "generations")
+_PER_GENERATION = (*protocol.TABLES, "human_order", "auto_order", "awaiting_times", "log", "writers")
+# The constants that the scripts use, by the module that has them.
+_CONSTANTS = {
+    protocol: (
+        "VERSION_BYTES", "TIME_BYTES", "AWAITING_OVERHEAD", "WRITER_LIFE",
+        "LOG_MIN", "LOG_MAX", "LOG_MAX_BYTES", "LOG_READ_BYTES",
+    ),
+    bounds: ("STEP_BYTES", "STEP_KEYS", "TURN_MICROSECONDS"),
+}  # fmt: skip
+# The files that go between common.lua and a script's own.
+_INCLUDES = {
+    "commit": ("turns", "committing", "rows"),
+    "commit_merged": ("turns", "committing"),
+    "mirror": ("turns",),
+    **dict.fromkeys(("read", "follow", "counters"), ("head",)),
+}
+# Script flags. A full server runs the scripts that read or free, and refuses those that grow.
+READS, FREES, GROWS = "flags=no-writes", "flags=allow-oom", ""
+_RUN = 4000  # items in a run; a Lua call takes under 8,000, and an even number keeps pairs together
+
+# Redis's cmsgpack has no binary type, so bytes travel as strings.
+pack = functools.partial(msgpack.packb, use_bin_type=False)
+unpack = functools.partial(msgpack.unpackb, raw=True)
+
+
+def columns(entries: Entries) -> tuple[list[bytes], list[bytes]]:
+    return list(entries), list(entries.values())
+
+
+def runs(items: Sequence[bytes]) -> list[bytes]:
+    """MessagePack strings with no array around them. Lua unpacks such a run straight into a call's arguments.
+
+    >>> runs([b"a", b"bc"])
+    [b'\\xa1a\\xa2bc']
+    """
+    packer = msgpack.Packer(use_bin_type=False)
+    parts = (items[start : start + _RUN] for start in range(0, len(items), _RUN))
+    return [packer.pack(part)[len(packer.pack_array_header(len(part))) :] for part in parts]
+
+
+@functools.cache
+def _script(name: str, flags: str) -> tuple[str, str]:
+    """A script's digest and source."""
+    keys = ", ".join(f"{key} = KEYS[{i}]" for i, key in enumerate(_PER_MODEL + _PER_GENERATION, 1))
+    files = ["common", *_INCLUDES.get(name, ()), name]
+    source = "\n".join(
+        [
+            f"#!lua {flags}".strip(),
+            f"local KEY = {{ {keys} }}",
+            *permission_checks(name),
+            *(f"local {n} = {getattr(module, n)}" for module, names in _CONSTANTS.items() for n in names),
+            *((resources.files("stream_nb.store") / f"lua/{file}.lua").read_text("utf-8") for file in files),
+        ]
+    )
+    return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), source
+
+
+class Scripts:
+    def __init__(self, server: RedisServer, prefix: str) -> None:
+        self._server, self._prefix = server, prefix
+
+    def run(
+        self,
+        script: str,
+        flags: str,
+        generation: str,
+        request: dict[str, Any],
+        *more: bytes,
+        meanwhile: Meanwhile = None,
+    ) -> bytes | None:
+        """`more` become ARGV[3] and on. The reply is None if the generation is not in force."""
+        digest, source = _script(script, flags)
+        keys = [self._prefix + name for name in _PER_MODEL]
+        keys += [f"{self._prefix}{generation}:{name}" for name in _PER_GENERATION]
+        arguments = (len(keys), *keys, generation, pack(request), *more)
+        with self._server.client() as client:
+            try:
+                reply: bytes | None = overlapped(client, meanwhile, "EVALSHA", digest, *arguments)
+            except NoScriptError:
+                # Unlike SCRIPT LOAD, this needs only the one Cluster node that holds the model.
+                reply = client.eval(source, *arguments)
+        if reply and reply.startswith(b"allkeys"):
+            raise StreamNBError(
+                f"Redis at {self._server.url} has the eviction policy {reply.decode()}, which can drop "
+                "counts. Set maxmemory-policy to noeviction."
+            )
+        return reply
