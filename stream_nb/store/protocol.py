@@ -166,7 +166,7 @@ class Store(ABC):
 
     @abstractmethod
     def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:
-        """A table in steps of about that many entries. An entry that is there throughout comes at least once."""
+        """A table in steps of about that many entries. One that is there throughout comes at least once."""
 
     @abstractmethod
     def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:

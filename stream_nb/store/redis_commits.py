@@ -1,8 +1,8 @@
 """The two ways to apply a commit to Redis, which leave the same bytes.
 
-A small commit sends its changes, and Lua adds them to the rows. A large one would hold Redis too long that way,
-so its rows are merged here, and written on the condition that no other commit came in between. That condition
-alone keeps it exact. Writers take turns (lua/turns.lua) only so that it seldom fails.
+A small commit sends its changes, and Lua adds them to the rows. A large one would hold Redis too long, so its
+rows are merged here, and written on the condition that no other commit came in between. That condition alone
+keeps it exact. Writers take turns (lua/turns.lua) only so that it seldom fails.
 """
 
 import time
@@ -102,7 +102,7 @@ class Commits:
             return reply
 
     def _rows_in_turn(self, commit: Commit, mirror: Mirror, keys: Sequence[bytes]) -> list[bytes] | Reply:
-        """Waits for a turn, and gives the rows as they are at the mirror's cursor; or how the commit ended."""
+        """Waits for a turn, and gives the rows at the mirror's cursor; or else how the commit ended."""
         rows = mirror.get(keys)
         unknown = mirror.unknown(keys) if None in rows else []
         is_stale, has_turn, setbacks = bool(unknown), False, 0

@@ -149,7 +149,7 @@ def _changes(cells: Cells, created: Integers, before: Counts, folds: Mapping[int
     if folds:
         is_moved = np.isin(before.class_ids, list(folds))
         moved = np.stack([column[is_moved] for column in before])
-        parts.append(moved * [[1], [1], [-1], [-1]])
+        parts.append(np.vstack([moved[:2], -moved[2:]]))
         moved[1] = [folds[source] for source in moved[1].tolist()]
         parts.append(moved)
     return Counts(*_sums(*np.hstack(parts)))

@@ -136,6 +136,7 @@ class SQLiteStore(Store):
     def structural_faults(self) -> list[str]:
         self._file.check_pages()
         with self._current() as tables:
+            sqlite_log.check(tables)
             awaiting, indexed = (len(tables.keys(name)) for name in ("awaiting", "awaiting_times"))
         if awaiting != indexed:
             return [f"The table 'awaiting' has {awaiting} entries, but its index has {indexed}."]

@@ -85,7 +85,7 @@ class Tables:
 
 
 def _batches(items: Sequence[bytes]) -> Iterator[list[bytearray]]:
-    """The parameters of one statement at a time. sqlite3 binds a bytearray at once, but tries to adapt bytes."""
+    """Parameters, a statement at a time. sqlite3 binds a bytearray at once, but tries to adapt bytes."""
     for start in range(0, len(items), _PARAMETERS):
         yield list(map(bytearray, items[start : start + _PARAMETERS]))
 

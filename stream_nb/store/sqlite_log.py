@@ -80,10 +80,21 @@ def touched_keys(tables: Tables, since: Cursor, newest: Cursor) -> tuple[Cursor,
         rows, others = tables.get("log", _log_keys(at))
         size += len(rows) + len(others)
         touched["rows"].update(rows[8:].split())
-        with decoding("its change log"):
-            for name, keys in dict(msgpack.unpackb(others, raw=True)).items():
-                if name != b"counters":  # those come with the head
-                    touched.setdefault(name.decode(), set()).update(keys)
+        for name, keys in _other_keys(others).items():
+            if name != "counters":  # those come with the head
+                touched.setdefault(name, set()).update(keys)
     if at < newest.version:
         return Cursor(since.generation, at, tables.get("log", _log_keys(at + 1))[0][:8]), touched
     return newest, touched
+
+
+def check(tables: Tables) -> None:
+    """Raises `DamagedModel` unless the keys that each commit touched can be read."""
+    for key, entry in tables.ordered("log").items():
+        if key.endswith(b"+"):
+            _other_keys(entry)
+
+
+def _other_keys(entry: bytes) -> dict[Table, list[bytes]]:
+    with decoding("its change log"):
+        return {name.decode(): list(keys) for name, keys in dict(msgpack.unpackb(entry, raw=True)).items()}
