@@ -9,6 +9,9 @@ from scipy import sparse
 
 _ARROW_FROM = 8_000  # bytes of keys; below this, setting Arrow up costs more than it saves
 
+_SPACES = np.frombuffer(b" " * 8, "<u8")[0]
+_MASKS = np.array([256**length - 1 for length in range(9)] + [0], "<u8")  # by length; 0 for a long key
+
 _Indices = NDArray[np.int32]
 
 
@@ -72,20 +75,38 @@ def index_plainly(texts: list[bytes]) -> tuple[list[bytes], _Indices, _Indices]:
 
 
 def index_with_arrow(texts: list[bytes]) -> tuple[list[bytes], _Indices, _Indices]:
-    """The same as `index_plainly`, without a Python object per occurrence."""
+    """As `index_plainly`, with the keys in another order, and without a Python object per occurrence.
+
+    Most keys have up to eight bytes. Padded with spaces, such a key is one integer, which is quicker to hash.
+    """
     import pyarrow as pa
 
-    joined = np.frombuffer(b" ".join([b"", *texts, b""]), np.uint8)
-    is_key = joined != ord(" ")
-    edges = np.flatnonzero(is_key[1:] != is_key[:-1])
-    starts, ends = edges[::2], np.zeros(len(edges) // 2 + 1, np.int32)
-    if not len(starts):
+    joined = b" ".join([b"", *texts, b" " * 8])
+    is_key = np.frombuffer(joined, np.uint8) != ord(" ")
+    edges = np.flatnonzero(is_key[1:] != is_key[:-1]) + 1
+    if not len(edges):
         return index_plainly(texts)
-    np.cumsum(edges[1::2] - starts, out=ends[1:])
+    starts, lengths = edges[::2], edges[1::2] - edges[::2]
+    long = np.flatnonzero(lengths > 8)
+
+    # XOR with spaces makes the padding zeros, so that one mask cuts a key from what follows it.
+    eight_bytes = np.ndarray(len(joined) - 7, "<u8", joined, strides=1)  # one starts at every byte
+    codes = (eight_bytes[starts] ^ _SPACES) & _MASKS.take(lengths, mode="clip")
     # Arrow's constructors and NumPy conversions import pandas where it is installed; buffers do not.
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(joined[is_key])]
-    encoded = pa.Array.from_buffers(pa.binary(), len(starts), buffers).dictionary_encode()
-    columns = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))
+    short = pa.Array.from_buffers(pa.uint64(), len(codes), [None, pa.py_buffer(codes)]).dictionary_encode()
+    distinct = np.frombuffer(short.dictionary.buffers()[1], "<u8", len(short.dictionary))
+    padded = np.full((len(distinct), 2), _SPACES)
+    padded[:, 0] ^= distinct
+    keys = padded.tobytes().split()
+    columns = np.frombuffer(short.indices.buffers()[1], np.int32, len(codes)).copy()
+
+    if len(long):
+        columns -= columns > columns[long[0]]  # the code that all long keys share stands for no key
+        buffers = [None, pa.py_buffer(edges), pa.py_buffer(joined)]
+        keys_and_gaps = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
+        wanted = pa.Array.from_buffers(pa.int64(), len(long), [None, pa.py_buffer(2 * long)])
+        encoded = keys_and_gaps.take(wanted).dictionary_encode()
+        columns[long] = len(keys) + np.frombuffer(encoded.indices.buffers()[1], np.int32, len(long))
+        keys += encoded.dictionary.to_pylist()
     text_ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
-    offsets = np.append(0, np.searchsorted(starts, text_ends)).astype(np.int32)
-    return encoded.dictionary.to_pylist(), columns, offsets
+    return keys, columns, np.append(0, np.searchsorted(starts, text_ends)).astype(np.int32)

@@ -14,8 +14,7 @@ from stream_nb.model.state import Model
 def evidence_of(
     keys: Sequence[bytes], counts: sparse.csc_array, occurrences: Floats, documents: Floats
 ) -> Evidence:
-    # A product is many times faster than `any` over a short last axis.
-    known = documents @ np.ones(documents.shape[1]) > 0
+    known = np.einsum("ij->i", documents) > 0  # many times faster than `any` over a short last axis
     return Evidence(counts, occurrences, documents, field_columns(keys), known)
 
 

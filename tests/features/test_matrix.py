@@ -11,15 +11,31 @@ from stream_nb.records import Record
 from stream_nb.settings import Settings
 from tests.models import seeded
 
-PIECES = [b"a", b"b", b"ab", b" ", b"  ", b"\0", b"\x1c", b"\x85", b"\xa0", b"\xf8", b"\xff", "好".encode()]
+PIECES = [
+    b"a",
+    b"b",
+    b"abcdefg",
+    b" ",
+    b"  ",
+    b"\0",
+    b"\x1c",
+    b"\x85",
+    b"\xa0",
+    b"\xf8",
+    b"\xff",
+    "好".encode(),
+]
 TOKENS = st.text("ab =\t\n\0\x1c\xa0ÿ好", max_size=3)
 
 
 @seeded(300)
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=8).map(b"".join), max_size=10))
 def test_indexing_with_arrow_equals_indexing_plainly(texts):
-    fast, plain = index_with_arrow(texts), index_plainly(texts)
-    assert [list(part) for part in fast] == [list(part) for part in plain]
+    fast, plain = (
+        (sorted(keys), [keys[column] for column in columns], offsets.tolist())
+        for keys, columns, offsets in (index_with_arrow(texts), index_plainly(texts))
+    )
+    assert fast == plain
 
 
 @seeded(60)

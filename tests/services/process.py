@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
@@ -66,6 +67,7 @@ class Process:
         self, command: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None
     ):
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as this object
+        weakref.finalize(self, self._log.close)
         self._child = subprocess.Popen(
             [str(part) for part in command],
             stdin=subprocess.DEVNULL,
