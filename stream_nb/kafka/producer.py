@@ -80,7 +80,9 @@ class Producer:
                 # The first failure is the cause: kafka-python fails what is queued behind it with that error.
                 index, error = next(iter(failures.items()))
                 if not isinstance(error, _TOO_LARGE):
-                    raise error
+                    # A batch with an invalid message fails its valid ones too, with an error that says less.
+                    invalid = (one for one in failures.values() if isinstance(one, errors.InvalidRecordError))
+                    raise next(invalid, error)
                 self.close()
                 if not self._transactional_id:
                     pending = {failed: pending[failed] for failed in sorted(failures)}

@@ -1,6 +1,7 @@
 import sys
 
 import pytest
+from kafka.errors import KafkaError
 
 from tests import wide
 
@@ -9,7 +10,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 
 def until_committed(rig, topic, count, worker):
     worker.process.wait_for(
-        lambda: sum(rig.topics.group_offsets(topic).values()) == count, "the offsets", 120
+        lambda: sum(rig.topics.group_offsets(topic).values()) == count, "the offsets", 120, KafkaError
     )
 
 
