@@ -11,7 +11,9 @@ Kind = TypeVar("Kind", bound=Hashable)
 Question = TypeVar("Question")
 
 MOST_SHARING = 64  # requests in one call
-_QUIET_PASSES = 2  # of the event loop; a request takes one to be read, and one to get here
+# Passes of the event loop: one sends the last answers, one reads their clients' next requests, one brings
+# those here, and one sees them. Without them, the clients would settle into two groups of half the size.
+_QUIET_PASSES = 4
 
 
 class _Waiting(NamedTuple, Generic[Kind, Question]):
