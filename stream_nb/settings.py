@@ -21,7 +21,16 @@ UNKNOWNS = ("ignore", "token")
 
 FEATURE_OPTIONS = ("tokenizer", "ngrams", "stop_words", "stem", "html")
 FEEDBACK_OPTIONS = ("remember", "forget_after", "await_labels", "await_max_bytes", "allowed_labels")
-SCORING_OPTIONS = ("likelihood", "weighting", "alpha", "prior", "unknown", "calibrate", "min_confidence")
+SCORING_OPTIONS = (
+    "likelihood",
+    "weighting",
+    "alpha",
+    "prior",
+    "unknown",
+    "calibrate",
+    "min_confidence",
+    "layer",
+)
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -52,6 +61,7 @@ class Settings(msgspec.Struct, frozen=True):
     unknown: str = "ignore"
     calibrate: bool | None = None
     min_confidence: float = 0.0
+    layer: str = "auto"
 
 
 class Choices(msgspec.Struct, frozen=True):
@@ -149,6 +159,11 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True):
 STORED_OPTIONS = Settings.__struct_fields__
 LIMIT_OPTIONS = Limits.__struct_fields__
 INPUT_OPTIONS = InputFields.__struct_fields__
+
+
+def needs_format_2(settings: Settings) -> bool:
+    """Whether release 1.0 would drop or misread one of these settings."""
+    return settings.layer != "auto"
 
 
 def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
@@ -289,4 +304,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "unknown": _one_of(*UNKNOWNS),
     "calibrate": _unless("auto", _one_of(True, False)),
     "min_confidence": _number(0, 1),
+    "layer": _one_of("auto", "off"),
 }

@@ -6,7 +6,7 @@ from stream_nb.bayes.counts import Variant
 from stream_nb.errors import StreamNBError
 from stream_nb.features.featurizer import TOKENIZER_VERSIONS
 from stream_nb.records import Label
-from stream_nb.settings import Settings
+from stream_nb.settings import Settings, needs_format_2
 from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.protocol import FORMAT
 
@@ -30,7 +30,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Meta(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+    format: int = 1  # a model stays readable by release 1.0 until it uses something that this would damage
     settings: Settings
     tokenizer_version: int
     stop_list: tuple[str, ...] = ()
@@ -46,7 +46,8 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
         return {source: self.merged[source] for source in self.folding}
 
     def encode(self) -> bytes:
-        return msgspec.json.encode(self)
+        is_new = self.tokenizer_version > 1 or needs_format_2(self.settings)
+        return msgspec.json.encode(self.but(format=2) if is_new else self)
 
     def but(self, **changes: object) -> "Meta":
         return msgspec.structs.replace(self, **changes)

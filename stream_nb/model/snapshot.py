@@ -16,7 +16,7 @@ from stream_nb.model.snapshot_file import Frame, not_a_snapshot, read_frames, wr
 from stream_nb.model.state import read_model
 from stream_nb.store import protocol
 from stream_nb.store.damage import whole_number
-from stream_nb.store.protocol import ABSENT, FORMAT, TABLES, Conflict, Cursor, Head, Store, Table
+from stream_nb.store.protocol import ABSENT, TABLES, Conflict, Cursor, Head, Store, Table
 
 Progress = Callable[[int], object]
 
@@ -32,14 +32,13 @@ class _MustStartAgain(StreamNBError):
 
 def export_snapshot(store: Store, path: str | Path, progress: Progress | None = None) -> dict[str, Any]:
     """Writes one version of the model. A file that was at `path` stays until the new one is whole."""
-    path, version = Path(path), 0
+    path, state = Path(path), {}
 
     def frames() -> Iterator[Frame]:
-        nonlocal version
         for table, entries in contents(store):
             yield table, entries
             if table == "state":
-                version = int(entries[b"version"])
+                state.update(entries)
             if progress:
                 progress(len(entries))
 
@@ -51,7 +50,7 @@ def export_snapshot(store: Store, path: str | Path, progress: Progress | None = 
             part.replace(path)
     except OSError as error:
         raise StreamNBError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    return {"model": store.model, "format": FORMAT, "version": version, "bytes": path.stat().st_size}
+    return _summary(store, state[b"meta"], int(state[b"version"])) | {"bytes": path.stat().st_size}
 
 
 def import_snapshot(
@@ -84,7 +83,11 @@ def import_snapshot(
         raise lost_race from None
     finally:
         store.discard(generation)
-    return {"model": store.model, "format": FORMAT, "version": version}
+    return _summary(store, meta, version)
+
+
+def _summary(store: Store, meta: bytes, version: int) -> dict[str, Any]:
+    return {"model": store.model, "format": decode_meta(store.model, meta).format, "version": version}
 
 
 def _checked_state(model: str, path: Path) -> tuple[bytes, int, int]:

@@ -14,10 +14,11 @@ from pathlib import Path
 import msgspec
 
 from stream_nb.errors import StreamNBError
-from stream_nb.store.protocol import FORMAT, Entries, Table
+from stream_nb.store.protocol import Entries, Table
 
 Frame = tuple[Table, Entries]
 
+_FRAMING = 1  # the version of the file's layout; the model inside it names its own format
 _HEADER = b"stream_nb snapshot %d\n"
 _FRAME_ENTRIES = 2000  # the most in one frame
 _PIECE = 8 * 2**20  # bytes unpacked at a time. A longer frame is read entry by entry
@@ -41,7 +42,7 @@ def write_frames(path: Path, tables: Iterable[Frame]) -> None:
                 digest.update(data)
                 packed.write(data)
 
-            write(_HEADER % FORMAT)
+            write(_HEADER % _FRAMING)
             for table, entries in tables:
                 pairs = list(entries.items())
                 for start in range(0, len(pairs), _FRAME_ENTRIES):
@@ -63,7 +64,7 @@ def read_frames(path: Path, skim: bool = False) -> Iterator[Frame]:
             header = unpacked.readline(64)
             if not (found := re.fullmatch(_HEADER.replace(b"%d", rb"(\d+)"), header)):
                 raise not_a_snapshot(path)
-            if int(found[1]) > FORMAT:
+            if int(found[1]) > _FRAMING:
                 raise StreamNBError(f"{path} has format {int(found[1])}, which is newer. Upgrade stream-nb.")
             seen = 0
             for table, entries in _Reader(unpacked, header, skim).frames():

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from stream_nb.errors import StreamNBError, UnknownModel, WrongValue
 
-FORMAT = 1
+FORMAT = 2  # the newest that this release reads
 ABSENT = b""
 
 Queue = Literal["human", "auto"]  # tables that can also be read in key order

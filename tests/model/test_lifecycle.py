@@ -40,7 +40,7 @@ def test_tagging_and_looking_make_no_model(connect, store):
 
 @pytest.mark.parametrize(
     "newer",
-    [{"format": 2, "settings": "laid out anew"}, {"tokenizer_version": 2}],
+    [{"format": 3, "settings": "laid out anew"}, {"tokenizer_version": 3}],
     ids=["format", "tokenizer"],
 )
 def test_a_model_from_a_newer_release_is_refused_and_left_alone(nb, connect, store, tmp_path, newer):

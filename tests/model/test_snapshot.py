@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import re
 
 import pytest
 
@@ -186,10 +187,10 @@ def test_a_damaged_file_leaves_the_target_as_it_was(nb, store, path):
     assert store.model + "-new" not in store.models()
 
 
-@pytest.mark.parametrize("number", [b"snapshot 1", b'"format":1', b'"tokenizer_version":1'])
+@pytest.mark.parametrize("number", [b"snapshot ", b'"format":', b'"tokenizer_version":'])
 def test_a_snapshot_from_a_newer_release_does_not_replace_a_working_model(nb, store, path, number):
     def raised(data):
-        body = data[:-36].replace(number, number[:-1] + b"2")
+        body = re.sub(number + rb"\d", number + b"3", data[:-36])
         return body + bytes(4) + hashlib.sha256(body).digest()
 
     nb.learn_many(records := made_up(20))
