@@ -1,5 +1,6 @@
 """A command's input files: checked first, read under a progress bar, and with their rejects reported."""
 
+import gc
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ from stream_nb.files import FileBatch, FileOptions, RecordFile
 from stream_nb.parsing import KAFKA_KEY
 from stream_nb.settings import InputFields, Limits, RawOptions
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them all
 
 
@@ -64,6 +66,9 @@ class InputFiles(ExitStack):
         self._labels: set[str] = set()
         for file in self.files:
             self._point_out(file, Batch.blank(0))
+        # Batches are many small objects without cycles. By default, looking for some takes a tenth of `tag`.
+        self.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     def _point_out(self, file: RecordFile, items: Batch) -> None:
         """Give each notice once."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from stream_nb.errors import StreamNBError
-from stream_nb.files.text import PAUSE, Block
+from stream_nb.files.text import PAUSE, Unit
 
 _MOST_HELD = 2**24  # characters past the size limit in which an element must end, to be rejected on its own
 # Anything but a string, an object or an array ends with its line or at a comma, and may be a comment.
@@ -18,17 +18,18 @@ class BrokenJson(StreamNBError):
     """Past this point there is no telling where one element ends and the next begins."""
 
 
-def elements(chunks: Iterable[str], longest: int, name: str) -> Iterator[Block | None]:
+def elements(chunks: Iterable[str], longest: int, name: str) -> Iterator[Unit | None]:
     r"""Each element's first line and text, cut short past `longest`, and None for a PAUSE.
 
-    >>> [(line, raw) for [line], [raw], _ in elements(['[{"a": "]"},\n {"b"', ': [1]}, 7]'], 80, "a")]
+    >>> [element[:2] for element in elements(['[{"a": "]"},\n {"b"', ': [1]}, 7]'], 80, "a.json")]
     [(1, '{"a": "]"}'), (2, '{"b": [1]}'), (2, '7')]
     """
     text, line, in_array, tried = "", 1, False, 0
     for chunk in chain(chunks, [None]):
-        text, at = text + (chunk or ""), 0
+        text += chunk or ""
         if chunk and len(text) < 2 * tried:
             continue  # Trying a long element again after every chunk would take quadratic time.
+        at = 0
         while found := _START.search(text, at):
             line, (at, end) = line + text.count("\n", at, found.start()), found.span()
             may_grow = chunk is not None and len(text) - at <= longest + _MOST_HELD
@@ -47,7 +48,7 @@ def elements(chunks: Iterable[str], longest: int, name: str) -> Iterator[Block |
                 ) from None
             if may_grow and end == found.end() == len(text):
                 break
-            yield [line], [text[at:end][: longest + 1]], [None]
+            yield line, text[at:end][: longest + 1], None
             line, at = line + text.count("\n", at, end), end
         else:
             line, at = line + text.count("\n", at), len(text)

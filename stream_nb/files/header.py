@@ -8,11 +8,10 @@ from stream_nb.errors import StreamNBError
 from stream_nb.files.names import folded
 from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import Dialect, rows, uses_quotes
-from stream_nb.files.text import records
+from stream_nb.files.text import Unit
 
 TITLE_ROWS = 20
 _DELIMITERS = "\t,;|"
-_Row = tuple[int, str, list[str]]
 
 
 class Header(NamedTuple):
@@ -42,9 +41,9 @@ def find_header(lines: list[str], name: str, wanted: Sequence[str], options: Fil
     return header._replace(dialect=_dialect(lines, header.dialect.delimiter, len(header.columns)))
 
 
-def _sample(lines: list[str], delimiter: str) -> list[_Row]:
-    found = islice(records(rows([(1, lines)], _dialect(lines, delimiter, 2), 2**31)), 200)
-    return [row for row in found if isinstance(row[2], list)]
+def _sample(lines: list[str], delimiter: str) -> list[Unit]:
+    found = islice(rows(enumerate(lines, 1), _dialect(lines, delimiter, 2), 2**31), 200)
+    return [row for row in found if row and isinstance(row[2], list)]
 
 
 def _dialect(lines: list[str], delimiter: str, width: int) -> Dialect:
@@ -52,7 +51,7 @@ def _dialect(lines: list[str], delimiter: str, width: int) -> Dialect:
     return Dialect(delimiter, width, (delimiter != "\t" and width > 1) or uses_quotes(lines, delimiter))
 
 
-def _fitting(samples: dict[str, list[_Row]], width: int, name: str) -> str:
+def _fitting(samples: dict[str, list[Unit]], width: int, name: str) -> str:
     """The delimiter that splits rows into `width` cells, given some rows under each."""
 
     def fit(delimiter: str) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """JSON Lines and JSON arrays: objects to records."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import compress, count, islice
 from typing import Any
@@ -20,7 +20,7 @@ from stream_nb.files.names import (
 )
 from stream_nb.files.options import FileOptions
 from stream_nb.files.spelling import Spelling
-from stream_nb.files.text import Block, lines, records
+from stream_nb.files.text import PAUSE, Block, in_blocks, lines, records
 from stream_nb.parsing import RecordParser, path_getter
 
 _CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
@@ -34,7 +34,7 @@ class Objects:
         self._parser = RecordParser(limits=options.limits)
         sample: list[dict[str, Any]] = []
         with suppress(BrokenJson):
-            decoded = (self.original(raw, None) for _, raw, _ in records(self.split([head])))
+            decoded = (self.original(raw, None) for _, raw, _ in records(self.split([head, PAUSE])))
             sample.extend(islice((obj for obj in decoded if isinstance(obj, dict)), _SAMPLE))
         keys = list(dict.fromkeys(key for obj in sample for key in obj))
 
@@ -69,7 +69,7 @@ class Objects:
 
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
         if not self._by_line:
-            return elements(chunks, self._longest, self._name)
+            return in_blocks(elements(chunks, self._longest, self._name))
         return (block and self._trimmed(*block) for block in lines(chunks, self._longest))
 
     def _trimmed(self, first: int, texts: list[str]) -> Block:
@@ -86,8 +86,8 @@ class Objects:
         elif not self._by_line:
             deque(blocks, maxlen=0)  # finds broken JSON
 
-    def items(self, raws: Sequence[str], cells: object) -> Batch:
-        objects = self._parser.decode_many([raw.encode("utf-8", "replace") for raw in raws])
+    def items(self, block: Block) -> Batch:
+        objects = self._parser.decode_many([raw.encode("utf-8", "replace") for raw in block[1]])
         if self._is_odd:
             return self._parser.parse_many(list(map(self._spelling.respelled, objects)))
         batch = self._parser.parse_many(objects)

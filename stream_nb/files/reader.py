@@ -1,9 +1,8 @@
 """A file of records: checked as a whole first, then read in batches."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Any
 
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
@@ -13,12 +12,11 @@ from stream_nb.files.ids import EXPONENT, reject_rounded, rounded_ids
 from stream_nb.files.objects import Objects
 from stream_nb.files.options import FileOptions
 from stream_nb.files.table import Table
-from stream_nb.files.text import Block, Text
+from stream_nb.files.text import PAUSE, Block, Text
 from stream_nb.records import Item, can_start_a_model
 
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
 _BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
-_PARSED_TOGETHER = 500  # records; few enough that their text is still in the processor's cache
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
 _OBJECT_OVER_LINES = re.compile(r'\s*\{(?:[^\n]*[,:{\[])?[ \t]*\n\s*"')
@@ -28,37 +26,12 @@ _ARRAY = re.compile(r"\s*\[(?![^\n]*\][ \t]*\n\s*\{)")  # but not a bad first li
 class FileBatch:
     """Records in file order, one entry each in `items`, `lines` and `raws`."""
 
-    def __init__(self, file: "RecordFile") -> None:
-        self.file, self.is_table, self.is_last = file, bool(file.layout.columns), False
-        self.lines: list[int] = []
-        self.raws: list[str] = []
-        self.items, self.characters = Batch.blank(0), 0
+    def __init__(self, file: "RecordFile", parts: list[tuple[Block, Batch]], is_last: bool) -> None:
+        self.file, self.is_table, self.is_last = file, bool(file.layout.columns), is_last
+        blocks, batches = zip(*parts, strict=True)
+        self.lines, self.raws, self._cells = (list(chain(*column)) for column in zip(*blocks, strict=True))
+        self.items = Batch.joined(batches)
         self.reported: set[int] = set()  # places of the rejects that the user has been told of
-        self._cells: list[Any] = []
-        self._parts: list[Batch] = []
-        self._parsed = 0
-
-    def add(self, lines: Sequence[int], raws: Sequence[str], cells: Sequence[Any]) -> None:
-        self.lines += lines
-        self.raws += raws
-        self._cells += cells
-        self.characters += sum(map(len, raws))
-        if len(self.raws) - self._parsed >= _PARSED_TOGETHER:
-            self._parse()
-
-    def close(self, is_last: bool) -> "FileBatch":
-        self._parse()
-        self.items, self.is_last = Batch.joined(self._parts), is_last
-        return self
-
-    def _parse(self) -> None:
-        raws, cells, self._parsed = self.raws[self._parsed :], self._cells[self._parsed :], len(self.raws)
-        self._parts.append(part := self.file.layout.items(raws, cells))
-        # The check beforehand has seen neither the rest of a pipe, nor what a file has gained since.
-        for at, raw in enumerate(raws):
-            if not raw.isascii() and _UNDECODED.search(raw):
-                message = f"The bytes are not {self.file.options.encoding}."
-                part[at] = InvalidRecord("invalid_record", message, option="encoding")
 
     def original(self, index: int) -> object:
         raw = self.raws[index].encode(errors="replace").decode()
@@ -80,7 +53,7 @@ class RecordFile:
         labelled: bool | None = None,
         progress: Callable[[int], None] = lambda more: None,
     ) -> None:
-        self.path, self.options, self._labelled = str(path), options, labelled
+        self.path, self._options, self._labelled = str(path), options, labelled
         self.text = Text(self.path, options.encoding, progress)
         self.name = self.text.name
         self.layout = self._find_layout()
@@ -103,16 +76,16 @@ class RecordFile:
             if "\0" in head[:4]:
                 raise self.text.wrong_encoding("or is no text at all")
             self._scan()  # first, so that a wrong encoding is not reported as a missing column
-            kind = _format(head, self.path, self.options)
+            kind = _format(head, self.path, self._options)
             if kind == "table" and (final or "\n" in head):
                 try:
-                    return Table(head, self.name, self.options, self._labelled)
+                    return Table(head, self.name, self._options, self._labelled)
                 except StreamNBError:
                     # A slow writer may have sent no more than a title so far.
                     if final or head.count("\n") > TITLE_ROWS:
                         raise
             elif kind != "table" and (final or "}" in head):
-                return Objects(head, self.name, self.options, self._labelled, by_line=kind == "jsonl")
+                return Objects(head, self.name, self._options, self._labelled, by_line=kind == "jsonl")
 
     def _scan(self) -> None:
         line, previous, self._has_exponents = 1, "", False
@@ -125,13 +98,13 @@ class RecordFile:
 
     def _preview(self) -> Iterator[Block]:
         try:
-            yield from filter(None, self.layout.split(self.text.preview()))
+            yield from filter(None, self.layout.split(chain(self.text.preview(), [PAUSE])))
         except BrokenJson:
             if self.text.previews_all:
                 raise
 
     def _preview_items(self) -> Iterator[Item]:
-        return chain.from_iterable(batch.items for batch in self._batches(1000, self._preview()))
+        return chain.from_iterable(map(self.layout.items, self._preview()))
 
     def may_teach(self) -> bool:
         """False if it is certain that no record has both content and a label."""
@@ -145,24 +118,33 @@ class RecordFile:
 
     def batches(self, size: int = 5000, blocks: Iterable[Block | None] | None = None) -> Iterator[FileBatch]:
         """Batches of at most `size` records: fewer if they are long, or come slowly."""
-        for batch in self._batches(size, self.blocks() if blocks is None else blocks):
-            if not (self.text.previews_all or self._labelled is False):
-                reject_rounded(batch.items)
-            yield batch
-
-    def _batches(self, size: int, blocks: Iterable[Block | None]) -> Iterator[FileBatch]:
-        batch = FileBatch(self)
-        for block in blocks:
+        parts: list[tuple[Block, Batch]] = []
+        room, characters = size, 0
+        for block in self.blocks() if blocks is None else blocks:
             (lines, raws, cells), at = block or ((), (), ()), 0
-            while at < len(raws) or (block is None and batch.raws):
-                if block is None or len(batch.raws) == size or batch.characters >= _BATCH_CHARACTERS:
-                    yield batch.close(is_last=False)
-                    batch = FileBatch(self)
-                else:
-                    some = slice(at, at := at + size - len(batch.raws))
-                    batch.add(lines[some], raws[some], cells[some])
-        if batch.raws:
-            yield batch.close(is_last=True)
+            while at < len(raws) or (parts and block is None):
+                if block is None or not room or characters >= _BATCH_CHARACTERS:
+                    yield FileBatch(self, parts, is_last=False)
+                    parts, room, characters = [], size, 0
+                    continue
+                start, at = at, at + room
+                some = lines[start:at], raws[start:at], cells[start:at]
+                # Parsed a block at a time, while its text is still in the processor's cache.
+                parts.append((some, self._parsed(some)))
+                room, characters = room - len(some[1]), characters + sum(map(len, some[1]))
+        if parts:
+            yield FileBatch(self, parts, is_last=True)
+
+    def _parsed(self, block: Block) -> Batch:
+        """The check beforehand has seen neither the rest of a pipe, nor what a file has gained since."""
+        batch = self.layout.items(block)
+        for at, raw in enumerate(block[1]):
+            if not raw.isascii() and _UNDECODED.search(raw):
+                message = f"The bytes are not {self._options.encoding}."
+                batch[at] = InvalidRecord("invalid_record", message, option="encoding")
+        if not (self.text.previews_all or self._labelled is False):
+            reject_rounded(batch)
+        return batch
 
 
 def _format(head: str, path: str, options: FileOptions) -> str:

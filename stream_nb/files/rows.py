@@ -2,16 +2,14 @@
 
 import csv
 import re
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from stream_nb.errors import InvalidRecord
-from stream_nb.files.text import Block, Lines
+from stream_nb.files.text import Unit
 
 Line = tuple[int, str]
-_BLANK = " \t\xa0\x1a\0"
+_Splitter = Callable[[str], list[str] | Literal["open", "broken"]]
 
 csv.field_size_limit(2**31 - 1)  # --max-record-bytes is the limit
 
@@ -22,73 +20,39 @@ class Dialect(NamedTuple):
     quoted: bool = True
 
 
-def rows(blocks: Iterable[Lines | None], dialect: Dialect, longest: int) -> Iterator[Block | None]:
+def rows(lines: Iterable[Line | None], dialect: Dialect, longest: int) -> Iterator[Unit | None]:
     """Every row that has something in it, with its cells or its fault. None, a pause, passes through."""
-    delimiter, blocks = dialect.delimiter, iter(blocks)
-    waiting: deque[Line] = deque()
-
-    def following() -> Iterator[Line | None]:
-        """A quoted cell may run on into later blocks."""
-        for block in chain([(0, [])], blocks):
-            if block is None:
-                yield None
-            else:
-                waiting.extend(enumerate(block[1], block[0]))
-            while waiting:
-                yield waiting.popleft()
-
-    for block in blocks:
-        if block is None:
+    delimiter, blank, gap = dialect.delimiter, dialect.delimiter + " \t\xa0\x1a\0", f'{dialect.delimiter} "'
+    source, tight, spaced = iter(lines), _strict(delimiter, False), _strict(delimiter, True)
+    for line in source:
+        if line is None:
             yield None
-        elif clean := _clean(block[1], dialect, longest):
-            yield range(block[0], block[0] + len(clean)), block[1], clean
-        else:
-            waiting.extend(enumerate(block[1], block[0]))
-        while waiting:
-            number, raw = line = waiting.popleft()
+        while line:
+            (number, raw), line = line, None
             if len(raw) > longest:
-                yield [number], [raw], [_too_large(longest)]
+                yield number, raw, _too_large(longest)
             elif not dialect.quoted or '"' not in raw:
-                if raw.strip(delimiter + _BLANK):
-                    yield [number], [raw], [raw.split(delimiter)]
-            elif (cells := _strict(raw, delimiter, _is_spaced(raw, delimiter))) == "open":
-                waiting.extendleft((yield from _over_lines(line, following(), dialect, longest)))
-            elif any(map(str.strip, cells := cells if isinstance(cells, list) else _loose(raw, delimiter))):
-                yield [number], [raw], [cells]
-
-
-def _clean(raws: list[str], dialect: Dialect, longest: int) -> list[list[str]] | None:
-    """The cells of each line, if every one is a whole row that keeps the rules and is not blank."""
-    delimiter, _, quoted = dialect
-    with_quotes, gap = [raw for raw in raws if '"' in raw] if quoted else [], f'{delimiter} "'
-    if max(map(len, raws), default=0) > longest or any(
-        _is_spaced(raw, delimiter) for raw in with_quotes if gap in raw
-    ):
-        return None
-    read = csv.reader(with_quotes, delimiter=delimiter, strict=True).__next__
-    try:
-        cells = [read() if quoted and '"' in raw else raw.split(delimiter) for raw in raws]
-    except (csv.Error, StopIteration):  # the lines run out if a row took several
-        return None
-    return cells if all(row[0].strip().strip(_BLANK) for row in cells) else None
-
-
-def _is_spaced(raw: str, delimiter: str) -> bool:
-    """Whether the line has a space before an opening quote, as in `a, "b"`."""
-    gap = raw.find(f'{delimiter} "')
-    return gap >= 0 and not raw.count('"', 0, gap) % 2
+                if raw.strip(blank):
+                    yield number, raw, raw.split(delimiter)
+            else:
+                split = spaced if gap in raw and not raw.count('"', 0, raw.find(gap)) % 2 else tight
+                if (cells := split(raw)) == "open":
+                    line = yield from _over_lines((number, raw), source, dialect, split, longest)
+                    continue
+                cells = cells if isinstance(cells, list) else _loose(raw, delimiter)
+                if cells[0].strip() or any(map(str.strip, cells)):
+                    yield number, raw, cells
 
 
 def _over_lines(
-    first: Line, source: Iterator[Line | None], dialect: Dialect, longest: int
-) -> Generator[Block | None, None, list[Line]]:
+    first: Line, source: Iterator[Line | None], dialect: Dialect, split: _Splitter, longest: int
+) -> Generator[Unit | None, None, Line | None]:
     """The row of a line that ends inside quotes.
 
     If the quote was a stray one, the lines below are rows of their own. Only the last of them may start
-    another row of several lines, and is returned for that, so the time stays linear.
+    another row of several lines, and is returned for that, so no line is read more than twice.
     """
     (number, start), delimiter = first, dialect.delimiter
-    spaced = _is_spaced(start, delimiter)
     below: list[Line] = []
     size, is_open = len(start), True
     for line in source:
@@ -97,26 +61,26 @@ def _over_lines(
             continue
         below.append(line)
         size += len(line[1]) + 1
-        is_open = _strict('"' + line[1], delimiter, spaced) == "open"
+        is_open = split('"' + line[1]) == "open"
         if not is_open or size > longest:
             break
     raw = "\n".join([start, *(text for _, text in below)])
-    cells = _strict(raw, delimiter, spaced)
+    cells = split(raw)
     # In a TSV file, even two quotes that pair up may be text.
     doubtful = not isinstance(cells, list) or (delimiter == "\t" and '""' not in raw)
     if doubtful and _are_rows(start, below, dialect):
-        yield [number], [start], [_loose(start, delimiter) if delimiter == "\t" else _unclosed(1)]
-        for number, text in below[:-1]:
-            yield from rows([(number, [text])], dialect, longest)
-        return below[-1:]
+        yield number, start, _loose(start, delimiter) if delimiter == "\t" else _unclosed(1)
+        for line in below[:-1]:
+            yield from rows([line], dialect, longest)
+        return below[-1]
     if size > longest:
         for line in filter(None, source if is_open else ()):
-            if _strict('"' + line[1], delimiter, spaced) != "open":
+            if split('"' + line[1]) != "open":
                 break
-        yield [number], [raw[: longest + 1]], [_too_large(longest)]
+        yield number, raw[: longest + 1], _too_large(longest)
     else:
-        yield [number], [raw], [cells if isinstance(cells, list) else _unclosed(1 + len(below))]
-    return []
+        yield number, raw, cells if isinstance(cells, list) else _unclosed(1 + len(below))
+    return None
 
 
 def uses_quotes(lines: Iterable[str], delimiter: str) -> bool:
@@ -133,12 +97,22 @@ def uses_quotes(lines: Iterable[str], delimiter: str) -> bool:
     return needed >= loose or (text.startswith('"') and wrapped.match(text) is not None)
 
 
-def _strict(raw: str, delimiter: str, spaced: bool) -> list[str] | Literal["open", "broken"]:
-    """The cells, unless the text ends inside quotes or breaks their rules. `spaced` allows `a, "b"`."""
-    try:
-        return next(csv.reader([raw], delimiter=delimiter, strict=True, skipinitialspace=spaced))
-    except csv.Error as error:
-        return "open" if "end of data" in str(error) else "broken"
+def _strict(delimiter: str, spaced: bool) -> _Splitter:
+    """Gives a text's cells, unless it ends inside quotes or breaks their rules. `spaced` allows `a, "b"`."""
+    feed: list[str] = []
+    # One reader serves all texts, since making one for each would double the time.
+    reader = csv.reader(iter(feed.pop, None), delimiter=delimiter, strict=True, skipinitialspace=spaced)
+
+    def split(raw: str) -> list[str] | Literal["open", "broken"]:
+        feed.append(raw)
+        try:
+            return next(reader)
+        except IndexError:  # it asked for another line
+            return "open"
+        except csv.Error:
+            return "broken"
+
+    return split
 
 
 def _loose(raw: str, delimiter: str) -> list[str]:

@@ -1,7 +1,7 @@
 """CSV and TSV: rows to records."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, islice, repeat
+from itertools import chain, dropwhile, filterfalse, islice, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -21,7 +21,7 @@ from stream_nb.files.names import (
 from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import rows
 from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
-from stream_nb.files.text import Block, lines, records
+from stream_nb.files.text import Block, Unit, in_blocks, lines, records
 from stream_nb.parsing import RecordParser
 
 
@@ -86,20 +86,15 @@ class Table:
         return any(len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 40 for cell in unread)
 
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
-        first = self._header_end + 1
         blocks = lines(chunks, self._longest)
-        body = (block and (max(block[0], first), block[1][max(first - block[0], 0) :]) for block in blocks)
-        return (block and self._without_headers(block) for block in rows(body, self._dialect, self._longest))
+        each = chain.from_iterable(enumerate(block[1], block[0]) if block else [None] for block in blocks)
+        body = dropwhile(lambda line: line is None or line[0] <= self._header_end, each)
+        return in_blocks(filterfalse(self._is_header, rows(body, self._dialect, self._longest)))
 
-    def _without_headers(self, block: Block) -> Block:
+    def _is_header(self, row: Unit | None) -> bool:
         """Exports that were joined together repeat the header."""
-        kept = [
-            not (type(row) is list and row[0].strip() in self._first_names and self._is_header(row))
-            for row in block[2]
-        ]
-        return list(compress(block[0], kept)), list(compress(block[1], kept)), list(compress(block[2], kept))
-
-    def _is_header(self, cells: list[str]) -> bool:
+        if not (row and type(cells := row[2]) is list and cells[0].strip() in self._first_names):
+            return False
         return len(cells) > 1 and [folded(cell.strip()) for cell in cells] == self._folded
 
     def survey(self, blocks: Iterable[Block]) -> None:
@@ -119,8 +114,8 @@ class Table:
             fitted[at] = [""] * self._named
         return {name: list(map(itemgetter(place), fitted)) for name, place in self._places.items()}, faults
 
-    def items(self, raws: object, cells: Sequence[Any]) -> Batch:
-        columns, faults = self._columns(cells)
+    def items(self, block: Block) -> Batch:
+        columns, faults = self._columns(block[2])
         for name, marks in self._marks:
             for mark in sorted(marks.intersection(map(str.strip, columns[name]))):
                 columns[name] = ["" if cell.strip() == mark else cell for cell in columns[name]]

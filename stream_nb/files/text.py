@@ -17,9 +17,9 @@ from typing import Any
 
 from stream_nb.errors import StreamNBError
 
-# Records, not yet interpreted, as columns: the first line of each, its text, and its cells if it is a row.
-Block = tuple[Sequence[int], Sequence[str], Sequence[Any]]
-Lines = tuple[int, list[str]]  # the number of the first, and the text of each
+# One record, not yet interpreted: its first line, its text in the file, and its cells if it is a row.
+Unit = tuple[int, str, Any]
+Block = tuple[Sequence[int], Sequence[str], Sequence[Any]]  # about a chunk of them, as columns
 PAUSE = ""  # in place of a chunk: the writer is slow, so deal with what has come
 
 _CHUNK = 2**18  # bytes read at a time
@@ -142,8 +142,8 @@ def _paced(chunks: Iterator[str]) -> Iterator[str]:
         yield chunk
 
 
-def lines(chunks: Iterable[str], longest: int) -> Iterator[Lines | None]:
-    r"""The lines that each chunk completes, and None for a PAUSE. A line is cut short past `longest`.
+def lines(chunks: Iterable[str], longest: int) -> Iterator[tuple[int, list[str]] | None]:
+    r"""Each chunk's whole lines, cut short past `longest`, after the number of the first. None for a PAUSE.
 
     >>> list(lines(["a\nb", PAUSE, "c\nd"], 80))
     [(1, ['a']), None, (2, ['bc']), (3, ['d'])]
@@ -161,5 +161,18 @@ def lines(chunks: Iterable[str], longest: int) -> Iterator[Lines | None]:
         yield number, [rest]
 
 
-def records(blocks: Iterable[Block | None]) -> Iterator[tuple[int, str, Any]]:
+def in_blocks(units: Iterable[Unit | None]) -> Iterator[Block | None]:
+    numbers, raws, cells, size = [], [], [], 0
+    for unit in units:
+        if unit:
+            numbers.append(unit[0])
+            raws.append(unit[1])
+            cells.append(unit[2])
+        if not unit or (size := size + len(unit[1])) >= _CHUNK:
+            yield from [(numbers, raws, cells)] if unit else [(numbers, raws, cells), None]
+            numbers, raws, cells, size = [], [], [], 0
+    yield numbers, raws, cells
+
+
+def records(blocks: Iterable[Block | None]) -> Iterator[Unit]:
     return chain.from_iterable(zip(*block, strict=True) for block in blocks if block)

@@ -1,5 +1,6 @@
 """Whole blocks and columns give what one line and one record at a time give."""
 
+import csv
 import json
 
 import pytest
@@ -21,32 +22,16 @@ def comparable(value):
     return (value.reason, value.message, value.id) if isinstance(value, InvalidRecord) else value
 
 
-def split(blocks, dialect):
-    return [
-        (line, raw, comparable(cells)) for line, raw, cells in text.records(rows.rows(blocks, dialect, 12))
-    ]
-
-
-pieces = st.sampled_from(["a", "a,", "a\t", '"b"', '"b,""c"', '"', ",", "\t", " ", ', "', "\0", "\u2003"])
-
-
-@settings(quick, max_examples=1000)
-@given(
-    st.lists(st.lists(pieces, max_size=4).map("".join), max_size=6),
-    st.builds(rows.Dialect, st.sampled_from(",\t"), st.just(2), st.booleans()),
-    st.integers(1, 3),
-)
-def test_rows_are_the_same_wherever_blocks_end_or_pause(lines, dialect, size):
-    blocks = [block for at in range(0, len(lines), size) for block in [(at + 1, lines[at : at + size]), None]]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rows, "_clean", lambda *arguments: None)
-        plain = split([(1, lines)], dialect)
-    assert split(blocks, dialect) == plain
-
-
-def test_ordinary_lines_are_split_as_one_block():
-    found = rows._clean(["a,b", 'c,"d, ""e"""'], rows.Dialect(",", 2), 80)
-    assert found == [["a", "b"], ["c", 'd, "e"']]
+@settings(quick, max_examples=300)
+@given(st.lists(st.text('a,"" ', min_size=1, max_size=8), max_size=5), st.booleans())
+def test_one_csv_reader_for_all_lines_gives_what_a_new_one_would(lines, spaced):
+    split = rows._strict(",", spaced)
+    for line in lines:
+        try:
+            cells = next(csv.reader([line], strict=True, skipinitialspace=spaced))
+        except csv.Error as error:
+            cells = "open" if "end of data" in str(error) else "broken"
+        assert split(line) == cells
 
 
 CSV = ["1,a,one", '2,b,"two, ""é"""', ",a,none", "NULL, b ,x", "3,#N/A,x", "4,a,x,y", "5", "", '6,a,"open']
@@ -96,7 +81,6 @@ def learned(file):
 def test_a_file_gives_the_same_records_rejects_and_position_as_one_record_at_a_time(open_file, content):
     fast = learned(open_file(content, "data", max_record_bytes=90))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rows, "_clean", lambda *arguments: None)
         patch.setattr(text, "_CHUNK", 7)
         patch.setattr(positions, "BATCH_SIZE", 1)
         patch.setattr(RecordParser, "parse", RecordParser.parse_fully)

@@ -3,6 +3,7 @@
 import os
 import threading
 from contextlib import suppress
+from itertools import chain, repeat
 
 import pytest
 from hypothesis import HealthCheck, example, given, settings
@@ -10,8 +11,8 @@ from hypothesis import strategies as st
 
 from stream_nb.errors import StreamNBError
 from stream_nb.files import FileOptions, RecordFile
+from stream_nb.files.elements import elements
 from stream_nb.files.rows import Dialect, rows
-from stream_nb.files.text import records
 from stream_nb.records import Record
 
 MARKS = "a" + "\u0301\u0316" * 250_000  # Unicode normalisation sorts these by insertion
@@ -33,8 +34,8 @@ def test_a_key_at_the_size_limit_is_passed_over(items):
 
 
 def test_lines_that_each_open_a_quote_are_each_rejected():
-    found = rows([(1, ['a","b'] * 50_000)], Dialect(",", 2), 2**20)
-    assert [line for line, _, _ in records(found)] == list(range(1, 50_001))
+    found = rows(enumerate(['a","b'] * 50_000, 1), Dialect(",", 2), 2**20)
+    assert [row[0] for row in found] == list(range(1, 50_001))
 
 
 def test_what_a_pipe_sends_after_the_check_is_rejected_on_its_own(tmp_path):
@@ -72,5 +73,11 @@ def test_any_text_is_read_or_refused_with_a_message(open_file, start, rest):
 @settings(deadline=None, derandomize=True, max_examples=300)
 @given(st.lists(st.text('",\t a', max_size=6).map("a{}".format), max_size=8), st.sampled_from(",\t"))
 def test_every_line_is_in_exactly_one_row(lines, delimiter):
-    found = rows([(1, lines)], Dialect(delimiter, 2), 1000)
-    assert "\n".join(raw for _, raw, _ in records(found)) == "\n".join(lines)
+    found = rows(enumerate(lines, 1), Dialect(delimiter, 2), 1000)
+    assert "\n".join(raw for _, raw, _ in found) == "\n".join(lines)
+
+
+def test_an_element_that_never_ends_is_refused_without_being_held_whole():
+    endless = chain(['[\n{"text": "'], repeat("word " * 20))
+    with pytest.raises(StreamNBError, match=r"line 2.*--max-record-bytes"):
+        list(elements(endless, 1000, "a.json"))

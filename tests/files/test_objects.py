@@ -119,5 +119,5 @@ values = st.recursive(
 def test_elements_are_the_same_wherever_the_chunks_end(array, indent, size):
     whole = json.dumps(array, indent=indent)
     found = list(elements((whole[at : at + size] for at in range(0, len(whole), size)), 10**6, "a"))
-    assert [json.loads(raw) for _, [raw], _ in found] == array
+    assert [json.loads(raw) for _, raw, _ in found] == array
     assert found == list(elements([whole], 10**6, "a"))
