@@ -10,7 +10,7 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.model import counters
-from stream_nb.store import sqlite
+from stream_nb.store import sqlite_commits
 from tests.forks import FORK, in_children
 from tests.models import assert_batch_fit, connect, made_up, store
 
@@ -120,7 +120,7 @@ def test_a_child_gets_a_whole_copy_of_a_model_in_memory_even_in_mid_commit(monke
 
     with Classifier() as nb:
         with (
-            paused_in_a_thread(monkeypatch, sqlite, "_change_counts", lambda: nb.learn_many(FIRST)),
+            paused_in_a_thread(monkeypatch, sqlite_commits, "_change_totals", lambda: nb.learn_many(FIRST)),
             in_children(2, learn_alone),
         ):
             pass
@@ -131,7 +131,7 @@ def test_a_child_can_tag_though_a_thread_of_the_parent_was_reading_the_totals(co
     nb = connect()
     nb.learn_many(FIRST)
     with (
-        paused_in_a_thread(monkeypatch, counters, "read_totals", nb.info),
+        paused_in_a_thread(monkeypatch, counters, "ClassSums", nb.info),
         in_children(1, lambda child: learn_share(nb, child)),
     ):
         pass

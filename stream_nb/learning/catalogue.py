@@ -27,7 +27,7 @@ class Catalogue:
         )
         self._seen: dict[str, int] = {}
         self._added: dict[int, Label] = {}
-        numeric, categorical = counters.field_names(model.head.counters)
+        numeric, categorical = model.field_names
         self._fields: set[str | bytes] = {*numeric, *categorical}
 
     def label(self, class_id: int) -> Label:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -11,13 +11,17 @@ from stream_nb.bayes import gaussian
 from stream_nb.bayes.counts import Categories, Floats, Moments, Totals
 from stream_nb.features.keys import TEXT
 from stream_nb.store.damage import damaged, decoding
-from stream_nb.store.protocol import Entries, Queue
+from stream_nb.store.kept_counters import KeptCounters
+from stream_nb.store.protocol import Entries, Head, Queue
 from stream_nb.store.rows import counter, decode_histogram
 
 CHANGES = counter(b"changes")  # records ever learned or unlearned, which says when to tune again
 EVICTED = counter(b"evicted")  # records that left the ledger and stayed learned
 DERIVED = (b"rows:", b"occurrences:", b"presences:", b"distinct:")  # the store computes these from rows
 _NAME = re.compile(rb"(sum[012]\.-?\d{1,3}|(?!sum)[a-z]+):(\d*):(.*)", re.DOTALL)
+_NAME_A_FIELD = (b"sum0.", b"rows::\xff")  # a field exists while it has a counter that begins so
+
+FieldNames = tuple[set[str], set[bytes]]
 
 
 def split_name(name: bytes) -> tuple[bytes, int | None, bytes]:
@@ -49,46 +53,111 @@ def numeric_counter(class_id: int, field: str, power: int, place: int = 0) -> by
     return counter(b"sum%d.%d" % (power, place), class_id, field.encode())
 
 
-def field_names(counters: Entries) -> tuple[set[str], set[bytes]]:
+def field_names(counters: Iterable[bytes]) -> FieldNames:
     """The numeric fields, and the namespaces of the categorical ones."""
+    names = [name for name in counters if name.startswith(_NAME_A_FIELD)]
     with decoding("the name of a total"):
-        numeric = {split_name(name)[2].decode() for name in counters if name.startswith(b"sum0.")}
-    return numeric, {name.removeprefix(b"rows::") for name in counters if name.startswith(b"rows::\xff")}
+        numeric = {split_name(name)[2].decode() for name in names if name.startswith(b"sum")}
+    return numeric, {name.removeprefix(b"rows::") for name in names if name.startswith(b"rows")}
 
 
-@decoding("a total")
-def read_totals(counters: Entries, histograms: Entries, columns: Mapping[int, int], classes: int) -> Totals:
-    """`columns` gives each class id's place. Ids that are being merged share one."""
-    sums: defaultdict[tuple[bytes, bytes], list[int]] = defaultdict(lambda: [0] * classes)
-    for name, value in counters.items():
-        kind, class_id, subject = name.split(b":", 2)
-        if class_id and int(class_id) in columns:
-            sums[kind, subject][columns[int(class_id)]] += int(value)
+def changed_since(counters: Entries, earlier: Head) -> set[bytes] | None:
+    """The names of the counters that may differ from an earlier version's, if the store knows them."""
+    return counters.changed_since(earlier.cursor) if isinstance(counters, KeptCounters) else None
 
-    limbs: defaultdict[bytes, dict[tuple[int, ...], list[int]]] = defaultdict(dict)
-    for (kind, subject), amounts in sums.items():
-        if kind.startswith(b"sum"):
-            limbs[subject][tuple(map(int, kind[3:].split(b".")))] = amounts
 
-    def per_class(kind: bytes, subject: bytes = TEXT) -> Floats:
-        return np.array(sums[kind, subject], float)
+def later_field_names(head: Head, earlier: Head, found: FieldNames) -> FieldNames:
+    """`field_names`, given what was `found` in an earlier version."""
+    changed = changed_since(head.counters, earlier)
+    if changed is None or any(
+        name.startswith(_NAME_A_FIELD) and name not in head.counters for name in changed
+    ):
+        return field_names(head.counters)
+    numeric, categorical = field_names(changed)
+    return found[0] | numeric, found[1] | categorical
 
-    def rows(namespace: bytes) -> int:
-        return int(counters.get(counter(b"rows", None, namespace), 0))
 
-    return Totals(
-        documents=per_class(b"documents"),
-        occurrences=per_class(b"occurrences"),
-        presences=per_class(b"presences"),
-        distinct=per_class(b"distinct"),
-        vocabulary=rows(TEXT),
-        histograms=_histograms(histograms, columns, classes),
-        categorical={
-            field: Categories(per_class(b"presences", field), rows(field))
-            for field in field_names(counters)[1]
-        },
-        numeric={field.decode(): _moments(found, classes) for field, found in limbs.items()},
-    )
+class ClassSums:
+    """One version's counters by class. `columns` gives each class id's place; ids being merged share one.
+
+    A model with many classes and numeric fields has over 100,000 counters, of which a commit changes few. So
+    this starts from the `earlier` version's sums where it can, and copies only the parts that it changes.
+    """
+
+    @decoding("a total")
+    def __init__(
+        self, head: Head, columns: Mapping[int, int], classes: int, earlier: "ClassSums | None" = None
+    ) -> None:
+        self._head, self._columns, self._classes = head, columns, classes
+        self._sums: dict[bytes, dict[bytes, list[int]]] = {}  # by subject and kind
+        self._numeric: dict[str, Moments] = {}
+        changed = (
+            changed_since(head.counters, earlier._head) if earlier and earlier._columns == columns else None
+        )
+        before: Entries = {}
+        if earlier and changed is not None:
+            before, self._sums, self._numeric = (
+                earlier._head.counters,
+                dict(earlier._sums),
+                dict(earlier._numeric),
+            )
+
+        changes: defaultdict[tuple[bytes, bytes], list[tuple[int, int]]] = defaultdict(list)
+        for name in head.counters if changed is None else changed:
+            kind, class_id, subject = name.split(b":", 2)
+            if class_id and int(class_id) in columns:
+                amount = int(head.counters.get(name, 0)) - int(before.get(name, 0))
+                changes[subject, kind].append((columns[int(class_id)], amount))
+        stale: defaultdict[bytes, set[int]] = defaultdict(set)
+        for (subject, kind), amounts in changes.items():
+            self._add(subject, kind, amounts)
+            if kind.startswith(b"sum"):
+                stale[subject].update(column for column, _ in amounts)
+        for field, stale_columns in stale.items():
+            self._refresh_moments(field, list(stale_columns))
+
+    @decoding("a total")
+    def totals(self, categorical: Iterable[bytes]) -> Totals:
+        def per_class(kind: bytes, subject: bytes = TEXT) -> Floats:
+            return np.array(self._sums.get(subject, {}).get(kind, [0] * self._classes), float)
+
+        def rows(namespace: bytes) -> int:
+            return int(self._head.counters.get(counter(b"rows", None, namespace), 0))
+
+        return Totals(
+            documents=per_class(b"documents"),
+            occurrences=per_class(b"occurrences"),
+            presences=per_class(b"presences"),
+            distinct=per_class(b"distinct"),
+            vocabulary=rows(TEXT),
+            histograms=_histograms(self._head.histograms, self._columns, self._classes),
+            categorical={
+                field: Categories(per_class(b"presences", field), rows(field)) for field in categorical
+            },
+            numeric=dict(sorted(self._numeric.items())),
+        )
+
+    def _add(self, subject: bytes, kind: bytes, amounts: list[tuple[int, int]]) -> None:
+        kinds = self._sums[subject] = dict(self._sums.get(subject, {}))
+        sums = list(kinds.pop(kind, [0] * self._classes))
+        for column, amount in amounts:
+            sums[column] += amount
+        if any(sums):
+            kinds[kind] = sums
+
+    def _refresh_moments(self, field: bytes, columns: list[int]) -> None:
+        limbs = {
+            tuple(map(int, kind[3:].split(b"."))): sums
+            for kind, sums in self._sums[field].items()
+            if kind.startswith(b"sum")
+        }
+        old = self._numeric.pop(field.decode(), None)
+        if limbs:
+            fresh = _moments({limb: [sums[c] for c in columns] for limb, sums in limbs.items()}, len(columns))
+            arrays = np.array([old.count, old.mean, old.variance]) if old else np.zeros((3, self._classes))
+            arrays[:, columns] = fresh.count, fresh.mean, fresh.variance
+            pooled = _moments({limb: [sum(sums)] for limb, sums in limbs.items()}, 1).pooled
+            self._numeric[field.decode()] = Moments(arrays[0], arrays[1], arrays[2], pooled)
 
 
 def _moments(limbs: dict[tuple[int, ...], list[int]], classes: int) -> Moments:

@@ -37,7 +37,7 @@ class _Columns(dict[int, int]):
 class Model:
     """Its classes are those that have documents, in sorted order.
 
-    Given the `previous` version, it reuses the settings and the featurizer if those have not changed.
+    Given the `previous` version, it reuses the settings, the featurizer and the totals that have not changed.
     """
 
     def __init__(self, name: str, head: Head, previous: "Model | None" = None) -> None:
@@ -49,6 +49,9 @@ class Model:
             previous.meta if previous and previous.head.meta == head.meta else decode_meta(name, head.meta)
         )
         self.settings: Settings = self.meta.settings
+        # Those of the last version that worked them out.
+        self._sums: counters.ClassSums | None = previous._sums if previous else None
+        self._fields: tuple[Head, counters.FieldNames] | None = previous._fields if previous else None
         if (
             previous
             and previous.head.cursor.generation == head.cursor.generation
@@ -85,7 +88,20 @@ class Model:
 
     @cached_property
     def totals(self) -> Totals:
-        return counters.read_totals(self.head.counters, self.head.histograms, self.columns, len(self.labels))
+        self._sums = sums = counters.ClassSums(self.head, self.columns, len(self.labels), self._sums)
+        return sums.totals(sorted(self.field_names[1]))
+
+    @cached_property
+    def field_names(self) -> counters.FieldNames:
+        """The numeric fields, and the namespaces of the categorical ones. Not to be changed."""
+        earlier = self._fields
+        found = (
+            counters.later_field_names(self.head, *earlier)
+            if earlier
+            else counters.field_names(self.head.counters)
+        )
+        self._fields = self.head, found
+        return found
 
     def count(self, name: bytes) -> int:
         return whole_number(self.head.counters.get(name, b"0"))
