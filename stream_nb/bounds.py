@@ -11,9 +11,10 @@ CHARACTERS_PER_STEP = 4_000_000  # of text that is tokenized and indexed togethe
 COMMIT_MICROSECONDS = 42_000  # the most that a commit of several records may cost
 INCREMENT_MICROSECONDS = 5_000  # a commit that would cost more as changes has its rows merged in the client
 TURN_MICROSECONDS = 200_000  # for which a merged commit can keep others out, even if its writer freezes
-PATIENCE_SECONDS = 0.18  # for which a small commit waits for turns to end, before it goes ahead
+MERGE_SECONDS = 0.05  # the aim for merging rows while small commits wait; writing them takes as long again
+PATIENCE_SECONDS = 0.16  # for which a small commit waits for turns to end, before it goes ahead
 STEP_KEYS = 10_000  # rows, log entries or counters that a script reads, at about a microsecond each
-STEP_BYTES = 4 * 2**20  # of values that a script gathers for a mirror or an export
+STEP_BYTES = 4 * 2**20  # of values that a script gathers for a mirror, an export or expiry
 MIRROR_BYTES = 64 * 2**20  # of rows that a connection keeps for merged commits: 400,000 narrow ones
 
 _MOST_RECORDS = 20_000  # beyond this, a larger step is no faster

@@ -1,10 +1,11 @@
 """How many records go into one commit. Redis serves nobody else while a commit runs, so each is bounded."""
 
-from stream_nb.bounds import COMMIT_MICROSECONDS
+from stream_nb.bounds import COMMIT_MICROSECONDS, MERGE_SECONDS
 from stream_nb.store import costs
-from stream_nb.store.protocol import Commit
+from stream_nb.store.protocol import Commit, Sizing
 
 _TARGET_SHARE = 0.8  # of the bound; aiming lower leaves room for batches that cost more than the last
+_LEAST_SHARE = 0.2  # however slow the merging is; below this, commits gain little over incrementing ones
 _FIRST_RECORDS, _MOST_RECORDS = 2000, 10_000
 # How many commits increment after merged ones were overtaken. Enough that trying again wastes little.
 _INCREMENTING_COMMITS = 50
@@ -15,20 +16,21 @@ class CommitSizer:
 
     def __init__(self) -> None:
         self.records = _FIRST_RECORDS
+        self._last = Sizing()  # of the last commit, with what the store had to say about it
+        self._last_share, self._target = 0.0, _TARGET_SHARE
+        self._by_script = True  # the slower way, until the store says otherwise
         self._incrementing = 0  # commits to go
 
     def fits(self, commit: Commit, records: int, classes: int) -> bool:
-        """If not, build the commit again from `self.records`, which is now fewer.
-
-        It also tells the store, through the commit, which way of applying it this size is good for.
-        """
+        """If not, build the commit again from `self.records`, which is now fewer."""
+        self._hear(self._last)
         commit.classes = max(commit.classes, classes)
-        commit.increments = self._incrementing > 0
-        commit.on_overtaken = self._increment_for_a_while if records > 1 else None
-        share = (costs.incrementing if commit.increments else costs.merged)(commit) / COMMIT_MICROSECONDS
-        if share > _TARGET_SHARE or records >= self.records:
+        commit.sizing = self._last = Sizing(increments=self._incrementing > 0, can_shrink=records > 1)
+        cost = costs.incrementing(commit) if self._incrementing else costs.merged(commit, self._by_script)
+        share = self._last_share = cost / COMMIT_MICROSECONDS
+        if share > self._target or records >= self.records:
             # The power is above 1 because cost grows more slowly than the number of records.
-            wanted = int(records * (_TARGET_SHARE / max(share, 0.1)) ** 1.15)
+            wanted = int(records * (self._target / max(share, self._target / 8)) ** 1.15)
             self.records = max(1, min(wanted, _MOST_RECORDS))
         if share > 1 and records > 1:
             return False
@@ -39,5 +41,11 @@ class CommitSizer:
         """After a conflict: a commit that is built sooner is less likely to be overtaken again."""
         self.records = max(1, min(self.records, records) // 2) if records > 1 else self.records
 
-    def _increment_for_a_while(self) -> None:
-        self._incrementing = _INCREMENTING_COMMITS
+    def _hear(self, report: Sizing) -> None:
+        if report.overtaken:
+            self._incrementing = _INCREMENTING_COMMITS
+        if report.by_script is not None:
+            self._by_script = report.by_script
+        # Merging takes as long as this machine needs, so beside small commits it is measured, not estimated.
+        wanted = self._last_share * MERGE_SECONDS / report.merge_seconds if report.merge_seconds else 1
+        self._target = max(_LEAST_SHARE, min(wanted, 1.3 * self._target, _TARGET_SHARE))

@@ -83,6 +83,18 @@ class Cells(NamedTuple):
     numbers: NDArray[np.int64] = np.zeros((0, 4), np.int64)
 
 
+class Sizing(msgspec.Struct):
+    """What a commit's builder and the store tell each other about its size. It never changes the result."""
+
+    # From the builder.
+    increments: bool = False  # it is sized to be added to the rows inside Redis, so it is not merged outside
+    can_shrink: bool = False  # if it is too large for that, `Conflict` is better than holding Redis
+    # From the store.
+    overtaken: bool = False  # it was refused because others kept committing while its rows were merged
+    by_script: bool | None = None  # whether its merged rows went through Lua, which takes Redis longer
+    merge_seconds: float = 0  # for which it kept small commits waiting while its rows were merged
+
+
 class Commit(msgspec.Struct, kw_only=True):
     """Applied whole or not at all, and once only, however often a writer sends one sequence number."""
 
@@ -98,11 +110,8 @@ class Commit(msgspec.Struct, kw_only=True):
     folds: dict[int, int] = {}  # in each row that `cells` names, move these classes' counts to those
     erase: Entries = {}  # rows to delete, each only if it still has this value
     frees: bool = False  # it does not make the model grow, so a full store accepts it
-    # These choose how it is applied, and change nothing in the result.
-    classes: int = 1  # the most that one of its rows can have
-    increments: bool = False  # it is sized to be added to the rows inside Redis, so it is not merged outside
-    # If given, it is called, and `Conflict` raised, when other commits keep overtaking a merged one.
-    on_overtaken: Callable[[], None] | None = None
+    classes: int = 1  # the most that one of its rows can have, which says what it may cost
+    sizing: Sizing = msgspec.field(default_factory=Sizing)
 
     @property
     def is_empty(self) -> bool:

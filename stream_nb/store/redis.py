@@ -11,6 +11,7 @@ from stream_nb.store.redis_commits import Commits
 from stream_nb.store.redis_heads import Heads
 from stream_nb.store.redis_scripts import FREES, GROWS, READS, Scripts, columns, unpack
 from stream_nb.store.redis_server import Meanwhile, RedisServer
+from stream_nb.store.redis_transaction import Transactions
 
 _LEFT_OVER_STEP = 1000  # values read at a time, of those that were too many bytes for follow.lua
 
@@ -22,7 +23,10 @@ class RedisStore(Store):
         self._prefix = f"stream_nb:{{{model}}}:"
         self._generation: str | None = None
         self._scripts = Scripts(server, self._prefix)
-        self._commits, self._heads = Commits(self._scripts, self._mirrors), Heads(self._scripts)
+        self._commits, self._heads = (
+            Commits(self._scripts, Transactions(server), self._mirrors),
+            Heads(self._scripts),
+        )
 
     def read(
         self,

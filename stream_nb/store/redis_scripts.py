@@ -78,6 +78,13 @@ class Scripts:
     def __init__(self, server: RedisServer, prefix: str) -> None:
         self._server, self._prefix = server, prefix
 
+    def key(self, generation: str, name: str) -> str:
+        return self._prefix + (name if name in _PER_MODEL else f"{generation}:{name}")
+
+    def command(self, script: str, generation: str, request: dict[str, Any], *more: bytes) -> tuple[Any, ...]:
+        """For a transaction, where a script must not fail for being unknown or for want of memory."""
+        return ("EVAL", _script(script, FREES)[1], *self._arguments(generation, request, more))
+
     def run(
         self,
         script: str,
@@ -89,9 +96,7 @@ class Scripts:
     ) -> bytes | None:
         """`more` become ARGV[3] and on. The reply is None if the generation is not in force."""
         digest, source = _script(script, flags)
-        keys = [self._prefix + name for name in _PER_MODEL]
-        keys += [f"{self._prefix}{generation}:{name}" for name in _PER_GENERATION]
-        arguments = (len(keys), *keys, generation, pack(request), *more)
+        arguments = self._arguments(generation, request, more)
         with self._server.client() as client:
             try:
                 reply: bytes | None = overlapped(client, meanwhile, "EVALSHA", digest, *arguments)
@@ -104,3 +109,7 @@ class Scripts:
                 "counts. Set maxmemory-policy to noeviction."
             )
         return reply
+
+    def _arguments(self, generation: str, request: dict[str, Any], more: Sequence[bytes]) -> tuple[Any, ...]:
+        keys = [self.key(generation, name) for name in _PER_MODEL + _PER_GENERATION]
+        return (len(keys), *keys, generation, pack(request), *more)

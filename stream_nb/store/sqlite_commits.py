@@ -39,6 +39,7 @@ def apply(tables: Tables, commit: Commit, mirrors: Mirrors) -> None:
     sqlite_log.append(tables, cursor.version, parent.stamp + b" ".join(keys), commit.touched(counters))
     tables.put("state", {b"version": b"%d" % cursor.version, b"stamp": cursor.stamp, b"time": b"%d" % now})
     _note_writer(tables, commit, now)
+    commit.sizing.by_script = False
 
 
 def _mirrored(tables: Tables, mirror: Mirror, cursor: Cursor, keys: list[bytes]) -> list[bytes]:

@@ -3,6 +3,7 @@
 import socket
 import socketserver
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
@@ -16,9 +17,10 @@ class Relay(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, target: int) -> None:
+    def __init__(self, target: int, delay: float = 0) -> None:
         self.port = free_port()
         self.target = target
+        self.delay = delay  # seconds added to each round trip
         self.lost = 0
         self._marker: bytes | None = None
         self._lock = threading.Lock()
@@ -57,6 +59,7 @@ class _Link(socketserver.BaseRequestHandler):
             return True
 
         def pass_reply(data: bytes) -> bool:
+            time.sleep(self.server.delay)
             if doomed and data.startswith(b"-"):
                 # An error, such as an unknown script, means that nothing was committed.
                 self.server.lose_reply_to(doomed.pop())

@@ -21,6 +21,11 @@ def merge_every_commit(monkeypatch):
     monkeypatch.setattr(sqlite_commits, "_MIRRORED_ROWS", 0)
 
 
+def refuse_transactions(store):
+    """As if its Redis user lacked the commands."""
+    store._commits._transactions._is_denied = True
+
+
 def cells(rows):
     """From {key: [(class id, occurrences, documents, guard), ...]}."""
     numbers = np.array([change for changes in rows.values() for change in changes], np.int64).reshape(-1, 4)

@@ -1,6 +1,7 @@
 import pytest
 
 from stream_nb.store.protocol import Commit
+from stream_nb.store.redis_transaction import Transactions
 from tests.models import connect, nb, store
 from tests.store.commits import merge_every_commit, start
 
@@ -17,8 +18,10 @@ def apply(store, generation):
     return lambda time=1, **parts: store.apply(Commit(generation=generation, time=time, **parts))
 
 
-@pytest.fixture(params=["incrementing", "merged"])
+@pytest.fixture(params=["incrementing", "merged", "merged by script"])
 def either_kind(request, monkeypatch):
-    """Runs a test once with commits as small ones are applied, and once as large ones are."""
-    if request.param == "merged":
+    """Runs a test with commits applied as small ones are, and in both of the ways that large ones are."""
+    if request.param != "incrementing":
         merge_every_commit(monkeypatch)
+    if request.param == "merged by script":
+        monkeypatch.setattr(Transactions, "attempt", lambda *_: None)

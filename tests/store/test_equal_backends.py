@@ -11,7 +11,7 @@ from stream_nb.features.keys import value_key
 from stream_nb.store import open_store
 from stream_nb.store.protocol import ABSENT, Commit, Conflict
 from tests.models import seeded
-from tests.store.commits import cells, everything, head, merge_every_commit, rows, start
+from tests.store.commits import cells, everything, head, merge_every_commit, refuse_transactions, rows, start
 
 KEYS = st.sampled_from(
     [b"a", b"b", b"\0", b"\xfe", value_key("f", "x"), value_key("f", "y"), value_key("", "")]
@@ -79,18 +79,19 @@ def test_both_backends_end_with_equal_tables(redis_url, steps):
 
 
 @seeded(80, phases=[Phase.generate])
-@given(st.lists(STEPS, min_size=3, max_size=10), st.lists(st.sampled_from("AAB+"), min_size=1, max_size=5))
+@given(st.lists(STEPS, min_size=3, max_size=10), st.lists(st.sampled_from("AB+"), min_size=1, max_size=5))
 def test_merged_commits_leave_the_bytes_that_incrementing_ones_do(redis_url, steps, writers):
-    """A and B merge, each from its own mirror, and + increments."""
+    """A merges in a transaction and B in a script, each from its own mirror, and + increments."""
 
     def run(writers):
         def apply(commit):
             writer = next(turns)
-            commit.increments = writer == "+"
+            commit.sizing.increments = writer == "+"
             return (second if writer == "B" else first).apply(commit)
 
         name, turns = uuid.uuid4().hex, cycle(writers)
         with open_store(redis_url, name) as first, open_store(redis_url, name) as second:
+            refuse_transactions(second)
             return list(history(first, steps, apply))
 
     with pytest.MonkeyPatch.context() as patch:

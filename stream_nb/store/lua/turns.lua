@@ -4,7 +4,7 @@
 --   queue          {writer, when its place lapses} for those who want a turn, in order of asking
 --   owed           whether a small commit is waiting for this turn to end
 --   pause          until when no turn begins, so that those small commits get through
-local PLACE = 50000 -- microseconds for which a place in the queue is kept without asking again
+local PLACE = 80000 -- microseconds for which a place in the queue is kept without asking again
 local PAUSE = 8000 -- long enough for a small commit to ask again, from a few milliseconds away
 
 local function clock()
@@ -26,10 +26,19 @@ local function end_turn(turns, now)
   turns.holder, turns.ends, turns.pause, turns.owed = nil, nil, turns.owed and now + PAUSE or nil, nil
 end
 
+-- A turn runs from the holder's last sign of life, so a slow writer keeps it and a frozen one does not.
+local function renew_turn(writer)
+  local turns = load_turns()
+  if not turns or turns.holder ~= writer then return false end
+  turns.ends = clock() + TURN_MICROSECONDS
+  save_turns(turns)
+  return true
+end
+
 local function take_turn(writer)
   local turns, now = load_turns() or { queue = {} }, clock()
+  if turns.holder == writer then return renew_turn(writer) end
   if turns.holder and not is_ahead(turns.ends, now) then end_turn(turns, now) end
-  if turns.holder == writer then return true end
   local queue, place = {}, nil
   for _, waiter in ipairs(turns.queue) do
     if waiter[1] == writer then place = #queue + 1 end
