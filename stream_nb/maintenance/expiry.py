@@ -1,10 +1,13 @@
 """Records leave the ledger oldest first. Under --forget-after, that unlearns them."""
 
+from stream_nb.bounds import STEP_BYTES
 from stream_nb.learning.delta import Delta
 from stream_nb.model import counters, ledger
 from stream_nb.model.ledger import Page
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import ABSENT, Commit, Entries, Queue, Store
+
+_FIRST_READ = 32  # ledger entries; their size says how many to read next
 
 
 def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int) -> tuple[Commit, int] | None:
@@ -23,8 +26,9 @@ def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int)
     if not slots:
         return None
 
-    ids = [key for key, _ in slots]
-    stored = dict(zip(ids, store.read({"ledger": ids}).values["ledger"], strict=True))
+    stored, count = _first_entries(store, model, [key for key, _ in slots])
+    if count < len(slots):
+        return expiry_commit(store, model, queue, count, now)
     delta, leaving, evicted = Delta(), {}, 0
     for key, born in slots:
         entry = ledger.decode_entry(stored[key]) if stored[key] else None
@@ -45,6 +49,19 @@ def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int)
         frees=True,
     )
     return commit, len(slots)
+
+
+def _first_entries(store: Store, model: Model, ids: list[bytes]) -> tuple[Entries, int]:
+    """The ledger entries of as many ids as fit in one step, and the number of those."""
+    stored: Entries = {}
+    size, count, step = 0, 0, _FIRST_READ
+    while count < len(ids) and size <= STEP_BYTES:
+        some = ids[count : count + step]
+        values = store.read({"ledger": some}, model.head.cursor).values["ledger"]
+        stored.update(zip(some, values, strict=True))
+        size, count = size + sum(map(len, values)), count + len(some)
+        step = min(4 * step, max(1, STEP_BYTES * count // (4 * size + 1)))  # about a quarter of the room
+    return stored, count
 
 
 def _due_slots(

@@ -6,6 +6,7 @@ then moved in short steps, and a last commit moves what is left. An interrupted 
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -15,11 +16,13 @@ from stream_nb.model import counters
 from stream_nb.model.lifecycle import update
 from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model
+from stream_nb.model.vocabulary import scan_rows
 from stream_nb.parsing import RecordParser
 from stream_nb.records import ByLabel, Label, Record, label_key, label_text
 from stream_nb.settings import Settings
+from stream_nb.store.costs import row_steps
 from stream_nb.store.protocol import Cells, Commit, Store
-from stream_nb.store.row_format import decode_row
+from stream_nb.store.row_format import decode_rows
 from stream_nb.store.rows import counter
 
 
@@ -32,10 +35,14 @@ def merge_labels(
     model = update(store, lambda model, now: model.commit(now, _redirected(model, old, label), frees=True))
     if not (sources := set(model.meta.folding)):
         return model
-    for entries in store.scan("rows"):
-        keys = [key for key, value in entries.items() if not sources.isdisjoint(decode_row(value)[1::3])]
-        cells = Cells(keys, np.zeros(len(keys), np.int64))
-        update(store, lambda model, now, cells=cells: model.commit(now, cells=cells, frees=True))  # type: ignore[misc]
+    for entries in scan_rows(store, model):
+        _, counts = decode_rows(list(entries.values()))
+        has_source = np.bincount(
+            counts.rows[np.isin(counts.class_ids, list(sources))], minlength=len(entries)
+        )
+        for rows in row_steps(dict(compress(entries.items(), has_source))):
+            cells = Cells(list(rows), np.zeros(len(rows), np.int64))
+            update(store, lambda model, now, cells=cells: model.commit(now, cells=cells, frees=True))  # type: ignore[misc]
         if progress:
             progress(len(entries))
     return update(store, lambda model, now: _finish(model, now, sources))

@@ -2,13 +2,17 @@
 
 import heapq
 from collections.abc import Callable
+from itertools import compress
+
+import numpy as np
 
 from stream_nb.bayes.ranking import chi_square
 from stream_nb.errors import InvalidSetting
 from stream_nb.model.state import Model, Rows, read_model
 from stream_nb.model.vocabulary import scan_words
+from stream_nb.store.costs import row_steps
 from stream_nb.store.protocol import Commit, Entries, Store
-from stream_nb.store.row_format import decode_row
+from stream_nb.store.row_format import decode_rows
 
 Progress = Callable[[int], object]
 
@@ -27,12 +31,11 @@ def prune(
     model, least, removed = read_model(store), min_count or 1, 0
     best = None if keep is None else _best(store, model, least, keep)
     for words, _ in scan_words(store, model):
-        weak = {}
-        for key, value in words.items():
-            row = decode_row(value)
-            if sum(row[2::3]) < least or (best is not None and key not in best and row[0] <= model.version):
-                weak[key] = value
-        if weak:
+        created, counts = decode_rows(list(words.values()))
+        is_weak = np.bincount(counts.rows, counts.occurrences, len(words)) < least
+        if best is not None:
+            is_weak |= (created <= model.version) & [key not in best for key in words]
+        for weak in row_steps(dict(compress(words.items(), is_weak))):
             store.apply(Commit(generation=model.head.cursor.generation, time=0, erase=weak, frees=True))
             removed += store.read({"rows": list(weak)}).values["rows"].count(b"")
         if progress:
