@@ -5,13 +5,15 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 
 from kafka.errors import KafkaError
 
+from tests.chaos.bulk import FROZEN
 from tests.chaos.feedback import LABELS
 from tests.chaos.stage import TAGGERS, Stage
-from tests.services import wait_until
+from tests.services import Process, wait_until
 
 Feed = Callable[[], None]
 
@@ -39,8 +41,7 @@ def frozen_worker(stage: Stage, feed: Feed, dice: random.Random) -> str:
 def lost_reply(stage: Stage, feed: Feed, dice: random.Random) -> str:
     relay = stage.redis.relays[stage.redis.primary]
     before = relay.lost
-    # Only a commit names a sequence number.
-    relay.lose_reply_to(b"sequence")
+    relay.lose_reply_to(b"\xa7touched")  # a MessagePack key that only a commit has
     feed()
     stage.until(lambda: relay.lost > before, "a reply to be lost")
     return ""
@@ -99,12 +100,38 @@ def forked_classifier(stage: Stage, feed: Feed, dice: random.Random) -> str:
     stage.until_commits(1)
     command = [sys.executable, "-m", "tests.chaos.forking", stage.rig.store, stage.rig.model]
     subprocess.run(command, input=json.dumps(records), text=True, check=True, timeout=180)
+    _keep(stage, records)
+    return f"{len(records)} records"
+
+
+def frozen_turn(stage: Stage, feed: Feed, dice: random.Random) -> str:
+    """A bulk load freezes while it merges rows. Small commits change those rows, and then it wakes."""
+    before = len(stage.learned_directly)
+    records = [
+        {"text": " ".join(f"w{dice.randrange(3000)}" for _ in range(8)), "label": dice.choice(LABELS)}
+        | ({"id": f"bulk{number}"} if number % 2 else {})
+        for number in range(before, before + 6000)
+    ]
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        json.dump(records, file)
+        file.flush()
+        command = [sys.executable, "-m", "tests.chaos.bulk", stage.rig.store, stage.rig.model, file.name]
+        with Process(command) as load:
+            load.wait_for_output(FROZEN)
+            feed()
+            stage.until_commits(3)
+            load.resume()
+            assert load.wait() == 0, load.output
+    _keep(stage, records)
+    return f"{len(records):,} records"
+
+
+def _keep(stage: Stage, records: list[dict]) -> None:
     stage.learned_directly += records
     # No topic could replay these, so they must be on the replica before a failover may strike.
     written = stage.redis.primary.client.info("replication")["master_repl_offset"]
     replica = stage.redis.replica.client
     stage.until(lambda: replica.info("replication")["slave_repl_offset"] >= written, "the replica")
-    return f"{len(records)} records"
 
 
 def lost_group_offsets(stage: Stage, feed: Feed, dice: random.Random) -> str:
@@ -138,5 +165,6 @@ KINDS = (
     full_redis,
     broker_restart,
     forked_classifier,
+    frozen_turn,
     lost_group_offsets,
 )

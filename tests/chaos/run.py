@@ -12,7 +12,7 @@ from stream_nb.store import open_store
 from tests.chaos.faults import KINDS
 from tests.chaos.feedback import Feedback
 from tests.chaos.stage import FEEDBACK, LEARNERS, MESSAGES, TAGGERS, Stage
-from tests.services import Cli, KafkaBroker, RedisSentinel
+from tests.services import Cli, KafkaBroker, RedisSentinel, released_python
 from tests.services.topics import Topics, send
 from tests.workers.rig import Rig, batch_fit
 
@@ -71,7 +71,8 @@ def _stage() -> Iterator[Stage]:
         topics = stack.enter_context(Topics(broker.address))
         topics.create(6, FEEDBACK)
         topics.create(2, MESSAGES)
-        stage = Stage(Rig(stack.enter_context(Cli()), topics, redis.url, "chaos"), broker, redis)
+        clis = (stack.enter_context(cli) for cli in (Cli(), Cli(python=released_python())))
+        stage = Stage(*(Rig(cli, topics, redis.url, "chaos") for cli in clis), broker, redis)
         for name in (*LEARNERS, *TAGGERS):
             stage.start(name)
         yield stage

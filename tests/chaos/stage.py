@@ -12,19 +12,21 @@ from tests.services import KafkaBroker, RedisSentinel, wait_until
 from tests.workers.rig import Rig, Watched
 
 FEEDBACK, MESSAGES = "feedback", "messages"
-LEARNERS = ("learner-1", "learner-2", "learner-3")
+# With their batch sizes. After an outage, the first catches up in commits that are large enough to be merged.
+LEARNERS = {"learner-large": 5000, "learner-small": 50, "learner-released": 200}
 # Each has a group and an output topic of its own name.
 TAGGERS = {"tagger": (), "tagger-exactly-once": ("--exactly-once",)}
 
 
 class Stage:
-    def __init__(self, rig: Rig, broker: KafkaBroker, redis: RedisSentinel) -> None:
+    def __init__(self, rig: Rig, released: Rig, broker: KafkaBroker, redis: RedisSentinel) -> None:
         self.rig = rig
+        self._released = released
         self.broker = broker
         self.redis = redis
         self.workers: dict[str, Watched] = {}
         self.learned_directly: list[dict] = []  # records that reached the model without Kafka
-        self._victims = itertools.cycle([*LEARNERS[:2], *TAGGERS, LEARNERS[2]])
+        self._victims = itertools.cycle([*list(LEARNERS)[:2], *TAGGERS, "learner-released"])
 
     def start(self, name: str) -> None:
         options = ["--kafka-option", f"client_id={name}", "--kafka-option", "transaction_timeout_ms=5000"]
@@ -32,9 +34,9 @@ class Stage:
             options += ["--group", name, "--output-topic", name, *TAGGERS[name]]
             self.workers[name] = self.rig.start("tag", MESSAGES, *options)
         else:
-            self.workers[name] = self.rig.start(
-                "learn", FEEDBACK, "--group", "learners", "--batch-size", 200, *options
-            )
+            rig = self._released if name == "learner-released" else self.rig
+            options += ["--group", "learners", "--batch-size", LEARNERS[name]]
+            self.workers[name] = rig.start("learn", FEEDBACK, *options)
 
     def victim(self) -> str:
         return next(self._victims)
