@@ -170,8 +170,8 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:
-        """The first entries in key order, or with `spread` evenly spaced ones."""
+    def queue(self, table: Queue, limit: int) -> Entries:
+        """The first entries in key order."""
 
     @abstractmethod
     def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:

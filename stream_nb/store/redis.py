@@ -60,8 +60,8 @@ class RedisStore(Store):
     def apply(self, commit: Commit, meanwhile: Meanwhile = None) -> bool:
         return self._is_done(self._commits.apply(commit, meanwhile))
 
-    def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:
-        found = self._read_current("queue", {"table": table, "limit": limit, "spread": spread})
+    def queue(self, table: Queue, limit: int) -> Entries:
+        found = self._read_current("queue", {"table": table, "limit": limit})
         return dict(zip(*found, strict=True))
 
     def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:

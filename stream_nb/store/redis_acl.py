@@ -11,7 +11,7 @@ _COMMANDS = {
     "follow": ("GET", "HGET", "HMGET", "HGETALL", "HLEN"),
     "counters": ("GET", "HGET", "HMGET", "HSCAN"),
     "mirror": ("GET", "TIME", "EXISTS", "HGET", "HMGET", "HSET"),
-    "queue": ("GET", "HMGET", "ZCARD", "ZRANGE"),
+    "queue": ("GET", "HMGET", "ZRANGE"),
     "indexes": ("GET", "HLEN", "ZCARD"),
     "commit": _COMMIT,
     "commit_merged": _COMMIT,

@@ -58,10 +58,8 @@ class SQLiteStore(Store):
             sqlite_commits.apply(tables, commit, self._mirrors)
         return True
 
-    def queue(self, table: Queue, limit: int, spread: bool = False) -> Entries:
+    def queue(self, table: Queue, limit: int) -> Entries:
         with self._current() as tables:
-            if spread and len(keys := tables.keys(table)) > limit:
-                return tables.entries(table, [keys[i * len(keys) // limit] for i in range(limit)])
             return tables.ordered(table, limit)
 
     def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:

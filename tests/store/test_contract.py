@@ -188,13 +188,13 @@ def test_following_gives_what_was_touched_in_steps_and_then_the_head(store, appl
     assert (cursor, last, touched["auto"]) == (head(store).cursor, head(store), {b"gone": ABSENT})
 
 
-def test_a_queue_is_read_in_key_order_from_the_front_or_spread(store, generation, apply):
+def test_a_queue_is_read_in_key_order_from_the_front(store, generation, apply):
     keys = [bytes([number, 0]) for number in range(0, 250, 25)]
-    assert store.queue("human", 5) == store.queue("human", 5, spread=True) == {}
+    assert store.queue("human", 5) == {}
     apply(writes={"human": dict.fromkeys(keys[5:], b"v"), "auto": {b"other": b"v"}})
     store.put(generation, "human", dict.fromkeys(reversed(keys[:5]), b"v"))
-    assert list(store.queue("human", 5, spread=True)) == keys[::2]
-    assert list(store.queue("human", 99, spread=True)) == keys
+    assert list(store.queue("human", 5)) == keys[:5]
+    assert list(store.queue("human", 99)) == keys
     apply(writes={"human": {keys[0]: ABSENT, keys[1]: b"new"}})
     assert list(store.queue("human", 2).items()) == [(keys[1], b"new"), (keys[2], b"v")]
 
