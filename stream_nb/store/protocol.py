@@ -186,7 +186,10 @@ class Store(ABC):
 
     @abstractmethod
     def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
-        """Write outside the model's versions: notes, or a staged generation. Raises `Conflict`."""
+        """Write outside the model's versions: notes, or a staged generation. Raises `Conflict`.
+
+        A full store accepts a write that only deletes.
+        """
 
     @abstractmethod
     def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:

@@ -23,10 +23,8 @@ class RedisStore(Store):
         self._prefix = f"stream_nb:{{{model}}}:"
         self._generation: str | None = None
         self._scripts = Scripts(server, self._prefix)
-        self._commits, self._heads = (
-            Commits(self._scripts, Transactions(server), self._mirrors),
-            Heads(self._scripts),
-        )
+        self._commits = Commits(self._scripts, Transactions(server), self._mirrors)
+        self._heads = Heads(self._scripts)
 
     def read(
         self,
@@ -86,7 +84,7 @@ class RedisStore(Store):
 
     def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
         request = {"table": table, "entries": columns(entries), "assumes": {table: columns(assumes or {})}}
-        self._write("put", GROWS, generation, request)
+        self._write("put", GROWS if any(entries.values()) else FREES, generation, request)
 
     def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
         request = {"entries": columns(entries), "oldest": oldest, "max_bytes": max_bytes}

@@ -215,3 +215,14 @@ def test_a_full_server_refuses_learning_but_tags_prunes_and_drops(model_name):
         assert verify(store) == []
         assert store.drop()
         assert server.client.dbsize() == 0
+
+
+def test_a_full_server_deletes_a_note_but_takes_no_new_one(model_name):
+    with RedisServer() as server, open_store(server.url, model_name) as store:
+        learn(server.url, model_name, records(2))
+        assert store.swap_note("lease", None, b"held")
+        server.client.config_set("maxmemory", 1)
+        with pytest.raises(StoreFull):
+            store.swap_note("lease", b"held", b"renewed")
+        assert store.swap_note("lease", b"held", None)
+        assert store.note("lease") is None
