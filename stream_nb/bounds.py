@@ -6,6 +6,8 @@ Any input within the limits then fits in bounded memory and holds Redis briefly,
 CELLS_PER_STEP = 2_000_000  # in one array of floats that is 16 MB, and a step holds up to ten such arrays
 CELLS_IN_CACHE = 8_000_000  # a scorer keeps two floats for each, so 128 MB
 CHARACTERS_PER_STEP = 4_000_000  # of text that is tokenized and indexed together
+LAYER_RECORDS = 50_000  # that a refit learns from, besides those that fill up rare classes
+LAYER_CELLS = 3_000_000  # weights that a layer keeps, and as many counts: about 60 MB in all at most
 
 # The store. store/costs.py estimates the time for which a commit holds Redis.
 COMMIT_MICROSECONDS = 42_000  # the most that a commit of several records may cost
@@ -44,6 +46,6 @@ def sample_bytes(classes: int) -> int:
     """How much of the ledger's text tuning works on. Its time grows with this times the classes.
 
     >>> sample_bytes(20), sample_bytes(1000)
-    (20000000, 2000000)
+    (20000000, 1000000)
     """
-    return min(20_000_000, 2_000_000_000 // max(classes, 1))
+    return min(20_000_000, 1_000_000_000 // max(classes, 1))

@@ -4,7 +4,6 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, Literal, Self
 
 from stream_nb.batch import Batch
@@ -26,6 +25,8 @@ from stream_nb.settings import (
     ModelOptions,
 )
 from stream_nb.store import open_store
+
+_WAITS_FROM = 100  # records; a call with fewer never waits for a refit
 
 Content = str | Mapping[str, Any]
 
@@ -69,8 +70,11 @@ class Classifier:
         self.close()
 
     def close(self) -> None:
-        if self._background and self._pid == os.getpid():
-            self._background.stop()
+        """Waits for a refit that is under way."""
+        if self._pid == os.getpid():
+            if self._background:
+                self._background.stop()
+            self._own_engine.wait_for_tuning()
         self._store.close()
 
     def learn(
@@ -100,7 +104,10 @@ class Classifier:
                 engine.create()  # also for bad records alone, since the caller may go on to `info`
             strict = _Strict(sum(tally.to_dict().values()), len(items)) if errors == "raise" else None
             tally.add(engine.learn(items, strict).tally)
-        engine.keep_up()
+        if sum(tally.to_dict().values()) >= _WAITS_FROM:
+            engine.keep_up()
+        else:
+            engine.keep_up_aside()
         self._watch_the_clock()
         return tally.to_dict()
 
@@ -165,8 +172,14 @@ class Classifier:
         """Changes the stored feedback and scoring settings, for every process that uses the model."""
         _refuse_others(options, STORED_OPTIONS)
         self._engine.configure(Choices.of(options))
-        self._engine.keep_up()
+        self._engine.finish()
         self._watch_the_clock()
+
+    def tune(self, *, freeze: bool = False) -> dict[str, Any]:
+        """Tunes and refits the layer now, as `stream-nb tune` does. Returns `info()["tuning"]`."""
+        tuning = self._engine.upkeep.tune(freeze)
+        self._engine.scorer.invalidate()
+        return tuning
 
     @property
     def _engine(self) -> Engine:
@@ -210,8 +223,7 @@ class Classifier:
         with self._lock:
             self._watched = engine.scorer.model
             if not self._background and engine.needs_idle_upkeep:
-                # Each learning call tunes before it returns, so the result does not depend on timing.
-                self._background = Background(partial(engine.keep_up, tuning=False))
+                self._background = Background(engine.keep_up_aside)
                 self._background.start()
                 weakref.finalize(self, self._background.stopping.set)
 

@@ -1,6 +1,8 @@
 """One model as a process uses it. Files, Python, HTTP and Kafka all learn, tag and do upkeep through here."""
 
 import logging
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,6 +10,7 @@ from functools import cached_property
 import msgspec
 
 from stream_nb.errors import StreamNBError, UnknownModel, Wording, flag
+from stream_nb.layer.trial import Progress
 from stream_nb.learning.committer import Wait, wait_briefly
 from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner, Outcome, Source
@@ -21,6 +24,9 @@ from stream_nb.scoring.scorer import Scorer
 from stream_nb.settings import Choices, ModelOptions
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
+
+_REST = 3  # times as long as a refit took, before another that is due straight after it
+_REMIND_SECONDS = 300  # between log lines about one failure of upkeep
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +57,8 @@ class Engine:
         self._learner = Learner(store, options.limits, wait=wait, judge=judge)
         self._is_open = False
         self._changes_counts = False
-        self._trouble: str | None = None
+        self._trouble: tuple[str, float] = ("", 0.0)  # the last failure that was logged, and when
+        self._tuning, self._tunes_from = threading.Lock(), 0.0
 
     @property
     def model(self) -> Model:
@@ -84,6 +91,7 @@ class Engine:
         if not self.exists:
             self.create()
         configure_model(self.store, choices)
+        self.scorer.invalidate()
         stored, scoring = self.options.stored, self.options.scoring
         self.options = msgspec.structs.replace(
             self.options, stored=stored.without(choices.names), scoring=scoring.without(choices.names)
@@ -110,33 +118,63 @@ class Engine:
                 self.upkeep.expire(most=len(items))
         return outcome
 
-    def keep_up(self, *, tuning: bool = True) -> None:
-        """Does the upkeep that has come due. A failure is logged, and the next call tries again.
+    def keep_up(self) -> None:
+        """Does the upkeep that is due, and waits for it. A failure is logged, and tried again next time."""
+        self._expire()
+        self._tune(wait=True)
 
-        Every process expires records. Only one that changes the counts tunes, so that taggers do not all
-        repeat the learner's work.
-        """
+    def keep_up_aside(self, turn: "threading.Lock | None" = None) -> None:
+        """Like `keep_up`, but tunes in a thread of its own. Engines that share `turn` tune one by one."""
+        self._expire()
+        turn = turn or self._tuning
+        with self._never_failing():
+            is_due = (self._changes_counts and self.upkeep.is_tuning_due) or self.scorer.is_tuning_due
+            if is_due and time.monotonic() >= self._tunes_from and turn.acquire(blocking=False):
+                threading.Thread(target=self._tune_aside, args=(turn,), name="refit", daemon=True).start()
+
+    def wait_for_tuning(self) -> None:
+        """Until the thread of `keep_up_aside` has ended."""
+        with self._tuning:
+            pass
+
+    def finish(self, progress: Progress = lambda share: None) -> None:
+        """Ends a run of learning: tunes on all of it, and warns of a prior that does not fit the classes."""
+        if not self._is_open:
+            return
+        self._expire()
+        with self._never_failing():
+            self.upkeep.tune_if_stale(progress)
+            self.scorer.invalidate()
+            if doubt := doubts_about_prior(self.upkeep.model, self.upkeep.model.settings):
+                log.warning("%s", doubt)
+
+    def _expire(self) -> None:
         with self._never_failing():
             version = self.upkeep.model.version
             if self.upkeep.expire() and self.upkeep.model.settings.forget_after:
                 self._changes_counts = True
             self.upkeep.drop_awaiting()
-            if tuning and self._changes_counts:
-                self.upkeep.tune_if_due()
             if self.upkeep.model.version != version:
                 self.scorer.invalidate()
-            self.scorer.retune()
-            self._trouble = None
 
-    def finish(self) -> None:
-        """Ends a run of learning: tunes on all of it, and warns of a prior that does not fit the classes."""
-        if not self._is_open:
-            return
-        self.keep_up(tuning=False)
+    def _tune(self, wait: bool) -> None:
+        """Only a process that changes the counts tunes the stored model, so taggers never do."""
         with self._never_failing():
-            self.upkeep.tune()
-            if doubt := doubts_about_prior(self.upkeep.model, self.upkeep.model.settings):
-                log.warning("%s", doubt)
+            if self._changes_counts and self.upkeep.is_tuning_due:
+                self.upkeep.tune_if_due(wait=wait)
+                self.scorer.invalidate()
+            self.scorer.retune()
+
+    def _tune_aside(self, turn: "threading.Lock") -> None:
+        began = time.monotonic()
+        try:
+            self._tune(wait=False)
+            seen = self.upkeep.last_seen
+            if (seen and self.upkeep.is_tuning_due) or self.scorer.is_tuning_due:
+                # It failed, or is overtaken already. Trying again at once would keep a core busy for good.
+                self._tunes_from = time.monotonic() + _REST * (time.monotonic() - began)
+        finally:
+            turn.release()
 
     @property
     def needs_idle_upkeep(self) -> bool:
@@ -176,7 +214,7 @@ class Engine:
         except UnknownModel:
             pass
         except Exception as error:
-            if str(error) != self._trouble:
+            if str(error) != self._trouble[0] or time.monotonic() > self._trouble[1] + _REMIND_SECONDS:
+                self._trouble = str(error), time.monotonic()
                 is_a_bug = not isinstance(error, StreamNBError)
                 log.warning("Cannot expire or tune model %r: %s", self.store.model, error, exc_info=is_a_bug)
-            self._trouble = str(error)

@@ -169,3 +169,12 @@ class Watched:
         if after:
             after()
         return applied
+
+
+def in_word_order(count, *, seed=0):
+    """Records that Bayes cannot tell apart well: nine in ten show their class in the order of four words."""
+    orders = {"a": "m0 m1 m2 m3", "b": "m3 m2 m1 m0", "c": "m1 m3 m0 m2"}
+    rng, records = random.Random(seed), made_up(count, seed=seed, length=4)
+    for record in records:
+        record["text"] += " " + orders[record["label"] if rng.random() < 0.9 else rng.choice("abc")]
+    return records

@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from stream_nb.bayes.calibration import Fit, calibrate
 from stream_nb.bayes.counts import Flags, Floats, Integers, Variant
 
 ALPHAS = (1.0, 0.3, 0.1, 0.03, 0.01)
-_CLEARLY = 2.0  # standard errors by which a candidate must beat the variant in use
 
 
 class Trial(NamedTuple):
@@ -54,9 +52,3 @@ class Search:
                     at += step
             self.trial(msgspec.structs.replace(family, alpha=alphas[at]))
         return min(self.trials.values(), key=lambda trial: trial.loss)
-
-
-def is_clearly_better(challenger: Trial, incumbent: Trial) -> bool:
-    """Compared record by record, so that near-equal variants do not take turns."""
-    gains = incumbent.fit.squared_errors - challenger.fit.squared_errors
-    return bool(gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)))

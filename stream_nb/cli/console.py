@@ -101,6 +101,20 @@ def progress(title: str, total: int | None = None, unit: str = " records") -> It
             _bars.pop()
 
 
+@contextmanager
+def tuning_progress() -> Iterator[Callable[[float], None]]:
+    """Yield `advance(share)`, for work that adds up to 1."""
+    with progress("Tuning", 100, "%") as advance:
+        done = 0.0
+
+        def advance_by(share: float) -> None:
+            nonlocal done
+            before, done = done, min(done + 100 * share, 100)
+            advance(int(done) - int(before))
+
+        yield advance_by
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         notice(f"Warning: {record.getMessage()}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli.command import command
-from stream_nb.cli.console import count, notice, print_json, say
+from stream_nb.cli.console import count, notice, print_json, say, tuning_progress
 from stream_nb.cli.options import (
     feature_options,
     feedback_options,
@@ -64,7 +64,8 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
             learning = FileLearning(file, engine, again=again, reject=reading.reject, notice=notice)
             learning.run(partial(reading.watched, file))
             tally.add(learning.tally)
-        engine.finish()
+        with tuning_progress() as advance:
+            engine.finish(advance)
         has_model, model = engine.exists, engine.refresh()
     if not has_model:
         notice(f"No record has both content and a label, so model {model.name!r} was not created.")

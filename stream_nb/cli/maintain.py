@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from stream_nb.cli.command import command
-from stream_nb.cli.console import count, print_json, progress, say
+from stream_nb.cli.console import count, print_json, progress, say, tuning_progress
 from stream_nb.cli.options import json_option
 from stream_nb.cli.summary import tuning_lines
 from stream_nb.errors import StreamNBError
@@ -40,7 +40,7 @@ def merge_labels(old: str, new: str, json: bool, store: str, model: str) -> None
 @click.option("--freeze", is_flag=True, help="Keep the result until the next `tune` without --freeze.")
 @json_option
 def tune(freeze: bool, json: bool, store: str, model: str) -> None:
-    """Choose the likelihood, smoothing and calibration afresh.
+    """Choose the likelihood, smoothing and calibration afresh, and refit the layer.
 
     Learners do this by themselves from time to time, unless the result is frozen.
     """
@@ -49,8 +49,8 @@ def tune(freeze: bool, json: bool, store: str, model: str) -> None:
     from stream_nb.model.describe import describe
     from stream_nb.store import open_store
 
-    with open_store(store, model) as opened:
-        tuning = Upkeep(opened, wait_briefly).tune(freeze)
+    with open_store(store, model) as opened, tuning_progress() as advance:
+        tuning = Upkeep(opened, wait_briefly).tune(freeze, advance)
         description = describe(opened)
     if json:
         print_json(tuning)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from stream_nb.cli.command import command
-from stream_nb.cli.console import notice, print_json, say
+from stream_nb.cli.console import notice, print_json, say, tuning_progress
 from stream_nb.cli.options import feature_options, feedback_options, json_option, scoring_options
 from stream_nb.cli.summary import info_lines, shown
 from stream_nb.errors import UnknownModel, flag
@@ -55,6 +55,8 @@ def configure(json: bool, **options: Any) -> None:
     names = given(options, (*FEEDBACK_OPTIONS, *SCORING_OPTIONS, *FEATURE_OPTIONS))
     if not names:
         raise click.UsageError("Give a setting to change, such as --min-confidence 0.8.")
+    from stream_nb.learning.committer import wait_briefly
+    from stream_nb.maintenance.upkeep import Upkeep
     from stream_nb.model.describe import describe
     from stream_nb.model.lifecycle import configure_model, doubts_about_prior
     from stream_nb.store import open_store
@@ -62,6 +64,8 @@ def configure(json: bool, **options: Any) -> None:
     with open_store(options["store"], options["model"]) as store:
         before = describe(store)["settings"]
         configured = configure_model(store, Choices.of(options))
+        with tuning_progress() as advance:
+            Upkeep(store, wait_briefly).tune_if_stale(advance)
         description = describe(store)
     if doubt := doubts_about_prior(configured, configured.settings):
         notice(f"Warning: {doubt}")

@@ -126,6 +126,7 @@ scoring_options = _group(
     _stored(
         "--calibrate/--no-calibrate", None, "Calibrate probabilities.  [default: under auto]", default=None
     ),
+    _stored("--layer", "auto|off", "Blend in a linear layer where that helps, under auto.  [default: auto]"),
     _stored("--min-confidence", "P", "Below this, the status is low_confidence.  [default: 0]"),
 )
 

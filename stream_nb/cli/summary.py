@@ -65,6 +65,7 @@ def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
     yield from _entry("Scoring", in_force + (", calibrated" if calibrated else ""))
     frozen = " Frozen until the next `stream-nb tune`." if tuning["frozen"] else ""
     yield from _entry("Tuning", tuning["reason"] + frozen)
+    yield from _entry("Layer", tuning["layer"]["reason"])
 
 
 def _class_table(classes: Mapping[str, Any], documents: int) -> list[str]:

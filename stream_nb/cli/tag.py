@@ -74,7 +74,7 @@ def tag(
         if engine.needs_idle_upkeep:
             engine.keep_up()
             model = scorer.refresh()
-            upkeep.enter_context(Background(engine.keep_up))
+            upkeep.enter_context(Background(engine.keep_up_aside))
         columns = [file.layout.columns for file in reading.files] or [["text"]]
         formatter = FORMATTERS[output_format](model.labels, columns, top, explain, keep_input)
         if not files:

@@ -93,7 +93,8 @@ class FileLearning:
         self._batch, self._correcting = batch, None
         self._advanced = lru_cache(1)(self._advance)  # asked for up to three times a commit
         self._engine.learn(items, self)
-        self._engine.keep_up()
+        if self._file.text.size is None:  # a file is tuned at its end, which a pipe may never reach
+            self._engine.keep_up_aside()
 
     def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
         for index, error in rejects:

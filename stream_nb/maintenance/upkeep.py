@@ -4,19 +4,27 @@ To the store this is one more writer, whose commits say what they assume. So any
 at once, any of them may be cut off at any point, and no learner or scorer ever waits for it.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
+from stream_nb.layer.trial import Progress
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, Wait, give_up
 from stream_nb.maintenance.expiry import expiry_commit
+from stream_nb.maintenance.refit import refit
 from stream_nb.model import ledger, tuner
 from stream_nb.model.describe import describe_tuning
-from stream_nb.model.meta import basis, tunes
+from stream_nb.model.meta import tunes
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import QUEUES, Conflict, Store
+
+# A share of the model. A smaller change acts through the counts, and would hardly move the layer.
+_WORTH_A_REFIT = 0.01
+
+
+def _unwatched(share: float) -> None:
+    pass
 
 
 class Upkeep:
@@ -65,23 +73,31 @@ class Upkeep:
             with suppress(Conflict):  # the model has been replaced, and the next round will see that
                 self._committer.patiently(self._store.hold, generation, {}, oldest, room)
 
-    def tune_if_due(self) -> None:
-        if tuner.is_due(self.model, self.model.settings, self.model.meta.tuning):
-            self.tune()
+    @property
+    def is_tuning_due(self) -> bool:
+        return tuner.is_due(self.model, self.model.settings, self.model.meta.tuning)
 
-    def tune(self, freeze: bool | None = None) -> dict[str, Any]:
-        """Tunes now. A frozen result stays unless `freeze` is given, which says if the new one is frozen."""
-        tuning, tuned_on = None, None
-        while True:
-            model, reading = self._committer.read({})
-            previous = model.meta.tuning
-            if not tunes(model.settings) or (freeze is None and not tuner.is_stale(model, previous)):
-                return describe_tuning(model)
-            # A class that comes or goes meanwhile fails the commit, but is no reason to tune again.
-            if tuning is None or tuned_on != (model.head.cursor.generation, basis(model.settings)):
-                tuned_on = model.head.cursor.generation, basis(model.settings)
-                tuning = self._committer.patiently(tuner.tune, self._store, model, model.settings, previous)
-                continue
-            meta = model.meta.but(tuning=msgspec.structs.replace(tuning, frozen=bool(freeze)))
-            if self._committer.apply(model.commit(reading.now, meta, frees=True)):
-                return describe_tuning(self._committer.read({})[0])
+    def tune_if_due(self, *, wait: bool = True) -> None:
+        """Without `wait`, it is left to any other process that is at it already."""
+        if self.is_tuning_due:
+            self._refit(lambda model: tuner.is_due(model, model.settings, model.meta.tuning), wait=wait)
+
+    def tune_if_stale(self, progress: Progress = _unwatched) -> None:
+        """For the end of a run, after which nothing may come that would make tuning due."""
+        self._refit(lambda model: tuner.is_stale(model, _WORTH_A_REFIT), progress=progress)
+
+    def tune(self, freeze: bool = False, progress: Progress = _unwatched) -> dict[str, Any]:
+        """Tunes now, also in place of a frozen result."""
+        self._refit(lambda model: tunes(model.settings), freeze=freeze, progress=progress)
+        return describe_tuning(self.model)
+
+    def _refit(
+        self,
+        is_wanted: Callable[[Model], bool],
+        *,
+        wait: bool = True,
+        freeze: bool = False,
+        progress: Progress = _unwatched,
+    ) -> None:
+        refit(self._committer, is_wanted, wait=wait, freeze=freeze, progress=progress)
+        self._committer.read({})

@@ -10,6 +10,7 @@ from stream_nb.errors import DamagedModel
 from stream_nb.features.keys import namespace, readable
 from stream_nb.learning.delta import Delta
 from stream_nb.model import counters, ledger
+from stream_nb.model.layer_notes import is_layer_sound
 from stream_nb.model.ledger import Entry
 from stream_nb.model.meta import Meta, decode_meta
 from stream_nb.model.snapshot import Progress, contents, with_restarts
@@ -32,6 +33,8 @@ def verify(store: Store, progress: Progress | None = None) -> list[str]:
     except DamagedModel as error:
         return [*problems, str(error)]
     problems += copy.unreadable.values()
+    if not is_layer_sound(store):
+        problems.append("The layer cannot be read. 'stream-nb tune' makes it anew.")
     return [*problems, *_check_rows(copy), *_check_records(copy), *_check_words(copy), *_check_queues(copy)]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from stream_nb.bayes.ranking import tellingness
 from stream_nb.features.keys import field_name, readable
 from stream_nb.model import counters, ledger
-from stream_nb.model.meta import calibrates, tunes, variant_of
+from stream_nb.model.meta import blends, calibrates, stored_layer, tunes, variant_of
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.tuner import MIN_SAMPLE
 from stream_nb.model.vocabulary import scan_words
@@ -57,6 +57,7 @@ def describe_tuning(model: Model) -> dict[str, Any]:
         name: getattr(variant, name)
         for name in ("likelihood", "weighting", "alpha", "temperature", "exponent")
     }
+    chosen["layer"] = describe_layer(model)
     if tuning is not None and tunes(model.settings):
         return chosen | {
             name: getattr(tuning, name) for name in ("reason", "sample", "accuracy", "log_loss", "frozen")
@@ -67,6 +68,24 @@ def describe_tuning(model: Model) -> dict[str, Any]:
             "Not tuned, because --likelihood names a variant. Configure --likelihood auto to let it tune."
         )
     return chosen | {"reason": reason, "sample": 0, "accuracy": None, "log_loss": None, "frozen": False}
+
+
+def describe_layer(model: Model) -> dict[str, Any]:
+    settings, tuning = model.settings, model.meta.tuning
+    report, stored = tuning.layer if tuning else None, stored_layer(settings, tuning)
+    if not blends(settings):
+        return {"in_use": False, "reason": "Off. It takes --likelihood auto, --layer auto and calibration."}
+    if report is None:
+        return {"in_use": False, "reason": "Not fitted yet. That is done at the next tuning."}
+    without, blended = report.without, report.blended
+    figures = (
+        f"on {report.held_out:,} held-out records, accuracy goes from {without.accuracy:.3f} to "
+        f"{blended.accuracy:.3f} with it, and log loss from {without.log_loss:.3f} to {blended.log_loss:.3f}."
+    )
+    verdict = f"Fitted to {report.records:,} records" if stored else "Left out, as it does not clearly help"
+    described = msgspec.to_builtins(report) | {"bytes": stored.bytes if stored else 0}
+    del described["stored"]
+    return {"in_use": stored is not None, "reason": f"{verdict}: {figures}", **described}
 
 
 def ledger_age(store: Store) -> float | None:

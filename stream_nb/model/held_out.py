@@ -30,13 +30,13 @@ def stored_rows(store: Store, model: Model, keys: Sequence[bytes]) -> Entries:
 
 
 class HeldOut:
-    """`places` are its records' indexes in the sample, and `classes` their columns in the model."""
+    """`columns` holds each sampled record's class. `places` and `classes` are of those held out."""
 
     def __init__(self, store: Store, model: Model, sample: Sample) -> None:
-        self._model, self._sample = model, sample
-        columns = np.array([model.columns.get(c, -1) for c in sample.class_ids[: sample.fair].tolist()], int)
+        self.model, self.sample = model, sample
+        self.columns = columns = np.array([model.columns[c] for c in sample.class_ids.tolist()], np.int64)
         # Without its only record, a class would not exist.
-        usable = np.flatnonzero(np.append(model.documents, 0)[columns] > 1)[:MOST]
+        usable = np.flatnonzero(model.documents[columns[: sample.fair]] > 1)[:MOST]
         distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self._bags(usable)]
         cells = np.array(distinct, np.int64) * max(len(model.labels), 4)
         usable, cells = (array[cells <= bounds.CELLS_PER_STEP] for array in (usable, cells))
@@ -54,15 +54,15 @@ class HeldOut:
         return np.concatenate(joints), np.concatenate(lengths)
 
     def _bags(self, places: Integers) -> Bags:
-        return Bags.of(map(self._sample.bags.__getitem__, places.tolist()))
+        return Bags.of(map(self.sample.bags.__getitem__, places.tolist()))
 
     def _parts(self) -> Iterator[LeaveOneOut]:
         for step in np.unique(self._steps):
             places, own = self.places[self._steps == step], self.classes[self._steps == step]
             bags = self._bags(places)
             keys, counts = bags.matrix.keys, bags.matrix.counts
-            rows, entries = self._model.rows([self._rows[key] for key in keys]), counts.tocoo()
-            counted = rows.created[entries.col] <= self._sample.versions[places][entries.row]
+            rows, entries = self.model.rows([self._rows[key] for key in keys]), counts.tocoo()
+            counted = rows.created[entries.col] <= self.sample.versions[places][entries.row]
             counted &= rows.occurrences[entries.col, own[entries.row]] >= entries.data
             evidence = evidence_of(keys, counts, rows.occurrences, rows.documents)
-            yield LeaveOneOut(self._model.totals, evidence, numbers_of(self._model, bags), own, counted)
+            yield LeaveOneOut(self.model.totals, evidence, numbers_of(self.model.totals, bags), own, counted)

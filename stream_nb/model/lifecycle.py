@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+
 from stream_nb.errors import SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
 from stream_nb.features.featurizer import TOKENIZER_VERSIONS, Featurizer, splitter
 from stream_nb.model import counters, tuner
@@ -45,9 +47,11 @@ def configure_model(store: Store, choices: Choices) -> Model:
             )
         if tuning and tuning.basis != basis(settings):
             tuning = None
-        if tuner.is_due(model, settings, tuning):
+        if tuning is None and tuner.is_due(model, settings, None):
             key = model.head.cursor.generation, basis(settings)
-            tuning = tuned[key] = tuned.get(key) or tuner.tune(store, model, settings, tuning)
+            # So that the new settings never serve untuned. The layer takes longer, and is left to a refit.
+            quick = msgspec.structs.replace(settings, layer="off")
+            tuning = tuned[key] = tuned.get(key) or tuner.tune(store, model, quick).tuning
         assumes = model.unchanged(counters.EVICTED) if starts_forgetting else {}
         return model.commit(
             now, model.meta.but(settings=settings, tuning=tuning), assumes=assumes, frees=True

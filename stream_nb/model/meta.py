@@ -11,6 +11,27 @@ from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.protocol import FORMAT
 
 
+class Quality(msgspec.Struct, frozen=True):
+    accuracy: float
+    log_loss: float
+
+
+class StoredLayer(msgspec.Struct, frozen=True):
+    name: str
+    bytes: int
+
+
+class LayerReport(msgspec.Struct, frozen=True, kw_only=True):
+    """How a layer fitted to `records` did on `held_out` ones. It is `stored` only if it helped."""
+
+    records: int
+    held_out: int
+    without: Quality
+    blended: Quality
+    strengths: dict[str, float]
+    stored: StoredLayer | None = None
+
+
 class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     """What self-tuning chose, from how much, and under which settings (`basis`)."""
 
@@ -27,6 +48,8 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     documents: int
     changes: int
     frozen: bool = False
+    # Release 1.0 drops this when it writes, which only costs the layer until the next refit.
+    layer: LayerReport | None = None
 
 
 class Meta(msgspec.Struct, frozen=True, kw_only=True):
@@ -94,6 +117,17 @@ def calibrates(settings: Settings) -> bool:
 
 def tunes(settings: Settings) -> bool:
     return settings.likelihood == "auto" or calibrates(settings)
+
+
+def blends(settings: Settings) -> bool:
+    """Whether tuning tries the layer. Fitting the blend is a calibration, so it needs that."""
+    return settings.likelihood == "auto" and calibrates(settings) and settings.layer == "auto"
+
+
+def stored_layer(settings: Settings, tuning: Tuning | None) -> StoredLayer | None:
+    """The layer that is in force under these settings."""
+    fits = tuning and tuning.basis == basis(settings) and blends(settings)
+    return tuning.layer.stored if fits and tuning and tuning.layer else None
 
 
 def variant_of(settings: Settings, tuning: Tuning | None) -> Variant:

@@ -6,7 +6,7 @@ the store, the entrance or the order in which the records came.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import msgspec
@@ -31,6 +31,16 @@ class Sample(NamedTuple):
     class_ids: Integers
     versions: Integers  # that learned each record
     fair: int
+
+    def of_classes(self, class_ids: Collection[int]) -> "Sample":
+        """Without the records of classes that have gone since it was drawn."""
+        kept = np.flatnonzero(np.isin(self.class_ids, list(class_ids)))
+        if len(kept) == len(self.bags):
+            return self
+        bags, fair = Bags.of(map(self.bags.__getitem__, kept.tolist())), int(np.searchsorted(kept, self.fair))
+        return self._replace(
+            bags=bags, class_ids=self.class_ids[kept], versions=self.versions[kept], fair=fair
+        )
 
 
 class _Drawn(NamedTuple):

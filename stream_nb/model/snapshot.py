@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from stream_nb.errors import DamagedModel, StreamNBError, UnknownModel
-from stream_nb.model.meta import decode_meta
+from stream_nb.model import layer_notes
+from stream_nb.model.meta import StoredLayer, decode_meta
 from stream_nb.model.snapshot_file import Frame, not_a_snapshot, read_frames, write_frames
 from stream_nb.model.state import read_model
 from stream_nb.store import protocol
@@ -137,12 +138,31 @@ def contents(store: Store, tables: tuple[Table, ...] = TABLES) -> Iterator[Frame
 
     for table in scanned:
         for entries in store.scan(table):
+            if table == "notes":  # a refit may come between, so the layer is read once the version is known
+                entries = {
+                    key: note for key, note in entries.items() if not key.startswith(layer_notes.PREFIX)
+                }
             yield table, entries
             yield from catch_up()
     yield from catch_up()
+    if "notes" in scanned:
+        yield from _layer(store, head)
     yield "counters", head.counters
     yield "histograms", head.histograms
     yield "state", {b"meta": head.meta, b"version": b"%d" % head.cursor.version, b"time": b"%d" % head.time}
+
+
+def _layer(store: Store, head: Head) -> Iterator[Frame]:
+    if stored := _layer_of(store, head):
+        if parts := layer_notes.read_parts(store, stored):
+            yield "notes", layer_notes.index_of(stored)
+            yield from (("notes", {key: part}) for key, part in parts.items())
+        elif _layer_of(store, _head(store)) != stored:
+            raise _MustStartAgain(f"Model {store.model!r} was refitted while it was being read. Try again.")
+
+
+def _layer_of(store: Store, head: Head) -> StoredLayer | None:
+    return layer_notes.named_layer(decode_meta(store.model, head.meta))
 
 
 def _head(store: Store) -> Head:

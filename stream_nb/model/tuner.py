@@ -1,21 +1,27 @@
-"""Self-tuning: a sample of the ledger, scored leave-one-out under each candidate. It only reads."""
+"""Self-tuning: choosing a variant by leave-one-out scores, and then fitting the layer. It only reads."""
 
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stream_nb.bayes.counts import Variant
-from stream_nb.bayes.selection import ALPHAS, Search, Trial, is_clearly_better
+from stream_nb import bounds
+from stream_nb.bayes.counts import Floats, Variant
+from stream_nb.bayes.selection import ALPHAS, Search, Trial
+from stream_nb.layer.fitted import Layer
+from stream_nb.layer.trial import Progress
 from stream_nb.model import counters, held_out
 from stream_nb.model.held_out import HeldOut
-from stream_nb.model.meta import Tuning, basis, tunes, variant_of
+from stream_nb.model.layer_fit import fit_layer
+from stream_nb.model.meta import Tuning, basis, blends, tunes, variant_of
 from stream_nb.model.sample import draw_sample
 from stream_nb.model.state import Model, read_model
 from stream_nb.settings import WEIGHTINGS, Settings
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import QUEUES, Store
 
 MIN_SAMPLE = 100
+_READING_SHARE = 0.2  # of the work, as the progress bar shows it
 
 
 def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
@@ -29,26 +35,44 @@ def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
     )
 
 
-def is_stale(model: Model, tuning: Tuning | None) -> bool:
-    """Whether anything at all has changed since a result that may be replaced."""
-    if tuning is None:
-        return is_due(model, model.settings, None)
-    return not tuning.frozen and model.count(counters.CHANGES) != tuning.changes
+def is_stale(model: Model, share: float = 0) -> bool:
+    """Whether the result is missing or incomplete, or unfrozen and over `share` of the model has changed."""
+    settings, tuning = model.settings, model.meta.tuning
+    if tuning is None or tuning.basis != basis(settings) or not tunes(settings):
+        return is_due(model, settings, None)
+    lacks_layer = tuning.accuracy is not None and blends(settings) != (tuning.layer is not None)
+    changes = model.count(counters.CHANGES) - tuning.changes
+    return not tuning.frozen and (lacks_layer or changes > share * tuning.documents)
 
 
-def tune(store: Store, model: Model, settings: Settings, previous: Tuning | None) -> Tuning:
-    held = hold_out(store, model)
-    variant, size, quality = variant_of(settings, None), 0, {}
+class Tuned(NamedTuple):
+    tuning: Tuning
+    layer: Layer | None
+
+
+def tune(store: Store, model: Model, settings: Settings, progress: Progress = lambda share: None) -> Tuned:
+    """The result depends on the ledger and the counts alone. `progress` is told of each further share."""
+    records = bounds.LAYER_RECORDS if blends(settings) else held_out.MOST
+    held = hold_out(store, model, records, lambda share: progress(share * _READING_SHARE))
+    variant, size, accuracy, log_loss, report, layer = variant_of(settings, None), 0, None, None, None, None
     reason = f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger."
-    if held and len((search := Search(held.score, held.classes)).trial(variant).hits) >= MIN_SAMPLE:
-        chosen = best = search.best(*_candidates(model, settings))
-        if previous and previous.accuracy is not None:
-            incumbent = search.trial(variant_of(settings, previous))
-            chosen = best if incumbent is best or is_clearly_better(best, incumbent) else incumbent
-        variant, size = chosen.variant, len(chosen.hits)
-        reason = _reason(chosen, best, list(search.trials.values()))
-        quality = {"accuracy": float(chosen.hits.mean()), "log_loss": chosen.fit.log_loss}
-    return Tuning(
+
+    def score(candidate: Variant) -> tuple[Floats, Floats]:
+        assert held is not None
+        progress(0)
+        return held.score(candidate)
+
+    if held and len((search := Search(score, held.classes)).trial(variant).hits) >= MIN_SAMPLE:
+        best = search.best(*_candidates(model, settings))
+        variant, size, reason = best.variant, len(best.hits), _reason(best, list(search.trials.values()))
+        accuracy, log_loss = float(best.hits.mean()), best.fit.log_loss
+        if blends(settings):
+            report, layer = fit_layer(
+                store, held, variant, lambda share: progress(share * (1 - _READING_SHARE))
+            )
+        if report and layer:
+            accuracy, log_loss = report.blended.accuracy, report.blended.log_loss
+    tuning = Tuning(
         basis=basis(settings),
         likelihood=variant.likelihood,
         weighting=variant.weighting,
@@ -57,18 +81,23 @@ def tune(store: Store, model: Model, settings: Settings, previous: Tuning | None
         exponent=variant.exponent,
         reason=reason,
         sample=size,
+        accuracy=accuracy,
+        log_loss=log_loss,
         documents=int(model.documents.sum()),
         changes=model.count(counters.CHANGES),
-        frozen=bool(previous and previous.frozen),
-        **quality,
+        layer=report,
     )
+    return Tuned(tuning, layer)
 
 
-def hold_out(store: Store, model: Model) -> HeldOut | None:
-    sample = draw_sample(store, model, held_out.MOST)
-    model = read_model(store, histograms=True)
-    held = HeldOut(store, model, sample)
-    return held if model.trained and len(held.places) >= MIN_SAMPLE else None
+def hold_out(
+    store: Store, model: Model, records: int = held_out.MOST, progress: Progress = lambda share: None
+) -> HeldOut | None:
+    slots = sum(model.count(counters.slots_of(q)) - model.count(counters.expired_of(q)) for q in QUEUES)
+    sample = draw_sample(store, model, records, lambda entries: progress(entries / max(slots, entries, 1)))
+    now = read_model(store, histograms=True)
+    held = HeldOut(store, now, sample.of_classes(now.columns))
+    return held if now.trained and len(held.places) >= MIN_SAMPLE else None
 
 
 def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequence[float]]:
@@ -83,7 +112,7 @@ def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequen
     return families if model.vocabulary else [textbook], [settings.alpha] if settings.alpha else ALPHAS
 
 
-def _reason(chosen: Trial, best: Trial, trials: list[Trial]) -> str:
+def _reason(chosen: Trial, trials: list[Trial]) -> str:
     def told(trial: Trial) -> str:
         variant = trial.variant
         return (
@@ -94,7 +123,5 @@ def _reason(chosen: Trial, best: Trial, trials: list[Trial]) -> str:
     tried = f"leave-one-out on {len(chosen.hits):,} records"
     if len(trials) == 1:
         return f"Calibrated {told(chosen)} by {tried}."
-    if chosen is not best:
-        return f"Kept {told(chosen)}: by {tried}, {told(best)} is not clearly better."
     against = "" if chosen is trials[0] else f", against {told(trials[0])}"
     return f"Best of {len(trials)} candidates by {tried}: {told(chosen)}{against}."

@@ -10,12 +10,12 @@ from stream_nb.scoring.view import View
 
 
 def answers(view: View, lookup: Lookup, top: int | None, explain: bool) -> Answers:
-    scores, sums = view.score(lookup)
+    scores = view.score(lookup)
     return Answers(
         view.model.version,
         *view.rank(scores, top),
-        sums.tokens.astype(np.int64),
-        sums.unknown.astype(np.int64),
+        scores.sums.tokens.astype(np.int64),
+        scores.sums.unknown.astype(np.int64),
         explanations(view, lookup, scores) if explain else None,
         (lookup.bags.matrix, _words(lookup)[1]),
     )

@@ -1,15 +1,20 @@
 """Why the winner is ahead of the runner-up. The parts are in log odds, and sum to the gap."""
 
-from collections.abc import Iterator
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from stream_nb.bayes.counts import Integers
-from stream_nb.bayes.naive_bayes import Scores
+from stream_nb.bayes.counts import Evidence, Floats
+from stream_nb.bayes.naive_bayes import NaiveBayes, Scores
 from stream_nb.features.keys import namespace, readable
+from stream_nb.layer.features import features_of, shares_of
+from stream_nb.scoring.blended import Refitted
 from stream_nb.scoring.lookup import Lookup
-from stream_nb.scoring.view import View
+from stream_nb.scoring.view import Scored, View
 
 _MOST = 50  # features; the rest go into the remainder
 
@@ -21,29 +26,48 @@ class Part(NamedTuple):
     times: int
 
 
-def explanations(view: View, lookup: Lookup, scores: Scores) -> list[dict[str, Any]]:
+class _Gap:
+    """One record's gap, as the terms of its score add their shares to it."""
+
+    def __init__(self) -> None:
+        self.prior = 0.0
+        self.keys: dict[bytes, float] = {}
+        self.numbers: dict[str, float] = {}
+
+    def add(self, keys: Iterable[tuple[bytes, float]], numbers: Iterable[tuple[str, float]] = ()) -> None:
+        for key, weight in keys:
+            self.keys[key] = self.keys.get(key, 0.0) + weight
+        for name, weight in numbers:
+            self.numbers[name] = self.numbers.get(name, 0.0) + weight
+
+
+def explanations(view: View, lookup: Lookup, scores: Scored) -> list[dict[str, Any]]:
     rivals = np.argsort(-scores.joint, axis=1, kind="stable")[:, :2]
-    parts: list[list[Part]] = [[] for _ in rivals]
-    for record, more in _counted_parts(view, lookup, scores, rivals):
-        parts[record] = _largest(parts[record] + more)
+    on_joint, gaps = np.zeros_like(scores.joint), [_Gap() for _ in rivals]
+    np.put_along_axis(on_joint, rivals, np.array([[1.0, -1.0]]), axis=1)
+    on_live = on_joint.copy()
+    if view.blender and scores.frozen:
+        refitted = view.blender.refitted
+        on_correction = np.zeros_like(scores.frozen.joint)
+        for at in np.flatnonzero(scores.has_evidence).tolist():
+            recipe = view.blender.recipe(scores.live.joint[at], scores.joint[at], on_joint[at])
+            on_live[at], on_correction[at] = recipe
+            _add_layer(gaps[at], refitted, lookup, at, on_correction[at] * refitted.layer.strengths.linear)
+        blocks = ((keys, refitted.evidence(keys, live)) for keys, live in lookup.blocks())
+        on_frozen = on_correction * (refitted.layer.strengths.bayes - 1)
+        _add_bayes(gaps, refitted.bayes, blocks, lookup, scores.frozen, on_frozen)
+    _add_bayes(gaps, view.bayes, lookup.blocks(), lookup, scores.live, on_live)
+
     explained = []
-    for record, (winner, runner_up) in enumerate(rivals):
-        scale = scores.scale[record]
-        numbers = [
-            Part(float((density[record, winner] - density[record, runner_up]) * scale), name, "numeric", 1)
-            for name, density in scores.densities.items()
-            if not np.isnan(lookup.numbers[name][record])
-        ]
-        shown = sorted(_largest(parts[record] + numbers), reverse=True)
-        gap, prior = (
-            float(part[record, winner] - part[record, runner_up]) for part in (scores.joint, scores.prior)
-        )
+    for at, (gap, runner_up) in enumerate(zip(gaps, rivals[:, 1], strict=True)):
+        bag, whole = lookup.bags[at], float(scores.joint[at] @ on_joint[at])
+        shown = _largest(gap, Counter(bag.keys.split()) + Counter(bag.counts))
         explained.append(
             {
                 "runner_up": view.labels[runner_up],
-                "gap": gap,
-                "prior": prior,
-                "remainder": gap - prior - sum(part.weight for part in shown),
+                "gap": whole,
+                "prior": gap.prior,
+                "remainder": whole - gap.prior - sum(part.weight for part in shown),
                 "features": [
                     {"feature": name, "kind": kind, "count": count, "weight": weight}
                     for weight, name, kind, count in shown
@@ -53,29 +77,47 @@ def explanations(view: View, lookup: Lookup, scores: Scores) -> list[dict[str, A
     return explained
 
 
-def _counted_parts(
-    view: View, lookup: Lookup, scores: Scores, rivals: Integers
-) -> Iterator[tuple[int, list[Part]]]:
-    """Each record's known words and categorical values."""
-    for keys, evidence in lookup.blocks():
-        amounts, counts = view.bayes.amounts(evidence.counts).tocsr(), evidence.counts.tocsr()
-        weights = view.bayes.weights(evidence)
-        for record, (winner, runner_up) in enumerate(rivals):
-            entries = slice(*amounts.indptr[record : record + 2])
+def _add_bayes(
+    gaps: list[_Gap],
+    bayes: NaiveBayes,
+    blocks: Iterable[tuple[list[bytes], Evidence]],
+    lookup: Lookup,
+    scores: Scores,
+    coefficients: Floats,
+) -> None:
+    """Adds each record's known features and its prior, as its `coefficients` combine the classes."""
+    scaled = coefficients * scores.scale[:, None]
+    for keys, evidence in blocks:
+        amounts: sparse.csr_array = bayes.amounts(evidence.counts).tocsr()
+        weights = bayes.weights(evidence)
+        for at, gap in enumerate(gaps):
+            entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])
             columns = amounts.indices[entries]
-            leads = amounts.data[entries] * (weights[columns, winner] - weights[columns, runner_up])
-            found = zip(columns, (leads * scores.scale[record]).tolist(), counts.data[entries], strict=True)
-            yield (
-                record,
-                [
-                    Part(
-                        lead, readable(keys[at]), "categorical" if namespace(keys[at]) else "word", int(count)
-                    )
-                    for at, lead, count in found
-                    if evidence.known[at]
-                ],
-            )
+            leads = amounts.data[entries] * (weights[np.ix_(columns, classes)] @ scaled[at, classes])
+            found = zip(columns.tolist(), leads.tolist(), evidence.known[columns].tolist(), strict=True)
+            gap.add((keys[column], lead) for column, lead, is_known in found if is_known)
+    for at, gap in enumerate(gaps):
+        gap.prior += float(scores.prior[at] @ coefficients[at])
+        fields = scores.densities.keys() & lookup.bags.numeric.get(at, ())
+        gap.add((), ((name, float(scores.densities[name][at] @ scaled[at])) for name in fields))
 
 
-def _largest(parts: list[Part]) -> list[Part]:
-    return sorted(parts, key=lambda part: (-abs(part.weight), part.feature))[:_MOST]
+def _add_layer(gap: _Gap, refitted: Refitted, lookup: Lookup, at: int, coefficients: Floats) -> None:
+    """A pair's weight, and that of a word's part, go to the words. The constant's goes to the prior."""
+    layer, bags = refitted.layer, lookup.bags.part(at, at + 1)
+    names, values, _ = features_of(bags, layer.grams)
+    shares = shares_of(bags, layer.grams, values.data * (layer.weights.sparse_rows(names) @ coefficients))
+    keys = zip(bags.matrix.keys, shares.keys.tolist(), strict=True)
+    gap.add((pair for pair in keys if pair[1]), (pair for pair in shares.numbers.items() if pair[1]))
+    gap.prior += shares.constant
+
+
+def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:
+    parts = [
+        Part(weight, readable(key), "categorical" if namespace(key) else "word", counts[key])
+        for key, weight in gap.keys.items()
+    ]
+    parts += [Part(weight, name, "numeric", 1) for name, weight in gap.numbers.items()]
+    return sorted(
+        heapq.nsmallest(_MOST, parts, key=lambda part: (-abs(part.weight), part.feature)), reverse=True
+    )

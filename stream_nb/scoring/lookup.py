@@ -17,7 +17,7 @@ class Lookup:
 
     def __init__(self, model: Model, bags: Bags, blocks: Callable[[], Iterator[Block]]) -> None:
         self.model, self.bags, self.blocks = model, bags, blocks
-        self.numbers = numbers_of(model, bags)
+        self.numbers = numbers_of(model.totals, bags) if bags.numeric else {}
 
     @staticmethod
     def whole(model: Model, bags: Bags, occurrences: Floats, documents: Floats) -> "Lookup":

@@ -1,6 +1,5 @@
 """The lazy scorer: it reads the totals and the rows that a batch needs, and never the vocabulary."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -14,33 +13,22 @@ from stream_nb.bayes.counts import Floats
 from stream_nb.bayes.naive_bayes import probabilities
 from stream_nb.errors import UnknownModel, Wording, flag
 from stream_nb.features.bags import Bags
-from stream_nb.model.lifecycle import check_settings, doubts_about_prior
+from stream_nb.model.lifecycle import check_settings
 from stream_nb.model.many_rows import read_rows
-from stream_nb.model.meta import variant_of
 from stream_nb.model.state import Model
 from stream_nb.records import Item, Label, Prediction, Record
 from stream_nb.scoring.answers import answers, untrained_answers
 from stream_nb.scoring.awaiting import keep_for_labels
 from stream_nb.scoring.cache import Fetched, RowCache
 from stream_nb.scoring.lookup import Lookup
-from stream_nb.scoring.own_tuning import OwnTuning, needs_own_tuning
-from stream_nb.scoring.single import WordWeights
+from stream_nb.scoring.single import Single
 from stream_nb.scoring.tagged import Answers, Tagged
-from stream_nb.scoring.view import View, distinct_labels
+from stream_nb.scoring.view import distinct_labels
+from stream_nb.scoring.views import NotTunedYet, Outdated, Views
 from stream_nb.settings import FEATURE_OPTIONS, ModelOptions
 from stream_nb.store.protocol import Conflict, Store
 
-log = logging.getLogger(__name__)
-
 _T = TypeVar("_T")
-
-
-class _Replaced(Exception):
-    """Start again: the model now has other classes, or is another one with perhaps other feature settings."""
-
-
-class _NotTunedYet(Exception):
-    """This process's own scoring options call for a tuning, and there is none."""
 
 
 class Scorer:
@@ -57,13 +45,11 @@ class Scorer:
         options = options or ModelOptions()
         self._store, self._wording = store, wording
         self._max_staleness, self._cache_size = options.max_staleness, options.cache_size
-        self._features, self._overrides = options.stored.only(FEATURE_OPTIONS), options.scoring
+        self._features = options.stored.only(FEATURE_OPTIONS)
         self._cache = RowCache(store, options.cache_size)
-        self._own_tuning = OwnTuning(store)
-        self._view: View | None = None
-        self._weights: WordWeights | None = None
+        self._views = Views(store, options.scoring)
+        self._single: Single | None = None
         self._checked: str | None = None  # the generation whose feature settings were found to fit
-        self._doubt: str | None = None  # the last warning about the prior
         self._histograms = False
         self._fresh_until = 0.0
         self._invalid = False  # set without the lock, so that a learner never waits for a batch
@@ -83,8 +69,12 @@ class Scorer:
 
     @property
     def tunes_itself(self) -> bool:
-        model = self.model
-        return model is not None and needs_own_tuning(model, self._overrides.over(model.settings))
+        return self.model is not None and self._views.tunes_itself(self.model)
+
+    @property
+    def is_tuning_due(self) -> bool:
+        """Whether this process has a tuning of its own that is due."""
+        return self.model is not None and self._views.is_due(self.model)
 
     def invalidate(self) -> None:
         """Look at the store before the next answer, whatever `max_staleness` allows."""
@@ -92,17 +82,17 @@ class Scorer:
 
     def drop_overrides(self, names: Collection[str]) -> None:
         with self._lock:
-            self._overrides = self._overrides.without(names)
-            self._view = self._weights = None
-            self._invalid = True
+            self._views.overrides = self._views.overrides.without(names)
+            self._views.forget()
+            self._single, self._invalid = None, True
 
     def retune(self) -> None:
         """Renews this process's own tuning, if it has one that is due. Tagging goes on meanwhile."""
-        model = self.model
-        if model and self._own_tuning.is_due(model, settings := self._overrides.over(model.settings)):
-            self._own_tuning.tune(model, settings)
+        if (model := self.model) and self._views.is_due(model):
+            self._views.retune(model)
             with self._lock:
-                self._view = self._weights = None
+                self._views.forget()
+                self._single = None
 
     def refresh(self) -> Model:
         with self._lock:
@@ -151,9 +141,9 @@ class Scorer:
                     classes = distinct_labels(lookup.model)
                     shares = np.ones((len(batch), len(classes)))
                 elif classes != distinct_labels(lookup.model):
-                    raise _Replaced
+                    raise Outdated
                 if lookup.model.trained:
-                    scores, _ = self._view_of(lookup.model).score(lookup)
+                    scores = self._views.of(lookup.model).score(lookup)
                     shares[done : done + len(lookup.bags)] = probabilities(scores.joint)
                 done += len(lookup.bags)
             return classes or [], shares
@@ -172,7 +162,7 @@ class Scorer:
             try:
                 lookups = self._looked_up(self.model or self.refresh(), bags)
                 return [label for some in lookups for label in self._answers(some, 1).ranking.winners()]
-            except (_Replaced, _NotTunedYet):
+            except (Outdated, NotTunedYet):
                 return [None] * len(bags)
 
     def _until_answered(self, answer: Callable[[], _T]) -> _T:
@@ -180,19 +170,21 @@ class Scorer:
             try:
                 with self._lock:
                     return answer()
-            except (_Replaced, Conflict):
+            except (Outdated, Conflict):
                 self.refresh()
-            except _NotTunedYet:
+            except NotTunedYet:
                 self.retune()
 
     def _tag_words(self, record: Record) -> Prediction | None:
         """None if the model needs the general path."""
-        featured, weights = self._cache.model, self._weights
+        featured, single = self._cache.model, self._single
         if featured is None or self._checked is None:
             return None
         keys = featured.featurizer.bag(record).keys.split()
-        is_fresh = weights and weights.view.model is featured and not self._is_stale(self._clock())
-        if weights and is_fresh and (prediction := weights.predict(record.id, keys)):
+        if len(keys) > bounds.rows_per_step(len(featured.labels)):
+            return None
+        is_fresh = single and single.view.model is featured and not self._is_stale(self._clock())
+        if single and is_fresh and (prediction := single.predict(record.id, keys)):
             return prediction
         distinct = list(dict.fromkeys(keys))
         if (fetched := self._fetch(distinct)) is None:
@@ -201,16 +193,16 @@ class Scorer:
         is_replaced = model.head.cursor.generation != featured.head.cursor.generation
         if is_replaced or not model.trained or model.settings.await_labels:
             return None
-        view = self._view_of(model)
-        if weights is None or weights.view is not view:
-            weights = self._weights = WordWeights(view, self._cache_size)
-        weights.add(distinct, occurrences, documents)
-        return weights.predict(record.id, keys)
+        view = self._views.of(model)
+        if single is None or single.view is not view:
+            single = self._single = Single(view, self._cache_size)
+        single.words.add(distinct, occurrences, documents)
+        return single.predict(record.id, keys)
 
     def _answers(self, lookup: Lookup, top: int | None, explain: bool = False) -> Answers:
         if not lookup.model.trained:
             return untrained_answers(lookup)
-        return answers(self._view_of(lookup.model), lookup, top, explain)
+        return answers(self._views.of(lookup.model), lookup, top, explain)
 
     def _lookups(self, batch: Batch) -> Iterator[Lookup]:
         """The batch in bounded steps, of which there is at least one."""
@@ -239,7 +231,7 @@ class Scorer:
         else:
             lookup = Lookup.whole(fetched[0], bags, *fetched[1:])
         if lookup.model.head.cursor.generation != featured.head.cursor.generation:
-            raise _Replaced
+            raise Outdated
         yield lookup
 
     def _is_stale(self, now: float) -> bool:
@@ -260,7 +252,7 @@ class Scorer:
             self._checked = None
             check_settings(model, self._features)
             self._checked = model.head.cursor.generation
-        needs_histograms = self._overrides.over(model.settings).likelihood == "bernoulli"
+        needs_histograms = self._views.overrides.over(model.settings).likelihood == "bernoulli"
         had_histograms, self._histograms = self._histograms, needs_histograms
         if needs_histograms and not had_histograms:
             self._cache.forget()
@@ -268,19 +260,6 @@ class Scorer:
         if refresh and fetched:
             self._fresh_until = now + self._max_staleness
         return fetched
-
-    def _view_of(self, model: Model) -> View:
-        if self._view is None or self._view.model is not model:
-            settings, tuning = self._overrides.over(model.settings), model.meta.tuning
-            if needs_own_tuning(model, settings):
-                tuning = self._own_tuning.of(model, settings)
-                if tuning is None and self._own_tuning.is_due(model, settings):
-                    raise _NotTunedYet
-            if (doubt := doubts_about_prior(model, settings)) and doubt != self._doubt:
-                log.warning("%s", doubt)
-            self._doubt = doubt
-            self._view = View(model, variant_of(settings, tuning), settings.min_confidence)
-        return self._view
 
 
 def _without(ids: Sequence[str | int | None], places: Collection[int]) -> list[str | int | None]:

@@ -1,72 +1,39 @@
-"""One message of words at a time. NumPy's cost per call rules here, so this path makes only two."""
+"""One text at a time, in plain Python wherever that is faster than NumPy."""
 
-from collections.abc import Sequence
 from math import exp
 
 import numpy as np
 
-from stream_nb import bounds
-from stream_nb.bayes import words
-from stream_nb.bayes.counts import Floats
 from stream_nb.records import Prediction, Status
 from stream_nb.scoring.view import View
+from stream_nb.scoring.word_weights import WordWeights
 
 
-class WordWeights:
-    """The weights of the words met under one view. Gives the same answers as `View.score` and `View.rank`."""
+class Single:
+    """Gives the same answers as `View.score` and `View.rank`, for texts whose words are in `words`."""
 
     def __init__(self, view: View, most: int) -> None:
-        self.view = view
-        bayes, width = view.bayes, len(view.labels) + 1  # the last column says if a word is known
-        self._most = min(most, bounds.rows_per_step(width))
-        self._rows: dict[bytes, int] = {}
-        self._weights = np.empty((0, width))
-        fixed = bayes.prior(0.0, False)
-        self._scaled = (bayes.prior(1.0, False) - fixed + bayes.absent).tolist()
-        self._fixed = fixed.tolist()
-        self._by_presence = bayes.variant.by_presence
-        self._scores_unknown = words.scores_unknown(bayes.variant)
-
-    def add(self, keys: Sequence[bytes], occurrences: Floats, documents: Floats) -> None:
-        """Takes the rows of distinct `keys`."""
-        if len(self._rows) + len(keys) > self._most:
-            self._rows = {}
-        start, fresh = len(self._rows), [at for at, key in enumerate(keys) if key not in self._rows]
-        if start + len(fresh) > len(self._weights):
-            self._weights = np.resize(self._weights, (2 * start + len(fresh), self._weights.shape[1]))
-        known = documents.any(axis=1, keepdims=True)
-        weights = np.hstack([self.view.bayes.word_weights(occurrences, documents) * known, known])
-        self._weights[start : start + len(fresh)] = weights[fresh]
-        self._rows.update((keys[at], row) for row, at in enumerate(fresh, start))
+        self.view, self.words = view, WordWeights(view.bayes, most)
 
     def predict(self, record_id: str | int | None, keys: list[bytes]) -> Prediction | None:
         """None if a word has not been added."""
-        view, counted = self.view, dict.fromkeys(keys) if self._by_presence else keys
-        try:
-            found = self._weights.take(list(map(self._rows.__getitem__, counted)), 0)
-        except KeyError:
+        if (found := self.words.joint(keys)) is None:
             return None
-        *joint, length = np.add.reduce(found).tolist()
-        unknown, bayes = len(counted) - length, view.bayes
-        if length:
-            variant = bayes.variant
-            if unknown and self._scores_unknown:
-                joint = (joint + words.unknown_amount(variant, unknown) * bayes.unknown_weight).tolist()
-            scale = 1 / (variant.temperature * length**variant.exponent)
-            joint = [(x + a) * scale + b for x, a, b in zip(joint, self._scaled, self._fixed)]  # noqa: B905
-        else:
-            joint = bayes.plain_prior.tolist()
-        if unknown and len(counted) < len(keys):
-            known = dict(zip(counted, found[:, -1].tolist(), strict=True))
-            unknown = len(keys) - sum(map(known.__getitem__, keys))
-
+        (joint, has_evidence, unknown), view = found, self.view
+        if view.blender and has_evidence:
+            correction = view.blender.refitted.correction_of_words(keys)
+            joint = view.blender.blend(np.array([joint]), correction[None])[0].tolist()
         best = max(joint)
         odds = [exp(score - best) for score in joint]
         total, labels = sum(odds), view.labels
         order = sorted(range(len(odds)), key=odds.__getitem__, reverse=True)
         shares, confidence = {labels[at]: odds[at] / total for at in order}, 1 / total
         status: Status = (
-            "no_evidence" if not length else "low_confidence" if confidence < view.min_confidence else "ok"
+            "no_evidence"
+            if not has_evidence
+            else "low_confidence"
+            if confidence < view.min_confidence
+            else "ok"
         )
         rate, model = unknown / (len(keys) or 1), view.model
         return Prediction(

@@ -1,13 +1,15 @@
 """One model version as a scorer uses it: under this run's options, and turning scores into answers."""
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.bayes.counts import Variant
+from stream_nb.bayes.counts import Flags, Floats, Variant
 from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums, probabilities
 from stream_nb.model.state import Model
 from stream_nb.records import Label, Status, label_key, label_text
+from stream_nb.scoring.blended import Blender, Refitted
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.tagged import Ranking
 
@@ -20,23 +22,44 @@ def distinct_labels(model: Model) -> list[Label]:
     return [label_text(x) if clash and isinstance(x, bool) else x for x in model.labels]
 
 
+class Scored(NamedTuple):
+    """`joint` has shape (records, classes). The rest is what it was made from."""
+
+    joint: Floats
+    has_evidence: Flags
+    sums: Sums
+    live: Scores
+    frozen: Scores | None = None  # Bayes as it was at the refit, if there is a layer
+
+
 class View:
-    def __init__(self, model: Model, variant: Variant, min_confidence: float) -> None:
+    def __init__(
+        self, model: Model, variant: Variant, min_confidence: float, refitted: Refitted | None
+    ) -> None:
         self.model = model
         self.min_confidence = min_confidence
         self.bayes = NaiveBayes(model.totals, variant, list(map(label_key, model.labels)))
         self.labels = distinct_labels(model)
+        blender = refitted and Blender(refitted, model)
+        self.blender = blender if blender and blender.applies else None
 
-    def score(self, lookup: Lookup) -> tuple[Scores, Sums]:
+    def score(self, lookup: Lookup) -> Scored:
         sums = reduce(Sums.plus, (self.bayes.sums(evidence) for _, evidence in lookup.blocks()))
-        return self.bayes.score(sums, lookup.numbers), sums
+        live = self.bayes.score(sums, lookup.numbers)
+        has_evidence = live.length > 0
+        if self.blender is None:
+            return Scored(live.joint, has_evidence, sums, live)
+        frozen = self.blender.refitted.bayes_scores(lookup)
+        joint = self.blender.blend(live.joint, self.blender.refitted.correction(lookup, frozen))
+        joint[~has_evidence] = live.joint[~has_evidence]
+        return Scored(joint, has_evidence, sums, live, frozen)
 
-    def rank(self, scores: Scores, top: int | None) -> tuple[Ranking, list[Status]]:
+    def rank(self, scores: Scored, top: int | None) -> tuple[Ranking, list[Status]]:
         shares = probabilities(scores.joint)
         if top == 1:
             order = shares.argmax(axis=1)[:, None]
         else:
             order = np.argsort(-shares, axis=1, kind="stable")[:, :top].copy()
         shares = np.take_along_axis(shares, order, axis=1)
-        statuses = _STATUSES[(shares[:, 0] < self.min_confidence) + 2 * (scores.length == 0)]
+        statuses = _STATUSES[(shares[:, 0] < self.min_confidence) + 2 * ~scores.has_evidence]
         return Ranking(self.labels, order, shares), statuses.tolist()

@@ -1,5 +1,6 @@
 """The models behind the API, each with its engine and monitor."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,7 @@ class Service:
         self.monitoring = Monitoring("serve", options.drift)
         self._served: dict[str, Served] = {}
         self._upkeep = Background(self.keep_up)
+        self._refitting = threading.Lock()  # one model at a time, which bounds the memory
         self._rota = Rota(_IDLE_PER_ROUND)
         self.threads = ThreadPoolExecutor(_THREADS, "tag")
 
@@ -116,4 +118,4 @@ class Service:
         is_busy = {name: one.was_used or one.engine.needs_idle_upkeep for name, one in models.items()}
         for name in self._rota.next_round(is_busy):
             models[name].was_used = False
-            models[name].engine.keep_up()
+            models[name].engine.keep_up_aside(self._refitting)

@@ -179,7 +179,7 @@ class LearnWorker(Worker):
         self._last_settings = Choices.all_of(self._engine.model.settings)
 
     def _finish(self) -> None:
-        self._engine.keep_up()
+        self._engine.finish()
 
     def _go_back(self) -> None:
         log.warning(

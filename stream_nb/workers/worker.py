@@ -94,7 +94,7 @@ class Worker(ABC):
     def run(self) -> None:
         """Work until `stopping` is set or, with --until-idle, until there is nothing left."""
         try:
-            with suppress(Stopped), Background(self._engine.keep_up, CHORE_SECONDS):
+            with suppress(Stopped), Background(self._engine.keep_up_aside, CHORE_SECONDS):
                 while not self.stopping:
                     self._guarded_step()
                 if self._reader and self._reader.positioned and not self._trouble:

@@ -91,9 +91,9 @@ def test_a_failure_is_logged_once_and_the_next_round_recovers(connect, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr(module, name, broken)
         assert nb.learn_many(made_up(200))["learned"] == 200
-        assert nb.learn("more", "a")["learned"] == 1
+        assert nb.learn_many(made_up(100, seed=1))["learned"] == 100
     assert caplog.text.count("Cannot expire or tune") == 1
-    nb.learn("more", "a")
+    nb.learn_many(made_up(100, seed=2))
     assert nb.info()["tuning"]["sample"] > 100
 
 

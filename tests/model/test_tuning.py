@@ -1,17 +1,12 @@
 import json
 import random
-from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.learning.learner import Learner
 from stream_nb.maintenance.prune import prune
 from stream_nb.maintenance.upkeep import Upkeep
-from stream_nb.model.lifecycle import create_model
-from stream_nb.parsing import RecordParser
-from stream_nb.settings import Choices
 from tests import datasets
 from tests.models import assert_same_prediction, made_up
 
@@ -36,7 +31,8 @@ def test_with_too_few_records_it_is_the_textbook_model_and_says_why(connect):
     assert scoring(nb) == TEXTBOOK
     assert "100 human-labelled" in nb.info()["tuning"]["reason"]
     assert_same_prediction(nb.tag("w0 w1"), connect(likelihood="multinomial").tag("w0 w1"))
-    nb.learn_many(records[99:])
+    with connect() as other:  # so few records do not wait for tuning, but closing does
+        other.learn_many(records[99:])
     assert scoring(nb) != TEXTBOOK
     assert "leave-one-out" in nb.info()["tuning"]["reason"]
     assert_same_prediction(nb.tag("w0 w1"), connect().tag("w0 w1"))
@@ -58,20 +54,16 @@ def test_input_sorted_by_label_is_tuned_as_well_as_shuffled_input():
     assert results[0] == pytest.approx(results[1], abs=0.015)
 
 
-@pytest.mark.parametrize("store_url", [None])
-def test_the_choice_does_not_flap_on_a_steady_stream(store):
-    records = list(map(RecordParser().parse, datasets.load("ag_news", "train")))
-    random.Random(0).shuffle(records)
-    create_model(store, Choices.of({"forget_after": 600}))
-    learner, results = Learner(store), []
-    learner.learn(records[:600])
-    for start in range(600, 2400, 150):
-        learner.learn(records[start : start + 150])
-        results.append(Upkeep(store).tune())
-    choices = [(result["likelihood"], result["weighting"], result["alpha"]) for result in results]
-    assert sum(before != after for before, after in pairwise(choices)) <= 1
-    assert sum(result["reason"].startswith("Kept") for result in results) >= 3  # it was tempted
-    assert len({result["temperature"] for result in results}) > 6
+def test_the_result_does_not_depend_on_the_tuning_before_it(connect):
+    nb, first, second = connect(), made_up(300, length=30), made_up(300, seed=1, words=900)
+    nb.learn_many(first)
+    before = scoring(nb)
+    nb.learn_many([*({"id": record["id"], "retract": True} for record in first), *second])
+    nb.tune()
+    with Classifier() as fresh:
+        fresh.learn_many(second)
+        assert scoring(nb) == pytest.approx(scoring(fresh))
+    assert scoring(nb) != pytest.approx(before)
 
 
 def test_tuning_comes_round_again_once_enough_has_changed(connect):
@@ -87,11 +79,12 @@ def test_tuning_comes_round_again_once_enough_has_changed(connect):
 def test_a_frozen_result_stays_until_it_is_thawed(connect, store):
     nb = connect()
     nb.learn_many(made_up(150))
-    frozen = Upkeep(store).tune(freeze=True)
+    frozen = nb.tune(freeze=True)
     nb.learn_many(made_up(600, seed=1))
     nb.configure(min_confidence=0.5, prior="uniform")
-    assert Upkeep(store).tune() == nb.info()["tuning"] == frozen
-    thawed = Upkeep(store).tune(freeze=False)
+    Upkeep(store).tune_if_stale()
+    assert nb.info()["tuning"] == frozen
+    thawed = nb.tune()
     assert (frozen["frozen"], thawed["frozen"], thawed["sample"] > 700) == (True, False, True)
 
 
@@ -166,14 +159,15 @@ def test_a_model_can_be_tuned_after_losing_its_words_or_its_records(connect, sto
 
 
 FLOORS = {
-    "sms_spam": (0.983, 0.04),
-    "ag_news": (0.890, 0.04),
-    "banking77": (0.862, 0.04),
-    "20news": (0.825, 0.08),
-    "waimai_10k": (0.886, 0.04),
-    "thucnews_titles": (0.843, 0.04),
-    "sib200_hin_Deva": (0.70, None),
-    "sib200_tha_Thai": (0.67, None),
+    "sms_spam": (0.983, 0.03),
+    "ag_news": (0.901, 0.03),
+    "banking77": (0.908, 0.03),
+    "20news": (0.867, 0.05),
+    "waimai_10k": (0.902, 0.03),
+    "thucnews_titles": (0.866, 0.03),
+    "sib200_hin_Deva": (0.764, None),
+    "sib200_tha_Thai": (0.71, None),
+    "adult": (0.855, 0.03),
 }
 
 

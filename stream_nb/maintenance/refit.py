@@ -1,0 +1,69 @@
+"""Tuning a model and fitting its layer, in one process at a time, beside live learning and tagging."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from stream_nb.layer.trial import Progress
+from stream_nb.learning.committer import Committer
+from stream_nb.maintenance.lease import Lease
+from stream_nb.model import tuner
+from stream_nb.model.layer_notes import clear_layers, write_layer
+from stream_nb.model.meta import basis, blends
+from stream_nb.model.state import Model
+from stream_nb.store.protocol import Conflict
+
+_POLL_SECONDS = 0.1  # between looks at another process's lease
+
+
+def refit(
+    committer: Committer, is_wanted: Callable[[Model], bool], *, wait: bool, freeze: bool, progress: Progress
+) -> None:
+    """If another process is at it, this one gives up, or with `wait` looks again at `is_wanted` after it."""
+    while is_wanted(model := committer.read({})[0]):
+        lease = Lease(committer.store, model.head.cursor.generation)
+        if committer.patiently(lease.take):
+            try:
+                with suppress(Conflict):  # the lease lapsed, or the model was replaced or configured
+                    return _refit(committer, lease, is_wanted, freeze, progress)
+            finally:
+                lease.release()
+        elif wait:
+            progress(0)
+            time.sleep(_POLL_SECONDS)
+        else:
+            return
+
+
+def _refit(
+    committer: Committer, lease: Lease, is_wanted: Callable[[Model], bool], freeze: bool, progress: Progress
+) -> None:
+    def go_on(share: float) -> None:
+        lease.renew()
+        progress(share)
+
+    store, began = committer.store, committer.read({})[0]
+    if not is_wanted(began):  # the last holder has just done it
+        return
+    tuning, layer = committer.patiently(tuner.tune, store, began, began.settings, go_on)
+    stored, tuning = None, replace(tuning, frozen=freeze)
+    if layer and tuning.layer:
+        stored = write_layer(store, layer, lease.put)
+        tuning = replace(tuning, layer=replace(tuning.layer, stored=stored))
+    # A class that comes or goes meanwhile fails the commit, but is no reason to fit again.
+    while True:
+        model, reading = committer.read({"notes": list(lease.assumed)})
+        if _terms(model) != _terms(began) or reading.values["notes"] != list(lease.assumed.values()):
+            raise store.conflict()
+        assumes = {"notes": lease.assumed}
+        if committer.apply(
+            model.commit(reading.now, model.meta.but(tuning=tuning), assumes=assumes, frees=True)
+        ):
+            return clear_layers(store, stored, lease.put)
+
+
+def _terms(model: Model) -> object:
+    """What a result holds for."""
+    return model.head.cursor.generation, basis(model.settings), blends(model.settings)

@@ -1,0 +1,79 @@
+"""Fitting the layer to a sample of the ledger, and keeping it if held-out records show that it helps."""
+
+import numpy as np
+from scipy import sparse
+
+from stream_nb import bounds
+from stream_nb.bayes.counts import Variant
+from stream_nb.features.bags import Bags
+from stream_nb.layer import hashes
+from stream_nb.layer.blend import Blend, blend
+from stream_nb.layer.fitted import Layer, Strengths
+from stream_nb.layer.table import Table
+from stream_nb.layer.trial import COSTS, Linear, Progress, folds
+from stream_nb.model.held_out import HeldOut
+from stream_nb.model.meta import LayerReport, Quality
+from stream_nb.store.protocol import Store
+
+
+def fit_layer(
+    store: Store, held: HeldOut, variant: Variant, progress: Progress
+) -> tuple[LayerReport, Layer | None]:
+    model, sample = held.model, held.sample
+    # Read first, so that what is learned during the fit counts as learned after it.
+    occurrences, documents = _counts_now(store, held, sample.bags, progress)
+    joint, length = held.score(variant)
+    usable = np.flatnonzero(length > 0)
+    parts = folds(len(sample.bags), held.places[usable])
+    usable = usable[: sum(map(len, parts))]
+    bayes = joint[usable] / (variant.temperature * length[usable, None] ** variant.exponent)
+    truth = held.classes[usable]
+
+    weights = np.ones(len(sample.bags), np.int64)
+    linear = Linear(sample.bags, held.columns, weights, len(model.labels), parts, progress)
+    blends = [blend([bayes, scores], truth) for scores in linear.out_of_fold()]
+    cost, best = min(zip(COSTS, blends, strict=True), key=lambda pair: pair[1].losses.mean())
+    alone = blend([bayes], truth)
+    strengths = Strengths(*best.strengths.tolist())
+    report = LayerReport(
+        records=len(sample.bags),
+        held_out=len(usable),
+        without=_quality(alone),
+        blended=_quality(best),
+        strengths=strengths._asdict(),
+    )
+    if not best.clearly_beats(alone):
+        return report, None
+    class_ids = np.array(model.class_ids)
+    return report, Layer(
+        class_ids, strengths, linear.grams, linear.fit(cost), model.totals, occurrences, documents
+    )
+
+
+def _quality(found: Blend) -> Quality:
+    return Quality(float(found.hits.mean()), float(found.losses.mean()))
+
+
+def _counts_now(store: Store, held: HeldOut, bags: Bags, progress: Progress) -> tuple[Table, Table]:
+    """The stored occurrences and documents of the sample's keys: the commonest, if not all fit."""
+    keys, model = bags.matrix.keys, held.model
+    names = hashes.of_keys(keys)
+    order = np.lexsort([names, -np.diff(bags.matrix.counts.indptr)])
+    step, cells, taken = bounds.rows_per_read(len(model.labels)), 0, 0
+    nothing = sparse.csr_array((0, len(model.labels)))
+    occurrences, documents = [nothing], [nothing]
+    while taken < len(keys) and cells < bounds.LAYER_CELLS // 2:
+        some = [keys[at] for at in order[taken : taken + step].tolist()]
+        rows = model.rows(store.read({"rows": some}).values["rows"])
+        occurrences.append(sparse.csr_array(rows.occurrences))
+        documents.append(sparse.csr_array(rows.documents))
+        cells, taken = cells + documents[-1].nnz, taken + len(some)
+        progress(0)
+    names = names[order[:taken]]
+    return Table.of(names, _small(occurrences)), Table.of(names, _small(documents))
+
+
+def _small(parts: list[sparse.csr_array]) -> sparse.csr_array:
+    """Whole numbers in the fewest bytes that hold them."""
+    whole = sparse.vstack(parts, "csr")
+    return whole.astype(np.min_scalar_type(int(whole.data.max(initial=0))))

@@ -1,0 +1,116 @@
+"""Live Bayes together with the layer of the last refit.
+
+    score = live Bayes + a * layer - (1 - b) * Bayes as it was at the refit
+
+So whatever was learned or retracted since the refit acts at once, and at full strength.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_nb.bayes.counts import Evidence, Floats, Integers, Variant
+from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums
+from stream_nb.layer import hashes
+from stream_nb.layer.features import features_of, features_of_words
+from stream_nb.layer.fitted import Layer
+from stream_nb.model.evidence import evidence_of, numbers_of
+from stream_nb.model.state import Model
+from stream_nb.scoring.lookup import Lookup
+from stream_nb.scoring.word_weights import WordWeights
+
+_OUTGROWN = 2  # a class that has grown or shrunk by more than this factor is not the one that the layer knows
+
+
+class Refitted:
+    """The two terms that stay the same until the next refit. Their columns are the layer's classes."""
+
+    def __init__(self, layer: Layer, variant: Variant) -> None:
+        self.layer = layer
+        self.bayes = NaiveBayes(layer.totals, msgspec.structs.replace(variant, prior=None), ())
+        self._words = WordWeights(self.bayes)
+
+    def counts(self, keys: list[bytes]) -> tuple[Floats, Floats]:
+        """The occurrences and documents of these keys at the refit."""
+        names = hashes.of_keys(keys)
+        documents = self.layer.documents.sparse_rows(names).toarray()
+        if self.bayes.variant.by_presence:
+            return documents, documents
+        return self.layer.occurrences.sparse_rows(names).toarray(), documents
+
+    def evidence(self, keys: list[bytes], live: Evidence) -> Evidence:
+        return evidence_of(keys, live.counts, *self.counts(keys))
+
+    def bayes_scores(self, lookup: Lookup) -> Scores:
+        sums = [self.bayes.sums(self.evidence(*block)) for block in lookup.blocks()]
+        return self.bayes.score(reduce(Sums.plus, sums), numbers_of(self.layer.totals, lookup.bags))
+
+    def correction(self, lookup: Lookup, frozen: Scores) -> Floats:
+        """What is added to live Bayes, shape (records, the layer's classes)."""
+        names, values, _ = features_of(lookup.bags, self.layer.grams)
+        return self._combined(self.layer.weights.product(values, names), frozen.joint)
+
+    def correction_of_words(self, keys: list[bytes]) -> Floats:
+        """`correction` for one text."""
+        if (frozen := self._words.joint(keys)) is None:
+            distinct = list(dict.fromkeys(keys))
+            self._words.add(distinct, *self.counts(distinct))
+            frozen = self._words.joint(keys)
+            assert frozen is not None
+        names, values = features_of_words(keys, self.layer.grams)
+        return self._combined(self.layer.weights.weighted_sum(values, names), np.array(frozen.scores))
+
+    def _combined(self, linear: Floats, frozen: Floats) -> Floats:
+        strengths = self.layer.strengths
+        return strengths.linear * linear - (1 - strengths.bayes) * frozen
+
+
+class Recipe(NamedTuple):
+    """One record's gap between two classes, as the sum of each term's scores times these coefficients."""
+
+    live: Floats
+    correction: Floats
+
+
+class Blender:
+    """How the layer's classes stand to those of one model version.
+
+    A class is settled if the layer knows it at about its present size. Any other leads or trails the best
+    settled class by just what it does under live Bayes.
+    """
+
+    def __init__(self, refitted: Refitted, model: Model) -> None:
+        self.refitted = refitted
+        layer = refitted.layer
+        columns = np.array([model.columns.get(class_id, -1) for class_id in layer.class_ids.tolist()])
+        growth = np.append(model.documents, 0)[columns] / layer.totals.documents
+        is_merged = np.bincount(columns + 1)[columns + 1] > 1
+        self._theirs: Integers = np.flatnonzero(
+            (growth <= _OUTGROWN) & (growth >= 1 / _OUTGROWN) & ~is_merged
+        )
+        self._settled: Integers = columns[self._theirs]
+        self._others: Integers = np.setdiff1d(np.arange(len(model.labels)), self._settled)
+        # Steps are sized by the live classes, so the layer's must not be many more.
+        self.applies = len(self._settled) >= 2 and len(columns) <= _OUTGROWN * len(model.labels)
+
+    def blend(self, live: Floats, correction: Floats) -> Floats:
+        """`live` has shape (records, classes)."""
+        joint, settled = np.empty_like(live), live[:, self._settled]
+        joint[:, self._settled] = blended = settled + correction[:, self._theirs]
+        if len(self._others):
+            joint[:, self._others] = (
+                live[:, self._others] + (blended.max(axis=1) - settled.max(axis=1))[:, None]
+            )
+        return joint
+
+    def recipe(self, live: Floats, joint: Floats, gap: Floats) -> Recipe:
+        """From one record's rows of `blend`'s input and result. `gap` is 1 and -1 at the two classes."""
+        on_live, on_settled, unsettled = gap.copy(), gap[self._settled], gap[self._others].sum()
+        on_settled[joint[self._settled].argmax()] += unsettled
+        on_live[self._settled] = on_settled
+        on_live[self._settled[live[self._settled].argmax()]] -= unsettled
+        on_correction = np.zeros(len(self.refitted.layer.class_ids))
+        on_correction[self._theirs] = on_settled
+        return Recipe(on_live, on_correction)

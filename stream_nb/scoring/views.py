@@ -1,0 +1,86 @@
+"""Which tuning and which layer a scorer uses for a model version."""
+
+import logging
+from contextlib import suppress
+
+from stream_nb.errors import DamagedModel
+from stream_nb.layer.fitted import Layer
+from stream_nb.model.layer_notes import read_layer
+from stream_nb.model.lifecycle import doubts_about_prior
+from stream_nb.model.meta import StoredLayer, stored_layer, variant_of
+from stream_nb.model.state import Model, read_model
+from stream_nb.scoring.blended import Refitted
+from stream_nb.scoring.own_tuning import OwnTuning, needs_own_tuning
+from stream_nb.scoring.view import View
+from stream_nb.settings import Choices
+from stream_nb.store.protocol import Store
+
+log = logging.getLogger(__name__)
+
+
+class Outdated(Exception):
+    """Read the model and start again: it has other classes or another layer now, or is another model."""
+
+
+class NotTunedYet(Exception):
+    """This process's own scoring options call for a tuning, and there is none."""
+
+
+class Views:
+    """`overrides` are this process's own scoring options. Only `is_due` and `retune` are safe in threads."""
+
+    def __init__(self, store: Store, overrides: Choices) -> None:
+        self.overrides = overrides
+        self._store, self._own_tuning = store, OwnTuning(store)
+        self._last: View | None = None
+        self._loaded: tuple[StoredLayer | None, Layer | None] = None, None
+        self._refitted: Refitted | None = None
+        self._doubt: str | None = None  # the last warning about the prior
+
+    def forget(self) -> None:
+        self._last = None
+
+    def tunes_itself(self, model: Model) -> bool:
+        return needs_own_tuning(model, self.overrides.over(model.settings))
+
+    def is_due(self, model: Model) -> bool:
+        return self._own_tuning.is_due(model, self.overrides.over(model.settings))
+
+    def retune(self, model: Model) -> None:
+        self._own_tuning.tune(model, self.overrides.over(model.settings))
+
+    def of(self, model: Model) -> View:
+        if self._last and self._last.model is model:
+            return self._last
+        settings, tuning = self.overrides.over(model.settings), model.meta.tuning
+        if needs_own_tuning(model, settings):
+            tuning, layer = self._own_tuning.of(model, settings) or (None, None)
+            if tuning is None and self.is_due(model):
+                raise NotTunedYet
+        else:
+            layer = self._load(stored_layer(settings, tuning))
+        if (doubt := doubts_about_prior(model, settings)) and doubt != self._doubt:
+            log.warning("%s", doubt)
+        self._doubt, variant = doubt, variant_of(settings, tuning)
+        if not (self._refitted and self._refitted.layer is layer):
+            self._refitted = Refitted(layer, variant) if layer else None
+        self._last = View(model, variant, settings.min_confidence, self._refitted)
+        return self._last
+
+    def _load(self, stored: StoredLayer | None) -> Layer | None:
+        if stored != self._loaded[0]:
+            self._loaded = stored, self._read(stored) if stored else None
+        return self._loaded[1]
+
+    def _read(self, stored: StoredLayer) -> Layer | None:
+        with suppress(DamagedModel):
+            if layer := read_layer(self._store, stored):
+                return layer
+        now = read_model(self._store)
+        if stored_layer(now.settings, now.meta.tuning) != stored:
+            raise Outdated
+        log.warning(
+            "The layer of model %r cannot be read, so Bayes answers alone. 'stream-nb tune' makes it anew.",
+            self._store.model,
+        )
+        return None
