@@ -18,7 +18,7 @@ from benchmarks.measure import table
 from benchmarks.peers import River, VowpalWabbit
 from stream_nb import Classifier
 from stream_nb.evaluation.runs import holdout, numbered, progressive
-from stream_nb.features.unicode import tokenize
+from stream_nb.features.unicode2 import tokenize
 from stream_nb.learning.learner import Learner
 from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model.lifecycle import create_model

@@ -15,11 +15,12 @@ from stream_nb.records import Label, label_key
 RawOptions = Mapping[str, Any]
 
 TOKENIZERS = ("unicode", "whitespace", "jieba")
+TOKENIZER_VERSIONS = (1, 2)  # one number covers the tokenizer and --html; its output is fixed for good
 LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp")
 WEIGHTINGS = ("count", "binary", "tfidf")
 UNKNOWNS = ("ignore", "token")
 
-FEATURE_OPTIONS = ("tokenizer", "ngrams", "stop_words", "stem", "html")
+FEATURE_OPTIONS = ("tokenizer", "ngrams", "stop_words", "stem", "html", "tokenizer_version")
 FEEDBACK_OPTIONS = ("remember", "forget_after", "await_labels", "await_max_bytes", "allowed_labels")
 SCORING_OPTIONS = (
     "likelihood",
@@ -47,6 +48,7 @@ class Settings(msgspec.Struct, frozen=True):
     stop_words: str | None = None
     stem: str | None = None
     html: bool = False
+    tokenizer_version: int = TOKENIZER_VERSIONS[-1]
 
     remember: int | str = 1_000_000
     forget_after: int | str | None = None
@@ -292,6 +294,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "stop_words": str,
     "stem": lambda value: str(value).strip().lower(),
     "html": _one_of(True, False),
+    "tokenizer_version": _one_of(*TOKENIZER_VERSIONS),
     "remember": lambda value: _unless("all", _span)(value) or "all",
     "forget_after": _unless("off", _span),
     "await_labels": _unless("off", _duration),

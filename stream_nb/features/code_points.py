@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import regex
@@ -39,7 +40,7 @@ def decoded(codes: Codes) -> str:
     return str(codes.astype("<u4", copy=False).data, "utf-32-le", "surrogatepass")
 
 
-def text_numbers(codes: Codes, positions: Positions) -> list[int]:
+def text_numbers(codes: NDArray[np.unsignedinteger[Any]], positions: Positions) -> list[int]:
     """Which texts those positions are in, counting from 0."""
     if not positions.size:
         return []

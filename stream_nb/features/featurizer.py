@@ -7,19 +7,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidSetting, WrongValue
-from stream_nb.features import unicode
+from stream_nb.features import unicode, unicode2, unicode2_batch, unicode_batch
 from stream_nb.features.bags import Bag, Bags
+from stream_nb.features.folding import with_dotless_i
 from stream_nb.features.keys import value_key, word_key
-from stream_nb.features.unicode_batch import spaced_many
 from stream_nb.records import Record
 from stream_nb.settings import Settings
-
-TOKENIZER_VERSIONS = {"unicode": unicode.VERSION, "whitespace": 1, "jieba": 1}
 
 # Snowball, and jieba's search for words outside its dictionary, take time in the square of a word's length.
 # No language has a word of this many characters, so a longer one is not stemmed, or is searched in parts.
 _LONGEST_WORD = 1000
 _MOST_UNKNOWN = 200  # characters in such a part, of which no two make a dictionary word
+
+_TURKISH = "turkish", "tr", "tur"  # the names that Snowball takes
+
+_PIECES = {1: unicode.pieces, 2: unicode2.pieces}
+_SPACED = {1: unicode.spaced, 2: unicode2.spaced}
+_SPACED_MANY = {1: unicode_batch.spaced_many, 2: unicode2_batch.spaced_many}
 
 Splitter = Callable[[str], list[str]]
 
@@ -28,18 +32,18 @@ class Featurizer:
     """Text goes through HTML, tokenizer, stop words, stemmer and n-grams, in that order."""
 
     def __init__(self, settings: Settings, stop_list: Iterable[str] = ()) -> None:
-        self._split = splitter(settings.tokenizer)
+        version = settings.tokenizer_version
+        self._split = splitter(settings)
         self._stop_list = frozenset(stop_list)
         self._stem = _stemmer(settings.stem) if settings.stem else None
+        if self._stem and version > 1 and settings.stem in _TURKISH and settings.tokenizer != "whitespace":
+            self._stem = _with_vowel_harmony(self._stem)
         self._ngrams = settings.ngrams
-        self._visible = None
-        if settings.html:
-            from stream_nb.features.html import visible_text
-
-            self._visible = visible_text
+        self._visible = _html_reader(version) if settings.html else None
         plain = not (self._stop_list or self._stem or self._visible or self._ngrams > 1)
         self._is_plain = plain and settings.tokenizer == "unicode"
-        self._text_keys = unicode.spaced if self._is_plain else self._spaced
+        self._text_keys = _SPACED[version] if self._is_plain else self._spaced
+        self._spaced_many = _SPACED_MANY[version]
 
     def tokens(self, text: str) -> list[str]:
         """
@@ -77,19 +81,30 @@ class Featurizer:
         return bags
 
     def _many_text_keys(self, texts: Sequence[str]) -> list[bytes]:
-        return spaced_many(texts) if self._is_plain else list(map(self._spaced, texts))
+        return self._spaced_many(texts) if self._is_plain else list(map(self._spaced, texts))
 
     def _spaced(self, text: str) -> bytes:
         return b" ".join(map(word_key, self.tokens(text)))
 
 
-def splitter(tokenizer: str) -> Splitter:
-    if tokenizer == "jieba":
-        return _jieba()
-    return (lambda text: unicode.spaced(text).decode().split()) if tokenizer == "unicode" else str.split
+def splitter(settings: Settings) -> Splitter:
+    if settings.tokenizer == "jieba":
+        return _jieba(settings.tokenizer_version)
+    spaced = _SPACED[settings.tokenizer_version]
+    return (lambda text: spaced(text).decode().split()) if settings.tokenizer == "unicode" else str.split
 
 
-def _jieba() -> Splitter:
+def _html_reader(version: int) -> Callable[[str], str]:
+    from stream_nb.features.html import visible_text
+
+    return visible_text
+
+
+def _with_vowel_harmony(stem: Callable[[list[str]], list[str]]) -> Callable[[list[str]], list[str]]:
+    return lambda words: [word.replace("ı", "i") for word in stem(list(map(with_dotless_i, words)))]
+
+
+def _jieba(version: int) -> Splitter:
     """Like `unicode`, but with dictionary words in place of character pairs."""
     try:
         with warnings.catch_warnings(action="ignore"):  # jieba predates current Python and setuptools
@@ -108,7 +123,7 @@ def _jieba() -> Splitter:
         yield from jieba.cut(run[start:])
 
     def split(text: str) -> list[str]:
-        return [word for run, token in unicode.pieces(text) for word in (cut(run) if run else (token,))]
+        return [word for run, token in _PIECES[version](text) for word in (cut(run) if run else (token,))]
 
     return split
 

@@ -7,8 +7,6 @@ from itertools import groupby
 
 import regex
 
-VERSION = 1
-
 # Scripts that do not put spaces around words, or (Hangul) glue particles onto them.
 UNSPACED = (
     r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -90,7 +88,7 @@ def tokenize(text: str) -> list[str]:
     >>> tokenize("iPhone很好用! Only $5 at https://www.example.com/a?b")
     ['iphone', '很好', '好用', 'only', '$', '5', 'at', 'example.com']
     """
-    return _paired(pieces(text))
+    return paired(pieces(text))
 
 
 def spaced(text: str) -> bytes:
@@ -105,7 +103,7 @@ def spaced(text: str) -> bytes:
     parts = []
     for is_simple, stretches in groupby(_cleaned(text).split(), _is_simple):
         joined = " ".join(stretches)
-        parts.append(_ascii_words(joined) if is_simple else " ".join(_paired(_pieces(joined))).encode())
+        parts.append(_ascii_words(joined) if is_simple else " ".join(paired(_pieces(joined))).encode())
     return b" ".join(parts)
 
 
@@ -134,7 +132,7 @@ def _pieces(text: str) -> list[tuple[str, str]]:
     return found
 
 
-def _paired(found: list[tuple[str, str]]) -> list[str]:
+def paired(found: list[tuple[str, str]]) -> list[str]:
     tokens: list[str] = []
     for run, token in found:
         if run:

@@ -22,7 +22,7 @@ from stream_nb.features.batch_tokenizer import (
 )
 from stream_nb.features.code_points import SEPARATOR, Codes, Folder, Positions, Table
 
-_HAN, _GAP, _FLAG_HALF = FIRST_FREE_BIT, FIRST_FREE_BIT << 1, FIRST_FREE_BIT << 2
+HAN, GAP, FLAG_HALF = FIRST_FREE_BIT, FIRST_FREE_BIT << 1, FIRST_FREE_BIT << 2
 # Common Han and the Hangul syllables. Asking about each of them would slow the first batches down.
 UNIFORM_BLOCKS = (range(0x4E00, 0xA000), range(0xAC00, 0xD7A4))
 
@@ -32,7 +32,7 @@ _SEPARATOR_BYTE = SEPARATOR.encode()
 _ASCII_WORDS = _SEPARATOR_BYTE + unicode.ASCII_WORDS[1:]
 _REST_OF_STRETCH = re.compile(rb"[^\s\0]*")
 
-_Characters = NDArray[np.unsignedinteger[Any]]  # code points, or the bytes of ASCII
+Characters = NDArray[np.unsignedinteger[Any]]  # code points, or the bytes of ASCII
 
 
 def spaced_many(texts: Sequence[str]) -> list[bytes]:
@@ -64,9 +64,9 @@ def _classes() -> list[tuple[int, Any]]:
         MARK: f"[{unicode.INSIDE}--{unicode.START}]",
         UNSPACED: unicode.UNSPACED,
         SYMBOL: f"[{unicode.SYMBOL}--{unicode.INSIDE}--{unicode.UNSPACED}]",
-        _HAN: r"\p{Han}",
-        _GAP: rf"(?!\0){unicode.GAP}",  # split Han does not reach into the next text
-        _FLAG_HALF: r"\p{Regional_Indicator}",
+        HAN: r"\p{Han}",
+        GAP: rf"(?!\0){unicode.GAP}",  # split Han does not reach into the next text
+        FLAG_HALF: r"\p{Regional_Indicator}",
     }
     return [(bit, regex.compile(pattern, regex.V1)) for bit, pattern in patterns.items()]
 
@@ -76,40 +76,41 @@ def kind(char: str) -> int:
 
 
 def _hints(codes: Codes, kinds: Codes) -> Positions:
-    return np.concatenate([_link_hints(codes), _split_han(kinds), np.flatnonzero((kinds & _FLAG_HALF) != 0)])
+    return np.concatenate([_link_hints(codes), split_han(kinds), np.flatnonzero((kinds & FLAG_HALF) != 0)])
 
 
-def _split_han(kinds: Codes) -> Positions:
+def split_han(kinds: Characters) -> Positions:
     """Where a Han character stands alone, and one to three gaps later another ends a run."""
-    han, unspaced = (kinds & _HAN) != 0, (kinds & UNSPACED) != 0
+    han, unspaced = (kinds & HAN) != 0, (kinds & UNSPACED) != 0
     at = np.flatnonzero(han[1:-1] & ~unspaced[:-2] & ~unspaced[2:]) + 1
     found = []
     for _ in range(3):
-        at = at[(kinds[at + 1] & _GAP) != 0] + 1  # the last separator is no gap, so this stays in bounds
+        at = at[(kinds[at + 1] & GAP) != 0] + 1  # the last separator is no gap, so this stays in bounds
         found.append(at[han[at + 1] & ~unspaced.take(at + 2, mode="clip")])
     return np.concatenate(found)
 
 
-def _link_hints(codes: _Characters) -> Positions:
+def _link_hints(codes: Characters) -> Positions:
     """A position inside each "www.", "://" and ".com/" or the like, in either case."""
     is_w = (codes | _LOWER_CASE) == ord("w")
     www = np.flatnonzero(is_w[:-3] & is_w[1:-2] & is_w[2:-1] & (codes[3:] == ord(".")))
     slashes = np.flatnonzero(codes == ord("/"))
     after_scheme = slashes[(codes[slashes - 1] == ord("/")) & (codes[slashes - 2] == ord(":"))]
-    slashes = slashes[_is_letter(codes[slashes - 1]) & _is_letter(codes[slashes - 2])]
+    slashes = slashes[is_letter(codes[slashes - 1]) & is_letter(codes[slashes - 2])]
     before = codes.take(slashes[:, None] - np.arange(1, _LONGEST_ENDING + 2), mode="clip")  # nearest first
-    after_host = slashes[codes[slashes - _is_letter(before).argmin(axis=1) - 1] == ord(".")]
+    after_host = slashes[codes[slashes - is_letter(before).argmin(axis=1) - 1] == ord(".")]
     return np.concatenate([www, after_scheme, after_host])
 
 
-def _is_letter(codes: _Characters) -> NDArray[np.bool_]:
+def is_letter(codes: Characters) -> NDArray[np.bool_]:
     lower = codes | _LOWER_CASE
     return (lower >= ord("a")) & (lower <= ord("z"))
 
 
 def _words_and_hosts(raw: bytes) -> bytes:
     """Only the stretches that may hold a link go to the pattern for links, and all in one call."""
-    edges = [0, *chain.from_iterable(_link_stretches(raw)), len(raw)]
+    hints = _link_hints(np.frombuffer(raw, np.uint8))
+    edges = [0, *chain.from_iterable(stretches(raw, hints)), len(raw)]
     if len(edges) == 2:
         return _words(raw)
     parts = [raw[start:end] for start, end in pairwise(edges)]
@@ -126,10 +127,10 @@ def _words(raw: bytes) -> bytes:
     return bytes(bytearray(raw).translate(_ASCII_WORDS)).replace(b"$", b" $ ")
 
 
-def _link_stretches(raw: bytes) -> Iterator[tuple[int, int]]:
+def stretches(raw: bytes, hints: Positions) -> Iterator[tuple[int, int]]:
     """From whitespace to whitespace around each hint of a link, since no link crosses whitespace."""
     end = 0
-    for at in np.sort(_link_hints(np.frombuffer(raw, np.uint8))).tolist():
+    for at in np.sort(hints).tolist():
         if at >= end:
             start = end
             for boundary in (b" ", b"\n", _SEPARATOR_BYTE):

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from stream_nb.errors import SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
-from stream_nb.features.featurizer import TOKENIZER_VERSIONS, Featurizer, splitter
+from stream_nb.features.featurizer import Featurizer, splitter
 from stream_nb.model import counters, tuner
 from stream_nb.model.meta import Meta, Tuning, basis
 from stream_nb.model.state import Model, read_model
@@ -86,7 +86,7 @@ def check_settings(model: Model, choices: Choices) -> None:
             continue
         if isinstance(value, dict) and normalised(value) == stored:
             continue  # a prior as the first release stored it
-        if name == "stop_words" and _stop_list(value, model.settings.tokenizer) == model.meta.stop_list:
+        if name == "stop_words" and _stop_list(value, model.settings) == model.meta.stop_list:
             continue  # the same list under another name
         remedy = "create a new model" if name in FEATURE_OPTIONS else "change it with 'stream-nb configure'"
         raise SettingsMismatch(
@@ -121,8 +121,8 @@ def _create(store: Store, choices: Choices) -> bool:
     Featurizer(settings)  # fails here, and not in every later worker, on a language that is not known
     meta = Meta(
         settings=settings,
-        tokenizer_version=TOKENIZER_VERSIONS[settings.tokenizer],
-        stop_list=_stop_list(settings.stop_words, settings.tokenizer) if settings.stop_words else (),
+        tokenizer_version=settings.tokenizer_version,
+        stop_list=_stop_list(settings.stop_words, settings) if settings.stop_words else (),
     )
     generation = store.stage()
     try:
@@ -132,7 +132,7 @@ def _create(store: Store, choices: Choices) -> bool:
         store.discard(generation)
 
 
-def _stop_list(source: str, tokenizer: str) -> tuple[str, ...]:
+def _stop_list(source: str, settings: Settings) -> tuple[str, ...]:
     """The words are stored with the model, so that a worker needs neither the file nor the same library."""
     import stopwords
 
@@ -147,7 +147,7 @@ def _stop_list(source: str, tokenizer: str) -> tuple[str, ...]:
             languages = ", ".join(sorted(stopwords.LANGUAGE_MAPPING))
             expected = f"a readable file or one of {languages}, not {source!r} ({error.strerror})"
             raise WrongValue("stop_words", expected) from None
-    split = splitter(tokenizer)
+    split = splitter(settings)
     return tuple(
         sorted({word for line in lines if not line.lstrip().startswith("#") for word in split(line)})
     )

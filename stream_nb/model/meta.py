@@ -4,9 +4,8 @@ import msgspec
 
 from stream_nb.bayes.counts import Variant
 from stream_nb.errors import StreamNBError
-from stream_nb.features.featurizer import TOKENIZER_VERSIONS
 from stream_nb.records import Label
-from stream_nb.settings import Settings, needs_format_2
+from stream_nb.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings, needs_format_2
 from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.protocol import FORMAT
 
@@ -88,14 +87,15 @@ def decode_meta(model: str, stored: bytes) -> Meta:
         raise StreamNBError(f"Model {model!r} has storage format {found}, which is newer. Upgrade stream-nb.")
     with decoding(what):
         meta = msgspec.json.decode(stored, type=Meta)
-    if not _class_ids_agree(meta):
+    if meta.tokenizer_version < 1 or not _class_ids_agree(meta):
         raise damaged(what)
-    if meta.tokenizer_version > TOKENIZER_VERSIONS.get(meta.settings.tokenizer, 0):
+    if meta.tokenizer_version > TOKENIZER_VERSIONS[-1] or meta.settings.tokenizer not in TOKENIZERS:
         raise StreamNBError(
             f"Model {model!r} uses version {meta.tokenizer_version} of the {meta.settings.tokenizer} "
             "tokenizer, which is newer. Upgrade stream-nb."
         )
-    return meta
+    # Release 1.0 keeps the version only beside the settings, so that is the one to trust.
+    return meta.but(settings=msgspec.structs.replace(meta.settings, tokenizer_version=meta.tokenizer_version))
 
 
 def _class_ids_agree(meta: Meta) -> bool:

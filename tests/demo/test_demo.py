@@ -8,7 +8,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from stream_nb.demo import tickets
 from stream_nb.demo.tour import Tour
-from stream_nb.features.unicode import tokenize
+from stream_nb.features.unicode2 import tokenize
 from stream_nb.model.lifecycle import configure_model
 from stream_nb.settings import Choices
 

@@ -5,7 +5,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from stream_nb.demo import tickets
 from stream_nb.evaluation.runs import holdout, numbered, progressive
-from stream_nb.features.unicode import tokenize
+from stream_nb.features.unicode2 import tokenize
 from stream_nb.learning.learner import Learner
 from stream_nb.maintenance.merge import merge_labels
 from stream_nb.model.describe import describe

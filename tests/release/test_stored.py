@@ -135,3 +135,19 @@ def test_a_released_model_opens_whole_and_goes_on_learning(
             name: outcomes.count(name) for name in outcomes
         }
     assert_same(old, new)
+
+
+def test_the_release_shares_a_new_model_only_if_it_has_tokenizer_version_1(
+    released, cli, store_url, model_name
+):
+    old, new = (Model(version, store_url, model_name) for version in (released, cli))
+    new.run("create", "--tokenizer-version", 1)
+    new.run("learn", "-", records=[{"text": "b o n u s", "label": "spam"}])
+    old.run("learn", "-", records=[{"text": "s u n", "label": "ham"}])  # a new class rewrites the settings
+    info = new.json("info")
+    assert (info["format"], info["settings"]["tokenizer_version"], info["vocabulary"]) == (1, 1, 5)
+
+    new.run("drop", "--yes")
+    new.run("create")
+    refused = released.run("info", "--store", store_url, "--model", model_name, code=1)
+    assert "storage format 2, which is newer" in refused.stderr
