@@ -6,7 +6,7 @@ The fields of these structs are stored as JSON with the model, and belong to the
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -54,6 +54,13 @@ class Alarm(msgspec.Struct):
     since: float
     causes: list[str]
     rows: int = 0
+
+
+class Refit(NamedTuple):
+    """What a refit, which `name` tells from others, did to each class's share of the same messages."""
+
+    name: str
+    shifts: dict[str, float]
 
 
 class DriftWindow(msgspec.Struct, Generic[Row]):
@@ -170,6 +177,7 @@ class Traffic(DriftWindow[Observation]):
 
     reference: Served = Served()
     new_words: dict[str, float] = {}
+    refit: str | None = None  # the last that moved the reference
 
     @property
     def recent(self) -> Served:
@@ -183,6 +191,14 @@ class Traffic(DriftWindow[Observation]):
         self.window = [(resolve(label), tokens, unknown) for label, tokens, unknown in self.window]
         classes = _renamed(self.reference.classes, resolve)
         self.reference = msgspec.structs.replace(self.reference, classes=classes)
+
+    def follow(self, refit: Refit) -> None:
+        """Move the reference as the answers have moved, and drop the old model's from the window."""
+        if refit.name != self.refit:
+            classes = Counter(self.reference.classes)
+            classes.update({label: round(shift * self.referenced) for label, shift in refit.shifts.items()})
+            self.reference = msgspec.structs.replace(self.reference, classes=dict(+classes))
+            self.window, self.refit = [], refit.name
 
     def absorb(self, rows: Sequence[Observation], counts: Mapping[str, int], seen: int, now: float) -> None:
         self.add(rows, now)

@@ -14,6 +14,7 @@ from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, Durations, Sample, Series
 from stream_nb.monitoring.drift_windows import DriftOptions, Feedback, Observation, Traffic
 from stream_nb.monitoring.notes import MOST_COUNTS, SharedWindow
+from stream_nb.monitoring.refits import RefitWatch
 from stream_nb.monitoring.report import feedback_report, ratios, traffic_report, verdict_counts
 from stream_nb.records import label_text
 from stream_nb.store.protocol import Store
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Thread-safe. Only `sync` and `report` touch the store."""
+    """Thread-safe. Only `sync` and `report` touch the store, and `tagged` once after each refit."""
 
     def __init__(self, store: Store, role: Role, options: DriftOptions) -> None:
         self.has_news = False  # whether it has counted a batch since the last sync began
@@ -39,6 +40,7 @@ class Monitor:
         self._jobs = ("tag", "learn") if role == "serve" else (role,)
         self._traffic = SharedWindow(Traffic, options)
         self._feedback = SharedWindow(Feedback, options)
+        self._refits, self._watching = RefitWatch(), threading.Lock()
         self._lock = threading.Lock()
         self._syncing = threading.Lock()
         self._model: Model | None = None
@@ -66,6 +68,9 @@ class Monitor:
             counts += [(("predictions_total", label_text(c)), n) for c, n in labels.items() if c is not None]
             counts += (("tokens_total",), tokens), (("oov_tokens_total",), unknown)
             words = new_words(tagged) if unknown else {}
+            with self._watching:
+                if refit := self._refits.look(tagged, scorer):
+                    self._traffic.follow(refit)
             head, tail = self._traffic.needs
             whole = head or labels.total() < len(tagged)
             self._traffic.add(messages(tagged, 0 if whole else -tail), words, labels.total())

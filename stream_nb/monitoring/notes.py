@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from stream_nb.errors import StoreFull, StreamNBError
-from stream_nb.monitoring.drift_windows import DriftOptions, DriftWindow, Feedback, Traffic
+from stream_nb.monitoring.drift_windows import DriftOptions, DriftWindow, Feedback, Refit, Traffic
 from stream_nb.store.protocol import Store
 
 T = TypeVar("T", bound=DriftWindow[Any])
@@ -53,6 +53,7 @@ class _Backlog:
         self.rows: list[Any] = []
         self.counts = Counter[str]()
         self.seen = 0
+        self.refits: list[Refit] = []  # they came before the rows
 
     def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int, head: int, tail: int) -> None:
         self.rows += rows
@@ -81,6 +82,12 @@ class SharedWindow(Generic[T]):
         with self._lock:
             self._new.add(rows, counts, seen, *self.needs)
 
+    def follow(self, refit: Refit) -> None:
+        """What has not been sent yet came from the model as it was before, and is dropped."""
+        with self._lock:
+            self._new, refits = _Backlog(), self._new.refits
+            self._new.refits = [*refits, refit]
+
     def view(self, resolve: Callable[[str], str]) -> T:
         """The window as it will be after the next `sync`, unless another process adds to it."""
         with self._lock:
@@ -89,6 +96,9 @@ class SharedWindow(Generic[T]):
     def sync(self, store: Store, resolve: Callable[[str], str]) -> None:
         """Hand the backlog to the store and take in what others have added. One caller at a time."""
         with self._lock:
+            if self._new.refits:
+                self._sending, refits = _Backlog(), self._sending.refits
+                self._sending.refits = refits + self._new.refits
             self._sending.add(self._new.rows, self._new.counts, self._new.seen, *self.needs)
             self._new = _Backlog()
         while True:
@@ -126,6 +136,9 @@ class SharedWindow(Generic[T]):
         drift = self._options.applied_to(_decode(self._kind, stored))
         drift.rename(resolve)
         for backlog in backlogs:
+            for refit in backlog.refits:
+                assert isinstance(drift, Traffic)
+                drift.follow(refit)
             if backlog.seen:
                 drift.absorb(backlog.rows, backlog.counts, backlog.seen, time.time())
         return drift

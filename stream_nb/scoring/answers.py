@@ -18,6 +18,7 @@ def answers(view: View, lookup: Lookup, top: int | None, explain: bool) -> Answe
         scores.sums.unknown.astype(np.int64),
         explanations(view, lookup, scores) if explain else None,
         (lookup.bags.matrix, _words(lookup)[1]),
+        lookup.bags,
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_nb.bayes.counts import Flags, Floats, Integers
 from stream_nb.errors import Wording
+from stream_nb.features.bags import Bag, Bags
 from stream_nb.features.keys import readable
 from stream_nb.features.matrix import Matrix
 from stream_nb.records import Label, Prediction, Rejects, Status, label_text
@@ -59,6 +60,7 @@ class Answers(NamedTuple):
     unknown: Integers  # those that are out of vocabulary
     explanations: list[dict[str, Any]] | None = None
     new_words: tuple[Matrix, Flags] | None = None  # None if there was no model to compare words with
+    bags: Bags | None = None  # None unless the model is trained
 
     @staticmethod
     def untrained(records: int, version: int = 0) -> "Answers":
@@ -105,6 +107,13 @@ class Tagged:
 
     def json_lines(self, inputs: Iterable[object] | None = None) -> bytes:
         return _ENCODER.encode_lines(self._encodable(inputs))
+
+    def bags(self) -> Iterator[Bag]:
+        """Each item's features, up to the first that an untrained model answered."""
+        for part in self.parts:
+            if part.bags is None:
+                return
+            yield from part.bags
 
     def new_words(self, most: int | None = None) -> Counter[str]:
         """For each unknown word, how many messages had it. With `most`, only the commonest of each part."""
