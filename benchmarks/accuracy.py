@@ -1,11 +1,12 @@
 """Test accuracy with default settings, beside the peers' defaults and a batch SVM.
 
-    python -m benchmarks.accuracy
+    python -m benchmarks.accuracy [PART...]
 
 Vowpal Wabbit and the self-training runs get the training set shuffled, since many are sorted by label.
 """
 
-import random
+import argparse
+import pkgutil
 
 import numpy as np
 from river import naive_bayes
@@ -14,7 +15,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from benchmarks.measure import table
+from benchmarks.measure import accuracy, labelled, shuffled, table, texts
 from benchmarks.peers import River, VowpalWabbit
 from stream_nb import Classifier
 from stream_nb.evaluation.runs import holdout, numbered, progressive
@@ -29,8 +30,8 @@ from tests.datasets import load
 from tests.models import own_scoring, storing
 
 SETS = (
-    "sms_spam", "ag_news", "banking77", "20news",
-    "waimai_10k", "thucnews_titles", "sib200_hin_Deva", "sib200_tha_Thai",
+    "sms_spam", "ag_news", "banking77", "20news", "waimai_10k", "thucnews_titles",
+    "reuters", "sib200_hin_Deva", "sib200_tha_Thai",
 )  # fmt: skip
 STREAMS = {"spamassassin": (1000, 3000), "elec2": (1000, 5000)}
 SEED_LABELS, THRESHOLD, TRIALS = 200, 0.9, 3
@@ -40,32 +41,21 @@ def items(records):
     return list(map(RecordParser().parse, records))
 
 
-def texts(records):
-    return [record["text"] for record in records]
-
-
-def accuracy(answers, records):
-    return np.mean([answer == record["label"] for answer, record in zip(answers, records, strict=True)])
-
-
-def shuffled(records, seed=0):
-    return random.Random(seed).sample(records, len(records))
-
-
 def ours(train, test):
-    """What `learn` and then `evaluate` do."""
+    """What `learn` and then `evaluate` do, with the layer and without."""
     with open_store(None) as store:
         create_model(store, Choices.of({}))
-        learner = Learner(store)
-        learner.learn(items(train))
-        tuning = Upkeep(store).tune()
-        figures = holdout(store, numbered(items(test)), own_scoring({})).summary()
-    chosen = f"{tuning['likelihood']}, {tuning['weighting']}, α {tuning['alpha']:g}"
-    return f"{figures['accuracy']:.3f}", f"{figures['calibration_error']:.3f}", chosen
+        Learner(store).learn(items(train))
+        Upkeep(store).tune()
+        blended, bayes = (
+            holdout(store, numbered(items(test)), own_scoring(layer=layer)).summary()
+            for layer in (None, "off")
+        )
+    return f"**{blended['accuracy']:.3f}**", f"{blended['calibration_error']:.3f}", f"{bayes['accuracy']:.3f}"
 
 
 def compared(name):
-    train, test = load(name, "train"), load(name, "test")
+    train, test = labelled(name, "train"), labelled(name, "test")
     truth = [record["label"] for record in train]
 
     def batch(*steps):
@@ -129,19 +119,50 @@ def self_trained(name):
     return [f"`{name}`", f"{before:.3f}", f"{after:.3f}", f"{added:,.0f}", f"{right / max(added, 1):.3f}"]
 
 
-def main():
-    header = ["Set", "stream_nb", "Calibration error", "Tuned to"]
+HEADER = ["Set", "stream_nb", "Calibration error", "`--layer off`"]
+
+
+def text_sets():
     peers = ["scikit-learn", River.name, VowpalWabbit.name, "SVM"]
-    table("Test accuracy", header + peers, map(compared, SETS))
-    table(
-        "Numeric and categorical fields",
-        header,
-        [["`adult`", *ours(*(load("adult", p) for p in ("train", "test")))]],
-    )
+    table("Test accuracy", HEADER + peers, map(compared, SETS))
+
+
+def fields():
+    figures = ours(load("adult", "train"), load("adult", "test"))
+    table("Numeric and categorical fields", HEADER, [["`adult`", *figures]])
+
+
+def streams():
     header = ["Stream", "Never forgetting", "`--forget-after`", "`--forget-after`", River.name]
     table("Progressive accuracy in time order", header, map(streamed, STREAMS))
+
+
+def self_training():
     header = ["Set", f"{SEED_LABELS} labels", "After self-training", "Automatic labels", "Share right"]
     table(f"Self-training at {THRESHOLD}, mean of {TRIALS} orders", header, map(self_trained, SETS[:6]))
+
+
+# By name, the function in this package.
+PARTS = {
+    "text": "accuracy:text_sets",
+    "fields": "accuracy:fields",
+    "streams": "accuracy:streams",
+    "self-training": "accuracy:self_training",
+    "at-once": "layer:at_once",
+    "layer-speed": "layer:speed",
+    "during-refit": "layer:during_refit",
+    "embeddings": "embeddings:main",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
+    parts = parser.parse_args().parts
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()!r}")
+    for part in parts or PARTS:
+        pkgutil.resolve_name(f"benchmarks.{PARTS[part]}")()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the benchmarks share: the plan of a run, stopwatches, medians and Markdown tables."""
 
 import gc
+import random
 import statistics
 import time
 from collections import defaultdict
@@ -27,6 +28,28 @@ class Plan:
     def load(self, name, part):
         """Records at even steps, since some sets are sorted by label."""
         return datasets.load(name, part)[:: round(1 / self.scale)]
+
+
+def labelled(name, part):
+    """A set's records. Of those that have a list of labels, only the ones with a single label."""
+    records = datasets.load(name, part)
+    if "labels" not in records[0]:
+        return records
+    return [record | {"label": record["labels"][0]} for record in records if len(record["labels"]) == 1]
+
+
+def texts(records):
+    return [record["text"] for record in records]
+
+
+def accuracy(answers, records):
+    return statistics.fmean(
+        answer == record["label"] for answer, record in zip(answers, records, strict=True)
+    )
+
+
+def shuffled(records, seed=0):
+    return random.Random(seed).sample(records, len(records))
 
 
 def seconds(call, *arguments, **keywords):

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from stream_nb import Classifier
+from tests.models import in_word_order
 from tests.services import wait_until
 from tests.services.jobs import Job
 from tests.services.topics import Topics
@@ -80,3 +81,18 @@ def test_an_old_and_a_new_learner_share_one_model_exactly(released, cli, brokers
                 learners[version] = Job(version, "worker learn", *options)
     for version in (released, cli):
         assert json.loads(version.run("verify", *model, "--json").stdout)["ok"]
+
+
+def test_a_released_model_gains_the_layer_and_the_release_can_still_use_it(released, cli, tmp_path):
+    for name, seed in (("first", 0), ("second", 1)):
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, in_word_order(300, seed=seed))))
+    released.run("learn", "first.jsonl")
+
+    def accuracy(version):
+        return json.loads(version.run("evaluate", "second.jsonl", "--json").stdout)["accuracy"]
+
+    assert json.loads(cli.run("tune", "--json").stdout)["layer"]["in_use"]
+    assert accuracy(cli) > accuracy(released) + 0.15
+    released.run("learn", "second.jsonl")
+    assert json.loads(cli.run("verify", "--json").stdout)["ok"]
+    assert json.loads(cli.run("tune", "--json").stdout)["layer"]["records"] == 600
