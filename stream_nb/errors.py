@@ -106,6 +106,10 @@ class SettingsMismatch(StreamNBError):
     """The options contradict the stored model; nothing was changed."""
 
 
+class EmbeddingsUnavailable(StreamNBError):
+    """Install the extra, or give a copy of the sentence model. No record is at fault."""
+
+
 class UnknownModel(StreamNBError):
     """Check the name, or wait for a learner to create the model."""
 

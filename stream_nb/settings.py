@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from os import PathLike
 from typing import Any, Self
 
 import msgspec
@@ -20,7 +21,7 @@ LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp")
 WEIGHTINGS = ("count", "binary", "tfidf")
 UNKNOWNS = ("ignore", "token")
 
-FEATURE_OPTIONS = ("tokenizer", "ngrams", "stop_words", "stem", "html", "tokenizer_version")
+FEATURE_OPTIONS = ("tokenizer", "ngrams", "stop_words", "stem", "html", "tokenizer_version", "embeddings")
 FEEDBACK_OPTIONS = ("remember", "forget_after", "await_labels", "await_max_bytes", "allowed_labels")
 SCORING_OPTIONS = (
     "likelihood",
@@ -64,6 +65,8 @@ class Settings(msgspec.Struct, frozen=True):
     calibrate: bool | None = None
     min_confidence: float = 0.0
     layer: str = "auto"
+
+    embeddings: str | None = None
 
 
 class Choices(msgspec.Struct, frozen=True):
@@ -165,7 +168,7 @@ INPUT_OPTIONS = InputFields.__struct_fields__
 
 def needs_format_2(settings: Settings) -> bool:
     """Whether release 1.0 would drop or misread one of these settings."""
-    return settings.layer != "auto"
+    return settings.layer != "auto" or settings.embeddings is not None
 
 
 def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
@@ -256,6 +259,12 @@ def _span(value: Any) -> int | str:
             raise ValueError(f"a number of records or {expected}") from None
 
 
+def _source(value: Any) -> str:
+    if not (isinstance(value, str | PathLike) and str(value).strip() and str(value).isprintable()):
+        raise ValueError("a model's name on Hugging Face, or a folder")
+    return str(value)
+
+
 def _labels(value: Any) -> tuple[Label, ...]:
     parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else ()
     labels = tuple(part if isinstance(part, int) else str(part).strip() for part in parts)
@@ -295,6 +304,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "stem": lambda value: str(value).strip().lower(),
     "html": _one_of(True, False),
     "tokenizer_version": _one_of(*TOKENIZER_VERSIONS),
+    "embeddings": _source,
     "remember": lambda value: _unless("all", _span)(value) or "all",
     "forget_after": _unless("off", _span),
     "await_labels": _unless("off", _duration),

@@ -104,6 +104,13 @@ feature_options = _group(
     _stored("--stem", "LANG", "Reduce words to their Snowball stems."),
     _stored("--html", None, "Read text as HTML, and keep what is visible.", is_flag=True, default=None),
     _stored("--tokenizer-version", "1|2", "1 makes a model that release 1.0 can open too.  [default: 2]"),
+    _stored(
+        "--embeddings", "NAME|FOLDER", "Also use a sentence model in ONNX, from Hugging Face or a folder."
+    ),
+)
+
+embeddings_option = _group(
+    "Options", _stored("--embeddings", "FOLDER", "A local copy of the model's sentence model.")
 )
 
 feedback_options = _group(

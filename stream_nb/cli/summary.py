@@ -38,6 +38,10 @@ def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
     size = f"{count(model['documents'], 'record')} in {count(len(classes), 'class', 'classes')}"
     yield from _entry("Learned", f"{size}, with a vocabulary of {model['vocabulary']:,}")
     yield from _entry("Features", _settings(settings, FEATURE_OPTIONS))
+    if pinned := model["embeddings"]:
+        revision = f" at {pinned['revision'][:12]}" if pinned["revision"] else ""
+        size = f"{pinned['dimensions']:,} dimensions from the first {pinned['max_tokens']} tokens"
+        yield from _entry("Embeddings", f"{pinned['name']}{revision}, {size}, {pinned['digest']}")
     for kind, names in model["fields"].items():
         yield from _entry(kind.capitalize(), ", ".join(names))
     unused = () if settings["await_labels"] else ("await_max_bytes",)

@@ -9,7 +9,13 @@ from stream_nb import bounds
 from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
-from stream_nb.cli.options import file_options, input_options, limit_options, scoring_options
+from stream_nb.cli.options import (
+    embeddings_option,
+    file_options,
+    input_options,
+    limit_options,
+    scoring_options,
+)
 from stream_nb.settings import SCORING_OPTIONS, ModelOptions
 
 
@@ -34,6 +40,7 @@ from stream_nb.settings import SCORING_OPTIONS, ModelOptions
     show_default=True,
     help="JSON Lines, CSV for a spreadsheet, or a table to read.",
 )
+@embeddings_option
 @input_options
 @file_options
 @scoring_options
@@ -68,9 +75,10 @@ def tag(
         open_store(options["store"], options["model"]) as store,
         ExitStack() as upkeep,
     ):
-        engine = Engine(store, ModelOptions.of(options, stored=(), own=SCORING_OPTIONS))
+        engine = Engine(store, ModelOptions.of(options, stored=("embeddings",), own=SCORING_OPTIONS))
         scorer = engine.scorer
         model = scorer.refresh()
+        model.featurizer.load()
         if engine.needs_idle_upkeep:
             engine.keep_up()
             model = scorer.refresh()

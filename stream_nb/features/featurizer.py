@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from stream_nb.batch import Batch
+from stream_nb.embeddings.loading import encoder_for
+from stream_nb.embeddings.pin import Pin
 from stream_nb.errors import InvalidSetting, WrongValue
 from stream_nb.features import unicode, unicode2, unicode2_batch, unicode_batch
 from stream_nb.features.bags import Bag, Bags
@@ -31,7 +33,10 @@ Splitter = Callable[[str], list[str]]
 class Featurizer:
     """Text goes through HTML, tokenizer, stop words, stemmer and n-grams, in that order."""
 
-    def __init__(self, settings: Settings, stop_list: Iterable[str] = ()) -> None:
+    def __init__(
+        self, settings: Settings, stop_list: Iterable[str] = (), embeddings: Pin | None = None
+    ) -> None:
+        self._embeddings = embeddings
         version = settings.tokenizer_version
         self._split = splitter(settings)
         self._stop_list = frozenset(stop_list)
@@ -61,7 +66,18 @@ class Featurizer:
             for start in range(len(words) - size + 1)
         ]
 
+    def load(self) -> None:
+        """Raises `EmbeddingsUnavailable` now. Otherwise the sentence model is loaded for the first text."""
+        if self._embeddings:
+            encoder_for(self._embeddings)
+
     def bag(self, record: Record) -> Bag:
+        bag = self._counted(record)
+        if self._embeddings and record.text:
+            bag.vector = self._vectors(self._embeddings, {0: record.text}).get(0)
+        return bag
+
+    def _counted(self, record: Record) -> Bag:
         keys = self._text_keys(record.text) if record.text else b""
         if not (record.tokens or record.counts or record.numeric or record.categorical):
             return Bag(keys)
@@ -77,8 +93,16 @@ class Featurizer:
         bags = Bags(self._many_text_keys(batch.texts))
         for at, item in batch.others.items():
             if isinstance(item, Record):
-                bags[at] = self.bag(item)
+                bags[at] = self._counted(item)
+        if self._embeddings:
+            texts = {at: item.text for at, item in enumerate(batch) if isinstance(item, Record) and item.text}
+            bags.vectors = self._vectors(self._embeddings, texts) if texts else {}
         return bags
+
+    def _vectors(self, embeddings: Pin, texts: dict[int, str]) -> dict[int, bytes]:
+        shown = list(map(self._visible, texts.values()) if self._visible else texts.values())
+        vectors = encoder_for(embeddings).embed(shown)
+        return {at: vector for at, vector in zip(texts, vectors, strict=True) if vector}
 
     def _many_text_keys(self, texts: Sequence[str]) -> list[bytes]:
         return self._spaced_many(texts) if self._is_plain else list(map(self._spaced, texts))

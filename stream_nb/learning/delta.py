@@ -8,6 +8,7 @@ import numpy as np
 from stream_nb.bayes.counts import Integers
 from stream_nb.bayes.gaussian import limbs
 from stream_nb.features.bags import Bag, Bags
+from stream_nb.learning.vector_cells import with_vectors
 from stream_nb.model import counters
 from stream_nb.store.protocol import Cells
 
@@ -48,6 +49,13 @@ class Delta:
         return {name: amount for name, amount in changes.items() if amount}
 
     def cells(self) -> Cells:
+        cells = self._key_cells()
+        if not self._bags.vectors:
+            return cells
+        times = np.where(self._guards, -1, 1)
+        return with_vectors(cells, self._bags.vectors, np.array(self._class_ids), times)
+
+    def _key_cells(self) -> Cells:
         matrix = self._bags.matrix
         if not matrix.keys:
             return Cells()

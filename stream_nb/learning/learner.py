@@ -132,6 +132,7 @@ class Learner:
 
     def _features(self, batch: Batch, start: int) -> _Featured:
         model, last, most = self.model, self._featured, self._sizer.records
+        most = model.within_a_step(most)
         generation = model.head.cursor.generation
         if not (last and (last.start, last.generation) == (start, generation) and len(last.batch) <= most):
             some = batch.step(start, most, bounds.CHARACTERS_PER_STEP)

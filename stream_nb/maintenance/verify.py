@@ -9,6 +9,7 @@ import msgspec
 from stream_nb.errors import DamagedModel
 from stream_nb.features.keys import namespace, readable
 from stream_nb.learning.delta import Delta
+from stream_nb.maintenance.verify_vectors import check_vectors
 from stream_nb.model import counters, ledger
 from stream_nb.model.layer_notes import is_layer_sound
 from stream_nb.model.ledger import Entry
@@ -35,6 +36,9 @@ def verify(store: Store, progress: Progress | None = None) -> list[str]:
     problems += copy.unreadable.values()
     if not is_layer_sound(store):
         problems.append("The layer cannot be read. 'stream-nb tune' makes it anew.")
+    entries = {key: entry for key, (entry, _) in copy.tables["ledger"].items()}
+    evicted = bool(copy.totals[counters.EVICTED])
+    problems += check_vectors(copy.meta, copy.tables["rows"], entries, evicted, copy.label)
     return [*problems, *_check_rows(copy), *_check_records(copy), *_check_words(copy), *_check_queues(copy)]
 
 

@@ -47,6 +47,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
             "numeric": sorted(totals.numeric),
             "categorical": sorted(map(field_name, totals.categorical)),
         },
+        "embeddings": msgspec.json.decode(msgspec.json.encode(model.meta.embeddings)),
         "aliases": dict(model.meta.aliases),
     }
 

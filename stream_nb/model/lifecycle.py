@@ -5,6 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from stream_nb.embeddings import loading
+from stream_nb.embeddings.files import folder_named
+from stream_nb.embeddings.pin import Pin
 from stream_nb.errors import SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
 from stream_nb.features.featurizer import Featurizer, splitter
 from stream_nb.model import counters, tuner
@@ -82,6 +85,9 @@ def check_settings(model: Model, choices: Choices) -> None:
     """Raises `SettingsMismatch` unless the model has each of the given settings."""
     for name in choices.names:
         value, stored = getattr(choices.values, name), getattr(model.settings, name)
+        if name == "embeddings" and value and model.meta.embeddings:
+            _check_embeddings(model, model.meta.embeddings, value)
+            continue
         if value == stored:
             continue
         if isinstance(value, dict) and normalised(value) == stored:
@@ -92,6 +98,17 @@ def check_settings(model: Model, choices: Choices) -> None:
         raise SettingsMismatch(
             f"Model {model.name!r} has {name}={_spelled(stored)}, not {_spelled(value)}. "
             f"Leave out {flag(name)}, or {remedy}."
+        )
+
+
+def _check_embeddings(model: Model, pinned: Pin, source: str) -> None:
+    """A copy under any name will do, and is then what this process loads."""
+    if source == model.settings.embeddings and not folder_named(source):
+        loading.encoder_for(pinned)
+    elif not loading.load_copy(pinned, source):
+        raise SettingsMismatch(
+            f"Model {model.name!r} has the embeddings of {pinned.name}, with the digest {pinned.digest}, and "
+            f"{source} is not a copy of those. Give one, leave out --embeddings, or create a new model."
         )
 
 
@@ -123,6 +140,7 @@ def _create(store: Store, choices: Choices) -> bool:
         settings=settings,
         tokenizer_version=settings.tokenizer_version,
         stop_list=_stop_list(settings.stop_words, settings) if settings.stop_words else (),
+        embeddings=loading.pin(settings.embeddings) if settings.embeddings else None,
     )
     generation = store.stage()
     try:

@@ -3,6 +3,7 @@
 import msgspec
 
 from stream_nb.bayes.counts import Variant
+from stream_nb.embeddings.pin import Pin
 from stream_nb.errors import StreamNBError
 from stream_nb.records import Label
 from stream_nb.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings, needs_format_2
@@ -56,6 +57,7 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     tokenizer_version: int
     stop_list: tuple[str, ...] = ()
+    embeddings: Pin | None = None
     classes: dict[int, Label] = {}
     next_class: int = 1
     merged: dict[int, int] = {}  # class ids that ledger entries may still name, and where they went

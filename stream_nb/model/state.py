@@ -84,7 +84,16 @@ class Model:
 
     @cached_property
     def featurizer(self) -> Featurizer:
-        return Featurizer(self.settings, self.meta.stop_list)
+        return Featurizer(self.settings, self.meta.stop_list, self.meta.embeddings)
+
+    @property
+    def dimensions(self) -> int:
+        """Of its sentence vectors; 0 without embeddings."""
+        return self.meta.embeddings.dimensions if self.meta.embeddings else 0
+
+    def within_a_step(self, records: int) -> int:
+        """As many of them as can be featurized in a few seconds. Only embedding is slow enough to matter."""
+        return min(records, self.meta.embeddings.texts_per_step) if self.meta.embeddings else records
 
     @cached_property
     def totals(self) -> Totals:

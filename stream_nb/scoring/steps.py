@@ -11,4 +11,5 @@ def next_step(scorer: Scorer, waiting: int) -> int:
     if waiting <= _ALWAYS_FITS:
         return waiting
     # Not the model as last seen, which may have had far fewer classes.
-    return min(waiting, bounds.records_per_step(len(scorer.current().labels)))
+    model = scorer.current()
+    return model.within_a_step(min(waiting, bounds.records_per_step(len(model.labels))))

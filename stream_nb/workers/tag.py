@@ -62,7 +62,9 @@ class TagWorker(Worker):
                 self._reader.rewind()
 
     def _prepare(self) -> None:
-        self._require_trained(self._scorer.refresh().trained)
+        model = self._scorer.refresh()
+        model.featurizer.load()
+        self._require_trained(model.trained)
         # Aborts an unfinished transaction, which would hold up the reading of the group's offsets.
         self._producer.connect()
 
