@@ -14,8 +14,8 @@ from stream_nb.records import Item, Label, Record, Rejects, taggable
 class Batch(Sequence[Item]):
     """The usual record is a text with a human label, an id and a time, or fewer, and lives in the columns.
 
-    Every other item is in `others`, under its index: rejects, retractions, automatic labels, and records with
-    more or less content than a text. Of those, the columns hold only the id.
+    Every other item is in `others`, under its index: rejects, retractions, automatic labels, and records
+    with a weight, or with more or less content than a text. Of those, the columns hold only the id.
 
     >>> batch = Batch.of([Record("hello", "ham"), Record(id=7, retract=True)])
     >>> batch.texts, batch.ids, list(batch.others), batch[0].label
@@ -77,7 +77,12 @@ class Batch(Sequence[Item]):
     def __setitem__(self, at: int, item: Item) -> None:
         at = range(len(self))[at]
         self.ids[at] = item.id
-        if type(item) is Record and item.has_only_text and not (item.auto or item.retract):
+        if (
+            type(item) is Record
+            and item.has_only_text
+            and not (item.auto or item.retract)
+            and item.weight in (None, 1)
+        ):
             self.texts[at], self.labels[at], self.times[at] = item.text or "", item.label, item.ts
             self.others.pop(at, None)
         else:

@@ -200,6 +200,8 @@ class Classifier:
         if not fields or not isinstance(record, Mapping):
             return record
         names = {"label": self._fields.label_field, "id": self._fields.id_field, "ts": self._fields.ts_field}
+        if self._fields.weight_field:
+            names["weight"] = self._fields.weight_field
         _refuse_others(
             fields, (*names, "tokens", "counts", "numeric", "categorical", "label_source", "retract")
         )

@@ -25,7 +25,7 @@ _OTHER_FEEDBACK = frozenset({"label_source", "retract"})
 
 
 class RecordParser:
-    """Without `feedback` it reads messages to tag, whose label, time, source and `retract` play no part."""
+    """Without `feedback` it reads messages to tag, of which only the content and the id play a part."""
 
     def __init__(
         self, fields: InputFields | None = None, limits: Limits | None = None, *, feedback: bool = True
@@ -33,6 +33,9 @@ class RecordParser:
         self._feedback = feedback
         self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
         self.fields = fields = fields or InputFields()
+        self._weight = path_getter(fields.weight_field or "")
+        if feedback and fields.weight_field:
+            self._rare_fields |= {fields.weight_field, fields.weight_field.partition(".")[0]}
         self._limits = limits or Limits()
         self.ids_are_keys = fields.id_field == KAFKA_KEY and not fields.no_ids
         self._texts = [(name, path_getter(name)) for name in fields.text_field]
@@ -206,6 +209,8 @@ class RecordParser:
             record.ts = values.read_timestamp(fields.ts_field, self._ts(obj))
             record.auto = values.is_auto(obj.get("label_source"))
             record.retract = values.read_flag("retract", obj.get("retract"))
+            if fields.weight_field:
+                record.weight = values.read_weight(fields.weight_field, self._weight(obj))
         size = len(record.text.encode()) if record.text else 0
         if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(obj):
             record.tokens = values.read_tokens(obj.get("tokens"))

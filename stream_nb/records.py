@@ -77,7 +77,10 @@ class ByLabel(Generic[_T]):
 
 
 class Record(msgspec.Struct, gc=False):
-    """A checked record. `ts` is in epoch microseconds, and `auto` stands for `label_source: auto`."""
+    """A checked record. `ts` is in epoch microseconds, and `auto` stands for `label_source: auto`.
+
+    `weight` is None where none was given, so that a label by id alone can keep the earlier one.
+    """
 
     text: str | None = None
     label: Label | None = None
@@ -89,6 +92,7 @@ class Record(msgspec.Struct, gc=False):
     counts: dict[str, int] | None = None
     numeric: dict[str, float] | None = None
     categorical: dict[str, str] | None = None
+    weight: int | None = None
 
     @property
     def has_content(self) -> bool:

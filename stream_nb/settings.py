@@ -126,6 +126,7 @@ class InputFields(msgspec.Struct, frozen=True):
     numeric_field: tuple[str, ...] = ()
     categorical_field: tuple[str, ...] = ()
     no_ids: bool = False
+    weight_field: str | None = None
 
     @classmethod
     def of(cls, options: RawOptions) -> "InputFields":

@@ -4,6 +4,7 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -11,6 +12,7 @@ from stream_nb.errors import InvalidRecord, shown
 from stream_nb.records import label_text
 
 MAX_COUNT = 10**9  # sums must stay exact in the doubles of Redis scripts
+MAX_WEIGHT = 1000
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 _LONGEST_NAME = 200  # characters of a field's name in an error
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -116,6 +118,19 @@ def read_number(field: str, value: Any) -> float | None:
     if not abs(number) <= MAX_MAGNITUDE:
         raise wrong(field, f"a finite number of at most {MAX_MAGNITUDE:g}", value)
     return number
+
+
+def read_weight(field: str, value: Any) -> int | None:
+    """
+    >>> [read_weight("w", value) for value in (3, 3.0, " 3.0 ", "", None)]
+    [3, 3, 3, None, None]
+    """
+    with suppress(InvalidRecord):
+        if (number := read_number(field, value)) is None:
+            return None
+        if number.is_integer() and 1 <= number <= MAX_WEIGHT:
+            return int(number)
+    raise wrong(field, f"a whole number from 1 to {MAX_WEIGHT:,}", value)
 
 
 def read_category(field: str, value: Any) -> str | None:

@@ -16,7 +16,7 @@ from stream_nb.model.state import read_model
 from stream_nb.records import Tally
 from stream_nb.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions
 from stream_nb.store import open_store
-from tests.oracles import Document, batch_counts
+from tests.oracles import Document, batch_counts, repeated
 
 LIKELIHOODS = ("multinomial", "complement", "bernoulli", "snownlp")
 
@@ -120,7 +120,8 @@ def assert_batch_fit(store, records):
     """The rows and totals are those of one batch fit on these records or documents."""
     documents = [record if isinstance(record, Document) else Document.of(record) for record in records]
     info = describe(store)
-    assert class_sizes(info) == Counter(document.label for document in documents), info["classes"]
+    assert class_sizes(info) == Counter(document.label for document in repeated(documents)), info["classes"]
+    assert info["records"] == len(documents)
     found, expected = stored_counts(store), batch_counts(documents)
     wrong = [(key, found.get(key), expected.get(key)) for key in found | expected]
     assert found == expected, [row for row in wrong if row[1] != row[2]][:10]

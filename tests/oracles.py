@@ -15,18 +15,24 @@ class Document:
     words: Counter
     categorical: dict
     numeric: dict
+    weight: int = 1
 
     @classmethod
     def of(cls, record):
         words = Counter(record.get("text", "").split()) + Counter(record.get("tokens"))
         words += Counter(record.get("counts"))
-        return cls(record.get("label"), words, record.get("categorical", {}), record.get("numeric", {}))
+        fields = record.get("categorical", {}), record.get("numeric", {})
+        return cls(record.get("label"), words, *fields, record.get("weight", 1))
+
+
+def repeated(documents):
+    return [document for document in documents for _ in range(document.weight)]
 
 
 def batch_counts(documents):
     """By feature and label: its occurrences, and the documents that have it."""
     counts = defaultdict(dict)
-    for document in documents:
+    for document in repeated(documents):
         values = {f"{name}={value}": 1 for name, value in document.categorical.items()}
         for feature, times in {**document.words, **values}.items():
             occurrences, having = counts[feature].get(document.label, (0, 0))
@@ -38,7 +44,7 @@ def posterior(
     documents, query, likelihood="multinomial", weighting="count", alpha=1.0, prior=None, unknown="ignore"
 ):
     """The probability of each label after a batch fit. It walks the whole vocabulary, as a textbook does."""
-    classes = defaultdict(list)
+    once, documents, classes = documents, repeated(documents), defaultdict(list)
     for document in documents:
         classes[document.label].append(document)
     by_presence = weighting == "binary" or likelihood == "bernoulli"
@@ -50,7 +56,7 @@ def posterior(
     shares = {label: len(members) for label, members in classes.items()}
     if prior not in (None, "learned"):
         shares = dict.fromkeys(classes, 1) if prior == "uniform" else prior
-    fields = [*_categorical(classes, query, alpha), *_numeric(classes, query)]
+    fields = [*_categorical(classes, query, alpha), *_numeric(classes, query, once)]
     if not fields and having.keys().isdisjoint(query.words):
         return _normalised({label: math.log(shares[label]) for label in classes})
 
@@ -99,11 +105,10 @@ def _categorical(classes, query, alpha):
             }
 
 
-def _numeric(classes, query):
+def _numeric(classes, query, unweighted):
     pooled = defaultdict(list)
-    for members in classes.values():
-        for name, value in (pair for document in members for pair in document.numeric.items()):
-            pooled[name].append(value)
+    for name, value in (pair for document in unweighted for pair in document.numeric.items()):
+        pooled[name].append(value)
     for name, value in query.numeric.items():
         seen = {
             label: [d.numeric[name] for d in members if name in d.numeric]
@@ -132,6 +137,7 @@ class Feedback:
     born: int
     label: str | None = None
     content: dict | None = None
+    weight: int = 1
     pruned: set = field(default_factory=set)
 
 
@@ -164,11 +170,13 @@ class Ledger:
         new.content = {name: record[name] for name in names if name in record} or (old and old.content)
         if not new.content:
             return "rejected"
+        is_by_id = record.keys().isdisjoint(names)
+        new.weight = record.get("weight", old.weight if is_by_id else 1)
         new.label = self.aliases.get(record["label"], record["label"])
         self.entries[key] = new
         if not old or not old.content:
             return "learned"
-        if (old.label, old.content) != (new.label, new.content):
+        if (old.label, old.content, old.weight) != (new.label, new.content, new.weight):
             return "corrected"
         new.pruned = old.pruned
         return "duplicates"
@@ -182,7 +190,7 @@ class Ledger:
             entry.label = new if entry.label == old else entry.label
 
     def prune(self, min_count):
-        seen = sum((document.words for document in self.documents()), Counter())
+        seen = sum((document.words for document in repeated(self.documents())), Counter())
         for entry in self.entries.values():
             entry.pruned |= {word for word, times in seen.items() if times < min_count}
 
@@ -190,7 +198,7 @@ class Ledger:
         documents = []
         for entry in self.entries.values():
             if entry.content:
-                documents.append(Document.of({**entry.content, "label": entry.label}))
+                documents.append(Document.of({**entry.content, "label": entry.label, "weight": entry.weight}))
                 for word in entry.pruned:
                     del documents[-1].words[word]
         return documents

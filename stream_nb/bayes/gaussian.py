@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_nb.bayes.counts import Floats, Moments
 
-LIMB_BITS = 24  # leaves a 64-bit counter room for 2**39 records
+LIMB_BITS = 24  # leaves a 64-bit counter room for records that weigh 2**39 in all
 _SMOOTHING = 1e-9
 _WORST = 1e290  # keeps the score of an absurd value finite
 

@@ -12,7 +12,7 @@ class LeaveOneOut:
     """`classes` holds each record's class, which must have another document too.
 
     `counted` says, for each entry of `evidence.counts`, whether the row still holds it: pruning may have
-    taken it.
+    taken it. A record's whole weight is taken off, and is 1 unless `weights` is given.
     """
 
     def __init__(
@@ -22,23 +22,29 @@ class LeaveOneOut:
         numeric: dict[str, Floats],
         classes: Integers,
         counted: Flags,
+        weights: Integers | None = None,
     ) -> None:
-        self._totals, self._classes = totals, classes
+        weights = np.ones(len(classes), np.int64) if weights is None else weights
+        self._totals, self._classes, self._weights = totals, classes, weights
         counts = evidence.counts
         records, features = counts.indices, np.repeat(np.arange(counts.shape[1]), np.diff(counts.indptr))
         self._is_own = np.eye(len(totals.documents))[classes]
+        self._own_weight = self._is_own * weights[:, None]
 
-        # Entries with the same feature, class and own count see the same row, so they share a column.
-        own = counts.data * counted
+        # Entries with the same feature, class, own count and weight see the same row, so they share a column.
+        heaviest = int(weights.max(initial=1))
+        own = counts.data * counted * heaviest + (weights - 1)[records]
         base = int(own.max(initial=0)) + 1
         codes = (features * len(totals.documents) + classes[records]) * base + own
         codes, column = np.unique(codes, return_inverse=True)
         feature, own_class = np.divmod(codes // base, len(totals.documents))
-        own_count, each = codes % base, np.arange(len(codes))
-        self._own_class, self._stored_documents = own_class, evidence.documents[feature]
+        own_count, weight = np.divmod(codes % base, heaviest)
+        weight, each = weight + 1, np.arange(len(codes))
+        self._own_class, self._column_weights = own_class, weight
+        self._stored_documents = evidence.documents[feature]
         self._occurrences, self._documents = evidence.occurrences[feature], self._stored_documents.copy()
-        self._occurrences[each, own_class] -= own_count
-        self._documents[each, own_class] -= own_count > 0
+        self._occurrences[each, own_class] -= own_count * weight
+        self._documents[each, own_class] -= (own_count > 0) * weight
 
         shape = (len(classes), len(codes))
         self._counts = sparse.csr_array((counts.data.astype(float), (records, column)), shape)
@@ -48,7 +54,7 @@ class LeaveOneOut:
         self._own_occurrences, self._own_presences = self._counts @ is_own_word, self._present @ is_own_word
         self._vanished = self._present @ (is_own_word & ~self._known)
         self._own_only = self._present @ (is_own_word & (self._documents[each, own_class] == 0))
-        self._idf = words.idf(self._documents.sum(axis=1), totals.documents.sum() - 1)
+        self._idf = words.idf(self._documents.sum(axis=1), totals.documents.sum() - weight)
 
         self._values = {
             field: np.flatnonzero(np.isin(feature, columns) & self._known)
@@ -60,14 +66,17 @@ class LeaveOneOut:
 
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
         """Uncalibrated log scores with the likelihood's own prior, (records, classes), and known features."""
-        totals, is_own = self._totals, self._is_own
-        documents, distinct = totals.documents - is_own, totals.distinct - is_own * self._own_only[:, None]
+        totals, is_own, own_weight = self._totals, self._is_own, self._own_weight
+        documents, distinct = (
+            totals.documents - own_weight,
+            totals.distinct - is_own * self._own_only[:, None],
+        )
         if variant.by_presence:
             amounts, counts = self._present, self._documents
-            total = totals.presences - is_own * self._own_presences[:, None]
+            total = totals.presences - own_weight * self._own_presences[:, None]
         else:
             amounts, counts = self._counts, self._occurrences
-            total = totals.occurrences - is_own * self._own_occurrences[:, None]
+            total = totals.occurrences - own_weight * self._own_occurrences[:, None]
         known = (self._is_word & self._known).astype(float)
         unknown = words.unknown_amount(variant, amounts @ (self._is_word & ~self._known))
         unknown = unknown[:, None] * words.scores_unknown(variant)
@@ -78,7 +87,7 @@ class LeaveOneOut:
             weight = known * self._idf if words.uses_idf(variant) else known
             joint = amounts @ (words.row_term(variant, counts, totals.documents) * weight[:, None])
             if words.uses_idf(variant):
-                unknown = unknown * words.idf(np.zeros(1), totals.documents.sum() - 1)
+                unknown = unknown * words.idf(np.zeros(1), documents.sum(axis=1, keepdims=True))
             vocabulary = totals.vocabulary - self._vanished[:, None]
             joint -= ((amounts @ weight)[:, None] + unknown) * words.class_term(
                 variant, total, distinct, vocabulary
@@ -87,22 +96,30 @@ class LeaveOneOut:
 
         for field, columns in self._values.items():
             records, values = totals.categorical[field]
-            smoothed = (
-                np.maximum(records - np.eye(len(records))[self._own_class[columns]], 0)
-                + variant.alpha * values
-            )
+            smoothed = np.maximum(records - self._taken(columns), 0) + variant.alpha * values
             joint += self._present[:, columns] @ np.log((self._documents[columns] + variant.alpha) / smoothed)
         prior = own_prior(variant, documents, total, distinct)
         if variant.likelihood == "complement":
             prior *= self._fields[:, None] > 0
         return joint + self._densities + prior, amounts @ known + self._fields
 
+    def _taken(self, columns: Integers | slice) -> Floats:
+        """The documents that each column's records take off the classes, shape (columns, classes)."""
+        is_own = np.eye(len(self._totals.documents))[self._own_class[columns]]
+        return np.asarray(is_own * self._column_weights[columns, None])
+
     def _bernoulli(self, variant: Variant, documents: Floats, known: Floats) -> Floats:
         totals, alpha = self._totals, variant.alpha
-        others, own = (words.absent_term(variant, totals, totals.documents - less) for less in (0, 1))
-        absent = np.where(self._is_own, own, others) + self._vanished[:, None] * np.log(documents + 2 * alpha)
+        distinct, which = np.unique(self._weights, return_inverse=True)
+        others, *own = (
+            words.absent_term(variant, totals, np.maximum(totals.documents - less, 0))
+            for less in (0, *distinct)
+        )
+        absent = np.where(self._is_own, np.array(own)[which], others) + self._vanished[:, None] * np.log(
+            documents + 2 * alpha
+        )
         # The record's own words are not absent, and `absent_term` saw them with their stored counts.
-        class_documents = totals.documents - np.eye(len(totals.documents))[self._own_class]
+        class_documents = totals.documents - self._taken(slice(None))
         stored = self._is_word & self._stored_documents.any(axis=1)
         weights = np.log(self._documents + alpha) * known[:, None]
         weights -= words.log_without(self._stored_documents, class_documents, alpha) * stored[:, None]
@@ -113,10 +130,10 @@ class LeaveOneOut:
         fields, floor = gaussian.usable(self._totals.numeric)
         for name in sorted(fields.keys() & numeric.keys()):
             count, mean, variance, _ = fields[name]
-            values = np.where(count[self._classes] > 1, numeric[name], np.nan)
-            offset, rest = values[:, None] - mean, np.maximum(count - 1, 1)
-            own_variance = np.maximum(count * (variance - offset**2 / rest) / rest, 0)
+            values = np.where(count[self._classes] > self._weights, numeric[name], np.nan)
+            offset, rest = values[:, None] - mean, np.maximum(count - self._own_weight, 1)
+            own_variance = np.maximum(count * (variance - self._own_weight * offset**2 / rest) / rest, 0)
             variance = np.where(self._is_own, own_variance, variance) + floor
-            joint += gaussian.log_density(values, mean - self._is_own * offset / rest, variance)
+            joint += gaussian.log_density(values, mean - self._own_weight * offset / rest, variance)
             used += ~np.isnan(values)
         return joint, used

@@ -60,7 +60,7 @@ def log_without(counts: Floats, class_documents: Floats, alpha: float) -> Floats
     return np.log(np.maximum(class_documents - counts, 0) + alpha)
 
 
-def idf(documents_with_word: Floats, documents: float) -> Floats:
+def idf(documents_with_word: Floats, documents: float | Floats) -> Floats:
     """
     >>> idf(np.array([3.0]), 3).tolist()
     [1.0]

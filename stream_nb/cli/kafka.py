@@ -248,6 +248,7 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     """Put a file's records on a Kafka topic, keyed by id.
 
     Records go out as JSON with the standard field names, so workers need no field options to read them.
+    Only a weight keeps its name: give the learner the same --weight-field.
     """
     from stream_nb.cli.reading import InputFiles
     from stream_nb.kafka.cluster import Cluster
@@ -257,7 +258,7 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     topic, rate = options["topic"], options["rate"]
     check_topics({"topic": topic})
     cluster = Cluster(options["brokers"], options["kafka_option"])
-    publisher = Publisher(cluster, topic, rate)
+    publisher = Publisher(cluster, topic, rate, weight_field=options["weight_field"])
     with (
         InputFiles(list(files), options, labelled=None) as reading,
         closing(cluster),

@@ -106,7 +106,7 @@ def _summarise(tally: Tally, model: "Model | None") -> None:
     say(", ".join([f"Learned {count(tally.learned, 'record')}", *filter(others.get, others)]) + ".")
     if model:
         say(
-            f"Model {model.name!r} has {count(int(model.documents.sum()), 'record')} in "
+            f"Model {model.name!r} has {count(model.records, 'record')} in "
             f"{count(len(model.labels), 'class', 'classes')}, and {count(model.vocabulary, 'token')}."
             + ("" if model.trained else " It needs two classes before it can tag.")
         )

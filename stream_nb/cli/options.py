@@ -74,6 +74,11 @@ def listen_address(ctx: click.Context, param: click.Parameter, value: str | None
 
 json_option = _group("Options", _option("--json", None, "Print the result as JSON.", is_flag=True))
 
+_weight = _option(
+    "--weight-field", "NAME", "How many times the record counts: a whole number from 1 to 1,000."
+)
+weight_option = _group("Fields", _weight)
+
 input_options = _group(
     "Fields of a record (columns, or dotted paths in JSON)",
     _option("--text-field", "NAME", "The text. Repeat to join several.  [default: text]", multiple=True),
@@ -81,6 +86,7 @@ input_options = _group(
     _option("--id-field", "NAME", "The id; on a topic, @key is the message's key.  [default: id]"),
     _option("--no-ids", None, "Ignore ids: every record counts as a new one.", is_flag=True, default=None),
     _option("--ts-field", "NAME", "When the label was given.  [default: ts]"),
+    _weight,
     _option("--numeric-field", "NAME", "A number to use as a feature. Repeatable.", multiple=True),
     _option("--categorical-field", "NAME", "A category to use as a feature. Repeatable.", multiple=True),
 )

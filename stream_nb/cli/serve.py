@@ -16,6 +16,7 @@ from stream_nb.cli.options import (
     limit_options,
     listen_address,
     scoring_options,
+    weight_option,
 )
 from stream_nb.web import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS
 
@@ -59,6 +60,7 @@ def _server_options(function: F) -> F:
     type=click.IntRange(1),
     help=f"Records in a request.  [default: {MAX_REQUEST_RECORDS:,}]",
 )
+@weight_option
 @feature_options
 @feedback_options
 @scoring_options

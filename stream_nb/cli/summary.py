@@ -35,7 +35,8 @@ def shown(name: str, value: Any) -> str:
 def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
     classes, settings, ledger = model["classes"], model["settings"], model["ledger"]
     yield from _entry("Model", f"{model['model']}, version {model['version']:,}, in {store}")
-    size = f"{count(model['documents'], 'record')} in {count(len(classes), 'class', 'classes')}"
+    weight = f" that weigh {model['documents']:,}" if model["documents"] != model["records"] else ""
+    size = f"{count(model['records'], 'record')}{weight} in {count(len(classes), 'class', 'classes')}"
     yield from _entry("Learned", f"{size}, with a vocabulary of {model['vocabulary']:,}")
     yield from _entry("Features", _settings(settings, FEATURE_OPTIONS))
     if pinned := model["embeddings"]:
@@ -55,7 +56,7 @@ def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
     yield from tuning_lines(model)
     if classes:
         yield ""
-        yield from _class_table(classes, model["documents"])
+        yield from _class_table(classes, model["documents"], "WEIGHT" if weight else "RECORDS")
 
 
 def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
@@ -72,11 +73,11 @@ def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
     yield from _entry("Layer", tuning["layer"]["reason"])
 
 
-def _class_table(classes: Mapping[str, Any], documents: int) -> list[str]:
+def _class_table(classes: Mapping[str, Any], documents: int, unit: str) -> list[str]:
     from stream_nb.cli.output import Columns
 
     has_words = any("top_words" in one for one in classes.values())
-    rows = [["CLASS", "RECORDS", "SHARE", "TOKENS", "MOST TELLING" if has_words else ""]]
+    rows = [["CLASS", unit, "SHARE", "TOKENS", "MOST TELLING" if has_words else ""]]
     for label, one in classes.items():
         figures = f"{one['documents']:,}", f"{one['documents'] / max(documents, 1):.1%}", f"{one['tokens']:,}"
         rows.append([printable(label), *figures, printable(", ".join(one.get("top_words", ())))])

@@ -79,7 +79,7 @@ def progressive(
         engine.create()
         examiner = _Examiner(engine.scorer, options.limits, reject)
         waiting, stream = deque[Case](), iter(cases)
-        while batch := list(islice(stream, step or max(engine.model.documents.sum() // _HELD_PER_STEP, 1))):
+        while batch := list(islice(stream, step or max(engine.model.records // _HELD_PER_STEP, 1))):
             waiting.extend(examiner.test(batch))
             if due := [waiting.popleft() for _ in range(len(waiting) - delay)]:
                 for index, error in engine.learn([case.item for case in due]).rejects:

@@ -39,6 +39,7 @@ def flags_of(fields: InputFields) -> dict[str, str]:
         fields.ts_field: "--ts-field",
         **dict.fromkeys(fields.numeric_field, "--numeric-field"),
         **dict.fromkeys(fields.categorical_field, "--categorical-field"),
+        **({fields.weight_field: "--weight-field"} if fields.weight_field else {}),
     }
 
 
@@ -46,7 +47,7 @@ def as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
     def spelled(name: str) -> str:
         return keys[found[0]] if (found := matches(name, keys)) else name
 
-    names = [(k, v) for k, v in msgspec.structs.asdict(fields).items() if k != "no_ids"]
+    names = [(k, v) for k, v in msgspec.structs.asdict(fields).items() if isinstance(v, str | tuple)]
     return msgspec.structs.replace(
         fields, **{k: spelled(v) if isinstance(v, str) else tuple(map(spelled, v)) for k, v in names}
     )
@@ -57,9 +58,15 @@ def content_of(fields: InputFields) -> set[str]:
 
 
 def names_read(fields: InputFields, labelled: bool | None) -> list[str]:
-    unread = {fields.label_field, fields.ts_field, *FEEDBACK_FIELDS} if labelled is False else set()
+    feedback = {fields.label_field, fields.ts_field, fields.weight_field, *FEEDBACK_FIELDS}
+    unread = feedback if labelled is False else set()
     unread |= {fields.id_field} if fields.no_ids else set()
     return [n for n in (*flags_of(fields), *FEEDBACK_FIELDS) if n in content_of(fields) or n not in unread]
+
+
+def numbers_read(fields: InputFields, labelled: bool | None) -> list[str]:
+    weight = [fields.weight_field] if fields.weight_field and labelled is not False else []
+    return list(dict.fromkeys([*fields.numeric_field, *weight]))
 
 
 def listed(names: Iterable[str]) -> str:

@@ -17,6 +17,7 @@ from stream_nb.files.names import (
     flags_of,
     listed,
     names_read,
+    numbers_read,
 )
 from stream_nb.files.options import FileOptions
 from stream_nb.files.spelling import Spelling
@@ -41,7 +42,7 @@ class Objects:
         fields = as_spelled(options.fields, keys)
         self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
         ts = None if labelled is False else fields.ts_field
-        self._spelling = Spelling(fields.numeric_field, ts, options)
+        self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
         cells = (pair for obj in sample for pair in self._spelling.cells(obj))
         # Decoding everything twice is slow, so only files that show odd spellings early are surveyed.
         self._is_odd = any(c.name != ts or cell not in c.readings(cell).values() for c, cell in cells)

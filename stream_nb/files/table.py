@@ -17,6 +17,7 @@ from stream_nb.files.names import (
     listed,
     matches,
     names_read,
+    numbers_read,
 )
 from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import rows
@@ -62,14 +63,16 @@ class Table:
         self._text_is_last = self._named - 1 in texts
         # With a second column that may hold delimiters, there is no telling which of the two spilled.
         plain = {"", *map(folded, (fields.label_field, fields.id_field, fields.ts_field, *FEEDBACK_FIELDS))}
+        plain.add(folded(fields.weight_field or ""))
         self._only_text_spills = plain.issuperset(self._folded[: self._named - 1])
         if not texts and self.has_content and self._has_prose(head):
             self.notices.append(f"{name} has no column named 'text', so no text is read. See --text-field.")
         self._needed = max([*texts, places.get(fields.label_field, 0)]) + 1
         ts = fields.ts_field if fields.ts_field in places else None
-        self._spelling = Spelling(fields.numeric_field, ts, options)
+        self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
         # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
         marks = dict.fromkeys((fields.label_field, *fields.categorical_field), MISSING_MARKS)
+        marks |= {fields.weight_field: MISSING_MARKS} if fields.weight_field else {}
         marks |= dict.fromkeys((fields.id_field, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
         self._marks = [(n, marks[n]) for n in places if n in marks and n not in fields.text_field]
 

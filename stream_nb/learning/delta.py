@@ -20,11 +20,14 @@ class Delta:
         """Starts with `bags` to learn."""
         self._bags = bags or Bags([])
         self._class_ids, self._guards = list(class_ids), [0] * len(class_ids)
+        self._weights: dict[int, int] = {}  # those above 1, by the bag's index
 
-    def learn(self, class_id: int, bag: Bag) -> None:
-        self.unlearn(class_id, bag, 0)
+    def learn(self, class_id: int, bag: Bag, weight: int) -> None:
+        self.unlearn(class_id, bag, 0, weight)
 
-    def unlearn(self, class_id: int, bag: Bag, learned_at: int) -> None:
+    def unlearn(self, class_id: int, bag: Bag, learned_at: int, weight: int) -> None:
+        if weight > 1:
+            self._weights[len(self._bags)] = weight
         self._bags.append(bag)
         self._class_ids.append(class_id)
         self._guards.append(learned_at)
@@ -34,17 +37,26 @@ class Delta:
         if any(self._guards):
             for class_id, guard in zip(self._class_ids, self._guards, strict=True):
                 documents[class_id] -= 2 * bool(guard)
+        surplus = {
+            at: (1 - weight if self._guards[at] else weight - 1) for at, weight in self._weights.items()
+        }
+        for at, amount in surplus.items():
+            documents[self._class_ids[at]] += amount
         changes = {counters.documents_of(class_id): count for class_id, count in documents.items()}
-        changes[counters.CHANGES] = len(self._class_ids)
-        numbers: Counter[tuple[int, str, float]] = Counter()
+        changes[counters.CHANGES] = len(self._class_ids) + sum(map(abs, surplus.values()))
+        changes[counters.SURPLUS] = sum(surplus.values())
+        numbers: Counter[tuple[int | None, str, float]] = Counter()
         for at, values in self._bags.numeric.items():
             for field, value in values.items():
                 numbers[self._class_ids[at], field, value] += -1 if self._guards[at] else 1
-        sums: Counter[tuple[int, str, int, int]] = Counter()
-        for (class_id, field, value), times in numbers.items():
+                if at in surplus:
+                    numbers[self._class_ids[at], field, value] += surplus[at]
+                    numbers[None, field, value] += surplus[at]
+        sums: Counter[tuple[int | None, str, int, int]] = Counter()
+        for (owner, field, value), times in numbers.items():
             for power in (0, 1, 2):
                 for place, limb in limbs(value, power):
-                    sums[class_id, field, power, place] += times * limb
+                    sums[owner, field, power, place] += times * limb
         changes |= {counters.numeric_counter(*name): amount for name, amount in sums.items()}
         return {name: amount for name, amount in changes.items() if amount}
 
@@ -52,7 +64,7 @@ class Delta:
         cells = self._key_cells()
         if not self._bags.vectors:
             return cells
-        times = np.where(self._guards, -1, 1)
+        times = np.where(self._guards, -1, 1) * [self._weights.get(at, 1) for at in range(len(self._bags))]
         return with_vectors(cells, self._bags.vectors, np.array(self._class_ids), times)
 
     def _key_cells(self) -> Cells:
@@ -69,7 +81,13 @@ class Delta:
         starts = np.flatnonzero(is_start)
         group = group[starts]
         signs = np.where(guards, -1, 1)[group]
-        occurrences, documents = np.add.reduceat(counts.data, starts), np.diff(starts, append=counts.nnz)
+        if self._weights:
+            weights = np.array([self._weights.get(at, 1) for at in order.tolist()])[counts.indices]
+            occurrences, documents = (
+                np.add.reduceat(each, starts) for each in (counts.data * weights, weights)
+            )
+        else:
+            occurrences, documents = np.add.reduceat(counts.data, starts), np.diff(starts, append=counts.nnz)
         numbers = np.stack([class_ids[group], signs * occurrences, signs * documents, guards[group]], axis=1)
         return Cells(matrix.keys, np.diff(np.searchsorted(starts, counts.indptr)), numbers)
 

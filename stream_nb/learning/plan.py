@@ -18,6 +18,7 @@ from stream_nb.model.state import Model
 from stream_nb.records import Label, Record
 from stream_nb.settings import Limits
 from stream_nb.store.protocol import QUEUES, VERSION_BYTES, Commit, Entries
+from stream_nb.values import MAX_COUNT
 
 
 class Plan:
@@ -66,7 +67,9 @@ class Plan:
         except InvalidRecord:  # the classes before it have been added, as `take_each` would add them
             return None
         times = [self._now if ts is None else ts for ts in batch.times]
-        entries = map(Entry, self._learned, count(self._now), times, repeat(False), bags)
+        entries = zip(
+            self._learned, count(self._now), times, repeat(False), bags
+        )  # each an `Entry` of weight 1
         self._arrivals[False].extend(ids)
         self.unjudged, self._unjudged_classes, self.outcome.tally.learned = bags, self._learned, len(ids)
         learned = dict(zip(ids, map(ledger.encode, entries), strict=True))
@@ -98,22 +101,24 @@ class Plan:
         if record.retract:
             if old is None:
                 raise _unknown_id(record, "was never learned, or has left the ledger", "remember")
-            class_id, bag = 0, None
+            class_id, bag, weight = 0, None, 1
         else:
-            class_id, bag = self._labelled(record, key, bag, old)
+            weight = record.weight or (old.weight if old and bag is None else 1)
+            class_id, bag = self._labelled(record, key, bag, weight, old)
 
         if old and old.bag and bag and bag.is_like(old.bag):
             bag = old.bag
+        is_same = old is not None and (class_id, bag, weight) == (old.class_id, old.bag, old.weight)
         if old is None or old.bag is None:
             tally.learned += bag is not None
             tally.duplicates += bag is None
         elif bag is None:
             tally.retracted += 1
-        elif (class_id, bag) == (old.class_id, old.bag):
+        elif is_same:
             tally.duplicates += 1
         else:
             tally.corrected += 1
-        if old is None or (class_id, bag) != (old.class_id, old.bag):
+        if not is_same:
             self._changed.add(key)
             if bag is not None:
                 self._learned.append(class_id)
@@ -125,7 +130,7 @@ class Plan:
             born = old.born
             if old.auto and not auto:
                 self._adopted[key] = born
-        self._after[key] = Entry(class_id, born, ts, auto, bag)
+        self._after[key] = Entry(class_id, born, ts, auto, bag, weight)
 
     def commit(self) -> Commit:
         delta, learned, rewritten = Delta(), {}, {}
@@ -133,17 +138,19 @@ class Plan:
             if (old := self._before.get(key)) is not None:
                 if key not in self._changed:
                     if old != entry:  # its counts stay those of the version that learned it
-                        rewritten[key] = self._stored[key][:VERSION_BYTES] + ledger.encode(entry)
+                        rewritten[key] = self._stored[key][:VERSION_BYTES] + ledger.encode_entry(entry)
                     continue
                 if old.bag is not None:
-                    delta.unlearn(old.class_id, old.bag, ledger.learned_at(self._stored[key]))
+                    delta.unlearn(old.class_id, old.bag, ledger.learned_at(self._stored[key]), old.weight)
             if entry.bag is not None:
-                delta.learn(entry.class_id, entry.bag)
-            learned[key] = ledger.encode(entry)
+                delta.learn(entry.class_id, entry.bag, entry.weight)
+            learned[key] = ledger.encode_entry(entry)
         return self._commit(delta, learned, rewritten)
 
     def _commit(self, delta: Delta, learned: Entries, rewritten: Entries) -> Commit:
         meta, still_empty = self.catalogue.changed()
+        if meta.format < 2 and any(entry.weight > 1 for entry in self._after.values()):
+            meta = meta.but(format=2)  # release 1.0 would unlearn a weighted record only once
         commit = self._model.commit(
             self._now
             + len(self._after or learned),  # so that the next commit's records are born later than these
@@ -164,7 +171,9 @@ class Plan:
         self.outcome.labels.update({self.catalogue.label(c): n for c, n in Counter(self._learned).items()})
         return commit
 
-    def _labelled(self, record: Record, key: bytes, bag: Bag | None, old: Entry | None) -> tuple[int, Bag]:
+    def _labelled(
+        self, record: Record, key: bytes, bag: Bag | None, weight: int, old: Entry | None
+    ) -> tuple[int, Bag]:
         assert record.label is not None
         tagged = None
         if key in self._awaiting:
@@ -176,6 +185,9 @@ class Plan:
             raise _unknown_id(
                 record, "has no text in this record, the ledger or the awaiting messages", "await_labels"
             )
+        if weight > 1 and bag.counts and weight * max(bag.counts.values()) > MAX_COUNT:
+            message = f"A count times the record's weight of {weight:,} must be at most {MAX_COUNT:,}."
+            raise InvalidRecord("invalid_field", message, "counts")
         fields = self.catalogue.new_fields(bag)
         class_id = self.catalogue.class_id(record.label)
         if fields:

@@ -37,9 +37,9 @@ def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int)
         leaving[key] = ABSENT
         if entry.bag is not None and model.settings.forget_after:
             class_id = model.meta.merged.get(entry.class_id, entry.class_id)
-            delta.unlearn(class_id, entry.bag, ledger.learned_at(stored[key]))
+            delta.unlearn(class_id, entry.bag, ledger.learned_at(stored[key]), entry.weight)
         elif entry.bag is not None:
-            evicted += 1
+            evicted += entry.weight
     commit = model.commit(
         # How many are due was worked out from this counter, which another learner's expiry would move.
         assumes={queue: assumed, "ledger": stored, **model.unchanged(counters.expired_of(queue))},

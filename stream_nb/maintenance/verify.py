@@ -147,8 +147,8 @@ def _check_records(copy: _Copy) -> Iterator[str]:
     for entry, _ in copy.tables["ledger"].values():
         if entry.bag is not None:
             class_id = copy.meta.merged.get(entry.class_id, entry.class_id)
-            held[class_id] += 1
-            relearned.learn(class_id, entry.bag)
+            held[class_id] += entry.weight
+            relearned.learn(class_id, entry.bag, entry.weight)
     evicted = copy.totals[counters.EVICTED]
     for class_id in sorted({*held, *copy.documents}):
         counted = copy.documents[class_id]
@@ -165,7 +165,8 @@ def _check_records(copy: _Copy) -> Iterator[str]:
             f"but the ledger has {held.total()} and {evicted} were evicted."
         )
     if not evicted and not copy.meta.folding:
-        yield from _compare_totals(copy.totals, Counter(relearned.counters()), (b"sum",), "the ledger gives")
+        kinds = b"sum", counters.SURPLUS
+        yield from _compare_totals(copy.totals, Counter(relearned.counters()), kinds, "the ledger gives")
 
 
 def _check_words(copy: _Copy) -> Iterator[str]:
@@ -180,7 +181,8 @@ def _check_words(copy: _Copy) -> Iterator[str]:
         delta = Delta()
         for _, (entry, version) in entries[start : start + _ENTRIES_AT_ONCE]:
             if entry.bag is not None:
-                delta.unlearn(copy.meta.merged.get(entry.class_id, entry.class_id), entry.bag, version)
+                class_id = copy.meta.merged.get(entry.class_id, entry.class_id)
+                delta.unlearn(class_id, entry.bag, version, entry.weight)
         try:
             with decoding("a ledger entry"):
                 cells = delta.cells()

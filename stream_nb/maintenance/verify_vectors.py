@@ -29,19 +29,20 @@ def check_vectors(
         row = decode_row(rows[key]) if key in rows else [0]
         for class_id, *counts in zip(row[1::3], row[2::3], row[3::3], strict=True):
             left[meta.folds.get(class_id, class_id)][:, dimension] += counts
-    held, misshapen = defaultdict[int, list[bytes]](list), 0
+    held, misshapen = defaultdict[int, list[tuple[bytes, int]]](list), 0
     for entry in entries.values():
         if entry.bag is None or entry.bag.vector is None:
             continue
         if len(entry.bag.vector) == dimensions:
-            held[meta.merged.get(entry.class_id, entry.class_id)].append(entry.bag.vector)
+            held[meta.merged.get(entry.class_id, entry.class_id)].append((entry.bag.vector, entry.weight))
         else:
             misshapen += 1
     if misshapen:
         yield f"{misshapen:,} ledger entries have a vector that does not have {dimensions} dimensions."
-    for class_id, vectors in held.items():
-        left[class_id][0] -= stacked(vectors).sum(axis=0, dtype=np.int64) + OFFSET * len(vectors)
-        left[class_id][1] -= len(vectors)
+    for class_id, weighted in held.items():
+        vectors, weights = zip(*weighted, strict=True)
+        left[class_id][0] -= np.einsum("i,ij->j", weights, stacked(vectors)) + OFFSET * sum(weights)
+        left[class_id][1] -= sum(weights)
     for class_id, (occurrences, documents) in sorted(left.items()):
         gone = max(documents[0], 0) if evicted else 0
         if (documents != gone).any() or (np.abs(occurrences - OFFSET * gone) > SCALE * gone).any():

@@ -15,8 +15,9 @@ from stream_nb.store.kept_counters import KeptCounters
 from stream_nb.store.protocol import Entries, Head, Queue
 from stream_nb.store.rows import counter, decode_histogram
 
-CHANGES = counter(b"changes")  # records ever learned or unlearned, which says when to tune again
-EVICTED = counter(b"evicted")  # records that left the ledger and stayed learned
+CHANGES = counter(b"changes")  # weight ever learned or unlearned, which says when to tune again
+EVICTED = counter(b"evicted")  # weight of the records that left the ledger and stayed learned
+SURPLUS = counter(b"surplus")  # by how much the weight of the records in force exceeds their number
 DERIVED = (b"rows:", b"occurrences:", b"presences:", b"distinct:")  # the store computes these from rows
 _NAME = re.compile(rb"(sum[012]\.-?\d{1,3}|(?!sum)[a-z]+):(\d*):(.*)", re.DOTALL)
 _NAME_A_FIELD = (b"sum0.", b"rows::\xff")  # a field exists while it has a counter that begins so
@@ -48,8 +49,11 @@ def expired_of(queue: Queue) -> bytes:
     return counter(b"expired", None, queue.encode())
 
 
-def numeric_counter(class_id: int, field: str, power: int, place: int = 0) -> bytes:
-    """One 24-bit digit (see `gaussian.limbs`) of the sum of a field's values to the power 0, 1 or 2."""
+def numeric_counter(class_id: int | None, field: str, power: int, place: int = 0) -> bytes:
+    """One 24-bit digit (see `gaussian.limbs`) of the sum of a field's values to the power 0, 1 or 2.
+
+    Without a class, it is the part of all classes' sums that is owed to weights above 1.
+    """
     return counter(b"sum%d.%d" % (power, place), class_id, field.encode())
 
 
@@ -89,7 +93,9 @@ class ClassSums:
         self, head: Head, columns: Mapping[int, int], classes: int, earlier: "ClassSums | None" = None
     ) -> None:
         self._head, self._columns, self._classes = head, columns, classes
-        self._sums: dict[bytes, dict[bytes, list[int]]] = {}  # by subject and kind
+        self._sums: dict[
+            bytes, dict[bytes, list[int]]
+        ] = {}  # by subject and kind: each class, then the surplus
         self._numeric: dict[str, Moments] = {}
         changed = (
             changed_since(head.counters, earlier._head) if earlier and earlier._columns == columns else None
@@ -105,21 +111,23 @@ class ClassSums:
         changes: defaultdict[tuple[bytes, bytes], list[tuple[int, int]]] = defaultdict(list)
         for name in head.counters if changed is None else changed:
             kind, class_id, subject = name.split(b":", 2)
-            if class_id and int(class_id) in columns:
+            if int(class_id) in columns if class_id else kind.startswith(b"sum"):
                 amount = int(head.counters.get(name, 0)) - int(before.get(name, 0))
-                changes[subject, kind].append((columns[int(class_id)], amount))
+                changes[subject, kind].append((columns[int(class_id)] if class_id else classes, amount))
         stale: defaultdict[bytes, set[int]] = defaultdict(set)
         for (subject, kind), amounts in changes.items():
             self._add(subject, kind, amounts)
             if kind.startswith(b"sum"):
                 stale[subject].update(column for column, _ in amounts)
         for field, stale_columns in stale.items():
-            self._refresh_moments(field, list(stale_columns))
+            self._refresh_moments(field, list(stale_columns - {classes}))
 
     @decoding("a total")
     def totals(self, categorical: Iterable[bytes]) -> Totals:
         def per_class(kind: bytes, subject: bytes = TEXT) -> Floats:
-            return np.array(self._sums.get(subject, {}).get(kind, [0] * self._classes), float)
+            return np.array(self._sums.get(subject, {}).get(kind, [0] * self._classes), float)[
+                : self._classes
+            ]
 
         def rows(namespace: bytes) -> int:
             return int(self._head.counters.get(counter(b"rows", None, namespace), 0))
@@ -139,7 +147,7 @@ class ClassSums:
 
     def _add(self, subject: bytes, kind: bytes, amounts: list[tuple[int, int]]) -> None:
         kinds = self._sums[subject] = dict(self._sums.get(subject, {}))
-        sums = list(kinds.pop(kind, [0] * self._classes))
+        sums = list(kinds.pop(kind, [0] * (self._classes + 1)))
         for column, amount in amounts:
             sums[column] += amount
         if any(sums):
@@ -156,7 +164,8 @@ class ClassSums:
             fresh = _moments({limb: [sums[c] for c in columns] for limb, sums in limbs.items()}, len(columns))
             arrays = np.array([old.count, old.mean, old.variance]) if old else np.zeros((3, self._classes))
             arrays[:, columns] = fresh.count, fresh.mean, fresh.variance
-            pooled = _moments({limb: [sum(sums)] for limb, sums in limbs.items()}, 1).pooled
+            # As in scikit-learn, the pooled variance, which only sets the smoothing, ignores weights.
+            pooled = _moments({limb: [sum(sums[:-1]) - sums[-1]] for limb, sums in limbs.items()}, 1).pooled
             self._numeric[field.decode()] = Moments(arrays[0], arrays[1], arrays[2], pooled)
 
 

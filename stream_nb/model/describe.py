@@ -37,6 +37,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "format": model.meta.format,
         "version": model.version,
         "documents": int(model.documents.sum()),
+        "records": model.records,
         "vocabulary": model.vocabulary,
         "classes": classes,
         "settings": msgspec.json.decode(msgspec.json.encode(settings)),

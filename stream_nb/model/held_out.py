@@ -36,7 +36,9 @@ class HeldOut:
         self.model, self.sample = model, sample
         self.columns = columns = np.array([model.columns[c] for c in sample.class_ids.tolist()], np.int64)
         # Without its only record, a class would not exist.
-        usable = np.flatnonzero(model.documents[columns[: sample.fair]] > 1)[:MOST]
+        usable = np.flatnonzero(model.documents[columns[: sample.fair]] > sample.weights[: sample.fair])[
+            :MOST
+        ]
         distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self._bags(usable)]
         cells = np.array(distinct, np.int64) * max(len(model.labels), 4)
         usable, cells = (array[cells <= bounds.CELLS_PER_STEP] for array in (usable, cells))
@@ -63,6 +65,7 @@ class HeldOut:
             keys, counts = bags.matrix.keys, bags.matrix.counts
             rows, entries = self.model.rows([self._rows[key] for key in keys]), counts.tocoo()
             counted = rows.created[entries.col] <= self.sample.versions[places][entries.row]
-            counted &= rows.occurrences[entries.col, own[entries.row]] >= entries.data
+            totals, weights = self.model.totals, self.sample.weights[places]
+            counted &= rows.occurrences[entries.col, own[entries.row]] >= entries.data * weights[entries.row]
             evidence = evidence_of(keys, counts, rows.occurrences, rows.documents)
-            yield LeaveOneOut(self.model.totals, evidence, numbers_of(self.model.totals, bags), own, counted)
+            yield LeaveOneOut(totals, evidence, numbers_of(totals, bags), own, counted, weights)

@@ -29,8 +29,7 @@ def fit_layer(
     bayes = joint[usable] / (variant.temperature * length[usable, None] ** variant.exponent)
     truth = held.classes[usable]
 
-    weights = np.ones(len(sample.bags), np.int64)
-    linear = Linear(sample.bags, held.columns, weights, len(model.labels), parts, progress)
+    linear = Linear(sample.bags, held.columns, sample.weights, len(model.labels), parts, progress)
     blends = [blend([bayes, scores], truth) for scores in linear.out_of_fold()]
     cost, best = min(zip(COSTS, blends, strict=True), key=lambda pair: pair[1].losses.mean())
     alone = blend([bayes], truth)

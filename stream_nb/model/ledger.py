@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 
@@ -11,6 +12,7 @@ from stream_nb.records import Label
 from stream_nb.settings import Settings, seconds
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
+from stream_nb.values import MAX_WEIGHT
 
 PAGE_SIZE = 250  # ids
 _MADE_UP = re.compile(rb"\xff|row-[0-9a-f]{32}\Z")
@@ -28,6 +30,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     ts: int
     auto: bool
     bag: Bag | None
+    weight: Annotated[int, msgspec.Meta(ge=1, le=MAX_WEIGHT)] = 1
 
 
 class Page(msgspec.Struct, array_like=True, gc=False):
@@ -61,6 +64,11 @@ def id_key(record_id: str | int) -> bytes:
 def is_unnamed(key: bytes) -> bool:
     """Whether the key was made up for a record without an id, or for the unfinished last row of a file."""
     return _MADE_UP.match(key) is not None
+
+
+def encode_entry(entry: Entry) -> bytes:
+    """A weight of 1 is not stored, so an unweighted entry is the same in formats 1 and 2."""
+    return encode(entry if entry.weight > 1 else msgspec.structs.astuple(entry)[:-1])
 
 
 def learned_at(stored: bytes) -> int:

@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     class_ids: Integers
     versions: Integers  # that learned each record
     fair: int
+    weights: Integers
 
     def of_classes(self, class_ids: Collection[int]) -> "Sample":
         """Without the records of classes that have gone since it was drawn."""
@@ -39,7 +40,11 @@ class Sample(NamedTuple):
             return self
         bags, fair = Bags.of(map(self.bags.__getitem__, kept.tolist())), int(np.searchsorted(kept, self.fair))
         return self._replace(
-            bags=bags, class_ids=self.class_ids[kept], versions=self.versions[kept], fair=fair
+            bags=bags,
+            class_ids=self.class_ids[kept],
+            versions=self.versions[kept],
+            fair=fair,
+            weights=self.weights[kept],
         )
 
 
@@ -49,6 +54,7 @@ class _Drawn(NamedTuple):
     class_id: int
     version: int
     bag: Bag
+    weight: int
 
 
 class _Lowest:
@@ -92,13 +98,15 @@ def draw_sample(
             if bag is None or entry.auto or column is None:
                 continue
             if ledger.is_unnamed(key):  # its key is random, so its content has to stand in
-                copies[content := _content_hash(bag, label_key(model.labels[column]))] += 1
+                copies[content := _content_hash(bag, label_key(model.labels[column]), entry.weight)] += 1
                 place = xxh3_64_intdigest(b"%d" % copies[content], content)
             else:
                 place = xxh3_64_intdigest(key)
             takers = [lowest for lowest in (fair, by_class[column]) if place < lowest.below]
             if takers and (own_size := _size(bag)) <= size // _RARE_SHARE:
-                drawn = _Drawn(place, own_size, model.class_ids[column], ledger.learned_at(stored), bag)
+                drawn = _Drawn(
+                    place, own_size, model.class_ids[column], ledger.learned_at(stored), bag, entry.weight
+                )
                 for lowest in takers:
                     lowest.add(key, drawn)
         progress(len(entries))
@@ -112,12 +120,19 @@ def draw_sample(
         np.array([drawn.class_id for drawn in chosen], np.int64),
         np.array([drawn.version for drawn in chosen], np.int64),
         len(even),
+        np.array([drawn.weight for drawn in chosen], np.int64),
     )
 
 
-def _content_hash(bag: Bag, label: str) -> int:
+def _content_hash(bag: Bag, label: str, weight: int) -> int:
     """The spaces between keys depend on how the record was tokenized, so they are left out."""
-    content = label, bag.keys.translate(None, b" "), bag.counts, bag.numeric
+    content = (
+        label,
+        bag.keys.translate(None, b" "),
+        bag.counts,
+        bag.numeric,
+        *([weight] if weight > 1 else []),
+    )
     return xxh3_64_intdigest(msgspec.msgpack.encode(content, order="deterministic"))
 
 

@@ -79,6 +79,11 @@ class Model:
         return len(self.labels) >= 2
 
     @property
+    def records(self) -> int:
+        """How many are in force. In `documents`, each counts as often as its weight says."""
+        return int(self.documents.sum()) - self.count(counters.SURPLUS)
+
+    @property
     def vocabulary(self) -> int:
         return self.count(counter(b"rows", None, TEXT))
 

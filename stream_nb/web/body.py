@@ -12,6 +12,7 @@ from stream_nb.errors import InvalidRecord
 from stream_nb.json_shape import array_length
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Rejects
+from stream_nb.settings import InputFields
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.replies import Refusal, server_option
 from stream_nb.web.schemas import ListedError
@@ -45,7 +46,8 @@ class Body:
 
 class BodyReader:
     def __init__(self, options: ServerOptions, *, feedback: bool) -> None:
-        self._parser = RecordParser(limits=options.model.limits, feedback=feedback)
+        fields = InputFields(weight_field=options.model.fields.weight_field)
+        self._parser = RecordParser(fields, options.model.limits, feedback=feedback)
         self._max_bytes, self._max_records = options.max_request_bytes, options.max_request_records
 
     async def receive(self, request: Request) -> bytes:

@@ -54,7 +54,7 @@ class Refusal(StreamNBError):
 
 
 def server_option(option: str) -> str | None:
-    """The wording of HTTP: the flags of `serve`, which has no options that name fields."""
+    """The wording of HTTP: the flags of `serve`, whose records use the standard field names."""
     return None if option in INPUT_OPTIONS else flag(option)
 
 

@@ -32,7 +32,7 @@ class Error(Struct):
 
 
 class Record(Struct):
-    """What is tagged or learned. Unknown fields are ignored."""
+    """What is tagged or learned. Other fields are ignored, but for the server's `--weight-field`."""
 
     text: Annotated[str, _about("Raw text.")] | UnsetType = UNSET
     tokens: Annotated[list[str], _about("Tokens, used as given.")] | UnsetType = UNSET
@@ -125,7 +125,8 @@ class Model(Struct):
     model: Annotated[str, _about("Its name.")]
     format: Annotated[int, _about("The storage format.")]
     version: Annotated[int, _about("Rises with each commit.")]
-    documents: Annotated[int, _about("Records in force.")]
+    documents: Annotated[int, _about("Records in force, each counted by its weight.")]
+    records: Annotated[int, _about("Records in force, each counted once.")]
     vocabulary: Annotated[int, _about("Distinct tokens.")]
     classes: Annotated[dict[str, dict[str, Any]], _about("`documents` and `tokens` by class.")]
     settings: Annotated[dict[str, Any], _about("The stored options.")]

@@ -15,8 +15,8 @@ from stream_nb.records import Item, Record, whole_number
 _BURST_SECONDS = 0.01  # with a rate, the records of this much time are sent together
 
 
-def standard_form(record: Record) -> dict[str, object]:
-    """The record as a worker reads it with no field options.
+def standard_form(record: Record, weight_field: str | None = None) -> dict[str, object]:
+    """The record as a worker reads it with no field options. Only a weight keeps the name it had.
 
     >>> standard_form(Record("hi", "ham", ts=1_500_000, auto=True))
     {'text': 'hi', 'label': 'ham', 'ts': '1970-01-01T00:00:01.500000+00:00', 'label_source': 'auto'}
@@ -26,6 +26,8 @@ def standard_form(record: Record) -> dict[str, object]:
         fields["ts"] = (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=record.ts)).isoformat()
     fields["label_source"] = "auto" if fields.pop("auto") else None
     fields["retract"] = record.retract or None
+    if (weight := fields.pop("weight")) and weight_field:
+        fields[weight_field] = weight
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -38,6 +40,7 @@ class Publisher:
         topic: str,
         rate: float | None = None,
         *,
+        weight_field: str | None = None,
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
@@ -45,6 +48,7 @@ class Publisher:
         self._producer = Producer(cluster)
         self._topic = topic
         self._rate = rate
+        self._weight_field = weight_field
         self._clock, self._sleep = clock, sleep
         self._due = -math.inf
         self._lane = 0
@@ -75,7 +79,8 @@ class Publisher:
         self._lane += 1
         # The ids 101 and "101.0" are one record, whose messages must stay in order on one partition.
         key = None if record.id is None else whole_number(str(record.id)).encode()
-        return self._topic, key, msgspec.json.encode({**further, **standard_form(record)}), [], self._lane
+        value = msgspec.json.encode({**further, **standard_form(record, self._weight_field)})
+        return self._topic, key, value, [], self._lane
 
     def _wait_for_rate(self, count: int) -> None:
         if self._rate:

@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -39,9 +39,11 @@ def assert_same_in_any_order(sample, variant, expected, tolerance=1e-9):
     assert distances[linear_sum_assignment(distances)].max() < tolerance, variant
 
 
-@pytest.mark.parametrize("fields", [False, True])
-def test_leaving_a_record_out_equals_retracting_it(fields):
+@pytest.mark.parametrize(("fields", "weights"), list(product([False, True], [[None], [1, 2, 5, 1000, 3]])))
+def test_leaving_a_record_out_equals_retracting_it(fields, weights):
     records = list(map(RecordParser().parse, made_up(100, seed=fields, words=300, fields=fields)))
+    for record, weight in zip(records, cycle(weights)):
+        record.weight = weight
     variants = VARIANTS[::3] if fields else VARIANTS
     with open_store(None) as store:
         create_model(store, Choices.of({"likelihood": "multinomial"}))

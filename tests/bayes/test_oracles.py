@@ -164,3 +164,26 @@ def test_a_mixed_record_adds_its_log_likelihoods_and_the_prior_once(nb, connect)
             words = oracle.fit(counts, labels_of(train)).predict_joint_log_proba(asked)
             expected = softmax(words + numbers + values - (priors - 1) * prior, axis=1)
             assert_matches(connect(likelihood=likelihood), test, oracle.classes_, expected, 1e-6)
+
+
+def test_weights_match_scikit_learns_sample_weight(nb, connect):
+    def mixed(part, count):
+        pairs = zip(complete_adults(part, count), some("sms_spam", part, count), strict=False)
+        return [adult | {"text": message["text"]} for adult, message in pairs]
+
+    records = [r | {"n": (1, 2, 1, 17, 1000, 3, 250)[at % 7]} for at, r in enumerate(mixed("train", 700))]
+    for train in before_and_after_retractions(connect(weight_field="n"), records):
+        test, labels = with_known_values(train, mixed("test", 120)), labels_of(train)
+        words, encoder = count_words(train, test), OrdinalEncoder().fit(table(train, "categorical"))
+        values = [encoder.transform(table(part, "categorical")) for part in (train, test)]
+        numbers = [table(part, "numeric") for part in (train, test)]
+        for part, likelihood, oracle, (learned, asked) in [
+            ("text", "multinomial", MultinomialNB(), words),
+            ("text", "complement", ComplementNB(), words),
+            ("text", "bernoulli", BernoulliNB(), words),
+            ("categorical", "multinomial", CategoricalNB(), values),
+            ("numeric", "multinomial", GaussianNB(), numbers),
+        ]:
+            oracle.fit(learned, labels, sample_weight=[record["n"] for record in train])
+            expected = oracle.predict_proba(asked)
+            assert_matches(connect(likelihood=likelihood), only(test, part), oracle.classes_, expected)

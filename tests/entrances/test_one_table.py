@@ -113,3 +113,39 @@ def test_options_that_contradict_the_model_are_refused(entrance, store):
 def test_the_ledger_is_trimmed_as_records_arrive(entrance, store):
     entrance.learn([{"text": "old", "label": "other"}, *IN_FORCE], forget_after=4)
     assert_batch_fit(store, IN_FORCE)
+
+
+WEIGHTED = [
+    ({"id": 1, "text": "offer prize", "label": "spam", "times": 3}, "learned"),
+    ({"id": 1, "text": "offer prize", "label": "spam", "times": "3.0"}, "duplicates"),
+    ({"id": 1, "label": "spam", "times": 1000}, "corrected"),
+    ({"id": 1, "label": "ham"}, "corrected"),
+    ({"id": 2, "text": "offer offer", "label": "spam", "times": 5.0}, "learned"),
+    ({"id": 2, "text": "offer offer", "label": "spam", "weight": 80}, "corrected"),
+    ({"id": 3, "text": "lunch", "label": "ham", "times": 9}, "learned"),
+    ({"id": 3, "retract": True}, "retracted"),
+    ({"text": "prize", "label": "spam", "times": "2"}, "learned"),
+    ({"text": "lunch", "label": "ham", "times": None}, "learned"),
+    *(
+        ({"text": "x", "label": "ham", "times": bad}, "rejected")
+        for bad in (0, -1, 1001, 2.5, True, "a", [2])
+    ),
+    ({"counts": {"x": 10**6 + 1}, "label": "ham", "times": 1000}, "rejected"),
+]
+
+
+def test_weights_have_the_same_effect(entrance, store):
+    learned = entrance.learn([record for record, _ in WEIGHTED], weight_field="times")
+
+    assert learned.tally == tally(**Counter(result for _, result in WEIGHTED))
+    assert set(learned.reasons) == {"invalid_field"}
+    assert "times must be a whole number from 1 to 1,000, not 2.5" in learned.said
+    in_force = [
+        ("offer prize", "ham", 1000),
+        ("offer offer", "spam", 1),
+        ("prize", "spam", 2),
+        ("lunch", "ham", 1),
+    ]
+    assert_batch_fit(store, [{"text": text, "label": label, "weight": n} for text, label, n in in_force])
+    (answer,) = entrance.tag([{"text": "lunch", "times": "heavy"}], weight_field="times")
+    assert answer["label"] == "ham"

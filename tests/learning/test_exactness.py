@@ -26,7 +26,7 @@ from stream_nb.model.lifecycle import create_model
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.parsing import RecordParser
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Choices
+from stream_nb.settings import Choices, InputFields
 from stream_nb.store import open_store
 from tests.models import (
     assert_batch_fit,
@@ -40,6 +40,7 @@ from tests.models import (
 from tests.oracles import Document, Ledger, posterior
 
 DAY = 86400 * 10**6
+WEIGHING = RecordParser(InputFields(weight_field="weight"))
 LABELS = st.sampled_from("abcd")
 IDS = st.sampled_from([1, "1", "2", "3", "4", "5"])
 CONTENT = st.fixed_dictionaries(
@@ -50,7 +51,10 @@ CONTENT = st.fixed_dictionaries(
         "numeric": st.fixed_dictionaries({"size": st.sampled_from([-2.5, 0.0, 0.1, 7.0])}),
     },
 )
-STANDING = st.fixed_dictionaries({}, optional={"ts": st.integers(1, 3), "label_source": st.just("auto")})
+STANDING = st.fixed_dictionaries(
+    {},
+    optional={"ts": st.integers(1, 3), "label_source": st.just("auto"), "weight": st.sampled_from([1, 2, 7])},
+)
 
 
 def record_of(*parts, **fields):
@@ -100,7 +104,7 @@ class Life(RuleBasedStateMachine):
 
     def send(self, records):
         self.learners.reverse()
-        outcome = self.learners[0].learn(list(map(RecordParser().parse, records)))
+        outcome = self.learners[0].learn(list(map(WEIGHING.parse, records)))
         assert outcome.tally.to_dict() == tally(**Counter(map(self.ledger.take, records)))
         self.sent.append(records)
         self.moments.append((self.store.read({}).now, self.ledger.clock))

@@ -151,3 +151,17 @@ def test_the_release_shares_a_new_model_only_if_it_has_tokenizer_version_1(
     new.run("create")
     refused = released.run("info", "--store", store_url, "--model", model_name, code=1)
     assert "storage format 2, which is newer" in refused.stderr
+
+
+def test_the_release_refuses_a_model_once_it_has_a_weighted_record(released, cli, store_url, model_name):
+    old, new = Model(released, store_url, model_name), Model(cli, store_url, model_name)
+    old.run("learn", "-", records=HISTORY[:5])
+    new.run("learn", "-", "--weight-field", "n", records=[HISTORY[5] | {"n": 1}])
+    assert old.json("info")["documents"] == 6
+    new.run("learn", "-", "--weight-field", "n", records=[HISTORY[6] | {"n": 2}])
+    retraction = jsonl([{"id": "1-6", "retract": True}])
+    refusal = released.run(
+        "learn", "-", "--store", store_url, "--model", model_name, input=retraction, code=1
+    )
+    assert f"Model {model_name!r} has storage format 2" in refusal.stderr
+    assert new.json("info")["documents"] == 8

@@ -63,3 +63,12 @@ def test_a_rate_makes_up_for_a_short_delay_but_not_for_a_long_one(rig):
             publisher.publish([Record("x")] * 3)
     assert sent_at == pytest.approx([0, 0.1, 0.2, 0.45, 0.45, 0.5, 60.5, 60.6, 60.7])
     assert len(rig.topics.read(topic)) == 9
+
+
+def test_a_weight_goes_out_under_its_own_name(rig, tmp_path):
+    (tmp_path / "saved.csv").write_text("text,label,Times\nhi,ham,3.0\nho,ham,\n")
+    publish(rig, rig.model, "saved.csv", "--weight-field", "times")
+    assert rig.topics.values(rig.model) == [
+        {"text": "hi", "label": "ham", "times": 3},
+        {"text": "ho", "label": "ham"},
+    ]
