@@ -89,7 +89,9 @@ def progress(title: str, total: int | None = None, unit: str = " records") -> It
         return
     from tqdm import tqdm
 
-    with tqdm(desc=printable(title), total=total, unit=unit, unit_scale=True, delay=0.5, leave=False) as bar:
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}" if unit == "%" else None
+    options: dict[str, Any] = {"unit": unit, "unit_scale": True, "bar_format": layout}
+    with tqdm(desc=printable(title), total=total, delay=0.5, leave=False, **options) as bar:
 
         def advance(done: int) -> None:
             bar.update(done)

@@ -15,7 +15,8 @@ from stream_nb.layer.table import Table
 COSTS = (1.0, 0.3)
 _HELD_OUT = 1800  # records; enough to choose two or three numbers
 _FOLDS = 5
-_GRAMS_UP_TO = 2000  # records; with more, runs of characters cost time and add no accuracy
+# With more records or tokens than these, runs of characters cost much time and add no accuracy.
+_GRAMS_UP_TO, _GRAMS_UP_TO_TOKENS = 2000, 100_000
 
 Progress = Callable[[float], object]
 
@@ -42,7 +43,7 @@ class Linear:
         held: list[Integers],
         progress: Progress,
     ) -> None:
-        self.grams = len(bags) <= _GRAMS_UP_TO
+        self.grams = len(bags) <= _GRAMS_UP_TO and len(bags.matrix.columns) <= _GRAMS_UP_TO_TOKENS
         self._hashes, values, self._is_pair = features_of(bags, self.grams)
         self._values, self._classes, self._count = values.tocsr(), classes, count
         # Only the ratios of the weights count, or large ones would undo the regularisation.
