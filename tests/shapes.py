@@ -38,6 +38,11 @@ SHAPES = {
     "schemes": ({}, _text("http://", "é ")),
     "a long path": ({}, _text("/=加", "http://a")),
     "spaced Han": ({}, _text("加 ")),
+    "spaced letters": ({}, _text("a b.c - ")),
+    "one spaced word": ({}, _text("a ")),
+    "mixed scripts": ({}, _text("a\u043e1")),
+    "dotted names": ({}, _text("ab.c-")),
+    "halves of flags": ({}, _text("\U0001f1e6")),
     "unknown Han": ({"tokenizer": "jieba"}, _text("丂")),
     "one long word": ({"stem": "tamil"}, _text("ன்")),
     "nested blocks": ({"html": True}, _text("<div>")),
@@ -53,5 +58,34 @@ SHAPES = {
     "options": ({"html": True}, _text("<option>a", "<select>")),
     "templates": ({"html": True}, _text("<template>")),
     "open comments": ({"html": True}, _text("<!--<script <a b=' <!doctype")),
+    "stray end tags": ({"html": True}, _text("<span><div></span></i>")),
+    "misnested formatting": ({"html": True}, _text("<b><p><i>x</b>")),
+    "reopened formatting": ({"html": True}, _text("<p>x", "<p>" + "<font size=1>" * 100)),
+    "nested links": ({"html": True}, _text("<a href=//a.b><table><td>x")),
+    "a long host": ({"html": True}, lambda n: {"text": f"<a href=//{'a' * (n // 2)}>" + "x<br>" * (n // 10)}),
+    "many rules": (
+        {"html": True},
+        lambda n: {
+            "text": f"<style>{'p .a,.a{top:0}' * (n // 28)}</style>" + _numbered("<p class=a id={}>", n // 2)
+        },
+    ),
+    "open rules": ({"html": True}, _text("a{(['! ", "<style>")),
+    "a long style": ({"html": True}, _text("! ", "<p style='color:")),
+    "a long entity": ({"html": True}, _text("0", "&#")),
     "open scripts": ({"html": True}, _text("</script", "<script>")),
+}
+SHAPES |= {
+    f"{name}, version 1": (SHAPES[name][0] | {"tokenizer_version": 1}, SHAPES[name][1])
+    for name in (
+        *("combining marks", "marks between invisibles", "hosts", "schemes", "a long path", "spaced Han"),
+        *(
+            "nested blocks",
+            "open formatting",
+            "a copied attribute",
+            "many attributes",
+            "options",
+            "templates",
+        ),
+        *("open comments", "open scripts"),
+    )
 }

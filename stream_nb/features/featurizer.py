@@ -37,6 +37,7 @@ class Featurizer:
         self, settings: Settings, stop_list: Iterable[str] = (), embeddings: Pin | None = None
     ) -> None:
         self._embeddings = embeddings
+        self.settings = settings
         version = settings.tokenizer_version
         self._split = splitter(settings)
         self._stop_list = frozenset(stop_list)
@@ -55,11 +56,7 @@ class Featurizer:
         >>> Featurizer(Settings(ngrams=2, stem="english"), ["the"]).tokens("The cards failed")
         ['card', 'fail', 'card fail']
         """
-        words = self._split(self._visible(text) if self._visible else text)
-        if self._stop_list:
-            words = [word for word in words if word not in self._stop_list]
-        if self._stem:
-            words = self._stem(words)
+        words = self.words(self._visible(text) if self._visible else text)
         return words + [
             " ".join(words[start : start + size])
             for size in range(2, self._ngrams + 1)
@@ -70,6 +67,13 @@ class Featurizer:
         """Raises `EmbeddingsUnavailable` now. Otherwise the sentence model is loaded for the first text."""
         if self._embeddings:
             encoder_for(self._embeddings)
+
+    def words(self, text: str) -> list[str]:
+        """The tokens of text that is not HTML, without n-grams."""
+        words = self._split(text)
+        if self._stop_list:
+            words = [word for word in words if word not in self._stop_list]
+        return self._stem(words) if self._stem else words
 
     def bag(self, record: Record) -> Bag:
         bag = self._counted(record)
@@ -119,8 +123,10 @@ def splitter(settings: Settings) -> Splitter:
 
 
 def _html_reader(version: int) -> Callable[[str], str]:
-    from stream_nb.features.html import visible_text
-
+    if version == 1:
+        from stream_nb.features.html import visible_text
+    else:
+        from stream_nb.features.html2 import visible_text
     return visible_text
 
 

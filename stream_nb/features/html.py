@@ -1,4 +1,4 @@
-"""The text that a browser would show.
+"""Version 1 of --html: the text of a page, without its markup.
 
 Building a page's tree can take time and memory that grow with the square of its size: each tag may walk all
 the open ones, and each paragraph may copy every open <b> with its attributes. So a page that is not small is

@@ -12,41 +12,41 @@ from typing import Any
 
 import regex
 
+from stream_nb.features.featurizer import Featurizer
+from stream_nb.features.html2 import passages
+from stream_nb.features.spaced_out import SENTENCE, WIDEST_GAP
+
 MOST_CHARACTERS = 10_000
 _MOST_TRIED = 2_000_000  # characters given to the tokenizer, each try counting as 40 at least
 _LONGEST_WORD = 8  # in pieces
 _LONGEST_GAP = 60
+_LONGEST_ENDING = 8  # letters that a stemmer may have taken off
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_LINK = r"(?:[a-z]{3,5}://|www\.|[a-z0-9.\-]{1,100}\.[a-z]{2,24}/)[[!-~]--[<>\"]]*"
+_LINK = rf"(?:[a-z]{{3,5}}://|www\.|[a-z0-9.\-]{{1,100}}\.[a-z]{{2,24}}/)[[!-~\p{{L}}]--[<>\"]--{_UNSPACED}]*"
 _PIECE = regex.compile(rf"(?i:{_LINK})|[[\p{{L}}\p{{N}}\p{{M}}\p{{Cf}}]--{_UNSPACED}]+|\S", regex.V1)
+_LETTER = regex.compile(rf"[[\p{{Alphabetic}}\p{{Regional_Indicator}}]--{_UNSPACED}]", regex.V1)
 _CHUNK = regex.compile(r"\S+")
 _MARKUP = regex.compile(r"(?is)<(script|style|title)\b.*?(?:</\1>|$)|<[a-z/!][^<>]*>")
 
 Span = tuple[int, int]
+Words = Callable[[str], list[str]]
 
 
 def highlights(
-    text: str,
-    features: Sequence[Mapping[str, Any]],
-    tokens: Callable[[str], list[str]],
-    *,
-    html: bool = False,
-    whitespace: bool = False,
+    text: str, features: Sequence[Mapping[str, Any]], featurizer: Featurizer
 ) -> list[dict[str, float]]:
     """Stretches in code points, in order and apart, each with the weight of the features that cover it.
 
+    >>> from stream_nb.settings import Settings
     >>> features = [{"feature": "win", "kind": "word", "count": 2, "weight": 3.0}]
-    >>> highlights("WIN or win", features, lambda text: text.lower().split())
+    >>> highlights("WIN or win", features, Featurizer(Settings()))
     [{'start': 0, 'end': 3, 'weight': 1.5}, {'start': 7, 'end': 10, 'weight': 1.5}]
     """
     text = text[:MOST_CHARACTERS]
     weights = {f["feature"]: f["weight"] / f["count"] for f in features if f["kind"] == "word"}
     sizes = {feature.count(" ") + 1 for feature in weights}
-    visible = _MARKUP.sub(lambda markup: " " * len(markup[0]), text) if html else text
-    pieces = [piece.span() for piece in (_CHUNK if whitespace else _PIECE).finditer(visible)]
-    words = [token for token in tokens(text) if " " not in token]
-    spans = list(_locate(words, text, pieces, tokens))
+    words, spans = _words_and_spans(text, featurizer)
 
     totals = defaultdict[int, float](float)
     for size in sizes:
@@ -58,25 +58,82 @@ def highlights(
     return [{"start": run[0], "end": run[-1] + 1, "weight": weight} for weight, run in runs if weight]
 
 
-def _locate(
-    words: list[str], text: str, pieces: list[Span], tokens: Callable[[str], list[str]]
-) -> Iterator[Span]:
+def _words_and_spans(text: str, featurizer: Featurizer) -> tuple[list[str], list[Span]]:
+    settings = featurizer.settings
+    piece = _CHUNK if settings.tokenizer == "whitespace" else _PIECE
+
+    def located(text: str, searched: str, words: Words) -> tuple[list[str], list[Span]]:
+        found = words(text)
+        return found, list(_locate(found, text, [match.span() for match in piece.finditer(searched)], words))
+
+    if not settings.html:
+        return located(text, text, featurizer.words)
+    if (
+        settings.tokenizer_version == 1
+    ):  # its parser keeps no positions, so stretches are read with their tags
+        blanked = _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
+        return located(
+            text, blanked, lambda page: [word for word in featurizer.tokens(page) if " " not in word]
+        )
+    visible, origins = _visible(text)
+    words, spans = located(visible, visible, featurizer.words)
+    typed = ([origin for origin in origins[start:end] if origin[0] < origin[1]] for start, end in spans)
+    return words, [(min(found)[0], max(found)[1]) if found else (0, 0) for found in typed]
+
+
+def _visible(page: str) -> tuple[str, list[Span]]:
+    """A page's visible text, and where the page has each of its characters."""
+    texts, origins = [], list[Span]()
+    for text, start, end in passages(page):
+        is_entity = page.startswith("&", start) and len(text) < end - start
+        at = -1 if is_entity else page.find(text, start, end)
+        origins += [(start, end) if at < 0 else (at + n, at + n + 1) for n in range(len(text))]
+        texts.append(text)
+    return "".join(texts), origins
+
+
+def _locate(words: list[str], text: str, pieces: list[Span], tokens: Words) -> Iterator[Span]:
     """Each word's span, or an empty one where it is not found."""
     tokens = functools.cache(tokens)
+    chains = _chains(text, pieces)
+    spelled = set[tuple[str, int]]()  # the words found in chains, and where
     cursor = tried = 0
+
+    def candidates(word: str) -> Iterator[tuple[int, int, str, bool]]:
+        """A first and a last piece, their text, and whether that was put together from lone letters."""
+        reach = chains[cursor][0][-1] if cursor in chains else cursor
+        for at in range(cursor, min(reach + _LONGEST_GAP, len(pieces))):
+            if at in chains and len(word) > 1 and (word, at) not in spelled:
+                chain, place = chains[at]
+                letters = chain[place : place + len(word) + _LONGEST_ENDING]
+                for size in range(len(letters), len(word) - 1, -1):
+                    yield at, letters[size - 1], "".join(text[pieces[n][0]] for n in letters[:size]), True
+            for first in range(at, max(at - _LONGEST_WORD, cursor - 1), -1):
+                if (word, first) not in spelled:
+                    yield first, at, text[pieces[first][0] : pieces[at][1]], False
+
     for word in words:
         span = 0, 0
-        for first, last in _stretches(cursor, len(pieces)) if tried < _MOST_TRIED else ():
-            tried += max(pieces[last][1] - pieces[first][0], 40)
-            if word in tokens(text[pieces[first][0] : pieces[last][1]]):
+        for first, last, stretch, is_joined in candidates(word) if tried < _MOST_TRIED else ():
+            tried += max(len(stretch), 40)
+            if word in tokens(stretch):
                 span = pieces[first][0], pieces[last][1]
-                # Character pairs overlap, and one piece may hold several words, as "½" does.
-                cursor = first + (len(tokens(text[slice(*span)])) == 1)
+                if is_joined:  # the words of a spaced-out sentence overlap
+                    spelled.add((word, first))
+                    cursor = first if len(chains[first][0]) >= SENTENCE else last + 1
+                else:  # so do character pairs, and one piece may hold several words, as "½" does
+                    cursor = first + (len(tokens(stretch)) == 1)
                 break
         yield span
 
 
-def _stretches(cursor: int, pieces: int) -> Iterator[Span]:
-    for last in range(cursor, min(cursor + _LONGEST_GAP, pieces)):
-        for first in range(last, max(last - _LONGEST_WORD, cursor - 1), -1):
-            yield first, last
+def _chains(text: str, pieces: list[Span]) -> dict[int, tuple[list[int], int]]:
+    """For each piece in a run of lone letters, the pieces of that run and its place among them."""
+    chains: list[list[int]] = []
+    for at, (start, end) in enumerate(pieces):
+        if end - start == 1 and _LETTER.match(text[start]):
+            between = text[pieces[chains[-1][-1]][1] : start] if chains else ""
+            if not chains or len(between) > WIDEST_GAP or any(map(str.isalnum, between)):
+                chains.append([])
+            chains[-1].append(at)
+    return {at: (chain, place) for chain in chains if len(chain) > 1 for place, at in enumerate(chain)}

@@ -93,10 +93,4 @@ def _highlights(served: Served, item: Item, prediction: Prediction) -> list[dict
     model = served.engine.scorer.model
     if not (model and prediction.explanation and isinstance(item, Record) and item.text):
         return []
-    return highlights(
-        item.text,
-        prediction.explanation["features"],
-        model.featurizer.tokens,
-        html=model.settings.html,
-        whitespace=model.settings.tokenizer == "whitespace",
-    )
+    return highlights(item.text, prediction.explanation["features"], model.featurizer)

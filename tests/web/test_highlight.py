@@ -11,8 +11,7 @@ def marked(text, weights, stop_list=(), **settings):
     featurizer = Featurizer(Settings(**settings), stop_list)
     counts = Counter(featurizer.tokens(text))
     features = [{"feature": f, "kind": "word", "count": counts[f], "weight": w} for f, w in weights.items()]
-    whitespace = settings.get("tokenizer") == "whitespace"
-    found = highlights(text, features, featurizer.tokens, html="html" in settings, whitespace=whitespace)
+    found = highlights(text, features, featurizer)
     return [(text[h["start"] : h["end"]], h["weight"]) for h in found]
 
 
@@ -39,8 +38,34 @@ def marked(text, weights, stop_list=(), **settings):
         ("a,b A,b", {"A,b": 1}, {"tokenizer": "whitespace"}, [("A,b", 1)]),
     ],
 )  # fmt: skip
-def test_features_are_found_as_they_were_written(text, weights, settings, expected):
-    assert marked(text, weights, **settings) == expected
+@pytest.mark.parametrize("version", [1, 2])
+def test_features_are_found_as_they_were_written(text, weights, settings, expected, version):
+    assert marked(text, weights, tokenizer_version=version, **settings) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "feature", "settings", "expected"),
+    [
+        ("so İPTAL ok", "iptal", {}, ["İPTAL"]),
+        ("so أَحْمَد ok", "احمد", {}, ["أَحْمَد"]),
+        ("代開發票", "发票", {}, ["發票"]),
+        ("a b\u043enus, ʙᴏɴᴜꜱ", "bonus", {}, ["b\u043enus", "ʙᴏɴᴜꜱ"]),
+        ("so 🅲🅾🅽🅶🆁🅰🆃🆄🅻🅰🆃🅴 ok", "congratulate", {}, ["🅲🅾🅽🅶🆁🅰🆃🆄🅻🅰🆃🅴"]),
+        ("b o n u s  b o n u s", "bonus", {}, ["b o n u s", "b o n u s"]),
+        ("to v.e.r.i.f.y, verify", "verify", {}, ["v.e.r.i.f.y", "verify"]),
+        ("v.e.r.i.f.y m.y a.c.c.o.u.n.t m.y", "my", {}, ["m.y", "m.y"]),
+        ("c l a i m y o u r b o n u s n o w, bonus", "bonus", {}, ["b o n u s", "bonus"]),
+        (" ".join("abcdefghij" * 30) + " win", "win", {}, ["win"]),
+        ("so c h a r g e d", "charg", {"stem": "english"}, ["c h a r g e d"]),
+        ("http://a.example.net/x bo@example.net", "example.net", {},
+         ["http://a.example.net/x", "example.net"]),
+        ("<p hidden>Win</p>WIN &#87;in", "win", {"html": True}, ["WIN", "&#87;in"]),
+        ('<img src="win.png" alt="To WIN">', "win", {"html": True}, ["WIN"]),
+        ('<a href="//a.Example.net/x">go</a> on', "example.net", {"html": True}, ["a.Example.net"]),
+    ],
+)  # fmt: skip
+def test_disguised_words_are_found_as_they_were_typed(text, feature, settings, expected):
+    assert [typed for typed, _ in marked(text, {feature: 1}, **settings)] == expected
 
 
 def test_only_the_start_of_a_huge_text_is_marked():
