@@ -51,13 +51,16 @@ def visible_text(page: str) -> str:
 
 
 def passages(page: str) -> Iterator[Passage]:
-    """Hosts come last, since a link may start inside a word. A link with nothing to see has none."""
-    links: dict[Passage, None] = {}
+    """Hosts come last, since a link may start inside a word. A link with nothing to see has none.
+
+    Each comes once: fifty links to one site are not fifty pieces of evidence.
+    """
+    links: dict[str, Passage] = {}
     for passage, link in _shown(page):
         yield passage
         if link and (passage[0].strip() or page.startswith("<", passage[1])):  # text, or a picture
-            links[link] = None
-    for host, start, end in links:
+            links.setdefault(link[0], link)
+    for host, start, end in links.values():
         yield from ((" http://", start, start), (host, start, end))
 
 

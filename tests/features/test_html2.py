@@ -113,6 +113,7 @@ def test_only_what_shows_is_kept(page):
         ("<a href='mailto:bo@example.net?subject=x'>write</a>", "write example.net"),
         ("<map><area href=http://example.net alt=win></map>", "win example.net"),
         ("<p style=font-size:0><a href=http://example.net><img alt=win></a>", "win example.net"),
+        ("<a href=//example.net/1>a</a>b <a href=//example.net/2>cd</a>", "ab cd example.net"),
         ("<a href=/page>here</a> <a href=javascript:x()>too</a>", "here too"),
         ("<a href=http://example.net> </a><a href=http://example.org hidden>no</a>", ""),
         ("<a href=http://example.net><img alt=no width=1 height=1><img alt=no hidden></a>", ""),
