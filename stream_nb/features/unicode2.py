@@ -26,7 +26,8 @@ _NAME = (
     rf"(?<![{INSIDE}])(?<![{INSIDE}][.\-])"
     rf"(?P<name>(?:{_LABEL}\.){{1,12}}(?!https?://)(?:xn--)?[{LETTER}][{INSIDE}]{{1,62}}+)(?![{INSIDE}@])"
 )
-_PLACE = re.compile(f"{_LINK}|{_NAME}")
+# The first part only saves time: inside a word, nothing but a scheme can start.
+_PLACE = re.compile(rf"(?<![{INSIDE}](?!ht|ft))(?:{_LINK}|{_NAME})")
 # Whatever `_PLACE` matches has one of these, or "://".
 _DOT = re.compile(rf"\.(?:[{LETTER}][{INSIDE}]|(?<=www\.))")
 _HINT_AND_REST = re.compile(rf"[.:](?:(?<=\.)[{LETTER}][{INSIDE}]|(?<=www\.)|(?<=:)//)[^\0- ]*")

@@ -1,7 +1,7 @@
 """The `unicode` tokenizer, version 2, for many texts at once: its tables, and where they are not enough."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain, pairwise
 
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from stream_nb.features import characters, unicode2
 from stream_nb.features.batch_tokenizer import MARK, SYMBOL, UNSPACED, WORD, BatchTokenizer, Rules
-from stream_nb.features.code_points import SEPARATOR, Codes, Folder, Positions, Table, text_numbers
+from stream_nb.features.code_points import SEPARATOR, Codes, Folder, Positions, Table
 from stream_nb.features.folding import fold_characters
-from stream_nb.features.spaced_out import WIDEST_GAP
+from stream_nb.features.spaced_out import WIDEST_GAP, with_letters_joined
 from stream_nb.features.unicode_batch import (
     FLAG_HALF,
     GAP,
@@ -43,6 +43,7 @@ UNCHANGED_BLOCKS = UNIFORM_BLOCKS[1:]  # Hangul. Traditional Han folds to simpli
 _SEPARATOR_BYTE = SEPARATOR.encode()
 _WORDS_AND_HOSTS = _SEPARATOR_BYTE + unicode2.WORDS_AND_HOSTS[1:]
 _SPACE = ord(" ")
+_CHARACTERS_PER_SEARCH = 2000  # NumPy finds the spaces in this many while Python finds one stretch
 
 _Mask = NDArray[np.bool_]
 
@@ -81,7 +82,7 @@ def _kind_of_stand_in(stand_in: str) -> int:
 def _hints(codes: Codes, wide_kinds: Codes) -> Positions:
     kinds = wide_kinds.astype(np.uint16)  # half the bytes for each pass below
     letter, inside = (kinds & _LETTER) != 0, (kinds & (WORD | MARK)) != 0
-    found = [_place_hints(codes, letter, inside), _spaced_out(codes, letter, inside)]
+    found = [_place_hints(codes, lambda at: letter[at] & inside[at + 1]), _spaced_out(codes, letter, inside)]
     present = int(np.bitwise_or.reduce(kinds))
     if present & UNSPACED:
         found.append(split_han(kinds))
@@ -111,8 +112,11 @@ def _spaced_out(codes: Characters, letter: _Mask, inside: _Mask) -> Positions:
     return found
 
 
-def _place_hints(codes: Characters, letter: _Mask, inside: _Mask) -> Positions:
-    """A position inside each "www.", "://" and ".co" or the like, in either case."""
+def _place_hints(codes: Characters, starts_ending: Callable[[Positions], _Mask]) -> Positions:
+    """A position inside each "www.", "://" and ".co" or the like, in either case.
+
+    `starts_ending` says which positions have a letter with more of a word after it.
+    """
     is_dot = codes == ord(".")
     is_slash = codes == ord("/")
     # A host starts with a letter, a digit or a hyphen, so neither a space nor the end of a text will do.
@@ -121,20 +125,58 @@ def _place_hints(codes: Characters, letter: _Mask, inside: _Mask) -> Positions:
     for back in (1, 2, 3):
         before = codes.take(at - back, mode="clip")
         is_www &= (before == ord("w")) | (before == ord("W"))
-    found: Positions = at[is_www | (letter[at + 1] & inside[at + 2]) | (codes[at - 1] == ord(":"))]
+    found: Positions = at[is_www | starts_ending(at + 1) | (codes[at - 1] == ord(":"))]
     return found
 
 
 def _ascii_words(raw: bytes) -> tuple[bytes, list[int]]:
-    """Only the stretches that may name a site go to the pattern for them, and all in one call."""
+    """Only the stretches that may be spaced out, or name a site, go to the patterns for them."""
     codes = np.frombuffer(raw, np.uint8)
     letter = is_letter(codes)
-    inside = letter | (codes - np.uint8(ord("0")) < 10)  # what is below "0" wraps round
-    unsure = text_numbers(codes, _spaced_out(codes, letter, inside))
-    if edges := list(chain.from_iterable(stretches(raw, _place_hints(codes, letter, inside)))):
+    raw = _with_letters_joined(raw, _spaced_out(codes, letter, letter | _is_digit(codes)))
+    codes = np.frombuffer(raw, np.uint8)
+    hints = _place_hints(
+        codes, lambda at: is_letter(codes[at]) & (is_letter(codes[at + 1]) | _is_digit(codes[at + 1]))
+    )
+    if edges := _stretch_edges(raw, codes, hints):
         parts = [raw[start:end] for start, end in pairwise([0, *edges, len(raw)])]
-        named = unicode2.with_hosts(_SEPARATOR_BYTE.join(parts[1::2]).decode().lower())
-        parts[1::2] = named.encode("latin-1").split(_SEPARATOR_BYTE)
+        distinct = list(dict.fromkeys(parts[1::2]))  # mail repeats its addresses
+        named = unicode2.with_hosts(_SEPARATOR_BYTE.join(distinct).decode().lower())
+        written = dict(zip(distinct, named.encode("latin-1").split(_SEPARATOR_BYTE), strict=True))
+        parts[1::2] = map(written.__getitem__, parts[1::2])
         raw = b"".join(parts)
     # A bytearray translates in half the time, since it does not check whether anything changed.
-    return bytes(bytearray(raw).translate(_WORDS_AND_HOSTS)).replace(b"$", b" $ "), unsure
+    return bytes(bytearray(raw).translate(_WORDS_AND_HOSTS)).replace(b"$", b" $ "), []
+
+
+def _is_digit(codes: Characters) -> _Mask:
+    return codes - np.uint8(ord("0")) < 10  # what is below "0" wraps round
+
+
+def _stretch_edges(raw: bytes, codes: Characters, hints: Positions) -> list[int]:
+    """The start and end of each stretch without whitespace that has a hint."""
+    if len(hints) * _CHARACTERS_PER_SEARCH < len(raw):
+        return list(chain.from_iterable(stretches(raw, hints)))
+    spaces = np.flatnonzero((codes == _SPACE) | (codes == ord("\n")) | (codes == ord(SEPARATOR)))
+    after = np.unique(spaces.searchsorted(hints))
+    edges: list[int] = np.column_stack([spaces[after - 1] + 1, spaces[after]]).ravel().tolist()
+    return edges
+
+
+def _with_letters_joined(raw: bytes, hints: Positions) -> bytes:
+    """Joins the letters around each hint. A chain of them ends at a longer word, or with its text."""
+    parts, done = list[bytes](), 0
+    for at in hints.tolist():
+        if at >= done:
+            start = end = at
+            while raw[start - 1] and not raw[start - 2 : start].isalnum():
+                start -= 1
+            while raw[end] and not raw[end : end + 2].isalnum():
+                end += 1
+            # The rules look at two characters on either side, if the text has them.
+            left, right = 2 * bool(raw[start - 1]), 2 * bool(raw[end])
+            text = raw[start - left : end + right].decode().lower()
+            joined = with_letters_joined(text, text)
+            parts += raw[done:start], joined[left : len(joined) - right].encode()
+            done = end
+    return b"".join([*parts, raw[done:]]) if parts else raw

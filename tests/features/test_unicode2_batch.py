@@ -75,8 +75,8 @@ def test_ordinary_text_never_reaches_the_plain_path():
         "3月5日，發票",
         "Ещё iPhone",
     ]
-    batch_tokenizer.BatchTokenizer(rules).spaced([*texts, "w i n"])
-    assert asked == ["w i n"]
+    batch_tokenizer.BatchTokenizer(rules).spaced([*texts, "w i n", "w í n"])
+    assert asked == ["w í n"]
 
 
 @pytest.mark.parametrize("name", ["20news", "sms_spam", "thucnews_titles", "sib200_hin_Deva"])
