@@ -16,6 +16,8 @@ PLANNED = {
     "commands": ("commands:main", "whole commands on a large file against a scikit-learn script"),
     "memory": ("footprint:file_growth", "peak memory on a file ten times larger"),
     "footprint": ("footprint:main", "Redis memory and time, a larger vocabulary, and start-up"),
+    "text": ("text:speed", "the speed of tokenizer version 2 against version 1"),
+    "text-accuracy": ("text:accuracy", "plain Bayes under each tokenizer version, on every text set"),
     "shapes": ("shapes:main", "whether time is linear in the size of an awkward record"),
 }
 # These have options of their own: python -m benchmarks.NAME --help
@@ -31,7 +33,7 @@ PARTS = PLANNED | STANDALONE
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="parts:\n" + "\n".join(f"  {name:12}{about}" for name, (_, about) in PARTS.items()),
+        epilog="parts:\n" + "\n".join(f"  {name:15}{about}" for name, (_, about) in PARTS.items()),
         formatter_class=argparse.RawTextHelpFormatter,
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="all by default")

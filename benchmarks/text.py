@@ -1,0 +1,94 @@
+"""Version 2 of the tokenizer against version 1: speed, and the accuracy of plain multinomial Bayes."""
+
+import time
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+
+from benchmarks.measure import Medians, ratio, table
+from stream_nb import Classifier
+from stream_nb.features import unicode, unicode2, unicode2_batch, unicode_batch
+from stream_nb.features.featurizer import Featurizer
+from stream_nb.settings import Settings
+
+SETS = (
+    *("20news", "ag_news", "banking77", "reuters", "sms_spam", "spamassassin"),
+    *("thucnews_titles", "waimai_10k", "sib200_hin_Deva", "sib200_tha_Thai"),
+)
+ALONE = {1: unicode.spaced, 2: unicode2.spaced}
+TOGETHER = {1: unicode_batch.spaced_many, 2: unicode2_batch.spaced_many}
+
+
+def labelled(plan, name, part):
+    """Some Reuters stories have several topics. Those with one are used."""
+    records = ((r["text"], r.get("labels") or [r["label"]]) for r in plan.load(name, part))
+    return [(text, labels[0]) for text, labels in records if len(labels) == 1]
+
+
+def right_answers(counts, labels, tests):
+    """For each mask of test records in turn, whether a model of the other records gets them right."""
+    right = []
+    for test in tests:
+        known = counts[:, np.flatnonzero(counts[~test].getnnz(axis=0))]
+        right.append(MultinomialNB().fit(known[~test], labels[~test]).predict(known[test]) == labels[test])
+    return np.concatenate(right)
+
+
+def accuracy_rows(plan, name, html):
+    if name == "spamassassin":  # in order of time, and with no test part of its own
+        records = labelled(plan, name, "all")
+        at = np.arange(len(records))
+        splits = {", later half": [at >= len(at) // 2], ", five folds": [at % 5 == n for n in range(5)]}
+    else:
+        train = labelled(plan, name, "train")
+        records = train + labelled(plan, name, "test")
+        splits = {"": [np.arange(len(records)) >= len(train)]}
+    texts, labels = zip(*records, strict=True)
+    featurizers = (Featurizer(Settings(html=html, tokenizer_version=version)) for version in (1, 2))
+    counts = [CountVectorizer(analyzer=featurizer.tokens).fit_transform(texts) for featurizer in featurizers]
+    for split, tests in splits.items():
+        old, new = (right_answers(matrix, np.array(labels), tests) for matrix in counts)
+        title = f"`{name}`{split}{', `--html`' if html else ''}"
+        yield title, f"{old.mean():.4f}", f"{new.mean():.4f}", (new & ~old).sum(), (old & ~new).sum()
+
+
+def speed_row(plan, name):
+    train, test = plan.load(name, "train"), [r["text"] for r in plan.load(name, "test")]
+    figures = Medians()
+    with (
+        Classifier(tokenizer_version=1, likelihood="multinomial") as old,
+        Classifier(likelihood="multinomial") as new,
+    ):
+        calls = {}
+        for version, nb in ((1, old), (2, new)):
+            nb.learn_many(train)
+            calls["alone", version] = lambda texts, spaced=ALONE[version]: list(map(spaced, texts))
+            calls["together", version] = TOGETHER[version]
+            calls["tag_many", version] = nb.tag_many
+            calls["tag", version] = lambda texts, nb=nb: list(map(nb.tag, texts[:500]))
+        for call in calls.values():
+            call(test)  # fills the caches
+        for key, call in [*calls.items()] * plan.rounds:
+            started = time.process_time()
+            call(test)
+            figures.add(key, time.process_time() - started)
+    ways = "together", "alone", "tag_many", "tag"
+    return f"`{name}`", *(ratio(figures[way, 1], figures[way, 2]) for way in ways)
+
+
+def speed(plan):
+    table(
+        "Speed of tokenizer version 2, over that of version 1",
+        ["Set", "Tokenizing a batch", "Tokenizing one text", "`tag_many`", "`tag`"],
+        (speed_row(plan, name) for name in plan.sets),
+    )
+
+
+def accuracy(plan):
+    cases = [*((name, False) for name in SETS), ("spamassassin", True)]
+    table(
+        "Accuracy of multinomial Bayes by tokenizer version",
+        ["Set", "Version 1", "Version 2", "Answers mended", "Answers spoiled"],
+        (row for case in cases for row in accuracy_rows(plan, *case)),
+    )
