@@ -32,7 +32,8 @@ class CommitSizer:
             # The power is above 1 because cost grows more slowly than the number of records.
             wanted = int(records * (self._target / max(share, self._target / 8)) ** 1.15)
             self.records = max(1, min(wanted, _MOST_RECORDS))
-        if share > 1 and records > 1:
+        # One built before the target fell would outlast the patience of small commits, and be wasted.
+        if share > min(1, 2 * self._target) and records > 1:
             return False
         self._incrementing = max(0, self._incrementing - 1)
         return True

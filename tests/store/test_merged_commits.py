@@ -240,3 +240,13 @@ def test_commits_shrink_while_merging_keeps_small_ones_waiting_and_then_grow_bac
     pair.other.apply(pair.commit(b"k0"))
     sizes = [size_after_a_commit() for _ in range(8)]
     assert min(sizes) < alone / 2 < 0.9 * alone < sizes[-1]
+
+
+def test_a_commit_built_before_merging_proved_slow_is_built_again(pair):
+    sizer, keys = CommitSizer(), [b"k%d" % number for number in range(30_000)]
+    assert sizer.fits(pair.commit(*keys), 2000, 4)
+    slow = pair.commit(*keys)
+    assert sizer.fits(slow, 2000, 4)
+    slow.sizing.merge_seconds = 0.15
+    assert not sizer.fits(pair.commit(*keys), 2000, 4)
+    assert sizer.fits(pair.commit(*keys[: 15 * sizer.records]), sizer.records, 4)
