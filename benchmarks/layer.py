@@ -26,7 +26,7 @@ from benchmarks.measure import (
 )
 from benchmarks.peers import VowpalWabbit
 from stream_nb import Classifier
-from stream_nb.features.unicode import tokenize
+from stream_nb.features.unicode2 import tokenize
 from tests.datasets import load
 from tests.services import RedisServer
 

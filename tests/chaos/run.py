@@ -73,6 +73,7 @@ def _stage() -> Iterator[Stage]:
         topics.create(2, MESSAGES)
         clis = (stack.enter_context(cli) for cli in (Cli(), Cli(python=released_python())))
         stage = Stage(*(Rig(cli, topics, redis.url, "chaos") for cli in clis), broker, redis)
+        stage.rig.cli.run("create", "--store", redis.url, "--model", "chaos", "--tokenizer-version", 1)
         for name in (*LEARNERS, *TAGGERS):
             stage.start(name)
         yield stage

@@ -10,7 +10,7 @@ ONCE = "--exactly-once"
 
 @pytest.fixture
 def topic(rig):
-    rig.train()
+    rig.train(tokenizer_version=1)  # the release takes part in some tests
     return rig.topics.create(2)
 
 

@@ -64,7 +64,7 @@ NO_IDS = ("--kafka-option", "api_version=2.7")
 
 @pytest.mark.parametrize("first", [NO_IDS, ()], ids=["without ids first", "with ids first"])
 def test_a_topic_is_the_same_with_and_without_its_id(rig, role, release, first):
-    rig.train()
+    rig.train(tokenizer_version=1)
     topic, other = rig.topics.create(), () if first else NO_IDS
     runs = [(first, release), (other, None), (first, None), (other, None), (first, release)]
     for number, (version, env) in enumerate(runs):
