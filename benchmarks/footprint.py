@@ -101,7 +101,8 @@ def vocabulary_growth(server, plan):
         ]
 
     header = ["Likelihood", "µs a message, cold", "µs a message, warm", "Scorer's peak memory, MB"]
-    table("From {:,} to {:,} tokens".format(*sizes), header, map(compared, LIKELIHOODS))
+    of_words = [name for name in LIKELIHOODS if name != "aode"]  # that one scores words as multinomial does
+    table("From {:,} to {:,} tokens".format(*sizes), header, map(compared, of_words))
 
 
 def file_growth(plan):

@@ -8,6 +8,7 @@ CELLS_IN_CACHE = 8_000_000  # a scorer keeps two floats for each, so 128 MB
 CHARACTERS_PER_STEP = 4_000_000  # of text that is tokenized and indexed together
 LAYER_RECORDS = 50_000  # that a refit learns from, besides those that fill up rare classes
 LAYER_CELLS = 3_000_000  # weights that a layer keeps, and as many counts: about 60 MB in all at most
+PAIRED_RECORDS_PER_STEP = 2000  # learned or unlearned under --field-pairs, each with up to 1,488 more rows
 
 # The store. store/costs.py estimates the time for which a commit holds Redis.
 COMMIT_MICROSECONDS = 42_000  # the most that a commit of several records may cost

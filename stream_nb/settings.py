@@ -17,11 +17,20 @@ RawOptions = Mapping[str, Any]
 
 TOKENIZERS = ("unicode", "whitespace", "jieba")
 TOKENIZER_VERSIONS = (1, 2)  # one number covers the tokenizer and --html; its output is fixed for good
-LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp")
+LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp", "aode")
 WEIGHTINGS = ("count", "binary", "tfidf")
 UNKNOWNS = ("ignore", "token")
 
-FEATURE_OPTIONS = ("tokenizer", "ngrams", "stop_words", "stem", "html", "tokenizer_version", "embeddings")
+FEATURE_OPTIONS = (
+    "tokenizer",
+    "ngrams",
+    "stop_words",
+    "stem",
+    "html",
+    "tokenizer_version",
+    "embeddings",
+    "field_pairs",
+)
 FEEDBACK_OPTIONS = ("remember", "forget_after", "await_labels", "await_max_bytes", "allowed_labels")
 SCORING_OPTIONS = (
     "likelihood",
@@ -67,6 +76,7 @@ class Settings(msgspec.Struct, frozen=True):
     layer: str = "auto"
 
     embeddings: str | None = None
+    field_pairs: bool = False
 
 
 class Choices(msgspec.Struct, frozen=True):
@@ -169,7 +179,7 @@ INPUT_OPTIONS = InputFields.__struct_fields__
 
 def needs_format_2(settings: Settings) -> bool:
     """Whether release 1.0 would drop or misread one of these settings."""
-    return settings.layer != "auto" or settings.embeddings is not None
+    return settings.layer != "auto" or settings.embeddings is not None or settings.field_pairs
 
 
 def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
@@ -306,6 +316,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "html": _one_of(True, False),
     "tokenizer_version": _one_of(*TOKENIZER_VERSIONS),
     "embeddings": _source,
+    "field_pairs": _one_of(True, False),
     "remember": lambda value: _unless("all", _span)(value) or "all",
     "forget_after": _unless("off", _span),
     "await_labels": _unless("off", _duration),

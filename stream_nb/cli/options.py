@@ -109,6 +109,9 @@ feature_options = _group(
     _stored("--stop-words", "LANG|FILE", "Leave out a language's common words, or those listed in a file."),
     _stored("--stem", "LANG", "Reduce words to their Snowball stems."),
     _stored("--html", None, "Read text as HTML, and keep what is visible.", is_flag=True, default=None),
+    _stored(
+        "--field-pairs", None, "Count pairs of categories, for --likelihood aode.", is_flag=True, default=None
+    ),
     _stored("--tokenizer-version", "1|2", "1 makes a model that release 1.0 can open too.  [default: 2]"),
     _stored(
         "--embeddings", "NAME|FOLDER", "Also use a sentence model in ONNX, from Hugging Face or a folder."

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 TEXT = b""  # the namespace of words; each categorical field has its own
 # The namespace of a sentence vector's dimensions. No field has it: in a name, 0xFE only ever stands alone.
 VECTOR = b"\xff\xfeembedding\xff"
+PAIRS = b"\xff\xfepair\xff"  # likewise, that of all the rows of --field-pairs
 
 _WHITESPACE, _STAND_INS = b" \t\n\r\x0b\x0c", b"\xf8\xf9\xfa\xfb\xfc\xfd"
 _ESCAPE, _UNESCAPE = bytes.maketrans(_WHITESPACE, _STAND_INS), bytes.maketrans(_STAND_INS, _WHITESPACE)

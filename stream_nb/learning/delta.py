@@ -8,6 +8,8 @@ import numpy as np
 from stream_nb.bayes.counts import Integers
 from stream_nb.bayes.gaussian import limbs
 from stream_nb.features.bags import Bag, Bags
+from stream_nb.features.field_pairs import FieldPairs
+from stream_nb.features.matrix import Matrix
 from stream_nb.learning.vector_cells import with_vectors
 from stream_nb.model import counters
 from stream_nb.store.protocol import Cells
@@ -60,15 +62,21 @@ class Delta:
         changes |= {counters.numeric_counter(*name): amount for name, amount in sums.items()}
         return {name: amount for name, amount in changes.items() if amount}
 
-    def cells(self) -> Cells:
-        cells = self._key_cells()
+    def cells(self, field_pairs: bool) -> Cells:
+        cells = self._key_cells(self._bags.matrix)
+        if field_pairs:
+            pairs = self._key_cells(FieldPairs(self._bags.matrix).rows().as_matrix())
+            cells = Cells(
+                [*cells.keys, *pairs.keys],
+                np.concatenate([cells.widths, pairs.widths]),
+                np.concatenate([cells.numbers, pairs.numbers]),
+            )
         if not self._bags.vectors:
             return cells
         times = np.where(self._guards, -1, 1) * [self._weights.get(at, 1) for at in range(len(self._bags))]
         return with_vectors(cells, self._bags.vectors, np.array(self._class_ids), times)
 
-    def _key_cells(self) -> Cells:
-        matrix = self._bags.matrix
+    def _key_cells(self, matrix: Matrix) -> Cells:
         if not matrix.keys:
             return Cells()
         order, group_of, (class_ids, guards) = self._groups()

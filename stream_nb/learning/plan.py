@@ -159,7 +159,7 @@ class Plan:
             writes={"ledger": rewritten},
             learned=learned,
             counters=delta.counters(),
-            cells=delta.cells(),
+            cells=delta.cells(meta.settings.field_pairs),
         )
         for queue, ids in zip(QUEUES, self._arrivals, strict=True):
             adopted = self._adopted if queue == "human" else {}

@@ -1,5 +1,6 @@
 """Records leave the ledger oldest first. Under --forget-after, that unlearns them."""
 
+from stream_nb import bounds
 from stream_nb.bounds import STEP_BYTES
 from stream_nb.learning.delta import Delta
 from stream_nb.model import counters, ledger
@@ -16,6 +17,8 @@ def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int)
     if span == "all":
         return None
     oldest = None
+    if model.settings.field_pairs:
+        most = min(most, bounds.PAIRED_RECORDS_PER_STEP)
     if isinstance(span, int):
         most = min(
             most, model.count(counters.slots_of(queue)) - model.count(counters.expired_of(queue)) - span
@@ -45,7 +48,7 @@ def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int)
         assumes={queue: assumed, "ledger": stored, **model.unchanged(counters.expired_of(queue))},
         writes={queue: kept, "ledger": leaving},
         counters={**delta.counters(), counters.expired_of(queue): len(slots), counters.EVICTED: evicted},
-        cells=delta.cells(),
+        cells=delta.cells(model.settings.field_pairs),
         frees=True,
     )
     return commit, len(slots)

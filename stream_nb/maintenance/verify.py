@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from stream_nb import bounds
 from stream_nb.errors import DamagedModel
 from stream_nb.features.keys import namespace, readable
 from stream_nb.learning.delta import Delta
@@ -177,15 +178,17 @@ def _check_words(copy: _Copy) -> Iterator[str]:
             if entry.bag and entry.bag.keys.endswith(_WIPED_PAGE) and entry.bag.keys.split()[-1] not in rows:
                 yield f"The ledger entry of {_shown(key)} has zeros in place of its last words."
         return
-    for start in range(0, len(entries), _ENTRIES_AT_ONCE):
+    field_pairs = copy.meta.settings.field_pairs
+    step = bounds.PAIRED_RECORDS_PER_STEP if field_pairs else _ENTRIES_AT_ONCE
+    for start in range(0, len(entries), step):
         delta = Delta()
-        for _, (entry, version) in entries[start : start + _ENTRIES_AT_ONCE]:
+        for _, (entry, version) in entries[start : start + step]:
             if entry.bag is not None:
                 class_id = copy.meta.merged.get(entry.class_id, entry.class_id)
                 delta.unlearn(class_id, entry.bag, version, entry.weight)
         try:
             with decoding("a ledger entry"):
-                cells = delta.cells()
+                cells = delta.cells(field_pairs)
                 old = [rows.get(key, ABSENT) for key in cells.keys]
                 rows.update(zip(cells.keys, RowTotals().change(cells, old, copy.meta.folds, 0), strict=True))
         except DamagedModel:

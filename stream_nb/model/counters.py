@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_nb.bayes import gaussian
 from stream_nb.bayes.counts import Categories, Floats, Moments, Totals
-from stream_nb.features.keys import TEXT, VECTOR
+from stream_nb.features.keys import PAIRS, TEXT, VECTOR
 from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.kept_counters import KeptCounters
 from stream_nb.store.protocol import Entries, Head, Queue
@@ -62,7 +62,8 @@ def field_names(counters: Iterable[bytes]) -> FieldNames:
     names = [name for name in counters if name.startswith(_NAME_A_FIELD)]
     with decoding("the name of a total"):
         numeric = {split_name(name)[2].decode() for name in names if name.startswith(b"sum")}
-    return numeric, {name.removeprefix(b"rows::") for name in names if name.startswith(b"rows")} - {VECTOR}
+    namespaces = {name.removeprefix(b"rows::") for name in names if name.startswith(b"rows")}
+    return numeric, namespaces - {PAIRS, VECTOR}
 
 
 def changed_since(counters: Entries, earlier: Head) -> set[bytes] | None:

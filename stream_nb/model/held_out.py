@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stream_nb import bounds
+from stream_nb.bayes.aode import Estimators
 from stream_nb.bayes.counts import Floats, Integers, Variant
 from stream_nb.bayes.leave_one_out import LeaveOneOut
 from stream_nb.features.bags import Bags
+from stream_nb.features.field_pairs import in_steps
 from stream_nb.model.evidence import evidence_of, numbers_of
+from stream_nb.model.pair_counts import pair_counts
 from stream_nb.model.sample import Sample
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import Entries, Store
@@ -33,7 +36,7 @@ class HeldOut:
     """`columns` holds each sampled record's class. `places` and `classes` are of those held out."""
 
     def __init__(self, store: Store, model: Model, sample: Sample) -> None:
-        self.model, self.sample = model, sample
+        self._store, self.model, self.sample = store, model, sample
         self.columns = columns = np.array([model.columns[c] for c in sample.class_ids.tolist()], np.int64)
         # Without its only record, a class would not exist.
         usable = np.flatnonzero(model.documents[columns[: sample.fair]] > sample.weights[: sample.fair])[
@@ -53,7 +56,18 @@ class HeldOut:
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
         """As `LeaveOneOut.score`."""
         joints, lengths = zip(*(part.score(variant) for part in self._ready or self._parts()), strict=True)
-        return np.concatenate(joints), np.concatenate(lengths)
+        joint = np.concatenate(joints)
+        if variant.likelihood == "aode":
+            joint += np.concatenate(list(self._gains(variant.alpha)))
+        return joint, np.concatenate(lengths)
+
+    def _gains(self, alpha: float) -> Iterator[Floats]:
+        model, weights = self.model, self.sample.weights[self.places]
+        for some, pairs in in_steps(self._bags(self.places), len(model.labels)):
+            rows = pairs.rows()
+            stored = stored_rows(self._store, model, pairs.value_keys + rows.keys)
+            counts = pair_counts(model.totals, pairs, rows, model.rows(list(stored.values())).documents)
+            yield Estimators(counts.without(self.classes[some], weights[some]), alpha).gain
 
     def _bags(self, places: Integers) -> Bags:
         return Bags.of(map(self.sample.bags.__getitem__, places.tolist()))

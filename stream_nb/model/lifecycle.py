@@ -8,7 +8,7 @@ import msgspec
 from stream_nb.embeddings import loading
 from stream_nb.embeddings.files import folder_named
 from stream_nb.embeddings.pin import Pin
-from stream_nb.errors import SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
+from stream_nb.errors import InvalidSetting, SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
 from stream_nb.features.featurizer import Featurizer, splitter
 from stream_nb.model import counters, tuner
 from stream_nb.model.meta import Meta, Tuning, basis
@@ -42,6 +42,7 @@ def configure_model(store: Store, choices: Choices) -> Model:
     def change(model: Model, now: int) -> Commit:
         check_settings(model, choices.only(FEATURE_OPTIONS))
         settings, tuning = changes.over(model.settings), model.meta.tuning
+        check_likelihood(model, settings)
         starts_forgetting = settings.forget_after and not model.settings.forget_after
         if starts_forgetting and (evicted := model.count(counters.EVICTED)):
             raise SettingsMismatch(
@@ -101,6 +102,15 @@ def check_settings(model: Model, choices: Choices) -> None:
         )
 
 
+def check_likelihood(model: Model, settings: Settings) -> None:
+    """Raises `SettingsMismatch` unless the model has the counts that these settings score with."""
+    if settings.likelihood == "aode" and not model.settings.field_pairs:
+        raise SettingsMismatch(
+            f"Model {model.name!r} has not counted the pairs of values that --likelihood aode needs. "
+            "Choose another likelihood, or create a new model with --field-pairs."
+        )
+
+
 def _check_embeddings(model: Model, pinned: Pin, source: str) -> None:
     """A copy under any name will do, and is then what this process loads."""
     if source == model.settings.embeddings and not folder_named(source):
@@ -135,6 +145,8 @@ def _spelled(value: object) -> str:
 
 def _create(store: Store, choices: Choices) -> bool:
     settings = choices.over(Settings())
+    if settings.likelihood == "aode" and not settings.field_pairs:
+        raise InvalidSetting("--likelihood aode needs the counts of pairs of values. Add --field-pairs.")
     Featurizer(settings)  # fails here, and not in every later worker, on a language that is not known
     meta = Meta(
         settings=settings,

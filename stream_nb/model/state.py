@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_nb import bounds
 from stream_nb.bayes.counts import Floats, Integers, Totals
 from stream_nb.features.featurizer import Featurizer
 from stream_nb.features.keys import TEXT
@@ -97,7 +98,8 @@ class Model:
         return self.meta.embeddings.dimensions if self.meta.embeddings else 0
 
     def within_a_step(self, records: int) -> int:
-        """As many of them as can be featurized in a few seconds. Only embedding is slow enough to matter."""
+        """As many of them as can be featurized in a few seconds. Only embedding and pairing are slow."""
+        records = min(records, bounds.PAIRED_RECORDS_PER_STEP) if self.settings.field_pairs else records
         return min(records, self.meta.embeddings.texts_per_step) if self.meta.embeddings else records
 
     @cached_property

@@ -33,6 +33,7 @@ class _Gap:
         self.prior = 0.0
         self.keys: dict[bytes, float] = {}
         self.numbers: dict[str, float] = {}
+        self.pairs: list[tuple[str, float]] = []
 
     def add(self, keys: Iterable[tuple[bytes, float]], numbers: Iterable[tuple[str, float]] = ()) -> None:
         for key, weight in keys:
@@ -57,6 +58,10 @@ def explanations(view: View, lookup: Lookup, scores: Scored) -> list[dict[str, A
         on_frozen = on_correction * (refitted.layer.strengths.bayes - 1)
         _add_bayes(gaps, refitted.bayes, blocks, lookup, scores.frozen, on_frozen)
     _add_bayes(gaps, view.bayes, lookup.blocks(), lookup, scores.live, on_live)
+    if lookup.paired:
+        parts = lookup.paired.parts(view.bayes.variant.alpha, on_live * scores.live.scale[:, None])
+        for gap, pairs in zip(gaps, parts, strict=True):
+            gap.pairs = pairs
 
     explained = []
     for at, (gap, runner_up) in enumerate(zip(gaps, rivals[:, 1], strict=True)):
@@ -118,6 +123,7 @@ def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:
         for key, weight in gap.keys.items()
     ]
     parts += [Part(weight, name, "numeric", 1) for name, weight in gap.numbers.items()]
+    parts += [Part(weight, name, "pair", 1) for name, weight in gap.pairs]
     return sorted(
         heapq.nsmallest(_MOST, parts, key=lambda part: (-abs(part.weight), part.feature)), reverse=True
     )

@@ -7,6 +7,7 @@ from stream_nb.bayes.counts import Evidence, Floats
 from stream_nb.features.bags import Bags
 from stream_nb.model.evidence import evidence_of, numbers_of
 from stream_nb.model.state import Model
+from stream_nb.scoring.paired import Paired
 
 # Some of the features, and what is known of them.
 Block = tuple[list[bytes], Evidence]
@@ -15,25 +16,35 @@ Block = tuple[list[bytes], Evidence]
 class Lookup:
     """`blocks` goes through all the features, so many at a time as fit in memory."""
 
-    def __init__(self, model: Model, bags: Bags, blocks: Callable[[], Iterator[Block]]) -> None:
+    def __init__(
+        self, model: Model, bags: Bags, blocks: Callable[[], Iterator[Block]], paired: Paired | None
+    ) -> None:
         self.model, self.bags, self.blocks = model, bags, blocks
+        self.paired = paired  # only under `aode`
         self.numbers = numbers_of(model.totals, bags) if bags.numeric else {}
 
     @staticmethod
-    def whole(model: Model, bags: Bags, occurrences: Floats, documents: Floats) -> "Lookup":
+    def whole(
+        model: Model, bags: Bags, occurrences: Floats, documents: Floats, paired: Paired | None
+    ) -> "Lookup":
+        """The rows are those of the bags' keys, and after them those of `paired`."""
         keys = bags.matrix.keys
-        block = keys, evidence_of(keys, bags.matrix.counts, occurrences, documents)
-        return Lookup(model, bags, lambda: iter([block]))
+        if paired:
+            paired.take(model.totals, documents[paired.places])
+        block = keys, evidence_of(keys, bags.matrix.counts, occurrences[: len(keys)], documents[: len(keys)])
+        return Lookup(model, bags, lambda: iter([block]), paired)
 
     @staticmethod
-    def in_blocks(model: Model, bags: Bags, stored: Sequence[bytes]) -> "Lookup":
+    def in_blocks(model: Model, bags: Bags, stored: Sequence[bytes], paired: Paired | None) -> "Lookup":
         """For a message with so many words that its rows can only be held as they are stored."""
+        if paired:
+            paired.take(model.totals, model.rows([stored[at] for at in paired.places]).documents)
 
         def blocks() -> Iterator[Block]:
             matrix, size = bags.matrix, bounds.rows_per_step(len(model.labels))
             for start in range(0, len(matrix.keys), size):
-                some = slice(start, start + size)
+                some = slice(start, min(start + size, len(matrix.keys)))
                 keys, rows = matrix.keys[some], model.rows(stored[some])
                 yield keys, evidence_of(keys, matrix.counts[:, some], rows.occurrences, rows.documents)
 
-        return Lookup(model, bags, blocks)
+        return Lookup(model, bags, blocks, paired)

@@ -13,7 +13,8 @@ from stream_nb.bayes.counts import Floats
 from stream_nb.bayes.naive_bayes import probabilities
 from stream_nb.errors import UnknownModel, Wording, flag
 from stream_nb.features.bags import Bags
-from stream_nb.model.lifecycle import check_settings
+from stream_nb.features.field_pairs import FieldPairs
+from stream_nb.model.lifecycle import check_likelihood, check_settings
 from stream_nb.model.many_rows import read_rows
 from stream_nb.model.state import Model
 from stream_nb.records import Item, Label, Prediction, Record
@@ -21,6 +22,7 @@ from stream_nb.scoring.answers import answers, untrained_answers
 from stream_nb.scoring.awaiting import keep_for_labels
 from stream_nb.scoring.cache import Fetched, RowCache
 from stream_nb.scoring.lookup import Lookup
+from stream_nb.scoring.paired import Paired
 from stream_nb.scoring.single import Single
 from stream_nb.scoring.tagged import Answers, Tagged
 from stream_nb.scoring.view import distinct_labels
@@ -216,23 +218,37 @@ class Scorer:
 
     def _looked_up(self, featured: Model, bags: Bags) -> Iterator[Lookup]:
         """`featured` is the version whose feature settings made the bags."""
-        keys = bags.matrix.keys
+        keys, paired = bags.matrix.keys, None
+        if self._likelihood(self.model or featured) == "aode":
+            pairs = FieldPairs(bags.matrix)
+            if len(bags) > (size := pairs.bags_per_step(len((self.model or featured).labels))):
+                yield from self._in_parts(featured, bags, size)
+                return
+            paired = Paired(pairs, len(keys))
+            keys = keys + paired.keys
         fetched, classes = self._fetch(keys), len((self.model or featured).labels)
         if len(bags) > 1 and (fetched is None or len(bags) > bounds.records_per_step(classes)):
             # The power is above 1 because vocabulary grows more slowly than text.
             share = min(1, bounds.rows_per_read(classes) / max(len(keys), 1)) ** 1.5 * 0.9
             size = max(1, min(int(len(bags) * share), bounds.records_per_step(classes)))
-            for start in range(0, len(bags), size):
-                yield from self._looked_up(featured, bags.part(start, start + size))
+            yield from self._in_parts(featured, bags, size)
             return
         if fetched is None:
             model, stored = read_rows(self._store, self.current(), keys)
-            lookup = Lookup.in_blocks(model, bags, stored)
+            lookup = Lookup.in_blocks(model, bags, stored, paired)
         else:
-            lookup = Lookup.whole(fetched[0], bags, *fetched[1:])
-        if lookup.model.head.cursor.generation != featured.head.cursor.generation:
+            lookup = Lookup.whole(fetched[0], bags, *fetched[1:], paired)
+        is_replaced = lookup.model.head.cursor.generation != featured.head.cursor.generation
+        if is_replaced or (self._likelihood(lookup.model) == "aode") != bool(paired):
             raise Outdated
         yield lookup
+
+    def _in_parts(self, featured: Model, bags: Bags, size: int) -> Iterator[Lookup]:
+        for start in range(0, len(bags), size):
+            yield from self._looked_up(featured, bags.part(start, start + size))
+
+    def _likelihood(self, model: Model) -> str:
+        return self._views.overrides.over(model.settings).likelihood
 
     def _is_stale(self, now: float) -> bool:
         return self._invalid or now >= self._fresh_until
@@ -251,8 +267,9 @@ class Scorer:
         if model.head.cursor.generation != self._checked:
             self._checked = None
             check_settings(model, self._features)
+            check_likelihood(model, self._views.overrides.over(model.settings))
             self._checked = model.head.cursor.generation
-        needs_histograms = self._views.overrides.over(model.settings).likelihood == "bernoulli"
+        needs_histograms = self._likelihood(model) == "bernoulli"
         had_histograms, self._histograms = self._histograms, needs_histograms
         if needs_histograms and not had_histograms:
             self._cache.forget()

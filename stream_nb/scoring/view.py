@@ -45,6 +45,8 @@ class View:
 
     def score(self, lookup: Lookup) -> Scored:
         sums = reduce(Sums.plus, (self.bayes.sums(evidence) for _, evidence in lookup.blocks()))
+        if lookup.paired:
+            sums = sums._replace(joint=sums.joint + lookup.paired.gain(self.bayes.variant.alpha))
         live = self.bayes.score(sums, lookup.numbers)
         has_evidence = live.length > 0
         if self.blender is None:

@@ -46,6 +46,14 @@ def test_corrections_and_retractions_are_exact(connect, store, folder, count):
     assert not any(store.scan("rows"))
 
 
+def test_a_vector_counts_with_its_records_weight(connect, store, folder):
+    records = [record | {"times": (1, 1000, 7)[at % 3]} for at, record in enumerate(on_topics(12))]
+    (nb := connect(embeddings=folder, weight_field="times")).learn_many(records)
+    assert_sums(store, records)
+    nb.learn_many([{"id": records[1]["id"], "retract": True}, records[2] | {"times": 2}])
+    assert_sums(store, [records[0], records[2] | {"times": 2}, *records[3:]])
+
+
 def test_unlearning_never_runs_the_sentence_model(connect, store, folder, monkeypatch):
     nb, records = connect(embeddings=folder, await_labels="1h"), on_topics(8)
     nb.learn_many(records[:6])

@@ -149,3 +149,12 @@ def test_weights_have_the_same_effect(entrance, store):
     assert_batch_fit(store, [{"text": text, "label": label, "weight": n} for text, label, n in in_force])
     (answer,) = entrance.tag([{"text": "lunch", "times": "heavy"}], weight_field="times")
     assert answer["label"] == "ham"
+
+
+def test_aode_learns_an_exclusive_or(entrance):
+    cases = [({"a": a, "b": b}, "same" if a == b else "other") for a in "01" for b in "01"]
+    records = [{"categorical": values, "label": label} for values, label in cases]
+    entrance.learn(records * 10, field_pairs=True, likelihood="aode")
+    answers = entrance.tag([{"categorical": values} for values, _ in cases], likelihood="aode")
+    assert [answer["label"] for answer in answers] == [label for _, label in cases]
+    assert [answer["confidence"] for answer in answers] == pytest.approx([11 / 12] * 4, abs=1e-4)
