@@ -1,15 +1,23 @@
 """Frozen settings, and the reading of options as users spell them."""
 
-import math
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from os import PathLike
 from typing import Any, Self
 
 import msgspec
 
-from stream_nb.errors import WrongValue, shown
-from stream_nb.records import Label, label_key
+from stream_nb.option_values import (
+    number_within,
+    one_of,
+    read_duration,
+    read_labels,
+    read_option,
+    read_prior,
+    read_source,
+    read_span,
+    read_whole,
+    unless,
+)
+from stream_nb.records import Label
 
 # Options as a user typed them, by their Python names. None means "not given". Each entrance turns them into
 # the frozen structs below, and nothing behind an entrance sees this type.
@@ -42,8 +50,6 @@ SCORING_OPTIONS = (
     "min_confidence",
     "layer",
 )
-
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -92,7 +98,9 @@ class Choices(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, options: RawOptions, names: Iterable[str] = Settings.__struct_fields__) -> Self:
         """Raises `WrongValue`."""
-        checked = {name: _read(name, _READERS[name], value) for name, value in given(options, names).items()}
+        checked = {
+            name: read_option(name, _READERS[name], value) for name, value in given(options, names).items()
+        }
         return cls(Settings(**checked), tuple(checked))
 
     @classmethod
@@ -123,7 +131,9 @@ class Limits(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, options: RawOptions) -> "Limits":
-        return cls(**{name: _read(name, _whole, options[name]) for name in given(options, LIMIT_OPTIONS)})
+        return cls(
+            **{name: read_option(name, read_whole, options[name]) for name in given(options, LIMIT_OPTIONS)}
+        )
 
 
 class InputFields(msgspec.Struct, frozen=True):
@@ -192,142 +202,26 @@ def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
     }
 
 
-def seconds(duration: str) -> float:
-    """
-    >>> seconds("90s"), seconds("1.5h")
-    (90.0, 5400.0)
-    """
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)", duration)
-    if not match or not float(match[1]):
-        raise ValueError("a duration such as 90s, 15m, 12h, 30d or 4w")
-    return float(match[1]) * _SECONDS[match[2]]
-
-
-def _read(name: str, reader: Callable[[Any], Any], value: Any) -> Any:
-    try:
-        return reader(value)
-    except ValueError as expected:
-        raise WrongValue(name, f"{expected}, not {shown(value)}") from None
-
-
-def _one_of(*choices: object) -> Callable[[Any], Any]:
-    def read(value: Any) -> Any:
-        for choice in choices:
-            if str(choice).lower() == str(value).strip().lower():
-                return choice
-        raise ValueError(" or ".join(str(choice).lower() for choice in choices))
-
-    return read
-
-
-def _unless(word: str, reader: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """A reader for which `word` unsets the option."""
-
-    def read(value: Any) -> Any:
-        if isinstance(value, str) and value.strip().lower() == word:
-            return None
-        try:
-            return reader(value)
-        except ValueError as expected:
-            raise ValueError(f"{expected}, or {word}") from None
-
-    return read
-
-
-def _whole(value: Any) -> int:
-    digits = str(value).strip()
-    if not re.fullmatch(r"[1-9]\d{0,14}|[1-9]\d{0,2}([,_]\d{3}){1,4}", digits):
-        raise ValueError("a whole number above 0")
-    return int(re.sub("[,_]", "", digits))
-
-
-def _number(low: float, high: float) -> Callable[[Any], float]:
-    def read(value: Any) -> float:
-        try:
-            number = float(value)
-        except (TypeError, ValueError, OverflowError):
-            number = math.nan
-        if not low <= number <= high:
-            raise ValueError(f"a number from {low:g} to {high:g}")
-        return number
-
-    return read
-
-
-def _duration(value: Any) -> str:
-    text = f"{value.total_seconds():.3f}s" if hasattr(value, "total_seconds") else str(value).strip().lower()
-    seconds(text)
-    return text
-
-
-def _span(value: Any) -> int | str:
-    try:
-        return _whole(value)
-    except ValueError:
-        try:
-            return _duration(value)
-        except ValueError as expected:
-            raise ValueError(f"a number of records or {expected}") from None
-
-
-def _source(value: Any) -> str:
-    if not (isinstance(value, str | PathLike) and str(value).strip() and str(value).isprintable()):
-        raise ValueError("a model's name on Hugging Face, or a folder")
-    return str(value)
-
-
-def _labels(value: Any) -> tuple[Label, ...]:
-    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else ()
-    labels = tuple(part if isinstance(part, int) else str(part).strip() for part in parts)
-    if not labels or "" in labels:
-        raise ValueError("labels separated by commas")
-    return labels
-
-
-def _prior(value: Any) -> str | dict[str, float]:
-    if value in ("learned", "uniform"):
-        return str(value)
-    expected = ValueError("learned, uniform or shares above 0 such as ham=0.9,spam=0.1")
-    pairs = value.items() if isinstance(value, Mapping) else [p.rsplit("=", 1) for p in str(value).split(",")]
-    try:
-        shares = {label_key(label): float(share) for label, share in pairs}
-    except (TypeError, ValueError, OverflowError):
-        raise expected from None
-    if not shares or not all(0 < share < math.inf for share in shares.values()):
-        raise expected
-    return shares if leaves_a_rest(shares) else normalised(shares)
-
-
-def leaves_a_rest(shares: Mapping[str, float]) -> bool:
-    """Whether a prior's shares sum to less than 1, so that the rest goes to the classes it does not name."""
-    return sum(shares.values()) < 1 - 1e-9
-
-
-def normalised(shares: Mapping[str, float]) -> dict[str, float]:
-    total = sum(shares.values())
-    return {label: share / total for label, share in shares.items()}
-
-
 _READERS: dict[str, Callable[[Any], Any]] = {
-    "tokenizer": _one_of(*TOKENIZERS),
-    "ngrams": _one_of(1, 2, 3),
+    "tokenizer": one_of(*TOKENIZERS),
+    "ngrams": one_of(1, 2, 3),
     "stop_words": str,
     "stem": lambda value: str(value).strip().lower(),
-    "html": _one_of(True, False),
-    "tokenizer_version": _one_of(*TOKENIZER_VERSIONS),
-    "embeddings": _source,
-    "field_pairs": _one_of(True, False),
-    "remember": lambda value: _unless("all", _span)(value) or "all",
-    "forget_after": _unless("off", _span),
-    "await_labels": _unless("off", _duration),
-    "await_max_bytes": _whole,
-    "allowed_labels": _unless("any", _labels),
-    "likelihood": _one_of(*LIKELIHOODS),
-    "weighting": _unless("auto", _one_of(*WEIGHTINGS)),
-    "alpha": _unless("auto", _number(1e-12, 1e6)),
-    "prior": _unless("auto", _prior),
-    "unknown": _one_of(*UNKNOWNS),
-    "calibrate": _unless("auto", _one_of(True, False)),
-    "min_confidence": _number(0, 1),
-    "layer": _one_of("auto", "off"),
+    "html": one_of(True, False),
+    "tokenizer_version": one_of(*TOKENIZER_VERSIONS),
+    "embeddings": read_source,
+    "field_pairs": one_of(True, False),
+    "remember": lambda value: unless("all", read_span)(value) or "all",
+    "forget_after": unless("off", read_span),
+    "await_labels": unless("off", read_duration),
+    "await_max_bytes": read_whole,
+    "allowed_labels": unless("any", read_labels),
+    "likelihood": one_of(*LIKELIHOODS),
+    "weighting": unless("auto", one_of(*WEIGHTINGS)),
+    "alpha": unless("auto", number_within(1e-12, 1e6)),
+    "prior": unless("auto", read_prior),
+    "unknown": one_of(*UNKNOWNS),
+    "calibrate": unless("auto", one_of(True, False)),
+    "min_confidence": number_within(0, 1),
+    "layer": one_of("auto", "off"),
 }

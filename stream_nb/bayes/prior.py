@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_nb.bayes.counts import Floats, Variant
+from stream_nb.option_values import leaves_a_rest
 from stream_nb.records import ByLabel
-from stream_nb.settings import leaves_a_rest
 
 
 def log_shares(amounts: Floats) -> Floats:

@@ -21,6 +21,7 @@ from stream_nb.cli.options import (
     scoring_options,
 )
 from stream_nb.errors import InvalidRecord
+from stream_nb.option_values import seconds
 from stream_nb.settings import (
     FEATURE_OPTIONS,
     SCORING_OPTIONS,
@@ -28,7 +29,6 @@ from stream_nb.settings import (
     ModelOptions,
     RawOptions,
     given,
-    seconds,
 )
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ from typing import Annotated
 import msgspec
 
 from stream_nb.features.bags import Bag
+from stream_nb.option_values import seconds
 from stream_nb.records import Label
-from stream_nb.settings import Settings, seconds
+from stream_nb.settings import Settings
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
 from stream_nb.values import MAX_WEIGHT

@@ -13,8 +13,9 @@ from stream_nb.features.featurizer import Featurizer, splitter
 from stream_nb.model import counters, tuner
 from stream_nb.model.meta import Meta, Tuning, basis
 from stream_nb.model.state import Model, read_model
+from stream_nb.option_values import leaves_a_rest, normalised
 from stream_nb.records import label_text
-from stream_nb.settings import FEATURE_OPTIONS, Choices, Settings, leaves_a_rest, normalised
+from stream_nb.settings import FEATURE_OPTIONS, Choices, Settings
 from stream_nb.store.protocol import Commit, Conflict, Store, first_state
 
 
