@@ -39,17 +39,18 @@ def class_means(occurrences: _Floats, documents: _Floats) -> tuple[_Floats, _Flo
     return ((occurrences - OFFSET * documents) / (SCALE * np.where(counts > 0, counts, 1))).T, counts
 
 
-def vectors_of(bags: Bags, dimensions: int) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+def vectors_of(bags: Bags, dimensions: int) -> tuple[_Floats, NDArray[np.bool_]]:
     """The vectors on the unit scale, shape (bags, dimensions), and which bags have one. The rest are zero."""
-    vectors, has_vector = np.zeros((len(bags), dimensions), np.float32), np.zeros(len(bags), bool)
+    vectors, has_vector = np.zeros((len(bags), dimensions)), np.zeros(len(bags), bool)
     if places := list(bags.vectors):
-        vectors[places], has_vector[places] = stacked(bags.vectors.values()) / np.float32(SCALE), True
+        vectors[places], has_vector[places] = stacked(bags.vectors.values(), dimensions) / SCALE, True
     return vectors, has_vector
 
 
-def stacked(vectors: Collection[bytes]) -> NDArray[np.int8]:
-    """Shape (vectors, dimensions). Raises `ValueError` unless there are some, and all have one length."""
-    (dimensions,) = set(map(len, vectors))
+def stacked(vectors: Collection[bytes], dimensions: int) -> NDArray[np.int8]:
+    """Shape (vectors, dimensions)."""
+    if any(len(vector) != dimensions for vector in vectors):
+        raise ValueError(f"a vector does not have {dimensions} dimensions")
     return np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), dimensions)
 
 
@@ -67,7 +68,8 @@ def class_sums(
     distinct, rows = np.unique(class_ids, return_inverse=True)
     members = sparse.csr_array((times, (rows, np.arange(len(rows)))), (len(distinct), len(rows)))
     documents = members.sum(axis=1)
-    return distinct, (members @ stacked(vectors)).T + OFFSET * documents, documents
+    sums = members @ stacked(vectors, len(next(iter(vectors))))
+    return distinct, sums.T + OFFSET * documents, documents
 
 
 @cache

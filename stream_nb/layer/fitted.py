@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from stream_nb.bayes.counts import Categories, Floats, Integers, Moments, Totals
+from stream_nb.layer.gaussians import FittedGaussians, Mix, Shape
 from stream_nb.layer.table import Table
 
 _TABLES = ("weights", "occurrences", "documents")
@@ -31,6 +32,7 @@ class Layer(NamedTuple):
     totals: Totals
     occurrences: Table
     documents: Table
+    gaussians: FittedGaussians | None = None  # in a model with embeddings
 
     def encode(self) -> bytes:
         totals, file = self.totals, io.BytesIO()
@@ -49,6 +51,9 @@ class Layer(NamedTuple):
             arrays[f"categorical.{field.hex()}"] = np.append(records, values)
         for name, (*per_class, pooled) in totals.numeric.items():
             arrays[f"numeric.{name.encode().hex()}"] = np.append(per_class, pooled)
+        if self.gaussians:
+            (precision, spread), strength, mix = self.gaussians
+            arrays |= {"precision": np.asarray(precision, np.float32), "gaussians": [spread, strength, *mix]}
         np.savez(file, **arrays)
         return file.getvalue()
 
@@ -73,7 +78,15 @@ class Layer(NamedTuple):
         )
         weights, occurrences, documents = (_table(arrays, name, classes) for name in _TABLES)
         strengths, grams = Strengths(*arrays["strengths"].tolist()), bool(arrays["grams"])
-        return Layer(arrays["class_ids"], strengths, grams, weights, totals, occurrences, documents)
+        gaussians = _gaussians(arrays) if "gaussians" in arrays else None
+        return Layer(
+            arrays["class_ids"], strengths, grams, weights, totals, occurrences, documents, gaussians
+        )
+
+
+def _gaussians(arrays: Mapping[str, Any]) -> FittedGaussians:
+    spread, strength, *mix = arrays["gaussians"].tolist()
+    return FittedGaussians(Shape(arrays["precision"].astype(float), spread), strength, Mix(*mix))
 
 
 def _fields(arrays: Mapping[str, Any], prefix: str) -> dict[bytes, Floats]:

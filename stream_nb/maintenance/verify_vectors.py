@@ -41,7 +41,9 @@ def check_vectors(
         yield f"{misshapen:,} ledger entries have a vector that does not have {dimensions} dimensions."
     for class_id, weighted in held.items():
         vectors, weights = zip(*weighted, strict=True)
-        left[class_id][0] -= np.einsum("i,ij->j", weights, stacked(vectors)) + OFFSET * sum(weights)
+        left[class_id][0] -= np.einsum("i,ij->j", weights, stacked(vectors, dimensions)) + OFFSET * sum(
+            weights
+        )
         left[class_id][1] -= sum(weights)
     for class_id, (occurrences, documents) in sorted(left.items()):
         gone = max(documents[0], 0) if evicted else 0

@@ -69,6 +69,14 @@ class HeldOut:
             counts = pair_counts(model.totals, pairs, rows, model.rows(list(stored.values())).documents)
             yield Estimators(counts.without(self.classes[some], weights[some]), alpha).gain
 
+    def calibrated(self, variant: Variant) -> tuple[Integers, Floats]:
+        """The places in the sample of those with a known feature, and their scores under the calibration."""
+        joint, length = self.score(variant)
+        usable = length > 0
+        return self.places[usable], joint[usable] / (
+            variant.temperature * length[usable, None] ** variant.exponent
+        )
+
     def _bags(self, places: Integers) -> Bags:
         return Bags.of(map(self.sample.bags.__getitem__, places.tolist()))
 

@@ -9,43 +9,47 @@ from stream_nb.features.bags import Bags
 from stream_nb.layer import hashes
 from stream_nb.layer.blend import Blend, blend
 from stream_nb.layer.fitted import Layer, Strengths
+from stream_nb.layer.gaussians import FittedGaussians
 from stream_nb.layer.table import Table
 from stream_nb.layer.trial import COSTS, Linear, Progress, folds
+from stream_nb.model.embedding_fit import HeldVectors
 from stream_nb.model.held_out import HeldOut
 from stream_nb.model.meta import LayerReport, Quality
 from stream_nb.store.protocol import Store
 
 
 def fit_layer(
-    store: Store, held: HeldOut, variant: Variant, progress: Progress
+    store: Store, held: HeldOut, variant: Variant, vectors: HeldVectors | None, progress: Progress
 ) -> tuple[LayerReport, Layer | None]:
     model, sample = held.model, held.sample
     # Read first, so that what is learned during the fit counts as learned after it.
     occurrences, documents = _counts_now(store, held, sample.bags, progress)
-    joint, length = held.score(variant)
-    usable = np.flatnonzero(length > 0)
-    parts = folds(len(sample.bags), held.places[usable])
-    usable = usable[: sum(map(len, parts))]
-    bayes = joint[usable] / (variant.temperature * length[usable, None] ** variant.exponent)
-    truth = held.classes[usable]
+    places, bayes = held.calibrated(variant)
+    parts = folds(len(sample.bags), places)
+    places = np.concatenate(parts)
+    bayes, truth = bayes[: len(places)], held.columns[places]
+    spheres = vectors and vectors.with_spheres(places, bayes)
+    fitted = vectors.fit(parts, bayes, progress) if vectors and spheres else None
+    embedded = [fitted.scores] if fitted else []
 
     linear = Linear(sample.bags, held.columns, sample.weights, len(model.labels), parts, progress)
-    blends = [blend([bayes, scores], truth) for scores in linear.out_of_fold()]
+    blends = [blend([bayes, scores, *embedded], truth) for scores in linear.out_of_fold()]
     cost, best = min(zip(COSTS, blends, strict=True), key=lambda pair: pair[1].losses.mean())
-    alone = blend([bayes], truth)
-    strengths = Strengths(*best.strengths.tolist())
+    alone = spheres or blend([bayes], truth)
+    strengths = Strengths(*best.strengths[:2].tolist())
+    gaussians = fitted and FittedGaussians(fitted.shape, float(best.strengths[2]), fitted.mix)
     report = LayerReport(
         records=len(sample.bags),
-        held_out=len(usable),
+        held_out=len(places),
         without=_quality(alone),
         blended=_quality(best),
-        strengths=strengths._asdict(),
+        strengths=strengths._asdict() | ({"embeddings": gaussians.strength} if gaussians else {}),
     )
     if not best.clearly_beats(alone):
         return report, None
     class_ids = np.array(model.class_ids)
     return report, Layer(
-        class_ids, strengths, linear.grams, linear.fit(cost), model.totals, occurrences, documents
+        class_ids, strengths, linear.grams, linear.fit(cost), model.totals, occurrences, documents, gaussians
     )
 
 

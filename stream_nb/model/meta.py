@@ -5,6 +5,7 @@ import msgspec
 from stream_nb.bayes.counts import Variant
 from stream_nb.embeddings.pin import Pin
 from stream_nb.errors import StreamNBError
+from stream_nb.layer.gaussians import Mix
 from stream_nb.records import Label
 from stream_nb.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings, needs_format_2
 from stream_nb.store.damage import damaged, decoding
@@ -48,6 +49,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     documents: int
     changes: int
     frozen: bool = False
+    mix: Mix | None = None  # of Bayes and embeddings, for scoring without the layer
     # Release 1.0 drops this when it writes, which only costs the layer until the next refit.
     layer: LayerReport | None = None
 
@@ -130,6 +132,17 @@ def stored_layer(settings: Settings, tuning: Tuning | None) -> StoredLayer | Non
     """The layer that is in force under these settings."""
     fits = tuning and tuning.basis == basis(settings) and blends(settings)
     return tuning.layer.stored if fits and tuning and tuning.layer else None
+
+
+def embeds(settings: Settings) -> bool:
+    """Whether sentence vectors count in the score. A named likelihood stays the textbook model."""
+    return settings.embeddings is not None and settings.likelihood == "auto"
+
+
+def mix_of(settings: Settings, tuning: Tuning | None) -> Mix | None:
+    """How Bayes and embeddings are weighed without the layer. None if embeddings do not count."""
+    tuned = tuning.mix if tuning and tuning.basis == basis(settings) and calibrates(settings) else None
+    return (tuned or Mix()) if embeds(settings) else None
 
 
 def variant_of(settings: Settings, tuning: Tuning | None) -> Variant:

@@ -132,6 +132,7 @@ def _content_hash(bag: Bag, label: str, weight: int) -> int:
         bag.counts,
         bag.numeric,
         *([weight] if weight > 1 else []),
+        *([bag.vector] if bag.vector else []),
     )
     return xxh3_64_intdigest(msgspec.msgpack.encode(content, order="deterministic"))
 

@@ -10,11 +10,13 @@ from stream_nb import bounds
 from stream_nb.bayes.counts import Floats, Variant
 from stream_nb.bayes.selection import ALPHAS, Search, Trial
 from stream_nb.layer.fitted import Layer
+from stream_nb.layer.gaussians import Mix
 from stream_nb.layer.trial import Progress
 from stream_nb.model import counters, held_out
+from stream_nb.model.embedding_fit import HeldVectors
 from stream_nb.model.held_out import HeldOut
 from stream_nb.model.layer_fit import fit_layer
-from stream_nb.model.meta import Tuning, basis, blends, tunes, variant_of
+from stream_nb.model.meta import Tuning, basis, blends, embeds, tunes, variant_of
 from stream_nb.model.sample import draw_sample
 from stream_nb.model.state import Model, read_model
 from stream_nb.settings import WEIGHTINGS, Settings
@@ -55,6 +57,7 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
     records = bounds.LAYER_RECORDS if blends(settings) else held_out.MOST
     held = hold_out(store, model, records, lambda share: progress(share * _READING_SHARE))
     variant, size, accuracy, log_loss, report, layer = variant_of(settings, None), 0, None, None, None, None
+    mix = None
     reason = f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger."
 
     def score(candidate: Variant) -> tuple[Floats, Floats]:
@@ -66,9 +69,13 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
         best = search.best(*_candidates(model, settings))
         variant, size, reason = best.variant, len(best.hits), _reason(best, list(search.trials.values()))
         accuracy, log_loss = float(best.hits.mean()), best.fit.log_loss
+        vectors = HeldVectors(store, held) if embeds(settings) else None
+        if vectors and (mixed := vectors.with_spheres(*held.calibrated(variant))):
+            mix = Mix(*mixed.strengths.tolist())
+            accuracy, log_loss = float(mixed.hits.mean()), float(mixed.losses.mean())
         if blends(settings):
             report, layer = fit_layer(
-                store, held, variant, lambda share: progress(share * (1 - _READING_SHARE))
+                store, held, variant, vectors, lambda share: progress(share * (1 - _READING_SHARE))
             )
         if report and layer:
             accuracy, log_loss = report.blended.accuracy, report.blended.log_loss
@@ -85,6 +92,7 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
         log_loss=log_loss,
         documents=int(model.documents.sum()),
         changes=model.count(counters.CHANGES),
+        mix=mix,
         layer=report,
     )
     return Tuned(tuning, layer)

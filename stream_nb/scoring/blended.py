@@ -18,6 +18,7 @@ from stream_nb.layer.features import features_of, features_of_words
 from stream_nb.layer.fitted import Layer
 from stream_nb.model.evidence import evidence_of, numbers_of
 from stream_nb.model.state import Model
+from stream_nb.scoring.embedded import Relief
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.word_weights import WordWeights
 
@@ -70,19 +71,20 @@ class Refitted:
 class Recipe(NamedTuple):
     """One record's gap between two classes, as the sum of each term's scores times these coefficients."""
 
-    live: Floats
+    instant: Floats
     correction: Floats
+    unlayered: Floats
 
 
 class Blender:
     """How the layer's classes stand to those of one model version.
 
     A class is settled if the layer knows it at about its present size. Any other leads or trails the best
-    settled class by just what it does under live Bayes.
+    settled class by just what it does without the layer.
     """
 
     def __init__(self, refitted: Refitted, model: Model) -> None:
-        self.refitted = refitted
+        self.refitted, self._sizes = refitted, model.documents
         layer = refitted.layer
         columns = np.array([model.columns.get(class_id, -1) for class_id in layer.class_ids.tolist()])
         growth = np.append(model.documents, 0)[columns] / layer.totals.documents
@@ -95,22 +97,29 @@ class Blender:
         # Steps are sized by the live classes, so the layer's must not be many more.
         self.applies = len(self._settled) >= 2 and len(columns) <= _OUTGROWN * len(model.labels)
 
-    def blend(self, live: Floats, correction: Floats) -> Floats:
-        """`live` has shape (records, classes)."""
-        joint, settled = np.empty_like(live), live[:, self._settled]
-        joint[:, self._settled] = blended = settled + correction[:, self._theirs]
+    def blend(self, instant: Floats, correction: Floats, unlayered: Floats) -> Floats:
+        """`instant` is the live part of the settled classes' scores. It has shape (records, classes)."""
+        joint = np.empty_like(instant)
+        joint[:, self._settled] = blended = instant[:, self._settled] + correction[:, self._theirs]
         if len(self._others):
-            joint[:, self._others] = (
-                live[:, self._others] + (blended.max(axis=1) - settled.max(axis=1))[:, None]
-            )
+            lift = blended.max(axis=1) - unlayered[:, self._settled].max(axis=1)
+            joint[:, self._others] = unlayered[:, self._others] + lift[:, None]
         return joint
 
-    def recipe(self, live: Floats, joint: Floats, gap: Floats) -> Recipe:
+    def relief(self, on_bayes: Floats, unlayered: Floats) -> Relief:
+        """With embeddings, Bayes counts by the root of an unsettled class's size over a settled one's."""
+        sizes, doubts = self._sizes, np.zeros(len(self._sizes))
+        doubts[self._others] = 1 - np.sqrt(
+            np.minimum(sizes[self._others] / np.median(sizes[self._settled]), 1)
+        )
+        return Relief(on_bayes * doubts, self._settled[unlayered[:, self._settled].argmax(axis=1)][:, None])
+
+    def recipe(self, unlayered: Floats, joint: Floats, gap: Floats) -> Recipe:
         """From one record's rows of `blend`'s input and result. `gap` is 1 and -1 at the two classes."""
-        on_live, on_settled, unsettled = gap.copy(), gap[self._settled], gap[self._others].sum()
-        on_settled[joint[self._settled].argmax()] += unsettled
-        on_live[self._settled] = on_settled
-        on_live[self._settled[live[self._settled].argmax()]] -= unsettled
+        on_instant, on_unlayered, unsettled = gap.copy(), gap.copy(), gap[self._others].sum()
+        on_instant[self._others] = on_unlayered[self._settled] = 0
+        on_instant[self._settled[joint[self._settled].argmax()]] += unsettled
+        on_unlayered[self._settled[unlayered[self._settled].argmax()]] -= unsettled
         on_correction = np.zeros(len(self.refitted.layer.class_ids))
-        on_correction[self._theirs] = on_settled
-        return Recipe(on_live, on_correction)
+        on_correction[self._theirs] = on_instant[self._settled]
+        return Recipe(on_instant, on_correction, on_unlayered)

@@ -13,6 +13,7 @@ from stream_nb.bayes.naive_bayes import NaiveBayes, Scores
 from stream_nb.features.keys import namespace, readable
 from stream_nb.layer.features import features_of, shares_of
 from stream_nb.scoring.blended import Refitted
+from stream_nb.scoring.embedded import Term
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.view import Scored, View
 
@@ -31,6 +32,7 @@ class _Gap:
 
     def __init__(self) -> None:
         self.prior = 0.0
+        self.embedding: float | None = None
         self.keys: dict[bytes, float] = {}
         self.numbers: dict[str, float] = {}
         self.pairs: list[tuple[str, float]] = []
@@ -46,17 +48,24 @@ def explanations(view: View, lookup: Lookup, scores: Scored) -> list[dict[str, A
     rivals = np.argsort(-scores.joint, axis=1, kind="stable")[:, :2]
     on_joint, gaps = np.zeros_like(scores.joint), [_Gap() for _ in rivals]
     np.put_along_axis(on_joint, rivals, np.array([[1.0, -1.0]]), axis=1)
-    on_live = on_joint.copy()
+    on_instant, on_unlayered = np.zeros_like(on_joint), on_joint.copy()
     if view.blender and scores.frozen:
         refitted = view.blender.refitted
         on_correction = np.zeros_like(scores.frozen.joint)
-        for at in np.flatnonzero(scores.has_evidence).tolist():
-            recipe = view.blender.recipe(scores.live.joint[at], scores.joint[at], on_joint[at])
-            on_live[at], on_correction[at] = recipe
+        for at in np.flatnonzero(scores.live.length).tolist():
+            recipe = view.blender.recipe(scores.unlayered[at], scores.joint[at], on_joint[at])
+            on_instant[at], on_correction[at], on_unlayered[at] = recipe
             _add_layer(gaps[at], refitted, lookup, at, on_correction[at] * refitted.layer.strengths.linear)
         blocks = ((keys, refitted.evidence(keys, live)) for keys, live in lookup.blocks())
         on_frozen = on_correction * (refitted.layer.strengths.bayes - 1)
         _add_bayes(gaps, refitted.bayes, blocks, lookup, scores.frozen, on_frozen)
+    on_live = on_instant + on_unlayered
+    if term := scores.embedded:
+        on_live = on_instant + term.on_bayes * on_unlayered
+        if scores.relief:
+            on_live += scores.relief.coefficients(on_joint)
+        on_scores = term.beside_layer * on_instant + term.on_scores * on_unlayered
+        _add_embeddings(gaps, term, on_scores, on_joint - on_live)
     _add_bayes(gaps, view.bayes, lookup.blocks(), lookup, scores.live, on_live)
     if lookup.paired:
         parts = lookup.paired.parts(view.bayes.variant.alpha, on_live * scores.live.scale[:, None])
@@ -107,6 +116,15 @@ def _add_bayes(
         gap.add((), ((name, float(scores.densities[name][at] @ scaled[at])) for name in fields))
 
 
+def _add_embeddings(gaps: list[_Gap], term: Term, on_scores: Floats, on_prior: Floats) -> None:
+    leads, priors = (term.scores * on_scores).sum(axis=1), (term.given_prior * on_prior).sum(axis=1)
+    for gap, lead, prior, is_evidence in zip(
+        gaps, leads.tolist(), priors.tolist(), term.is_evidence, strict=True
+    ):
+        gap.prior += prior
+        gap.embedding = lead if is_evidence or lead else None
+
+
 def _add_layer(gap: _Gap, refitted: Refitted, lookup: Lookup, at: int, coefficients: Floats) -> None:
     """A pair's weight, and that of a word's part, go to the words. The constant's goes to the prior."""
     layer, bags = refitted.layer, lookup.bags.part(at, at + 1)
@@ -124,6 +142,6 @@ def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:
     ]
     parts += [Part(weight, name, "numeric", 1) for name, weight in gap.numbers.items()]
     parts += [Part(weight, name, "pair", 1) for name, weight in gap.pairs]
-    return sorted(
-        heapq.nsmallest(_MOST, parts, key=lambda part: (-abs(part.weight), part.feature)), reverse=True
-    )
+    whole = [] if gap.embedding is None else [Part(gap.embedding, "(meaning)", "embedding", 1)]
+    strongest = heapq.nsmallest(_MOST - len(whole), parts, key=lambda part: (-abs(part.weight), part.feature))
+    return sorted(whole + strongest, reverse=True)

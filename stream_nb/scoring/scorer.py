@@ -14,6 +14,7 @@ from stream_nb.bayes.naive_bayes import probabilities
 from stream_nb.errors import UnknownModel, Wording, flag
 from stream_nb.features.bags import Bags
 from stream_nb.features.field_pairs import FieldPairs
+from stream_nb.features.vectors import dimension_keys
 from stream_nb.model.lifecycle import check_likelihood, check_settings
 from stream_nb.model.many_rows import read_rows
 from stream_nb.model.state import Model
@@ -180,7 +181,7 @@ class Scorer:
     def _tag_words(self, record: Record) -> Prediction | None:
         """None if the model needs the general path."""
         featured, single = self._cache.model, self._single
-        if featured is None or self._checked is None:
+        if featured is None or self._checked is None or featured.dimensions:
             return None
         keys = featured.featurizer.bag(record).keys.split()
         if len(keys) > bounds.rows_per_step(len(featured.labels)):
@@ -226,6 +227,8 @@ class Scorer:
                 return
             paired = Paired(pairs, len(keys))
             keys = keys + paired.keys
+        if bags.vectors:
+            keys = keys + dimension_keys(featured.dimensions)
         fetched, classes = self._fetch(keys), len((self.model or featured).labels)
         if len(bags) > 1 and (fetched is None or len(bags) > bounds.records_per_step(classes)):
             # The power is above 1 because vocabulary grows more slowly than text.

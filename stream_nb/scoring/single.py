@@ -22,7 +22,8 @@ class Single:
         (joint, has_evidence, unknown), view = found, self.view
         if view.blender and has_evidence:
             correction = view.blender.refitted.correction_of_words(keys)
-            joint = view.blender.blend(np.array([joint]), correction[None])[0].tolist()
+            live = np.array([joint])
+            joint = view.blender.blend(live, correction[None], live)[0].tolist()
         best = max(joint)
         odds = [exp(score - best) for score in joint]
         total, labels = sum(odds), view.labels

@@ -7,9 +7,11 @@ import numpy as np
 
 from stream_nb.bayes.counts import Flags, Floats, Variant
 from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums, probabilities
+from stream_nb.layer.gaussians import Mix
 from stream_nb.model.state import Model
 from stream_nb.records import Label, Status, label_key, label_text
 from stream_nb.scoring.blended import Blender, Refitted
+from stream_nb.scoring.embedded import Embedded, Relief, Term
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.tagged import Ranking
 
@@ -29,12 +31,20 @@ class Scored(NamedTuple):
     has_evidence: Flags
     sums: Sums
     live: Scores
+    unlayered: Floats  # the scores without the layer: live Bayes, mixed with any embeddings
+    embedded: Term | None
     frozen: Scores | None = None  # Bayes as it was at the refit, if there is a layer
+    relief: Relief | None = None
 
 
 class View:
     def __init__(
-        self, model: Model, variant: Variant, min_confidence: float, refitted: Refitted | None
+        self,
+        model: Model,
+        variant: Variant,
+        min_confidence: float,
+        refitted: Refitted | None,
+        mix: Mix | None,
     ) -> None:
         self.model = model
         self.min_confidence = min_confidence
@@ -42,19 +52,27 @@ class View:
         self.labels = distinct_labels(model)
         blender = refitted and Blender(refitted, model)
         self.blender = blender if blender and blender.applies else None
+        self._embedded = mix and Embedded(self.bayes, mix, refitted and refitted.layer.gaussians)
 
     def score(self, lookup: Lookup) -> Scored:
         sums = reduce(Sums.plus, (self.bayes.sums(evidence) for _, evidence in lookup.blocks()))
         if lookup.paired:
             sums = sums._replace(joint=sums.joint + lookup.paired.gain(self.bayes.variant.alpha))
         live = self.bayes.score(sums, lookup.numbers)
-        has_evidence = live.length > 0
+        term, knows_some = self._embedded and self._embedded.term(lookup, sums, live), live.length > 0
+        unlayered = term.mixed_with(live.joint) if term else live.joint
+        has_evidence = knows_some | term.is_evidence if term else knows_some
         if self.blender is None:
-            return Scored(live.joint, has_evidence, sums, live)
+            return Scored(unlayered, has_evidence, sums, live, unlayered, term)
         frozen = self.blender.refitted.bayes_scores(lookup)
-        joint = self.blender.blend(live.joint, self.blender.refitted.correction(lookup, frozen))
-        joint[~has_evidence] = live.joint[~has_evidence]
-        return Scored(joint, has_evidence, sums, live, frozen)
+        instant = live.joint + term.beside_layer * term.scores if term else live.joint
+        joint = self.blender.blend(instant, self.blender.refitted.correction(lookup, frozen), unlayered)
+        joint[~knows_some] = unlayered[~knows_some]
+        relief = None
+        if term:
+            relief = self.blender.relief(term.on_bayes * (knows_some & term.is_evidence)[:, None], unlayered)
+            joint += relief.of(live.joint - term.given_prior)
+        return Scored(joint, has_evidence, sums, live, unlayered, term, frozen, relief)
 
     def rank(self, scores: Scored, top: int | None) -> tuple[Ranking, list[Status]]:
         shares = probabilities(scores.joint)

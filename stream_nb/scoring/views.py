@@ -7,7 +7,7 @@ from stream_nb.errors import DamagedModel
 from stream_nb.layer.fitted import Layer
 from stream_nb.model.layer_notes import read_layer
 from stream_nb.model.lifecycle import doubts_about_prior
-from stream_nb.model.meta import StoredLayer, stored_layer, variant_of
+from stream_nb.model.meta import StoredLayer, mix_of, stored_layer, variant_of
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.blended import Refitted
 from stream_nb.scoring.own_tuning import OwnTuning, needs_own_tuning
@@ -64,7 +64,7 @@ class Views:
         self._doubt, variant = doubt, variant_of(settings, tuning)
         if not (self._refitted and self._refitted.layer is layer):
             self._refitted = Refitted(layer, variant) if layer else None
-        self._last = View(model, variant, settings.min_confidence, self._refitted)
+        self._last = View(model, variant, settings.min_confidence, self._refitted, mix_of(settings, tuning))
         return self._last
 
     def _load(self, stored: StoredLayer | None) -> Layer | None:
