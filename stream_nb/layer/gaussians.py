@@ -86,9 +86,10 @@ class Gaussians:
 
     def scores(self, vectors: Floats) -> Floats:
         """Shape (records, classes), without the part that is the same for all classes."""
-        return self._scale * (self._lengths - self._allowance - 2 * vectors @ self._directions.T)
+        distances = self._lengths - 2 * vectors @ self._directions.T
+        return np.asarray(self._scale * (distances - self._allowance))
 
-    def left_out(self, vectors: Floats, classes: Integers, weights: Floats) -> Floats:
+    def left_out(self, vectors: Floats, classes: Integers, weights: Integers) -> Floats:
         """`scores`, as if each record had not been added to its class's mean `weights` times."""
         scores, counts = self.scores(vectors), self._counts[classes]
         rest, applied = counts - weights, self._shape.applied(vectors)

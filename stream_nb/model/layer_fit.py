@@ -45,7 +45,8 @@ def fit_layer(
         blended=_quality(best),
         strengths=strengths._asdict() | ({"embeddings": gaussians.strength} if gaussians else {}),
     )
-    if not best.clearly_beats(alone):
+    # With Gaussians it is kept in any case, since it also tells which classes are new and need relief.
+    if not (gaussians or best.clearly_beats(alone)):
         return report, None
     class_ids = np.array(model.class_ids)
     return report, Layer(

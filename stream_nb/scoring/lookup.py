@@ -35,7 +35,7 @@ class Lookup:
     def whole(
         model: Model, bags: Bags, occurrences: Floats, documents: Floats, paired: Paired | None
     ) -> "Lookup":
-        """The rows are those of the bags' keys, then those of `paired`, then those of any vectors' dimensions."""
+        """The rows are those of the bags' keys, then of `paired`, then of any vectors' dimensions."""
         keys = bags.matrix.keys
         if paired:
             paired.take(model.totals, documents[paired.places])

@@ -52,14 +52,16 @@ class View:
         self.labels = distinct_labels(model)
         blender = refitted and Blender(refitted, model)
         self.blender = blender if blender and blender.applies else None
-        self._embedded = mix and Embedded(self.bayes, mix, refitted and refitted.layer.gaussians)
+        gaussians = refitted.layer.gaussians if refitted else None
+        self._embedded = Embedded(self.bayes, mix, gaussians) if mix else None
 
     def score(self, lookup: Lookup) -> Scored:
         sums = reduce(Sums.plus, (self.bayes.sums(evidence) for _, evidence in lookup.blocks()))
         if lookup.paired:
             sums = sums._replace(joint=sums.joint + lookup.paired.gain(self.bayes.variant.alpha))
         live = self.bayes.score(sums, lookup.numbers)
-        term, knows_some = self._embedded and self._embedded.term(lookup, sums, live), live.length > 0
+        term = self._embedded.term(lookup, sums, live) if self._embedded else None
+        knows_some = live.length > 0
         unlayered = term.mixed_with(live.joint) if term else live.joint
         has_evidence = knows_some | term.is_evidence if term else knows_some
         if self.blender is None:
