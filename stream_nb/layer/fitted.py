@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stream_nb.bayes.counts import Categories, Floats, Integers, Moments, Totals
+from stream_nb.bayes.counts import Categories, Floats, Integers, Totals
 from stream_nb.layer.gaussians import FittedGaussians, Mix, Shape
 from stream_nb.layer.table import Table
 
@@ -49,8 +49,6 @@ class Layer(NamedTuple):
             arrays[f"{name}.classes"] = rows.indices.astype(np.min_scalar_type(len(self.class_ids)))
         for field, (records, values) in totals.categorical.items():
             arrays[f"categorical.{field.hex()}"] = np.append(records, values)
-        for name, (*per_class, pooled) in totals.numeric.items():
-            arrays[f"numeric.{name.encode().hex()}"] = np.append(per_class, pooled)
         if self.gaussians:
             (precision, spread), strength, mix = self.gaussians
             arrays |= {"precision": np.asarray(precision, np.float32), "gaussians": [spread, strength, *mix]}
@@ -71,10 +69,7 @@ class Layer(NamedTuple):
                 field: Categories(numbers[:-1], int(numbers[-1]))
                 for field, numbers in _fields(arrays, "categorical.").items()
             },
-            numeric={
-                field.decode(): Moments._make([*numbers[:-1].reshape(3, classes), float(numbers[-1])])
-                for field, numbers in _fields(arrays, "numeric.").items()
-            },
+            numeric={},
         )
         weights, occurrences, documents = (_table(arrays, name, classes) for name in _TABLES)
         strengths, grams = Strengths(*arrays["strengths"].tolist()), bool(arrays["grams"])

@@ -8,15 +8,15 @@ So whatever was learned or retracted since the refit acts at once, and at full s
 from functools import reduce
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from stream_nb.bayes.counts import Evidence, Floats, Integers, Variant
+from stream_nb.bayes.counts import Evidence, Floats, Integers, Moments, Variant
 from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums
 from stream_nb.layer import hashes
 from stream_nb.layer.features import features_of, features_of_words
 from stream_nb.layer.fitted import Layer
-from stream_nb.model.evidence import evidence_of, numbers_of
+from stream_nb.model.evidence import evidence_of
 from stream_nb.model.state import Model
 from stream_nb.scoring.embedded import Relief
 from stream_nb.scoring.lookup import Lookup
@@ -30,7 +30,7 @@ class Refitted:
 
     def __init__(self, layer: Layer, variant: Variant) -> None:
         self.layer = layer
-        self.bayes = NaiveBayes(layer.totals, msgspec.structs.replace(variant, prior=None), ())
+        self.bayes = NaiveBayes(layer.totals, replace(variant, prior=None), ())
         self._words = WordWeights(self.bayes)
 
     def counts(self, keys: list[bytes]) -> tuple[Floats, Floats]:
@@ -43,10 +43,6 @@ class Refitted:
 
     def evidence(self, keys: list[bytes], live: Evidence) -> Evidence:
         return evidence_of(keys, live.counts, *self.counts(keys))
-
-    def bayes_scores(self, lookup: Lookup) -> Scores:
-        sums = [self.bayes.sums(self.evidence(*block)) for block in lookup.blocks()]
-        return self.bayes.score(reduce(Sums.plus, sums), numbers_of(self.layer.totals, lookup.bags))
 
     def correction(self, lookup: Lookup, frozen: Scores) -> Floats:
         """What is added to live Bayes, shape (records, the layer's classes)."""
@@ -96,6 +92,18 @@ class Blender:
         self._others: Integers = np.setdiff1d(np.arange(len(model.labels)), self._settled)
         # Steps are sized by the live classes, so the layer's must not be many more.
         self.applies = len(self._settled) >= 2 and len(columns) <= _OUTGROWN * len(model.labels)
+        # Numbers take their live Gaussians in both terms. One label hardly moves a Gaussian, while a field
+        # that starts to vary would make the difference between the two terms huge.
+        numeric = {
+            name: Moments(field.count[columns], field.mean[columns], field.variance[columns], field.pooled)
+            for name, field in model.totals.numeric.items()
+        }
+        self._frozen = NaiveBayes(replace(layer.totals, numeric=numeric), refitted.bayes.variant, ())
+
+    def frozen_scores(self, lookup: Lookup) -> Scores:
+        """Bayes as it was at the refit, in the layer's classes."""
+        sums = [self._frozen.sums(self.refitted.evidence(*block)) for block in lookup.blocks()]
+        return self._frozen.score(reduce(Sums.plus, sums), lookup.numbers)
 
     def blend(self, instant: Floats, correction: Floats, unlayered: Floats) -> Floats:
         """`instant` is the live part of the settled classes' scores. It has shape (records, classes)."""

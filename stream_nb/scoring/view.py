@@ -66,7 +66,7 @@ class View:
         has_evidence = knows_some | term.is_evidence if term else knows_some
         if self.blender is None:
             return Scored(unlayered, has_evidence, sums, live, unlayered, term)
-        frozen = self.blender.refitted.bayes_scores(lookup)
+        frozen = self.blender.frozen_scores(lookup)
         instant = live.joint + term.beside_layer * term.scores if term else live.joint
         joint = self.blender.blend(instant, self.blender.refitted.correction(lookup, frozen), unlayered)
         joint[~knows_some] = unlayered[~knows_some]

@@ -161,3 +161,15 @@ def test_the_same_records_give_the_same_model_in_any_order_entrance_and_store(
     with Classifier(f"sqlite:///{tmp_path}/stream-nb.db") as from_file:
         assert layer(from_file)["in_use"]
         assert_same_model(nb, from_file)
+
+
+def test_a_field_that_starts_to_vary_after_the_refit_does_not_swamp_the_layer(connect):
+    def with_price(records, spread):
+        rng = random.Random(0)
+        return [record | {"numeric": {"price": rng.gauss(0, spread)}} for record in records]
+
+    nb = connect()
+    nb.learn_many(with_price(TRAIN, 1e-3))
+    nb.tune(freeze=True)
+    nb.learn_many(with_price(in_word_order(90, seed=3), 1))
+    assert accuracy(nb, with_price(TEST, 1)) > 0.85

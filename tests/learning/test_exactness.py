@@ -18,6 +18,7 @@ from hypothesis.stateful import (
 )
 
 from stream_nb import Classifier
+from stream_nb.learning import commit_sizer
 from stream_nb.learning.learner import Learner
 from stream_nb.maintenance.merge import merge_labels
 from stream_nb.maintenance.prune import prune
@@ -204,7 +205,9 @@ def messy_feedback(count, seed):
     return records
 
 
-def test_a_big_batch_equals_its_records_one_at_a_time(nb, store, tmp_path):
+def test_a_big_batch_equals_its_records_one_at_a_time(connect, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(commit_sizer, "_FIRST_RECORDS", 100)
+    (nb := connect()).configure(likelihood="multinomial")
     known, batch, ledger = messy_feedback(50, seed=1), messy_feedback(500, seed=2), Ledger()
     nb.learn_many(known, errors="skip")
     before = nb.info()["version"]
