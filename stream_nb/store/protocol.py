@@ -8,14 +8,14 @@ import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, Self, cast, get_args
 
 import msgpack
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.errors import StreamNBError, UnknownModel, WrongValue
+from stream_nb.errors import InvalidSetting, StreamNBError, UnknownModel, WrongValue
 
 FORMAT = 2  # the newest that this release reads
 ABSENT = b""
@@ -24,7 +24,10 @@ Queue = Literal["human", "auto"]  # tables that can also be read in key order
 Table = Literal[
     "state", "rows", "counters", "histograms", "ledger", "positions", "notes", "awaiting", "human", "auto"
 ]
+# What a generation is to its model. `NAME@ROLE` names any but the current one. See docs/life-cycle.md.
+Role = Literal["current", "candidate", "previous", "unfinished"]
 Entries = dict[bytes, bytes]
+ROLES: tuple[Role, ...] = get_args(Role)
 TABLES: tuple[Table, ...] = get_args(Table)
 QUEUES: tuple[Queue, ...] = get_args(Queue)
 
@@ -37,6 +40,12 @@ LOG_MIN, LOG_MAX, LOG_MAX_BYTES = 16, 4096, 4 * 2**20
 # How much of the log one call reads. A cache that is further behind starts afresh.
 LOG_READ_BYTES = 400_000
 WRITER_LIFE = 7 * 86400 * 10**6  # how long a silent writer's resent commit is still recognised
+
+_MISSING = {
+    "candidate": ("candidate", "Make one with 'stream-nb rebuild'."),
+    "previous": ("previous model", "There is one after 'stream-nb promote', until it is dropped."),
+    "unfinished": ("unfinished rebuild", "Another rebuild, an erase or a drop may have ended it."),
+}
 
 
 class Conflict(StreamNBError):
@@ -103,7 +112,7 @@ class Commit(msgspec.Struct, kw_only=True):
     writer: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(8))
     sequence: int = 1
     assumes: dict[Table, Entries] = {}
-    writes: dict[Table, Entries] = {}
+    writes: dict[Table, Entries] = {}  # of `awaiting`, only deletions
     learned: Entries = {}  # ledger entries, which get this commit's version put in front
     counters: dict[bytes, int] = {}
     cells: Cells = Cells()
@@ -130,20 +139,33 @@ class Commit(msgspec.Struct, kw_only=True):
         Counters come first, so that a reader can take them without unpacking the rest.
         """
         keys = {"counters": counters} | {table: list(entries) for table, entries in self.writes.items()}
+        keys.pop("awaiting", None)  # that table is outside the versions
         keys["ledger"] = [*keys.get("ledger", ()), *self.learned]
         return bytes(msgpack.packb(keys, use_bin_type=False))
+
+
+class Switch(NamedTuple):
+    """It holds only while both generations are at these versions. One that had `leaves_as` is deleted."""
+
+    current: Cursor
+    other: Cursor
+    role: Role  # of the other
+    leaves_as: Role  # the role that the current generation gets
+    becomes: Cursor  # the other's next version, whose change log is empty
 
 
 class Store(ABC):
     """One model's place on a server or in a file. Safe to share between threads."""
 
     def __init__(self, url: str, model: str) -> None:
-        if not re.fullmatch(r"\w[\w.\-]{0,127}", model):
-            raise WrongValue(
-                "model", f"up to 128 letters, digits, dots, dashes and underscores, not {model!r}"
-            )
+        if not (found := re.fullmatch(rf"(\w[\w.\-]{{0,127}})(?:@({'|'.join(ROLES[1:])}))?", model)):
+            expected = "up to 128 letters, digits, dots, dashes and underscores"
+            roles = ", and then @candidate or @previous" if "@" in model else ""
+            raise WrongValue("model", f"{expected}{roles}, not {model!r}")
         self.url = url
-        self.model = model
+        self.model = model  # as the user names it, with its role
+        self.name, self.role = found[1], cast(Role, found[2] or "current")
+        self._is_writable = self.role == "current"
 
     def __enter__(self) -> Self:
         return self
@@ -174,8 +196,15 @@ class Store(ABC):
         """The first entries in key order."""
 
     @abstractmethod
+    def queue_before(self, table: Queue, key: bytes, limit: int) -> Entries:
+        """The last entries whose keys are below `key`, from the highest down."""
+
+    @abstractmethod
     def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:
-        """A table in steps of about that many entries. One that is there throughout comes at least once."""
+        """A table in steps of about that many entries. One that is there throughout comes at least once.
+
+        The awaiting messages are those of the current generation, whatever this one's role.
+        """
 
     @abstractmethod
     def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:
@@ -193,7 +222,10 @@ class Store(ABC):
 
     @abstractmethod
     def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
-        """Add awaiting entries, each led by its time, and drop those before `oldest` or past the cap."""
+        """Add awaiting entries, each led by its time, and drop those before `oldest` or past the cap.
+
+        Raises `Conflict` unless the generation is the current one, or staged.
+        """
 
     @abstractmethod
     def stage(self) -> str:
@@ -201,15 +233,26 @@ class Store(ABC):
 
     @abstractmethod
     def publish(self, generation: str, replace: bool) -> bool:
-        """Make a staged generation the model. False if there is a model and `replace` is not set."""
+        """Give a generation this store's role. False if another has it and `replace` is not set.
+
+        A new current generation ends every other role. Replacing also deletes all generations without one.
+        """
+
+    @abstractmethod
+    def switch(self, switch: Switch) -> None:
+        """Make another generation the current one, and give it the awaiting messages. Raises `Conflict`."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Remove the traces of deleted entries: change logs, generations without a role, and free space."""
 
     @abstractmethod
     def discard(self, generation: str) -> None:
-        """Delete a generation, unless it has been published."""
+        """Delete a generation, unless it has a role."""
 
     @abstractmethod
     def drop(self) -> bool:
-        """Delete the model. False if there was none."""
+        """Delete the model, or under another role only that generation. False if there was none."""
 
     @abstractmethod
     def structural_faults(self) -> list[str]:
@@ -228,6 +271,18 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def in_role(self, role: Role) -> "Store":
+        """The same model's generation of that role. Unlike `sibling`, this one can be changed."""
+        store = self.sibling(self.name if role == "current" else f"{self.name}@{role}")
+        store._is_writable = True
+        return store
+
+    def check_writable(self) -> None:
+        if not self._is_writable:
+            raise InvalidSetting(
+                f"Model {self.model!r} can only be read or dropped. Leave out @{self.role} to change it."
+            )
+
     def note(self, name: str) -> bytes | None:
         return self.read({"notes": [name.encode()]}).values["notes"][0] or None
 
@@ -245,6 +300,9 @@ class Store(ABC):
         return Conflict(f"Model {self.model!r} was changed by another process. Try again.")
 
     def unknown_model(self) -> UnknownModel:
+        if self.role != "current":
+            what, remedy = _MISSING[self.role]
+            return UnknownModel(f"Model {self.name!r} has no {what} in {self.url}. {remedy}")
         return UnknownModel(
             f"There is no model {self.model!r} in {self.url}. "
             "Make it with 'stream-nb learn' or 'create', or list the models with 'stream-nb models'."

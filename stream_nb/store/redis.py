@@ -6,7 +6,19 @@ from typing import Any
 from stream_nb.store import protocol
 from stream_nb.store.damage import decoding
 from stream_nb.store.mirror import Mirrors
-from stream_nb.store.protocol import Commit, Conflict, Cursor, Entries, Head, Queue, Reading, Store, Table
+from stream_nb.store.protocol import (
+    Commit,
+    Conflict,
+    Cursor,
+    Entries,
+    Head,
+    Queue,
+    Reading,
+    Role,
+    Store,
+    Switch,
+    Table,
+)
 from stream_nb.store.redis_commits import Commits
 from stream_nb.store.redis_heads import Heads
 from stream_nb.store.redis_scripts import FREES, GROWS, READS, Scripts, columns, unpack
@@ -20,9 +32,9 @@ class RedisStore(Store):
     def __init__(self, server: RedisServer, model: str, mirrors: Mirrors | None = None) -> None:
         super().__init__(server.url, model)
         self._server, self._mirrors = server, mirrors or Mirrors()
-        self._prefix = f"stream_nb:{{{model}}}:"
+        self._prefix = f"stream_nb:{{{self.name}}}:"
         self._generation: str | None = None
-        self._scripts = Scripts(server, self._prefix)
+        self._scripts = Scripts(server, self._prefix, self.role)
         self._commits = Commits(self._scripts, Transactions(server), self._mirrors)
         self._heads = Heads(self._scripts)
 
@@ -56,14 +68,20 @@ class RedisStore(Store):
         return Reading(now, head, values, touched, dict(zip(stale, rows, strict=True)))
 
     def apply(self, commit: Commit, meanwhile: Meanwhile = None) -> bool:
+        self.check_writable()
         return self._is_done(self._commits.apply(commit, meanwhile))
 
     def queue(self, table: Queue, limit: int) -> Entries:
         found = self._read_current("queue", {"table": table, "limit": limit})
         return dict(zip(*found, strict=True))
 
+    def queue_before(self, table: Queue, key: bytes, limit: int) -> Entries:
+        found = self._read_current("queue", {"table": table, "limit": limit, "before": key})
+        return dict(zip(*found, strict=True))
+
     def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:
-        key, cursor = f"{self._prefix}{self._current()}:{table}", None
+        generation = self._holder("current") if table == "awaiting" else None
+        key, cursor = self._scripts.key(generation or self._current(), table), None
         while cursor != 0:
             with self._server.client() as client:
                 cursor, entries = client.hscan(key, cursor or 0, count=step)
@@ -91,6 +109,7 @@ class RedisStore(Store):
         self._write("hold", GROWS if entries else FREES, generation, request)
 
     def stage(self) -> str:
+        self.check_writable()
         generation = protocol.new_generation()
         self._write("generation", GROWS, generation, {"action": "stage"})
         return generation
@@ -101,19 +120,32 @@ class RedisStore(Store):
         except Conflict:
             return False
         if replace:
-            for other in self._generations():
-                self.discard(other)
+            self._discard_unused()
         return True
+
+    def switch(self, switch: Switch) -> None:
+        current, other, role, leaves_as, becomes = switch
+        request = {"stamp": current.stamp, "other": other, "role": role, "leaves_as": leaves_as}
+        reply = self._scripts.run_on_two(
+            "switch", current.generation, other.generation, request | {"becomes": becomes}
+        )
+        self._is_done(reply)
+        self._discard_unused()
+
+    def scrub(self) -> None:
+        self._discard_unused()
+        for generation in self._generations():
+            self._scripts.run("generation", FREES, generation, {"action": "clear_log"})
 
     def discard(self, generation: str) -> None:
         self._scripts.run("generation", FREES, generation, {"action": "discard"})
 
     def drop(self) -> bool:
-        with self._server.client() as client:
-            existed = bool(client.exists(self._prefix + "current"))
+        own = self._holder(self.role)
         for generation in self._generations():
-            self._scripts.run("generation", FREES, generation, {"action": "drop"})
-        return existed
+            if self.role == "current" or generation == own:
+                self._scripts.run("generation", FREES, generation, {"action": "drop"})
+        return own is not None
 
     def structural_faults(self) -> list[str]:
         sizes = self._read_current("indexes", {})
@@ -143,13 +175,26 @@ class RedisStore(Store):
         with self._server.client() as client:
             return [generation.decode() for generation in client.smembers(self._prefix + "generations")]
 
-    def _current(self) -> str:
+    def _discard_unused(self) -> None:
+        for generation in self._generations():
+            self.discard(generation)
+
+    def _holder(self, role: Role) -> str | None:
         with self._server.client() as client:
-            found: bytes | None = client.get(self._prefix + "current")
-        if found is None:
-            raise self.unknown_model()
+            found: bytes | None = client.get(self._prefix + role)
+            # Release 1.0 deletes generations without ending their roles.
+            if found is None or (
+                role != "current" and not client.sismember(self._prefix + "generations", found)
+            ):
+                return None
         with decoding("the name of its generation"):
-            self._generation = generation = found.decode()
+            return found.decode()
+
+    def _current(self) -> str:
+        """The generation that has this store's role."""
+        if (generation := self._holder(self.role)) is None:
+            raise self.unknown_model()
+        self._generation = generation
         return generation
 
     def _read_current(self, script: str, request: dict[str, Any]) -> Any:

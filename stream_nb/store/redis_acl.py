@@ -16,14 +16,15 @@ _COMMANDS = {
     "commit": _COMMIT,
     "commit_merged": _COMMIT,
     "put": ("SISMEMBER", "HMGET", *_PUT_MANY),
-    "hold": ("SISMEMBER", "HGET", "HSTRLEN", "ZRANGE", *_PUT_MANY),
-    "generation": ("GET", "SET", "DEL", "EXISTS", "UNLINK", "SADD", "SREM", "SISMEMBER"),
+    "switch": ("GET", "SET", "DEL", "EXISTS", "UNLINK", "RENAME", "HGET", "HMGET", "HSET", "HDEL"),
+    "hold": ("GET", "SISMEMBER", "HGET", "HSTRLEN", "ZRANGE", *_PUT_MANY),
+    "generation": ("GET", "SET", "DEL", "EXISTS", "UNLINK", "SADD", "SREM", "SISMEMBER", "HDEL"),
 }
 # The check takes a well-formed call. These commands need other than one argument.
 _ARGUMENTS = {
     "TIME": 0,
     **dict.fromkeys(
-        ("SET", "HGET", "HMGET", "HSCAN", "HSTRLEN", "HDEL", "SADD", "SREM", "SISMEMBER", "ZREM"), 2
+        ("SET", "RENAME", "HGET", "HMGET", "HSCAN", "HSTRLEN", "HDEL", "SADD", "SREM", "SISMEMBER", "ZREM"), 2
     ),
     **dict.fromkeys(("HSET", "HINCRBY", "ZADD", "ZRANGE"), 3),
 }

@@ -136,7 +136,7 @@ class Commits:
         check = script(checked | {"part": "check", "calls": []})
         finish = script(request | {"part": "write", "calls": [], "assumes": {}}, spaced)
         # Every commit writes to the log. The state table also changes when others ask for a turn.
-        watched = [key(name) for name in ("current", "log", *commit.assumes) if name != "state"]
+        watched = [key(name) for name in ("own_role", "log", *commit.assumes) if name != "state"]
         return self._transactions.attempt(watched, plain(lookups), check, [*plain(writes), finish], meanwhile)
 
     def _as_script(

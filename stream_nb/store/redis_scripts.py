@@ -12,11 +12,11 @@ from redis.exceptions import NoScriptError
 from stream_nb import bounds
 from stream_nb.errors import StreamNBError
 from stream_nb.store import protocol
-from stream_nb.store.protocol import Entries
+from stream_nb.store.protocol import Entries, Role
 from stream_nb.store.redis_acl import permission_checks
 from stream_nb.store.redis_server import Meanwhile, RedisServer, overlapped
 
-_PER_MODEL = ("current", "generations")
+_PER_MODEL = ("own_role", *protocol.ROLES, "generations")  # the first stands for one of the roles
 _PER_GENERATION = (*protocol.TABLES, "human_order", "auto_order", "awaiting_times", "log", "writers")
 # The constants that the scripts use, by the module that has them.
 _CONSTANTS = {
@@ -60,12 +60,17 @@ def runs(items: Sequence[bytes]) -> list[bytes]:
 @functools.cache
 def _script(name: str, flags: str) -> tuple[str, str]:
     """A script's digest and source."""
-    keys = ", ".join(f"{key} = KEYS[{i}]" for i, key in enumerate(_PER_MODEL + _PER_GENERATION, 1))
+    own = _PER_MODEL + _PER_GENERATION
+    keys = ", ".join(f"{key} = KEYS[{i}]" for i, key in enumerate(own, 1))
+    others = ", ".join(f"{key} = KEYS[{i}]" for i, key in enumerate(_PER_GENERATION, 1 + len(own)))
+    roles = ", ".join(f"KEY.{role}" for role in protocol.ROLES)
     files = ["common", *_INCLUDES.get(name, ()), name]
     source = "\n".join(
         [
             f"#!lua {flags}".strip(),
             f"local KEY = {{ {keys} }}",
+            f"local ROLE_KEYS, FIRST_TABLE = {{ {roles} }}, {1 + len(_PER_MODEL)}",
+            f"local OTHER = {{ {others} }}" if name == "switch" else "",
             *permission_checks(name),
             *(f"local {n} = {getattr(module, n)}" for module, names in _CONSTANTS.items() for n in names),
             *((resources.files("stream_nb.store") / f"lua/{file}.lua").read_text("utf-8") for file in files),
@@ -75,10 +80,11 @@ def _script(name: str, flags: str) -> tuple[str, str]:
 
 
 class Scripts:
-    def __init__(self, server: RedisServer, prefix: str) -> None:
-        self._server, self._prefix = server, prefix
+    def __init__(self, server: RedisServer, prefix: str, role: Role) -> None:
+        self._server, self._prefix, self._role = server, prefix, role
 
     def key(self, generation: str, name: str) -> str:
+        name = self._role if name == "own_role" else name
         return self._prefix + (name if name in _PER_MODEL else f"{generation}:{name}")
 
     def command(self, script: str, generation: str, request: dict[str, Any], *more: bytes) -> tuple[Any, ...]:
@@ -95,8 +101,14 @@ class Scripts:
         meanwhile: Meanwhile = None,
     ) -> bytes | None:
         """`more` become ARGV[3] and on. The reply is None if the generation is not in force."""
+        return self._run(script, flags, self._arguments(generation, request, more), meanwhile)
+
+    def run_on_two(self, script: str, generation: str, other: str, request: dict[str, Any]) -> bytes | None:
+        """The script finds the keys of the `other` generation in the table OTHER."""
+        return self._run(script, FREES, self._arguments(generation, request, (), other), None)
+
+    def _run(self, script: str, flags: str, arguments: tuple[Any, ...], meanwhile: Meanwhile) -> bytes | None:
         digest, source = _script(script, flags)
-        arguments = self._arguments(generation, request, more)
         with self._server.client() as client:
             try:
                 reply: bytes | None = overlapped(client, meanwhile, "EVALSHA", digest, *arguments)
@@ -110,6 +122,9 @@ class Scripts:
             )
         return reply
 
-    def _arguments(self, generation: str, request: dict[str, Any], more: Sequence[bytes]) -> tuple[Any, ...]:
+    def _arguments(
+        self, generation: str, request: dict[str, Any], more: Sequence[bytes], other: str | None = None
+    ) -> tuple[Any, ...]:
         keys = [self.key(generation, name) for name in _PER_MODEL + _PER_GENERATION]
+        keys += [self.key(other, name) for name in _PER_GENERATION] if other else []
         return (len(keys), *keys, generation, pack(request), *more)

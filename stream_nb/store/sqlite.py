@@ -1,26 +1,27 @@
 """The embedded backend. Each step is one transaction."""
 
-import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from stream_nb.store import protocol, sqlite_commits, sqlite_log
-from stream_nb.store.damage import whole_number
+from stream_nb.store import protocol, sqlite_awaiting, sqlite_commits, sqlite_log
 from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
-    ABSENT,
     Commit,
     Cursor,
     Entries,
     Head,
     Queue,
     Reading,
+    Role,
     Store,
+    Switch,
     Table,
 )
-from stream_nb.store.sqlite_file import SQLiteFile, Tables
+from stream_nb.store.sqlite_file import SQLiteFile
+from stream_nb.store.sqlite_generations import Generations
+from stream_nb.store.sqlite_tables import Tables
 
 
 class SQLiteStore(Store):
@@ -50,7 +51,8 @@ class SQLiteStore(Store):
             )
 
     def apply(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> bool:
-        with self._writing(commit.generation, published=True) as tables:
+        self.check_writable()
+        with self._writing(commit.generation, self.role) as tables:
             if sqlite_commits.is_repeated(tables, commit):
                 return False
             for name, assumed in commit.assumes.items():
@@ -62,10 +64,14 @@ class SQLiteStore(Store):
         with self._current() as tables:
             return tables.ordered(table, limit)
 
+    def queue_before(self, table: Queue, key: bytes, limit: int) -> Entries:
+        with self._current() as tables:
+            return tables.before(table, key, limit)
+
     def scan(self, table: Table, step: int = 2000) -> Iterator[Entries]:
         start = b""
         while True:
-            with self._current() as tables:
+            with self._current("current" if table == "awaiting" else None) as tables:
                 entries = tables.ordered(table, step, start)
             if not entries:
                 return
@@ -89,47 +95,62 @@ class SQLiteStore(Store):
             tables.put(table, entries)
 
     def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
-        with self._writing(generation) as tables:
-            size = whole_number(tables.get("state", [b"awaiting_bytes"])[0] or b"0")
-            size -= _index_awaiting(tables, tables.entries("awaiting", list(entries)), keep=False)
-            size += _index_awaiting(tables, entries, keep=True)
-            tables.put("awaiting", entries)
-            gone = []
-            for slot, cost in _slots(tables):
-                if size <= max_bytes and int.from_bytes(slot[: protocol.TIME_BYTES]) >= oldest:
-                    break
-                size -= whole_number(cost)
-                gone.append(slot)
-            tables.put("awaiting_times", dict.fromkeys(gone, ABSENT))
-            tables.put("awaiting", {slot[protocol.TIME_BYTES :]: ABSENT for slot in gone})
-            tables.put("state", {b"awaiting_bytes": b"%d" % size})
+        with self._writing(generation, "current", None) as tables:
+            sqlite_awaiting.hold(tables, entries, oldest, max_bytes)
 
     def stage(self) -> str:
-        generation = protocol.new_generation()
-        with self._file.transaction(write=True, create=True) as db:
-            db.execute("INSERT INTO stream_nb_generations VALUES (NULL, ?, ?, 0)", (self.model, generation))
+        self.check_writable()
+        with self._generations(write=True, create=True) as generations:
+            generations.add(generation := protocol.new_generation())
         return generation
 
     def publish(self, generation: str, replace: bool) -> bool:
-        with self._file.transaction(write=True) as db:
-            if not self._find(db, "generation = ?", generation) or (
-                not replace and self._find(db, "current")
-            ):
+        with self._generations(write=True) as generations:
+            if not generations.named(generation) or (not replace and generations.holder(self.role)):
                 return False
+            for role in protocol.ROLES if self.role == "current" else ():
+                generations.end(role)
+            generations.give(generation, self.role)
             if replace:
-                self._delete(db, "generation != ?", generation)
-            db.execute("UPDATE stream_nb_generations SET current = 1 WHERE generation = ?", (generation,))
+                generations.delete_unused()
         return True
 
+    def switch(self, switch: Switch) -> None:
+        with self._generations(write=True) as generations:
+            current, other = generations.holder("current"), generations.holder(switch.role)
+            if current is None or other is None:
+                raise self.conflict()
+            cursors, times = zip(*map(sqlite_log.state, (current, other)), strict=True)
+            if cursors != (switch.current, switch.other):
+                raise self.conflict()
+            sqlite_awaiting.move(current, other)
+            sqlite_log.clear(other)
+            sqlite_log.set_state(other, switch.becomes, max(times))
+            generations.give(other.generation, "current")
+            generations.give(current.generation, switch.leaves_as)
+        with self._generations(write=True) as generations:
+            generations.delete_unused()
+
+    def scrub(self) -> None:
+        with self._generations(write=True) as generations:
+            generations.delete_unused()
+            for tables in filter(None, map(generations.holder, protocol.ROLES)):
+                sqlite_log.clear(tables)
+        self._file.rewrite()
+
     def discard(self, generation: str) -> None:
-        with self._file.transaction(write=True) as db:
-            self._delete(db, "generation = ? AND NOT current", generation)
+        with self._generations(write=True) as generations:
+            if tables := generations.named(generation, None):
+                generations.delete(tables)
 
     def drop(self) -> bool:
-        with self._file.transaction(write=True) as db:
-            existed = self._find(db, "current") is not None
-            self._delete(db, "TRUE")
-        return existed
+        with self._generations(write=True) as generations:
+            own = generations.holder(self.role)
+            if self.role == "current":
+                generations.delete_all()
+            elif own:
+                generations.delete(own)
+        return own is not None
 
     def structural_faults(self) -> list[str]:
         self._file.check_pages()
@@ -156,28 +177,23 @@ class SQLiteStore(Store):
         self._mirrors.clear()
         self._file.close()
 
-    def _find(self, db: sqlite3.Connection, condition: str, *values: str) -> Tables | None:
-        query = f"SELECT id, generation FROM stream_nb_generations WHERE model = ? AND {condition}"
-        found = db.execute(query, (self.model, *values)).fetchone()
-        return Tables(db, *found) if found else None
-
-    def _delete(self, db: sqlite3.Connection, condition: str, *values: str) -> None:
-        chosen, values = f"FROM stream_nb_generations WHERE model = ? AND {condition}", (self.model, *values)
-        db.execute(f"DELETE FROM stream_nb_entries WHERE generation IN (SELECT id {chosen})", values)
-        db.execute(f"DELETE {chosen}", values)
+    @contextmanager
+    def _generations(self, write: bool = False, create: bool = False) -> Iterator[Generations]:
+        with self._file.transaction(write, create) as db:
+            yield Generations(db, self.name)
 
     @contextmanager
-    def _current(self) -> Iterator[Tables]:
-        with self._file.transaction() as db:
-            if (tables := self._find(db, "current")) is None:
+    def _current(self, role: Role | None = None) -> Iterator[Tables]:
+        """The generation that has this store's role, or else `role`."""
+        with self._generations() as generations:
+            if (tables := generations.holder(role or self.role)) is None:
                 raise self.unknown_model()
             yield tables
 
     @contextmanager
-    def _writing(self, generation: str, published: bool = False) -> Iterator[Tables]:
-        with self._file.transaction(write=True) as db:
-            tables = self._find(db, "generation = ?" + " AND current" * published, generation)
-            if tables is None:
+    def _writing(self, generation: str, *roles: Role | None) -> Iterator[Tables]:
+        with self._generations(write=True) as generations:
+            if (tables := generations.named(generation, *roles)) is None:
                 raise self.conflict()
             yield tables
 
@@ -200,21 +216,3 @@ class SQLiteStore(Store):
             counters = KeptCounters(cursor, tables.ordered("counters"))
         self._kept = counters if len(counters) > FEW_COUNTERS else None
         return Head(cursor, committed, meta, counters, tables.ordered("histograms") if histograms else {})
-
-
-def _index_awaiting(tables: Tables, entries: Entries, keep: bool) -> int:
-    """Adds entries to the index by time, or takes them out. Returns their size."""
-    costs = {
-        value[: protocol.TIME_BYTES] + key: len(key) + len(value) + protocol.AWAITING_OVERHEAD
-        for key, value in entries.items()
-        if value
-    }
-    tables.put("awaiting_times", {slot: b"%d" % cost if keep else ABSENT for slot, cost in costs.items()})
-    return sum(costs.values())
-
-
-def _slots(tables: Tables) -> Iterator[tuple[bytes, bytes]]:
-    start = b""
-    while slots := tables.ordered("awaiting_times", 64, start):
-        yield from slots.items()
-        start = next(reversed(slots)) + b"\0"

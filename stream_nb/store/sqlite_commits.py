@@ -4,12 +4,12 @@ from typing import cast
 
 import msgpack
 
-from stream_nb.store import protocol, sqlite_log
+from stream_nb.store import protocol, sqlite_awaiting, sqlite_log
 from stream_nb.store.damage import decoder, whole_number
 from stream_nb.store.mirror import Mirror, Mirrors
 from stream_nb.store.protocol import ABSENT, Commit, Cursor
 from stream_nb.store.rows import RowTotals, changed_histogram
-from stream_nb.store.sqlite_file import Tables
+from stream_nb.store.sqlite_tables import Tables
 
 _MIRRORED_ROWS = 1000  # a commit with fewer reads them sooner than a mirror could catch up
 _decode_writer = decoder(tuple[int, int], "a writer's last commit")  # its sequence number and time
@@ -34,10 +34,13 @@ def apply(tables: Tables, commit: Commit, mirrors: Mirrors) -> None:
     tables.put_columns("rows", keys, rows)
     tables.put_columns("ledger", list(commit.learned), commit.ledger_entries(cursor.version))
     for name, entries in commit.writes.items():
-        tables.put(name, entries)
+        if name == "awaiting":
+            sqlite_awaiting.put(tables, entries)
+        else:
+            tables.put(name, entries)
     counters = _change_totals(tables, totals, commit)
     sqlite_log.append(tables, cursor.version, parent.stamp + b" ".join(keys), commit.touched(counters))
-    tables.put("state", {b"version": b"%d" % cursor.version, b"stamp": cursor.stamp, b"time": b"%d" % now})
+    sqlite_log.set_state(tables, cursor, now)
     _note_writer(tables, commit, now)
     commit.sizing.by_script = False
 

@@ -4,19 +4,16 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import compress, repeat
 from pathlib import Path
 
 from stream_nb.errors import DamagedModel, StoreFull, StoreUnavailable, StreamNBError
 from stream_nb.store.forking import ForkAware
-from stream_nb.store.protocol import ABSENT, Entries
 
 _Fingerprint = list[tuple[int, int, int]]
 
 _MEMORY = ":memory:"
-_PARAMETERS = 500  # per statement; even, and under the 999 that any build of SQLite allows
 _LOCK_TIMEOUT = 30  # seconds to wait for another process's write
 _SCHEMA = """
 BEGIN IMMEDIATE;
@@ -29,65 +26,6 @@ CREATE TABLE IF NOT EXISTS stream_nb_entries (
 ) WITHOUT ROWID;
 COMMIT;
 """
-# The cast is for a value that another program has stored as text or as a number.
-_ENTRY = "key, CAST(value AS BLOB)"
-_IN_TABLE = "FROM stream_nb_entries WHERE generation = ? AND name = ?"
-_UPSERT = """
-INSERT INTO stream_nb_entries SELECT ?, ?, column1, column2 FROM (VALUES {}) WHERE TRUE
-ON CONFLICT (generation, name, key) DO UPDATE SET value = excluded.value
-"""
-
-
-class Tables:
-    """One generation, inside a transaction."""
-
-    def __init__(self, db: sqlite3.Connection, number: int, generation: str) -> None:
-        self._db = db
-        self._number = number
-        self.generation = generation
-
-    def get(self, name: str, keys: Sequence[bytes]) -> list[bytes]:
-        found: Entries = {}
-        for some in _batches(keys):
-            query = f"SELECT {_ENTRY} {_IN_TABLE} AND key IN ({','.join('?' * len(some))})"
-            found.update(self._db.execute(query, (self._number, name, *some)))
-        return list(map(found.get, keys, repeat(ABSENT))) if found else [ABSENT] * len(keys)
-
-    def entries(self, name: str, keys: Sequence[bytes]) -> Entries:
-        return dict(zip(keys, self.get(name, keys), strict=True))
-
-    def ordered(self, name: str, limit: int = -1, start: bytes = b"") -> Entries:
-        query = f"SELECT {_ENTRY} {_IN_TABLE} AND key >= ? ORDER BY key LIMIT ?"
-        return dict(self._db.execute(query, (self._number, name, start, limit)))
-
-    def keys(self, name: str) -> list[bytes]:
-        return [
-            key for (key,) in self._db.execute(f"SELECT key {_IN_TABLE} ORDER BY key", (self._number, name))
-        ]
-
-    def put(self, name: str, entries: Entries) -> None:
-        self.put_columns(name, list(entries), list(entries.values()))
-
-    def put_columns(self, name: str, keys: list[bytes], values: list[bytes]) -> None:
-        # In key order, SQLite visits each page once.
-        order = sorted(compress(range(len(keys)), values), key=keys.__getitem__)
-        if len(order) < len(keys):
-            gone = sorted(key for key, value in zip(keys, values, strict=True) if not value)
-            for some in _batches(gone):
-                query = f"DELETE {_IN_TABLE} AND key IN ({','.join('?' * len(some))})"
-                self._db.execute(query, (self._number, name, *some))
-        pairs = [ABSENT] * (2 * len(order))
-        pairs[::2], pairs[1::2] = map(keys.__getitem__, order), map(values.__getitem__, order)
-        for some in _batches(pairs):
-            self._db.execute(
-                _UPSERT.format(",".join(["(?,?)"] * (len(some) // 2))), (self._number, name, *some)
-            )
-
-
-def _batches(items: Sequence[bytes]) -> Iterator[list[bytearray]]:
-    """Parameters, a statement at a time. sqlite3 binds a bytearray at once, but tries to adapt bytes."""
-    for start in range(0, len(items), _PARAMETERS):
-        yield list(map(bytearray, items[start : start + _PARAMETERS]))
 
 
 class SQLiteFile(ForkAware):
@@ -126,6 +64,17 @@ class SQLiteFile(ForkAware):
             (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
         if verdict != "ok":
             raise self._damaged(verdict.splitlines()[-1])
+
+    def rewrite(self) -> None:
+        """Writes the file anew and empties its write-ahead log, so that neither holds what was deleted."""
+        with self._lock:
+            try:
+                self._connection().execute("VACUUM")
+                is_busy, *_ = self._connection().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            except sqlite3.DatabaseError as error:
+                raise self._translated(error) from None
+        if is_busy:
+            raise StoreUnavailable(f"Another process keeps reading {self.url}. Try again when that is done.")
 
     def close(self) -> None:
         with self._lock:

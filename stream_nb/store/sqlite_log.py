@@ -6,7 +6,7 @@ from stream_nb.bounds import STEP_KEYS
 from stream_nb.store import protocol
 from stream_nb.store.damage import decoding, whole_number
 from stream_nb.store.protocol import ABSENT, Cursor, Table
-from stream_nb.store.sqlite_file import Tables
+from stream_nb.store.sqlite_tables import Tables
 
 
 def _log_keys(version: int) -> list[bytes]:
@@ -19,6 +19,15 @@ def state(tables: Tables) -> tuple[Cursor, int]:
     version, stamp, time = tables.get("state", [b"version", b"stamp", b"time"])
     cursor = Cursor(tables.generation, whole_number(version, "its version"), stamp)
     return cursor, whole_number(time, "its time")
+
+
+def set_state(tables: Tables, cursor: Cursor, time: int) -> None:
+    tables.put("state", {b"version": b"%d" % cursor.version, b"stamp": cursor.stamp, b"time": b"%d" % time})
+
+
+def clear(tables: Tables) -> None:
+    tables.clear("log")
+    tables.put("state", {b"log_start": ABSENT, b"log_bytes": ABSENT})
 
 
 def reaches(tables: Tables, since: Cursor) -> bool:

@@ -1,5 +1,5 @@
 -- A commit that adds its changes to the rows here.
-if not is_current() then return nil end
+if not is_current() then return out_of_force() end
 local policy = not request.frees and unsafe_policy()
 if policy then return policy end
 if is_repeated() then return 'repeated' end

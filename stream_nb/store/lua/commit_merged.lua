@@ -3,7 +3,7 @@
 -- an HMGET of keys that must be absent, or an HSET or HDEL.
 -- A client that makes those calls itself, in a transaction, runs this twice: as `request.part` 'check' before
 -- the transaction, and as 'write' inside it.
-if not is_current() then return nil end
+if not is_current() then return out_of_force() end
 
 local function call(i)
   return redis.call(request.calls[i][1], KEY[request.calls[i][2]], cmsgpack.unpack(ARGV[3 + i]))

@@ -1,9 +1,17 @@
 -- Put in front of every script, after the constants and the KEY table.
--- ARGV[1] is the generation that the keys belong to. A script answers nil if that one is not in force.
+-- ARGV[1] is the generation that the keys belong to. A script answers nil if that one lacks the client's role.
 local generation, request = ARGV[1], cmsgpack.unpack(ARGV[2])
 local STEP = 1000 -- `unpack` fails at 8,000 items
 
-local function is_current() return redis.call('GET', KEY.current) == generation end
+local function is_current() return redis.call('GET', KEY.own_role) == generation end
+
+-- The key of the role that the generation has, if any.
+local function role_key()
+  for _, key in ipairs(ROLE_KEYS) do
+    if redis.call('GET', key) == generation then return key end
+  end
+end
+
 local function is_writable() return redis.call('SISMEMBER', KEY.generations, generation) == 1 end
 
 -- `tostring` would keep only 14 digits.
@@ -39,7 +47,23 @@ local function get_some(name, keys, room)
   return values, room
 end
 
+-- What an awaiting message counts towards the cap.
+local function awaiting_size(key)
+  local length = redis.call('HSTRLEN', KEY.awaiting, key)
+  return length > 0 and #key + length + AWAITING_OVERHEAD or 0
+end
+
+local function delete_awaiting(keys)
+  local size = tonumber(redis.call('HGET', KEY.state, 'awaiting_bytes'))
+  if not size then return end
+  for _, key in ipairs(keys) do size = size - awaiting_size(key) end
+  call_in_steps('HDEL', KEY.awaiting, keys)
+  call_in_steps('ZREM', KEY.awaiting_times, keys)
+  redis.call('HSET', KEY.state, 'awaiting_bytes', digits(size))
+end
+
 local function put_many(name, keys, values)
+  if name == 'awaiting' then return delete_awaiting(keys) end
   local set, delete, n, order = {}, {}, 0, KEY[name .. '_order']
   for i = 1, #keys do
     local key, value = keys[i], values[i]
@@ -86,6 +110,10 @@ local function is_repeated()
   local last = redis.call('HGET', KEY.writers, request.writer)
   return last and cmsgpack.unpack(last)[1] >= request.sequence
 end
+
+-- The answer to a commit whose generation has lost its role. It may have been applied before that, and then
+-- it came along to the new generation, where it must not be made again.
+local function out_of_force() return is_repeated() and 'repeated' or nil end
 
 -- The log holds, per version, the stamp before it and the rows it touched; and under "VERSION+" other keys.
 -- Those are a map by table. It begins with these bytes, unless its writer did not log counters.

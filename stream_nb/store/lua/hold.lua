@@ -1,11 +1,8 @@
 -- Keeps tagged messages until their label comes, dropping the oldest past an age or a size.
-if not is_writable() then return nil end
+if not is_writable() or (role_key() or KEY.current) ~= KEY.current then return nil end
 local size = tonumber(redis.call('HGET', KEY.state, 'awaiting_bytes')) or 0
 
-local function forget(key)
-  local length = redis.call('HSTRLEN', KEY.awaiting, key)
-  if length > 0 then size = size - #key - length - AWAITING_OVERHEAD end
-end
+local function forget(key) size = size - awaiting_size(key) end
 
 local keys, values, set, index = request.entries[1], request.entries[2], {}, {}
 for i, key in ipairs(keys) do

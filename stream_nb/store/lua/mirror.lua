@@ -1,5 +1,5 @@
 -- Brings a client's mirror to the present version, reads rows for it, and asks for a turn to commit.
-if not is_current() then return nil end
+if not is_current() then return out_of_force() end
 if is_repeated() then return 'repeated' end
 local version, stamp = read_state()
 
