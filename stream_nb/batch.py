@@ -4,10 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import overload
+from typing import TypeVar, overload
 
 from stream_nb.errors import InvalidRecord
-from stream_nb.records import Item, Label, Record, Rejects, taggable
+from stream_nb.records import Item, Label, Provenance, Record, Rejects, taggable
+
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +29,7 @@ class Batch(Sequence[Item]):
     ids: list[str | int | None]
     times: list[int | None]
     others: dict[int, Item] = field(default_factory=dict)
+    metas: dict[int, Provenance] = field(default_factory=dict)  # of those in the columns that have any
 
     @staticmethod
     def blank(size: int) -> "Batch":
@@ -46,6 +49,7 @@ class Batch(Sequence[Item]):
         whole = Batch.blank(0)
         for batch in batches:
             whole.others |= {len(whole) + index: item for index, item in batch.others.items()}
+            whole.metas |= {len(whole) + index: meta for index, meta in batch.metas.items()}
             whole.texts += batch.texts
             whole.labels += batch.labels
             whole.ids += batch.ids
@@ -56,6 +60,8 @@ class Batch(Sequence[Item]):
         return len(self.texts)
 
     def __iter__(self) -> Iterator[Item]:
+        if self.metas:
+            return map(self._item, range(len(self)))
         records = map(Record, self.texts, self.labels, self.ids, self.times)
         return map(self.others.get, range(len(self)), records) if self.others else records
 
@@ -67,16 +73,18 @@ class Batch(Sequence[Item]):
         """A record is made anew each time, so assign it to change the batch."""
         if isinstance(at, slice):
             kept = range(len(self))[at]
-            others = {}
-            if self.others:
-                others = {new: self.others[old] for new, old in enumerate(kept) if old in self.others}
-            return Batch(self.texts[at], self.labels[at], self.ids[at], self.times[at], others)
-        at = range(len(self))[at]
-        return self.others.get(at) or Record(self.texts[at], self.labels[at], self.ids[at], self.times[at])
+            others, metas = _renumbered(self.others, kept), _renumbered(self.metas, kept)
+            return Batch(self.texts[at], self.labels[at], self.ids[at], self.times[at], others, metas)
+        return self._item(range(len(self))[at])
+
+    def _item(self, at: int) -> Item:
+        columns = self.texts[at], self.labels[at], self.ids[at], self.times[at]
+        return self.others.get(at) or Record(*columns, meta=self.metas.get(at))
 
     def __setitem__(self, at: int, item: Item) -> None:
         at = range(len(self))[at]
         self.ids[at] = item.id
+        self.metas.pop(at, None)
         if (
             type(item) is Record
             and item.has_only_text
@@ -85,6 +93,8 @@ class Batch(Sequence[Item]):
         ):
             self.texts[at], self.labels[at], self.times[at] = item.text or "", item.label, item.ts
             self.others.pop(at, None)
+            if item.meta:
+                self.metas[at] = item.meta
         else:
             self.texts[at], self.labels[at], self.times[at], self.others[at] = "", None, None, item
 
@@ -106,6 +116,10 @@ class Batch(Sequence[Item]):
         if sum(sizes) <= characters:
             return some
         return some[: max(1, bisect_right(list(accumulate(sizes)), characters))]
+
+
+def _renumbered(by_index: dict[int, _T], kept: range) -> dict[int, _T]:
+    return {new: by_index[old] for new, old in enumerate(kept) if old in by_index} if by_index else {}
 
 
 def _size(item: Item) -> int:

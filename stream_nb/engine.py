@@ -82,6 +82,7 @@ class Engine:
 
     def create(self, like: Choices | None = None) -> None:
         """Makes the model unless it exists: with the options' settings, or else with `like`, unchecked."""
+        self.store.check_writable()
         model = ensure_model(self.store, like or self.options.stored)
         self._accept(model, check=like is None)
         self._changes_counts = True
@@ -104,6 +105,7 @@ class Engine:
 
     def learn(self, items: Sequence[Item], source: Source | None = None) -> Outcome:
         """Creates the model if there is something to learn. Raises `UnknownModel` once after a drop."""
+        self.store.check_writable()
         try:
             with self._noticing_a_drop():
                 outcome = self._learner_for(items).learn(items, source)
@@ -149,6 +151,8 @@ class Engine:
                 log.warning("%s", doubt)
 
     def _expire(self) -> None:
+        if self.store.role != "current":
+            return
         with self._never_failing():
             version = self.upkeep.model.version
             if self.upkeep.expire() and self.upkeep.model.settings.forget_after:

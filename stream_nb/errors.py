@@ -114,6 +114,10 @@ class UnknownModel(StreamNBError):
     """Check the name, or wait for a learner to create the model."""
 
 
+class NothingSelected(StreamNBError):
+    """Check the selectors; nothing was changed."""
+
+
 class DamagedModel(StreamNBError):
     """Restore a snapshot: the store holds bytes that no release has written."""
 

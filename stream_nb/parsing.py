@@ -13,7 +13,7 @@ from stream_nb import values
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, Reason, shown
 from stream_nb.json_shape import depth, most_brackets
-from stream_nb.records import Item, Label, Record
+from stream_nb.records import Item, Label, Provenance, Record
 from stream_nb.settings import InputFields, Limits
 
 KAFKA_KEY = "@key"
@@ -41,6 +41,7 @@ class RecordParser:
         self._texts = [(name, path_getter(name)) for name in fields.text_field]
         self._numeric = [(name, path_getter(name)) for name in fields.numeric_field]
         self._categorical = [(name, path_getter(name)) for name in fields.categorical_field]
+        self._meta = [(name, path_getter(name)) for name in fields.meta_field]
         self._label, self._id, self._ts = map(
             path_getter, (fields.label_field, fields.id_field, fields.ts_field)
         )
@@ -70,6 +71,12 @@ class RecordParser:
         unusual = self._unusual(batch)
         if not names.isdisjoint(self._rare_fields):
             unusual.update(at for at, obj in enumerate(dicts) if not self._rare_fields.isdisjoint(obj))
+        for at, obj in enumerate(dicts) if self._meta else ():
+            try:
+                if meta := self._provenance(obj):
+                    batch.metas[at] = meta
+            except (InvalidRecord, ValueError):
+                unusual.add(at)
         for at in unusual:
             batch[at] = self.parse_fully(objects[at])
         return batch
@@ -89,7 +96,8 @@ class RecordParser:
         def record(at: int) -> dict[str, object]:
             return {name: cells[at] for name, cells in zip(names, given, strict=True) if cells is not None}
 
-        if not self._flat_names or len(set(names)) < len(names) or not self._rare_fields.isdisjoint(names):
+        is_plain = len(set(names)) == len(names) and self._rare_fields.isdisjoint(names) and not self._meta
+        if not (self._flat_names and is_plain):
             return self.parse_many(list(map(record, range(len(texts)))))
         columns: list[list[Any]] = [
             list(cells) if name and cells is not None else [None] * len(texts)
@@ -157,7 +165,7 @@ class RecordParser:
         >>> print(RecordParser().parse({"counts": {"a": -1}}))
         invalid_field: counts.a must be a whole number from 0 to 1,000,000,000, not -1.
         """
-        if type(obj) is dict and self._flat_names and self._rare_fields.isdisjoint(obj):
+        if type(obj) is dict and self._flat_names and not self._meta and self._rare_fields.isdisjoint(obj):
             text_name, label_name, id_name, ts_name = self._flat_names
             text, label, id_, limits = obj.get(text_name), obj.get(label_name), obj.get(id_name), self._limits
             # The usual record needs no conversion, and is the same as `parse_fully` would make it.
@@ -211,6 +219,7 @@ class RecordParser:
             record.retract = values.read_flag("retract", obj.get("retract"))
             if fields.weight_field:
                 record.weight = values.read_weight(fields.weight_field, self._weight(obj))
+        record.meta = self._provenance(obj) if self._meta else None
         size = len(record.text.encode()) if record.text else 0
         if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(obj):
             record.tokens = values.read_tokens(obj.get("tokens"))
@@ -223,6 +232,13 @@ class RecordParser:
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self._limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
+
+    def _provenance(self, obj: Mapping[str, Any]) -> Provenance | None:
+        meta = {}
+        for name, get in self._meta:
+            if (value := values.read_category(name, get(obj))) is not None:
+                meta[name] = str(self._name(name, value, "max_id_length"))
+        return meta or None
 
     def _name(self, field: str, value: Any, limit: Reason) -> Label | None:
         """A label or an id. A blank one is missing."""

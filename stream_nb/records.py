@@ -10,6 +10,7 @@ import msgspec
 from stream_nb.errors import InvalidRecord
 
 Label = str | int | bool
+Provenance = dict[str, str]  # the values of a record's meta fields
 Status = Literal["ok", "low_confidence", "no_evidence", "untrained", "rejected"]
 
 _T = TypeVar("_T")
@@ -93,6 +94,7 @@ class Record(msgspec.Struct, gc=False):
     numeric: dict[str, float] | None = None
     categorical: dict[str, str] | None = None
     weight: int | None = None
+    meta: Provenance | None = None
 
     @property
     def has_content(self) -> bool:

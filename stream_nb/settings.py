@@ -39,7 +39,14 @@ FEATURE_OPTIONS = (
     "embeddings",
     "field_pairs",
 )
-FEEDBACK_OPTIONS = ("remember", "forget_after", "await_labels", "await_max_bytes", "allowed_labels")
+FEEDBACK_OPTIONS = (
+    "remember",
+    "forget_after",
+    "await_labels",
+    "await_max_bytes",
+    "allowed_labels",
+    "keep_text",
+)
 SCORING_OPTIONS = (
     "likelihood",
     "weighting",
@@ -82,6 +89,7 @@ class Settings(msgspec.Struct, frozen=True):
     layer: str = "auto"
 
     embeddings: str | None = None
+    keep_text: bool = False
     field_pairs: bool = False
 
 
@@ -147,11 +155,12 @@ class InputFields(msgspec.Struct, frozen=True):
     categorical_field: tuple[str, ...] = ()
     no_ids: bool = False
     weight_field: str | None = None
+    meta_field: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, options: RawOptions) -> "InputFields":
         fields = given(options, INPUT_OPTIONS)
-        for name in given(fields, ("text_field", "numeric_field", "categorical_field")):
+        for name in given(fields, ("text_field", "numeric_field", "categorical_field", "meta_field")):
             fields[name] = (fields[name],) if isinstance(fields[name], str) else tuple(fields[name])
         return cls(**fields)
 
@@ -189,7 +198,8 @@ INPUT_OPTIONS = InputFields.__struct_fields__
 
 def needs_format_2(settings: Settings) -> bool:
     """Whether release 1.0 would drop or misread one of these settings."""
-    return settings.layer != "auto" or settings.embeddings is not None or settings.field_pairs
+    uses = settings.layer != "auto", settings.embeddings, settings.field_pairs, settings.keep_text
+    return any(uses)
 
 
 def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
@@ -205,17 +215,18 @@ def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
 _READERS: dict[str, Callable[[Any], Any]] = {
     "tokenizer": one_of(*TOKENIZERS),
     "ngrams": one_of(1, 2, 3),
-    "stop_words": str,
-    "stem": lambda value: str(value).strip().lower(),
+    "stop_words": unless("off", str),
+    "stem": unless("off", lambda value: str(value).strip().lower()),
     "html": one_of(True, False),
     "tokenizer_version": one_of(*TOKENIZER_VERSIONS),
-    "embeddings": read_source,
+    "embeddings": unless("off", read_source),
     "field_pairs": one_of(True, False),
     "remember": lambda value: unless("all", read_span)(value) or "all",
     "forget_after": unless("off", read_span),
     "await_labels": unless("off", read_duration),
     "await_max_bytes": read_whole,
     "allowed_labels": unless("any", read_labels),
+    "keep_text": one_of(True, False),
     "likelihood": one_of(*LIKELIHOODS),
     "weighting": unless("auto", one_of(*WEIGHTINGS)),
     "alpha": unless("auto", number_within(1e-12, 1e6)),

@@ -140,3 +140,13 @@ def read_category(field: str, value: Any) -> str | None:
     if not isinstance(category, str | int | float) or category != category:
         raise wrong(field, "a string, a number or a boolean", value)
     return label_text(category if isinstance(category, bool) else str(category)).strip() or None
+
+
+def iso_time(microseconds: int) -> str:
+    """
+    >>> iso_time(1_500_000)
+    '1970-01-01T00:00:01.500000+00:00'
+    """
+    # A time zone can carry a time just past the year 1 or 9999.
+    first, last = (moment.replace(tzinfo=UTC) - _EPOCH for moment in (datetime.min, datetime.max))
+    return (_EPOCH + max(first, min(timedelta(microseconds=microseconds), last))).isoformat()

@@ -87,6 +87,9 @@ input_options = _group(
     _option("--no-ids", None, "Ignore ids: every record counts as a new one.", is_flag=True, default=None),
     _option("--ts-field", "NAME", "When the label was given.  [default: ts]"),
     _weight,
+    _option(
+        "--meta-field", "NAME", "Keep this field with the label, such as an agent. Repeatable.", multiple=True
+    ),
     _option("--numeric-field", "NAME", "A number to use as a feature. Repeatable.", multiple=True),
     _option("--categorical-field", "NAME", "A category to use as a feature. Repeatable.", multiple=True),
 )
@@ -128,6 +131,9 @@ feedback_options = _group(
     _stored("--forget-after", "N|DURATION|off", "Unlearn older records, such as after 30d.  [default: off]"),
     _stored("--await-labels", "DURATION|off", "Keep tagged records to label by id alone.  [default: off]"),
     _stored("--await-max-bytes", "N", "The room for those records; the oldest go first.  [default: 256 MiB]"),
+    _stored(
+        "--keep-text/--no-keep-text", None, "Keep each record's text, and not only its tokens.", default=None
+    ),
     _stored("--allowed-labels", "A,B|any", "Reject every other label.  [default: any]"),
 )
 

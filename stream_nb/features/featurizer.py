@@ -56,7 +56,9 @@ class Featurizer:
         >>> Featurizer(Settings(ngrams=2, stem="english"), ["the"]).tokens("The cards failed")
         ['card', 'fail', 'card fail']
         """
-        words = self.words(self._visible(text) if self._visible else text)
+        return self.with_ngrams(self.words(self._visible(text) if self._visible else text))
+
+    def with_ngrams(self, words: list[str]) -> list[str]:
         return words + [
             " ".join(words[start : start + size])
             for size in range(2, self._ngrams + 1)
@@ -70,7 +72,10 @@ class Featurizer:
 
     def words(self, text: str) -> list[str]:
         """The tokens of text that is not HTML, without n-grams."""
-        words = self._split(text)
+        return self.refined(self._split(text))
+
+    def refined(self, words: list[str]) -> list[str]:
+        """Without stop words, and stemmed."""
         if self._stop_list:
             words = [word for word in words if word not in self._stop_list]
         return self._stem(words) if self._stem else words

@@ -46,10 +46,19 @@ class Catalogue:
             if len(self._ids) >= self._limits.max_classes:
                 message = f"The label {label!r} would be class number {len(self._ids) + 1}."
                 raise InvalidRecord("max_classes", message, "label", "max_classes")
-            class_id = self._model.meta.next_class + len(self._added)
-            self._ids.add(label, class_id)
-            self._added[class_id] = label
+            class_id = self._add(label)
         self._seen[spelling] = class_id
+        return class_id
+
+    def own_id(self, label: Label) -> int:
+        """For a label that was accepted once, and so is not checked again."""
+        label = self._model.resolve(label)
+        return self._ids.get(label) or self._add(label)
+
+    def _add(self, label: Label) -> int:
+        class_id = self._model.meta.next_class + len(self._added)
+        self._ids.add(label, class_id)
+        self._added[class_id] = label
         return class_id
 
     def class_ids(self, labels: Sequence[Label]) -> list[int]:

@@ -1,6 +1,7 @@
 """Records to commits: read what the batch depends on, plan, commit, and start over on a conflict."""
 
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -14,6 +15,7 @@ from stream_nb.learning.ids import RecordIds
 from stream_nb.learning.judge import Judge
 from stream_nb.learning.outcome import Outcome
 from stream_nb.learning.plan import Plan
+from stream_nb.model import pause
 from stream_nb.model.state import Model
 from stream_nb.records import Item, Rejects
 from stream_nb.settings import Limits
@@ -22,6 +24,7 @@ from stream_nb.store.protocol import ABSENT, Commit, Store
 __all__ = ["Learner", "Outcome", "Source"]
 
 _GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
+_PAUSE_POLL_SECONDS = 0.01
 
 
 class Source(Protocol):
@@ -147,15 +150,23 @@ class Learner:
         return last
 
     def _plan(self, batch: Batch, start: int, source: Source | None) -> _Step | None:
-        """None if the model turned out to have other settings than were assumed."""
+        """None if the model is paused, or turned out to have other settings than were assumed."""
         _, generation, some, bags, ids = self._features(batch, start)
         stop, awaits = start + len(some), bool(self.model.settings.await_labels)
         # The commit checks the ids in any case, so it saves time not to look up ids that tend to be new.
         is_guessed = self._expects_new_ids and len(some) >= _GUESS_FROM and not (awaits or some.others)
         moves, looked_for = _moves(source, start, stop), [] if is_guessed else ids.spellings
         model, reading = self._committer.read(
-            {"ledger": looked_for, "awaiting": looked_for if awaits else (), "positions": list(moves)}
+            {
+                "ledger": looked_for,
+                "awaiting": looked_for if awaits else (),
+                "positions": list(moves),
+                "notes": [pause.NOTE],
+            }
         )
+        if pause.is_paused(reading.values["notes"][0], reading.now):
+            time.sleep(_PAUSE_POLL_SECONDS)
+            return None
         if reading.values["positions"] != [old for old, _ in moves.values()]:
             raise PositionMoved(
                 "The store holds another position: another learner got there first, or it went back."

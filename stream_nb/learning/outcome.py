@@ -3,9 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from stream_nb.records import Label, Record, Rejects, Tally, label_text
+
+_BARRED = {
+    "erased": "that id was erased, and cannot be used again.",
+    "reverted": "the same label was reverted. To give it again, send it with a later time.",
+}
 
 
 class Outranked(NamedTuple):
@@ -24,6 +29,9 @@ class Outcome:
     labels: Counter[Label] = field(default_factory=Counter)  # records learned or corrected, by class
     verdicts: list[tuple[Label, Label]] = field(default_factory=list)  # predicted, and the human label
     outranked: list[Outranked] = field(default_factory=list)  # these are among the tally's duplicates
+    barred: list[tuple[str | int | None, Literal["erased", "reverted"]]] = field(
+        default_factory=list
+    )  # likewise
 
     def add(self, other: "Outcome") -> None:
         self.tally.add(other.tally)
@@ -31,11 +39,22 @@ class Outcome:
         self.labels.update(other.labels)
         self.verdicts += other.verdicts
         self.outranked += other.outranked
+        self.barred += other.barred
 
     def notices(self) -> list[str]:
-        """What the tally would hide: one sentence for each way in which feedback was outranked."""
+        """What the tally would hide: one sentence for each way in which feedback was passed over."""
         groups = ([one for one in self.outranked if one.by_human == by_human] for by_human in (False, True))
-        return [_notice(group[0], len(group) - 1) for group in groups if group]
+        notices = [_notice(group[0], len(group) - 1) for group in groups if group]
+        for cause, why in _BARRED.items():
+            if ids := [record_id for record_id, its_cause in self.barred if its_cause == cause]:
+                notices.append(
+                    f"The feedback for id {ids[0]!r} was passed over: {why}{_others(len(ids) - 1)}"
+                )
+        return notices
+
+
+def _others(more: int) -> str:
+    return f" So were {more:,} more." if more > 1 else " So was one more." * more
 
 
 def _notice(first: Outranked, more: int) -> str:
@@ -47,8 +66,7 @@ def _notice(first: Outranked, more: int) -> str:
             f"it is dated {_shown(first.ts)}, and the feedback in force {_shown(first.winner_ts)}. "
             "Feedback without a time is dated when it is learned."
         )
-    others = f" So were {more:,} more." if more > 1 else " So was one more." * more
-    return f"The {what} for id {record.id!r} was outranked: {why}{others}"
+    return f"The {what} for id {record.id!r} was outranked: {why}{_others(more)}"
 
 
 def _shown(ts: int) -> str:

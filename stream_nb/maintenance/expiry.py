@@ -37,6 +37,10 @@ def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int)
         entry = ledger.decode_entry(stored[key]) if stored[key] else None
         if entry is None or (entry.born, entry.auto) != (born, queue == "auto"):
             continue
+        if (
+            entry.is_erased or key in leaving
+        ):  # a marker stays for good; `revert` can give an id a second slot
+            continue
         leaving[key] = ABSENT
         if entry.bag is not None and model.settings.forget_after:
             class_id = model.meta.merged.get(entry.class_id, entry.class_id)

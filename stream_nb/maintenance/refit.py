@@ -22,6 +22,7 @@ def refit(
     committer: Committer, is_wanted: Callable[[Model], bool], *, wait: bool, freeze: bool, progress: Progress
 ) -> None:
     """If another process is at it, this one gives up, or with `wait` looks again at `is_wanted` after it."""
+    committer.store.check_writable()
     while is_wanted(model := committer.read({})[0]):
         lease = Lease(committer.store, model.head.cursor.generation)
         if committer.patiently(lease.take):

@@ -210,9 +210,14 @@ def _check_queues(copy: _Copy) -> Iterator[str]:
         if slots.total() != counted:
             yield f"The {queue} queue has {slots.total()} slots, but 'slots' less 'expired' is {counted}."
         for key, (entry, _) in copy.tables["ledger"].items():
-            if entry.auto == (queue == "auto") and not slots.pop((key, entry.born), None):
+            if entry.auto == (queue == "auto") and not (
+                slots.pop((key, entry.born), None) or entry.is_erased
+            ):
                 yield f"The ledger entry of {_shown(key)} has no slot in the {queue} queue."
-        if queue == "human":  # an automatic label that a person has replaced leaves its old slot behind
+        erased = {key for key, (entry, _) in copy.tables["ledger"].items() if entry.is_erased}
+        slots = Counter(slot for slot in slots if slot[0] not in erased)
+        # An id that has moved to the other queue leaves its old slot behind.
+        if queue == "human" and len(slots) > copy.totals[counters.VACATED]:
             for key, _ in slots:
                 if ("ledger", key) not in copy.unreadable:
                     yield f"The human queue has a slot for {_shown(key)} that matches no ledger entry."

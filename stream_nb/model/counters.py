@@ -17,6 +17,8 @@ from stream_nb.store.rows import counter, decode_histogram
 
 CHANGES = counter(b"changes")  # weight ever learned or unlearned, which says when to tune again
 EVICTED = counter(b"evicted")  # weight of the records that left the ledger and stayed learned
+ERASED = counter(b"erased")  # ids that `erase` has left a marker for
+VACATED = counter(b"vacated")  # slots in the human queue whose ids went back to an automatic label
 SURPLUS = counter(b"surplus")  # by how much the weight of the records in force exceeds their number
 DERIVED = (b"rows:", b"occurrences:", b"presences:", b"distinct:")  # the store computes these from rows
 _NAME = re.compile(rb"(sum[012]\.-?\d{1,3}|(?!sum)[a-z]+):(\d*):(.*)", re.DOTALL)

@@ -9,6 +9,7 @@ import numpy as np
 from stream_nb.bayes.ranking import tellingness
 from stream_nb.features.keys import field_name, readable
 from stream_nb.model import counters, ledger
+from stream_nb.model.generations import describe_generations
 from stream_nb.model.meta import blends, calibrates, stored_layer, tunes, variant_of
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.tuner import MIN_SAMPLE
@@ -50,6 +51,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         },
         "embeddings": msgspec.json.decode(msgspec.json.encode(model.meta.embeddings)),
         "aliases": dict(model.meta.aliases),
+        **describe_generations(store),
     }
 
 

@@ -9,15 +9,48 @@ import msgspec
 
 from stream_nb.features.bags import Bag
 from stream_nb.option_values import seconds
-from stream_nb.records import Label
+from stream_nb.records import Label, Provenance, Record
 from stream_nb.settings import Settings
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
-from stream_nb.values import MAX_WEIGHT
 
 PAGE_SIZE = 250  # ids
 _MADE_UP = re.compile(rb"\xff|row-[0-9a-f]{32}\Z")
 _FAR_FUTURE = 2**52  # in epoch microseconds, the year 2112
+
+
+class Content(msgspec.Struct, array_like=True, gc=False):
+    """What a record says. `text` is only there under `keep_text`.
+
+    `given` counts the last words of the bag, which came as `tokens` and so passed through no tokenizer.
+    """
+
+    bag: Bag
+    text: str | None = None
+    given: int = 0
+
+
+class Labelling(msgspec.Struct, array_like=True, gc=False):
+    """One piece of feedback for an id. The label of a retraction is None."""
+
+    label: Label | None
+    ts: int
+    auto: bool = False
+    meta: Provenance | None = None
+    weight: int = 1
+    reverted: int = 0  # the time of the `revert` that took it back
+    content: Content | None = None
+
+
+class About(msgspec.Struct, omit_defaults=True, gc=False):
+    """What an entry holds besides what is counted. `model.history` reads and writes it."""
+
+    meta: Provenance | None = None
+    text: str | None = None
+    given: int = 0
+    history: tuple[Labelling, ...] = ()
+    copies: Annotated[int, msgspec.Meta(ge=0)] = 1  # by which balancing has multiplied the weight
+    erased: bool = False
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -31,14 +64,19 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     ts: int
     auto: bool
     bag: Bag | None
-    weight: Annotated[int, msgspec.Meta(ge=1, le=MAX_WEIGHT)] = 1
+    weight: Annotated[int, msgspec.Meta(ge=1, le=2**40)] = 1
+    about: About | None = None
+
+    @property
+    def is_erased(self) -> bool:
+        return self.about is not None and self.about.erased
 
 
 class Page(msgspec.Struct, array_like=True, gc=False):
     """Part of a queue: a slot for each of the ids born at `born`, `born + 1` and so on.
 
     When a person's label replaces an automatic one, the id gets a slot in the human queue. Its old slot
-    stays until it expires, and stands for nothing.
+    stays until it expires, and stands for nothing. `revert` can move an id the other way.
     """
 
     born: int
@@ -46,16 +84,28 @@ class Page(msgspec.Struct, array_like=True, gc=False):
 
 
 class Awaiting(msgspec.Struct, array_like=True, gc=False):
-    """A tagged message's content, and the label that it was served."""
+    """A tagged message's content, and the label that it was served. `era` is that of the model then."""
 
     served: Label | None
     bag: Bag
+    text: str | None = None
+    given: int = 0
+    meta: Provenance | None = None
+    era: int = 0
+
+    @property
+    def content(self) -> Content:
+        return Content(self.bag, self.text, self.given)
 
 
 encode = msgspec.msgpack.Encoder().encode
 decode_page = decoder(Page, "a page of the ledger's queue")
 decode_entry = decoder(Entry, "a ledger entry", skip=VERSION_BYTES)
 _decode_awaiting = decoder(Awaiting, "an awaiting message", skip=TIME_BYTES)
+
+
+def content_of(record: Record, bag: Bag, settings: Settings) -> Content:
+    return Content(bag, record.text if settings.keep_text else None, len(record.tokens or ()))
 
 
 def id_key(record_id: str | int) -> bytes:
@@ -68,8 +118,8 @@ def is_unnamed(key: bytes) -> bool:
 
 
 def encode_entry(entry: Entry) -> bytes:
-    """A weight of 1 is not stored, so an unweighted entry is the same in formats 1 and 2."""
-    return encode(entry if entry.weight > 1 else msgspec.structs.astuple(entry)[:-1])
+    """Trailing defaults are not stored, so a plain entry is the same in formats 1 and 2."""
+    return encode(entry if entry.about else msgspec.structs.astuple(entry)[: 5 + (entry.weight > 1)])
 
 
 def learned_at(stored: bytes) -> int:
@@ -87,7 +137,12 @@ def pages(born: int, ids: Sequence[bytes]) -> Entries:
 
 
 def encode_awaiting(time: int, message: Awaiting) -> bytes:
-    return time.to_bytes(TIME_BYTES) + encode(message)
+    is_plain = message.text is None and not (message.given or message.meta or message.era)
+    return time.to_bytes(TIME_BYTES) + encode((message.served, message.bag) if is_plain else message)
+
+
+def tagged_at(stored: bytes) -> int:
+    return int.from_bytes(stored[:TIME_BYTES])
 
 
 def decode_awaiting(stored: bytes, oldest: int) -> Awaiting | None:
@@ -95,7 +150,7 @@ def decode_awaiting(stored: bytes, oldest: int) -> Awaiting | None:
     if not stored:
         return None
     message = _decode_awaiting(stored)
-    return message if int.from_bytes(stored[:TIME_BYTES]) >= oldest else None
+    return message if tagged_at(stored) >= oldest else None
 
 
 def oldest_awaited(settings: Settings, now: int) -> int:

@@ -1,6 +1,7 @@
 """Making a model, and changing its stored settings."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,8 @@ from stream_nb.embeddings.pin import Pin
 from stream_nb.errors import InvalidSetting, SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
 from stream_nb.features.featurizer import Featurizer, splitter
 from stream_nb.model import counters, tuner
-from stream_nb.model.meta import Meta, Tuning, basis
+from stream_nb.model.layer_notes import clear_layers, named_layer
+from stream_nb.model.meta import Meta, Tuning, basis, blends
 from stream_nb.model.state import Model, read_model
 from stream_nb.option_values import leaves_a_rest, normalised
 from stream_nb.records import label_text
@@ -63,6 +65,10 @@ def configure_model(store: Store, choices: Choices) -> Model:
         )
 
     model = update(store, change)
+    if not blends(model.settings):
+        clear_layers(
+            store, named_layer(model.meta), partial(store.put, model.head.cursor.generation, "notes")
+        )
     if "await_labels" in changes.names and not model.settings.await_labels:
         while any(store.scan("awaiting")):
             store.hold(model.head.cursor.generation, {}, oldest=0, max_bytes=0)
@@ -96,7 +102,11 @@ def check_settings(model: Model, choices: Choices) -> None:
             continue  # a prior as the first release stored it
         if name == "stop_words" and _stop_list(value, model.settings) == model.meta.stop_list:
             continue  # the same list under another name
-        remedy = "create a new model" if name in FEATURE_OPTIONS else "change it with 'stream-nb configure'"
+        remedy = (
+            "change it with 'stream-nb rebuild'"
+            if name in FEATURE_OPTIONS
+            else "change it with 'stream-nb configure'"
+        )
         raise SettingsMismatch(
             f"Model {model.name!r} has {name}={_spelled(stored)}, not {_spelled(value)}. "
             f"Leave out {flag(name)}, or {remedy}."
@@ -144,23 +154,35 @@ def _spelled(value: object) -> str:
     return "unset" if value is None else str(value)
 
 
-def _create(store: Store, choices: Choices) -> bool:
-    settings = choices.over(Settings())
+def new_meta(
+    settings: Settings, stop_list: tuple[str, ...] | None = None, embeddings: Pin | None = None
+) -> Meta:
+    """For an empty model. Stop words and the sentence model are looked up, unless they are given."""
     if settings.likelihood == "aode" and not settings.field_pairs:
         raise InvalidSetting("--likelihood aode needs the counts of pairs of values. Add --field-pairs.")
     Featurizer(settings)  # fails here, and not in every later worker, on a language that is not known
-    meta = Meta(
+    if stop_list is None:
+        stop_list = _stop_list(settings.stop_words, settings) if settings.stop_words else ()
+    return Meta(
         settings=settings,
         tokenizer_version=settings.tokenizer_version,
-        stop_list=_stop_list(settings.stop_words, settings) if settings.stop_words else (),
-        embeddings=loading.pin(settings.embeddings) if settings.embeddings else None,
+        stop_list=stop_list,
+        embeddings=embeddings or (loading.pin(settings.embeddings) if settings.embeddings else None),
     )
+
+
+def start_generation(store: Store, meta: Meta, replace: bool) -> bool:
+    """False if the store's role is taken, and `replace` is not set."""
     generation = store.stage()
     try:
         store.put(generation, "state", first_state(meta.encode(), 0, 0))
-        return store.publish(generation, replace=False)
+        return store.publish(generation, replace)
     finally:
         store.discard(generation)
+
+
+def _create(store: Store, choices: Choices) -> bool:
+    return start_generation(store, new_meta(choices.over(Settings())), replace=False)
 
 
 def _stop_list(source: str, settings: Settings) -> tuple[str, ...]:

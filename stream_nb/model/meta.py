@@ -54,6 +54,14 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     layer: LayerReport | None = None
 
 
+class Era(msgspec.Struct, frozen=True):
+    """What must be known of some feature settings, to turn the bags that they made into those of others."""
+
+    ngrams: int
+    is_stemmed: bool
+    vectors: str | None  # equal where a text gets the same vector
+
+
 class Meta(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1  # a model stays readable by release 1.0 until it uses something that this would damage
     settings: Settings
@@ -66,13 +74,21 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     folding: tuple[int, ...] = ()  # those of them whose counts have not all been moved yet
     aliases: dict[str, Label] = {}  # by label key: where feedback for a merged label goes
     tuning: Tuning | None = None
+    # Once it has taken part in a rebuild: the feature settings that the model has had, and which are these.
+    eras: tuple[Era, ...] = ()
+    era: int = 0
+
+    @property
+    def own_era(self) -> Era:
+        vectors = self.embeddings.digest + " html" * self.settings.html if self.embeddings else None
+        return Era(self.settings.ngrams, self.settings.stem is not None, vectors)
 
     @property
     def folds(self) -> dict[int, int]:
         return {source: self.merged[source] for source in self.folding}
 
     def encode(self) -> bytes:
-        is_new = self.tokenizer_version > 1 or needs_format_2(self.settings)
+        is_new = self.tokenizer_version > 1 or self.eras or needs_format_2(self.settings)
         return msgspec.json.encode(self.but(format=2) if is_new else self)
 
     def but(self, **changes: object) -> "Meta":
@@ -91,7 +107,7 @@ def decode_meta(model: str, stored: bytes) -> Meta:
         raise StreamNBError(f"Model {model!r} has storage format {found}, which is newer. Upgrade stream-nb.")
     with decoding(what):
         meta = msgspec.json.decode(stored, type=Meta)
-    if meta.tokenizer_version < 1 or not _class_ids_agree(meta):
+    if meta.tokenizer_version < 1 or not 0 <= meta.era < max(len(meta.eras), 1) or not _class_ids_agree(meta):
         raise damaged(what)
     if meta.tokenizer_version > TOKENIZER_VERSIONS[-1] or meta.settings.tokenizer not in TOKENIZERS:
         raise StreamNBError(

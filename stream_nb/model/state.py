@@ -15,7 +15,7 @@ from stream_nb.records import ByLabel, Label, label_text
 from stream_nb.settings import Settings
 from stream_nb.store.damage import damaged, whole_number
 from stream_nb.store.forking import cached_property
-from stream_nb.store.protocol import ABSENT, Commit, Entries, Head, Store, Table
+from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Entries, Head, Store, Table
 from stream_nb.store.row_format import decode_rows
 from stream_nb.store.rows import counter
 
@@ -83,6 +83,11 @@ class Model:
     def records(self) -> int:
         """How many are in force. In `documents`, each counts as often as its weight says."""
         return int(self.documents.sum()) - self.count(counters.SURPLUS)
+
+    @property
+    def ledger_size(self) -> int:
+        """The slots in the ledger's queues, which is about the number of its entries."""
+        return sum(self.count(counters.slots_of(q)) - self.count(counters.expired_of(q)) for q in QUEUES)
 
     @property
     def vocabulary(self) -> int:

@@ -20,7 +20,7 @@ from stream_nb.model.meta import Tuning, basis, blends, embeds, tunes, variant_o
 from stream_nb.model.sample import draw_sample
 from stream_nb.model.state import Model, read_model
 from stream_nb.settings import WEIGHTINGS, Settings
-from stream_nb.store.protocol import QUEUES, Store
+from stream_nb.store.protocol import Store
 
 MIN_SAMPLE = 100
 _READING_SHARE = 0.2  # of the work, as the progress bar shows it
@@ -101,7 +101,7 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
 def hold_out(
     store: Store, model: Model, records: int = held_out.MOST, progress: Progress = lambda share: None
 ) -> HeldOut | None:
-    slots = sum(model.count(counters.slots_of(q)) - model.count(counters.expired_of(q)) for q in QUEUES)
+    slots = model.ledger_size
     sample = draw_sample(store, model, records, lambda entries: progress(entries / max(slots, entries, 1)))
     now = read_model(store, histograms=True)
     held = HeldOut(store, now, sample.of_classes(now.columns))

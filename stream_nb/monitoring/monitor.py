@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
+from stream_nb.model import counters
 from stream_nb.model.describe import ledger_age
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, Durations, Sample, Series
@@ -44,6 +45,7 @@ class Monitor:
         self._lock = threading.Lock()
         self._syncing = threading.Lock()
         self._model: Model | None = None
+        self._noticed: Model | None = None
         self._trouble: str | None = None
         self._alarms: set[str] = set()
         self._readings: dict[str, float | None] = {}
@@ -55,6 +57,7 @@ class Monitor:
 
     def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer", requests: int = 1) -> None:
         """Count a batch that `scorer` tagged in `seconds` for so many `requests`, with its rejects."""
+        self._notice(scorer.model)
         labels = Counter(tagged.labels)
         labels.pop(None, None)
         rejected = len(tagged.rejects)
@@ -79,6 +82,7 @@ class Monitor:
 
     def learned(self, outcome: "Outcome", seconds: float, model: Model) -> None:
         """Count a batch or commit that took `seconds` and left `model`, with the records it rejected."""
+        self._notice(model)
         verdicts = [(label_text(predicted), label_text(actual)) for predicted, actual in outcome.verdicts]
         labels = {label_text(label): count for label, count in outcome.labels.items() if count}
         counts = Counter[Series](("rejected_total", error.reason) for _, error in outcome.rejects)
@@ -184,11 +188,27 @@ class Monitor:
             self._forget_classes(series, set())
             raise
         self._forget_classes(series, set(map(label_text, model.labels)))
+        self._notice(model)
         if "tag" in jobs:
             self._traffic.sync(self._store, _resolver(model))
         if "learn" in jobs:
             self._feedback.sync(self._store, _resolver(model))
         return model
+
+    def _notice(self, model: Model | None) -> None:
+        """What has not been sent must not reach a promoted model's baseline, or bring back erased words."""
+        with self._watching:
+            old = self._noticed
+            # Threads come with versions out of order. After an import, versions start lower but times go on.
+            if model is None or (old and model.version <= old.version and model.head.time <= old.head.time):
+                return
+            self._noticed = model
+            if old and old.head.cursor.generation != model.head.cursor.generation:
+                self._refits = RefitWatch()
+                self._traffic.drop_unsent(rows=True)
+                self._feedback.drop_unsent(rows=True)
+            elif old and old.count(counters.ERASED) != model.count(counters.ERASED):
+                self._traffic.drop_unsent(rows=False)
 
     def _class_series(self) -> list[Series]:
         with self._lock:

@@ -11,7 +11,7 @@ import msgspec
 
 from stream_nb.errors import StoreFull, StreamNBError
 from stream_nb.monitoring.drift_windows import DriftOptions, DriftWindow, Feedback, Refit, Traffic
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import Entries, Store
 
 T = TypeVar("T", bound=DriftWindow[Any])
 
@@ -23,16 +23,42 @@ def reset_baseline(store: Store) -> list[str]:
     return _reset(store, Traffic) + _reset(store, Feedback)
 
 
+def fresh_baselines(store: Store) -> Entries:
+    """The notes as `reset_baseline` would leave them."""
+    kinds = (Traffic, Feedback)
+    return {
+        kind.NOTE.encode(): _restarted(kind, stored)[0] for kind in kinds if (stored := store.note(kind.NOTE))
+    }
+
+
+def forget_words(store: Store) -> None:
+    """Empties the list of new words, which fills again from the traffic that follows."""
+    while stored := store.note(Traffic.NOTE):
+        try:
+            drift = msgspec.structs.replace(_decode(Traffic, stored), new_words={})
+        except StreamNBError:
+            drift = Traffic()
+        if store.swap_note(Traffic.NOTE, stored, msgspec.json.encode(drift)):
+            return
+
+
 def _reset(store: Store, kind: type[T]) -> list[str]:
     while True:
         stored = store.note(kind.NOTE)
-        try:
-            old = _decode(kind, stored)
-        except StreamNBError:
-            old = kind()
-        new = kind(size=old.size, baseline=old.baseline, effect=old.effect)
-        if store.swap_note(kind.NOTE, stored, msgspec.json.encode(new)):
-            return list(old.alarms)
+        new, alarms = _restarted(kind, stored)
+        if store.swap_note(kind.NOTE, stored, new):
+            return alarms
+
+
+def _restarted(kind: type[DriftWindow[Any]], stored: bytes | None) -> tuple[bytes, list[str]]:
+    """A note with only the options of the stored one, and the alarms that this ends."""
+    try:
+        old = _decode(kind, stored)
+    except StreamNBError:
+        old = kind()
+    return msgspec.json.encode(kind(size=old.size, baseline=old.baseline, effect=old.effect)), list(
+        old.alarms
+    )
 
 
 def _decode(kind: type[T], stored: bytes | None) -> T:
@@ -120,6 +146,14 @@ class SharedWindow(Generic[T]):
         with self._lock:
             self._adopt(merged, drift)
             self._sending = _Backlog()
+
+    def drop_unsent(self, rows: bool) -> None:
+        """The words or labels that were counted, and with `rows` all else."""
+        with self._lock:
+            self._new.counts.clear()
+            self._sending.counts.clear()
+            if rows:
+                self._new, self._sending = _Backlog(), _Backlog()
 
     def clear(self) -> None:
         with self._lock:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from stream_nb.model import ledger
-from stream_nb.records import Label
+from stream_nb.model import counters, ledger
+from stream_nb.records import Item, Label, Record
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.store.protocol import Store
 
@@ -11,15 +11,21 @@ _PER_WRITE = 2000  # messages; bounds how long one write holds Redis
 
 
 def keep_for_labels(
-    store: Store, lookup: Lookup, ids: Iterator[str | int | None], served: Sequence[Label | None], now: int
+    store: Store, lookup: Lookup, items: Iterator[Item], served: Sequence[Label | None], now: int
 ) -> None:
-    """Takes an id for each message from `ids`. A message without one is not kept."""
-    entries = [
-        (ledger.id_key(record_id), ledger.encode_awaiting(now + at, ledger.Awaiting(label, bag)))
-        for at, (bag, label, record_id) in enumerate(zip(lookup.bags, served, ids, strict=False))
-        if record_id is not None
-    ]
-    settings, generation = lookup.model.settings, lookup.model.head.cursor.generation
+    """Takes an item for each message from `items`. One without an id is not kept, nor one that was erased."""
+    model, settings, entries = lookup.model, lookup.model.settings, []
+    for at, (bag, label, item) in enumerate(zip(lookup.bags, served, items, strict=False)):
+        if isinstance(item, Record) and item.id is not None and item.has_content:
+            content = ledger.content_of(item, bag, settings)
+            message = ledger.Awaiting(label, bag, content.text, content.given, item.meta, model.meta.era)
+            entries.append((ledger.id_key(item.id), ledger.encode_awaiting(now + at, message)))
     for start in range(0, len(entries), _PER_WRITE):
         some = dict(entries[start : start + _PER_WRITE])
-        store.hold(generation, some, ledger.oldest_awaited(settings, now), settings.await_max_bytes)
+        if model.count(counters.ERASED):
+            stored = store.read({"ledger": list(some)}, model.head.cursor).values["ledger"]
+            for key, entry in zip(list(some), stored, strict=True):
+                if entry and ledger.decode_entry(entry).is_erased:
+                    del some[key]
+        oldest = ledger.oldest_awaited(settings, now)
+        store.hold(model.head.cursor.generation, some, oldest, settings.await_max_bytes)

@@ -28,7 +28,7 @@ from stream_nb.scoring.single import Single
 from stream_nb.scoring.tagged import Answers, Tagged
 from stream_nb.scoring.view import distinct_labels
 from stream_nb.scoring.views import NotTunedYet, Outdated, Views
-from stream_nb.settings import FEATURE_OPTIONS, ModelOptions
+from stream_nb.settings import FEATURE_OPTIONS, Choices, ModelOptions
 from stream_nb.store.protocol import Conflict, Store
 
 _T = TypeVar("_T")
@@ -53,7 +53,7 @@ class Scorer:
         self._views = Views(store, options.scoring)
         self._single: Single | None = None
         self._checked: str | None = None  # the generation whose feature settings were found to fit
-        self._histograms = False
+        self._has_answered = self._histograms = False
         self._fresh_until = 0.0
         self._invalid = False  # set without the lock, so that a learner never waits for a batch
         self._lock = threading.RLock()
@@ -117,12 +117,12 @@ class Scorer:
         rejects = batch.untaggable()
 
         def answer() -> list[Answers]:
-            parts, ids = [], iter(batch.ids if not rejects else _without(batch.ids, dict(rejects)))
+            parts, unkept = [], iter(batch)
             for lookup in self._lookups(batch):
                 parts.append(part := self._answers(lookup, top, explain))
-                if keep and lookup.model.settings.await_labels:
+                if keep and lookup.model.settings.await_labels and self._store.role == "current":
                     now, self._cache.now = self._cache.now, self._cache.now + len(lookup.bags)
-                    keep_for_labels(self._store, lookup, ids, part.ranking.winners(), now)
+                    keep_for_labels(self._store, lookup, unkept, part.ranking.winners(), now)
             return parts
 
         return Tagged(self._store.model, batch.ids, self._until_answered(answer), rejects, self._wording)
@@ -269,9 +269,11 @@ class Scorer:
             return None
         if model.head.cursor.generation != self._checked:
             self._checked = None
+            if self._has_answered and model.meta.eras:  # a running process follows `promote` and `rollback`
+                self._features = Choices()
             check_settings(model, self._features)
             check_likelihood(model, self._views.overrides.over(model.settings))
-            self._checked = model.head.cursor.generation
+            self._checked, self._has_answered = model.head.cursor.generation, True
         needs_histograms = self._likelihood(model) == "bernoulli"
         had_histograms, self._histograms = self._histograms, needs_histograms
         if needs_histograms and not had_histograms:
@@ -280,7 +282,3 @@ class Scorer:
         if refresh and fetched:
             self._fresh_until = now + self._max_staleness
         return fetched
-
-
-def _without(ids: Sequence[str | int | None], places: Collection[int]) -> list[str | int | None]:
-    return [None if at in places else one for at, one in enumerate(ids)]

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
 
 import msgspec
 
@@ -11,6 +10,7 @@ from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.messages import Outgoing
 from stream_nb.kafka.producer import Producer
 from stream_nb.records import Item, Record, whole_number
+from stream_nb.values import iso_time
 
 _BURST_SECONDS = 0.01  # with a rate, the records of this much time are sent together
 
@@ -23,8 +23,9 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
     """
     fields = msgspec.structs.asdict(record)
     if record.ts is not None:
-        fields["ts"] = (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=record.ts)).isoformat()
+        fields["ts"] = iso_time(record.ts)
     fields["label_source"] = "auto" if fields.pop("auto") else None
+    del fields["meta"]  # its fields stay where the original has them
     fields["retract"] = record.retract or None
     if (weight := fields.pop("weight")) and weight_field:
         fields[weight_field] = weight

@@ -1,0 +1,142 @@
+"""Changes to some ids' ledger entries, and the commit that also brings the counts and queues in line."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+from stream_nb.learning.catalogue import Catalogue
+from stream_nb.learning.delta import Delta
+from stream_nb.model import counters, ledger
+from stream_nb.model.history import History
+from stream_nb.model.ledger import Entry
+from stream_nb.model.state import Model
+from stream_nb.settings import Limits
+from stream_nb.store.protocol import ABSENT, QUEUES, VERSION_BYTES, Commit, Entries
+
+
+class Revision:
+    """`stored` holds what the ledger had for the ids, and the commit assumes that it still does."""
+
+    def __init__(self, model: Model, now: int, stored: Entries, limits: Limits | None = None) -> None:
+        self.model, self.now, self.stored = model, now, stored
+        self.catalogue = Catalogue(model, limits or Limits())
+        self._before = {key: self._decoded(stored[key]) for key in compress(stored, stored.values())}
+        self._after: dict[bytes, History | None] = {}
+        self._recounted: set[bytes] = set()
+        self._evicted: set[bytes] = set()
+        self._arrivals: tuple[list[bytes], list[bytes]] = ([], [])  # new ids: human, automatic
+        self._moves: tuple[list[tuple[bytes, int]], ...] = (
+            [],
+            [],
+        )  # ids that changed queue, with their `born`
+        self._no_longer_awaiting: list[bytes] = []
+
+    @property
+    def has_known_ids(self) -> bool:
+        return bool(self._before)
+
+    def history(self, key: bytes) -> History | None:
+        if key in self._after:
+            return self._after[key]
+        return History.of(entry, self.model) if (entry := self._before.get(key)) else None
+
+    def arrive(self, key: bytes, auto: bool) -> History:
+        """Gives a new id its slot in a queue."""
+        self._arrivals[auto].append(key)
+        return History(self.now + len(self._arrivals[auto]) - 1, auto)
+
+    def put(
+        self, key: bytes, history: History | None, *, was_auto: bool | None = None, recount: bool = False
+    ) -> None:
+        """An id gets a slot in the other queue if `was_auto` no longer holds.
+
+        `recount` unlearns and learns it even if it ends up as it was, which restores pruned words.
+        """
+        self._after[key] = history
+        if history and was_auto not in (None, history.auto):
+            self._moves[history.auto].append((key, history.born))
+        if recount:
+            self._recounted.add(key)
+
+    def evict(self, key: bytes) -> None:
+        """The stored entry leaves the ledger, and stays learned."""
+        self._evicted.add(key)
+        self._after[key] = None
+
+    def stop_awaiting(self, key: bytes) -> None:
+        self._no_longer_awaiting.append(key)
+
+    def commit(self) -> Commit:
+        delta, learned, rewritten, evicted, is_new = Delta(), {}, {}, 0, False
+        for key, history in self._after.items():
+            old, new = self._before.get(key), history.entry(self.catalogue.own_id) if history else None
+            is_new = is_new or bool(new and _needs_format_2(new))
+            if old and key in self._evicted:
+                evicted += old.weight if old.bag is not None else 0
+                old = None
+            if old and new and key not in self._recounted and _counted(old) == _counted(new):
+                if old != new:  # its counts stay those of the version that learned it
+                    rewritten[key] = self.stored[key][:VERSION_BYTES] + ledger.encode_entry(new)
+                continue
+            if old and old.bag is not None:
+                delta.unlearn(old.class_id, old.bag, ledger.learned_at(self.stored[key]), old.weight)
+            if new is None:
+                rewritten[key] = ABSENT
+                continue
+            if new.bag is not None:
+                delta.learn(new.class_id, new.bag, new.weight)
+            learned[key] = ledger.encode_entry(new)
+        commit = self._commit(delta, learned, rewritten, is_new)
+        if evicted:
+            commit.counters[counters.EVICTED] = evicted
+        return commit
+
+    def commit_new(
+        self, delta: Delta, ids: Sequence[bytes], entries: Sequence[bytes], is_new: bool
+    ) -> Commit:
+        """For new ids with human labels, born from `now` on. `is_new` says that an entry needs format 2."""
+        self._arrivals[False].extend(ids)
+        return self._commit(delta, dict(zip(ids, entries, strict=True)), {}, is_new)
+
+    def _commit(self, delta: Delta, learned: Entries, rewritten: Entries, is_new: bool) -> Commit:
+        meta, still_empty = self.catalogue.changed()
+        commit = self.model.commit(
+            self.now + len(self._after or learned),  # so that the next commit's records are born after these
+            meta.but(format=2) if is_new and meta.format < 2 else meta,
+            assumes={"ledger": self.stored, **self.model.unchanged(*still_empty)},
+            writes={"ledger": rewritten},
+            learned=learned,
+            counters=delta.counters(),
+            cells=delta.cells(meta.settings.field_pairs),
+        )
+        for queue, ids, moved in zip(QUEUES, self._arrivals, self._moves, strict=True):
+            if ids or moved:
+                commit.counters[counters.slots_of(queue)] = len(ids) + len(moved)
+                commit.writes[queue] = ledger.pages(self.now, ids)
+                for key, born in moved:
+                    commit.writes[queue] |= ledger.pages(born, [key])
+        if self._moves[True]:
+            commit.counters[counters.VACATED] = len(self._moves[True])
+        if self._no_longer_awaiting:
+            commit.writes["awaiting"] = dict.fromkeys(self._no_longer_awaiting, ABSENT)
+        return commit
+
+    def _decoded(self, stored: bytes) -> Entry:
+        entry = ledger.decode_entry(stored)
+        entry.class_id = self.model.meta.merged.get(entry.class_id, entry.class_id)
+        return entry
+
+
+def _counted(entry: Entry) -> object:
+    return entry.class_id, entry.bag, entry.weight
+
+
+def _needs_format_2(entry: Entry) -> bool:
+    """Release 1.0 would unlearn a weighted record only once, and drops `about` when it rewrites an entry.
+
+    Earlier labels alone are no reason, since that release never promised to keep them.
+    """
+    about = entry.about
+    marks = about and (
+        about.meta or about.erased or about.copies != 1 or any(x.meta or x.reverted for x in about.history)
+    )
+    return entry.weight > 1 or bool(marks)

@@ -1,0 +1,79 @@
+"""Turning content that was stored under one model's feature settings into that of another's."""
+
+from collections.abc import Sequence
+
+from stream_nb.batch import Batch
+from stream_nb.features.bags import Bag
+from stream_nb.features.featurizer import Featurizer
+from stream_nb.features.keys import namespace, readable, word_key
+from stream_nb.model.ledger import Awaiting, Content
+from stream_nb.model.meta import Era, Meta
+from stream_nb.model.state import Model
+
+_BETWEEN_WORDS = word_key(" ")  # in an n-gram
+
+
+def needing_text(old: Meta, new: Meta) -> list[str]:
+    """The options that differ in a way which the stored tokens cannot follow."""
+    before, after = old.settings, new.settings
+    names = [
+        name
+        for name in ("tokenizer", "tokenizer_version", "html")
+        if getattr(before, name) != getattr(after, name)
+    ]
+    is_stop_list_lost = old.stop_list != new.stop_list if before.stem else {*old.stop_list} - {*new.stop_list}
+    names += ["stop_words"] * bool(is_stop_list_lost)
+    names += ["stem"] * (before.stem not in (None, after.stem))
+    return names + ["embeddings"] * (new.own_era.vectors not in (None, old.own_era.vectors))
+
+
+def keys_by_kind(content: Content, era: Era) -> tuple[list[bytes], list[bytes], list[bytes]]:
+    """The words that the text gave, without n-grams; the given tokens; and the categorical values."""
+    words, values = content.bag.keys.split(), []
+    while words and namespace(words[-1]):
+        values.append(words.pop())
+    words, given = words[: len(words) - content.given], words[len(words) - content.given :]
+    return (
+        [key for key in words if _BETWEEN_WORDS not in key] if era.ngrams > 1 else words,
+        given,
+        values[::-1],
+    )
+
+
+def lacks_text(content: Content, era: Era) -> bool:
+    return content.text is None and bool(keys_by_kind(content, era)[0])
+
+
+def awaited_content(message: Awaiting, model: Model) -> Content:
+    """A message may have been tagged before a `promote` or `rollback`."""
+    if message.era == model.meta.era or message.era >= len(model.meta.eras):
+        return message.content
+    return Converter(model.meta.eras[message.era], model).convert([message.content])[0]
+
+
+class Converter:
+    """Kept text gives what learning the record anew would. Otherwise the stored words are taken further."""
+
+    def __init__(self, era: Era, target: Model) -> None:
+        self._era, meta = era, target.meta
+        self._keeps_vectors = era.vectors == meta.own_era.vectors
+        spares_embedding = self._keeps_vectors and meta.embeddings
+        self._featurizer = (
+            Featurizer(meta.settings, meta.stop_list) if spares_embedding else target.featurizer
+        )
+
+    def convert(self, contents: Sequence[Content]) -> list[Content]:
+        texts = Batch.blank(len(contents))
+        texts.texts = [content.text or "" for content in contents]
+        return list(map(self._converted, contents, self._featurizer.bags(texts)))
+
+    def _converted(self, content: Content, of_text: Bag) -> Content:
+        old, (words, given, values) = content.bag, keys_by_kind(content, self._era)
+        keys = of_text.keys
+        if content.text is None:
+            tokens = list(map(readable, words))
+            tokens = tokens if self._era.is_stemmed else self._featurizer.refined(tokens)
+            keys = b" ".join(map(word_key, self._featurizer.with_ngrams(tokens)))
+        vector = old.vector if self._keeps_vectors else of_text.vector
+        bag = Bag(b" ".join([keys, *given, *values]), old.counts, old.numeric, vector)
+        return Content(bag, content.text, content.given)
