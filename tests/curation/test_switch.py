@@ -21,14 +21,15 @@ BIGRAMS = Choices.of({"ngrams": 2})
 
 def change_in_every_way(nb, store, records, seed):
     """Returns the records that are then in force."""
-    more = made_up(20, seed=seed, labels="abd")
-    first, second, third, *rest = records
+    new = f"d{seed}"
+    more, (first, second, third, *rest) = made_up(20, seed=seed, labels=["a", "b", new]), records
     reworded = third | {"text": f"other words {seed}"}
-    nb.learn_many([*more, {"id": first["id"], "retract": True}, {"id": second["id"], "label": "d"}, reworded])
-    merge_labels(store, "d", f"e{seed}")
-    merge_labels(store, f"e{seed}", "c")
-    in_force = [*rest, second | {"label": "d"}, reworded, *more]
-    return [record | {"label": "c"} if record["label"] == "d" else record for record in in_force]
+    nb.learn_many([*more, {"id": first["id"], "retract": True}, {"id": second["id"], "label": new}, reworded])
+    renamed = {new: "a", "c" * seed: "c" * (seed + 1)}  # a merge, and a rename
+    for old, label in renamed.items():
+        merge_labels(store, old, label)
+    in_force = [*rest, second | {"label": new}, reworded, *more]
+    return [record | {"label": renamed.get(record["label"], record["label"])} for record in in_force]
 
 
 @pytest.mark.parametrize("log_reaches", [True, False])

@@ -223,12 +223,12 @@ def test_each_limit_admits_its_default_and_refuses_one_more_by_name(connect, sto
 
 def test_a_limit_is_a_setting_and_retracting_makes_room(connect):
     nb = connect(max_classes=2, max_fields=1, max_features=3)
-    nb.learn("a b c c", "x", id=1)
+    nb.learn("aa bb cc cc", "x", id=1)
     nb.learn("a", "y", id=2, numeric={"first": 1})
     assert refusal(nb.learn, "a", "z") == "max_classes"
     assert refusal(nb.learn, "a", "x", categorical={"second": 1}) == "max_fields"
     assert refusal(nb.learn, "a b", "x", counts={"c": 1, "d": 1}) == "max_features"
-    assert nb.tag("a b c d e").status == "ok"
+    assert nb.tag("aa bb cc dd ee").status == "ok"
     nb.retract(2)
     assert nb.learn("a", "z", categorical={"second": 1}) == tally(learned=1)
 
@@ -236,7 +236,7 @@ def test_a_limit_is_a_setting_and_retracting_makes_room(connect):
 def test_a_rejected_record_takes_no_room_from_the_next(connect):
     nb = connect(max_classes=1, max_fields=1, max_features=2)
     records = [
-        {"label": "too wide", "text": "a b c", "numeric": {"first": 1}},
+        {"label": "too wide", "text": "aa bb cc", "numeric": {"first": 1}},
         {"label": "no content", "id": 5},
         {"label": "x", "text": "a"},
         {"label": "one too many", "numeric": {"second": 1}},

@@ -4,10 +4,15 @@ import re
 from pathlib import Path
 
 from stream_nb import Classifier
+from stream_nb.curation.erase import erase
+from stream_nb.curation.rebuild import rebuild
+from stream_nb.curation.selection import Selection
+from stream_nb.curation.switch import promote
 from stream_nb.maintenance.merge import merge_labels
 from stream_nb.maintenance.prune import prune
 from stream_nb.maintenance.verify import verify
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
+from stream_nb.settings import Choices
 from stream_nb.store import open_store
 from tests.models import made_up
 
@@ -34,6 +39,9 @@ def use_everything(url, model, folder):
         store.swap_note("note", None, b"1")
         merge_labels(store, "a", "b")
         prune(store, min_count=2)
+        rebuild(store, Choices(), partial=True)
+        promote(store)
+        erase(store, Selection(ids=("waiting",)))
         export_snapshot(store, folder / "snapshot")
         import_snapshot(store, folder / "snapshot", replace=True)
         assert verify(store) == []
