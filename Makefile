@@ -11,7 +11,7 @@ demo: $(VENV)/.product ## Learn, tag and show drift on the bundled samples
 	@$(RUN) -m stream_nb demo
 
 test: $(VENV)/.test ## Run the tests, on real Redis and Kafka; ARGS goes to pytest
-	$(RUN) -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # A test that still asks for an outside program or a data set skips.
 test-quick: $(VENV)/.test ## Run the tests that need no server, browser or data set, on every core
