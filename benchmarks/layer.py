@@ -1,10 +1,11 @@
 """What the linear layer costs: in learning at once, in scoring and in refits. Run by `accuracy`."""
 
 import multiprocessing
-import resource
+import re
 import statistics
 import time
 from itertools import count, islice, pairwise
+from pathlib import Path
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -120,7 +121,8 @@ def refit_beside_feedback(url, results):
             if number % 20 == 0 and tagger.info()["tuning"] != before:
                 break
             time.sleep(0.02)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # On Linux. `ru_maxrss` would be that of the parent, which holds the data sets.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
     results.put((time.perf_counter() - began, peak, *np.percentile(delays, [50, 99])))
 
 

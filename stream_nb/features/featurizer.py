@@ -13,6 +13,7 @@ from stream_nb.features import unicode, unicode2, unicode2_batch, unicode_batch
 from stream_nb.features.bags import Bag, Bags
 from stream_nb.features.folding import with_dotless_i
 from stream_nb.features.keys import value_key, word_key
+from stream_nb.features.matrix import index_with_arrow
 from stream_nb.records import Record
 from stream_nb.settings import Settings
 
@@ -69,6 +70,11 @@ class Featurizer:
         """Raises `EmbeddingsUnavailable` now. Otherwise the sentence model is loaded for the first text."""
         if self._embeddings:
             encoder_for(self._embeddings)
+
+    def warm_up(self) -> None:
+        """`load`, and also the libraries and tables that would stall a stream's first large batch."""
+        self.load()
+        index_with_arrow(self._many_text_keys(["tables for café 退款 www.example.com"] * 100))
 
     def words(self, text: str) -> list[str]:
         """The tokens of text that is not HTML, without n-grams."""

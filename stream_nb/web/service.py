@@ -73,7 +73,7 @@ class Service:
     def __enter__(self) -> Self:
         # Options that contradict the named model should stop the start, not fail each request.
         with suppress(UnknownModel, StoreUnavailable), self.model(self.store.model) as served:
-            served.engine.scorer.refresh().featurizer.load()
+            served.engine.scorer.refresh().featurizer.warm_up()
         self.monitoring.__enter__()
         self._upkeep.start()
         return self

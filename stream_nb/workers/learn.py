@@ -145,7 +145,7 @@ class LearnWorker(Worker):
                 "Model %r has gone from the store. Learning it anew from the topic.", self._store.model
             )
         self._engine.create(self._last_settings)
-        self._engine.refresh().featurizer.load()
+        self._engine.refresh().featurizer.warm_up()
         self._last_settings, self._has_model = Choices.all_of(self._engine.refresh().settings), True
 
     def _work(self, reader: Reader, batch: Fetched) -> None:

@@ -63,7 +63,7 @@ class TagWorker(Worker):
 
     def _prepare(self) -> None:
         model = self._scorer.refresh()
-        model.featurizer.load()
+        model.featurizer.warm_up()
         self._require_trained(model.trained)
         # Aborts an unfinished transaction, which would hold up the reading of the group's offsets.
         self._producer.connect()
