@@ -1,10 +1,11 @@
-"""Notices of labels, categories and ids that are probably not what the author of a file meant."""
+"""Notices of labels, categories, ids and meta values that are probably not what a file's author meant."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
 from stream_nb.batch import Batch
+from stream_nb.files.ids import shortened
 from stream_nb.files.names import listed
 from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
 from stream_nb.records import Record
@@ -18,7 +19,14 @@ def doubtful_values(batch: Batch, labels: set[str]) -> Iterator[tuple[str, str]]
     records = [item for item in batch.others.values() if isinstance(item, Record)]
     new = set(map(str, {*batch.labels, *(record.label for record in records)} - {None})) - labels
     categories = {value for record in records if record.categorical for value in record.categorical.values()}
-    for kind, values in ("label", new), ("category", categories), ("id", batch.ids):
+    metas = (*batch.metas.values(), *(record.meta for record in records if record.meta))
+    kept = {value for meta in metas for value in meta.values()}
+    if rounded := listed(shortened(kept)[:3]):
+        yield (
+            "rounded",
+            f"a spreadsheet has rounded meta values such as {rounded}. For --where, export them as text.",
+        )
+    for kind, values in ("label", new), ("category", categories), ("id", batch.ids), ("meta value", kept):
         for mark in sorted((MISSING_MARKS | AMBIGUOUS_MARKS).intersection(values)):
             yield kind + mark, f"{mark!r} is read as a real {kind}. If it means that there is none, blank it."
     if new and len(labels) < _MOST_LABELS:

@@ -40,6 +40,14 @@ def rounded_ids(items: Iterable[Item], has_exponents: bool) -> str:
     return listed(name for name in found if not (keeps_digits and name.isdigit()))
 
 
+def shortened(values: Iterable[str]) -> list[str]:
+    """
+    >>> shortened(["c-17", "4.91E+11", "12e3"])
+    ['4.91E+11']
+    """
+    return sorted(set(filter(_SHORTENED.fullmatch, values)))
+
+
 def reject_rounded(batch: Batch) -> None:
     """For the part of a pipe that could not be checked beforehand."""
     for at, name in enumerate(batch.ids):

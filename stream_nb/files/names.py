@@ -31,8 +31,8 @@ def matches(name: str, present: Sequence[str]) -> list[int]:
 
 
 def flags_of(fields: InputFields) -> dict[str, str]:
-    """Each field that is read, and the option that names it."""
-    return {
+    """Each field that is read, and the option that names it. A meta field may also have another part."""
+    flags = {
         **dict.fromkeys(fields.text_field, "--text-field"),
         fields.label_field: "--label-field",
         fields.id_field: "--id-field",
@@ -41,6 +41,11 @@ def flags_of(fields: InputFields) -> dict[str, str]:
         **dict.fromkeys(fields.categorical_field, "--categorical-field"),
         **({fields.weight_field: "--weight-field"} if fields.weight_field else {}),
     }
+    return flags | {name: "--meta-field" for name in fields.meta_field if name not in flags}
+
+
+def without_meta(fields: InputFields) -> InputFields:
+    return msgspec.structs.replace(fields, meta_field=())
 
 
 def as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
@@ -61,7 +66,8 @@ def names_read(fields: InputFields, labelled: bool | None) -> list[str]:
     feedback = {fields.label_field, fields.ts_field, fields.weight_field, *FEEDBACK_FIELDS}
     unread = feedback if labelled is False else set()
     unread |= {fields.id_field} if fields.no_ids else set()
-    return [n for n in (*flags_of(fields), *FEEDBACK_FIELDS) if n in content_of(fields) or n not in unread]
+    unread -= {*content_of(fields), *fields.meta_field}
+    return [name for name in (*flags_of(fields), *FEEDBACK_FIELDS) if name not in unread]
 
 
 def numbers_read(fields: InputFields, labelled: bool | None) -> list[str]:

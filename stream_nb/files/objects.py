@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import compress, count, islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.elements import BrokenJson, elements
@@ -18,6 +20,7 @@ from stream_nb.files.names import (
     listed,
     names_read,
     numbers_read,
+    without_meta,
 )
 from stream_nb.files.options import FileOptions
 from stream_nb.files.spelling import Spelling
@@ -40,7 +43,14 @@ class Objects:
         keys = list(dict.fromkeys(key for obj in sample for key in obj))
 
         fields = as_spelled(options.fields, keys)
-        self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
+        # A meta field is stored under the name that was asked for, so that one selector fits every file.
+        asked = options.fields.meta_field
+        self._meta_keys = {
+            name: key for name, key in zip(asked, fields.meta_field, strict=True) if name != key
+        }
+        self._parser = RecordParser(
+            replace(fields, meta_field=asked), options.limits, feedback=labelled is not False
+        )
         ts = None if labelled is False else fields.ts_field
         self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
         cells = (pair for obj in sample for pair in self._spelling.cells(obj))
@@ -53,7 +63,8 @@ class Objects:
         self.has_content = bool(present & {*content_of(fields), *_CONTENT_FIELDS}) or names.issuperset(keys)
         self.has_ids = fields.id_field in present and not fields.no_ids
         ignored = present & {fields.id_field} if fields.no_ids else ()
-        self.identity = sorted((flag, name) for name, flag in flags.items() if name not in ignored)
+        roles = flags_of(without_meta(fields))  # naming a meta field must not make a learned file look new
+        self.identity = sorted((flag, name) for name, flag in roles.items() if name not in ignored)
 
         missing = []  # what seems to stand under another key
         if not self.has_content and (labelled is False or not self.has_ids):
@@ -89,6 +100,8 @@ class Objects:
 
     def items(self, block: Block) -> Batch:
         objects = self._parser.decode_many([raw.encode("utf-8", "replace") for raw in block[1]])
+        for name, key in self._meta_keys.items():
+            objects = [{name: o[key], **o} if isinstance(o, dict) and key in o else o for o in objects]
         if self._is_odd:
             return self._parser.parse_many(list(map(self._spelling.respelled, objects)))
         batch = self._parser.parse_many(objects)

@@ -18,18 +18,24 @@ from stream_nb.files.names import (
     matches,
     names_read,
     numbers_read,
+    without_meta,
 )
 from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import rows
 from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
 from stream_nb.files.text import Block, Unit, in_blocks, lines, records
 from stream_nb.parsing import RecordParser
+from stream_nb.records import Record
 
 
 class Table:
     def __init__(self, head: str, name: str, options: FileOptions, labelled: bool | None) -> None:
         self._name, self._longest, fields = name, options.limits.max_record_bytes, options.fields
         self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
+        self._column_parser = RecordParser(
+            without_meta(fields), options.limits, feedback=labelled is not False
+        )
+        self._meta, self._longest_meta = fields.meta_field, options.limits.max_id_length
         flags = flags_of(fields)
         header = find_header(head.split("\n")[:-1], name, list(flags), options)
         self.columns, self._dialect, self._header_end, titles = header
@@ -42,11 +48,17 @@ class Table:
 
         names = names_read(fields, labelled)
         self._places = places = {name: place for name in names if (place := self._place(name)) is not None}
-        self.identity = sorted((flags.get(name, name), place) for name, place in places.items())
+        # Meta fields change no count, so naming one must not make a learned file look new.
+        parts, roles = (
+            places.keys() & names_read(without_meta(fields), labelled),
+            flags_of(without_meta(fields)),
+        )
+        self.identity = sorted((roles.get(name, name), places[name]) for name in parts)
         self.has_content = not content_of(fields).isdisjoint(places)
-        self.has_ids = fields.id_field in places
+        self.has_ids = fields.id_field in parts
         self._usual = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
-        needed = set(names) - DEFAULT_FIELDS
+        self._is_usual = fields.text_field[0] in parts and parts <= set(self._usual)
+        needed = (set(names) - DEFAULT_FIELDS).union(fields.meta_field)
         if labelled and "retract" not in places:
             needed.add(fields.label_field)
         if not (self.has_content or (labelled is not False and self.has_ids and not self._has_prose(head))):
@@ -68,10 +80,12 @@ class Table:
         if not texts and self.has_content and self._has_prose(head):
             self.notices.append(f"{name} has no column named 'text', so no text is read. See --text-field.")
         self._needed = max([*texts, places.get(fields.label_field, 0)]) + 1
-        ts = fields.ts_field if fields.ts_field in places else None
+        ts = fields.ts_field if fields.ts_field in parts else None
         self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
         # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
-        marks = dict.fromkeys((fields.label_field, *fields.categorical_field), MISSING_MARKS)
+        marks = dict.fromkeys(
+            (fields.label_field, *fields.categorical_field, *fields.meta_field), MISSING_MARKS
+        )
         marks |= {fields.weight_field: MISSING_MARKS} if fields.weight_field else {}
         marks |= dict.fromkeys((fields.id_field, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
         self._marks = [(n, marks[n]) for n in places if n in marks and n not in fields.text_field]
@@ -125,8 +139,11 @@ class Table:
                 if (notice := f"{self._name}: reading {name} {mark} as missing.") not in self.notices:
                     self.notices.append(notice)
         text, *others = self._usual
-        if text in columns and columns.keys() <= {text, *others} and self._spelling.is_plain(columns):
-            batch = self._parser.parse_columns(columns[text], *map(columns.get, others))
+        meta = {name: list(map(str.strip, columns[name])) for name in self._meta}
+        meta_fits = max(map(len, chain(*meta.values())), default=0) <= self._longest_meta
+        if self._is_usual and meta_fits and self._spelling.is_plain(columns):
+            batch = self._column_parser.parse_columns(columns[text], *map(columns.get, others))
+            _add_meta(batch, meta)
         else:
             batch = self._parser.parse_many(list(map(self._spelling.respelled, _objects(columns))))
         for at, fault in faults.items():
@@ -151,6 +168,15 @@ class Table:
             return cells[:named] + [""] * (named - filled)
         remedy = f" Put quotes around text that holds {self._dialect.delimiter!r}." if filled > named else ""
         return InvalidRecord("invalid_record", f"Expected {named} cells, found {filled}.{remedy}")
+
+
+def _add_meta(batch: Batch, columns: dict[str, list[str]]) -> None:
+    for at, cells in enumerate(_objects(columns)):
+        meta = cells if all(cells.values()) else {name: cell for name, cell in cells.items() if cell}
+        if isinstance(other := batch.others.get(at), Record):
+            other.meta = meta or None
+        elif meta and other is None:
+            batch.metas[at] = meta
 
 
 def _objects(columns: dict[str, list[str]]) -> Iterator[dict[str, str]]:

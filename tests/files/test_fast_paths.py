@@ -12,7 +12,7 @@ from stream_nb.errors import InvalidRecord
 from stream_nb.files import positions, rows, text
 from stream_nb.files.spelling import Spelling
 from stream_nb.parsing import RecordParser
-from stream_nb.settings import ModelOptions
+from stream_nb.settings import InputFields, Limits, ModelOptions
 from stream_nb.store import open_store
 
 quick = settings(suppress_health_check=list(HealthCheck), deadline=None, derandomize=True, max_examples=60)
@@ -105,3 +105,20 @@ def test_times_that_need_no_respelling_are_read_as_if_respelled(items, times):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Spelling, "is_plain", lambda *arguments: False)
         assert list(map(comparable, items(content))) == fast
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("longest", [3, 512])
+def test_columns_of_meta_fields_give_what_one_record_at_a_time_gives(items, labelled, longest):
+    options = {"meta_field": ("who", "id"), "max_id_length": longest}
+    cells = [("1", " ann ", "a"), ("", "", "a"), ("2", "", " b"), ("3", "é,", ""), ("4", "longer", "x" * 200)]
+    cells += [("5", "longer", "a")]
+    content = "id\twho\tlabel\ttext\n" + "".join("\t".join([*row, "hi\n"]) for row in cells)
+    parser = RecordParser(InputFields.of(options), Limits.of(options), feedback=labelled)
+    expected = [
+        parser.parse_fully({"id": id_, "who": who, "label": label, "text": "hi"}) for id_, who, label in cells
+    ]
+    assert expected[0].meta == {"who": "ann", "id": "1"}
+    assert list(map(comparable, items(content, labelled=labelled, **options))) == list(
+        map(comparable, expected)
+    )
