@@ -66,17 +66,11 @@ class LeaveOneOut:
 
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
         """Uncalibrated log scores with the likelihood's own prior, (records, classes), and known features."""
-        totals, is_own, own_weight = self._totals, self._is_own, self._own_weight
-        documents, distinct = (
-            totals.documents - own_weight,
-            totals.distinct - is_own * self._own_only[:, None],
-        )
+        totals, (documents, total, distinct) = self._totals, self._sizes(variant)
         if variant.by_presence:
             amounts, counts = self._present, self._documents
-            total = totals.presences - own_weight * self._own_presences[:, None]
         else:
             amounts, counts = self._counts, self._occurrences
-            total = totals.occurrences - own_weight * self._own_occurrences[:, None]
         known = (self._is_word & self._known).astype(float)
         unknown = words.unknown_amount(variant, amounts @ (self._is_word & ~self._known))
         unknown = unknown[:, None] * words.scores_unknown(variant)
@@ -98,10 +92,21 @@ class LeaveOneOut:
             records, values = totals.categorical[field]
             smoothed = np.maximum(records - self._taken(columns), 0) + variant.alpha * values
             joint += self._present[:, columns] @ np.log((self._documents[columns] + variant.alpha) / smoothed)
-        prior = own_prior(variant, documents, total, distinct)
-        if variant.likelihood == "complement":
-            prior *= self._fields[:, None] > 0
-        return joint + self._densities + prior, amounts @ known + self._fields
+        return joint + self._densities + self.prior(variant), amounts @ known + self._fields
+
+    def prior(self, variant: Variant) -> Floats:
+        """The likelihood's own log prior, as it is part of each record's score."""
+        prior = own_prior(variant, *self._sizes(variant))
+        return prior * (self._fields[:, None] > 0) if variant.likelihood == "complement" else prior
+
+    def _sizes(self, variant: Variant) -> tuple[Floats, Floats, Floats]:
+        """The classes' documents, words and distinct words without each record, shape (records, classes)."""
+        totals, weight = self._totals, self._own_weight
+        if variant.by_presence:
+            total = totals.presences - weight * self._own_presences[:, None]
+        else:
+            total = totals.occurrences - weight * self._own_occurrences[:, None]
+        return totals.documents - weight, total, totals.distinct - self._is_own * self._own_only[:, None]
 
     def _taken(self, columns: Integers | slice) -> Floats:
         """The documents that each column's records take off the classes, shape (columns, classes)."""

@@ -28,6 +28,18 @@ _ATTEMPTS = 3
 _decode_cursor = decoder(Cursor, "a note")
 
 
+def is_behind(store: Store) -> bool:
+    """Whether this is a generation that lacks changes to the current one's ledger."""
+    if store.role == "current" or not (note := store.note(LEVEL_WITH.decode())):
+        return False
+    cursor, live = _decode_cursor(note), store.in_role("current")
+    while (followed := live.follow(cursor)) and not followed[1].get("ledger"):
+        cursor, _, head = followed
+        if head:
+            return False
+    return True
+
+
 class _LogTooShort(Exception):
     """Compare everything again: the change log no longer reaches back to the last version that was read."""
 

@@ -10,13 +10,13 @@ from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
 from stream_nb.evaluation.scoreboard import Scoreboard
 from stream_nb.learning.catalogue import check_allowed
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Record
+from stream_nb.records import Item, Label, Prediction, Record
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.settings import Limits, ModelOptions
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
 
-_BATCH = 2_000
+BATCH = 2_000
 # A commit costs as much as dozens of records, and a model that lacks its last 0.2% answers much the same.
 _HELD_PER_STEP = 500
 
@@ -45,8 +45,8 @@ def holdout(
         raise StreamNBError(
             f"Model {store.model!r} has under two classes. Learn some more, or use --progressive."
         )
-    examiner, stream = _Examiner(scorer, options.limits, reject), iter(cases)
-    while batch := list(islice(stream, _BATCH)):
+    examiner, stream = Examiner(scorer, options.limits, reject), iter(cases)
+    while batch := list(islice(stream, BATCH)):
         examiner.test(batch)
     return examiner.board
 
@@ -77,7 +77,7 @@ def progressive(
     with open_store(None, "scratch") as store:
         engine = Engine(store, options)
         engine.create()
-        examiner = _Examiner(engine.scorer, options.limits, reject)
+        examiner = Examiner(engine.scorer, options.limits, reject)
         waiting, stream = deque[Case](), iter(cases)
         while batch := list(islice(stream, step or max(engine.model.records // _HELD_PER_STEP, 1))):
             waiting.extend(examiner.test(batch))
@@ -88,12 +88,20 @@ def progressive(
     return examiner.board
 
 
-class _Examiner:
-    def __init__(self, scorer: Scorer, limits: Limits, reject: Reject | None) -> None:
+class Examiner:
+    """Decides which cases are tested, skipped or rejected. `on_answer` is told of each one that is tested."""
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        limits: Limits,
+        reject: Reject | None,
+        on_answer: Callable[[Record, Label, Prediction], object] = lambda record, truth, prediction: None,
+    ) -> None:
         self.board = Scoreboard()
         self._scorer = scorer
         self._max_classes = limits.max_classes
-        self._reject = reject
+        self._reject, self._on_answer = reject, on_answer
 
     def test(self, cases: list[Case]) -> list[Case]:
         """Score the cases that have content and a human label. Returns all that were not rejected."""
@@ -110,7 +118,9 @@ class _Examiner:
                 kept.append(case)
                 continue
             try:
-                self.board.add(self._truth(model, record, rejects.get(index)), prediction, record, case.line)
+                truth = self._truth(model, record, rejects.get(index))
+                self.board.add(truth, prediction, record, case.line)
+                self._on_answer(record, truth, prediction)
                 kept.append(case)
             except InvalidRecord as error:
                 self.refuse(case, error)

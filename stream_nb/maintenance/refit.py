@@ -48,7 +48,7 @@ def _refit(
     store, began = committer.store, committer.read({})[0]
     if not is_wanted(began):  # the last holder has just done it
         return
-    tuning, layer = committer.patiently(tuner.tune, store, began, began.settings, go_on)
+    tuning, layer, _ = committer.patiently(tuner.tune, store, began, began.settings, go_on)
     stored, tuning = None, replace(tuning, frozen=freeze)
     if layer and tuning.layer:
         stored = write_layer(store, layer, lease.put)

@@ -38,7 +38,13 @@ class HeldVectors:
         """The best mix for these records of the sample, given their scores under Bayes."""
         if len(self._having(places)) < _LEAST:
             return None
-        return blend([bayes, self._left_out(places, sphere(self._centres))], self._held.columns[places])
+        return blend([bayes, self.spheres(places)], self._held.columns[places])
+
+    def spheres(self, places: Integers) -> Floats:
+        """The scores of these records without a fitted covariance. Zeros for one that has no vector."""
+        if not self._having(places):
+            return np.zeros((len(places), len(self._centres.counts)))
+        return self._left_out(places, sphere(self._centres))
 
     def fit(self, folds: list[Integers], bayes: Floats, progress: Progress) -> Chosen:
         """Chooses the shrinkage that mixes best with Bayes."""

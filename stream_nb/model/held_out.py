@@ -61,6 +61,10 @@ class HeldOut:
             joint += np.concatenate(list(self._gains(variant.alpha)))
         return joint, np.concatenate(lengths)
 
+    def prior(self, variant: Variant) -> Floats:
+        """As `LeaveOneOut.prior`."""
+        return np.concatenate([part.prior(variant) for part in self._ready or self._parts()])
+
     def _gains(self, alpha: float) -> Iterator[Floats]:
         model, weights = self.model, self.sample.weights[self.places]
         for some, pairs in in_steps(self._bags(self.places), len(model.labels)):

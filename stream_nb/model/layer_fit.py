@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from stream_nb import bounds
-from stream_nb.bayes.counts import Variant
+from stream_nb.bayes.counts import Floats, Variant
 from stream_nb.features.bags import Bags
 from stream_nb.layer import hashes
 from stream_nb.layer.blend import Blend, blend
@@ -18,40 +18,55 @@ from stream_nb.model.meta import LayerReport, Quality
 from stream_nb.store.protocol import Store
 
 
+class LayerTrial:
+    """The best blend of Bayes, the layer and any Gaussians. `joint` holds its scores for `places`."""
+
+    def __init__(
+        self, held: HeldOut, variant: Variant, vectors: HeldVectors | None, progress: Progress
+    ) -> None:
+        sample, (places, bayes) = held.sample, held.calibrated(variant)
+        parts = folds(len(sample.bags), places)
+        self.places = places = np.concatenate(parts)
+        bayes, truth = bayes[: len(places)], held.columns[places]
+        spheres = vectors and vectors.with_spheres(places, bayes)
+        self.gaussians = vectors.fit(parts, bayes, progress) if vectors and spheres else None
+        embedded = [self.gaussians.scores] if self.gaussians else []
+
+        self.linear = Linear(
+            sample.bags, held.columns, sample.weights, len(held.model.labels), parts, progress
+        )
+        terms = [[bayes, scores, *embedded] for scores in self.linear.out_of_fold()]
+        blends = [blend(each, truth) for each in terms]
+        at = int(np.argmin([each.losses.mean() for each in blends]))
+        self.cost, self.best, self.alone = COSTS[at], blends[at], spheres or blend([bayes], truth)
+        self.joint: Floats = np.tensordot(self.best.strengths, terms[at], 1)
+
+
 def fit_layer(
     store: Store, held: HeldOut, variant: Variant, vectors: HeldVectors | None, progress: Progress
-) -> tuple[LayerReport, Layer | None]:
+) -> tuple[LayerReport, Layer | None, LayerTrial]:
     model, sample = held.model, held.sample
     # Read first, so that what is learned during the fit counts as learned after it.
     occurrences, documents = _counts_now(store, held, sample.bags, progress)
-    places, bayes = held.calibrated(variant)
-    parts = folds(len(sample.bags), places)
-    places = np.concatenate(parts)
-    bayes, truth = bayes[: len(places)], held.columns[places]
-    spheres = vectors and vectors.with_spheres(places, bayes)
-    fitted = vectors.fit(parts, bayes, progress) if vectors and spheres else None
-    embedded = [fitted.scores] if fitted else []
-
-    linear = Linear(sample.bags, held.columns, sample.weights, len(model.labels), parts, progress)
-    blends = [blend([bayes, scores, *embedded], truth) for scores in linear.out_of_fold()]
-    cost, best = min(zip(COSTS, blends, strict=True), key=lambda pair: pair[1].losses.mean())
-    alone = spheres or blend([bayes], truth)
+    trial = LayerTrial(held, variant, vectors, progress)
+    best, fitted, linear = trial.best, trial.gaussians, trial.linear
     strengths = Strengths(*best.strengths[:2].tolist())
     gaussians = fitted and FittedGaussians(fitted.shape, float(best.strengths[2]), fitted.mix)
     report = LayerReport(
         records=len(sample.bags),
-        held_out=len(places),
-        without=_quality(alone),
+        held_out=len(trial.places),
+        without=_quality(trial.alone),
         blended=_quality(best),
         strengths=strengths._asdict() | ({"embeddings": gaussians.strength} if gaussians else {}),
     )
     # With Gaussians it is kept in any case, since it also tells which classes are new and need relief.
-    if not (gaussians or best.clearly_beats(alone)):
-        return report, None
-    class_ids = np.array(model.class_ids)
-    return report, Layer(
-        class_ids, strengths, linear.grams, linear.fit(cost), model.totals, occurrences, documents, gaussians
+    if not (gaussians or best.clearly_beats(trial.alone)):
+        return report, None, trial
+    class_ids, weights = np.array(model.class_ids), linear.fit(trial.cost)
+    layer = Layer(
+        class_ids, strengths, linear.grams, weights, model.totals, occurrences, documents, gaussians
     )
+    return report, layer, trial
 
 
 def _quality(found: Blend) -> Quality:

@@ -6,7 +6,7 @@ the store, the entrance or the order in which the records came.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -19,8 +19,9 @@ from stream_nb.features.bags import Bag, Bags
 from stream_nb.model import ledger
 from stream_nb.model.state import Model
 from stream_nb.records import label_key
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import Entries, Store
 
+_STEP = 1000  # entries read at a time
 _RARE_SHARE = 4  # a class is rare if it would get under a quarter of an equal share of the sample
 
 
@@ -32,6 +33,7 @@ class Sample(NamedTuple):
     versions: Integers  # that learned each record
     fair: int
     weights: Integers
+    keys: list[bytes]  # in the ledger
 
     def of_classes(self, class_ids: Collection[int]) -> "Sample":
         """Without the records of classes that have gone since it was drawn."""
@@ -45,6 +47,7 @@ class Sample(NamedTuple):
             versions=self.versions[kept],
             fair=fair,
             weights=self.weights[kept],
+            keys=[self.keys[at] for at in kept.tolist()],
         )
 
 
@@ -84,20 +87,27 @@ class _Lowest:
 
 
 def draw_sample(
-    store: Store, model: Model, records: int, progress: Callable[[int], object] = lambda entries: None
+    store: Store,
+    model: Model,
+    records: int,
+    progress: Callable[[int], object] = lambda entries: None,
+    first: Sequence[bytes] = (),
 ) -> Sample:
-    """Reads the whole ledger in short steps, and keeps about `records` at most."""
+    """Reads the ledger in short steps, and keeps about `records` at most. Those of `first` lead, in order."""
+    leading = {key: at - len(first) for at, key in enumerate(first)}
     shares, size = _RARE_SHARE * max(len(model.labels), 1), bounds.sample_bytes(len(model.labels))
     fair = _Lowest(records, size)
     by_class = defaultdict[int, _Lowest](lambda: _Lowest(records // shares, size // shares))
     copies: Counter[int] = Counter()
-    for entries in store.scan("ledger"):
+    for entries in store.scan("ledger") if records > len(first) else _entries_of(store, first):
         for key, stored in entries.items():
             entry = ledger.decode_entry(stored)
             bag, column = entry.bag, model.columns.get(entry.class_id)
             if bag is None or entry.auto or column is None:
                 continue
-            if ledger.is_unnamed(key):  # its key is random, so its content has to stand in
+            if key in leading:
+                place = leading[key]
+            elif ledger.is_unnamed(key):  # its key is random, so its content has to stand in
                 copies[content := _content_hash(bag, label_key(model.labels[column]), entry.weight)] += 1
                 place = xxh3_64_intdigest(b"%d" % copies[content], content)
             else:
@@ -111,17 +121,24 @@ def draw_sample(
                     lowest.add(key, drawn)
         progress(len(entries))
     even = fair.trimmed()
-    more = [
-        drawn for lowest in by_class.values() for key, drawn in lowest.trimmed().items() if key not in even
-    ]
-    chosen = [*even.values(), *sorted(more, key=lambda drawn: drawn.place)]
+    more = [pair for lowest in by_class.values() for pair in lowest.trimmed().items() if pair[0] not in even]
+    by_key = even | dict(sorted(more, key=lambda pair: pair[1].place))
+    chosen = by_key.values()
     return Sample(
         Bags.of(drawn.bag for drawn in chosen),
         np.array([drawn.class_id for drawn in chosen], np.int64),
         np.array([drawn.version for drawn in chosen], np.int64),
         len(even),
         np.array([drawn.weight for drawn in chosen], np.int64),
+        list(by_key),
     )
+
+
+def _entries_of(store: Store, keys: Sequence[bytes]) -> Iterator[Entries]:
+    for start in range(0, len(keys), _STEP):
+        some = keys[start : start + _STEP]
+        values = store.read({"ledger": some}).values["ledger"]
+        yield {key: stored for key, stored in zip(some, values, strict=True) if stored}
 
 
 def _content_hash(bag: Bag, label: str, weight: int) -> int:

@@ -15,8 +15,9 @@ from stream_nb.layer.trial import Progress
 from stream_nb.model import counters, held_out
 from stream_nb.model.embedding_fit import HeldVectors
 from stream_nb.model.held_out import HeldOut
-from stream_nb.model.layer_fit import fit_layer
-from stream_nb.model.meta import Tuning, basis, blends, embeds, tunes, variant_of
+from stream_nb.model.held_scores import HeldScores, held_scores
+from stream_nb.model.layer_fit import LayerTrial, fit_layer
+from stream_nb.model.meta import Tuning, basis, blends, embeds, mix_of, stored_layer, tunes, variant_of
 from stream_nb.model.sample import draw_sample
 from stream_nb.model.state import Model, read_model
 from stream_nb.settings import WEIGHTINGS, Settings
@@ -50,6 +51,7 @@ def is_stale(model: Model, share: float = 0) -> bool:
 class Tuned(NamedTuple):
     tuning: Tuning
     layer: Layer | None
+    held: HeldScores | None = None  # under this result; None if there was too little to tune on
 
 
 def tune(store: Store, model: Model, settings: Settings, progress: Progress = lambda share: None) -> Tuned:
@@ -57,7 +59,7 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
     records = bounds.LAYER_RECORDS if blends(settings) else held_out.MOST
     held = hold_out(store, model, records, lambda share: progress(share * _READING_SHARE))
     variant, size, accuracy, log_loss, report, layer = variant_of(settings, None), 0, None, None, None, None
-    mix = None
+    mix, scores = None, None
     reason = f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger."
 
     def score(candidate: Variant) -> tuple[Floats, Floats]:
@@ -73,12 +75,14 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
         if vectors and (mixed := vectors.with_spheres(*held.calibrated(variant))):
             mix = Mix(*mixed.strengths.tolist())
             accuracy, log_loss = float(mixed.hits.mean()), float(mixed.losses.mean())
+        trial = None
         if blends(settings):
-            report, layer = fit_layer(
+            report, layer, trial = fit_layer(
                 store, held, variant, vectors, lambda share: progress(share * (1 - _READING_SHARE))
             )
         if report and layer:
             accuracy, log_loss = report.blended.accuracy, report.blended.log_loss
+        scores = held_scores(held, variant, vectors, mix or Mix(), trial if layer else None)
     tuning = Tuning(
         basis=basis(settings),
         likelihood=variant.likelihood,
@@ -95,17 +99,53 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
         mix=mix,
         layer=report,
     )
-    return Tuned(tuning, layer)
+    return Tuned(tuning, layer, scores)
+
+
+def score_held_out(
+    store: Store, settings: Settings, keys: Sequence[bytes], progress: Progress = lambda share: None
+) -> HeldScores | None:
+    """The first few thousand of these records, under the tuning in force. None if none can be held out."""
+    model = read_model(store, histograms=True)
+    tuning = model.meta.tuning
+    has_layer = stored_layer(settings, tuning) is not None
+    if needs_own_tuning(model, settings):
+        tuning, layer, _ = tune(store, model, settings, lambda share: progress(0))
+        has_layer = layer is not None
+    records = max(bounds.LAYER_RECORDS * has_layer, len(keys))
+    held = _drawn(store, model, records, lambda share: progress(share * _READING_SHARE), keys)
+    if not (held.model.trained and len(held.places)):
+        return None
+    variant, trial = variant_of(settings, tuning), None
+    vectors = HeldVectors(store, held) if embeds(settings) else None
+    if has_layer and len(held.calibrated(variant)[0]) >= MIN_SAMPLE:
+        trial = LayerTrial(held, variant, vectors, lambda share: progress(share * (1 - _READING_SHARE)))
+    return held_scores(held, variant, vectors, mix_of(settings, tuning), trial)
+
+
+def needs_own_tuning(model: Model, settings: Settings) -> bool:
+    """Whether the stored tuning does not hold for a process that scores with these settings."""
+    stored = model.settings
+    is_covered = tunes(stored) and basis(settings) == basis(stored) and blends(settings) <= blends(stored)
+    return tunes(settings) and not is_covered
 
 
 def hold_out(
     store: Store, model: Model, records: int = held_out.MOST, progress: Progress = lambda share: None
 ) -> HeldOut | None:
+    held = _drawn(store, model, records, progress)
+    return held if held.model.trained and len(held.places) >= MIN_SAMPLE else None
+
+
+def _drawn(
+    store: Store, model: Model, records: int, progress: Progress, first: Sequence[bytes] = ()
+) -> HeldOut:
     slots = model.ledger_size
-    sample = draw_sample(store, model, records, lambda entries: progress(entries / max(slots, entries, 1)))
+    sample = draw_sample(
+        store, model, records, lambda entries: progress(entries / max(slots, entries, 1)), first
+    )
     now = read_model(store, histograms=True)
-    held = HeldOut(store, now, sample.of_classes(now.columns))
-    return held if now.trained and len(held.places) >= MIN_SAMPLE else None
+    return HeldOut(store, now, sample.of_classes(now.columns))
 
 
 def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequence[float]]:

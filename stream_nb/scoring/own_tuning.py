@@ -1,17 +1,11 @@
 """Tuning for a process whose own scoring options differ from those that the stored tuning was made for."""
 
 from stream_nb.model import tuner
-from stream_nb.model.meta import basis, blends, tunes
+from stream_nb.model.meta import basis, blends
 from stream_nb.model.state import Model
-from stream_nb.model.tuner import Tuned
+from stream_nb.model.tuner import Tuned, needs_own_tuning
 from stream_nb.settings import Settings
 from stream_nb.store.protocol import Store
-
-
-def needs_own_tuning(model: Model, settings: Settings) -> bool:
-    stored = model.settings
-    is_covered = tunes(stored) and basis(settings) == basis(stored) and blends(settings) <= blends(stored)
-    return tunes(settings) and not is_covered
 
 
 class OwnTuning:
@@ -30,7 +24,7 @@ class OwnTuning:
         return needs_own_tuning(model, settings) and tuner.is_due(model, settings, tuned and tuned.tuning)
 
     def tune(self, model: Model, settings: Settings) -> None:
-        self._last = _terms(model, settings), tuner.tune(self._store, model, settings)
+        self._last = _terms(model, settings), tuner.tune(self._store, model, settings)._replace(held=None)
 
 
 def _terms(model: Model, settings: Settings) -> object:

@@ -9,8 +9,9 @@ from stream_nb.model.layer_notes import read_layer
 from stream_nb.model.lifecycle import doubts_about_prior
 from stream_nb.model.meta import StoredLayer, mix_of, stored_layer, variant_of
 from stream_nb.model.state import Model, read_model
+from stream_nb.model.tuner import needs_own_tuning
 from stream_nb.scoring.blended import Refitted
-from stream_nb.scoring.own_tuning import OwnTuning, needs_own_tuning
+from stream_nb.scoring.own_tuning import OwnTuning
 from stream_nb.scoring.view import View
 from stream_nb.settings import Choices
 from stream_nb.store.protocol import Store
@@ -54,7 +55,7 @@ class Views:
             return self._last
         settings, tuning = self.overrides.over(model.settings), model.meta.tuning
         if needs_own_tuning(model, settings):
-            tuning, layer = self._own_tuning.of(model, settings) or (None, None)
+            tuning, layer, _ = self._own_tuning.of(model, settings) or (None, None, None)
             if tuning is None and self.is_due(model):
                 raise NotTunedYet
         else:
