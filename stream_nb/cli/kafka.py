@@ -26,6 +26,7 @@ from stream_nb.settings import (
     FEATURE_OPTIONS,
     SCORING_OPTIONS,
     STORED_OPTIONS,
+    InputFields,
     ModelOptions,
     RawOptions,
     given,
@@ -248,15 +249,16 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     """Put a file's records on a Kafka topic, keyed by id.
 
     Records go out as JSON with the standard field names, so workers need no field options to read them.
-    Only a weight keeps its name: give the learner the same --weight-field.
+    A weight and meta fields keep their names: give workers the same --weight-field and --meta-field.
     """
     from stream_nb.cli.reading import InputFiles
     from stream_nb.kafka.cluster import Cluster
-    from stream_nb.workers.publish import Publisher
+    from stream_nb.workers.publish import Publisher, check_meta_fields
     from stream_nb.workers.settings import check_topics
 
     topic, rate = options["topic"], options["rate"]
     check_topics({"topic": topic})
+    check_meta_fields(InputFields.of(options))
     cluster = Cluster(options["brokers"], options["kafka_option"])
     publisher = Publisher(cluster, topic, rate, weight_field=options["weight_field"])
     with (

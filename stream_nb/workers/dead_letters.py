@@ -1,4 +1,4 @@
-"""The dead-letter topic: each reject's original bytes, with why and where from."""
+"""The dead-letter topic: each reject's original bytes, with why, for which model and where from."""
 
 import logging
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ def origin(message: Incoming) -> str:
 
 
 class DeadLetters:
-    def __init__(self, cluster: Cluster, topic: str) -> None:
-        self.topic = topic
+    def __init__(self, cluster: Cluster, topic: str, model: str) -> None:
+        self.topic, self._model = topic, model
         self._producer = Producer(cluster)
 
     def send(self, rejects: Sequence[tuple[Incoming, InvalidRecord]]) -> None:
@@ -39,6 +39,7 @@ class DeadLetters:
         facts = {
             "reason": error.reason,
             "error": error.detail(flag)[:500],
+            "model": self._model,
             "topic": message.topic,
             "partition": message.partition,
             "offset": message.offset,

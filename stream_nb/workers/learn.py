@@ -116,6 +116,7 @@ class LearnWorker(Worker):
     _offsets: ModelOffsets
 
     def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: WorkerSettings) -> None:
+        store.check_writable()
         engine = Engine(store, settings.model_options, judging=True, wait=self._wait)
         super().__init__(cluster, settings, monitor, engine)
         self.tally = Tally()

@@ -6,10 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
+from stream_nb.errors import InvalidSetting
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.messages import Outgoing
 from stream_nb.kafka.producer import Producer
+from stream_nb.parsing import path_getter
 from stream_nb.records import Item, Record, whole_number
+from stream_nb.settings import InputFields
 from stream_nb.values import iso_time
 
 _BURST_SECONDS = 0.01  # with a rate, the records of this much time are sent together
@@ -25,11 +28,24 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
     if record.ts is not None:
         fields["ts"] = iso_time(record.ts)
     fields["label_source"] = "auto" if fields.pop("auto") else None
-    del fields["meta"]  # its fields stay where the original has them
+    del fields["meta"]  # its fields keep their own names, beside these
     fields["retract"] = record.retract or None
     if (weight := fields.pop("weight")) and weight_field:
         fields[weight_field] = weight
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def check_meta_fields(fields: InputFields) -> None:
+    """A meta field goes out under its own name, which must not be that of another part of the record."""
+    sources = {"text": "\n".join(fields.text_field), "label": fields.label_field, "ts": fields.ts_field}
+    sources |= {"id": "" if fields.no_ids else fields.id_field}
+    sources |= dict.fromkeys(("tokens", "counts", "numeric", "categorical"), "")
+    for name in fields.meta_field:
+        if sources.get(name, name) != name:
+            raise InvalidSetting(
+                f"--meta-field {name} cannot be published: workers would take it for the record's {name}. "
+                "Rename that field in the file."
+            )
 
 
 class Publisher:
@@ -80,7 +96,10 @@ class Publisher:
         self._lane += 1
         # The ids 101 and "101.0" are one record, whose messages must stay in order on one partition.
         key = None if record.id is None else whole_number(str(record.id)).encode()
-        value = msgspec.json.encode({**further, **standard_form(record, self._weight_field)})
+        meta = {
+            name: value for name, value in (record.meta or {}).items() if path_getter(name)(further) is None
+        }
+        value = msgspec.json.encode({**further, **meta, **standard_form(record, self._weight_field)})
         return self._topic, key, value, [], self._lane
 
     def _wait_for_rate(self, count: int) -> None:

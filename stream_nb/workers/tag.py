@@ -52,7 +52,9 @@ class TagWorker(Worker):
     def _step(self) -> None:
         try:
             super()._step()
-        except UnknownModel:
+        except UnknownModel as error:
+            if self._engine.store.role != "current":  # such as a candidate that has been promoted
+                raise NotYet(str(error)) from None
             raise NotYet(
                 f"Model {self._model!r} does not exist yet. Check --model, or learn some labels."
             ) from None

@@ -54,7 +54,7 @@ class Worker(ABC):
         self._settings = settings
         self._monitor = monitor
         self._engine = engine
-        self._dead_letters = DeadLetters(cluster, settings.dead_letter)
+        self._dead_letters = DeadLetters(cluster, settings.dead_letter, engine.store.model)
         self._outputs = [settings.dead_letter]
         self._reader: Reader | None = None
         self._trouble: str | None = None

@@ -72,3 +72,17 @@ def test_a_weight_goes_out_under_its_own_name(rig, tmp_path):
         {"text": "hi", "label": "ham", "times": 3},
         {"text": "ho", "label": "ham"},
     ]
+
+
+def test_meta_fields_go_out_under_their_own_names(rig, tmp_path):
+    (tmp_path / "saved.csv").write_text("text,label,Agent,other\nhi,ham,bob,x\nho,ham,,x\n")
+    publish(rig, rig.model, "saved.csv", "--meta-field", "agent")
+    nested = {"text": "hu", "user": {"name": 7}}
+    publish(rig, rig.model, "-", "--meta-field", "user.name", input=jsonl([nested]))
+    assert rig.topics.values(rig.model) == [
+        {"text": "hi", "label": "ham", "agent": "bob"},
+        {"text": "ho", "label": "ham"},
+        nested,
+    ]
+    refused = publish(rig, rig.model, "saved.csv", "--label-field", "other", "--meta-field", "label", code=2)
+    assert "cannot be published" in refused.stderr
