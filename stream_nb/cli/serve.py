@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import command, typed
+from stream_nb.cli.command import Option, command, typed
 from stream_nb.cli.console import log_to_stderr, notice
 from stream_nb.cli.drift import drift_options
 from stream_nb.cli.options import (
@@ -49,6 +49,11 @@ def _server_options(function: F) -> F:
 )
 @_server_options
 @click.option(
+    "--tag-token",
+    metavar="TOKEN",
+    help="A second token, which can only tag. Needs --api-token; best set as STREAM_NB_TAG_TOKEN_FILE.",
+)
+@click.option(
     "--max-request-bytes",
     metavar="N",
     type=click.IntRange(1),
@@ -61,12 +66,20 @@ def _server_options(function: F) -> F:
     help=f"Records in a request.  [default: {MAX_REQUEST_RECORDS:,}]",
 )
 @weight_option
+@click.option(
+    "--meta-field",
+    cls=Option,
+    heading="Fields",
+    metavar="NAME",
+    multiple=True,
+    help="Keep this field with the label, such as an agent. Repeatable.",
+)
 @feature_options
 @feedback_options
 @scoring_options
 @drift_options
 @limit_options
-def serve(listen: tuple[str, int], api_token: str | None, **options: Any) -> None:
+def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None, **options: Any) -> None:
     """Serve the HTTP API and its web page.
 
     Every model in the store is served; --model is the one that the page opens first. Feature and feedback
@@ -79,7 +92,7 @@ def serve(listen: tuple[str, int], api_token: str | None, **options: Any) -> Non
 
     log_to_stderr()
     with (
-        Server(listen, api_token) as server,
+        Server(listen, api_token, tag_token) as server,
         open_store(options["store"], options["model"]) as store,
         Service(store, ServerOptions.of(options)) as service,
     ):

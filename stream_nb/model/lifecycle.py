@@ -185,11 +185,18 @@ def _create(store: Store, choices: Choices) -> bool:
     return start_generation(store, new_meta(choices.over(Settings())), replace=False)
 
 
+def stop_word_languages() -> set[str]:
+    """The values of --stop-words, in lower case, that name no file."""
+    import stopwords
+
+    return {*stopwords.LANGUAGE_MAPPING, *stopwords.languages()}
+
+
 def _stop_list(source: str, settings: Settings) -> tuple[str, ...]:
     """The words are stored with the model, so that a worker needs neither the file nor the same library."""
     import stopwords
 
-    if source.lower() in (*stopwords.LANGUAGE_MAPPING, *stopwords.languages()):
+    if source.lower() in stop_word_languages():
         lines = stopwords.get_stopwords(source.lower())
     else:
         try:

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from stream_nb.errors import StreamNBError
 from stream_nb.monitoring import CONTENT_TYPE
 from stream_nb.web import openapi
+from stream_nb.web.curation_routes import add_curation_routes
 from stream_nb.web.failsafe import Failsafe
 from stream_nb.web.guard import Guard
 from stream_nb.web.replies import error_reply
@@ -22,7 +23,7 @@ from stream_nb.web.service import Service
 _STATIC = Path(__file__).with_name("static")
 
 
-def create_app(service: Service, token: str | None) -> FastAPI:
+def create_app(service: Service, token: str | None, tag_token: str | None = None) -> FastAPI:
     app = FastAPI(
         title="stream-nb",
         version=version("stream-nb"),
@@ -34,8 +35,9 @@ def create_app(service: Service, token: str | None) -> FastAPI:
         exception_handlers=dict.fromkeys((StreamNBError, RequestValidationError, HTTPException), error_reply),
     )
     app.add_middleware(Failsafe)
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(Guard, token=token, tag_token=tag_token)
     add_routes(app, service)
+    add_curation_routes(app, service)
 
     # These three stay off the model routes' threads, all of which a silent store may be holding.
     @app.get("/healthz", summary="Liveness", response_class=PlainTextResponse)

@@ -46,7 +46,8 @@ class Body:
 
 class BodyReader:
     def __init__(self, options: ServerOptions, *, feedback: bool) -> None:
-        fields = InputFields(weight_field=options.model.fields.weight_field)
+        named = options.model.fields
+        fields = InputFields(weight_field=named.weight_field, meta_field=named.meta_field)
         self._parser = RecordParser(fields, options.model.limits, feedback=feedback)
         self._max_bytes, self._max_records = options.max_request_bytes, options.max_request_records
 

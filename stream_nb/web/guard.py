@@ -1,4 +1,4 @@
-"""Who may ask: the bearer token, and the checks that keep other sites' pages out."""
+"""Who may ask: the bearer tokens, and the checks that keep other sites' pages out."""
 
 import hmac
 import ipaddress
@@ -18,6 +18,7 @@ _REPLY_HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
+_TAG_ROUTE = re.compile(r"POST /v1/models/[^/]+/tag")
 
 
 def is_loopback(host: str) -> bool:
@@ -35,9 +36,10 @@ def is_loopback(host: str) -> bool:
 class Guard:
     """Runs before routing, so that no body is read for a refused request and no route can forget a check."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, token: str | None, tag_token: str | None = None) -> None:
         self._app = app
         self._token = token.encode() if token else None
+        self._tag_token = tag_token.encode() if tag_token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -60,7 +62,12 @@ class Guard:
                 return Refusal(403, "foreign_host", detail, "Host")
         elif scope["path"].startswith("/v1/"):
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
+            given = given.strip() if scheme.lower() == b"bearer" else b""
+            if self._tag_token and hmac.compare_digest(given, self._tag_token):
+                if not _TAG_ROUTE.fullmatch(f"{scope['method']} {scope['path']}"):
+                    detail = "This token can only tag. Send the server's API token."
+                    return Refusal(403, "tag_only", detail, "Authorization")
+            elif not hmac.compare_digest(given, self._token):
                 detail = "Send the server's API token as `Authorization: Bearer TOKEN`."
                 return Refusal(401, "unauthorized", detail, "Authorization")
         if scope["method"] not in ("GET", "HEAD") and _cross_site(headers):

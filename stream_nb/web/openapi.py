@@ -4,20 +4,22 @@ from typing import Any
 
 import msgspec
 
+from stream_nb.web import curation_schemas as curation
 from stream_nb.web import schemas
 from stream_nb.web.query import TagQuery
 
 ABOUT = (
     "Online Naive Bayes text classification. If the server has an API token, every route under `/v1` needs "
-    "`Authorization: Bearer TOKEN`. Bodies are JSON, sent as `Content-Type: application/json`."
+    "`Authorization: Bearer TOKEN`. A tag token opens only `/tag`. Bodies are JSON, sent as "
+    "`Content-Type: application/json`. `NAME@candidate` and `NAME@previous` work where a model is only read."
 )
 
 _ERRORS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
-    403: "The request came from another site's page.",
-    404: "There is no such model.",
-    409: "The server's options contradict the model's settings.",
+    403: "The request came from another site's page, or its token can only tag.",
+    404: "There is no such model, or nothing was selected.",
+    409: "The server's options contradict the model's settings, or its state does not allow this.",
     413: "The request or its only record is too large.",
     415: "`Content-Type` is not `application/json`.",
     422: "A parameter is wrong, or every record was rejected.",
@@ -37,13 +39,23 @@ def _json(description: str, schema: dict[str, Any], **more: Any) -> dict[str, An
     return {"description": description, "content": {"application/json": {"schema": schema, **more}}}
 
 
-def _route(summary: str, result: dict[str, Any], errors: list[int], example: object = None) -> dict[str, Any]:
+def _parameters(query: type[msgspec.Struct]) -> list[dict[str, Any]]:
+    properties = msgspec.json.schema(query)["$defs"][query.__name__]["properties"]
+    return [
+        {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+        for name, schema in properties.items()
+    ]
+
+
+def _route(
+    summary: str, result: dict[str, Any], errors: list[int], example: object = None, takes: str = "Record"
+) -> dict[str, Any]:
     extra: dict[str, Any] = {"security": [{"token": []}]}
-    if example:
-        extra["requestBody"] = _json("One record or an array.", _one_or_many("Record"), example=example)
-        extra["requestBody"]["required"] = True
-        errors = [*errors, 400, 403, 409, 413, 415, 422]
-    failures = {status: _json(_ERRORS[status], _one("Error")) for status in sorted([*errors, 401, 503])}
+    if example is not None:
+        body = ("One record or an array.", _one_or_many(takes)) if takes == "Record" else ("", _one(takes))
+        extra["requestBody"] = _json(*body, example=example) | {"required": takes in ("Record", "Selectors")}
+        errors = [*errors, 400, 409, 413, 415, 422]
+    failures = {status: _json(_ERRORS[status], _one("Error")) for status in sorted([*errors, 401, 403, 503])}
     return {
         "summary": summary,
         "responses": {200: _json("Done.", result), **failures},
@@ -53,18 +65,29 @@ def _route(summary: str, result: dict[str, Any], errors: list[int], example: obj
 
 _TEXT = {"id": "t-1", "text": "My card was charged twice"}
 TAG = _route("Tag records", _one_or_many("Prediction"), [404], _TEXT)
-TAG["openapi_extra"]["parameters"] = TagQuery.parameters()
+TAG["openapi_extra"]["parameters"] = _parameters(TagQuery)
 LEARN = _route("Learn records", _one("Tally"), [], _TEXT | {"label": "billing"})
 MODELS = _route("List the models", _one("Models"), [])
 INFO = _route("Describe a model", _one("Model"), [404, 422])
 DRIFT = _route("Drift and live quality", _one("Drift"), [404, 422])
-RESET = _route("Accept today's traffic as normal", _one("Reset"), [403, 404, 422])
+RESET = _route("Accept today's traffic as normal", _one("Reset"), [404, 422])
+RECORDS = _route("List records", _one("Records"), [404, 409, 422])
+RECORDS["openapi_extra"]["parameters"] = _parameters(curation.RecordsQuery)
+_BOBS = {"where": {"agent": "bob"}, "since": "7d", "dry_run": True}
+REVERT = _route("Take labels back", _one("Reverted"), [404], _BOBS, "Selectors")
+ERASE = _route("Erase records", _one("Erased"), [404], {"id": ["t-1"], "dry_run": True}, "Selectors")
+REBUILD = _route("Build the candidate", _one("Rebuilt"), [404], {"ngrams": 2}, "Rebuild")
+COMPARE = _route("Compare two models", _one("Comparison"), [404], {}, "Compare")
+PROMOTE = _route("Switch to the candidate", _one("Switched"), [404], {}, "Switch")
+ROLLBACK = _route("Switch back to the previous model", _one("Switched"), [404], {}, "Switch")
 READY: dict[str, Any] = {"summary": "Readiness", "responses": {503: {"description": "The store is down."}}}
 
 
 def completed(document: dict[str, Any]) -> dict[str, Any]:
-    types = [schemas.Record, schemas.Prediction, schemas.Tally, schemas.Models]
+    types: list[type] = [schemas.Record, schemas.Prediction, schemas.Tally, schemas.Models]
     types += [schemas.Model, schemas.Drift, schemas.Reset, schemas.Error]
+    types += [curation.Records, curation.Selectors, curation.Reverted, curation.Erased, curation.Rebuild]
+    types += [curation.Rebuilt, curation.Compare, curation.Comparison, curation.Switch, curation.Switched]
     _, generated = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemes = {"token": {"type": "http", "scheme": "bearer"}}
     return document | {"components": {"schemas": generated, "securitySchemes": schemes}}

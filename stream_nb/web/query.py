@@ -1,7 +1,7 @@
 """The query parameters of /tag. FastAPI would spend half of its time per request on reading them."""
 
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
@@ -30,12 +30,3 @@ class TagQuery(msgspec.Struct, frozen=True):
             name = str(error).rpartition("$.")[2].rstrip("`")
             expected = "a whole number above 0" if name == "top" else "true or false"
             raise Refusal(422, "invalid_parameter", f"{name} takes {expected}.", name) from None
-
-    @classmethod
-    def parameters(cls) -> list[dict[str, Any]]:
-        """As OpenAPI lists them."""
-        properties = msgspec.json.schema(cls)["$defs"][cls.__name__]["properties"]
-        return [
-            {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
-            for name, schema in properties.items()
-        ]

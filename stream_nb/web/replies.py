@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from stream_nb.errors import (
     InvalidRecord,
     InvalidSetting,
+    NothingSelected,
     SettingsMismatch,
     StoreFull,
     StoreUnavailable,
@@ -27,6 +28,7 @@ JSON = "application/json"
 # The first that fits.
 _STATUSES: list[tuple[type[Exception], int, str]] = [
     (UnknownModel, 404, "unknown_model"),
+    (NothingSelected, 404, "nothing_selected"),
     (SettingsMismatch, 409, "settings_mismatch"),
     (InvalidSetting, 422, "invalid_setting"),
     (StoreFull, 503, "store_full"),

@@ -18,11 +18,10 @@ _GRACE_SECONDS = 20
 class Server:
     """Takes its address at once, so that a wrong one is reported before any other work."""
 
-    def __init__(self, listen: tuple[str, int], token: str | None) -> None:
+    def __init__(self, listen: tuple[str, int], token: str | None, tag_token: str | None = None) -> None:
         host, port = listen
         shown = f"[{host}]" if ":" in host else host
-        if token and not re.fullmatch(r"[!-~]+", token):
-            raise InvalidSetting("--api-token takes printable ASCII without spaces, as a header does.")
+        _check_tokens(token, tag_token)
         if not token and not is_loopback(host):
             raise InvalidSetting(
                 f"Listening on {shown} would let anyone who can reach it read and change the models. "
@@ -40,7 +39,7 @@ class Server:
         # asyncio sets this only on sockets that it made. Without it, every reply waits 40 ms for an ACK.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
-        self._token = token
+        self._token, self._tag_token = token, tag_token
         self._uvicorn: uvicorn.Server | None = None
         self._stopped = False
 
@@ -52,7 +51,7 @@ class Server:
 
     def run(self, service: Service) -> None:
         """Serve until `stop`, SIGINT or SIGTERM, then finish the requests under way."""
-        self.run_app(create_app(service, self._token))
+        self.run_app(create_app(service, self._token, self._tag_token))
 
     def run_app(self, app: ASGIApp) -> None:
         config = uvicorn.Config(
@@ -73,3 +72,16 @@ class Server:
         self._stopped = True
         if self._uvicorn:
             self._uvicorn.should_exit = True
+
+
+def _check_tokens(token: str | None, tag_token: str | None) -> None:
+    for name, value in (("--api-token", token), ("--tag-token", tag_token)):
+        if value and not re.fullmatch(r"[!-~]+", value):
+            raise InvalidSetting(f"{name} takes printable ASCII without spaces, as a header does.")
+    if tag_token and not token:
+        raise InvalidSetting(
+            "--tag-token restricts nothing while every route is open. "
+            "Set --api-token (or STREAM_NB_API_TOKEN) too."
+        )
+    if tag_token and tag_token == token:
+        raise InvalidSetting("--tag-token and --api-token are the same. Give each its own value.")

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Self
 
+from msgspec.structs import replace
+
 from stream_nb.engine import Engine
 from stream_nb.errors import StoreUnavailable, UnknownModel
 from stream_nb.learning.outcome import Outcome
@@ -16,6 +18,7 @@ from stream_nb.monitoring.rota import Rota
 from stream_nb.records import Item
 from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
+from stream_nb.settings import Choices
 from stream_nb.store.protocol import Store
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.query import TagQuery
@@ -103,7 +106,10 @@ class Service:
         return outcome
 
     def _engine(self, name: str) -> Engine:
-        return Engine(self.store.sibling(name), self.options.model, server_option, judging=True)
+        store, options = self.store.sibling(name), self.options.model
+        if store.role != "current":  # its feature settings are meant to differ from the server's
+            options = replace(options, stored=Choices())
+        return Engine(store, options, server_option, judging=True)
 
     def _serve(self, engine: Engine) -> Served:
         if not engine.exists:

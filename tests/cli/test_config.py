@@ -118,7 +118,10 @@ def test_a_mistake_in_the_environment_is_named(nb, environment, words):
 
 def test_secrets_reach_neither_help_nor_errors(nb):
     url = f"redis://me:hunter2@127.0.0.1:{free_port()}"
-    config = "--config", nb.write("nb.toml", f'store = "{url}"\napi-token = "hunter2"\n')
+    config = (
+        "--config",
+        nb.write("nb.toml", f'store = "{url}"\napi-token = "hunter2"\ntag-token = "hunter2"\n'),
+    )
     results = [
         nb("serve", *config, "--help"),
         nb("info", "--help", env={"STREAM_NB_STORE": url}),
@@ -131,6 +134,8 @@ def test_secrets_reach_neither_help_nor_errors(nb):
         nb("info", "--top", url, code=2),
         nb("learn", url, code=1),
         nb("serve", "--api-token", "my", "hunter2", code=2),
+        nb("serve", "--tag-token", "my", "hunter2", code=2),
+        nb("serve", *config, code=2),
         nb("info", "--config", nb.write("bad.toml", "api-token = hunter2"), code=2),
     ]
     assert [result.output for result in results if "hunter2" in result.output] == []

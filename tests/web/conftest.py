@@ -15,8 +15,8 @@ def serve():
     """Start a real server on a thread, and return a client for it. With no URL, its store is in memory."""
     with ExitStack() as stack:
 
-        def start(url=None, token=None, **options):
-            server = stack.enter_context(Server(("127.0.0.1", 0), token))
+        def start(url=None, token=None, tag_token=None, **options):
+            server = stack.enter_context(Server(("127.0.0.1", 0), token, tag_token))
             service = stack.enter_context(
                 Service(stack.enter_context(open_store(url)), ServerOptions.of(options))
             )

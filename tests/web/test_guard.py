@@ -6,7 +6,7 @@ def test_token_guards_every_model_route_and_nothing_else(serve):
     client = serve(token="s3cret")
     paths = client.get("/openapi.json").json()["paths"]
     routes = [(method, path.format(model="m")) for path in paths for method in paths[path] if "model" in path]
-    assert len(routes) == 6
+    assert len(routes) == 13
     for header in ({}, *({"Authorization": value} for value in ("Bearer s3cre", "Bearer", "Basic s3cret"))):
         for method, path in routes:
             reply = client.request(method, path, json=RECORD, headers=header)
@@ -17,7 +17,23 @@ def test_token_guards_every_model_route_and_nothing_else(serve):
 
     client.headers["Authorization"] = "bearer s3cret"
     client.post(LEARN, json=RECORD)
-    assert [client.request(*route, json=RECORD).status_code for route in routes] == [200] * 6
+    statuses = [client.request(*route, json=RECORD).status_code for route in routes]
+    assert statuses == [200] * 7 + [422] * 6  # the last take no record
+
+
+def test_the_tag_token_can_only_tag(serve, mail):
+    client = serve(token="s3cret", tag_token="tagger")
+    client.post("/v1/models/tag/learn", json=mail, headers={"Authorization": "Bearer s3cret"})
+    paths = client.get("/openapi.json").json()["paths"]
+    routes = [(method, path) for path in paths for method in paths[path] if path.startswith("/v1")]
+    routes.remove(("post", "/v1/models/{model}/tag"))
+    client.headers["Authorization"] = "Bearer tagger"
+    for method, path in routes:
+        reply = client.request(method, path.format(model="tag"), json=RECORD)
+        assert (reply.status_code, reply.json()["reason"]) == (403, "tag_only"), path
+    for token, status in (("tagger", 200), ("s3cret", 200), ("tagge", 401)):
+        reply = client.post("/v1/models/tag/tag", json=RECORD, headers={"Authorization": f"Bearer {token}"})
+        assert reply.status_code == status
 
 
 def test_another_sites_page_cannot_post(api):
@@ -30,7 +46,7 @@ def test_another_sites_page_cannot_post(api):
         {"Sec-Fetch-Site": "same-site"},
     ]
     for headers in foreign:
-        for path in (LEARN, "/v1/models/m/reset-baseline"):
+        for path in (LEARN, "/v1/models/m/reset-baseline", "/v1/models/m/promote", "/v1/models/m/erase"):
             assert api.post(path, json=RECORD, headers=headers).json()["reason"] == "cross_site"
     preflight = api.options(LEARN, headers={**foreign[0], "Access-Control-Request-Method": "POST"})
     assert "Access-Control-Allow-Origin" not in preflight.headers

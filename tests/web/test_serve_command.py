@@ -10,11 +10,16 @@ from stream_nb.cli import main
 
 def test_serves_with_a_token_from_a_file_and_stops_cleanly(cli, tmp_path, mail):
     (tmp_path / "token").write_text("s3cret\n")
-    server = cli.start("serve", "--listen", "127.0.0.1:0", env={"STREAM_NB_API_TOKEN_FILE": "token"})
+    tokens = {"STREAM_NB_API_TOKEN_FILE": "token", "STREAM_NB_TAG_TOKEN": "s3cret-too"}
+    server = cli.start("serve", "--listen", "127.0.0.1:0", "--meta-field", "agent", "--keep-text", env=tokens)
     url = server.wait_for(lambda: re.search(r"http://[\d.:]+", server.output))[0]
     with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
         assert client.get("/v1/models").status_code == 401
-        reply = client.post("/v1/models/m/learn", json=mail, headers={"Authorization": "Bearer s3cret"})
+        assert client.get("/v1/models", headers={"Authorization": "Bearer s3cret-too"}).status_code == 403
+        client.headers["Authorization"] = "Bearer s3cret"
+        reply = client.post("/v1/models/m/learn", json=[*mail[:3], mail[3] | {"agent": "bob"}])
+        (listed,) = client.get("/v1/models/m/records?where=agent=bob").json()["records"]
+    assert listed["text"] == mail[3]["text"]
     assert reply.json()["learned"] == 4
     assert server.stop() == 0
     assert "s3cret" not in server.output
@@ -29,6 +34,9 @@ def test_serves_with_a_token_from_a_file_and_stops_cleanly(cli, tmp_path, mail):
         (["serve", "--listen", "[::]:0", "--api-token", ""], "Set --api-token"),
         (["demo", "--serve", "--listen", "0.0.0.0:0"], "Set --api-token"),
         (["serve", "--listen", "127.0.0.1:0", "--api-token", "two words"], "without spaces"),
+        (["serve", "--tag-token", "t"], "Set --api-token"),
+        (["serve", "--tag-token", "t", "--api-token", "t"], "are the same"),
+        (["serve", "--tag-token", "two words", "--api-token", "t"], "--tag-token takes printable"),
         (["serve", "--listen", "8000"], "HOST:PORT"),
     ],
 )
