@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from stream_nb.errors import (
     InvalidRecord,
     InvalidSetting,
+    NothingSelected,
     SettingsMismatch,
     StoreUnavailable,
     StreamNBError,
@@ -16,6 +17,7 @@ __all__ = [
     "Classifier",
     "InvalidRecord",
     "InvalidSetting",
+    "NothingSelected",
     "Prediction",
     "SettingsMismatch",
     "StoreUnavailable",

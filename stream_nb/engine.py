@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -89,15 +89,19 @@ class Engine:
 
     def configure(self, choices: Choices) -> None:
         """Changes stored settings. From now on they beat this process's own."""
+        self.store.check_writable()
         if not self.exists:
             self.create()
         configure_model(self.store, choices)
-        self.scorer.invalidate()
+        self.defer_to_model(choices.names)
+
+    def defer_to_model(self, names: Collection[str]) -> None:
+        """From now on these settings are the model's, whatever this process was given."""
         stored, scoring = self.options.stored, self.options.scoring
         self.options = msgspec.structs.replace(
-            self.options, stored=stored.without(choices.names), scoring=scoring.without(choices.names)
+            self.options, stored=stored.without(names), scoring=scoring.without(names)
         )
-        self.scorer.drop_overrides(choices.names)
+        self.scorer.drop_overrides(names)
 
     def positions(self, names: Sequence[str]) -> dict[str, bytes | None]:
         with self._noticing_a_drop():

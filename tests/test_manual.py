@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from stream_nb import Classifier
 from tests.services import Process, free_port, wait_until
 from tests.services.topics import Topics
 
@@ -79,7 +80,29 @@ def test_the_readme_runs_the_main_job_on_kafka(home, brokers, redis_url, model_n
         consumer.wait_for_output('"id":"late","label":"scam"')
 
 
-@pytest.mark.parametrize("example", blocks("docs/python.md", "python"), ids=["basics", "frames"])
+def test_the_life_cycle_page_does_what_it_says(home):
+    _, listed, reverted, erased, compared, switched = (
+        output_of("sh", "-ec", block) for block in blocks("docs/life-cycle.md", "sh")
+    )
+    assert [line.split()[:2] for line in listed.splitlines()[1:]] == [["t-3", "account"], ["t-2", "account"]]
+    assert "Restored 1 record to an earlier label, and retracted 1." in reverted
+    assert "Erased 1 record." in erased
+    assert "on 64 records of inbox.csv" in compared and '"model":"default@candidate"' in compared
+    assert "default@previous, with ngrams 1" in switched
+
+    with Classifier("sqlite:///stream-nb.db") as nb:
+        info, kept = (
+            nb.info(),
+            {one["id"]: one["label"] for one in nb.records(id=["t-1", "t-2", "t-3", "t-4"])},
+        )
+    assert kept == {"t-2": "delivery", "t-4": "scam"}
+    assert (info["records"], info["settings"]["ngrams"], info["candidate"]) == (194, 1, None)
+    assert not [file for file in home.glob("stream-nb.db*") if b"zwicky" in file.read_bytes().lower()]
+
+
+@pytest.mark.parametrize(
+    "example", blocks("docs/python.md", "python"), ids=["basics", "frames", "life cycle"]
+)
 def test_the_python_pages_examples_hold(home, example):
     assert "assert" in example
     exec(example, {})

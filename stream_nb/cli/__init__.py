@@ -19,6 +19,13 @@ _COMMANDS = {
     "Run as a service": {"worker": "kafka", "publish": "kafka", "serve": "serve"},
     "Measure": {"evaluate": "evaluate", "drift": "drift", "reset-baseline": "drift"},
     "Manage models": dict.fromkeys(["create", "configure", "info", "models", "drop"], "models"),
+    "See and undo what was learned": dict.fromkeys(["records", "revert", "erase"], "records"),
+    "Change a model's features": {
+        "rebuild": "rebuild",
+        "compare": "compare",
+        "promote": "rebuild",
+        "rollback": "rebuild",
+    },
     "Maintain a model": dict.fromkeys(
         ["merge-labels", "tune", "prune", "verify", "export", "import"], "maintain"
     ),

@@ -16,18 +16,24 @@ _SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--store")
 
 
 class Option(click.Option):
-    """An option that `--help` lists under `heading`."""
+    """An option that `--help` lists under `heading`.
 
-    def __init__(self, *args: Any, heading: str = "Options", **kwargs: Any) -> None:
+    One that is `flag_only` decides what is lost, so it never comes from the environment or a file.
+    """
+
+    def __init__(self, *args: Any, heading: str = "Options", flag_only: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.heading = heading
+        self.heading, self.flag_only = heading, flag_only
 
 
 class Command(click.Command):
-    """Takes --store, --model and --config. Any option may come from the environment or that file."""
+    """Takes --store, --model and --config. Most options may come from the environment or that file."""
 
-    def __init__(self, *args: Any, default_store: str | None = DEFAULT_STORE, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, default_store: str | None = DEFAULT_STORE, writes: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
+        self._writes = writes
         store: dict[str, Any] = {"default": default_store} if default_store else {"required": True}
         self.params += [
             Option(
@@ -45,7 +51,7 @@ class Command(click.Command):
                 default="default",
                 show_default=True,
                 heading="Model and settings",
-                help="The model's name.",
+                help="The model's name." + ("" if writes else " Add @candidate or @previous for those."),
             ),
             Option(
                 ["--config"],
@@ -75,6 +81,14 @@ class Command(click.Command):
             shown = "" if holds_secrets else f" ({' '.join(extra)})"
             ctx.fail(f"Got an unexpected extra argument{shown}. Put quotes around a value that has spaces.")
         return extra
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if self._writes and "@" in ctx.params["model"]:  # before any file is read or question is asked
+            from stream_nb.store import open_store
+
+            with open_store(ctx.params["store"], ctx.params["model"]) as store:
+                store.check_writable()
+        return super().invoke(ctx)
 
     def _warn_of_repeats(self, ctx: click.Context, args: list[str]) -> None:
         _, _, in_order = self.make_parser(ctx).parse_args(list(args))
@@ -109,14 +123,18 @@ def _supply(ctx: click.Context, param: click.Parameter, path: str | None) -> Non
 
 
 def command(
-    name: str | None = None, *, examples: str | None = None, default_store: str | None = DEFAULT_STORE
+    name: str | None = None,
+    *,
+    examples: str | None = None,
+    default_store: str | None = DEFAULT_STORE,
+    writes: bool = False,
 ) -> Callable[[Callable[..., None]], Command]:
     """Make a command. The function gets every option by its Python name, `store` and `model` included.
 
-    With `default_store=None` the user must name a store. For a subcommand, pass the result to
-    `group.add_command`.
+    With `default_store=None` the user must name a store. A command that `writes` refuses NAME@candidate and
+    the like. For a subcommand, pass the result to `group.add_command`.
     """
-    return click.command(name, cls=Command, epilog=examples, default_store=default_store)
+    return click.command(name, cls=Command, epilog=examples, default_store=default_store, writes=writes)
 
 
 def typed(name: str) -> bool:

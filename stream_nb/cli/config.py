@@ -17,10 +17,15 @@ class Supplied(NamedTuple):
     origin: str
 
 
-def settable(command: click.Command) -> dict[str, click.Option]:
+def options_of(command: click.Command) -> dict[str, click.Option]:
     """A command's options, by their flags without the leading dashes."""
     options = [p for p in command.params if isinstance(p, click.Option) and p.expose_value]
     return {max(option.opts, key=len).lstrip("-"): option for option in options}
+
+
+def settable(command: click.Command) -> dict[str, click.Option]:
+    """Those that the environment or a file may give."""
+    return {key: one for key, one in options_of(command).items() if not getattr(one, "flag_only", False)}
 
 
 def supplied(ctx: click.Context, path: str | None) -> dict[str, Supplied]:
@@ -106,6 +111,8 @@ def _check(table: dict[str, Any], command: click.Command, ctx: click.Context, pa
             _check(value, children[key], ctx, path, section)
         elif key not in keys and isinstance(value, dict) and children:
             raise InvalidSetting(f"{path} has an unknown section [{section}]. {_remedy(key, children)}")
+        elif key not in keys and any(key in options_of(one) for one in (command, *children.values())):
+            raise InvalidSetting(f"{path} sets {key!r}, which can only be a flag. Give --{key} instead.")
         elif key not in keys:
             where = f" in [{name}]" if name else ""
             raise InvalidSetting(f"{path} has an unknown key {key!r}{where}. {_remedy(key, keys)}")

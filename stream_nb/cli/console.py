@@ -6,10 +6,13 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
+
+if TYPE_CHECKING:
+    from stream_nb.curation.progress import Progress
 
 _WORD = re.compile(r"\S+")
 # The atomic group and the bound keep a long word from taking quadratic time.
@@ -48,9 +51,14 @@ def say(line: str = "") -> None:
     click.echo(printable(line))
 
 
-def print_json(value: object) -> None:
-    """Print a result as one line of JSON."""
-    write(msgspec.json.encode(value) + b"\n")
+def print_json(*values: object) -> None:
+    """Print each result as one line of JSON, which cannot drive the terminal either."""
+    lines = (msgspec.json.encode(value).decode() for value in values)
+    write("".join(_CONTROL.sub(_json_escape, line) + "\n" for line in lines).encode())
+
+
+def _json_escape(control: re.Match[str]) -> str:
+    return f"\\u{ord(control[0]):04x}"
 
 
 def write(output: bytes) -> None:
@@ -71,6 +79,15 @@ def notice(line: str) -> None:
         click.echo(printable(redact(line)), err=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def confirmed(question: str) -> bool:
+    """Anything but a yes is a no, and so is the end of the input."""
+    click.echo(f"{printable(question)} [y/N] ", err=True, nl=False)
+    answer = sys.stdin.readline()
+    if not (answer and sys.stdin.isatty()):
+        click.echo(err=True)
+    return answer.strip().lower() in ("y", "yes")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -115,6 +132,13 @@ def tuning_progress() -> Iterator[Callable[[float], None]]:
             advance(int(done) - int(before))
 
         yield advance_by
+
+
+def stage_bars(title: str | None = None) -> "Progress":
+    """A bar for each stage of work on a ledger. `title` replaces the stages' own."""
+    from stream_nb.curation.progress import Progress
+
+    return Progress(lambda stage, total: progress(title or stage, total), tuning_progress)
 
 
 class _Notices(logging.Handler):

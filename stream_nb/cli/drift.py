@@ -68,14 +68,14 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     Both files are tagged with the model, which is left as it was. Take a reference that the model has not
     learned from: it knows every word of its training file, so any other text would seem to drift.
     """
-    from stream_nb.cli.reading import InputFiles
+    from stream_nb.cli.reading import InputFiles, without_meta
     from stream_nb.monitoring.drift_windows import LEAST_SAMPLE, DriftOptions
     from stream_nb.monitoring.replay import Replay
     from stream_nb.scoring.scorer import Scorer
     from stream_nb.store import open_store
 
     with (
-        InputFiles([reference, file], options, labelled=False) as reading,
+        InputFiles([reference, file], without_meta(options), labelled=False) as reading,
         open_store(options["store"], options["model"]) as store,
     ):
         scorer = Scorer(store, ModelOptions.of(options, stored=(), own=SCORING_OPTIONS))
@@ -105,7 +105,11 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
         reading.finish()
 
 
-@command("reset-baseline", examples="stream-nb reset-baseline --store redis://localhost:6379 --model tickets")
+@command(
+    "reset-baseline",
+    examples="stream-nb reset-baseline --store redis://localhost:6379 --model tickets",
+    writes=True,
+)
 @json_option
 def reset_baseline(json: bool, **options: Any) -> None:
     """Accept today's traffic as the drift reference.

@@ -1,6 +1,6 @@
 """`evaluate`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ from stream_nb.settings import (
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
+    from stream_nb.evaluation.runs import Case, Reject
     from stream_nb.evaluation.scoreboard import Scoreboard
 
 _MATRIX_CLASSES = 8
@@ -70,7 +71,7 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     The stored model learns nothing. With --progressive it is not used at all: feature, feedback and scoring
     options then describe the scratch model.
     """
-    from stream_nb.cli.reading import InputFiles
+    from stream_nb.cli.reading import InputFiles, without_meta
     from stream_nb.evaluation.report import render
 
     for name in ("label_delay", "step", *FEEDBACK_OPTIONS):
@@ -78,7 +79,7 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
             raise click.UsageError(f"{flag(name)} needs --progressive.")
     if report:
         _check_report(Path(report), Path(file))
-    with InputFiles([file], options, labelled=True) as reading:
+    with InputFiles([file], without_meta(options), labelled=True) as reading:
         board = _run(reading, options)
     name = reading.files[0].name
     if not board.documents:
@@ -103,9 +104,9 @@ def _check_report(report: Path, file: Path) -> None:
         raise click.UsageError(f"--report names the folder {report.parent}, which does not exist.")
 
 
-def _run(reading: "InputFiles", options: Mapping[str, Any]) -> "Scoreboard":
-    from stream_nb.evaluation.runs import Case, holdout, progressive
-    from stream_nb.store import open_store
+def cases_in(reading: "InputFiles") -> tuple[Iterator["Case"], "Reject"]:
+    """The files' records, and the function that reports one as rejected."""
+    from stream_nb.evaluation.runs import Case
 
     def reject(case: Case, error: InvalidRecord) -> None:
         batch, index = case.origin
@@ -116,6 +117,14 @@ def _run(reading: "InputFiles", options: Mapping[str, Any]) -> "Scoreboard":
         for batch in reading.batches(500)
         for index, item in enumerate(batch.items)
     )
+    return cases, reject
+
+
+def _run(reading: "InputFiles", options: Mapping[str, Any]) -> "Scoreboard":
+    from stream_nb.evaluation.runs import holdout, progressive
+    from stream_nb.store import open_store
+
+    cases, reject = cases_in(reading)
     if options["progressive"]:
         delay = options["label_delay"] or 0
         scratch = ModelOptions.of(options, stored=STORED_OPTIONS)

@@ -165,6 +165,7 @@ def worker() -> None:
 @command(
     "learn",
     default_store=None,
+    writes=True,
     examples="stream-nb worker learn --brokers localhost:9092 --topic feedback --store redis://localhost",
 )
 @_worker_options

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     stream-nb learn export.csv --text-field subject --text-field body --label-field team --model tickets
     stream-nb learn sms.tsv --columns label,text
     echo '{"id": "7", "label": "ham"}' | stream-nb learn -
-    """
+    """,
+    writes=True,
 )
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--again", is_flag=True, help="Learn from the start, even what has been learned before.")

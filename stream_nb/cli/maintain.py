@@ -14,7 +14,7 @@ from stream_nb.records import label_text
 _PROBLEMS_SHOWN = 50  # one lost page of a queue alone gives hundreds
 
 
-@command("merge-labels", examples="stream-nb merge-labels payments billing --model tickets")
+@command("merge-labels", examples="stream-nb merge-labels payments billing --model tickets", writes=True)
 @click.argument("old")
 @click.argument("new")
 @json_option
@@ -36,7 +36,7 @@ def merge_labels(old: str, new: str, json: bool, store: str, model: str) -> None
         say(f"{old!r} is now {label_text(label)!r}, which has {count(documents, 'record')}.")
 
 
-@command(examples="stream-nb tune\nstream-nb tune --freeze")
+@command(examples="stream-nb tune\nstream-nb tune --freeze", writes=True)
 @click.option("--freeze", is_flag=True, help="Keep the result until the next `tune` without --freeze.")
 @json_option
 def tune(freeze: bool, json: bool, store: str, model: str) -> None:
@@ -59,7 +59,7 @@ def tune(freeze: bool, json: bool, store: str, model: str) -> None:
             say(line)
 
 
-@command(examples="stream-nb prune --min-count 2\nstream-nb prune --keep 50000")
+@command(examples="stream-nb prune --min-count 2\nstream-nb prune --keep 50000", writes=True)
 @click.option("--min-count", type=click.IntRange(min=1), metavar="N", help="Drop tokens seen fewer times.")
 @click.option("--keep", type=click.IntRange(min=1), metavar="N", help="Keep the N best tokens by chi-square.")
 @json_option
@@ -129,7 +129,9 @@ def export(file: str, json: bool, store: str, model: str) -> None:
 
 
 @command(
-    "import", examples="stream-nb import tickets.snapshot --store redis://localhost:6379 --model tickets"
+    "import",
+    examples="stream-nb import tickets.snapshot --store redis://localhost:6379 --model tickets",
+    writes=True,
 )
 @click.argument("file")
 @click.option("--replace", is_flag=True, help="Replace the model if it exists.")

@@ -1,19 +1,19 @@
 """Commands that make, change, show and delete models."""
 
-import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from stream_nb.cli.command import command
-from stream_nb.cli.console import notice, print_json, say, tuning_progress
+from stream_nb.cli.console import confirmed, notice, print_json, say, tuning_progress
 from stream_nb.cli.options import feature_options, feedback_options, json_option, scoring_options
 from stream_nb.cli.summary import info_lines, shown
-from stream_nb.errors import UnknownModel, flag
+from stream_nb.errors import DamagedModel, UnknownModel, flag
 from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, Choices, given
 
 
-@command(examples="stream-nb create --model tickets --ngrams 2 --stem english --await-labels 7d")
+@command(examples="stream-nb create --model tickets --ngrams 2 --stem english --await-labels 7d", writes=True)
 @json_option
 @feature_options
 @feedback_options
@@ -40,7 +40,8 @@ def create(json: bool, **options: Any) -> None:
     stream-nb configure --min-confidence 0.8
     stream-nb configure --likelihood complement --alpha 0.1
     stream-nb configure --likelihood auto --alpha auto
-    """
+    """,
+    writes=True,
 )
 @json_option
 @feedback_options
@@ -50,7 +51,7 @@ def configure(json: bool, **options: Any) -> None:
     """Change a model's feedback and scoring settings.
 
     Running workers and servers follow at once. `auto` gives --weighting, --alpha or --prior back to the
-    likelihood. Feature settings cannot change.
+    likelihood. Feature settings change through `rebuild`.
     """
     names = given(options, (*FEEDBACK_OPTIONS, *SCORING_OPTIONS, *FEATURE_OPTIONS))
     if not names:
@@ -125,28 +126,26 @@ def models(json: bool, store: str, model: str) -> None:
             say(line)
 
 
-@command(examples="stream-nb drop --model tickets --yes")
+@command(examples="stream-nb drop --model tickets --yes\nstream-nb drop --model tickets@previous")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @json_option
 def drop(yes: bool, json: bool, store: str, model: str) -> None:
-    """Delete a model, with all that it has learned."""
+    """Delete a model, with all that it has learned.
+
+    Its candidate and its previous model go with it. NAME@candidate or NAME@previous deletes only that one.
+    """
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened:
-        if model not in opened.models():
+        if opened.role != "current":
+            with suppress(DamagedModel):  # which can still be dropped
+                opened.read({})
+        elif model not in opened.models():
             raise opened.unknown_model()
-        if not (yes or _confirmed(f"Delete model {model!r} from {opened.url} for good?")):
+        if not (yes or confirmed(f"Delete model {model!r} from {opened.url} for good?")):
             raise click.ClickException(f"Model {model!r} was kept. Answer y, or give --yes, to delete it.")
         opened.drop()
     if json:
         print_json({"model": model, "dropped": True})
     else:
         say(f"Deleted model {model!r}.")
-
-
-def _confirmed(question: str) -> bool:
-    click.echo(f"{question} [y/N] ", err=True, nl=False)
-    answer = sys.stdin.readline()
-    if not (answer and sys.stdin.isatty()):
-        click.echo(err=True)
-    return answer.strip().lower() in ("y", "yes")

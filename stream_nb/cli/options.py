@@ -74,6 +74,33 @@ def listen_address(ctx: click.Context, param: click.Parameter, value: str | None
 
 json_option = _group("Options", _option("--json", None, "Print the result as JSON.", is_flag=True))
 
+
+def switch(*names: str, help: str) -> Callable[[F], F]:
+    """One that only a flag can turn on."""
+    return click.option(*names, cls=Option, is_flag=True, flag_only=True, help=help)
+
+
+def _selector(name: str, metavar: str, help: str, repeatable: bool = False) -> Spec:
+    def once(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:  # letting the last one count would select other records than were meant
+            raise click.UsageError(f"{name} can be given only once.")
+        return values[0] if values else None
+
+    return _option(name, metavar, help, multiple=True, flag_only=True, callback=None if repeatable else once)
+
+
+selector_options = _group(
+    "Selectors (all must hold; never taken from the environment or a file)",
+    _selector("--id", "ID", "The record's id. Repeat it for any of several.", repeatable=True),
+    _selector("--label", "LABEL", "The label."),
+    _selector("--where", "NAME=VALUE", "A field that --meta-field kept. Repeatable.", repeatable=True),
+    _selector(
+        "--since", "TIME", "Labelled then or later: such as 2026-03-01T09:30Z, or 2h for that long ago."
+    ),
+    _selector("--until", "TIME", "Labelled before then."),
+    _selector("--contains", "WORD", "A word or phrase in the record."),
+)
+
 _weight = _option(
     "--weight-field", "NAME", "How many times the record counts: a whole number from 1 to 1,000."
 )
@@ -105,20 +132,30 @@ file_options = _group(
     _option("--rejects", "FILE", "Keep rejected records here, as JSON Lines with line and reason."),
 )
 
-feature_options = _group(
-    "Features (fixed when the model is created)",
+_features = (
     _stored("--tokenizer", "|".join(TOKENIZERS), "How text is split into words.  [default: unicode]"),
     _stored("--ngrams", "1|2|3", "Also count runs of up to this many words.  [default: 1]"),
-    _stored("--stop-words", "LANG|FILE", "Leave out a language's common words, or those listed in a file."),
-    _stored("--stem", "LANG", "Reduce words to their Snowball stems."),
-    _stored("--html", None, "Read text as HTML, and keep what is visible.", is_flag=True, default=None),
     _stored(
-        "--field-pairs", None, "Count pairs of categories, for --likelihood aode.", is_flag=True, default=None
+        "--stop-words", "LANG|FILE|off", "Leave out a language's common words, or those listed in a file."
+    ),
+    _stored("--stem", "LANG|off", "Reduce words to their Snowball stems."),
+    _stored("--html/--no-html", None, "Read text as HTML, and keep what is visible.", default=None),
+    _stored(
+        "--field-pairs/--no-field-pairs",
+        None,
+        "Count pairs of categories, for --likelihood aode.",
+        default=None,
     ),
     _stored("--tokenizer-version", "1|2", "1 makes a model that release 1.0 can open too.  [default: 2]"),
     _stored(
-        "--embeddings", "NAME|FOLDER", "Also use a sentence model in ONNX, from Hugging Face or a folder."
+        "--embeddings", "NAME|FOLDER|off", "Also use a sentence model in ONNX, from Hugging Face or a folder."
     ),
+)
+
+feature_options = _group("Features (once the model exists, only `rebuild` changes them)", *_features)
+new_feature_options = _group(
+    "Features (those that are left out stay as the model has them)",
+    *((name, spec | {"help": spec["help"].partition("  [default")[0]}) for name, spec in _features),
 )
 
 embeddings_option = _group(

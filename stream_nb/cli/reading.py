@@ -50,6 +50,11 @@ def file_options_of(options: RawOptions) -> FileOptions:
     )
 
 
+def without_meta(options: RawOptions) -> RawOptions:
+    """For a command that stores nothing. A shared --meta-field must not make its files need that column."""
+    return {**options, "meta_field": ()}
+
+
 class InputFiles(ExitStack):
     def __init__(self, paths: Sequence[str], options: RawOptions, *, labelled: bool | None = None) -> None:
         super().__init__()

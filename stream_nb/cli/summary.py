@@ -54,6 +54,7 @@ def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
         "Merged", ", ".join(f"{old} -> {label_text(new)}" for old, new in model["aliases"].items())
     )
     yield from tuning_lines(model)
+    yield from _generation_lines(model)
     if classes:
         yield ""
         yield from _class_table(classes, model["documents"], "WEIGHT" if weight else "RECORDS")
@@ -71,6 +72,32 @@ def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
     frozen = " Frozen until the next `stream-nb tune`." if tuning["frozen"] else ""
     yield from _entry("Tuning", tuning["reason"] + frozen)
     yield from _entry("Layer", tuning["layer"]["reason"])
+
+
+def feature_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    """The feature settings of `after` that differ."""
+    changed = [name for name in FEATURE_OPTIONS if before[name] != after[name]]
+    return _settings(after, changed) or "the same features"
+
+
+def _generation_lines(model: Mapping[str, Any]) -> Iterator[str]:
+    for role in ("candidate", "previous", "unfinished"):
+        if other := model[role]:
+            features = feature_changes(model["settings"], other["features"])
+            size = f"{count(other['documents'], 'document')} and a vocabulary of {other['vocabulary']:,}"
+            state = " A rebuild is under way, or was interrupted." if role == "unfinished" else ""
+            memory = f"It takes about {_size(other['bytes'])} until it is dropped."
+            yield from _entry(
+                role.capitalize(), f"{model['model']}@{role}, with {features}: {size}.{state} {memory}"
+            )
+
+
+def _size(size: int) -> str:
+    """
+    >>> _size(300), _size(52_000), _size(3_460_000)
+    ('1 kB', '52 kB', '3.5 MB')
+    """
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{max(size / 1e3, 1):.0f} kB"
 
 
 def _class_table(classes: Mapping[str, Any], documents: int, unit: str) -> list[str]:

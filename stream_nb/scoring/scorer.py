@@ -86,6 +86,7 @@ class Scorer:
     def drop_overrides(self, names: Collection[str]) -> None:
         with self._lock:
             self._views.overrides = self._views.overrides.without(names)
+            self._features = self._features.without(names)
             self._views.forget()
             self._single, self._invalid = None, True
 

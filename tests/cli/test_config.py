@@ -7,7 +7,7 @@ import click
 import pytest
 
 from stream_nb.cli import main
-from stream_nb.cli.config import settable
+from stream_nb.cli.config import options_of, settable
 from tests.services import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -162,4 +162,4 @@ def test_the_manual_names_every_command_and_option():
     manual = (ROOT / "docs" / "commands.md").read_text()
     for path, command in commands():
         assert f"`{' '.join(path)}" in manual, path
-        assert [key for key in settable(command) if not re.search(rf"--{key}(?![\w-])", manual)] == [], path
+        assert [key for key in options_of(command) if not re.search(rf"--{key}(?![\w-])", manual)] == [], path

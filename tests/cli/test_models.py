@@ -22,7 +22,7 @@ def test_a_wrong_setting_creates_nothing(nb):
 def test_configure_shows_what_changed_and_refuses_feature_settings(nb, trained):
     assert nb("configure", "--min-confidence", 0.95).stdout == "--min-confidence: 0 -> 0.95\n"
     assert nb.lines("tag", "--text", "prize offer")[0]["status"] == "low_confidence"
-    assert "new model" in nb.error("configure", "--ngrams", 2)
+    assert "stream-nb rebuild" in nb.error("configure", "--ngrams", 2)
     assert "Give a setting" in nb.error("configure", code=2)
 
 

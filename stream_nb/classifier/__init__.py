@@ -8,15 +8,19 @@ from typing import Any, Literal, Self
 
 from stream_nb.batch import Batch
 from stream_nb.bayes.counts import Floats
+from stream_nb.classifier.arguments import Strict, raises_errors, refuse_others
+from stream_nb.classifier.life_cycle import LifeCycle
 from stream_nb.engine import Engine
 from stream_nb.errors import UnknownModel, WrongValue, keyword, shown
 from stream_nb.frames import batches_of, object_of
-from stream_nb.learning.outcome import Outcome
 from stream_nb.maintenance.background import Background
 from stream_nb.model.describe import describe
-from stream_nb.records import Item, Label, Prediction, Rejects, Tally
+from stream_nb.model.lifecycle import check_settings
+from stream_nb.model.state import read_model
+from stream_nb.records import Item, Label, Prediction, Tally
 from stream_nb.scoring.view import distinct_labels
 from stream_nb.settings import (
+    FEATURE_OPTIONS,
     INPUT_OPTIONS,
     LIMIT_OPTIONS,
     SCORING_OPTIONS,
@@ -31,7 +35,7 @@ _WAITS_FROM = 100  # records; a call with fewer never waits for a refit
 Content = str | Mapping[str, Any]
 
 
-class Classifier:
+class Classifier(LifeCycle):
     """A model in Redis or SQLite, or without a URL in memory. Safe in threads and forked processes.
 
     It sees its own writes at once, and those of others within `max_staleness` seconds. `options` are the
@@ -54,14 +58,19 @@ class Classifier:
         cache_size: int = 100_000,
         **options: Any,
     ) -> None:
-        _refuse_others(options, (*STORED_OPTIONS, *INPUT_OPTIONS, *LIMIT_OPTIONS))
+        refuse_others(options, (*STORED_OPTIONS, *INPUT_OPTIONS, *LIMIT_OPTIONS))
         options |= {"max_staleness": max_staleness, "cache_size": cache_size}
         typed = ModelOptions.of(options, stored=STORED_OPTIONS, own=SCORING_OPTIONS)
         self._fields = typed.fields
         self._store = open_store(store, model)
         self._start_engine(typed)
         if store is None or typed.stored.without(SCORING_OPTIONS).names:
-            self._engine.create()
+            if self._store.role == "current":
+                self._engine.create()
+            else:
+                check_settings(read_model(self._store), typed.stored.without(SCORING_OPTIONS))
+        if typed.stored.only(FEATURE_OPTIONS).names:
+            self._engine.scorer.refresh()  # it has agreed with them now, so it will follow a `promote`
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +94,7 @@ class Classifier:
         errors: Literal["raise", "skip"] = "raise",
         **fields: Any,
     ) -> dict[str, int]:
-        """Learns one text or record. `fields` are further fields of the record, such as `id` and `ts`."""
+        """Learns one text or record. `fields` are more of its fields, such as `id`, `ts` or a meta field."""
         return self.learn_many([self._object(text, {**fields, "label": label})], errors=errors)
 
     def learn_many(
@@ -96,13 +105,11 @@ class Classifier:
         A bad record raises `InvalidRecord`, unless `errors="skip"`. Long input is committed in steps, and the
         steps before a bad record's stay learned; a note on the error says how many records that is.
         """
-        if errors not in ("raise", "skip"):
-            raise WrongValue("errors", f"'raise' or 'skip', not {errors!r}")
-        engine, tally = self._engine, Tally()
+        is_strict, engine, tally = raises_errors(errors), self._engine, Tally()
         for items in batches_of(records, labels, engine.feedback):
             if not engine.exists:
                 engine.create()  # also for bad records alone, since the caller may go on to `info`
-            strict = _Strict(sum(tally.to_dict().values()), len(items)) if errors == "raise" else None
+            strict = Strict(sum(tally.to_dict().values()), len(items)) if is_strict else None
             tally.add(engine.learn(items, strict).tally)
         if sum(tally.to_dict().values()) >= _WAITS_FROM:
             engine.keep_up()
@@ -170,7 +177,7 @@ class Classifier:
 
     def configure(self, **options: Any) -> None:
         """Changes the stored feedback and scoring settings, for every process that uses the model."""
-        _refuse_others(options, STORED_OPTIONS)
+        refuse_others(options, STORED_OPTIONS)
         self._engine.configure(Choices.of(options))
         self._engine.finish()
         self._watch_the_clock()
@@ -202,9 +209,8 @@ class Classifier:
         names = {"label": self._fields.label_field, "id": self._fields.id_field, "ts": self._fields.ts_field}
         if self._fields.weight_field:
             names["weight"] = self._fields.weight_field
-        _refuse_others(
-            fields, (*names, "tokens", "counts", "numeric", "categorical", "label_source", "retract")
-        )
+        others = "tokens", "counts", "numeric", "categorical", "label_source", "retract"
+        refuse_others(fields, (*names, *others, *self._fields.meta_field))
         return {
             **record,
             **{names.get(name, name): value for name, value in fields.items() if value is not None},
@@ -228,29 +234,3 @@ class Classifier:
                 self._background = Background(engine.keep_up_aside)
                 self._background.start()
                 weakref.finalize(self, self._background.stopping.set)
-
-
-class _Strict:
-    """A source that stops at its first bad record, before the commit that would move past it."""
-
-    def __init__(self, before: int, size: int) -> None:
-        self._before, self._committed, self._is_batch = before, before, before + size > 1
-
-    def set_aside(self, rejects: Rejects) -> None:
-        index, error = rejects[0]
-        if self._is_batch:
-            error.add_note(
-                f"At index {self._before + index}. The first {self._committed} records were committed."
-            )
-        raise error
-
-    def moves(self, start: int, stop: int) -> dict[str, tuple[bytes | None, bytes]]:
-        return {}
-
-    def committed(self, start: int, stop: int, outcome: Outcome) -> None:
-        self._committed = self._before + stop
-
-
-def _refuse_others(options: Mapping[str, Any], known: Sequence[str]) -> None:
-    if others := sorted(options.keys() - set(known)):
-        raise TypeError(f"Unknown argument {others[0]!r}. Choose from: {', '.join(known)}.")
