@@ -43,7 +43,9 @@ class History:
                 other.content or content,
             )
             labellings.append(replace(other, label=label, content=content if _can_return(other) else None))
-        labellings.sort(key=rank, reverse=True)
+        if about.history:
+            labellings.sort(key=rank, reverse=True)
+            _cut_off(labellings)
         return History(entry.born, entry.auto, labellings, about.copies, about.erased)
 
     def entry(self, class_id: Callable[[Label], int]) -> Entry:
@@ -111,11 +113,15 @@ class History:
         self.auto = now.auto if now else self.auto
         if not (now and before and counts_alike(now, before)):
             self.copies = 1
-        # Nothing before a retraction can return, so the retraction takes its content away too.
-        is_cut_off = False
-        for one in standing:
-            is_cut_off |= one.label is None
-            one.content = None if is_cut_off else one.content
+        _cut_off(standing)
+
+
+def _cut_off(ranked: list[Labelling]) -> None:
+    """Nothing before a retraction can return, so the retraction takes its content away too."""
+    is_cut_off = False
+    for one in ranked:
+        is_cut_off |= one.label is None
+        one.content = None if is_cut_off else one.content
 
 
 def rank(labelling: Labelling) -> tuple[bool, int]:

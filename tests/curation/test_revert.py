@@ -89,3 +89,11 @@ def test_no_selector_and_no_match_change_nothing(nb, store, selectors, error):
     with pytest.raises(error, match="selector"):
         taken_back(store, **selectors)
     assert read_model(store).version == before
+
+
+def test_a_label_that_a_retraction_cut_off_is_not_there_to_take_back(nb, store):
+    nb.learn({"id": "x", "text": "first", "label": "a", "agent": "bob"})
+    nb.retract("x")
+    nb.learn({"id": "x", "text": "second", "label": "b", "agent": "ann"})
+    with pytest.raises(NothingSelected):
+        taken_back(store, where="agent=bob")
