@@ -28,7 +28,7 @@ class Copier:
     def __init__(self, source: Store, target: Store, level: int) -> None:
         self._store, self._level, self._reviser = target, level, Reviser(target)
         self._token = {OWNER: secrets.token_bytes(8)}
-        theirs, own = read_model(source), self.target()
+        theirs, own = read_model(source), self._reviser.committer.model
         self._generation = own.head.cursor.generation
         target.put(self._generation, "notes", self._token)
         self._forward, self._back = Converter(theirs.meta.own_era, own), Converter(own.meta.own_era, theirs)
@@ -39,7 +39,11 @@ class Copier:
         )
 
     def target(self) -> Model:
-        return self._reviser.committer.read({})[0]
+        """Raises if another generation has taken the target's role, since that one is not level."""
+        model = self._reviser.committer.read({})[0]
+        if model.head.cursor.generation != self._generation:
+            raise self._taken_over()
+        return model
 
     def notices(self) -> list[str]:
         options = " and ".join(map(flag, self._needing_text))
@@ -124,11 +128,14 @@ class Copier:
                 self._generation,
                 self._token[OWNER],
             ):
-                raise StreamNBError(
-                    f"Another process has begun to work on {self._store.model!r}, so this one stops."
-                )
+                raise self._taken_over()
             commit.assumes["notes"] = self._token
         return commit
+
+    def _taken_over(self) -> StreamNBError:
+        return StreamNBError(
+            f"Another process has begun to work on {self._store.model!r}, so this one stops."
+        )
 
 
 def _are_plainly_equal(entry: Entry, source: Model, held: bytes, target: Model) -> bool:

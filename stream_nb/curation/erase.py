@@ -94,14 +94,15 @@ def _selected(store: Store, selection: Selection, advance: Advance) -> Iterator[
     """Provenance and content count wherever a record's history has them. Label and time are the latest."""
     for step in reading.steps(store, selection):
         matcher = Matcher(selection, step.model)
-        yield [
+        keys = [
             key
             for key, history in step.histories()
             if history.labellings
-            and matcher.has_label_and_time(history.in_force or history.labellings[0])
+            and _is_latest_selected(history, matcher)
             and any(matcher.has_meta(one.meta) for one in history.labellings)
             and any(matcher.has_word(one.content) for one in history.labellings)
         ]
+        yield _unless_relabelled(store, selection, keys) if keys and store.role != "current" else keys
         advance(len(step.entries))
     for model, messages in reading.awaiting_steps(store, selection) if store.role == "current" else ():
         matcher = Matcher(selection, model)  # the label that a message was served is not its label
@@ -110,6 +111,21 @@ def _selected(store: Store, selection: Selection, advance: Advance) -> Iterator[
             for key, (time, one) in messages.items()
             if matcher.takes(Labelling(None, time, meta=one.meta, content=one.content))
         ]
+
+
+def _is_latest_selected(history: History, matcher: Matcher) -> bool:
+    return matcher.has_label_and_time(history.in_force or history.labellings[0])
+
+
+def _unless_relabelled(store: Store, selection: Selection, keys: list[bytes]) -> list[bytes]:
+    """A candidate or previous model lags behind, so the model itself says what the latest label is."""
+    live = store.in_role("current")
+    step = reading.read_entries(live, read_model(live), keys)
+    matcher = Matcher(selection, step.model)
+    spared = {
+        key for key, one in step.histories() if one.labellings and not _is_latest_selected(one, matcher)
+    }
+    return [key for key in keys if key not in spared]
 
 
 def _remove_traces(store: Store, progress: Progress) -> None:
