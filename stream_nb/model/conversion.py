@@ -1,6 +1,7 @@
 """Turning content that was stored under one model's feature settings into that of another's."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from stream_nb.batch import Batch
 from stream_nb.features.bags import Bag
@@ -51,11 +52,18 @@ def awaited_content(message: Awaiting, model: Model) -> Content:
     return Converter(model.meta.eras[message.era], model).convert([message.content])[0]
 
 
+def _with_ngrams(words: list[bytes], longest: int) -> list[bytes]:
+    """As the featurizer makes them, but from keys, which saves decoding and encoding each word."""
+    runs = (zip(*(words[at:] for at in range(size)), strict=False) for size in range(2, longest + 1))
+    return [*words, *map(_BETWEEN_WORDS.join, chain.from_iterable(runs))]
+
+
 class Converter:
     """Kept text gives what learning the record anew would. Otherwise the stored words are taken further."""
 
     def __init__(self, era: Era, target: Model) -> None:
         self._era, meta = era, target.meta
+        self._refines = not era.is_stemmed and bool(meta.stop_list or meta.settings.stem)
         self._keeps_vectors = era.vectors == meta.own_era.vectors
         spares_embedding = self._keeps_vectors and meta.embeddings
         self._featurizer = (
@@ -71,9 +79,9 @@ class Converter:
         old, (words, given, values) = content.bag, keys_by_kind(content, self._era)
         keys = of_text.keys
         if content.text is None:
-            tokens = list(map(readable, words))
-            tokens = tokens if self._era.is_stemmed else self._featurizer.refined(tokens)
-            keys = b" ".join(map(word_key, self._featurizer.with_ngrams(tokens)))
+            if self._refines:
+                words = list(map(word_key, self._featurizer.refined(list(map(readable, words)))))
+            keys = b" ".join(_with_ngrams(words, self._featurizer.settings.ngrams))
         vector = old.vector if self._keeps_vectors else of_text.vector
         bag = Bag(b" ".join([keys, *given, *values]), old.counts, old.numeric, vector)
         return Content(bag, content.text, content.given)
