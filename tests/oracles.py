@@ -1,11 +1,11 @@
-"""Naive Bayes and the feedback rules in plain Python, written from their definitions.
+"""Naive Bayes in plain Python, written from its definitions.
 
 Nothing here comes from `stream_nb`. Text is split at spaces, so tests give it lower-case words only.
 """
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean, pvariance
 
 
@@ -18,9 +18,10 @@ class Document:
     weight: int = 1
 
     @classmethod
-    def of(cls, record):
-        words = Counter(record.get("text", "").split()) + Counter(record.get("tokens"))
-        words += Counter(record.get("counts"))
+    def of(cls, record, ngrams=1):
+        text = record.get("text", "").split()
+        runs = (text[at : at + size] for size in range(1, ngrams + 1) for at in range(len(text) - size + 1))
+        words = Counter(map(" ".join, runs)) + Counter(record.get("tokens")) + Counter(record.get("counts"))
         fields = record.get("categorical", {}), record.get("numeric", {})
         return cls(record.get("label"), words, *fields, record.get("weight", 1))
 
@@ -127,78 +128,3 @@ def _numeric(classes, query, unweighted):
 def _normalised(scores):
     odds = {label: math.exp(score - max(scores.values())) for label, score in scores.items()}
     return {label: value / sum(odds.values()) for label, value in odds.items()}
-
-
-@dataclass
-class Feedback:
-    """The last word on one id. A retraction has no content."""
-
-    rank: tuple
-    born: int
-    label: str | None = None
-    content: dict | None = None
-    weight: int = 1
-    pruned: set = field(default_factory=set)
-
-
-class Ledger:
-    """The records in force. Undated feedback happens now, which is after any date that tests give."""
-
-    def __init__(self):
-        self.entries = {}
-        self.aliases = {}
-        self.clock = 0
-
-    def take(self, record):
-        """Says what became of the record."""
-        self.clock += 1
-        key = str(record["id"]) if "id" in record else ("unnamed", self.clock)
-        old = self.entries.get(key)
-        is_human, is_undated = record.get("label_source") != "auto", "ts" not in record
-        new = Feedback((is_human, is_undated, record.get("ts", self.clock)), old.born if old else self.clock)
-        if not record.get("retract") and "label" not in record:
-            return "rejected"
-        if old and new.rank < old.rank:
-            return "duplicates"
-        if record.get("retract"):
-            if not old:
-                return "rejected"
-            self.entries[key] = new
-            return "retracted" if old.content else "duplicates"
-
-        names = ("text", "tokens", "counts", "categorical", "numeric")
-        new.content = {name: record[name] for name in names if name in record} or (old and old.content)
-        if not new.content:
-            return "rejected"
-        is_by_id = record.keys().isdisjoint(names)
-        new.weight = record.get("weight", old.weight if is_by_id else 1)
-        new.label = self.aliases.get(record["label"], record["label"])
-        self.entries[key] = new
-        if not old or not old.content:
-            return "learned"
-        if (old.label, old.content, old.weight) != (new.label, new.content, new.weight):
-            return "corrected"
-        new.pruned = old.pruned
-        return "duplicates"
-
-    def forget(self, until):
-        self.entries = {key: entry for key, entry in self.entries.items() if entry.born > until}
-
-    def merge(self, old, new):
-        self.aliases = {was: new if to == old else to for was, to in self.aliases.items()} | {old: new}
-        for entry in self.entries.values():
-            entry.label = new if entry.label == old else entry.label
-
-    def prune(self, min_count):
-        seen = sum((document.words for document in repeated(self.documents())), Counter())
-        for entry in self.entries.values():
-            entry.pruned |= {word for word, times in seen.items() if times < min_count}
-
-    def documents(self):
-        documents = []
-        for entry in self.entries.values():
-            if entry.content:
-                documents.append(Document.of({**entry.content, "label": entry.label, "weight": entry.weight}))
-                for word in entry.pruned:
-                    del documents[-1].words[word]
-        return documents

@@ -17,8 +17,9 @@ from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.settings import Choices
 from stream_nb.store import open_store
+from tests.ledger_oracle import Ledger
 from tests.models import LIKELIHOODS, made_up, own_scoring
-from tests.oracles import Document, Ledger, posterior
+from tests.oracles import Document, posterior
 
 VARIANTS = [
     {"likelihood": likelihood, "weighting": weighting, "unknown": unknown, "alpha": 0.3}

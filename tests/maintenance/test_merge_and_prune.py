@@ -11,6 +11,7 @@ from stream_nb.maintenance.prune import prune
 from stream_nb.maintenance.verify import verify
 from stream_nb.model.snapshot import export_snapshot, import_snapshot
 from stream_nb.store.protocol import ABSENT
+from tests.ledger_oracle import Ledger
 from tests.models import (
     LIKELIHOODS,
     Watched,
@@ -21,7 +22,7 @@ from tests.models import (
     stored_table,
     tally,
 )
-from tests.oracles import Document, Ledger, posterior
+from tests.oracles import Document, posterior
 
 
 def renamed(records, **names):
