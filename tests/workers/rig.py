@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, build_opener
 
@@ -35,11 +36,13 @@ def records(count: int, start: int = 0) -> list[dict]:
     ]
 
 
-def batch_fit(labelled: Iterable[dict]) -> tuple[Counter, Counter, Counter]:
+def batch_fit(labelled: Iterable[dict], bigrams: bool = False) -> tuple[Counter, Counter, Counter]:
     """Documents by label; occurrences and documents by (label, word). Texts are words between spaces."""
     documents, occurrences, presences = Counter(), Counter(), Counter()
     for record in labelled:
-        cells = [(record["label"], word) for word in record["text"].split()]
+        words = record["text"].split()
+        words += list(map(" ".join, pairwise(words))) if bigrams else []
+        cells = [(record["label"], word) for word in words]
         documents[record["label"]] += 1
         occurrences.update(cells)
         presences.update(set(cells))
