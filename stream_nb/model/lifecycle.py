@@ -118,7 +118,7 @@ def check_likelihood(model: Model, settings: Settings) -> None:
     if settings.likelihood == "aode" and not model.settings.field_pairs:
         raise SettingsMismatch(
             f"Model {model.name!r} has not counted the pairs of values that --likelihood aode needs. "
-            "Choose another likelihood, or create a new model with --field-pairs."
+            "Choose another likelihood, or run 'stream-nb rebuild --field-pairs'."
         )
 
 

@@ -220,9 +220,9 @@ def test_it_is_refused_without_field_pairs(connect):
     with pytest.raises(InvalidSetting, match="Add --field-pairs"):
         Classifier(likelihood="aode")
     (nb := connect()).learn_many(records := tables(10))
-    with pytest.raises(SettingsMismatch, match="create a new model with --field-pairs"):
+    with pytest.raises(SettingsMismatch, match="rebuild --field-pairs"):
         nb.configure(likelihood="aode")
-    with pytest.raises(SettingsMismatch, match="create a new model with --field-pairs"):
+    with pytest.raises(SettingsMismatch, match="rebuild --field-pairs"):
         connect(likelihood="aode").tag(records[0])
     with pytest.raises(SettingsMismatch, match="has field_pairs=False"):
         nb.configure(field_pairs=True)
