@@ -11,7 +11,7 @@ from stream_nb.errors import InvalidRecord
 
 Label = str | int | bool
 Provenance = dict[str, str]  # the values of a record's meta fields
-Status = Literal["ok", "low_confidence", "no_evidence", "untrained", "rejected"]
+Status = Literal["ok", "low_confidence", "unfamiliar", "no_evidence", "untrained", "rejected"]
 
 _T = TypeVar("_T")
 _WITH_ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*+)\.0++")

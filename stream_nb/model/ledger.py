@@ -84,7 +84,7 @@ class Page(msgspec.Struct, array_like=True, gc=False):
 
 
 class Awaiting(msgspec.Struct, array_like=True, gc=False):
-    """A tagged message's content, and the label that it was served. `era` is that of the model then."""
+    """A tagged message's content, and the answer that it was served. `era` is that of the model then."""
 
     served: Label | None
     bag: Bag
@@ -92,6 +92,8 @@ class Awaiting(msgspec.Struct, array_like=True, gc=False):
     given: int = 0
     meta: Provenance | None = None
     era: int = 0
+    confidence: float | None = None
+    status: str | None = None  # None if release 1.0 tagged it
 
     @property
     def content(self) -> Content:
@@ -137,8 +139,8 @@ def pages(born: int, ids: Sequence[bytes]) -> Entries:
 
 
 def encode_awaiting(time: int, message: Awaiting) -> bytes:
-    is_plain = message.text is None and not (message.given or message.meta or message.era)
-    return time.to_bytes(TIME_BYTES) + encode((message.served, message.bag) if is_plain else message)
+    """Release 1.0 reads the first two fields, and passes over the rest."""
+    return time.to_bytes(TIME_BYTES) + encode(message)
 
 
 def tagged_at(stored: bytes) -> int:

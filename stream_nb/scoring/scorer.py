@@ -123,7 +123,7 @@ class Scorer:
                 parts.append(part := self._answers(lookup, top, explain))
                 if keep and lookup.model.settings.await_labels and self._store.role == "current":
                     now, self._cache.now = self._cache.now, self._cache.now + len(lookup.bags)
-                    keep_for_labels(self._store, lookup, unkept, part.ranking.winners(), now)
+                    keep_for_labels(self._store, lookup, unkept, part, now)
             return parts
 
         return Tagged(self._store.model, batch.ids, self._until_answered(answer), rejects, self._wording)
