@@ -15,7 +15,7 @@ from stream_nb.errors import NothingSelected, UnknownModel
 from stream_nb.learning.committer import wait_briefly
 from stream_nb.learning.revision import Revision
 from stream_nb.maintenance.upkeep import Upkeep
-from stream_nb.model import counters, ledger
+from stream_nb.model import counters, ledger, random_sample
 from stream_nb.model.history import History
 from stream_nb.model.layer_notes import clear_layers
 from stream_nb.model.ledger import Labelling
@@ -75,6 +75,7 @@ class _Eraser:
             # Last where they were found, so that a run which is killed finds them there again.
             for role in sorted(_ROLES, key=lambda role: role == found_in):
                 with suppress(UnknownModel):
+                    random_sample.forget(self._store.in_role(role), keys)
                     list(self._revisers[role].revise(keys, _leave_markers))
 
 
