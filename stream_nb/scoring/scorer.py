@@ -169,6 +169,15 @@ class Scorer:
             except (Outdated, NotTunedYet):
                 return [None] * len(bags)
 
+    def answer_bags(self, bags_under: Callable[[Model], Bags], top: int) -> list[Answers]:
+        """For the few bags that `bags_under` makes under a model's feature settings. Nothing is kept."""
+
+        def answer() -> list[Answers]:
+            model = self.current()
+            return [self._answers(some, top) for some in self._looked_up(model, bags_under(model))]
+
+        return self._until_answered(answer)
+
     def _until_answered(self, answer: Callable[[], _T]) -> _T:
         while True:
             try:
