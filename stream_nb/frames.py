@@ -1,6 +1,6 @@
 """The ways in which Python callers hold records: dicts, texts, (texts, labels) and data frames."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from itertools import islice
 from typing import Any
 
@@ -11,14 +11,15 @@ from stream_nb.settings import InputFields
 
 _BATCH = 50_000  # records parsed at a time, which bounds the memory that a long iterator takes
 _FRAME_STEP = 10_000
+_NOT_A_LIST = "Give a list of records here. For a single one, use learn() or tag()."
 
 
 def batches_of(records: Any, labels: Iterable[Any] | None, parser: RecordParser) -> Iterator[Batch]:
-    if isinstance(records, str | bytes | Mapping) or isinstance(labels, str):
-        raise InvalidSetting("Give a list of records here. For a single one, use learn() or tag().")
+    if isinstance(labels, str):
+        raise InvalidSetting(_NOT_A_LIST)
+    objects = _objects(records)
     if isinstance(records, Sized) and isinstance(labels, Sized) and len(records) != len(labels):
         raise InvalidSetting(f"There are {len(records)} texts but {len(labels)} labels.")
-    objects = iter(_rows(records) if hasattr(records, "columns") else _cells(records))
     answers = None if labels is None else iter(_cells(labels))
     while True:
         some = list(islice(objects, _BATCH))
@@ -28,6 +29,19 @@ def batches_of(records: Any, labels: Iterable[Any] | None, parser: RecordParser)
         if not some:
             return
         yield _parsed(some, theirs, parser)
+
+
+def with_originals(records: Any, parser: RecordParser) -> Iterator[tuple[Batch, Callable[[int], Any]]]:
+    """Each batch, with a function that gives one of its records as a dict."""
+    objects = _objects(records)
+    while some := [object_of(record, parser.fields) for record in islice(objects, _FRAME_STEP)]:
+        yield parser.parse_many(some), some.__getitem__
+
+
+def _objects(records: Any) -> Iterator[Any]:
+    if isinstance(records, str | bytes | Mapping):
+        raise InvalidSetting(_NOT_A_LIST)
+    return iter(_rows(records) if hasattr(records, "columns") else _cells(records))
 
 
 def _parsed(records: list[Any], labels: list[Any] | None, parser: RecordParser) -> Batch:

@@ -1,4 +1,4 @@
-"""The methods of `Classifier` that list, undo and rebuild what a model has learned."""
+"""The methods of `Classifier` that list, review, undo and rebuild what a model has learned."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,17 +7,21 @@ from itertools import chain
 from typing import Any, Literal
 
 from stream_nb.classifier.arguments import raises_errors, refuse_others
+from stream_nb.curation.audit import audit
 from stream_nb.curation.compare import compare
 from stream_nb.curation.erase import erase
 from stream_nb.curation.listing import list_records
+from stream_nb.curation.live_sample import live_figures
 from stream_nb.curation.rebuild import rebuild
 from stream_nb.curation.revert import revert
+from stream_nb.curation.review_queue import for_learning, suggest_awaiting
 from stream_nb.curation.selection import SELECTORS, Selection
+from stream_nb.curation.suggest import Wanted, suggest_from
 from stream_nb.curation.switch import promote, rollback
 from stream_nb.engine import Engine
-from stream_nb.errors import InvalidRecord, InvalidSetting
+from stream_nb.errors import InvalidRecord, InvalidSetting, WrongValue, shown
 from stream_nb.evaluation.runs import Case, numbered
-from stream_nb.frames import batches_of
+from stream_nb.frames import batches_of, with_originals
 from stream_nb.settings import FEATURE_OPTIONS, Choices
 from stream_nb.store.protocol import Store
 
@@ -40,6 +44,45 @@ class LifeCycle(ABC):
     ) -> Iterator[dict[str, Any]]:
         """What was learned, newest first, or what waits for a label. The store is read as you iterate."""
         return list_records(self._store, _selection(selectors), awaiting, limit)
+
+    def suggest(
+        self,
+        records: Any = None,
+        *,
+        limit: int = 20,
+        random_share: float = 0.1,
+        reviewer: str | None = None,
+        release: Iterable[str | int] = (),
+    ) -> list[dict[str, Any]]:
+        """What is most worth labelling, of what `tag_many` takes, or else of the awaiting messages.
+
+        Those are kept from other reviewers for five minutes, if you name a `reviewer`. `release` holds the
+        ids that this one skips. Records that cannot be tagged are passed over.
+
+        >>> from stream_nb import Classifier
+        >>> with Classifier() as nb:
+        ...     _ = nb.learn_many(["card charged twice", "cannot log in"], ["billing", "account"])
+        ...     nb.suggest(["charged twice", "log my card"], limit=1, random_share=0)[0]["text"]
+        'log my card'
+        """
+        engine, wanted = self._engine, Wanted(limit, random_share)
+        if not (reviewer is None or (isinstance(reviewer, str) and reviewer)):
+            raise WrongValue("reviewer", f"a name, not {shown(reviewer)}")
+        skipped = [release] if isinstance(release, str | int) else list(release)
+        if records is None:
+            found = suggest_awaiting(engine, wanted, reviewer, skipped).records
+            return [for_learning(record, engine.scorer.current()) for record in found]
+        if reviewer or skipped:
+            raise InvalidSetting("Only awaiting messages can be claimed. Leave out reviewer and release.")
+        return suggest_from(engine, with_originals(records, engine.messages), wanted)
+
+    def audit(self, *, limit: int = 20) -> list[dict[str, Any]]:
+        """The labels that are probably wrong, likeliest first."""
+        return audit(self._store, limit)
+
+    def sample(self) -> dict[str, Any]:
+        """Live accuracy and precision, from the labels on the awaiting messages that `suggest` drew."""
+        return live_figures(self._store)
 
     def revert(self, *, dry_run: bool = False, **selectors: Any) -> dict[str, int]:
         """Takes labels back, so that each id returns to its latest other one. Raises `NothingSelected`.

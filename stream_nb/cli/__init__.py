@@ -18,6 +18,7 @@ _COMMANDS = {
     "Learn and tag": {"demo": "serve", "learn": "learn", "tag": "tag"},
     "Run as a service": {"worker": "kafka", "publish": "kafka", "serve": "serve"},
     "Measure": {"evaluate": "evaluate", "drift": "drift", "reset-baseline": "drift"},
+    "Review": dict.fromkeys(["suggest", "audit"], "review"),
     "Manage models": dict.fromkeys(["create", "configure", "info", "models", "drop"], "models"),
     "See and undo what was learned": dict.fromkeys(["records", "revert", "erase"], "records"),
     "Change a model's features": {

@@ -2,10 +2,10 @@
 
 import gc
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 import msgspec
@@ -90,6 +90,13 @@ class InputFiles(ExitStack):
                 for index, error in batch.items.rejects():
                     self.reject(batch, index, error)
                 yield batch
+
+    def to_tag(self) -> Iterator[tuple[Batch, Callable[[int], dict[str, Any]]]]:
+        """Each batch, with a function that gives one of its records as an object that `learn` can read."""
+        for batch in self.batches():
+            for index, error in batch.items.untaggable():
+                self.reject(batch, index, error)
+            yield batch.items, batch.as_object
 
     def watched(self, file: RecordFile, batches: Iterable[FileBatch]) -> Iterator[FileBatch]:
         bar = self.enter_context(ExitStack())  # An error must find the bar gone before it is printed.

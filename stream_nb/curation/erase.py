@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_nb.curation import reading
+from stream_nb.curation import claims, reading
 from stream_nb.curation.progress import UNWATCHED, Advance, Progress
 from stream_nb.curation.reviser import Reviser
 from stream_nb.curation.selection import Matcher, Selection
@@ -75,6 +75,7 @@ class _Eraser:
             # Last where they were found, so that a run which is killed finds them there again.
             for role in sorted(_ROLES, key=lambda role: role == found_in):
                 with suppress(UnknownModel):
+                    claims.forget(self._store.in_role(role), keys)
                     random_sample.forget(self._store.in_role(role), keys)
                     list(self._revisers[role].revise(keys, _leave_markers))
 

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.elements import BrokenJson
 from stream_nb.files.header import TITLE_ROWS
 from stream_nb.files.ids import EXPONENT, reject_rounded, rounded_ids
+from stream_nb.files.names import matches
 from stream_nb.files.objects import Objects
 from stream_nb.files.options import FileOptions
 from stream_nb.files.table import Table
 from stream_nb.files.text import PAUSE, Block, Text
-from stream_nb.records import Item, can_start_a_model
+from stream_nb.records import Item, Record, can_start_a_model
 
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
 _BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
@@ -38,6 +40,26 @@ class FileBatch:
         # A row with bytes in another encoding has no cells that could be shown.
         return self.file.layout.original(raw, self._cells[index] if raw == self.raws[index] else None)
 
+    def as_object(self, index: int) -> dict[str, Any]:
+        """A good record with all its keys, such that as JSON with a person's label it would read the same.
+
+        Only a table says `NA` for a missing value, and may settle what a comma means, so those cells give
+        way to what was read from them.
+        """
+        record, original, fields = self.items[index], self.original(index), self.file.options.fields
+        assert isinstance(record, Record)
+        obj = dict(original) if isinstance(original, dict) else {fields.text_field[0]: record.text}
+        obj.pop("label_source", None)  # as `tag` writes it
+        read: dict[str, object] = {} if fields.no_ids else {fields.id_field: record.id}
+        for names, values in (
+            (fields.meta_field, record.meta),
+            (fields.categorical_field, record.categorical),
+            (fields.numeric_field, record.numeric),
+        ):
+            read |= {name: (values or {}).get(name) for name in names if name not in fields.text_field}
+        columns = self.file.layout.columns
+        return obj | {columns[at]: value for name, value in read.items() for at in matches(name, columns)}
+
 
 class RecordFile:
     """Raises `StreamNBError` at once for whatever leaves the file open to several readings.
@@ -53,7 +75,7 @@ class RecordFile:
         labelled: bool | None = None,
         progress: Callable[[int], None] = lambda more: None,
     ) -> None:
-        self.path, self._options, self._labelled = str(path), options, labelled
+        self.path, self.options, self._labelled = str(path), options, labelled
         self.text = Text(self.path, options.encoding, progress)
         self.name = self.text.name
         self.layout = self._find_layout()
@@ -76,16 +98,16 @@ class RecordFile:
             if "\0" in head[:4]:
                 raise self.text.wrong_encoding("or is no text at all")
             self._scan()  # first, so that a wrong encoding is not reported as a missing column
-            kind = _format(head, self.path, self._options)
+            kind = _format(head, self.path, self.options)
             if kind == "table" and (final or "\n" in head):
                 try:
-                    return Table(head, self.name, self._options, self._labelled)
+                    return Table(head, self.name, self.options, self._labelled)
                 except StreamNBError:
                     # A slow writer may have sent no more than a title so far.
                     if final or head.count("\n") > TITLE_ROWS:
                         raise
             elif kind != "table" and (final or "}" in head):
-                return Objects(head, self.name, self._options, self._labelled, by_line=kind == "jsonl")
+                return Objects(head, self.name, self.options, self._labelled, by_line=kind == "jsonl")
 
     def _scan(self) -> None:
         line, previous, self._has_exponents = 1, "", False
@@ -140,7 +162,7 @@ class RecordFile:
         batch = self.layout.items(block)
         for at, raw in enumerate(block[1]):
             if not raw.isascii() and _UNDECODED.search(raw):
-                message = f"The bytes are not {self._options.encoding}."
+                message = f"The bytes are not {self.options.encoding}."
                 batch[at] = InvalidRecord("invalid_record", message, option="encoding")
         if not (self.text.previews_all or self._labelled is False):
             reject_rounded(batch)

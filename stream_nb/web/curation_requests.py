@@ -12,7 +12,7 @@ from stream_nb.errors import WrongValue, shown
 from stream_nb.model.lifecycle import stop_word_languages
 from stream_nb.settings import FEATURE_OPTIONS, Choices
 from stream_nb.web.body import BodyReader
-from stream_nb.web.curation_schemas import Rebuild, RecordsQuery
+from stream_nb.web.curation_schemas import Rebuild
 from stream_nb.web.replies import Refusal
 
 _T = TypeVar("_T", bound=msgspec.Struct)
@@ -26,15 +26,15 @@ class RawCompare(msgspec.Struct, forbid_unknown_fields=True):
     records: msgspec.Raw = msgspec.Raw()
 
 
-def read_query(request: Request) -> RecordsQuery:
+def read_query(request: Request, kind: type[_T]) -> _T:
     values: dict[str, object] = {}
     for name in request.query_params:
         listed = request.query_params.getlist(name)
         if len(listed) > 1 and name not in _REPEATABLE:
             raise Refusal(422, "invalid_parameter", f"{shown(name)} can be given only once.", name)
         values[name] = listed if name in _REPEATABLE else listed[0]
-    with _refusing(RecordsQuery):
-        return msgspec.convert(values, RecordsQuery, strict=False)
+    with _refusing(kind):
+        return msgspec.convert(values, kind, strict=False)
 
 
 async def read_body(request: Request, reader: BodyReader, kind: type[_T]) -> _T:

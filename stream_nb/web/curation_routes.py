@@ -1,4 +1,4 @@
-"""The routes that list, undo, erase and rebuild. Their docstrings are the API reference."""
+"""The routes that list, undo, erase, rebuild and review. Their docstrings are the API reference."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,13 +7,17 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from stream_nb.curation import audit as auditing
 from stream_nb.curation import compare as comparing
 from stream_nb.curation import erase as erasing
 from stream_nb.curation import rebuild as rebuilding
 from stream_nb.curation import revert as reverting
 from stream_nb.curation import switch
 from stream_nb.curation.listing import list_records
+from stream_nb.curation.live_sample import live_figures
+from stream_nb.curation.review_queue import suggest_awaiting
 from stream_nb.curation.selection import Selection
+from stream_nb.curation.suggest import Wanted
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.evaluation.runs import Case
 from stream_nb.records import Rejects
@@ -21,8 +25,9 @@ from stream_nb.store.protocol import Conflict, Store
 from stream_nb.web import openapi
 from stream_nb.web.body import BodyReader
 from stream_nb.web.curation_requests import RawCompare, features_of, given_in, read_body, read_query
-from stream_nb.web.curation_schemas import Rebuild, Selectors, Switch
+from stream_nb.web.curation_schemas import Rebuild, RecordsQuery, Selectors, Switch
 from stream_nb.web.replies import Refusal, reply
+from stream_nb.web.review_schemas import AuditQuery, Suggest
 from stream_nb.web.service import Service
 
 # Requests that run at once. The others wait without a thread, so that tagging always has most of those.
@@ -79,7 +84,7 @@ def add_curation_routes(app: FastAPI, service: Service) -> None:
     @app.get("/v1/models/{model}/records", **openapi.RECORDS)
     async def records(request: Request, model: Annotated[str, name]) -> Response:
         """What was learned, or what waits for a label, newest first. Every given selector must hold."""
-        query = read_query(request)
+        query = read_query(request, RecordsQuery)
         selection = Selection.of(given_in(query))
 
         def work(store: Store) -> object:
@@ -130,6 +135,35 @@ def add_curation_routes(app: FastAPI, service: Service) -> None:
         """The previous model catches up and returns. The model becomes `NAME@candidate`."""
         body = await read_body(request, reader, Switch)
         return await runner.fit_alone(model, "rollback", lambda store: switch.rollback(store, body.partial))
+
+    _add_review_routes(app, service, runner, reader)
+
+
+def _add_review_routes(app: FastAPI, service: Service, runner: _Runner, reader: BodyReader) -> None:
+    name = Path(description="The model's name.", examples=[service.store.model])
+
+    @app.post("/v1/models/{model}/suggest", **openapi.SUGGEST)
+    async def suggest(request: Request, model: Annotated[str, name]) -> Response:
+        """The awaiting messages that are most worth a label, with a share that is drawn at random."""
+        body = await read_body(request, reader, Suggest)
+        wanted, reviewer = Wanted(body.limit, body.random_share), body.reviewer or None
+
+        def work(store: Store) -> object:
+            with service.model(model) as served:
+                return suggest_awaiting(served.engine, wanted, reviewer, body.release)._asdict()
+
+        return await runner.scan(model, work)
+
+    @app.get("/v1/models/{model}/audit", **openapi.AUDIT)
+    async def audit(request: Request, model: Annotated[str, name]) -> Response:
+        """The labels that are probably wrong. It reads the whole ledger, and changes nothing."""
+        limit = read_query(request, AuditQuery).limit
+        return await runner.fit(model, lambda store: {"records": auditing.audit(store, limit)})
+
+    @app.get("/v1/models/{model}/sample", **openapi.SAMPLE)
+    async def sample(model: Annotated[str, name]) -> Response:
+        """Live accuracy and precision, from the labels on the messages that `suggest` drew at random."""
+        return await runner.scan(model, live_figures)
 
 
 def _compare(service: Service, reader: BodyReader, store: Store, request: RawCompare) -> dict[str, Any]:

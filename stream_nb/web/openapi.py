@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from stream_nb.web import curation_schemas as curation
+from stream_nb.web import review_schemas as review
 from stream_nb.web import schemas
 from stream_nb.web.query import TagQuery
 
@@ -80,6 +81,10 @@ REBUILD = _route("Build the candidate", _one("Rebuilt"), [404], {"ngrams": 2}, "
 COMPARE = _route("Compare two models", _one("Comparison"), [404], {}, "Compare")
 PROMOTE = _route("Switch to the candidate", _one("Switched"), [404], {}, "Switch")
 ROLLBACK = _route("Switch back to the previous model", _one("Switched"), [404], {}, "Switch")
+SUGGEST = _route("Pick what to label", _one("Suggestions"), [404], {"limit": 10}, "Suggest")
+AUDIT = _route("List doubtful labels", _one("Suspects"), [404, 409, 422])
+AUDIT["openapi_extra"]["parameters"] = _parameters(review.AuditQuery)
+SAMPLE = _route("Accuracy on the random sample", _one("Sampled"), [404, 409, 422])
 READY: dict[str, Any] = {"summary": "Readiness", "responses": {503: {"description": "The store is down."}}}
 
 
@@ -88,6 +93,7 @@ def completed(document: dict[str, Any]) -> dict[str, Any]:
     types += [schemas.Model, schemas.Drift, schemas.Reset, schemas.Error]
     types += [curation.Records, curation.Selectors, curation.Reverted, curation.Erased, curation.Rebuild]
     types += [curation.Rebuilt, curation.Compare, curation.Comparison, curation.Switch, curation.Switched]
+    types += [review.Suggest, review.Suggestions, review.Suspects, review.Sampled]
     _, generated = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemes = {"token": {"type": "http", "scheme": "bearer"}}
     return document | {"components": {"schemas": generated, "securitySchemes": schemes}}

@@ -199,3 +199,30 @@ def test_the_server_answers_during_a_rebuild(api, monkeypatch):
         finally:
             go_on.set()
     assert running.result().json()["documents"] == 5
+
+
+def test_messages_are_reviewed_and_the_random_ones_give_live_figures(model):
+    model("learn", [{"text": text, "label": text} for text in ("card", "parcel") for _ in range(3)])
+    model("tag", [{"id": n, "text": f"card a{n} b{n}", "agent": "eve"} for n in range(5)])
+    ann = model("suggest", {"limit": 2, "random_share": 1, "reviewer": "ann"})
+    first, second = ann["records"]
+    described = model.client.get("/openapi.json").json()["components"]["schemas"]["Suggestion"]
+    assert first.keys() == {*described["required"], "text"}
+    assert (ann["waiting"], first["suggested"], first["meta"]) == (5, "card", {"agent": "eve"})
+    others = model("suggest", {"reviewer": "bob", "random_share": 0})["records"]
+    assert sorted(one["id"] for one in [first, second, *others]) == list("01234")
+
+    model("learn", [{"id": first["id"], "label": "card"}, {"id": second["id"], "label": "parcel"}])
+    assert (model("sample")["judged"], model("sample")["accuracy"]) == (2, 0.5)
+    assert [(one["id"], one["suggested"]) for one in model("audit", limit=5)["records"]] == [
+        (second["id"], "card")
+    ]
+    assert model("suggest", {"reviewer": "ann"}) == {"records": [], "waiting": 3}
+    model("suggest", {"limit": 0}, 422)
+    model("audit", status=422, limit="many")
+
+
+def test_suggest_says_what_to_turn_on(api):
+    reply = api.post("/v1/models/m/suggest")
+    assert reply.status_code == 409
+    assert "--await-labels" in reply.text
