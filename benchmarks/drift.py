@@ -19,7 +19,7 @@ from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model.lifecycle import create_model
 from stream_nb.monitoring import DriftOptions
 from stream_nb.monitoring.drift_windows import Feedback, Traffic
-from stream_nb.monitoring.monitor import messages
+from stream_nb.monitoring.observations import messages
 from stream_nb.monitoring.replay import Replay
 from stream_nb.records import Record, label_text
 from stream_nb.scoring.scorer import Scorer

@@ -53,7 +53,7 @@ class Engine:
         self.messages = RecordParser(options.fields, options.limits, feedback=False)
         self.scorer = Scorer(store, options, wording)
         self.upkeep = Upkeep(store)
-        judge = Judge(self.scorer.guess) if judging else None
+        judge = Judge(self.scorer.guess_with_status) if judging else None
         self._learner = Learner(store, options.limits, wait=wait, judge=judge)
         self._is_open = False
         self._changes_counts = False

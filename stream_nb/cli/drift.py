@@ -69,8 +69,8 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     learned from: it knows every word of its training file, so any other text would seem to drift.
     """
     from stream_nb.cli.reading import InputFiles, without_meta
-    from stream_nb.monitoring.drift_windows import LEAST_SAMPLE, DriftOptions
     from stream_nb.monitoring.replay import Replay
+    from stream_nb.monitoring.window import LEAST_SAMPLE, DriftOptions
     from stream_nb.scoring.scorer import Scorer
     from stream_nb.store import open_store
 

@@ -116,8 +116,8 @@ class Learner:
         if plan.outcome.rejects and source:
             source.set_aside(plan.outcome.rejects)  # first: the commit moves past them
         if self._judge and plan.unjudged:  # while the model has not seen these records
-            judged = self._committer.patiently(self._judge.verdicts, plan.unjudged, plan.unjudged_label)
-            plan.outcome.verdicts += judged
+            for prediction in self._committer.patiently(self._judge.predictions, plan.unjudged):
+                plan.judge_unjudged(*prediction)
         moves = _moves(source, start, stop)
         commit.assumes["positions"] = {name: old for name, (old, _) in moves.items()}
         commit.writes["positions"] = {name: new for name, (old, new) in moves.items() if new != old}

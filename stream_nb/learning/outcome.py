@@ -28,6 +28,7 @@ class Outcome:
     rejects: Rejects = field(default_factory=list)
     labels: Counter[Label] = field(default_factory=Counter)  # records learned or corrected, by class
     verdicts: list[tuple[Label, Label]] = field(default_factory=list)  # predicted, and the human label
+    origins: list[tuple[bytes, str | None]] = field(default_factory=list)  # each verdict's key and status
     outranked: list[Outranked] = field(default_factory=list)  # these are among the tally's duplicates
     barred: list[tuple[str | int | None, Literal["erased", "reverted"]]] = field(
         default_factory=list
@@ -38,8 +39,13 @@ class Outcome:
         self.rejects += other.rejects
         self.labels.update(other.labels)
         self.verdicts += other.verdicts
+        self.origins += other.origins
         self.outranked += other.outranked
         self.barred += other.barred
+
+    def judge(self, key: bytes, predicted: Label, status: str | None, actual: Label) -> None:
+        self.verdicts.append((predicted, actual))
+        self.origins.append((key, status))
 
     def notices(self) -> list[str]:
         """What the tally would hide: one sentence for each way in which feedback was passed over."""

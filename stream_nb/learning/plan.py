@@ -34,6 +34,7 @@ class Plan:
         self.outcome = Outcome()
         self.unjudged = Bags([])  # those with a first human label, for which no prediction was kept
         self._unjudged_classes: list[int] = []
+        self._unjudged_keys: list[bytes] = []
         self._revision = Revision(model, now, stored, limits)
         self._catalogue = self._revision.catalogue
         self._model, self._now, self._awaiting = model, now, dict(awaiting)
@@ -83,6 +84,7 @@ class Plan:
         else:
             encoded = list(map(ledger.encode, entries))
         self.unjudged, self._unjudged_classes, self.outcome.tally.learned = bags, self._learned, len(ids)
+        self._unjudged_keys = ids
         self._count_labels()
         return self._revision.commit_new(Delta(bags, self._learned), ids, encoded, bool(batch.metas))
 
@@ -90,8 +92,9 @@ class Plan:
         self._count_labels()
         return self._revision.commit()
 
-    def unjudged_label(self, index: int) -> Label:
-        return self._catalogue.label(self._unjudged_classes[index])
+    def judge_unjudged(self, index: int, predicted: Label, status: str) -> None:
+        actual = self._catalogue.label(self._unjudged_classes[index])
+        self.outcome.judge(self._unjudged_keys[index], predicted, status, actual)
 
     def _take(self, record: Record, key: bytes | None, content: Content | None) -> None:
         """Raises `InvalidRecord`, having changed nothing."""
@@ -122,7 +125,7 @@ class Plan:
         if class_id is None:
             self._stop_awaiting(key)
         elif not record.auto and (old is None or old.auto):
-            self._judge(new, class_id, tagged)
+            self._judge(key, new, class_id, tagged)
         is_same = counts_alike(old, new) if old else label is None
         was_learned = old is not None and old.label is not None
         tally.duplicates += is_same
@@ -195,14 +198,14 @@ class Plan:
         if self._awaiting.pop(key, None) is not None:
             self._revision.stop_awaiting(key)
 
-    def _judge(self, new: Labelling, class_id: int, tagged: Awaiting | None) -> None:
+    def _judge(self, key: bytes, new: Labelling, class_id: int, tagged: Awaiting | None) -> None:
         if tagged and tagged.served is not None:
-            self.outcome.verdicts.append(
-                (self._model.resolve(tagged.served), self._catalogue.label(class_id))
-            )
+            served = self._model.resolve(tagged.served)
+            self.outcome.judge(key, served, tagged.status, self._catalogue.label(class_id))
         elif new.content:
             self.unjudged.append(new.content.bag)
             self._unjudged_classes.append(class_id)
+            self._unjudged_keys.append(key)
 
     def _count_labels(self) -> None:
         self.outcome.labels.update({self._catalogue.label(c): n for c, n in Counter(self._learned).items()})

@@ -3,9 +3,11 @@
 import bisect
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from stream_nb.records import Status
 
 PREFIX = "stream_nb_"
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
@@ -14,6 +16,7 @@ OUTCOMES = {
     "learn": ("learned", "corrected", "retracted", "duplicates", "rejected", "skipped"),
 }
 RESULTS = ("true_positive", "false_positive", "false_negative")
+STATUSES: tuple[str, ...] = get_args(Status)
 
 
 class Entry(NamedTuple):
@@ -25,6 +28,7 @@ COUNTERS = {
     "records_total": Entry("Records read, by what became of them.", ("outcome",)),
     "learned_total": Entry("Records learned or corrected, by class.", ("label",)),
     "predictions_total": Entry("Messages tagged, by predicted class.", ("label",)),
+    "statuses_total": Entry("Predictions, by their status.", ("status",)),
     "rejected_total": Entry("Records rejected, by reason.", ("reason",)),
     "tokens_total": Entry("Tokens in tagged messages."),
     "oov_tokens_total": Entry("Tokens in tagged messages that the model did not know."),
@@ -40,6 +44,9 @@ GAUGES = {
     "live_accuracy": Entry("Share of right predictions among recently labelled messages."),
     "live_precision": Entry("A class's precision among recently labelled messages.", ("label",)),
     "live_recall": Entry("A class's recall among recently labelled messages.", ("label",)),
+    "estimated_accuracy": Entry("Mean confidence in the recent window: accuracy, estimated without labels."),
+    "ok_precision": Entry("Share of right predictions among labelled ones with the status ok.", ("source",)),
+    "ok_judged": Entry("Labelled predictions with the status ok, behind ok_precision.", ("source",)),
     "vocabulary_size": Entry("Distinct tokens in the model."),
     "model_version": Entry("The model's version."),
     "last_commit_timestamp_seconds": Entry("When the model last changed, in Unix time."),

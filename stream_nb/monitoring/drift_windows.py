@@ -1,59 +1,17 @@
-"""A sliding window, the reference that it is compared with, and the alarms between them. No I/O, no clock.
-
-Rows enter the window. Those that leave it join the reference until that is full, so the two never overlap.
-The fields of these structs are stored as JSON with the model, and belong to the storage format.
-"""
+"""The two drift windows: of the messages that were tagged, and of the labels that people gave."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import msgspec
 
 from stream_nb.monitoring.statistics import RISE, Moments, class_scores, error_score, oov_score
-from stream_nb.settings import RawOptions
+from stream_nb.monitoring.window import FIRM_HOLD, LEAST_SAMPLE, DriftWindow, Observation, Scores, Verdict
+from stream_nb.monitoring.words import blended
 
-Observation = tuple[str, int, int]  # predicted class, tokens, unknown tokens
-Verdict = tuple[str, str]  # predicted class, actual class
-Row = TypeVar("Row", Observation, Verdict)
-W = TypeVar("W", bound="DriftWindow[Any]")
-Scores = dict[str, float]  # by cause
-
-DEFAULT_WINDOW = 500
-DEFAULT_EFFECT = 0.15
-LEAST_SAMPLE = 30
-# A cause raises an alarm at a score of 1, and holds it down to a lower one so that noise cannot make it flap.
-# The firm hold must be earned by outlasting the rows that raised the alarm, or every fluke would linger.
-LOOSE_HOLD, FIRM_HOLD = 0.7, 0.25
-KEPT_WORDS = 200
-
-
-class DriftOptions(msgspec.Struct, frozen=True):
-    """What a process was told. An option that is None is adopted from the store."""
-
-    window: int | None = None
-    baseline: int | None = None
-    effect: float | None = None
-
-    @classmethod
-    def of(cls, options: RawOptions) -> Self:
-        return cls(*(options.get(f"drift_{name}") for name in cls.__struct_fields__))
-
-    def applied_to(self, drift: "W") -> "W":
-        return msgspec.structs.replace(
-            drift,
-            size=self.window or drift.size,
-            baseline=self.baseline or drift.baseline,
-            effect=self.effect or drift.effect,
-        )
-
-
-class Alarm(msgspec.Struct):
-    """`rows` counts those that have entered the window since it began."""
-
-    since: float
-    causes: list[str]
-    rows: int = 0
+Answer = tuple[str, float]  # the status and the confidence that a message was served
+Origin = tuple[bytes, str | None]  # a judged record's key in the ledger, and its prediction's status
 
 
 class Refit(NamedTuple):
@@ -61,90 +19,6 @@ class Refit(NamedTuple):
 
     name: str
     shifts: dict[str, float]
-
-
-class DriftWindow(msgspec.Struct, Generic[Row]):
-    """What `Traffic` and `Feedback` share. `baseline` is the size at which the reference is full."""
-
-    NOTE: ClassVar[str]
-    SIGNALS: ClassVar[tuple[str, ...]]
-    WINDOWS_IN_REFERENCE: ClassVar[int]
-
-    format: int = 1
-    size: int = DEFAULT_WINDOW
-    baseline: int | None = None
-    effect: float = DEFAULT_EFFECT
-    updated_at: float | None = None
-    window: list[Row] = []
-    referenced: int = 0
-    alarms: dict[str, Alarm] = {}
-
-    @property
-    def reference_size(self) -> int:
-        return max(self.baseline or self.WINDOWS_IN_REFERENCE * self.size, LEAST_SAMPLE)
-
-    @property
-    def missing(self) -> int:
-        return max(self.reference_size - self.referenced, 0)
-
-    def add(self, rows: Sequence[Row], now: float) -> None:
-        """Slide the window over `rows`, testing at least once a window."""
-        for start in range(0, len(rows), self.size):
-            entering = rows[start : start + self.size]
-            self.window += entering
-            left, self.window = self.window[: -self.size], self.window[-self.size :]
-            # Traffic that raised an alarm must not become the norm by itself.
-            if not self.alarms:
-                self._retire(left)
-            self._update_alarms(len(entering), now)
-            self.updated_at = now
-
-    def refer(self, rows: Sequence[Row]) -> None:
-        """Add `rows` to the reference."""
-        self.referenced += len(rows)
-
-    def rename(self, resolve: Callable[[str], str]) -> None:
-        """Follow classes that were merged or renamed, which is no change in the traffic."""
-        raise NotImplementedError
-
-    def absorb(self, rows: Sequence[Row], counts: Mapping[str, int], seen: int, now: float) -> None:
-        """Take in `rows`, with what was counted over the `seen` records of which they are a part."""
-        raise NotImplementedError
-
-    def scores(self) -> dict[str, Scores]:
-        """By signal. A signal with insufficient data is left out."""
-        enough = max(min(self.size, self.reference_size), LEAST_SAMPLE)
-        return self._scores() if len(self.window) >= LEAST_SAMPLE and self.referenced >= enough else {}
-
-    def signals(self) -> dict[str, dict[str, Any]]:
-        """Each signal's state and score, and the time at which its alarm began."""
-        scores = self.scores()
-        return {
-            name: {
-                "state": "drift" if alarm else "stable" if name in scores else "insufficient_data",
-                "score": max(scores[name].values()) if name in scores else 0.0,
-                "since": alarm.since if alarm else None,
-            }
-            for name in self.SIGNALS
-            for alarm in [self.alarms.get(name)]
-        }
-
-    def _scores(self) -> dict[str, Scores]:
-        raise NotImplementedError
-
-    def _retire(self, rows: Sequence[Row]) -> None:
-        if self.missing:
-            self.refer(rows[: self.missing])
-
-    def _update_alarms(self, entered: int, now: float) -> None:
-        for alarm in self.alarms.values():
-            alarm.rows += entered
-        for name, scores in self.scores().items():
-            alarm = self.alarms.pop(name, Alarm(now, []))
-            held, hold = set(alarm.causes), FIRM_HOLD if alarm.rows > self.size else LOOSE_HOLD
-            alarm.causes = [c for c, score in scores.items() if score >= (hold if c in held else 1)]
-            if alarm.causes:
-                self.alarms[name] = alarm
 
 
 class Served(msgspec.Struct, frozen=True):
@@ -169,15 +43,21 @@ class Served(msgspec.Struct, frozen=True):
 
 
 class Traffic(DriftWindow[Observation]):
-    """Tagged messages. `new_words` holds the share of recent messages that have each unknown word."""
+    """Tagged messages. `new_words` holds the share of recent messages that have each unknown word.
+
+    `usual_words` holds the same for the first `usual_messages` that left the window with no alarm on.
+    """
 
     NOTE = "drift.traffic"
     SIGNALS = ("class_ratio", "oov")
     WINDOWS_IN_REFERENCE = 10
 
     reference: Served = Served()
-    new_words: dict[str, float] = {}
+    new_words: dict[str, float] = msgspec.field(default_factory=dict)
     refit: str | None = None  # the last that moved the reference
+    usual_words: dict[str, float] = msgspec.field(default_factory=dict)
+    usual_messages: int = 0
+    answers: list[Answer] = msgspec.field(default_factory=list)  # of the last `size` messages
 
     @property
     def recent(self) -> Served:
@@ -198,17 +78,34 @@ class Traffic(DriftWindow[Observation]):
             classes = Counter(self.reference.classes)
             classes.update({label: round(shift * self.referenced) for label, shift in refit.shifts.items()})
             self.reference = msgspec.structs.replace(self.reference, classes=dict(+classes))
-            self.window, self.refit = [], refit.name
+            self.window, self.answers, self.refit = [], [], refit.name
 
-    def absorb(self, rows: Sequence[Observation], counts: Mapping[str, int], seen: int, now: float) -> None:
+    def without_reference(self) -> Self:
+        return msgspec.structs.replace(self.restarted(), answers=self.answers)
+
+    def absorb(
+        self,
+        rows: Sequence[Observation],
+        counts: Mapping[str, int],
+        seen: int,
+        now: float,
+        details: Sequence[Answer] = (),
+    ) -> None:
+        earlier, shares = len(self.window), {word: messages / seen for word, messages in counts.items()}
         self.add(rows, now)
-        weight = min(seen / len(self.window), 1.0)
-        shares = {word: share * (1 - weight) for word, share in self.new_words.items()}
-        for word, messages in counts.items():
-            shares[word] = shares.get(word, 0.0) + weight * messages / seen
-        ranked = sorted(shares.items(), key=lambda pair: (-pair[1], pair[0]))[:KEPT_WORDS]
-        # Under half a message of the window, a word has most likely left it.
-        self.new_words = {word: share for word, share in ranked if share * len(self.window) >= 0.5}
+        if not self.alarms:
+            left = min(earlier + len(rows) - len(self.window), self.reference_size - self.usual_messages)
+            self.refer_words(self.new_words, min(left, earlier))
+            self.refer_words(shares, left - earlier)
+        self.new_words = blended(self.new_words, shares, min(seen / len(self.window), 1.0), len(self.window))
+        self.answers = [*self.answers, *details][-self.size :]
+
+    def refer_words(self, shares: Mapping[str, float], messages: int) -> None:
+        """Add so many messages to `usual_words`, of which these shares had each unknown word."""
+        if messages > 0:
+            self.usual_messages += messages
+            weight = messages / self.usual_messages
+            self.usual_words = blended(self.usual_words, shares, weight, self.usual_messages)
 
     def _scores(self) -> dict[str, Scores]:
         recent = self.recent
@@ -230,7 +127,9 @@ class Feedback(DriftWindow[Verdict]):
     trial: int = 0
     trial_errors: int = 0
     improving: bool = False
-    labelled: list[dict[str, int]] = []
+    labelled: list[dict[str, int]] = msgspec.field(default_factory=list)
+    origins: list[Origin] = msgspec.field(default_factory=list)  # of the window's last rows
+    before_reset: int = 0  # so many of the window's first rows must not join the reference
 
     @property
     def errors(self) -> int:
@@ -244,8 +143,46 @@ class Feedback(DriftWindow[Verdict]):
         self.window = [(resolve(predicted), resolve(actual)) for predicted, actual in self.window]
         self.labelled = [_renamed(lot, resolve) for lot in self.labelled]
 
-    def absorb(self, rows: Sequence[Verdict], counts: Mapping[str, int], seen: int, now: float) -> None:
+    @property
+    def traced(self) -> list[tuple[Verdict, Origin]]:
+        """The rows whose origins are known."""
+        return list(zip(self.window[len(self.window) - len(self.origins) :], self.origins, strict=False))
+
+    def without_reference(self) -> Self:
+        kept = {"window": self.window, "origins": self.origins, "labelled": self.labelled}
+        return msgspec.structs.replace(
+            self.restarted(), **kept, before_reset=len(self.window), updated_at=self.updated_at
+        )
+
+    def amend(self, labels: Mapping[bytes, str | None], now: float) -> None:
+        """Judge records by these labels instead, by key. None takes a record out of the window."""
+        traced, untraced = self.traced, len(self.window) - len(self.origins)
+        latest = {key: at for at, (_, (key, _)) in enumerate(traced)}
+        window, origins, before_reset = self.window[:untraced], [], self.before_reset
+        for at, ((predicted, actual), (key, status)) in enumerate(traced):
+            # A record is judged a second time only if its first label was reverted.
+            if (label := labels.get(key, actual)) is not None and latest[key] == at:
+                window.append((predicted, label))
+                origins.append((key, status))
+            elif untraced + at < self.before_reset:
+                before_reset -= 1
+        if window != self.window:
+            self.window, self.origins, self.before_reset = window, origins, before_reset
+            self._update_alarms(0, now)
+            if not self.scores():
+                self.alarms = {}
+
+    def absorb(
+        self,
+        rows: Sequence[Verdict],
+        counts: Mapping[str, int],
+        seen: int,
+        now: float,
+        details: Sequence[Origin] = (),
+    ) -> None:
         self.add(rows, now)
+        origins = [*self.origins, *details] if len(details) == len(rows) else list(details)
+        self.origins = origins[-len(self.window) :]
         if counts:
             self.labelled.append(dict(counts))
             total = sum(sum(lot.values()) for lot in self.labelled)
@@ -258,6 +195,7 @@ class Feedback(DriftWindow[Verdict]):
         Once the reference is full, rows gather in trials of its size. A trial that is clearly better may be
         a lucky one, so it is the trial after it that takes over.
         """
+        rows, self.before_reset = rows[self.before_reset :], max(self.before_reset - len(rows), 0)
         if self.missing:
             super()._retire(rows)
             return

@@ -5,18 +5,22 @@ import functools
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.model import counters
 from stream_nb.model.describe import ledger_age
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, Durations, Sample, Series
-from stream_nb.monitoring.drift_windows import DriftOptions, Feedback, Observation, Traffic
-from stream_nb.monitoring.notes import MOST_COUNTS, SharedWindow
+from stream_nb.monitoring import gauges
+from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, STATUSES, Durations, Sample, Series
+from stream_nb.monitoring.drift_windows import Feedback, Traffic
+from stream_nb.monitoring.notes import SharedWindow
+from stream_nb.monitoring.observations import answers, messages, new_words
 from stream_nb.monitoring.refits import RefitWatch
-from stream_nb.monitoring.report import feedback_report, ratios, traffic_report, verdict_counts
+from stream_nb.monitoring.relabelling import Pacer, amended
+from stream_nb.monitoring.report import full_report, ratios, verdict_counts
+from stream_nb.monitoring.window import DriftOptions
 from stream_nb.records import label_text
 from stream_nb.store.protocol import Store
 
@@ -26,8 +30,6 @@ if TYPE_CHECKING:
     from stream_nb.scoring.tagged import Tagged
 
 Role = Literal["tag", "learn", "serve"]
-
-LONGEST_WORD = 100
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ class Monitor:
         self._traffic = SharedWindow(Traffic, options)
         self._feedback = SharedWindow(Feedback, options)
         self._refits, self._watching = RefitWatch(), threading.Lock()
+        self._pacer = Pacer()
         self._lock = threading.Lock()
         self._syncing = threading.Lock()
         self._model: Model | None = None
@@ -54,6 +57,7 @@ class Monitor:
         self._counts = Counter[Series]({("records_total", o): 0 for job in self._jobs for o in OUTCOMES[job]})
         if "tag" in self._jobs:
             self._counts.update({("tokens_total",): 0, ("oov_tokens_total",): 0})
+            self._counts.update({("statuses_total", status): 0 for status in STATUSES})
 
     def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer", requests: int = 1) -> None:
         """Count a batch that `scorer` tagged in `seconds` for so many `requests`, with its rejects."""
@@ -66,6 +70,7 @@ class Monitor:
             (("records_total", "rejected"), rejected),
             (("records_total", "tagged"), len(tagged) - rejected),
         )
+        counts += [(("statuses_total", status), n) for status, n in Counter(tagged.statuses).items()]
         if labels:
             tokens, unknown = int(tagged.tokens.sum()), int(tagged.unknown.sum())
             counts += [(("predictions_total", label_text(c)), n) for c, n in labels.items() if c is not None]
@@ -75,8 +80,9 @@ class Monitor:
                 if refit := self._refits.look(tagged, scorer):
                     self._traffic.follow(refit)
             head, tail = self._traffic.needs
-            whole = head or labels.total() < len(tagged)
-            self._traffic.add(messages(tagged, 0 if whole else -tail), words, labels.total())
+            start = 0 if labels.total() < len(tagged) else -tail
+            rows = messages(tagged, 0 if head else start)
+            self._traffic.add(rows, words, labels.total(), answers(tagged, start))
         self._count(counts, "tag", seconds, scorer.model, requests)
         self._readings.update(cache_hits_total=scorer.cache_hits, cache_misses_total=scorer.cache_misses)
 
@@ -89,7 +95,7 @@ class Monitor:
         counts.update({("records_total", name): count for name, count in outcome.tally.to_dict().items()})
         counts.update({("learned_total", label): count for label, count in labels.items()})
         counts.update({("verdicts_total", *key): count for key, count in verdict_counts(verdicts).items()})
-        self._feedback.add(verdicts, labels, len(verdicts) + sum(labels.values()))
+        self._feedback.add(verdicts, labels, len(verdicts) + sum(labels.values()), outcome.origins)
         self._count(counts.items(), "learn", seconds, model)
 
     def skipped(self, count: int) -> None:
@@ -113,17 +119,16 @@ class Monitor:
     def report(self) -> dict[str, Any]:
         """Drift and live quality now, over all processes of the model. Raises what the store raises.
 
-        The keys are `model`, `trained` (class ratios), `class_ratio`, `oov`, `error` and `quality`.
+        The keys are `model`, `trained` (class ratios), and those of `full_report`.
         """
         self._store.ping()  # During an outage, callers should fail side by side and not queue for the lock.
         with self._syncing:
-            model = self._exchange(("tag", "learn"))
+            model = self._exchange(("tag", "learn"), is_awaited=True)
         resolve = _resolver(model)
         return {
             "model": model.name,
             "trained": _trained(model),
-            **traffic_report(self._traffic.view(resolve)),
-            **feedback_report(self._feedback.view(resolve)),
+            **full_report(self._traffic.view(resolve), self._feedback.view(resolve)),
         }
 
     def sync(self) -> None:
@@ -155,8 +160,8 @@ class Monitor:
         if model is not None:
             trained = _trained(model)
             counts = dict.fromkeys(self._zero_series(list(trained)), 0) | counts
-            gauges = self._window_gauges(model, trained)
-            yield from ((series, value) for series, value in gauges if value is not None)
+            readings = self._window_gauges(model, trained)
+            yield from ((series, value) for series, value in readings if value is not None)
             yield from ((("class_ratio", label, "trained"), share) for label, share in trained.items())
             yield ("vocabulary_size",), model.vocabulary
             yield ("model_version",), model.version
@@ -179,7 +184,7 @@ class Monitor:
             if model is not None and (self._model is None or model.version > self._model.version):
                 self._model = model
 
-    def _exchange(self, jobs: Sequence[str]) -> Model:
+    def _exchange(self, jobs: Sequence[str], is_awaited: bool = False) -> Model:
         # Listed before the model is read, so that a class which arrives meanwhile is not taken for gone.
         series = self._class_series()
         try:
@@ -193,7 +198,12 @@ class Monitor:
             self._traffic.sync(self._store, _resolver(model))
         if "learn" in jobs:
             self._feedback.sync(self._store, _resolver(model))
+            state = model.head.cursor, self._feedback.updated_at
+            self._pacer.run(self._follow_labels, state, is_awaited)
         return model
+
+    def _follow_labels(self) -> None:
+        self._feedback.revise(self._store, lambda feedback: amended(feedback, self._store))
 
     def _notice(self, model: Model | None) -> None:
         """What has not been sent must not reach a promoted model's baseline, or bring back erased words."""
@@ -228,29 +238,11 @@ class Monitor:
                 yield "learned_total", label
                 yield from (("verdicts_total", label, result) for result in RESULTS)
 
-    def _window_gauges(self, model: Model, labels: Mapping[str, Any]) -> Iterator[tuple[Series, Any]]:
-        report, sources = self._signals(model), {}
+    def _window_gauges(self, model: Model, labels: Collection[str]) -> gauges.Gauges:
         if "tag" in self._jobs:
-            sources = {source: report["class_ratio"][source] for source in ("predicted", "reference")}
-            yield ("oov_rate",), report["oov"]["rate"]
-        if quality := report.pop("quality", None):
-            sources["labelled"] = quality["labelled"]
-            yield ("live_accuracy",), quality["accuracy"]
-            for label in labels.keys() & quality["classes"].keys():
-                yield ("live_precision", label), quality["classes"][label]["precision"]
-                yield ("live_recall", label), quality["classes"][label]["recall"]
-        for source, shares in sources.items():
-            yield from (
-                (("class_ratio", label, source), shares.get(label, 0.0)) for label in labels if shares
-            )
-        for name, signal in report.items():
-            yield ("drift_score", name), signal["score"]
-            yield ("drift_active", name), int(signal["state"] == "drift")
-
-    def _signals(self, model: Model) -> dict[str, Any]:
-        resolve = _resolver(model)
-        traffic = traffic_report(self._traffic.view(resolve)) if "tag" in self._jobs else {}
-        return traffic | (feedback_report(self._feedback.view(resolve)) if "learn" in self._jobs else {})
+            yield from gauges.of_traffic(self._traffic.view(_resolver(model)), labels)
+        if "learn" in self._jobs:
+            yield from gauges.of_feedback(self._feedback.view(_resolver(model)), labels)
 
     def _log_alarms(self) -> None:
         alarms = self._traffic.alarms | self._feedback.alarms
@@ -259,23 +251,6 @@ class Monitor:
         for name in sorted(self._alarms - alarms):
             log.info("Model %r: the %s drift alarm has ended.", self._store.model, name)
         self._alarms = alarms
-
-
-def messages(tagged: "Tagged", start: int = 0) -> list[Observation]:
-    """The messages from `start` on that were given a class."""
-    rows = zip(
-        tagged.labels[start:],
-        tagged.tokens[start:].tolist(),
-        tagged.unknown[start:].tolist(),
-        strict=True,
-    )
-    return [(label_text(label), tokens, unknown) for label, tokens, unknown in rows if label is not None]
-
-
-def new_words(tagged: "Tagged") -> dict[str, int]:
-    """The commonest unknown words. Blobs tell nothing, and would swell the stored note."""
-    commonest = tagged.new_words(MOST_COUNTS).most_common(MOST_COUNTS // 10)
-    return {word: count for word, count in commonest if len(word) <= LONGEST_WORD}
 
 
 def _resolver(model: Model) -> Callable[[str], str]:

@@ -10,55 +10,57 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from stream_nb.errors import StoreFull, StreamNBError
-from stream_nb.monitoring.drift_windows import DriftOptions, DriftWindow, Feedback, Refit, Traffic
+from stream_nb.monitoring.backlog import Backlog, Lot
+from stream_nb.monitoring.drift_windows import Feedback, Refit, Traffic
+from stream_nb.monitoring.relabelling import amended
+from stream_nb.monitoring.window import DriftOptions, DriftWindow
 from stream_nb.store.protocol import Entries, Store
 
 T = TypeVar("T", bound=DriftWindow[Any])
-
-MOST_COUNTS = 2_000  # distinct new words, or labels, that a process holds between two syncs
+_KINDS: tuple[type[DriftWindow[Any]], ...] = (Traffic, Feedback)
 
 
 def reset_baseline(store: Store) -> list[str]:
     """Start the references afresh from the traffic that follows. Returns the signals whose alarms ended."""
-    return _reset(store, Traffic) + _reset(store, Feedback)
+    return [
+        signal
+        for kind in _KINDS
+        for signal in _rewrite(store, kind, lambda old: old.without_reference()).alarms
+    ]
 
 
 def fresh_baselines(store: Store) -> Entries:
-    """The notes as `reset_baseline` would leave them."""
-    kinds = (Traffic, Feedback)
+    """The notes for another generation of the model, of which live quality is not known either."""
     return {
-        kind.NOTE.encode(): _restarted(kind, stored)[0] for kind in kinds if (stored := store.note(kind.NOTE))
+        kind.NOTE.encode(): msgspec.json.encode(_salvaged(kind, stored).restarted())
+        for kind in _KINDS
+        if (stored := store.note(kind.NOTE))
     }
 
 
 def forget_words(store: Store) -> None:
-    """Empties the list of new words, which fills again from the traffic that follows."""
-    while stored := store.note(Traffic.NOTE):
-        try:
-            drift = msgspec.structs.replace(_decode(Traffic, stored), new_words={})
-        except StreamNBError:
-            drift = Traffic()
-        if store.swap_note(Traffic.NOTE, stored, msgspec.json.encode(drift)):
-            return
+    """Empties the lists of words, which fill again from the traffic that follows, and drops erased ids."""
+    if store.note(Traffic.NOTE):
+        wordless: dict[str, Any] = {"new_words": {}, "usual_words": {}, "usual_messages": 0}
+        _rewrite(store, Traffic, lambda old: msgspec.structs.replace(old, **wordless))
+    if store.note(Feedback.NOTE):
+        _rewrite(store, Feedback, lambda old: amended(old, store))
 
 
-def _reset(store: Store, kind: type[T]) -> list[str]:
+def _rewrite(store: Store, kind: type[T], change: Callable[[T], T]) -> T:
+    """Returns the window as it was."""
     while True:
         stored = store.note(kind.NOTE)
-        new, alarms = _restarted(kind, stored)
-        if store.swap_note(kind.NOTE, stored, new):
-            return alarms
+        old = _salvaged(kind, stored)
+        if store.swap_note(kind.NOTE, stored, msgspec.json.encode(change(old))):
+            return old
 
 
-def _restarted(kind: type[DriftWindow[Any]], stored: bytes | None) -> tuple[bytes, list[str]]:
-    """A note with only the options of the stored one, and the alarms that this ends."""
+def _salvaged(kind: type[T], stored: bytes | None) -> T:
     try:
-        old = _decode(kind, stored)
+        return _decode(kind, stored)
     except StreamNBError:
-        old = kind()
-    return msgspec.json.encode(kind(size=old.size, baseline=old.baseline, effect=old.effect)), list(
-        old.alarms
-    )
+        return kind()
 
 
 def _decode(kind: type[T], stored: bytes | None) -> T:
@@ -72,24 +74,6 @@ def _decode(kind: type[T], stored: bytes | None) -> T:
     )
 
 
-class _Backlog:
-    """What this process has seen and the store has not."""
-
-    def __init__(self) -> None:
-        self.rows: list[Any] = []
-        self.counts = Counter[str]()
-        self.seen = 0
-        self.refits: list[Refit] = []  # they came before the rows
-
-    def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int, head: int, tail: int) -> None:
-        self.rows += rows
-        del self.rows[head:-tail]
-        self.counts.update(counts)
-        self.seen += seen
-        if len(self.counts) > 2 * MOST_COUNTS:
-            self.counts = Counter(dict(self.counts.most_common(MOST_COUNTS)))
-
-
 class SharedWindow(Generic[T]):
     """One drift window. Only `sync` touches the store, so an outage never holds up `add` or `view`.
 
@@ -100,18 +84,18 @@ class SharedWindow(Generic[T]):
         self._kind = kind
         self._options = options
         self._lock = threading.Lock()
-        self._new = _Backlog()
-        self._sending = _Backlog()
+        self._new = Backlog()
+        self._sending = Backlog()
         self._adopt(None, self._merged(None, str))
 
-    def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int) -> None:
+    def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int, details: Sequence[Any]) -> None:
         with self._lock:
-            self._new.add(rows, counts, seen, *self.needs)
+            self._new.add(Lot(list(rows), Counter(counts), seen, list(details)), *self.needs)
 
     def follow(self, refit: Refit) -> None:
         """What has not been sent yet came from the model as it was before, and is dropped."""
         with self._lock:
-            self._new, refits = _Backlog(), self._new.refits
+            self._new, refits = Backlog(), self._new.refits
             self._new.refits = [*refits, refit]
 
     def view(self, resolve: Callable[[str], str]) -> T:
@@ -123,17 +107,18 @@ class SharedWindow(Generic[T]):
         """Hand the backlog to the store and take in what others have added. One caller at a time."""
         with self._lock:
             if self._new.refits:
-                self._sending, refits = _Backlog(), self._sending.refits
+                self._sending, refits = Backlog(), self._sending.refits
                 self._sending.refits = refits + self._new.refits
-            self._sending.add(self._new.rows, self._new.counts, self._new.seen, *self.needs)
-            self._new = _Backlog()
+            for lot in self._new.lots:
+                self._sending.add(lot, *self.needs)
+            self._new = Backlog()
         while True:
             stored = store.note(self._kind.NOTE)
             if stored != self._stored:
                 drift = self._merged(stored, str)
                 with self._lock:
                     self._adopt(stored, drift)
-            if not self._sending.seen:
+            if not self._sending.lots:
                 return
             drift = self._merged(stored, resolve, self._sending)
             merged = msgspec.json.encode(drift)
@@ -145,34 +130,52 @@ class SharedWindow(Generic[T]):
                 return
         with self._lock:
             self._adopt(merged, drift)
-            self._sending = _Backlog()
+            self._sending = Backlog()
+
+    def revise(self, store: Store, change: Callable[[T], T]) -> None:
+        """Change the stored window as of the last `sync`. It is for the caller of `sync` to call this."""
+        while self._stored:
+            old = _decode(self._kind, self._stored)
+            if (new := change(old)) == old:
+                return
+            encoded = msgspec.json.encode(new)
+            try:
+                is_done = store.swap_note(self._kind.NOTE, self._stored, encoded)
+            except StoreFull:
+                return
+            stored = encoded if is_done else store.note(self._kind.NOTE)
+            drift = self._merged(stored, str)
+            with self._lock:
+                self._adopt(stored, drift)
+            if is_done:
+                return
 
     def drop_unsent(self, rows: bool) -> None:
         """The words or labels that were counted, and with `rows` all else."""
         with self._lock:
-            self._new.counts.clear()
-            self._sending.counts.clear()
+            for lot in self._new.lots + self._sending.lots:
+                lot.counts.clear()
             if rows:
-                self._new, self._sending = _Backlog(), _Backlog()
+                self._new, self._sending = Backlog(), Backlog()
 
     def clear(self) -> None:
         with self._lock:
             self._adopt(None, self._merged(None, str))
-            self._sending = _Backlog()
+            self._sending = Backlog()
 
     def _adopt(self, stored: bytes | None, drift: T) -> None:
         self._stored = stored
-        self.alarms = set(drift.alarms)
+        self.alarms, self.updated_at = set(drift.alarms), drift.updated_at
         # Of any run of rows, only so many from its start and from its end can matter.
         self.needs = drift.missing, drift.size
 
-    def _merged(self, stored: bytes | None, resolve: Callable[[str], str], *backlogs: _Backlog) -> T:
+    def _merged(self, stored: bytes | None, resolve: Callable[[str], str], *backlogs: Backlog) -> T:
         drift = self._options.applied_to(_decode(self._kind, stored))
         drift.rename(resolve)
         for backlog in backlogs:
             for refit in backlog.refits:
                 assert isinstance(drift, Traffic)
                 drift.follow(refit)
-            if backlog.seen:
-                drift.absorb(backlog.rows, backlog.counts, backlog.seen, time.time())
+            for lot in backlog.lots:
+                drift.absorb(lot.rows, lot.counts, lot.seen, time.time(), lot.details)
         return drift

@@ -9,9 +9,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Proce
 from prometheus_client.core import Metric
 
 from stream_nb.monitoring.catalogue import families
-from stream_nb.monitoring.drift_windows import DriftOptions
 from stream_nb.monitoring.monitor import Monitor, Role
 from stream_nb.monitoring.rota import Rota
+from stream_nb.monitoring.window import DriftOptions
 from stream_nb.store.protocol import Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4

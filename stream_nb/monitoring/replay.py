@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from stream_nb.monitoring.drift_windows import DriftOptions, Traffic
-from stream_nb.monitoring.monitor import messages, new_words
+from stream_nb.monitoring.drift_windows import Traffic
+from stream_nb.monitoring.observations import messages, new_words
 from stream_nb.monitoring.report import traffic_report
+from stream_nb.monitoring.window import DriftOptions
 
 if TYPE_CHECKING:
     from stream_nb.scoring.tagged import Tagged
@@ -17,7 +18,10 @@ class Replay:
     def __init__(self, reference: Iterable["Tagged"], options: DriftOptions) -> None:
         self._drift = options.applied_to(Traffic())
         for tagged in reference:
-            self._drift.refer(messages(tagged))
+            self._drift.refer(rows := messages(tagged))
+            self._drift.refer_words(
+                {word: n / max(len(rows), 1) for word, n in new_words(tagged).items()}, len(rows)
+            )
         self._drift.baseline = self.referenced = self._drift.referenced
         self.oov_rate = self._drift.reference.oov_rate
         self.size = self._drift.size

@@ -4,16 +4,31 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from stream_nb.monitoring.drift_windows import Feedback, Traffic, Verdict
+from stream_nb.monitoring.drift_windows import Feedback, Traffic
+from stream_nb.monitoring.statistics import MIX, share_interval
+from stream_nb.monitoring.window import LOOSE_HOLD, Verdict
+from stream_nb.monitoring.words import risen
 
 SHOWN_WORDS = 20
+
+
+def full_report(traffic: Traffic, feedback: Feedback) -> dict[str, Any]:
+    """All three signals, live `quality`, and the shares of the `statuses` that were served."""
+    report = traffic_report(traffic) | feedback_report(feedback)
+    report["quality"]["estimated_accuracy"] = estimated_accuracy(traffic)
+    return report | {"statuses": ratios(Counter(status for status, _ in traffic.answers))}
+
+
+def estimated_accuracy(drift: Traffic) -> float | None:
+    """The mean confidence of the recent answers, which is their accuracy if the model is calibrated."""
+    return _share(sum(confidence for _, confidence in drift.answers), len(drift.answers))
 
 
 def traffic_report(drift: Traffic) -> dict[str, Any]:
     """The `class_ratio` and `oov` signals with their causes.
 
     `moved` lists the classes behind an alarm, largest change first. Where only the mix as a whole raised it,
-    these are the five that changed most.
+    these are the five that changed most. A cause that has sunk to the level of noise is not blamed.
     """
     recent, signals = drift.recent, drift.signals()
     now, before = ratios(recent.classes), ratios(drift.reference.classes)
@@ -21,8 +36,13 @@ def traffic_report(drift: Traffic) -> dict[str, Any]:
     moved = []
     if alarm := drift.alarms.get("class_ratio"):
         ranked = sorted(change, key=lambda label: -abs(change[label]))
-        named = {cause[1:] for cause in alarm.causes if cause[0] in "+-"}
-        moved = [label for label in ranked if label in named] or ranked[:5]
+        scores = drift.scores().get("class_ratio", {})
+        causes = [cause for cause in alarm.causes if scores.get(cause, 0) >= LOOSE_HOLD]
+        named = {cause[1:] for cause in causes if cause != MIX}
+        moved = [label for label in ranked if label in named] or (
+            ranked[:5] if scores.get(MIX, 0) >= 1 else []
+        )
+    words = risen(drift.new_words, len(drift.window), drift.usual_words, drift.usual_messages)
     sizes = _sizes(drift)
     return {
         "class_ratio": {
@@ -41,7 +61,8 @@ def traffic_report(drift: Traffic) -> dict[str, Any]:
             "rate": recent.oov_rate,
             "reference": drift.reference.oov_rate,
             "new_words": [
-                {"word": word, "share": share} for word, share in list(drift.new_words.items())[:SHOWN_WORDS]
+                {"word": word, "share": drift.new_words[word], "reference": drift.usual_words.get(word, 0.0)}
+                for word in words[:SHOWN_WORDS]
             ],
         },
     }
@@ -63,6 +84,7 @@ def feedback_report(drift: Feedback) -> dict[str, Any]:
     labelled = Counter[str]()
     for lot in drift.labelled:
         labelled.update(lot)
+    ok = [predicted == actual for (predicted, actual), (_, status) in drift.traced if status == "ok"]
     return {
         "error": {
             **drift.signals()["error"],
@@ -73,6 +95,9 @@ def feedback_report(drift: Feedback) -> dict[str, Any]:
         "quality": {
             "judged": judged,
             "accuracy": _share(judged - drift.errors, judged),
+            "interval": share_interval(judged - drift.errors, judged),
+            "sampled": judged >= drift.size or drift.referenced > 0 or 0 < judged < labelled.total(),
+            "ok": {"judged": len(ok), "precision": _share(sum(ok), len(ok))},
             "classes": classes,
             "labelled": ratios(labelled),
         },
@@ -110,5 +135,5 @@ def _sizes(drift: Traffic | Feedback) -> dict[str, Any]:
     }
 
 
-def _share(part: int, whole: int) -> float | None:
+def _share(part: float, whole: int) -> float | None:
     return part / whole if whole else None

@@ -107,6 +107,19 @@ def error_score(errors_before: int, before: int, errors_now: int, now: int, effe
     return float(_score(z, ALPHA_RATE, h / effect)[0])
 
 
+def share_interval(hits: int, count: int) -> list[float] | None:
+    """Wilson's 95% interval of a share.
+
+    >>> [round(end, 3) for end in share_interval(438, 500)], share_interval(0, 0)
+    ([0.844, 0.902], None)
+    """
+    if not count:
+        return None
+    z = float(_z(0.025))
+    middle, reach = hits + z**2 / 2, z * math.sqrt(hits * (count - hits) / count + z**2 / 4)
+    return [max((middle - reach) / (count + z**2), 0.0), min((middle + reach) / (count + z**2), 1.0)]
+
+
 def _shares(before: NDArray[np.int64], m: int, now: NDArray[np.int64], n: int) -> tuple[Floats, Floats]:
     """The z statistic and Cohen's h of each share's change from before/m to now/n, shape (shares,) each.
 

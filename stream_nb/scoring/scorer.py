@@ -18,7 +18,7 @@ from stream_nb.features.vectors import dimension_keys
 from stream_nb.model.lifecycle import check_likelihood, check_settings
 from stream_nb.model.many_rows import read_rows
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Prediction, Record
+from stream_nb.records import Item, Label, Prediction, Record, Status
 from stream_nb.scoring.answers import answers, untrained_answers
 from stream_nb.scoring.awaiting import keep_for_labels
 from stream_nb.scoring.cache import Fetched, RowCache
@@ -162,12 +162,18 @@ class Scorer:
 
     def guess(self, bags: Bags) -> list[Label | None]:
         """The labels that these would be served; None while the model cannot tell."""
+        return [label for label, _ in self.guess_with_status(bags)]
+
+    def guess_with_status(self, bags: Bags) -> list[tuple[Label | None, Status]]:
         with self._lock:
             try:
                 lookups = self._looked_up(self.model or self.refresh(), bags)
-                return [label for some in lookups for label in self._answers(some, 1).ranking.winners()]
+                parts = (self._answers(some, 1) for some in lookups)
+                return [
+                    pair for part in parts for pair in zip(part.ranking.winners(), part.statuses, strict=True)
+                ]
             except (Outdated, NotTunedYet):
-                return [None] * len(bags)
+                return [(None, "untrained")] * len(bags)
 
     def answer_bags(self, bags_under: Callable[[Model], Bags], top: int) -> list[Answers]:
         """For the few bags that `bags_under` makes under a model's feature settings. Nothing is kept."""

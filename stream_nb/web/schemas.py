@@ -136,6 +136,7 @@ class Signal(Struct):
     state: Annotated[Literal["stable", "drift", "insufficient_data"], about("Whether its alarm is on.")]
     score: Annotated[float, about("An alarm begins at 1.")]
     since: Annotated[float | None, about("When the alarm began, in epoch seconds.")]
+    fading: Annotated[bool, about("The alarm is on, but what raised it would no longer be enough.")]
     messages: Annotated[int, about("Messages in the window.")]
     window: Annotated[int, about("Its full size.")]
     reference_messages: Annotated[int, about("Messages in the reference.")]
@@ -152,15 +153,21 @@ class Drift(Struct):
         Signal, about("Adds shares by class, `predicted` and `reference`, and the classes that `moved`.")
     ]
     oov: Annotated[
-        Signal, about("Adds the `rate` of unknown tokens, its `reference`, and the commonest `new_words`.")
+        Signal,
+        about("Adds the `rate` of unknown tokens, its `reference`, and the `new_words` that rose most."),
     ]
     error: Annotated[
         Signal, about("Adds the `rate` of wrong predictions among labelled messages, and its `reference`.")
     ]
     quality: Annotated[
         dict[str, Any],
-        about("`accuracy`, and precision and recall under `classes`, over the `judged` messages."),
+        about(
+            "`accuracy` with its 95% `interval`, and precision and recall under `classes`, over the `judged` "
+            "messages, which are `sampled` if there were more labels. `ok` has `judged` and `precision` for "
+            "that status. `estimated_accuracy` needs no labels."
+        ),
     ]
+    statuses: Annotated[dict[str, float], about("Each status's share of the recent answers.")]
 
 
 class Reset(Struct):

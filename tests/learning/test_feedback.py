@@ -89,7 +89,7 @@ def test_a_confident_mistake_is_learned_and_counted_as_a_miss(nb, store, await_l
     nb.configure(await_labels=await_labels)
     nb.learn_many(records := [{"text": "lunch " * 9, "label": "ham"}, {"text": "win " * 9, "label": "spam"}])
     assert nb.tag("lunch lunch lunch lunch", id=7).probabilities["ham"] > 0.999
-    learner = Learner(store, judge=Judge(Scorer(store).guess))
+    learner = Learner(store, judge=Judge(Scorer(store).guess_with_status))
     outcome = learner.learn([Record("lunch lunch lunch lunch", "spam", 7), Record("win", "ham", auto=True)])
     assert (outcome.tally.learned, outcome.verdicts) == (2, [("ham", "spam")])
     assert_batch_fit(

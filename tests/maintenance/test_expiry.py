@@ -174,7 +174,7 @@ def test_feedback_is_judged_by_what_was_served_not_by_the_present_model(nb, stor
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
     assert nb.tag("win", id=7).label == "spam"
     nb.learn_many(["win"] * 9, ["ham"] * 9)
-    learner = Learner(store, judge=Judge(Scorer(store).guess))
+    learner = Learner(store, judge=Judge(Scorer(store).guess_with_status))
     assert learner.learn([Record(label="ham", id=7)]).verdicts == [("spam", "ham")]
     assert learner.learn([Record(label="ham", id=7)]).verdicts == []
 

@@ -24,7 +24,7 @@ class Rig:
         ensure_model(store, Choices.of({"likelihood": "multinomial"}))
         self.store = store
         self.scorer = Scorer(store)
-        self.learner = Learner(store, judge=Judge(self.scorer.guess))
+        self.learner = Learner(store, judge=Judge(self.scorer.guess_with_status))
         if not self.scorer.refresh().trained:
             self.learner.learn([Record(HAM, "ham"), Record(SPAM, "spam")])
         self.monitoring = monitoring or Monitoring(role, DriftOptions.of(options))

@@ -2,8 +2,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_nb.monitoring.drift_windows import KEPT_WORDS, Feedback, Traffic
+from stream_nb.monitoring.drift_windows import Feedback, Traffic
 from stream_nb.monitoring.report import feedback_report, traffic_report
+from stream_nb.monitoring.words import KEPT_WORDS
 
 
 def traffic(count, spam_in_ten=1):
@@ -17,7 +18,7 @@ def states(track):
 @pytest.fixture
 def settled():
     track = Traffic()
-    track.add(traffic(5500), 0)
+    track.absorb(traffic(5500), {}, 5500, 0)
     return track
 
 
@@ -86,12 +87,44 @@ def test_the_report_names_the_classes_that_moved():
     ]
 
 
+def test_with_many_classes_the_alarm_of_a_surge_that_is_over_ends_or_fades_and_blames_no_other():
+    random, lingering = np.random.default_rng(0), []
+
+    def draw(count, surge=0.0):
+        classes = np.where(random.random(count) < surge, 0, random.integers(77, size=count))
+        return [(str(label), 10, 0) for label in classes]
+
+    for _ in range(40):
+        track = Traffic()
+        track.refer(draw(5000))
+        for _ in range(15):
+            track.add(draw(100, surge=0.3), 0)
+        during = traffic_report(track)["class_ratio"]
+        assert (during["state"], during["fading"], during["moved"][0]["label"]) == ("drift", False, "0")
+        for _ in range(5):
+            track.add(draw(100), 0)
+        if (after := traffic_report(track)["class_ratio"])["state"] == "drift":
+            lingering.append((after["fading"], after["moved"]))
+    assert lingering in ([], [(True, [])])
+
+
+def test_an_alarm_that_is_only_held_says_that_it_is_fading(settled):
+    def spam(count):
+        return [("spam" if index < count else "ham", 10, index % 2) for index in range(500)]
+
+    settled.add(spam(85) * 3, 0)
+    assert not settled.signals()["class_ratio"]["fading"]
+    settled.add(spam(64), 0)
+    report = traffic_report(settled)["class_ratio"]
+    assert (report["state"], report["fading"], report["moved"]) == ("drift", True, [])
+
+
 def test_a_frequent_new_word_stands_out_of_endless_rare_ones_and_then_fades(settled):
     for lot in range(50):
         settled.absorb(traffic(50), {"scam": 10, **{f"typo{lot}.{n}": 1 for n in range(150)}}, 50, 0)
     assert len(settled.new_words) <= KEPT_WORDS
     first = traffic_report(settled)["oov"]["new_words"][0]
-    assert first == {"word": "scam", "share": pytest.approx(0.2, abs=0.01)}
+    assert first == {"word": "scam", "share": pytest.approx(0.2, abs=0.01), "reference": 0}
     settled.absorb(traffic(500), {}, 500, 0)
     assert settled.new_words == {}
 
@@ -151,4 +184,5 @@ def test_labelled_ratios_cover_the_last_window():
 def test_notes_of_format_1_keep_their_names_and_fields(kind, name, rest):
     stored = b'{"format":1,"size":50,"baseline":null,"effect":0.15,"updated_at":9.5,' + rest
     assert name == kind.NOTE
-    assert msgspec.json.encode(msgspec.json.decode(stored, type=kind)) == stored
+    # Later fields follow them. `test_quality.py` has the release read those.
+    assert msgspec.json.encode(msgspec.json.decode(stored, type=kind)).startswith(stored[:-1] + b",")
