@@ -44,7 +44,7 @@ def suggest(files: tuple[str, ...], limit: int, random_share: float, **options: 
     Reads files, or without any, the messages that wait for a label under --await-labels. Prints JSON Lines:
     give each a label, and `learn` reads them back.
     """
-    from stream_nb.cli.reading import InputFiles
+    from stream_nb.cli.reading import InputFiles, without_meta
     from stream_nb.curation.review_queue import for_learning, suggest_awaiting
     from stream_nb.curation.suggest import Wanted, suggest_from
     from stream_nb.engine import Engine
@@ -53,7 +53,7 @@ def suggest(files: tuple[str, ...], limit: int, random_share: float, **options: 
 
     wanted = Wanted(limit, random_share)
     with (
-        InputFiles(files, options, labelled=False) as reading,
+        InputFiles(files, without_meta(options), labelled=False) as reading,
         open_store(options["store"], options["model"]) as store,
     ):
         engine = Engine(store, ModelOptions.of(options, stored=("embeddings",)))

@@ -136,7 +136,7 @@ def _hand_out(
     barred = held.of_others | held.skipped | released
     free = {key: one for key, one in pool.unlabelled.items() if key not in barred}
 
-    own = [free.pop(key) for key in held.own[: wanted.limit] if key in free]
+    own = [free.pop(key) for key in held.own if key in free][: wanted.limit]
     randoms = wanted.random_among(wanted.limit - len(own))
     lucky = [key for key in drawn if key in free][:randoms]  # drawn earlier, and still without a label
     new = _draw(pool, randoms - len(lucky), set(drawn), set(free), found.now)

@@ -12,6 +12,7 @@ from stream_nb.records import Label
 
 ALIKE = 0.7  # two messages are near-duplicates if they share this much of the features that either has
 _SPARE = 1000  # candidates that are gathered before the list is thinned again
+_LAST = (math.inf, math.inf)
 
 
 class Candidate(NamedTuple):
@@ -24,12 +25,16 @@ class Candidate(NamedTuple):
     probabilities: dict[Label, float]
     source: Any
 
+    @property
+    def rank(self) -> tuple[float, float]:
+        return self.margin, self.ticket
+
 
 class Shortlist:
     """It keeps twice `size`, so that enough are left when later messages displace their like."""
 
     def __init__(self, size: int) -> None:
-        self.worst: float = math.inf  # no candidate with a wider margin can be among them
+        self.worst = _LAST  # no candidate that ranks after this can be among them
         self._most = 2 * size
         self._held: list[Candidate] = []
 
@@ -37,11 +42,11 @@ class Shortlist:
         self._held += candidates
         if len(self._held) > 2 * self._most + _SPARE:
             self._held = self.best(self._most)
-            self.worst = self._held[-1].margin if len(self._held) == self._most else math.inf
+            self.worst = self._held[-1].rank if len(self._held) == self._most else _LAST
 
     def best(self, count: int, besides: Sequence[Bag] = ()) -> list[Candidate]:
         """Smallest margin first. None is like another, or like one of `besides`."""
-        ranked = sorted(self._held, key=lambda one: (one.margin, one.ticket))
+        ranked = sorted(self._held, key=lambda one: one.rank)
         by_message = _presence([*besides, *(one.bag for one in ranked)])
         by_feature, sizes = by_message.T.tocsr(), np.diff(by_message.indptr)
         is_covered = np.zeros(len(sizes), bool)

@@ -71,7 +71,7 @@ def suggest_from(
         kept = [
             one._replace(source=original(one.source))
             for one in candidates
-            if one.margin <= shortlist.worst or one.ticket < to_beat
+            if one.rank < shortlist.worst or one.ticket < to_beat
         ]
         drawn = heapq.nsmallest(randoms, drawn + kept, key=lambda one: one.ticket)
         shortlist.add(kept)

@@ -52,7 +52,6 @@ class FileBatch:
         obj.pop("label_source", None)  # as `tag` writes it
         read: dict[str, object] = {} if fields.no_ids else {fields.id_field: record.id}
         for names, values in (
-            (fields.meta_field, record.meta),
             (fields.categorical_field, record.categorical),
             (fields.numeric_field, record.numeric),
         ):

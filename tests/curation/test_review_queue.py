@@ -76,8 +76,9 @@ def test_a_reviewer_keeps_their_own_until_they_label_or_skip_them(nb):
     done, skipped, kept = ids(nb.suggest(limit=3, random_share=0, reviewer="ann"))
     assert not {done, skipped, kept} & set(ids(nb.suggest(random_share=0)))
     nb.learn(id=done, label="billing")
-    again = ids(nb.suggest(limit=2, reviewer="ann", release=[skipped]))
-    assert (again[0], len(again)) == (kept, 2)
+    nb.tag("card parcel", id="harder")
+    again = ids(nb.suggest(limit=2, random_share=0, reviewer="ann", release=[skipped]))
+    assert again == [kept, "harder"]
     assert skipped not in ids(nb.suggest(reviewer="ann"))
     assert ids(nb.suggest(reviewer="bob")) == [skipped]
 
