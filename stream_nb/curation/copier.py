@@ -27,6 +27,7 @@ class Copier:
 
     def __init__(self, source: Store, target: Store, level: int) -> None:
         self._store, self._level, self._reviser = target, level, Reviser(target)
+        self.has_evicted = False
         self._token = {OWNER: secrets.token_bytes(8)}
         theirs, own = read_model(source), self._reviser.committer.model
         self._generation = own.head.cursor.generation
@@ -89,6 +90,7 @@ class Copier:
             has_left = old and not (new and (new.erased or new.born == old.born))
             if has_left and not forgets:
                 revision.evict(key)
+                self.has_evicted = True
             old = None if has_left else old
             changes.append((key, old, new))
             for labelling in new.labellings if new else ():

@@ -15,6 +15,7 @@ from stream_nb.maintenance.merge import merge_labels
 from stream_nb.model import counters
 from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model, read_model
+from stream_nb.records import Label
 from stream_nb.settings import FEATURE_OPTIONS, Choices
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Cursor, Entries, Store, Table
@@ -25,6 +26,10 @@ _VERBATIM: tuple[Table, ...] = ("human", "auto", "positions")
 _VERBATIM_STEP = 200  # entries; a page of a queue has up to 250 ids
 _COPIED_TOTALS = (*map(counters.slots_of, QUEUES), *map(counters.expired_of, QUEUES), counters.VACATED)
 _ATTEMPTS = 3
+_SIZES_DIFFER = (
+    "The classes' sizes differ between the two models. Some records left the ledger before they were "
+    "copied, so any late correction to those has not come along."
+)
 _decode_cursor = decoder(Cursor, "a note")
 
 
@@ -57,6 +62,7 @@ class Follower:
         self._adopted: Meta | None = None
         self._copier = Copier(source, target, self._cursor.version if self._cursor else 0)
         self._balance, self._is_new = balance, self.target.version == 0
+        self._sizes_differ = False
 
     @property
     def target(self) -> Model:
@@ -64,7 +70,7 @@ class Follower:
 
     @property
     def notices(self) -> list[str]:
-        return self._copier.notices()
+        return self._copier.notices() + [_SIZES_DIFFER] * self._sizes_differ
 
     def catch_up(self, advance: Advance = lambda done: None) -> Model:
         """Returns the source at the version that the target now equals."""
@@ -195,4 +201,9 @@ class Follower:
             )
 
         self._copier.commit(level)
+        self._sizes_differ = self._copier.has_evicted and _class_sizes(source) != _class_sizes(self.target)
         return source
+
+
+def _class_sizes(model: Model) -> dict[Label, int]:
+    return {label: n for label, n in zip(model.labels, model.documents.tolist(), strict=True) if n}

@@ -184,3 +184,14 @@ def test_of_two_processes_that_catch_one_candidate_up_the_earlier_stops(nb, stor
         earlier.catch_up()
     later.catch_up()
     assert later.target.records == 11
+
+
+@pytest.mark.parametrize("is_corrected", [True, False])
+def test_it_says_so_if_a_corrected_record_left_the_ledger_before_it_could_be_copied(nb, store, is_corrected):
+    nb.configure(remember=10)
+    nb.learn_many(made_up(10))
+    rebuild(store, BIGRAMS)
+    if is_corrected:
+        nb.learn(id="0-0", label="new")
+    nb.learn_many(made_up(5, seed=1))
+    assert ["late correction" in notice for notice in promote(store)["notices"]] == [True] * is_corrected
