@@ -197,6 +197,7 @@ def _learn(**options: Any) -> None:
 )
 @_worker_options
 @_option("Output", "--output-topic", "NAME", "Where predictions go.", required=True)
+@_option("Output", "--review-topic", "NAME", "Where predictions go instead if their status is not ok.")
 @_option("Output", "--top", "K", "Keep only the K highest probabilities.", type=click.IntRange(1))
 @_option("Output", "--explain", None, "Add the features behind each prediction.", is_flag=True)
 @_option("Output", "--keep-input", None, "Add the original record, as `input`.", is_flag=True)

@@ -30,7 +30,10 @@ class WorkerSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class TagSettings(WorkerSettings, frozen=True, kw_only=True):
-    """`self_train` is the confidence from which predictions also go to `feedback_topic`."""
+    """`self_train` is the confidence from which predictions also go to `feedback_topic`.
+
+    With a `review_topic`, predictions that are not `ok` go there instead of to `output_topic`.
+    """
 
     output_topic: str
     batch_size: int = 10_000
@@ -40,6 +43,7 @@ class TagSettings(WorkerSettings, frozen=True, kw_only=True):
     exactly_once: bool = False
     self_train: float | None = None
     feedback_topic: str | None = None
+    review_topic: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,8 +51,8 @@ class TagSettings(WorkerSettings, frozen=True, kw_only=True):
             raise InvalidSetting("--self-train needs --feedback-topic, the topic that a learner reads.")
 
     def _topics(self) -> dict[str, str]:
-        feedback = {} if self.feedback_topic is None else {"feedback_topic": self.feedback_topic}
-        return super()._topics() | {"output_topic": self.output_topic} | feedback
+        outputs = {name: getattr(self, name) for name in ("output_topic", "feedback_topic", "review_topic")}
+        return super()._topics() | {name: topic for name, topic in outputs.items() if topic is not None}
 
 
 def check_topics(topics: dict[str, str]) -> None:

@@ -13,7 +13,7 @@ from stream_nb.kafka.errors import Rebalanced
 from stream_nb.kafka.messages import Fetched, Incoming, Outgoing, headers_of
 from stream_nb.kafka.producer import Producer
 from stream_nb.monitoring import Monitor
-from stream_nb.records import Prediction
+from stream_nb.records import Prediction, Status
 from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
@@ -39,7 +39,8 @@ class TagWorker(Worker):
         self._offsets = GroupOffsets(cluster, settings, store)
         self._idle = True  # no batch since the last chores
         self._output = settings.output_topic
-        self._outputs.append(self._output)
+        self._review = settings.review_topic or self._output
+        self._outputs += dict.fromkeys((self._output, self._review))
         self._self_training = None
         if settings.self_train is not None and settings.feedback_topic:
             fields = settings.model_options.fields
@@ -127,21 +128,23 @@ class TagWorker(Worker):
     def _predictions(self, messages: list[Incoming], objects: list[object], tagged: Tagged) -> list[Outgoing]:
         inputs = (None if isinstance(obj, InvalidRecord) else obj for obj in objects)
         values = tagged.json(inputs if self._settings.keep_input else None)
-        topic = self._output
+        topics = map(self._topic_for, tagged.statuses)
         return [
             (topic, message.key, value, headers_of(message) if message.headers else [], message.partition)
-            for message, value in zip(messages, values, strict=True)
+            for topic, message, value in zip(topics, messages, values, strict=True)
         ]
 
+    def _topic_for(self, status: Status) -> str:
+        return self._output if status == "ok" else self._review
+
     def _stand_in(self, message: Incoming, prediction: Prediction) -> Outgoing:
-        """For a prediction that the output topic finds too large: the label alone, and a dead letter."""
-        error = InvalidRecord(
-            "output_too_large", f"The whole prediction is too large for topic {self._output}."
-        )
+        """For a prediction that its topic finds too large: the label alone, and a dead letter."""
+        topic = self._topic_for(prediction.status)
+        error = InvalidRecord("output_too_large", f"The whole prediction is too large for topic {topic}.")
         self._dead_letters.send([(message, error)])
         body = msgspec.structs.replace(prediction, explanation=None, error=prediction.error or str(error))
         key = message.key and message.key[:PREFIX_BYTES]
-        return self._output, key, msgspec.json.encode(body.to_dict(top=1)), [], message.partition
+        return topic, key, msgspec.json.encode(body.to_dict(top=1)), [], message.partition
 
     def _require_trained(self, trained: bool) -> None:
         if not trained:

@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from stream_nb.errors import InvalidSetting
+from stream_nb.workers.settings import TagSettings
 from tests.services.topics import send
 from tests.workers.rig import TRAINING, batch_fit
 
@@ -187,3 +189,49 @@ def test_a_message_is_kept_before_it_is_answered_and_can_be_labelled_by_its_key(
     rig.topics.send(feedback, [{"id": "m-1", "label": "ham"}])
     rig.drain("learn", feedback)
     assert rig.counts() == batch_fit([*TRAINING, {"text": "win the raffle", "label": "ham"}])
+
+
+@MODES
+def test_whatever_is_not_ok_goes_to_the_review_topic_instead(rig, mode):
+    rig.train()
+    topic = rig.topics.create()
+    rig.topics.create(name=f"{topic}.review", max_message_bytes=5_000)
+    texts = {
+        "sure": "win a prize " * 5,
+        "torn": "prize meeting",
+        "strange": "zebra",
+        "long": "zebra " * 2_000,
+    }
+    records = [{"id": name, "text": text} for name, text in texts.items()]
+    rig.topics.send(topic, [*records, {"id": "empty"}], key=b"user-1", headers=[("trace", b"t")])
+    options = "--review-topic", f"{topic}.review", "--min-confidence", 0.99, "--keep-input", "--group", topic
+    rig.drain("tag", topic, *options, *mode)
+    assert [(p["id"], p["status"]) for p in rig.topics.values(f"{topic}.out")] == [("sure", "ok")]
+    reviewed = sorted((p["id"], p["status"], "input" in p) for p in rig.topics.values(f"{topic}.review"))
+    assert reviewed == [
+        ("empty", "rejected", True),
+        ("long", "no_evidence", False),
+        ("strange", "no_evidence", True),
+        ("torn", "low_confidence", True),
+    ]
+    first = rig.topics.read(f"{topic}.review")[0]
+    assert (first.key, *first.headers) == (b"user-1", ("trace", b"t"))
+    assert rig.topics.group_offsets(topic) == {TopicPartition(topic, 0): 5}
+
+
+@MODES
+def test_no_offset_moves_past_what_the_review_topic_refused(rig, mode):
+    rig.train()
+    topic = rig.topics.create()
+    rig.topics.create(name=f"{topic}.review", cleanup_policy="compact")
+    rig.topics.send(topic, [{"text": "win a prize"}, {"text": "zebra"}])
+    options = "--review-topic", f"{topic}.review", "--group", topic
+    assert "compacted" in rig.drain("tag", topic, *options, *mode, code=1)
+    assert rig.topics.group_offsets(topic) == {TopicPartition(topic, 0): 0}
+    assert not (mode and rig.topics.values(f"{topic}.out"))
+
+
+@pytest.mark.parametrize("other", ["in", "out", "in.dlq"])
+def test_the_review_topic_must_be_one_of_its_own(other):
+    with pytest.raises(InvalidSetting, match="--review-topic are both"):
+        TagSettings(topic="in", group="g", dead_letter="in.dlq", output_topic="out", review_topic=other)
