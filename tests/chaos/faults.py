@@ -13,6 +13,7 @@ from kafka.errors import KafkaError
 from tests.chaos.bulk import FROZEN
 from tests.chaos.feedback import LABELS
 from tests.chaos.stage import TAGGERS, Stage
+from tests.chaos.switches import SWITCHES
 from tests.services import Process, wait_until
 
 Feed = Callable[[], None]
@@ -128,10 +129,7 @@ def frozen_turn(stage: Stage, feed: Feed, dice: random.Random) -> str:
 
 def _keep(stage: Stage, records: list[dict]) -> None:
     stage.learned_directly += records
-    # No topic could replay these, so they must be on the replica before a failover may strike.
-    written = stage.redis.primary.client.info("replication")["master_repl_offset"]
-    replica = stage.redis.replica.client
-    stage.until(lambda: replica.info("replication")["slave_repl_offset"] >= written, "the replica")
+    stage.until_replicated()
 
 
 def lost_group_offsets(stage: Stage, feed: Feed, dice: random.Random) -> str:
@@ -167,4 +165,5 @@ KINDS = (
     forked_classifier,
     frozen_turn,
     lost_group_offsets,
+    *SWITCHES,
 )

@@ -12,6 +12,7 @@ from stream_nb.store import open_store
 from tests.chaos.faults import KINDS
 from tests.chaos.feedback import Feedback
 from tests.chaos.stage import FEEDBACK, LEARNERS, MESSAGES, TAGGERS, Stage
+from tests.chaos.switches import SWITCHES
 from tests.services import Cli, KafkaBroker, RedisSentinel, released_python
 from tests.services.topics import Topics, send
 from tests.workers.rig import Rig, batch_fit
@@ -22,8 +23,7 @@ _STEPS = 40
 
 def run(records: int, faults: int, seed: int, say: Callable[[str], None] = print) -> None:
     dice = random.Random(seed)
-    plan = [KINDS[number % len(KINDS)] for number in range(faults)]
-    dice.shuffle(plan)
+    plan = _plan(faults, dice)
     feedback = Feedback(records, seed)
     to_tag = [{"id": number, "text": feedback.text()} for number in range(records // 4)]
     began = time.monotonic()
@@ -59,6 +59,17 @@ def run(records: int, faults: int, seed: int, say: Callable[[str], None] = print
     say(f"Passed in {time.monotonic() - began:.0f} s with seed {seed}, under {faults} faults: {kinds}.")
 
 
+def _plan(faults: int, dice: random.Random) -> list[Callable]:
+    """Switches come in the later half, so that the released learner takes part in the earlier one."""
+    kinds = [KINDS[number % len(KINDS)] for number in range(faults)]
+    plan = [kind for kind in kinds if kind not in SWITCHES]
+    dice.shuffle(plan)
+    for kind in kinds:
+        if kind in SWITCHES:
+            plan.insert(dice.randint(min(faults // 2, len(plan)), len(plan)), kind)
+    return plan
+
+
 def _part(values: Sequence, index: int, parts: int) -> Sequence:
     return values[len(values) * index // parts : len(values) * (index + 1) // parts]
 
@@ -81,6 +92,9 @@ def _stage() -> Iterator[Stage]:
 
 def _check(stage: Stage, feedback: Feedback, to_tag: int, say: Callable[[str], None]) -> None:
     rig, topics, sent = stage.rig, stage.rig.topics, len(feedback.messages)
+    loaded = [record for load in stage.loads for record in load.in_force]
+    ids = {*range(to_tag), *(id_ for load in stage.loads for id_ in load.texts)}
+    sent, to_tag = sent + len(loaded), len(ids)
     assert stage.until(lambda: sum(topics.ends(FEEDBACK).values()), "the broker") == sent
     stage.until(lambda: stage.offsets_in_store() == sent, "the learners to catch up")
     for name in TAGGERS:
@@ -90,7 +104,7 @@ def _check(stage: Stage, feedback: Feedback, to_tag: int, say: Callable[[str], N
         assert worker.process.stop() == 0, f"{name}:\n{worker.process.output[-4000:]}"
     stage.workers.clear()
 
-    in_force = feedback.in_force + stage.learned_directly
+    in_force = feedback.in_force + stage.learned_directly + loaded
     expected, stored = batch_fit(in_force), rig.counts()
     for what, right, found in zip(("documents", "occurrences", "presences"), expected, stored, strict=True):
         assert found == right, f"{what}: {(right - found).total()} lost, {(found - right).total()} too many"
@@ -110,7 +124,7 @@ def _check(stage: Stage, feedback: Feedback, to_tag: int, say: Callable[[str], N
 
         def complete(name: str = name) -> list[dict]:
             tagged = topics.values(name)
-            return tagged if {prediction["id"] for prediction in tagged} == set(range(to_tag)) else []
+            return tagged if {prediction["id"] for prediction in tagged} == ids else []
 
         tagged = stage.until(complete, f"the output of {name} to be complete")
         assert all(prediction["label"] for prediction in tagged)

@@ -1,7 +1,8 @@
 """The servers and workers that the faults strike."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from kafka.errors import KafkaError
 
@@ -9,6 +10,7 @@ from stream_nb.errors import StoreUnavailable, UnknownModel
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from tests.services import KafkaBroker, RedisSentinel, wait_until
+from tests.workers.load import Load
 from tests.workers.rig import Rig, Watched
 
 FEEDBACK, MESSAGES = "feedback", "messages"
@@ -21,11 +23,12 @@ TAGGERS = {"tagger": (), "tagger-exactly-once": ("--exactly-once",)}
 class Stage:
     def __init__(self, rig: Rig, released: Rig, broker: KafkaBroker, redis: RedisSentinel) -> None:
         self.rig = rig
-        self._released = released
+        self._released = released  # until the model has been switched, which that release cannot follow
         self.broker = broker
         self.redis = redis
         self.workers: dict[str, Watched] = {}
         self.learned_directly: list[dict] = []  # records that reached the model without Kafka
+        self.loads: list[Load] = []  # traffic besides the run's own
         self._victims = itertools.cycle([*list(LEARNERS)[:2], *TAGGERS, "learner-released"])
 
     def start(self, name: str) -> None:
@@ -37,6 +40,19 @@ class Stage:
             rig = self._released if name == "learner-released" else self.rig
             options += ["--group", "learners", "--batch-size", LEARNERS[name]]
             self.workers[name] = rig.start("learn", FEEDBACK, *options)
+
+    @contextmanager
+    def upgrading(self) -> Iterator[None]:
+        """The released learner must stop at the first switch, having done no harm. Then it is upgraded."""
+        if self._released is self.rig:
+            yield
+            return
+        process = self.workers.pop("learner-released").process
+        yield
+        assert process.wait() != 0
+        assert "format 2" in process.output, process.output[-4000:]
+        self._released = self.rig
+        self.start("learner-released")
 
     def victim(self) -> str:
         return next(self._victims)
@@ -71,6 +87,12 @@ class Stage:
         except TimeoutError as error:
             logs = [f"{name}:\n{worker.process.output[-1500:]}" for name, worker in self.workers.items()]
             raise TimeoutError("\n".join([str(error), *logs])) from None
+
+    def until_replicated(self) -> None:
+        """What no topic could replay must be on the replica before a failover may strike."""
+        written = self.redis.primary.client.info("replication")["master_repl_offset"]
+        replica = self.redis.replica.client
+        self.until(lambda: replica.info("replication")["slave_repl_offset"] >= written, "the replica")
 
     def until_commits(self, count: int) -> None:
         """Wait until learning is under way."""
