@@ -19,6 +19,7 @@ PLANNED = {
     "text": ("text:speed", "the speed of tokenizer version 2 against version 1"),
     "text-accuracy": ("text:accuracy", "plain Bayes under each tokenizer version, on every text set"),
     "shapes": ("shapes:main", "whether time is linear in the size of an awkward record"),
+    "life-cycle": ("life_cycle:main", "listing, reverting, erasing, rebuilding and switching a large ledger"),
 }
 # These have options of their own: python -m benchmarks.NAME --help
 STANDALONE = {
