@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from stream_nb.bounds import CURATION_MICROSECONDS
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, wait_briefly
 from stream_nb.learning.revision import Revision
@@ -13,7 +14,7 @@ _T = TypeVar("_T")
 
 class Reviser:
     def __init__(self, store: Store) -> None:
-        self.committer, self._sizer = Committer(store, wait_briefly), CommitSizer()
+        self.committer, self._sizer = Committer(store, wait_briefly), CommitSizer(CURATION_MICROSECONDS)
 
     def revise(
         self, keys: Sequence[bytes], change: Callable[[Revision], tuple[Commit, _T]], dry_run: bool = False

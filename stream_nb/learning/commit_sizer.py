@@ -14,8 +14,8 @@ _INCREMENTING_COMMITS = 50
 class CommitSizer:
     """What a batch costs is only known once it is summed, so each commit sizes the next."""
 
-    def __init__(self) -> None:
-        self.records = _FIRST_RECORDS
+    def __init__(self, microseconds: int = COMMIT_MICROSECONDS) -> None:
+        self.records, self._bound = _FIRST_RECORDS, microseconds
         self._last = Sizing()  # of the last commit, with what the store had to say about it
         self._last_share, self._target = 0.0, _TARGET_SHARE
         self._by_script = True  # the slower way, until the store says otherwise
@@ -27,7 +27,7 @@ class CommitSizer:
         commit.classes = max(commit.classes, classes)
         commit.sizing = self._last = Sizing(increments=self._incrementing > 0, can_shrink=records > 1)
         cost = costs.incrementing(commit) if self._incrementing else costs.merged(commit, self._by_script)
-        share = self._last_share = cost / COMMIT_MICROSECONDS
+        share = self._last_share = cost / self._bound
         if share > self._target or records >= self.records:
             # The power is above 1 because cost grows more slowly than the number of records.
             wanted = int(records * (self._target / max(share, self._target / 8)) ** 1.15)
