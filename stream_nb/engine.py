@@ -16,7 +16,7 @@ from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner, Outcome, Source
 from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model import ledger
-from stream_nb.model.lifecycle import check_settings, configure_model, doubts_about_prior, ensure_model
+from stream_nb.model.lifecycle import check_settings, configure_model, doubts_about, ensure_model
 from stream_nb.model.state import Model, read_model
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Item, can_start_a_model
@@ -128,10 +128,12 @@ class Engine:
         """Does the upkeep that is due, and waits for it. A failure is logged, and tried again next time."""
         self._expire()
         self._tune(wait=True)
+        self._follow_sample(paced=False)
 
     def keep_up_aside(self, turn: "threading.Lock | None" = None) -> None:
         """Like `keep_up`, but tunes in a thread of its own. Engines that share `turn` tune one by one."""
         self._expire()
+        self._follow_sample(paced=True)
         turn = turn or self._tuning
         with self._never_failing():
             is_due = (self._changes_counts and self.upkeep.is_tuning_due) or self.scorer.is_tuning_due
@@ -151,7 +153,7 @@ class Engine:
         with self._never_failing():
             self.upkeep.tune_if_stale(progress)
             self.scorer.invalidate()
-            if doubt := doubts_about_prior(self.upkeep.model, self.upkeep.model.settings):
+            if doubt := doubts_about(self.upkeep.model, self.upkeep.model.settings):
                 log.warning("%s", doubt)
 
     def _expire(self) -> None:
@@ -163,6 +165,11 @@ class Engine:
                 self._changes_counts = True
             self.upkeep.drop_awaiting()
             if self.upkeep.model.version != version:
+                self.scorer.invalidate()
+
+    def _follow_sample(self, paced: bool) -> None:
+        with self._never_failing():
+            if self._changes_counts and self.upkeep.follow_sample(paced):
                 self.scorer.invalidate()
 
     def _tune(self, wait: bool) -> None:

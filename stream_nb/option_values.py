@@ -3,11 +3,16 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
 from stream_nb.errors import WrongValue, shown
 from stream_nb.records import Label, label_key
+
+# One threshold, or thresholds by label key.
+MinConfidence = float | dict[str, float]
+OTHER_CLASSES = "*"  # the key of the threshold for the classes that are not named
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -72,6 +77,35 @@ def number_within(low: float, high: float) -> Callable[[Any], float]:
         return number
 
     return read
+
+
+def share_between(low: float, high: float) -> Callable[[Any], float]:
+    """Like `number_within`, without the two ends."""
+
+    def read(value: Any) -> float:
+        with suppress(ValueError):
+            if (share := number_within(low, high)(value)) not in (low, high):
+                return share
+        raise ValueError(f"a number above {low:g} and below {high:g}")
+
+    return read
+
+
+def read_min_confidence(value: Any) -> MinConfidence:
+    """
+    >>> read_min_confidence("0.8"), read_min_confidence("0.5,Spam=0.99")
+    (0.8, {'*': 0.5, 'spam': 0.99})
+    """
+    read = number_within(0, 1)
+    with suppress(ValueError):
+        if not (isinstance(value, Mapping) or "=" in str(value)):
+            return read(value)
+        parts = (part if "=" in part else f"{OTHER_CLASSES}={part}" for part in str(value).split(","))
+        pairs = list(value.items() if isinstance(value, Mapping) else (p.rsplit("=", 1) for p in parts))
+        named = {label_key(label): read(least) for label, least in pairs}
+        if named and len(named) == len(pairs) and "" not in named:
+            return named
+    raise ValueError("a number from 0 to 1, or one for each of some classes such as spam=0.99,ham=0.6")
 
 
 def read_duration(value: Any) -> str:

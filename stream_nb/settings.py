@@ -6,15 +6,18 @@ from typing import Any, Self
 import msgspec
 
 from stream_nb.option_values import (
+    MinConfidence,
     number_within,
     one_of,
     read_duration,
     read_labels,
+    read_min_confidence,
     read_option,
     read_prior,
     read_source,
     read_span,
     read_whole,
+    share_between,
     unless,
 )
 from stream_nb.records import Label
@@ -56,6 +59,8 @@ SCORING_OPTIONS = (
     "calibrate",
     "min_confidence",
     "layer",
+    "target_precision",
+    "unfamiliar",
 )
 
 
@@ -85,12 +90,14 @@ class Settings(msgspec.Struct, frozen=True):
     prior: str | dict[str, float] | None = None
     unknown: str = "ignore"
     calibrate: bool | None = None
-    min_confidence: float = 0.0
+    min_confidence: MinConfidence = 0.0
     layer: str = "auto"
 
     embeddings: str | None = None
     keep_text: bool = False
     field_pairs: bool = False
+    target_precision: float | None = None
+    unfamiliar: float | None = None
 
 
 class Choices(msgspec.Struct, frozen=True):
@@ -199,7 +206,8 @@ INPUT_OPTIONS = InputFields.__struct_fields__
 def needs_format_2(settings: Settings) -> bool:
     """Whether release 1.0 would drop or misread one of these settings."""
     uses = settings.layer != "auto", settings.embeddings, settings.field_pairs, settings.keep_text
-    return any(uses)
+    decides = settings.target_precision, settings.unfamiliar, isinstance(settings.min_confidence, dict)
+    return any(uses) or any(decides)
 
 
 def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
@@ -233,6 +241,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "prior": unless("auto", read_prior),
     "unknown": one_of(*UNKNOWNS),
     "calibrate": unless("auto", one_of(True, False)),
-    "min_confidence": number_within(0, 1),
+    "min_confidence": read_min_confidence,
+    "target_precision": unless("off", share_between(0, 1)),
+    "unfamiliar": unless("off", share_between(0, 1)),
     "layer": one_of("auto", "off"),
 }

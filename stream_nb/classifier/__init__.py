@@ -8,12 +8,13 @@ from typing import Any, Literal, Self
 
 from stream_nb.batch import Batch
 from stream_nb.bayes.counts import Floats
-from stream_nb.classifier.arguments import Strict, raises_errors, refuse_others
+from stream_nb.classifier.arguments import Strict, raise_first, raises_errors, refuse_others
 from stream_nb.classifier.life_cycle import LifeCycle
 from stream_nb.engine import Engine
 from stream_nb.errors import UnknownModel, WrongValue, keyword, shown
 from stream_nb.frames import batches_of, object_of
 from stream_nb.maintenance.background import Background
+from stream_nb.maintenance.validation import unusable
 from stream_nb.model.describe import describe
 from stream_nb.model.lifecycle import check_settings
 from stream_nb.model.state import read_model
@@ -164,9 +165,7 @@ class Classifier(LifeCycle):
         (['ham', 'spam'], [[0.33, 0.67]])
         """
         batch = Batch.joined(batches_of(records, None, self._engine.messages))
-        for index, error in batch.untaggable():
-            error.add_note(f"At index {index}.")
-            raise error
+        raise_first(batch.untaggable())
         _, shares = self._engine.scorer.probabilities(batch)
         self._watch_the_clock()
         return shares
@@ -182,9 +181,17 @@ class Classifier(LifeCycle):
         self._engine.finish()
         self._watch_the_clock()
 
-    def tune(self, *, freeze: bool = False) -> dict[str, Any]:
-        """Tunes and refits the layer now, as `stream-nb tune` does. Returns `info()["tuning"]`."""
-        tuning = self._engine.upkeep.tune(freeze)
+    def tune(self, *, freeze: bool = False, validation: Any = None) -> dict[str, Any]:
+        """Tunes and refits the layer now, as `stream-nb tune` does. Returns `info()["tuning"]`.
+
+        `validation` takes labelled record dicts or a frame. They give calibration and thresholds, and are not
+        learned. A bad one raises `InvalidRecord`, and nothing changes.
+        """
+        items = None
+        if validation is not None:
+            items = Batch.joined(batches_of(validation, None, self._engine.feedback))
+            raise_first(unusable(items))
+        tuning = self._engine.upkeep.tune_afresh(freeze, items)
         self._engine.scorer.invalidate()
         return tuning
 

@@ -19,6 +19,12 @@ def raises_errors(errors: str) -> bool:
     return errors == "raise"
 
 
+def raise_first(rejects: Rejects) -> None:
+    for index, error in rejects:
+        error.add_note(f"At index {index}.")
+        raise error
+
+
 class Strict:
     """A source that stops at its first bad record, before the commit that would move past it."""
 

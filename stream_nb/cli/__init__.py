@@ -27,9 +27,8 @@ _COMMANDS = {
         "promote": "rebuild",
         "rollback": "rebuild",
     },
-    "Maintain a model": dict.fromkeys(
-        ["merge-labels", "tune", "prune", "verify", "export", "import"], "maintain"
-    ),
+    "Maintain a model": {"merge-labels": "maintain", "tune": "tune"}
+    | dict.fromkeys(["prune", "verify", "export", "import"], "maintain"),
 }
 _MODULES = {name: module for commands in _COMMANDS.values() for name, module in commands.items()}
 

@@ -1,13 +1,12 @@
-"""Commands that look after a model: merge-labels, tune, prune, verify, export and import."""
+"""Commands that look after a model: merge-labels, prune, verify, export and import."""
 
 from pathlib import Path
 
 import click
 
 from stream_nb.cli.command import command
-from stream_nb.cli.console import count, print_json, progress, say, tuning_progress
+from stream_nb.cli.console import count, print_json, progress, say
 from stream_nb.cli.options import json_option
-from stream_nb.cli.summary import tuning_lines
 from stream_nb.errors import StreamNBError
 from stream_nb.records import label_text
 
@@ -34,29 +33,6 @@ def merge_labels(old: str, new: str, json: bool, store: str, model: str) -> None
         print_json({"model": model, "version": merged.version, "label": label, "documents": documents})
     else:
         say(f"{old!r} is now {label_text(label)!r}, which has {count(documents, 'record')}.")
-
-
-@command(examples="stream-nb tune\nstream-nb tune --freeze", writes=True)
-@click.option("--freeze", is_flag=True, help="Keep the result until the next `tune` without --freeze.")
-@json_option
-def tune(freeze: bool, json: bool, store: str, model: str) -> None:
-    """Choose the likelihood, smoothing and calibration afresh, and refit the layer.
-
-    Learners do this by themselves from time to time, unless the result is frozen.
-    """
-    from stream_nb.learning.committer import wait_briefly
-    from stream_nb.maintenance.upkeep import Upkeep
-    from stream_nb.model.describe import describe
-    from stream_nb.store import open_store
-
-    with open_store(store, model) as opened, tuning_progress() as advance:
-        tuning = Upkeep(opened, wait_briefly).tune(freeze, advance)
-        description = describe(opened)
-    if json:
-        print_json(tuning)
-    else:
-        for line in tuning_lines(description):
-            say(line)
 
 
 @command(examples="stream-nb prune --min-count 2\nstream-nb prune --keep 50000", writes=True)

@@ -59,7 +59,7 @@ def configure(json: bool, **options: Any) -> None:
     from stream_nb.learning.committer import wait_briefly
     from stream_nb.maintenance.upkeep import Upkeep
     from stream_nb.model.describe import describe
-    from stream_nb.model.lifecycle import configure_model, doubts_about_prior
+    from stream_nb.model.lifecycle import configure_model, doubts_about
     from stream_nb.store import open_store
 
     with open_store(options["store"], options["model"]) as store:
@@ -68,7 +68,7 @@ def configure(json: bool, **options: Any) -> None:
         with tuning_progress() as advance:
             Upkeep(store, wait_briefly).tune_if_stale(advance)
         description = describe(store)
-    if doubt := doubts_about_prior(configured, configured.settings):
+    if doubt := doubts_about(configured, configured.settings):
         notice(f"Warning: {doubt}")
     if json:
         print_json(description)

@@ -187,7 +187,9 @@ scoring_options = _group(
         "--calibrate/--no-calibrate", None, "Calibrate probabilities.  [default: under auto]", default=None
     ),
     _stored("--layer", "auto|off", "Blend in a linear layer where that helps, under auto.  [default: auto]"),
-    _stored("--min-confidence", "P", "Below this, the status is low_confidence.  [default: 0]"),
+    _stored("--min-confidence", "P|a=0.99,b=0.6", "Below this, the status is low_confidence.  [default: 0]"),
+    _stored("--target-precision", "P|off", "Set thresholds so that this share of ok answers is right."),
+    _stored("--unfamiliar", "SHARE|off", "Flag messages unlike any class, and this share of ordinary ones."),
 )
 
 limit_options = _group(

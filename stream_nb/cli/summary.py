@@ -72,6 +72,13 @@ def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
     frozen = " Frozen until the next `stream-nb tune`." if tuning["frozen"] else ""
     yield from _entry("Tuning", tuning["reason"] + frozen)
     yield from _entry("Layer", tuning["layer"]["reason"])
+    if validation := tuning["validation"]:
+        records = count(validation["records"], "record")
+        yield from _entry(
+            "Validation", f"On {records}. It holds until the model has changed by its own size."
+        )
+    for title, part in ("Decisions", model["decisions"]), ("Unfamiliar", model["unfamiliar"]):
+        yield from _entry(title, part["reason"] if part else "")
 
 
 def feature_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:

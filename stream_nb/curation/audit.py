@@ -75,7 +75,7 @@ def _first_held_out(store: Store, keys: list[bytes]) -> HeldScores | None:
     )
     if not len(held.places):
         return None
-    vectors = HeldVectors(store, held) if embeds(settings) else None
+    vectors = HeldVectors(held) if embeds(settings) else None
     return held_scores(held, variant_of(settings, tuning), vectors, mix_of(settings, tuning), None)
 
 

@@ -95,7 +95,10 @@ def _renamed(settings: Settings, old_key: str, new: Label) -> Settings:
         prior = dict(prior)
         share = prior.pop(old_key)
         prior[label_key(new)] = prior.get(label_key(new), 0) + share
-    return msgspec.structs.replace(settings, allowed_labels=allowed, prior=prior)
+    if isinstance(least := settings.min_confidence, dict) and old_key in least:
+        least = dict(least)
+        least[label_key(new)] = max(least.pop(old_key), least.get(label_key(new), 0))
+    return msgspec.structs.replace(settings, allowed_labels=allowed, prior=prior, min_confidence=least)
 
 
 def _finish(model: Model, now: int, swept: set[int]) -> Commit:

@@ -10,8 +10,9 @@ from stream_nb.layer.trial import Progress
 from stream_nb.learning.committer import Committer
 from stream_nb.maintenance.lease import Lease
 from stream_nb.model import tuner
+from stream_nb.model.deciding import decide
 from stream_nb.model.layer_notes import clear_layers, write_layer
-from stream_nb.model.meta import basis, blends
+from stream_nb.model.meta import decides, scale_of
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import Conflict
 
@@ -19,16 +20,25 @@ _POLL_SECONDS = 0.1  # between looks at another process's lease
 
 
 def refit(
-    committer: Committer, is_wanted: Callable[[Model], bool], *, wait: bool, freeze: bool, progress: Progress
+    committer: Committer,
+    is_wanted: Callable[[Model], bool],
+    *,
+    wait: bool,
+    freeze: bool,
+    progress: Progress,
+    afresh: bool = False,
 ) -> None:
-    """If another process is at it, this one gives up, or with `wait` looks again at `is_wanted` after it."""
+    """If another process is at it, this one gives up, or with `wait` looks again at `is_wanted` after it.
+
+    With `afresh`, the last validation is dropped even if it has not run out.
+    """
     committer.store.check_writable()
     while is_wanted(model := committer.read({})[0]):
         lease = Lease(committer.store, model.head.cursor.generation)
         if committer.patiently(lease.take):
             try:
                 with suppress(Conflict):  # the lease lapsed, or the model was replaced or configured
-                    return _refit(committer, lease, is_wanted, freeze, progress)
+                    return _refit(committer, lease, is_wanted, freeze, afresh, progress)
             finally:
                 lease.release()
         elif wait:
@@ -39,7 +49,12 @@ def refit(
 
 
 def _refit(
-    committer: Committer, lease: Lease, is_wanted: Callable[[Model], bool], freeze: bool, progress: Progress
+    committer: Committer,
+    lease: Lease,
+    is_wanted: Callable[[Model], bool],
+    freeze: bool,
+    afresh: bool,
+    progress: Progress,
 ) -> None:
     def go_on(share: float) -> None:
         lease.renew()
@@ -48,7 +63,7 @@ def _refit(
     store, began = committer.store, committer.read({})[0]
     if not is_wanted(began):  # the last holder has just done it
         return
-    tuning, layer, _ = committer.patiently(tuner.tune, store, began, began.settings, go_on)
+    tuning, layer, held = committer.patiently(tuner.tune, store, began, began.settings, go_on)
     stored, tuning = None, replace(tuning, frozen=freeze)
     if layer and tuning.layer:
         stored = write_layer(store, layer, lease.put)
@@ -58,13 +73,16 @@ def _refit(
         model, reading = committer.read({"notes": list(lease.assumed)})
         if _terms(model) != _terms(began) or reading.values["notes"] != list(lease.assumed.values()):
             raise store.conflict()
-        assumes = {"notes": lease.assumed}
-        if committer.apply(
-            model.commit(reading.now, model.meta.but(tuning=tuning), assumes=assumes, frees=True)
-        ):
+        meta = model.meta.but(tuning=tuning)
+        if meta.validation and (afresh or tuning.changes >= meta.validation.until_changes):
+            meta = meta.but(validation=None, rescaled_at=reading.now)
+        if decides(meta.settings):
+            decisions = committer.patiently(decide, store, model.under(meta), meta.settings, lambda: held)
+            meta = meta.but(decisions=decisions)
+        if committer.apply(model.commit(reading.now, meta, assumes={"notes": lease.assumed}, frees=True)):
             return clear_layers(store, stored, lease.put)
 
 
 def _terms(model: Model) -> object:
     """What a result holds for."""
-    return model.head.cursor.generation, basis(model.settings), blends(model.settings)
+    return model.head.cursor.generation, scale_of(model.settings), bool(model.settings.unfamiliar)

@@ -4,8 +4,9 @@ To the store this is one more writer, whose commits say what they assume. So any
 at once, any of them may be cut off at any point, and no learner or scorer ever waits for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from stream_nb.layer.trial import Progress
@@ -13,10 +14,15 @@ from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, Wait, give_up
 from stream_nb.maintenance.expiry import expiry_commit
 from stream_nb.maintenance.refit import refit
+from stream_nb.maintenance.validation import chosen_records, validate
 from stream_nb.model import ledger, tuner
+from stream_nb.model.deciding import decide, with_sample
+from stream_nb.model.decisions import Decisions
 from stream_nb.model.describe import describe_tuning
-from stream_nb.model.meta import tunes
+from stream_nb.model.meta import decides, stored_decisions, tunes
+from stream_nb.model.sample_watch import SampleWatch
 from stream_nb.model.state import Model
+from stream_nb.records import Item
 from stream_nb.store.protocol import QUEUES, Conflict, Store
 
 # A share of the model. A smaller change acts through the counts, and would hardly move the layer.
@@ -32,6 +38,7 @@ class Upkeep:
 
     def __init__(self, store: Store, wait: Wait = give_up) -> None:
         self._store, self._committer, self._sizer = store, Committer(store, wait), CommitSizer()
+        self._watch = SampleWatch()
 
     @property
     def model(self) -> Model:
@@ -85,11 +92,53 @@ class Upkeep:
     def tune_if_stale(self, progress: Progress = _unwatched) -> None:
         """For the end of a run, after which nothing may come that would make tuning due."""
         self._refit(lambda model: tuner.is_stale(model, _WORTH_A_REFIT), progress=progress)
+        self._decide_if_stale()
+        self.follow_sample()
 
     def tune(self, freeze: bool = False, progress: Progress = _unwatched) -> dict[str, Any]:
-        """Tunes now, also in place of a frozen result."""
+        """Tunes now, also in place of a frozen result. A validation stays in force."""
         self._refit(lambda model: tunes(model.settings), freeze=freeze, progress=progress)
         return describe_tuning(self.model)
+
+    def tune_afresh(
+        self, freeze: bool, validation: Sequence[Item] | None, progress: Progress = _unwatched
+    ) -> dict[str, Any]:
+        """As a user asks for it: this validation, or none, takes the place of the last."""
+        self._store.check_writable()
+        model, _ = self._committer.read({})
+        records = None if validation is None else chosen_records(self._store, model, validation)
+        self._refit(lambda model: tunes(model.settings), freeze=freeze, afresh=not records, progress=progress)
+        if records:
+            validate(self._committer, records)
+        return describe_tuning(self._committer.read({})[0])
+
+    def follow_sample(self, paced: bool = False) -> bool:
+        """Moves the thresholds to what labels on the random sample say. False if they stay."""
+        while self.model.settings.target_precision and self._watch.has_news(self.model, paced):
+            model, reading = self._committer.read({})
+            if (last := stored_decisions(model.settings, model.meta)) is None:
+                break
+            with self._watch.looking(model):
+                decisions = with_sample(self._store, model, model.settings, last)
+            if decisions == last:
+                break
+            # Only a change of `meta` fails it. That is a new version, which brings the next look.
+            if self._store_decisions(model, reading.now, decisions):
+                return True
+        return False
+
+    def _decide_if_stale(self) -> None:
+        """For settings that came without `configure`, as those that a candidate takes from the model do."""
+        model, reading = self._committer.read({})
+        settings = model.settings
+        if decides(settings) and model.meta.tuning and stored_decisions(settings, model.meta) is None:
+            held = partial(tuner.score_as_tuned, self._store, model, settings)
+            self._store_decisions(model, reading.now, decide(self._store, model, settings, held))
+
+    def _store_decisions(self, model: Model, now: int, decisions: Decisions) -> bool:
+        is_stored = self._committer.apply(model.commit(now, model.meta.but(decisions=decisions), frees=True))
+        self._committer.read({})
+        return is_stored
 
     def _refit(
         self,
@@ -97,7 +146,8 @@ class Upkeep:
         *,
         wait: bool = True,
         freeze: bool = False,
+        afresh: bool = False,
         progress: Progress = _unwatched,
     ) -> None:
-        refit(self._committer, is_wanted, wait=wait, freeze=freeze, progress=progress)
+        refit(self._committer, is_wanted, wait=wait, freeze=freeze, afresh=afresh, progress=progress)
         self._committer.read({})

@@ -9,6 +9,7 @@ import numpy as np
 from stream_nb.bayes.ranking import tellingness
 from stream_nb.features.keys import field_name, readable
 from stream_nb.model import counters, ledger
+from stream_nb.model.describe_decisions import describe_decisions, describe_unfamiliar, describe_validation
 from stream_nb.model.generations import describe_generations
 from stream_nb.model.meta import blends, calibrates, stored_layer, tunes, variant_of
 from stream_nb.model.state import Model, read_model
@@ -44,6 +45,8 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "settings": msgspec.json.decode(msgspec.json.encode(settings)),
         "scoring": variant | {"calibrate": calibrates(settings), "min_confidence": settings.min_confidence},
         "tuning": describe_tuning(model),
+        "decisions": describe_decisions(model),
+        "unfamiliar": describe_unfamiliar(model),
         "ledger": {**held, "evicted": model.count(counters.EVICTED), "oldest_age_seconds": ledger_age(store)},
         "fields": {
             "numeric": sorted(totals.numeric),
@@ -62,6 +65,7 @@ def describe_tuning(model: Model) -> dict[str, Any]:
         for name in ("likelihood", "weighting", "alpha", "temperature", "exponent")
     }
     chosen["layer"] = describe_layer(model)
+    chosen["validation"] = describe_validation(model)
     if tuning is not None and tunes(model.settings):
         return chosen | {
             name: getattr(tuning, name) for name in ("reason", "sample", "accuracy", "log_loss", "frozen")

@@ -8,13 +8,12 @@ import numpy as np
 from stream_nb.bayes.counts import Floats, Integers
 from stream_nb.embeddings.encoder import SCALE
 from stream_nb.features.bags import Bags
-from stream_nb.features.vectors import class_means, dimension_keys, stacked, vectors_of
+from stream_nb.features.vectors import stacked, vectors_of
 from stream_nb.layer.blend import Blend, blend
 from stream_nb.layer.covariance import SHRINKAGES, Scatter
-from stream_nb.layer.gaussians import Centres, Gaussians, Mix, Shape, sphere
+from stream_nb.layer.gaussians import Gaussians, Mix, Shape, sphere
 from stream_nb.layer.trial import Progress
-from stream_nb.model.held_out import HeldOut, stored_rows
-from stream_nb.store.protocol import Store
+from stream_nb.model.held_out import HeldOut
 
 _LEAST = 50  # held-out records with a vector; fewer cannot say how much the Gaussians should count
 
@@ -28,11 +27,8 @@ class Chosen(NamedTuple):
 class HeldVectors:
     """Means come from the stored sums, as they do in scoring. Only the covariance comes from the sample."""
 
-    def __init__(self, store: Store, held: HeldOut) -> None:
-        model, keys = held.model, dimension_keys(held.model.dimensions)
-        rows = model.rows(list(stored_rows(store, model, keys).values()))
-        self._centres = Centres(*class_means(rows.occurrences, rows.documents))
-        self._held, self._bags = held, held.sample.bags
+    def __init__(self, held: HeldOut) -> None:
+        self._held, self._bags, self._centres = held, held.sample.bags, held.centres
 
     def with_spheres(self, places: Integers, bayes: Floats) -> Blend | None:
         """The best mix for these records of the sample, given their scores under Bayes."""

@@ -1,15 +1,19 @@
 """Some of a sample's records, each scored as if it had never been learned."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from stream_nb import bounds
 from stream_nb.bayes.aode import Estimators
 from stream_nb.bayes.counts import Floats, Integers, Variant
+from stream_nb.bayes.familiarity import features_seen
 from stream_nb.bayes.leave_one_out import LeaveOneOut
 from stream_nb.features.bags import Bags
 from stream_nb.features.field_pairs import in_steps
+from stream_nb.features.vectors import class_means, dimension_keys
+from stream_nb.layer.gaussians import Centres
 from stream_nb.model.evidence import evidence_of, numbers_of
 from stream_nb.model.pair_counts import pair_counts
 from stream_nb.model.sample import Sample
@@ -42,7 +46,7 @@ class HeldOut:
         usable = np.flatnonzero(model.documents[columns[: sample.fair]] > sample.weights[: sample.fair])[
             :MOST
         ]
-        distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self._bags(usable)]
+        distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self.bags(usable)]
         cells = np.array(distinct, np.int64) * max(len(model.labels), 4)
         usable, cells = (array[cells <= bounds.CELLS_PER_STEP] for array in (usable, cells))
         totals = np.cumsum(cells)
@@ -50,7 +54,7 @@ class HeldOut:
         self.places: Integers = usable[:count]
         self.classes: Integers = columns[self.places]
         self._steps = totals[:count] // bounds.CELLS_PER_STEP
-        self._rows = stored_rows(store, model, self._bags(self.places).matrix.keys)
+        self._rows = stored_rows(store, model, self.bags(self.places).matrix.keys)
         self._ready = list(self._parts()) if cells[:count].sum() <= _CELLS else None
 
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
@@ -67,7 +71,7 @@ class HeldOut:
 
     def _gains(self, alpha: float) -> Iterator[Floats]:
         model, weights = self.model, self.sample.weights[self.places]
-        for some, pairs in in_steps(self._bags(self.places), len(model.labels)):
+        for some, pairs in in_steps(self.bags(self.places), len(model.labels)):
             rows = pairs.rows()
             stored = stored_rows(self._store, model, pairs.value_keys + rows.keys)
             counts = pair_counts(model.totals, pairs, rows, model.rows(list(stored.values())).documents)
@@ -81,13 +85,29 @@ class HeldOut:
             variant.temperature * length[usable, None] ** variant.exponent
         )
 
-    def _bags(self, places: Integers) -> Bags:
+    def features_seen(self, winners: Integers, own: Integers) -> Floats:
+        """As `familiarity.features_seen`."""
+        seen = []
+        for step in np.unique(self._steps):
+            matrix = self.bags(self.places[some := self._steps == step]).matrix
+            rows = self.model.rows([self._rows[key] for key in matrix.keys])
+            evidence = evidence_of(matrix.keys, matrix.counts, rows.occurrences, rows.documents)
+            seen.append(features_seen(evidence, winners[some], own[some]))
+        return np.hstack(seen)
+
+    @cached_property
+    def centres(self) -> Centres:
+        """Of the classes' sentence vectors, from the stored sums."""
+        stored = stored_rows(self._store, self.model, dimension_keys(self.model.dimensions))
+        return Centres(*class_means(*self.model.rows(list(stored.values()))[:2]))
+
+    def bags(self, places: Integers) -> Bags:
         return Bags.of(map(self.sample.bags.__getitem__, places.tolist()))
 
     def _parts(self) -> Iterator[LeaveOneOut]:
         for step in np.unique(self._steps):
             places, own = self.places[self._steps == step], self.classes[self._steps == step]
-            bags = self._bags(places)
+            bags = self.bags(places)
             keys, counts = bags.matrix.keys, bags.matrix.counts
             rows, entries = self.model.rows([self._rows[key] for key in keys]), counts.tocoo()
             counted = rows.created[entries.col] <= self.sample.versions[places][entries.row]

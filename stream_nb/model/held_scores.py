@@ -24,6 +24,7 @@ class HeldScores(NamedTuple):
     classes: Integers  # the true ones, as places in `labels`
     probabilities: Floats  # (records, classes)
     has_evidence: Flags  # without it, the status would be `no_evidence`
+    familiarity: Floats | None = None  # only under --unfamiliar
 
 
 def held_scores(

@@ -12,10 +12,21 @@ from stream_nb.embeddings.pin import Pin
 from stream_nb.errors import InvalidSetting, SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
 from stream_nb.features.featurizer import Featurizer, splitter
 from stream_nb.model import counters, tuner
+from stream_nb.model.deciding import decide
+from stream_nb.model.decisions import Decisions
 from stream_nb.model.layer_notes import clear_layers, named_layer
-from stream_nb.model.meta import Meta, Tuning, basis, blends
+from stream_nb.model.meta import (
+    Meta,
+    Tuning,
+    basis,
+    blends,
+    decides,
+    decision_terms,
+    scale_of,
+    stored_decisions,
+)
 from stream_nb.model.state import Model, read_model
-from stream_nb.option_values import leaves_a_rest, normalised
+from stream_nb.option_values import OTHER_CLASSES, leaves_a_rest, normalised
 from stream_nb.records import label_text
 from stream_nb.settings import FEATURE_OPTIONS, Choices, Settings
 from stream_nb.store.protocol import Commit, Conflict, Store, first_state
@@ -41,6 +52,7 @@ def ensure_model(store: Store, choices: Choices) -> Model:
 def configure_model(store: Store, choices: Choices) -> Model:
     changes = choices.without(FEATURE_OPTIONS)
     tuned: dict[object, Tuning] = {}  # so that a commit which loses a race is rebuilt without tuning again
+    decided: dict[str, Decisions] = {}  # likewise
 
     def change(model: Model, now: int) -> Commit:
         check_settings(model, choices.only(FEATURE_OPTIONS))
@@ -60,9 +72,8 @@ def configure_model(store: Store, choices: Choices) -> Model:
             quick = msgspec.structs.replace(settings, layer="off")
             tuning = tuned[key] = tuned.get(key) or tuner.tune(store, model, quick).tuning
         assumes = model.unchanged(counters.EVICTED) if starts_forgetting else {}
-        return model.commit(
-            now, model.meta.but(settings=settings, tuning=tuning), assumes=assumes, frees=True
-        )
+        meta = _decided(store, model, model.meta.but(settings=settings, tuning=tuning), now, decided)
+        return model.commit(now, meta, assumes=assumes, frees=True)
 
     model = update(store, change)
     if not blends(model.settings):
@@ -73,6 +84,22 @@ def configure_model(store: Store, choices: Choices) -> Model:
         while any(store.scan("awaiting")):
             store.hold(model.head.cursor.generation, {}, oldest=0, max_bytes=0)
     return model
+
+
+def _decided(store: Store, model: Model, meta: Meta, now: int, known: dict[str, Decisions]) -> Meta:
+    """With the thresholds that its settings ask for, so that these never serve without."""
+    settings = meta.settings
+    if scale_of(settings) != scale_of(model.settings) and (decides(settings) or meta.validation):
+        meta = meta.but(validation=None, rescaled_at=now)
+    if not decides(settings):
+        return meta.but(decisions=None)
+    if stored_decisions(settings, meta):
+        return meta
+    if (terms := decision_terms(settings, meta)) not in known:
+        configured = model.under(meta)
+        held = partial(tuner.score_as_tuned, store, configured, settings)
+        known[terms] = decide(store, configured, settings, held)
+    return meta.but(decisions=known[terms])
 
 
 def update(store: Store, change: Callable[[Model, int], Commit]) -> Model:
@@ -144,6 +171,23 @@ def doubts_about_prior(model: Model, settings: Settings) -> str | None:
     if len(prior) == 1 and not leaves_a_rest(prior):
         return f"The prior {_spelled(prior)} has no effect. Give a single class a share below 1."
     return None
+
+
+def doubts_about_thresholds(model: Model, settings: Settings) -> str | None:
+    """A sentence on a --min-confidence for a class that the model does not have."""
+    named = settings.min_confidence if isinstance(settings.min_confidence, dict) and model.trained else {}
+    strangers = [key for key in named if key != OTHER_CLASSES and not model.has_class(model.resolve(key))]
+    if not strangers:
+        return None
+    names, classes = ", ".join(map(repr, strangers)), ", ".join(map(label_text, model.labels[:20]))
+    return f"--min-confidence names {names}, but model {model.name!r} has no such class. It has {classes}."
+
+
+def doubts_about(model: Model, settings: Settings) -> str:
+    """All of these sentences, or nothing."""
+    return " ".join(
+        filter(None, (doubts_about_prior(model, settings), doubts_about_thresholds(model, settings)))
+    )
 
 
 def _spelled(value: object) -> str:

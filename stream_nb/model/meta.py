@@ -1,11 +1,13 @@
 """The document that travels with a model's counts: its format, settings, classes and tuning."""
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from stream_nb.bayes.counts import Variant
 from stream_nb.embeddings.pin import Pin
 from stream_nb.errors import StreamNBError
 from stream_nb.layer.gaussians import Mix
+from stream_nb.model.decisions import Decisions, Validation
 from stream_nb.records import Label
 from stream_nb.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings, needs_format_2
 from stream_nb.store.damage import damaged, decoding
@@ -77,6 +79,9 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     # Once it has taken part in a rebuild: the feature settings that the model has had, and which are these.
     eras: tuple[Era, ...] = ()
     era: int = 0
+    decisions: Decisions | None = None
+    validation: Validation | None = None
+    rescaled_at: int = 0  # confidences that were served before this time are on another scale
 
     @property
     def own_era(self) -> Era:
@@ -88,7 +93,7 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
         return {source: self.merged[source] for source in self.folding}
 
     def encode(self) -> bytes:
-        is_new = self.tokenizer_version > 1 or self.eras or needs_format_2(self.settings)
+        is_new = self.tokenizer_version > 1 or self.eras or self.validation or needs_format_2(self.settings)
         return msgspec.json.encode(self.but(format=2) if is_new else self)
 
     def but(self, **changes: object) -> "Meta":
@@ -135,8 +140,40 @@ def calibrates(settings: Settings) -> bool:
     return settings.likelihood == "auto" if settings.calibrate is None else settings.calibrate
 
 
+def decides(settings: Settings) -> bool:
+    """Whether a status depends on thresholds that tuning sets."""
+    return bool(settings.target_precision or settings.unfamiliar)
+
+
 def tunes(settings: Settings) -> bool:
-    return settings.likelihood == "auto" or calibrates(settings)
+    return settings.likelihood == "auto" or calibrates(settings) or decides(settings)
+
+
+def scale_of(settings: Settings) -> str:
+    """Equal for settings under which a confidence means the same."""
+    return _digest(basis(settings), calibrates(settings), blends(settings), settings.prior)
+
+
+def validation_of(settings: Settings, meta: Meta) -> Validation | None:
+    """The one that is in force under these settings."""
+    return meta.validation if meta.validation and meta.validation.scale == scale_of(settings) else None
+
+
+def decision_terms(settings: Settings, meta: Meta) -> str:
+    """Equal as long as thresholds need not be set again."""
+    tuned = meta.tuning and (meta.tuning.changes, stored_layer(settings, meta.tuning))
+    aims = settings.target_precision, settings.unfamiliar
+    return _digest(aims, scale_of(settings), tuned, validation_of(settings, meta))
+
+
+def stored_decisions(settings: Settings, meta: Meta) -> Decisions | None:
+    """Those that are in force under these settings."""
+    found = meta.decisions
+    return found if found and decides(settings) and found.terms == decision_terms(settings, meta) else None
+
+
+def _digest(*parts: object) -> str:
+    return xxh3_64_hexdigest(msgspec.json.encode(parts, order="deterministic"))
 
 
 def blends(settings: Settings) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from stream_nb import bounds
@@ -175,6 +176,10 @@ class Model:
         if meta is not None and meta != self.meta:
             commit.writes["state"] = {b"meta": meta.encode()}
         return commit
+
+    def under(self, meta: Meta) -> "Model":
+        """This version as it would be with another `meta`, before that is committed."""
+        return Model(self.name, msgspec.structs.replace(self.head, meta=meta.encode()), self)
 
     def unchanged(self, *names: bytes) -> dict[Table, Entries]:
         """The assumption that these counters still are as they are here."""

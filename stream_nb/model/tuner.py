@@ -14,10 +14,21 @@ from stream_nb.layer.gaussians import Mix
 from stream_nb.layer.trial import Progress
 from stream_nb.model import counters, held_out
 from stream_nb.model.embedding_fit import HeldVectors
+from stream_nb.model.held_familiarity import held_familiarity
 from stream_nb.model.held_out import HeldOut
 from stream_nb.model.held_scores import HeldScores, held_scores
 from stream_nb.model.layer_fit import LayerTrial, fit_layer
-from stream_nb.model.meta import Tuning, basis, blends, embeds, mix_of, stored_layer, tunes, variant_of
+from stream_nb.model.meta import (
+    Tuning,
+    basis,
+    blends,
+    calibrates,
+    embeds,
+    mix_of,
+    stored_layer,
+    tunes,
+    variant_of,
+)
 from stream_nb.model.sample import draw_sample
 from stream_nb.model.state import Model, read_model
 from stream_nb.settings import WEIGHTINGS, Settings
@@ -71,7 +82,7 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
         best = search.best(*_candidates(model, settings))
         variant, size, reason = best.variant, len(best.hits), _reason(best, list(search.trials.values()))
         accuracy, log_loss = float(best.hits.mean()), best.fit.log_loss
-        vectors = HeldVectors(store, held) if embeds(settings) else None
+        vectors = HeldVectors(held) if embeds(settings) else None
         if vectors and (mixed := vectors.with_spheres(*held.calibrated(variant))):
             mix = Mix(*mixed.strengths.tolist())
             accuracy, log_loss = float(mixed.hits.mean()), float(mixed.losses.mean())
@@ -82,7 +93,11 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
             )
         if report and layer:
             accuracy, log_loss = report.blended.accuracy, report.blended.log_loss
-        scores = held_scores(held, variant, vectors, mix or Mix(), trial if layer else None)
+        if not calibrates(settings) and settings.likelihood != "auto":
+            reason = f"Only thresholds are tuned, by leave-one-out on {size:,} records."
+        served = variant if calibrates(settings) else replace(variant, temperature=1.0, exponent=0.0)
+        served_mix = (calibrates(settings) and mix) or Mix()
+        scores = _scores(settings, held, served, vectors, served_mix, trial if layer else None)
     tuning = Tuning(
         basis=basis(settings),
         likelihood=variant.likelihood,
@@ -112,15 +127,49 @@ def score_held_out(
     if needs_own_tuning(model, settings):
         tuning, layer, _ = tune(store, model, settings, lambda share: progress(0))
         has_layer = layer is not None
-    records = max(bounds.LAYER_RECORDS * has_layer, len(keys))
-    held = _drawn(store, model, records, lambda share: progress(share * _READING_SHARE), keys)
+    return _held_under(store, model, settings, tuning, has_layer, keys, progress)
+
+
+def score_as_tuned(store: Store, model: Model, settings: Settings) -> HeldScores | None:
+    """The records that tuning holds out, under the tuning of `model.meta`."""
+    tuning = model.meta.tuning
+    if tuning is None or tuning.accuracy is None:
+        return None
+    return _held_under(store, model, settings, tuning, stored_layer(settings, tuning) is not None)
+
+
+def _held_under(
+    store: Store,
+    model: Model,
+    settings: Settings,
+    tuning: Tuning | None,
+    has_layer: bool,
+    keys: Sequence[bytes] | None = None,
+    progress: Progress = lambda share: None,
+) -> HeldScores | None:
+    records = max(bounds.LAYER_RECORDS * has_layer, held_out.MOST if keys is None else len(keys))
+    held = _drawn(store, model, records, lambda share: progress(share * _READING_SHARE), keys or ())
     if not (held.model.trained and len(held.places)):
         return None
     variant, trial = variant_of(settings, tuning), None
-    vectors = HeldVectors(store, held) if embeds(settings) else None
+    vectors = HeldVectors(held) if embeds(settings) else None
     if has_layer and len(held.calibrated(variant)[0]) >= MIN_SAMPLE:
         trial = LayerTrial(held, variant, vectors, lambda share: progress(share * (1 - _READING_SHARE)))
-    return held_scores(held, variant, vectors, mix_of(settings, tuning), trial)
+    return _scores(settings, held, variant, vectors, mix_of(settings, tuning), trial)
+
+
+def _scores(
+    settings: Settings,
+    held: HeldOut,
+    variant: Variant,
+    vectors: HeldVectors | None,
+    mix: Mix | None,
+    trial: LayerTrial | None,
+) -> HeldScores:
+    scores = held_scores(held, variant, vectors, mix, trial)
+    if settings.unfamiliar:
+        return scores._replace(familiarity=held_familiarity(held, scores.probabilities))
+    return scores
 
 
 def needs_own_tuning(model: Model, settings: Settings) -> bool:

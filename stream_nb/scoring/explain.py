@@ -47,7 +47,7 @@ class _Gap:
 def explanations(view: View, lookup: Lookup, scores: Scored) -> list[dict[str, Any]]:
     rivals = np.argsort(-scores.joint, axis=1, kind="stable")[:, :2]
     on_joint, gaps = np.zeros_like(scores.joint), [_Gap() for _ in rivals]
-    np.put_along_axis(on_joint, rivals, np.array([[1.0, -1.0]]), axis=1)
+    np.put_along_axis(on_joint, rivals, np.array([[1.0, -1.0]]) * view.sharpness, axis=1)
     on_instant, on_unlayered = np.zeros_like(on_joint), on_joint.copy()
     if view.blender and scores.frozen:
         refitted = view.blender.refitted

@@ -1,7 +1,7 @@
 """Tuning for a process whose own scoring options differ from those that the stored tuning was made for."""
 
 from stream_nb.model import tuner
-from stream_nb.model.meta import basis, blends
+from stream_nb.model.meta import decides, scale_of
 from stream_nb.model.state import Model
 from stream_nb.model.tuner import Tuned, needs_own_tuning
 from stream_nb.settings import Settings
@@ -24,8 +24,9 @@ class OwnTuning:
         return needs_own_tuning(model, settings) and tuner.is_due(model, settings, tuned and tuned.tuning)
 
     def tune(self, model: Model, settings: Settings) -> None:
-        self._last = _terms(model, settings), tuner.tune(self._store, model, settings)._replace(held=None)
+        tuned = tuner.tune(self._store, model, settings)
+        self._last = _terms(model, settings), tuned if decides(settings) else tuned._replace(held=None)
 
 
 def _terms(model: Model, settings: Settings) -> object:
-    return model.head.cursor.generation, basis(settings), blends(settings)
+    return model.head.cursor.generation, scale_of(settings), bool(settings.unfamiliar)

@@ -5,12 +5,9 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar
 
-import numpy as np
-
 from stream_nb import bounds
 from stream_nb.batch import Batch
 from stream_nb.bayes.counts import Floats
-from stream_nb.bayes.naive_bayes import probabilities
 from stream_nb.errors import UnknownModel, Wording, flag
 from stream_nb.features.bags import Bags
 from stream_nb.features.field_pairs import FieldPairs
@@ -18,15 +15,16 @@ from stream_nb.features.vectors import dimension_keys
 from stream_nb.model.lifecycle import check_likelihood, check_settings
 from stream_nb.model.many_rows import read_rows
 from stream_nb.model.state import Model
+from stream_nb.option_values import MinConfidence
 from stream_nb.records import Item, Label, Prediction, Record, Status
-from stream_nb.scoring.answers import answers, untrained_answers
+from stream_nb.scoring.answers import all_probabilities, answers, untrained_answers
 from stream_nb.scoring.awaiting import keep_for_labels
 from stream_nb.scoring.cache import Fetched, RowCache
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.paired import Paired
 from stream_nb.scoring.single import Single
 from stream_nb.scoring.tagged import Answers, Tagged
-from stream_nb.scoring.view import distinct_labels
+from stream_nb.scoring.view import View
 from stream_nb.scoring.views import NotTunedYet, Outdated, Views
 from stream_nb.settings import FEATURE_OPTIONS, Choices, ModelOptions
 from stream_nb.store.protocol import Conflict, Store
@@ -111,7 +109,13 @@ class Scorer:
         return fetched[0]
 
     def tag(
-        self, items: Sequence[Item], *, top: int | None = None, explain: bool = False, keep: bool = True
+        self,
+        items: Sequence[Item],
+        *,
+        top: int | None = None,
+        explain: bool = False,
+        keep: bool = True,
+        min_confidence: MinConfidence | None = None,
     ) -> Tagged:
         """With `keep`, a model that awaits labels has stored each message by the time this returns."""
         batch = Batch.of(items)
@@ -120,7 +124,7 @@ class Scorer:
         def answer() -> list[Answers]:
             parts, unkept = [], iter(batch)
             for lookup in self._lookups(batch):
-                parts.append(part := self._answers(lookup, top, explain))
+                parts.append(part := self._answers(lookup, top, explain, min_confidence))
                 if keep and lookup.model.settings.await_labels and self._store.role == "current":
                     now, self._cache.now = self._cache.now, self._cache.now + len(lookup.bags)
                     keep_for_labels(self._store, lookup, unkept, part, now)
@@ -137,22 +141,12 @@ class Scorer:
 
     def probabilities(self, batch: Batch) -> tuple[list[Label], Floats]:
         """The classes, and an array of shape (items, classes). It changes nothing in the store."""
+        return self._until_answered(lambda: all_probabilities(self._views, self._lookups(batch), len(batch)))
 
-        def answer() -> tuple[list[Label], Floats]:
-            classes, shares, done = None, np.empty(0), 0
-            for lookup in self._lookups(batch):
-                if classes is None:
-                    classes = distinct_labels(lookup.model)
-                    shares = np.ones((len(batch), len(classes)))
-                elif classes != distinct_labels(lookup.model):
-                    raise Outdated
-                if lookup.model.trained:
-                    scores = self._views.of(lookup.model).score(lookup)
-                    shares[done : done + len(lookup.bags)] = probabilities(scores.joint)
-                done += len(lookup.bags)
-            return classes or [], shares
-
-        return self._until_answered(answer)
+    def each_step(self, batch: Batch, take: Callable[[View, Lookup], _T]) -> list[_T]:
+        """What `take` makes of each step of the batch, for a trained model."""
+        steps = self._lookups
+        return self._until_answered(lambda: [take(self._views.of(one.model), one) for one in steps(batch)])
 
     def without_model(self, items: Sequence[Item]) -> Tagged:
         """The answers while there is no model, for an entrance that does not take that for an error."""
@@ -213,15 +207,19 @@ class Scorer:
         if is_replaced or not model.trained or model.settings.await_labels:
             return None
         view = self._views.of(model)
+        if view.familiar_from is not None:
+            return None
         if single is None or single.view is not view:
             single = self._single = Single(view, self._cache_size)
         single.words.add(distinct, occurrences, documents)
         return single.predict(record.id, keys)
 
-    def _answers(self, lookup: Lookup, top: int | None, explain: bool = False) -> Answers:
+    def _answers(
+        self, lookup: Lookup, top: int | None, explain: bool = False, least: MinConfidence | None = None
+    ) -> Answers:
         if not lookup.model.trained:
             return untrained_answers(lookup)
-        return answers(self._views.of(lookup.model), lookup, top, explain)
+        return answers(self._views.of(lookup.model), lookup, top, explain, least)
 
     def _lookups(self, batch: Batch) -> Iterator[Lookup]:
         """The batch in bounded steps, of which there is at least one."""

@@ -14,9 +14,10 @@ class Single:
 
     def __init__(self, view: View, most: int) -> None:
         self.view, self.words = view, WordWeights(view.bayes, most)
+        self._bars = view.bars.tolist()
 
     def predict(self, record_id: str | int | None, keys: list[bytes]) -> Prediction | None:
-        """None if a word has not been added."""
+        """None if a word has not been added. It knows nothing of familiarity."""
         if (found := self.words.joint(keys)) is None:
             return None
         (joint, has_evidence, unknown), view = found, self.view
@@ -24,6 +25,8 @@ class Single:
             correction = view.blender.refitted.correction_of_words(keys)
             live = np.array([joint])
             joint = view.blender.blend(live, correction[None], live)[0].tolist()
+        if view.sharpness != 1:
+            joint = [score * view.sharpness for score in joint]
         best = max(joint)
         odds = [exp(score - best) for score in joint]
         total, labels = sum(odds), view.labels
@@ -33,7 +36,7 @@ class Single:
             "no_evidence"
             if not has_evidence
             else "low_confidence"
-            if confidence < view.min_confidence
+            if confidence < self._bars[order[0]]
             else "ok"
         )
         rate, model = unknown / (len(keys) or 1), view.model

@@ -5,17 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.bayes.counts import Flags, Floats, Variant
+from stream_nb.bayes.counts import Flags, Floats, Integers, Variant
+from stream_nb.bayes.familiarity import closeness, familiarity, features_seen
 from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums, probabilities
+from stream_nb.features.vectors import class_means, vectors_of
 from stream_nb.layer.gaussians import Mix
+from stream_nb.model.decisions import Decisions
+from stream_nb.model.meta import validation_of
 from stream_nb.model.state import Model
+from stream_nb.option_values import MinConfidence
 from stream_nb.records import Label, Status, label_key, label_text
+from stream_nb.scoring.bars import given_bars, promised_bars
 from stream_nb.scoring.blended import Blender, Refitted
 from stream_nb.scoring.embedded import Embedded, Relief, Term
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.tagged import Ranking
+from stream_nb.settings import Settings
 
-_STATUSES = np.array(["ok", "low_confidence", "no_evidence", "no_evidence"], object)
+_STATUSES = np.array(["ok", "low_confidence", "unfamiliar", "no_evidence"], object)  # a later one prevails
 
 
 def distinct_labels(model: Model) -> list[Label]:
@@ -42,12 +49,18 @@ class View:
         self,
         model: Model,
         variant: Variant,
-        min_confidence: float,
+        settings: Settings,
         refitted: Refitted | None,
         mix: Mix | None,
+        decisions: Decisions | None,
     ) -> None:
         self.model = model
-        self.min_confidence = min_confidence
+        self._promised = promised_bars(model, settings.target_precision, decisions)
+        self.bars = self._bars(settings.min_confidence)  # the confidence that each class needs
+        self.familiar_from = decisions.familiar_from if decisions else None
+        validation = validation_of(settings, model.meta)
+        self.sharpness = validation.sharpness if validation else 1.0
+        self._centres: Floats | None = None
         self.bayes = NaiveBayes(model.totals, variant, list(map(label_key, model.labels)))
         self.labels = distinct_labels(model)
         blender = refitted and Blender(refitted, model)
@@ -76,12 +89,35 @@ class View:
             joint += relief.of(live.joint - term.given_prior)
         return Scored(joint, has_evidence, sums, live, unlayered, term, frozen, relief)
 
-    def rank(self, scores: Scored, top: int | None) -> tuple[Ranking, list[Status]]:
-        shares = probabilities(scores.joint)
+    def probabilities(self, scores: Scored) -> Floats:
+        return probabilities(scores.joint if self.sharpness == 1 else scores.joint * self.sharpness)
+
+    def familiarity(self, lookup: Lookup, winners: Integers, confidences: Floats) -> Floats:
+        seen, near = reduce(np.add, (features_seen(block, winners) for _, block in lookup.blocks())), None
+        if lookup.bags.vectors:
+            if self._centres is None:
+                self._centres, _ = class_means(*lookup.vector_rows())
+            near = closeness(vectors_of(lookup.bags, self.model.dimensions)[0], self._centres[winners])
+        return familiarity(confidences, seen, near)
+
+    def rank(
+        self, lookup: Lookup, scores: Scored, top: int | None, min_confidence: MinConfidence | None
+    ) -> tuple[Ranking, list[Status]]:
+        """`min_confidence` takes the place of the setting."""
+        shares = self.probabilities(scores)
         if top == 1:
             order = shares.argmax(axis=1)[:, None]
         else:
             order = np.argsort(-shares, axis=1, kind="stable")[:, :top].copy()
         shares = np.take_along_axis(shares, order, axis=1)
-        statuses = _STATUSES[(shares[:, 0] < self.min_confidence) + 2 * ~scores.has_evidence]
-        return Ranking(self.labels, order, shares), statuses.tolist()
+        winners, confidences = order[:, 0], shares[:, 0]
+        bars = self.bars if min_confidence is None else self._bars(min_confidence)
+        codes = np.where(scores.has_evidence, confidences < bars[winners], 3)
+        if self.familiar_from is not None:
+            codes = np.maximum(
+                codes, 2 * (self.familiarity(lookup, winners, confidences) < self.familiar_from)
+            )
+        return Ranking(self.labels, order, shares), _STATUSES[codes].tolist()
+
+    def _bars(self, min_confidence: MinConfidence) -> Floats:
+        return np.maximum(self._promised, given_bars(self.model, min_confidence))

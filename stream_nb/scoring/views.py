@@ -5,15 +5,17 @@ from contextlib import suppress
 
 from stream_nb.errors import DamagedModel
 from stream_nb.layer.fitted import Layer
+from stream_nb.model.held_scores import HeldScores
 from stream_nb.model.layer_notes import read_layer
-from stream_nb.model.lifecycle import doubts_about_prior
-from stream_nb.model.meta import StoredLayer, mix_of, stored_layer, variant_of
+from stream_nb.model.lifecycle import doubts_about
+from stream_nb.model.meta import StoredLayer, decides, mix_of, stored_decisions, stored_layer, variant_of
 from stream_nb.model.state import Model, read_model
-from stream_nb.model.tuner import needs_own_tuning
+from stream_nb.model.tuner import needs_own_tuning, score_as_tuned
 from stream_nb.scoring.blended import Refitted
+from stream_nb.scoring.own_decisions import OwnDecisions
 from stream_nb.scoring.own_tuning import OwnTuning
 from stream_nb.scoring.view import View
-from stream_nb.settings import Choices
+from stream_nb.settings import Choices, Settings
 from stream_nb.store.protocol import Store
 
 log = logging.getLogger(__name__)
@@ -33,22 +35,29 @@ class Views:
     def __init__(self, store: Store, overrides: Choices) -> None:
         self.overrides = overrides
         self._store, self._own_tuning = store, OwnTuning(store)
+        self._own_decisions = OwnDecisions(store)
         self._last: View | None = None
         self._loaded: tuple[StoredLayer | None, Layer | None] = None, None
         self._refitted: Refitted | None = None
-        self._doubt: str | None = None  # the last warning about the prior
+        self._doubt: str | None = None  # the last warning about the settings
 
     def forget(self) -> None:
         self._last = None
 
     def tunes_itself(self, model: Model) -> bool:
-        return needs_own_tuning(model, self.overrides.over(model.settings))
+        settings = self.overrides.over(model.settings)
+        return needs_own_tuning(model, settings) or OwnDecisions.are_needed(model, settings)
 
     def is_due(self, model: Model) -> bool:
-        return self._own_tuning.is_due(model, self.overrides.over(model.settings))
+        settings = self.overrides.over(model.settings)
+        return self._own_tuning.is_due(model, settings) or self._own_decisions.is_due(model, settings)
 
     def retune(self, model: Model) -> None:
-        self._own_tuning.tune(model, self.overrides.over(model.settings))
+        settings = self.overrides.over(model.settings)
+        if is_tuned_anew := self._own_tuning.is_due(model, settings):
+            self._own_tuning.tune(model, settings)
+        if OwnDecisions.are_needed(model, settings):
+            self._own_decisions.renew(model, settings, lambda: self._held(model, settings), is_tuned_anew)
 
     def of(self, model: Model) -> View:
         if self._last and self._last.model is model:
@@ -56,17 +65,26 @@ class Views:
         settings, tuning = self.overrides.over(model.settings), model.meta.tuning
         if needs_own_tuning(model, settings):
             tuning, layer, _ = self._own_tuning.of(model, settings) or (None, None, None)
-            if tuning is None and self.is_due(model):
+            if tuning is None and self._own_tuning.is_due(model, settings):
                 raise NotTunedYet
         else:
             layer = self._load(stored_layer(settings, tuning))
-        if (doubt := doubts_about_prior(model, settings)) and doubt != self._doubt:
+        decisions = stored_decisions(settings, model.meta)
+        if decides(settings) and not (decisions := decisions or self._own_decisions.of(model, settings)):
+            raise NotTunedYet
+        if (doubt := doubts_about(model, settings)) and doubt != self._doubt:
             log.warning("%s", doubt)
         self._doubt, variant = doubt, variant_of(settings, tuning)
         if not (self._refitted and self._refitted.layer is layer):
             self._refitted = Refitted(layer, variant) if layer else None
-        self._last = View(model, variant, settings.min_confidence, self._refitted, mix_of(settings, tuning))
+        self._last = View(model, variant, settings, self._refitted, mix_of(settings, tuning), decisions)
         return self._last
+
+    def _held(self, model: Model, settings: Settings) -> HeldScores | None:
+        if not needs_own_tuning(model, settings):
+            return score_as_tuned(self._store, model, settings)
+        tuned = self._own_tuning.of(model, settings)
+        return tuned.held if tuned else None
 
     def _load(self, stored: StoredLayer | None) -> Layer | None:
         if stored != self._loaded[0]:

@@ -68,7 +68,11 @@ class Prediction(Struct):
     confidence: Annotated[float | None, about("Its probability.")]
     probabilities: Annotated[dict[str, float], about("By class, likeliest first.")]
     status: Annotated[
-        Status, about("`no_evidence`: no feature was known. `untrained`: the model has under two classes.")
+        Status,
+        about(
+            "`unfamiliar`: unlike any class. `no_evidence`: no feature was known. "
+            "`untrained`: the model has under two classes."
+        ),
     ]
     oov_rate: Annotated[float | None, about("The share of tokens that the model does not know.")]
     label_source: Annotated[str, about("Always `auto`.")]

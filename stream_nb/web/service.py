@@ -45,7 +45,9 @@ class Served:
     def tag(self, items: Sequence[Item], query: TagQuery = _PLAIN, requests: int = 1) -> Tagged:
         started, scorer, explain = time.perf_counter(), self.engine.scorer, query.explain or query.highlight
         with self._tagging.turn():
-            tagged = scorer.tag(items, top=query.top, explain=explain, keep=not query.preview)
+            tagged = scorer.tag(
+                items, top=query.top, explain=explain, keep=not query.preview, min_confidence=query.thresholds
+            )
         self.was_used = True
         if not query.preview:
             self.monitor.tagged(tagged, time.perf_counter() - started, scorer, requests)
