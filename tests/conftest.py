@@ -4,6 +4,7 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 from hypothesis import is_hypothesis_test
@@ -85,3 +86,19 @@ def released(tmp_path: Path) -> Iterator[Cli]:
     """Like `cli`, and in the same directory, but the released version."""
     with Cli(tmp_path, released_python()) as runner:
         yield runner
+
+
+@pytest.fixture(scope="module")  # Playwright runs an event loop in this thread for as long as it lasts
+def browser() -> Iterator[Any]:
+    from tests.browser import chromium
+
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser: Any) -> Iterator[Any]:
+    from tests.browser import watched_page
+
+    with watched_page(browser) as opened:
+        yield opened

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 import msgspec
 
+from stream_nb.curation.rebuild import rebuild
 from stream_nb.engine import Engine
 from stream_nb.monitoring import DriftOptions
 from stream_nb.records import Record
@@ -16,6 +17,15 @@ from stream_nb.store.protocol import Store
 
 WINDOW, BASELINE = 300, 1500
 DRIFT_OPTIONS = DriftOptions(WINDOW, BASELINE)
+MIN_CONFIDENCE = 0.9
+ROUTING = ModelOptions.of({"min_confidence": MIN_CONFIDENCE}, stored=(), own=("min_confidence",))
+
+# Filed under the wrong class on purpose, so that an audit has something to find.
+MISLABELLED = [
+    Record("I was charged twice, please refund the payment", "delivery", "mislabelled-1"),
+    Record("I forgot my password and cannot log in to my account", "billing", "mislabelled-2"),
+    Record("快递显示已签收，但我没有收到包裹", "technical", "mislabelled-3"),
+]
 
 
 def load(name: str) -> list[Record]:
@@ -29,10 +39,18 @@ def load(name: str) -> list[Record]:
 def trained_store(model: str) -> Iterator[Store]:
     """A model in memory, so that the demo can neither leave a file nor touch a user's model."""
     with open_store(None, model) as store:
-        engine = Engine(store, ModelOptions(stored=Choices.of({"await_labels": "1h"})))
+        engine = Engine(store, ModelOptions(stored=Choices.of({"await_labels": "1h", "keep_text": True})))
         engine.learn(load("history"))
         engine.finish()
         yield store
+
+
+def prepare_review(store: Store) -> None:
+    """Gives each view of the page something to show: a few wrong labels, and a candidate."""
+    engine = Engine(store, ModelOptions())
+    engine.learn(MISLABELLED)
+    engine.finish()
+    rebuild(store, Choices.of({"ngrams": 2}))
 
 
 class Stream:

@@ -34,9 +34,11 @@ Words = Callable[[str], list[str]]
 
 
 def highlights(
-    text: str, features: Sequence[Mapping[str, Any]], featurizer: Featurizer
-) -> list[dict[str, float]]:
+    text: str, features: Sequence[Mapping[str, Any]], featurizer: Featurizer, named: bool = False
+) -> list[dict[str, Any]]:
     """Stretches in code points, in order and apart, each with the weight of the features that cover it.
+
+    With `named`, each also lists those features, with their weights as the explanation has them.
 
     >>> from stream_nb.settings import Settings
     >>> features = [{"feature": "win", "kind": "word", "count": 2, "weight": 3.0}]
@@ -44,18 +46,25 @@ def highlights(
     [{'start': 0, 'end': 3, 'weight': 1.5}, {'start': 7, 'end': 10, 'weight': 1.5}]
     """
     text = text[:MOST_CHARACTERS]
-    weights = {f["feature"]: f["weight"] / f["count"] for f in features if f["kind"] == "word"}
-    sizes = {feature.count(" ") + 1 for feature in weights}
+    by_name = {f["feature"]: f for f in features if f["kind"] == "word"}
+    sizes = {name.count(" ") + 1 for name in by_name}
     words, spans = _words_and_spans(text, featurizer)
 
-    totals = defaultdict[int, float](float)
+    covering = defaultdict[int, list[str]](list)
     for size in sizes:
         for first in range(len(words) - size + 1):
-            if weight := weights.get(" ".join(words[first : first + size])):
+            if (name := " ".join(words[first : first + size])) in by_name:
                 for at in {at for span in spans[first : first + size] for at in range(*span)}:
-                    totals[at] += weight
-    runs = [(weight, list(run)) for weight, run in groupby(range(len(text)), totals.get)]
-    return [{"start": run[0], "end": run[-1] + 1, "weight": weight} for weight, run in runs if weight]
+                    covering[at].append(name)
+
+    def mark(at: int) -> dict[str, Any]:
+        names = covering.get(at, [])
+        weight = sum(by_name[name]["weight"] / by_name[name]["count"] for name in names)
+        listed = [{"feature": name, "weight": by_name[name]["weight"]} for name in dict.fromkeys(names)]
+        return {"weight": weight, "features": listed} if named else {"weight": weight}
+
+    runs = [(marked, list(run)) for marked, run in groupby(range(len(text)), mark)]
+    return [{"start": run[0], "end": run[-1] + 1, **marked} for marked, run in runs if marked["weight"]]
 
 
 def _words_and_spans(text: str, featurizer: Featurizer) -> tuple[list[str], list[Span]]:

@@ -64,7 +64,9 @@ def _route(
     }
 
 
-_TEXT = {"id": "t-1", "text": "My card was charged twice"}
+# People send examples as they are, so the id is one that no real record has.
+_EXAMPLE_ID = "api-reference-example"
+_TEXT = {"id": _EXAMPLE_ID, "text": "An example from the API reference"}
 TAG = _route("Tag records", _one_or_many("Prediction"), [404], _TEXT)
 TAG["openapi_extra"]["parameters"] = _parameters(TagQuery)
 LEARN = _route("Learn records", _one("Tally"), [], _TEXT | {"label": "billing"})
@@ -76,7 +78,7 @@ RECORDS = _route("List records", _one("Records"), [404, 409, 422])
 RECORDS["openapi_extra"]["parameters"] = _parameters(curation.RecordsQuery)
 _BOBS = {"where": {"agent": "bob"}, "since": "7d", "dry_run": True}
 REVERT = _route("Take labels back", _one("Reverted"), [404], _BOBS, "Selectors")
-ERASE = _route("Erase records", _one("Erased"), [404], {"id": ["t-1"], "dry_run": True}, "Selectors")
+ERASE = _route("Erase records", _one("Erased"), [404], {"id": [_EXAMPLE_ID], "dry_run": True}, "Selectors")
 REBUILD = _route("Build the candidate", _one("Rebuilt"), [404], {"ngrams": 2}, "Rebuild")
 COMPARE = _route("Compare two models", _one("Comparison"), [404], {}, "Compare")
 PROMOTE = _route("Switch to the candidate", _one("Switched"), [404], {}, "Switch")
@@ -86,6 +88,8 @@ AUDIT = _route("List doubtful labels", _one("Suspects"), [404, 409, 422])
 AUDIT["openapi_extra"]["parameters"] = _parameters(review.AuditQuery)
 SAMPLE = _route("Accuracy on the random sample", _one("Sampled"), [404, 409, 422])
 READY: dict[str, Any] = {"summary": "Readiness", "responses": {503: {"description": "The store is down."}}}
+for _changing in (LEARN, RESET, REVERT, ERASE, REBUILD, PROMOTE, ROLLBACK):
+    _changing["openapi_extra"]["x-changes-model"] = True  # /docs warns before these are sent
 
 
 def completed(document: dict[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ class TagQuery(msgspec.Struct, frozen=True):
     highlight: Annotated[bool, Meta(description="Add `explanation` and `highlights`; one record only.")] = (
         False
     )
+    highlight_features: Annotated[bool, Meta(description="Name the `features` of each highlight.")] = False
     keep_input: Annotated[bool, Meta(description="Add the record as `input`.")] = False
     preview: Annotated[bool, Meta(description="Leave out of drift, metrics and awaited labels.")] = False
     min_confidence: Annotated[

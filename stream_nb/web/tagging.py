@@ -83,14 +83,14 @@ def _single(served: Served, query: TagQuery, body: Body) -> bytes:
     (prediction,) = served.tag(body.items, query).predictions
     fields = prediction.to_dict()
     if query.highlight:
-        fields["highlights"] = _highlights(served, body.items[0], prediction)
+        fields["highlights"] = _highlights(served, body.items[0], prediction, query.highlight_features)
     if query.keep_input and (given := next(body.inputs())) is not msgspec.UNSET:
         fields["input"] = given
     return msgspec.json.encode(fields)
 
 
-def _highlights(served: Served, item: Item, prediction: Prediction) -> list[dict[str, Any]]:
+def _highlights(served: Served, item: Item, prediction: Prediction, named: bool) -> list[dict[str, Any]]:
     model = served.engine.scorer.model
     if not (model and prediction.explanation and isinstance(item, Record) and item.text):
         return []
-    return highlights(item.text, prediction.explanation["features"], model.featurizer)
+    return highlights(item.text, prediction.explanation["features"], model.featurizer, named)

@@ -1,34 +1,52 @@
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
 
+from stream_nb.demo import tickets
 from stream_nb.store import open_store
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.server import Server
 from stream_nb.web.service import Service
+from tests.web.site import Site
+
+
+@contextmanager
+def serving(url=None, token=None, tag_token=None, **options):
+    """A real server on a thread, and a client for it. With no URL, its store is in memory."""
+    with ExitStack() as stack:
+        server = stack.enter_context(Server(("127.0.0.1", 0), token, tag_token))
+        service = stack.enter_context(
+            Service(stack.enter_context(open_store(url)), ServerOptions.of(options))
+        )
+        thread = threading.Thread(target=server.run, args=(service,))
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(server.stop)
+        client = stack.enter_context(httpx.Client(base_url=server.url, trust_env=False, timeout=60))
+        client.service = service
+        yield client
 
 
 @pytest.fixture
 def serve():
-    """Start a real server on a thread, and return a client for it. With no URL, its store is in memory."""
+    """Starts servers that last for the test."""
     with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(serving(*arguments, **options))
 
-        def start(url=None, token=None, tag_token=None, **options):
-            server = stack.enter_context(Server(("127.0.0.1", 0), token, tag_token))
-            service = stack.enter_context(
-                Service(stack.enter_context(open_store(url)), ServerOptions.of(options))
-            )
-            thread = threading.Thread(target=server.run, args=(service,))
-            thread.start()
-            stack.callback(thread.join)
-            stack.callback(server.stop)
-            client = stack.enter_context(httpx.Client(base_url=server.url, trust_env=False, timeout=60))
-            client.service = service
-            return client
 
-        yield start
+@pytest.fixture(scope="session")
+def page_server():
+    """One server for the page's tests, each of which has a model of its own."""
+    windows = {"drift_window": tickets.WINDOW, "drift_baseline": tickets.BASELINE}
+    with serving(await_labels="1h", keep_text=True, **windows) as client:
+        yield client
+
+
+@pytest.fixture
+def site(page_server, model_name):
+    return Site(page_server, model_name)
 
 
 @pytest.fixture

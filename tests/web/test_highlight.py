@@ -70,3 +70,10 @@ def test_disguised_words_are_found_as_they_were_typed(text, feature, settings, e
 
 def test_only_the_start_of_a_huge_text_is_marked():
     assert len(marked("word " * 100_000, {"word": 1})) == 2_000
+
+
+def test_a_character_in_two_pairs_names_both_with_the_weights_of_the_explanation():
+    pairs = [{"feature": "要退", "weight": 1.0}, {"feature": "退款", "weight": 4.0}]
+    features = [pair | {"kind": "word", "count": count} for pair, count in zip(pairs, (1, 2), strict=True)]
+    found = highlights("要退款，退款", features, Featurizer(Settings()), named=True)
+    assert [one["features"] for one in found] == [pairs[:1], pairs, pairs[1:], pairs[1:]]

@@ -1,5 +1,9 @@
 // Shared by the page and the API reference.
 
+const TIMEOUT_MS = 30000;
+const SKEW_MS = 5000; // the Date header counts whole seconds, and lags, so less is no sign of a wrong clock
+let skew = 0;
+
 export const $ = (id) => document.getElementById(id);
 
 // Children that are strings become text nodes. Nothing on these pages is ever parsed as HTML.
@@ -15,40 +19,52 @@ export const token = {
 };
 
 // `path` is relative, so that the pages also work under a proxy's prefix.
-export function send(path, method, body) {
+export function send(path, method, body, timeout = TIMEOUT_MS) {
   const headers = { "Content-Type": "application/json" };
   // A server's token is ASCII, and fetch would throw on much else.
   if (/^[!-~]+$/.test(token.get())) headers.Authorization = `Bearer ${token.get()}`;
-  return fetch(path, { method, headers, body, signal: AbortSignal.timeout(30000) });
+  return fetch(path, { method, headers, body, signal: AbortSignal.timeout(timeout) });
 }
 
 // A GET, or a POST of `value`. An error carries the HTTP status, or none if the server did not answer.
-export async function api(path, value) {
+export async function api(path, value, timeout) {
   let response, body;
   try {
-    response = await send(path, value ? "POST" : "GET", JSON.stringify(value));
+    response = await send(path, value ? "POST" : "GET", JSON.stringify(value), timeout);
     body = await response.json();
   } catch {
     throw new Error("The server is not answering.");
   }
-  if (!response.ok) throw Object.assign(new Error(body.detail), { status: response.status });
+  const ahead = Date.parse(response.headers.get("Date")) - Date.now();
+  skew = Math.abs(ahead) > SKEW_MS ? ahead : 0;
+  if (!response.ok) throw Object.assign(new Error(body.detail), { status: response.status, reason: body.reason });
   return body;
 }
+
+// In epoch milliseconds. The later of two labels wins, so a browser's wrong clock must not date them.
+export const serverTime = () => Date.now() + skew;
 
 export const route = (model) => `v1/models/${encodeURIComponent(model)}`;
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const count = (n, one, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
 
-// A named bar. `full` is the share that fills it, and `reference` adds a tick.
-export function barRow(tag, name, share, { full = 1, reference } = {}) {
-  const fill = el("span", { className: "fill" });
-  fill.style.width = percent(share / full);
-  const track = el("span", { className: "track" }, fill);
-  if (reference !== undefined) {
-    const tick = track.appendChild(el("span", { className: "tick" }));
-    tick.style.left = percent(reference / full);
-    track.title = `Baseline ${percent(reference)}`;
-  }
-  const label = el("span", { className: "name", title: name }, name);
-  return el(tag, { className: "row" }, label, track, el("span", { className: "value" }, percent(share)));
+export const range = ([low, high]) => `${percent(low)} to ${percent(high)}`;
+export const quiet = (...parts) => el("span", { className: "quiet" }, ...parts);
+export const button = (text, onclick, className = "") => el("button", { type: "button", onclick, className }, text);
+
+// Turns `these` into code.
+export const prose = (text = "") => text.split("`").map((part, i) => (i % 2 ? el("code", {}, part) : part));
+
+export function clock(time) {
+  const date = new Date(time);
+  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
+}
+
+// A JSON value in `localStorage` or `sessionStorage`. Users' text never goes there: `erase` could not reach it.
+export function kept(storage, name, initial) {
+  const key = `stream-nb.${name}`;
+  return {
+    get: () => JSON.parse(storage.getItem(key)) ?? initial,
+    set: (value) => storage.setItem(key, JSON.stringify(value)),
+  };
 }

@@ -1,10 +1,11 @@
 // Draws /openapi.json, with a form for trying each route. Swagger UI would need outside assets.
 
-import { $, api, el, send, token } from "./common.js";
+import { $, api, el, prose, quiet, route, send, token } from "./common.js";
 
-const prose = (text = "") => text.split("`").map((part, i) => (i % 2 ? el("code", {}, part) : part));
+const WARNING = "Send is real: this route changes the model that is named above.";
+const examples = []; // functions that fit a form to a model of this server, unless the reader has edited it
+
 const row = (...cells) => el("tr", {}, ...cells.map((cell) => el("td", {}, ...[cell].flat())));
-const quiet = (text) => el("span", { className: "quiet" }, text);
 
 function typeName(schema = {}) {
   if (schema.$ref) return schema.$ref.split("/").pop();
@@ -13,12 +14,30 @@ function typeName(schema = {}) {
   return choices.join(" | ");
 }
 
-function operation(path, method, { summary, description, parameters = [], requestBody, responses }) {
+function suggest(field, value) {
+  if (field.value === field.defaultValue) field.value = field.defaultValue = value;
+}
+
+// Examples name a model and a class that exist, so that sending one as it is makes neither.
+async function fitExamples() {
+  const { models, default: preferred } = await api("v1/models");
+  const model = models.includes(preferred) ? preferred : models[0];
+  if (model === undefined) return;
+  const [label] = Object.keys((await api(route(model))).classes);
+  for (const fit of examples) fit(model, label);
+}
+
+function operation(path, method, { summary, description, parameters = [], requestBody, responses, ...more }) {
   const inputs = parameters.map(({ name, schema }) =>
-    el("input", { ariaLabel: name, value: schema.examples?.[0] ?? "", placeholder: schema.default ?? "" }),
+    el("input", { ariaLabel: name, defaultValue: schema.examples?.[0] ?? "", placeholder: schema.default ?? "" }),
   );
   const request = requestBody?.content["application/json"];
-  const body = request && el("textarea", { rows: 6, ariaLabel: "Body", value: JSON.stringify(request.example, null, 2) });
+  const example = (changes) => JSON.stringify({ ...request.example, ...changes }, null, 2);
+  const body = request && el("textarea", { rows: 6, ariaLabel: "Body", defaultValue: example() });
+  examples.push((model, label) => {
+    for (const [i, { name }] of parameters.entries()) if (name === "model") suggest(inputs[i], model);
+    if (label && request?.example.label) suggest(body, example({ label }));
+  });
   const output = el("pre", { role: "status" });
 
   async function submit(event) {
@@ -52,6 +71,7 @@ function operation(path, method, { summary, description, parameters = [], reques
       { onsubmit: submit },
       el("table", {}, ...parameters.map((p, i) => row(el("code", {}, p.name), prose(p.description), inputs[i]))),
       ...(request ? [el("h3", {}, "Body ", quiet(typeName(request.schema))), body] : []),
+      ...(more["x-changes-model"] ? [el("p", { className: "banner" }, WARNING)] : []),
       el("button", { className: "primary" }, "Send"),
     ),
     output,
@@ -70,6 +90,7 @@ function object(name, { description, properties }) {
 
 $("token").value = token.get();
 $("token").addEventListener("input", () => token.set($("token").value));
+$("token").addEventListener("change", () => fitExamples().catch(() => {}));
 $("login").addEventListener("submit", (event) => event.preventDefault());
 
 const { info, paths, components } = await api("openapi.json");
@@ -78,3 +99,4 @@ for (const [path, methods] of Object.entries(paths)) {
   for (const [method, spec] of Object.entries(methods)) $("routes").append(operation(path, method.toUpperCase(), spec));
 }
 $("schemas").append(...Object.entries(components.schemas).map(([name, schema]) => object(name, schema)));
+await fitExamples().catch(() => {}); // without the token, the examples stay as the server wrote them

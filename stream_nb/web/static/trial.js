@@ -1,37 +1,35 @@
-// The left panel: tag what is typed, show why, and take a correction.
+// Try a message: tag what is typed, show why, and take a correction.
 
-import { $, api, barRow, el, percent, route } from "./common.js";
+import { $, api, el, percent, route } from "./common.js";
+import { evidence, explain } from "./evidence.js";
+import { events, isOpen, lessons, teach, undo } from "./lessons.js";
+import { idOf, isRewording, shareId } from "./message_ids.js";
+import { fold, picker } from "./picker.js";
+import { labelButton, ranked } from "./widgets.js";
 
 const SHOWN = 6;
-const FAINTEST = 0.15; // of the largest weight; weaker words stay unmarked
 const TYPING_MS = 150;
 const CAVEATS = {
   low_confidence: ", below the model's minimum confidence",
   no_evidence: ", from the prior alone: the model knows none of these words",
+  unfamiliar: ", but the message is unlike any class",
 };
 
-let model, changed, version, timer;
-let knownLabels = "";
+let model, version, timer;
+let learned; // the record that the model holds for the message in the box
 let round = 0;
-// One id for each text, so that a second click corrects the first and does not add to it.
-let lessons = new Map();
 
-export function open(name, onChange) {
+export function open(name) {
   model = name;
-  changed = onChange;
-  version = undefined;
-  lessons = new Map();
+  version = learned = undefined;
   round++;
   $("evidence").hidden = $("teach").hidden = true;
-  report("");
 }
 
-// `latest` is null while the model does not exist.
-export function update(latest, labels) {
-  if (knownLabels !== JSON.stringify(labels)) {
-    knownLabels = JSON.stringify(labels);
-    $("labels").replaceChildren(...labels.map((value) => el("option", { value })));
-  }
+export const enter = () => $("message").focus();
+
+export function update({ info }) {
+  const latest = info ? info.version : null; // null while the model does not exist
   if (latest === version) return;
   version = latest;
   tag();
@@ -42,11 +40,6 @@ function say(parts, className = "") {
   $("verdict").replaceChildren(...parts);
 }
 
-function report(text, className = "") {
-  Object.assign($("lesson"), { textContent: text, className });
-  $("undo").hidden = lessons.get($("message").value)?.label === undefined;
-}
-
 async function tag() {
   const mine = ++round;
   const text = $("message").value;
@@ -55,94 +48,83 @@ async function tag() {
     const empty = "This model does not exist yet. Type a message and give it a label to create it.";
     return say([version === null ? empty : "Its label, and the words behind it, appear as you type."]);
   }
-  let prediction = { status: "untrained", probabilities: {} };
   try {
-    if (version !== null) prediction = await api(`${route(model)}/tag?preview=true&highlight=true`, { text });
+    const [prediction, { records }] =
+      version === null
+        ? [{ status: "untrained", probabilities: {} }, { records: [] }]
+        : await Promise.all([explain(model, text), api(`${route(model)}/records?id=${idOf(text)}`)]);
+    if (mine !== round) return;
+    [learned] = records;
+    show(text, prediction);
   } catch (error) {
     if (mine !== round) return;
     $("evidence").hidden = $("teach").hidden = true;
     // An outage is worth another try at the next refresh.
     if (!(error.status < 500)) version = undefined;
-    return say([error.message], "error");
+    say([error.message], "error");
   }
-  if (mine === round) show(text, prediction);
 }
 
-function show(text, { label, confidence, status, probabilities, explanation, highlights }) {
-  if (status === "untrained") say(["The model needs two classes before it can answer. Give this message a label."]);
+function show(text, prediction) {
+  const { label, confidence, status, probabilities, highlights } = prediction;
+  const next = learned ? "Now type another message, with a different label." : "Give this message a label.";
+  if (status === "untrained") say([`The model needs two classes before it can answer. ${next}`]);
   else say([el("strong", {}, String(label)), ` ${percent(confidence)} sure${CAVEATS[status] ?? ""}`]);
 
-  $("evidence").hidden = !explanation || !highlights?.length;
-  if (!$("evidence").hidden) {
-    $("reading").replaceChildren(...marked(text, highlights));
-    $("legend").replaceChildren(
-      el("span", { className: "key for" }, `for ${label}`),
-      el("span", { className: "key against" }, `for ${explanation.runner_up}`),
-    );
-  }
+  $("evidence").hidden = !highlights?.length;
+  $("evidence").replaceChildren(...evidence(text, prediction));
 
-  // JavaScript puts keys that look like integers first, whatever order the server sent.
-  const ranked = Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
+  const likeliest = ranked(probabilities);
   const focused = document.activeElement.dataset.label;
   $("teach").hidden = false;
-  $("teach-title").hidden = !ranked.length;
-  $("shown").textContent = ranked.length > SHOWN ? `, top ${SHOWN} of ${ranked.length}` : "";
-  $("probabilities").replaceChildren();
-  for (const [name, share] of ranked.slice(0, SHOWN)) {
-    const button = $("probabilities").appendChild(barRow("button", name, share));
-    button.dataset.label = name;
-    button.ariaPressed = String(lessons.get(text)?.label === name);
-    // The rows change places after a lesson, so a double click's second half may land on another label.
-    button.addEventListener("click", (event) => event.detail < 2 && teach(name));
-    if (name === focused) button.focus();
-  }
+  $("teach-title").hidden = !likeliest.length;
+  $("shown").textContent = likeliest.length > SHOWN ? `, top ${SHOWN} of ${likeliest.length}` : "";
+  $("probabilities").replaceChildren(...likeliest.slice(0, SHOWN).map(([name, share]) => labelButton(name, share, give)));
+  [...$("probabilities").children].find((row) => row.dataset.label === focused)?.focus();
+  showLesson();
 }
 
-function* marked(text, highlights) {
-  // The server counts code points, where a string index counts UTF-16 units.
-  const characters = [...text];
-  const largest = Math.max(...highlights.map(({ weight }) => Math.abs(weight)));
-  let done = 0;
-  for (const { start, end, weight } of highlights) {
-    if (Math.abs(weight) < FAINTEST * largest) continue;
-    yield characters.slice(done, start).join("");
-    const properties = { className: weight > 0 ? "for" : "against", title: `Weight ${weight.toFixed(2)}` };
-    const mark = el("mark", properties, characters.slice(start, end).join(""));
-    mark.style.setProperty("--strength", percent(0.06 + (0.34 * Math.abs(weight)) / largest));
-    yield mark;
-    done = end;
-  }
-  yield characters.slice(done).join("");
+const latestLesson = (id) => lessons.find((lesson) => lesson.model === model && lesson.id === id);
+
+// The last lesson given here, if the box now holds an edit of its message.
+function earlierWording(text) {
+  const last = lessons.find((lesson) => lesson.model === model && lesson.from === "trial");
+  const stands = last?.words && (last.state === "learned" || last.state === "pending");
+  return stands && !learned && last.id !== idOf(text) && isRewording(last.words, text) ? last : undefined;
 }
 
-// Without a label, takes the lesson back. Resolves to whether the server accepted it.
-async function teach(label) {
+function showLesson() {
   const text = $("message").value;
-  // crypto.randomUUID is missing on plain HTTP beyond loopback.
-  if (!lessons.has(text)) lessons.set(text, { id: `page-${crypto.getRandomValues(new Uint32Array(3)).join("")}` });
-  const lesson = lessons.get(text);
-  const record = label === undefined ? { id: lesson.id, retract: true } : { id: lesson.id, text, label };
-  try {
-    await api(`${route(model)}/learn`, record);
-  } catch (error) {
-    report(error.message, "error");
-    return false;
-  }
-  lesson.label = label;
-  report(label === undefined ? "Unlearned." : `Learned as ${label}.`);
-  changed();
-  return true;
+  const { state, label, note } = latestLesson(idOf(text)) ?? {};
+  const settled = learned ? `Learned as ${learned.label}.` : state === "undone" ? "Unlearned." : "";
+  $("lesson").textContent = { pending: `Saving as ${label}…`, undoing: "Taking it back…", failed: note }[state] ?? settled;
+  $("lesson").className = state === "failed" ? "error" : "";
+  $("undo").hidden = !learned || isOpen({ state });
+  $("rewording").hidden = !earlierWording(text);
+  for (const row of $("probabilities").children) row.ariaPressed = String(row.dataset.label === String(learned?.label));
 }
 
+function give(label) {
+  const text = $("message").value;
+  const earlier = earlierWording(text);
+  if (earlier && $("replace").checked) shareId(text, earlier.id);
+  $("replace").checked = true;
+  const id = idOf(text);
+  if (learned && fold(learned.label) === fold(label) && !isOpen(latestLesson(id) ?? {})) return;
+  teach({ model, id, label, words: text, from: "trial" }, { text, after: learned?.ts });
+}
+
+$("other").append(picker(give));
 $("message").addEventListener("input", () => {
-  report("");
+  round++;
+  learned = undefined;
+  showLesson();
   clearTimeout(timer);
   timer = setTimeout(tag, TYPING_MS);
 });
-$("other").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  if (await teach($("label").value.trim())) $("label").value = "";
+$("undo").addEventListener("click", () => {
+  undo({ model, id: learned.id, label: learned.label, ts: learned.ts, words: $("message").value });
+  enter();
 });
-$("undo").addEventListener("click", async () => {
-  if (await teach(undefined)) $("message").focus();
-});
+events.addEventListener("change", showLesson);
+events.addEventListener("settled", () => (version = undefined));

@@ -1,54 +1,56 @@
-// The right panel: the drift tests, what set them off, and the traffic behind them.
+// Live traffic: the drift tests, what set them off, and the traffic behind them.
 
-import { $, api, barRow, count, el, percent, route } from "./common.js";
+import { $, api, clock, count, el, percent, range, route } from "./common.js";
+import { barRow, changeDetector, figure, folding } from "./widgets.js";
 
 const SIGNALS = { class_ratio: "Class ratios", oov: "Unknown words", error: "Error rate" };
 const CLASSES = 8;
 const WORDS = 10;
 const POINTS = 180;
 
-let model, changed, trend, drawn;
+const changed = changeDetector();
+const fillRatios = folding($("ratios"), CLASSES);
+let model, trend;
 
-export function open(name, onChange) {
+export function open(name) {
   model = name;
-  changed = onChange;
   trend = [];
-  drawn = undefined;
   $("route").textContent = `/${route(name)}/tag`;
-  update(null);
+  update({ drift: null });
 }
 
-// `drift` is null while the model does not exist.
-export function update(drift) {
-  const idle = !drift || !(drift.class_ratio.messages || drift.error.messages);
-  $("idle").hidden = !idle;
-  $("traffic").hidden = $("window").hidden = idle;
-  $("reset").hidden = idle || !Object.keys(SIGNALS).some((name) => drift[name].state === "drift");
-  // Redrawing the same figures would clear the reader's selection.
-  if (idle || drawn === JSON.stringify(drift)) return;
-  drawn = JSON.stringify(drift);
-  const { messages, updated_at } = drift.class_ratio;
-  $("window").textContent = messages ? `last ${count(messages, "message")}, to ${clock(updated_at)}` : "";
+export function update({ drift }) {
+  if (!changed(drift)) return;
+  const { messages, updated_at } = drift?.class_ratio ?? {};
+  $("idle").hidden = Boolean(messages);
+  $("traffic").hidden = !messages;
+  $("reset").hidden = $("health").hidden = !drift;
+  $("window").textContent = messages ? `last ${count(messages, "message")}, to ${clock(1000 * updated_at)}` : "";
+  if (!drift) return;
   $("signals").replaceChildren(...Object.keys(SIGNALS).map((name) => tile(name, drift[name])));
   $("alarms").replaceChildren(...causes(drift).map((parts) => el("li", {}, ...parts)));
+  accuracy(drift.quality);
+  if (!messages) return;
   ratios(drift.class_ratio);
   unknownWords(drift.oov);
 }
 
-function clock(seconds) {
-  const time = new Date(1000 * seconds);
-  return time.toDateString() === new Date().toDateString() ? time.toLocaleTimeString() : time.toLocaleString();
+function tile(name, { state, since, fading, rate, messages, window, reference_messages, baseline }) {
+  const [value, max] = [messages + reference_messages, window + baseline];
+  const progress = `${value.toLocaleString("en")} of ${count(max, name === "error" ? "label" : "message")}`;
+  const parts = {
+    drift: [fading ? "▼ Fading" : "▲ Drift", `since ${clock(1000 * since)}`],
+    stable: ["Stable", typeof rate === "number" ? percent(rate) : "near the baseline"],
+    insufficient_data: ["Taking a baseline", progress, el("progress", { value, max, ariaLabel: progress })],
+  }[state];
+  return Object.assign(figure(SIGNALS[name], ...parts), { className: `signal ${state}`, id: `signal-${name}` });
 }
 
-function tile(name, { state, since, rate, messages, reference_messages }) {
-  const seen = count(messages + reference_messages, name === "error" ? "label" : "message");
-  const [verdict, note] = {
-    drift: ["▲ Drift", `since ${clock(since)}`],
-    stable: ["Stable", typeof rate === "number" ? percent(rate) : "near the baseline"],
-    insufficient_data: ["Too little data", `${seen} so far`],
-  }[state];
-  const parts = [SIGNALS[name], el("strong", {}, verdict), el("span", { className: "quiet" }, note)];
-  return el("div", { className: `signal ${state}`, id: `signal-${name}` }, ...parts);
+function accuracy({ judged, accuracy, interval }) {
+  $("accuracy").hidden = !judged;
+  if (!judged) return;
+  const within = interval ? ` (${range(interval)})` : "";
+  $("accuracy-figure").textContent = `${percent(accuracy)} right${within} on a sample of ${count(judged, "labelled message")}.`;
 }
 
 function causes({ class_ratio, oov, error }) {
@@ -73,18 +75,18 @@ function ratios(signal) {
   const [now, before] = [signal.predicted, signal.reference].map((shares) => new Map(Object.entries(shares)));
   const moved = signal.moved.map(({ label }) => label);
   const size = (label) => Math.max(now.get(label) ?? 0, before.get(label) ?? 0);
-  const largest = [...now.keys(), ...before.keys()].sort((a, b) => size(b) - size(a));
-  const labels = [...new Set([...moved, ...largest])];
+  const largest = [...new Set([...now.keys(), ...before.keys()])].sort((a, b) => size(b) - size(a));
+  // A short list keeps its order, so that rows do not jump. In a long one, what has changed comes first.
+  const change = (label) => Math.abs((now.get(label) ?? 0) - (before.get(label) ?? 0));
+  const labels = largest.length <= CLASSES ? largest.toSorted() : largest.toSorted((a, b) => change(b) - change(a));
   const full = Math.min(1, Math.ceil(11 * size(largest[0])) / 10);
-  const rows = labels.slice(0, CLASSES).sort().map((label) => {
+  const rows = [...new Set([...moved, ...labels])].map((label) => {
     const reference = before.size ? (before.get(label) ?? 0) : undefined;
     const row = barRow("div", label, now.get(label) ?? 0, { full, reference });
     row.classList.toggle("moved", moved.includes(label));
     return row;
   });
-  const rest = labels.length - rows.length;
-  if (rest) rows.push(el("div", { className: "quiet" }, `and ${count(rest, "more class", "more classes")}`));
-  $("ratios").replaceChildren(...rows);
+  fillRatios(rows);
 }
 
 function unknownWords({ rate, reference, new_words }) {
@@ -108,5 +110,5 @@ function unknownWords({ rate, reference, new_words }) {
 $("reset").addEventListener("click", async () => {
   if (!confirm(`End the alarms of ${model} for everyone, and accept today's traffic as normal?`)) return;
   await api(`${route(model)}/reset-baseline`, {}).catch((error) => alert(error.message));
-  changed();
+  trend = [];
 });

@@ -1,0 +1,135 @@
+// The review queue: one message at a time, which the server holds for this tab so that no one else gets it.
+
+import { $, api, clock, count, el, kept, route } from "./common.js";
+import { evidence, explain, fieldsOf, wordsOf } from "./evidence.js";
+import { events, lessons, teach, undo } from "./lessons.js";
+import { showNeeds } from "./needs.js";
+import { picker } from "./picker.js";
+import { labelButton, ranked } from "./widgets.js";
+
+const CLAIMED = 5; // messages at a time: enough to hide the server's delay, and few enough to follow each lesson
+const RENEW_MS = 30000; // well within the life of a claim
+const EMPTY_MS = 2000; // between looks at an empty queue
+
+const reviewer = kept(sessionStorage, "reviewer");
+if (!reviewer.get()) reviewer.set(`page-${crypto.getRandomValues(new Uint32Array(2)).join("")}`);
+
+// One model's work. `queue[0]` is on show, and `passed` has the ids that were labelled or skipped here.
+let desk;
+
+export function open(model) {
+  desk = { model, queue: [], passed: new Set(), skipped: [], waiting: null, askedAt: 0, isAsking: false };
+  draw();
+}
+
+export function enter() {
+  desk.askedAt = 0;
+  $("review").focus({ preventScroll: true });
+}
+
+export function update({ info }) {
+  showNeeds($("review-needs"), info, "await_labels", "keep_text");
+  $("review-desk").hidden = !info?.settings.await_labels;
+  if (!$("review-desk").hidden && Date.now() - desk.askedAt > (desk.queue.length ? RENEW_MS : EMPTY_MS)) refill(desk);
+}
+
+async function refill(mine) {
+  if (mine.isAsking) return;
+  Object.assign(mine, { isAsking: true, askedAt: Date.now() });
+  const release = [...mine.skipped];
+  const request = { limit: CLAIMED, reviewer: reviewer.get(), ...(release.length ? { release } : {}) };
+  try {
+    const { records, waiting } = await api(`${route(mine.model)}/suggest`, request);
+    mine.skipped = mine.skipped.filter((id) => !release.includes(id));
+    const shown = mine.queue.slice(0, 1); // it must not change under the reader's fingers
+    const others = records.filter(({ id }) => !mine.passed.has(id) && id !== shown[0]?.id);
+    Object.assign(mine, { queue: [...shown, ...others], waiting, problem: "" });
+  } catch (error) {
+    Object.assign(mine, { problem: error.message });
+  }
+  mine.isAsking = false;
+  draw();
+}
+
+function draw() {
+  const { queue, waiting, problem = "" } = desk;
+  const empty = "Nothing to review. Messages that are tagged with an id come here, unless someone else has them.";
+  $("review-count").textContent = waiting === null ? "" : `${count(waiting, "message")} waiting`;
+  $("review-status").textContent = problem || (queue.length ? "" : waiting === null || desk.isAsking ? "Looking…" : empty);
+  $("review-status").className = problem ? "error" : "quiet";
+  if ($("review-card").contains(document.activeElement) && queue[0] !== desk.drawn) $("review").focus({ preventScroll: true });
+  $("review-card").hidden = !queue.length;
+  if (queue.length && queue[0] !== desk.drawn) drawMessage(queue[0]);
+  desk.drawn = queue[0];
+}
+
+async function drawMessage(record) {
+  const words = wordsOf(record);
+  $("review-why").textContent = record.random ? "Random sample: it measures live accuracy" : "Chosen as worth a label";
+  $("review-why").classList.toggle("random", record.random);
+  $("review-about").textContent = [record.id, clock(record.ts), ...fieldsOf(record)].join(" · ");
+  $("review-text").replaceChildren(...evidence(words));
+  $("review-labels").replaceChildren(
+    ...ranked(record.probabilities).map(([label, share], at) => {
+      const row = labelButton(label, share, give);
+      row.firstChild.prepend(el("kbd", {}, String(at + 1)));
+      return row;
+    }),
+  );
+  other.reset();
+  // The message can be labelled without its highlights.
+  const prediction = words ? await explain(desk.model, words).catch(() => undefined) : undefined;
+  if (record === desk.drawn) $("review-text").replaceChildren(...evidence(words, prediction));
+}
+
+function pass() {
+  const record = desk.queue.shift();
+  desk.passed.add(record.id);
+  draw();
+  return record;
+}
+
+function give(label) {
+  const record = pass();
+  teach({ model: desk.model, id: record.id, label, words: wordsOf(record), from: "review", record });
+}
+
+function skip() {
+  if (!desk.queue.length) return;
+  desk.skipped.push(pass().id);
+  desk.askedAt = 0;
+  refill(desk);
+}
+
+function undoLast() {
+  const stands = ({ state }) => state === "learned" || state === "pending";
+  const last = lessons.find((lesson) => lesson.model === desk.model && lesson.from === "review" && stands(lesson));
+  if (last) undo(last);
+}
+
+// A message whose lesson failed or was taken back is shown again, unless the server no longer has it.
+events.addEventListener("settled", ({ detail: lesson }) => {
+  if (lesson.model !== desk.model || lesson.from !== "review") return;
+  if (lesson.state !== "learned") desk.passed.delete(lesson.id);
+  if (lesson.state === "undone" && lesson.record) {
+    desk.queue = [lesson.record, ...desk.queue.filter(({ id }) => id !== lesson.id)];
+    draw();
+  }
+  desk.askedAt = 0;
+});
+
+const other = $("review-other").appendChild(picker(give));
+other.addEventListener("keydown", (event) => event.key === "Escape" && $("review").focus());
+$("skip").addEventListener("click", (event) => event.detail < 2 && skip());
+$("undo-last").addEventListener("click", (event) => event.detail < 2 && undoLast());
+
+document.addEventListener("keydown", (event) => {
+  const isOurs = $("review-desk").offsetParent && !event.target.matches("input, select, textarea");
+  if (!isOurs || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  const row = desk.queue.length && /^[1-9]$/.test(event.key) && $("review-labels").children[event.key - 1];
+  const keys = { s: skip, u: undoLast, "/": () => other.elements[0].focus() };
+  const action = row ? () => row.click() : keys[event.key.toLowerCase()];
+  if (!action) return;
+  event.preventDefault();
+  action();
+});
