@@ -6,6 +6,7 @@ from html import escape
 from itertools import accumulate
 
 from stream_nb.evaluation.scoreboard import Bin
+from stream_nb.evaluation.thresholds import Point
 
 _WIDTH, _HEIGHT = 480, 330
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 460, 12, 282
@@ -23,6 +24,25 @@ def reliability(bins: Sequence[Bin]) -> str:
             "</circle>"
         )
     return _plot("Reliability curve", marks, {i / 4: f"{i / 4:.0%}" for i in range(5)}, "Confidence")
+
+
+def thresholds(points: Sequence[Point], marked: Sequence[Point]) -> str:
+    """Precision against the share answered. The axis starts near the lowest precision, not at 0."""
+    lowest = min((point.precision for point in points), default=0)
+    span = next(span for span in (0.04, 0.08, 0.2, 0.4, 0.6, 0.8, 1) if 1 - span <= lowest)
+
+    def place(point: Point) -> tuple[float, float]:
+        return point.share, 1 - (1 - point.precision) / span
+
+    marks = [_line(list(map(place, points)), "bold")]
+    for point in marked:
+        x, y = _at(*place(point))
+        marks.append(
+            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4.5"><title>From a confidence of {point.threshold:g}: '
+            f"{point.share:.1%} answered, {point.precision:.1%} right</title></circle>"
+        )
+    ticks = {i / 4: f"{i / 4:.0%}" for i in range(5)}
+    return _plot("Threshold curve", marks, ticks, "Share answered", "Precision", span)
 
 
 def learning(stretches: Sequence[tuple[int, int]]) -> str:
@@ -95,18 +115,28 @@ def _line(points: Sequence[tuple[float, float]], style: str) -> str:
     return f'<polyline class="{style}" points="{path}"/>'
 
 
-def _plot(title: str, marks: Sequence[str], ticks: Mapping[float, str], x_title: str) -> str:
+def _plot(
+    title: str,
+    marks: Sequence[str],
+    ticks: Mapping[float, str],
+    x_title: str,
+    y_title: str = "Accuracy",
+    span: float = 1,
+) -> str:
+    """The vertical axis covers `span`, up to 100%."""
     parts = []
     for share in (0, 0.25, 0.5, 0.75, 1):
         parts.append(_line([(0, share), (1, share)], "grid"))
-        parts.append(f'<text class="end" x="{_LEFT - 8}" y="{_at(0, share)[1]}">{share:.0%}</text>')
+        parts.append(
+            f'<text class="end" x="{_LEFT - 8}" y="{_at(0, share)[1]}">{1 - span * (1 - share):.0%}</text>'
+        )
     parts += [
         f'<text class="mid" x="{_at(x, 0)[0]:.1f}" y="{_BOTTOM + 16}">{text}</text>'
         for x, text in ticks.items()
     ]
     x, y = _at(0.5, 0.5)
     parts.append(f'<text class="mid" x="{x}" y="{_BOTTOM + 38}">{x_title}</text>')
-    parts.append(f'<text class="mid" transform="translate(8 {y}) rotate(-90)">Accuracy</text>')
+    parts.append(f'<text class="mid" transform="translate(8 {y}) rotate(-90)">{y_title}</text>')
     return (
         f'<svg class="plot" role="img" aria-label="{title}" viewBox="0 0 {_WIDTH} {_HEIGHT}">'
         f"{''.join([*parts, *marks])}</svg>"

@@ -7,31 +7,48 @@ from string import Template
 from typing import Any
 
 from stream_nb.evaluation import charts
+from stream_nb.evaluation.runs import SORTED_NOTICE
 from stream_nb.evaluation.scoreboard import Scoreboard
+from stream_nb.evaluation.thresholds import Point
 
-_PAIRS = 10
+_PAIRS = _WEAKEST = 10
+_PRECISIONS = (0.8, 0.9, 0.95, 0.97, 0.99, 0.995)
+_CLASS_HEADER = ["Class", "Precision", "Recall", "F1", "Records"]
+_NOT_OK = {
+    "low_confidence": "Below the confidence threshold",
+    "unfamiliar": "Unlike any class",
+    "no_evidence": "No known feature",
+}
 
 
 def render(board: Scoreboard, title: str, method: str, *, progressive: bool) -> str:
     """`method` says in a sentence what was tested. The board must hold at least one record."""
     summary = board.summary()
-    stretches = board.curve.stretches()
-    fixed = "<p>This model stayed as it was. With --progressive, the curve shows one learning.</p>"
+    notes = list(remarks(summary))
+    if progressive and board.is_sorted_by_label:
+        notes.insert(0, SORTED_NOTICE)
+    points = board.thresholds.points(board.documents)
+    choices = _threshold_choices(board)
     return Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
         title=escape(title),
         method=escape(method),
         figures="".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in headline(summary)),
-        notes="".join(f"<li>{escape(note)}</li>" for note in remarks(summary)),
+        notes="".join(f"<li>{escape(note)}</li>" for note in notes),
+        threshold_curve=charts.thresholds(points, [point for point in choices.values() if point]),
+        thresholds=_table(
+            ["To reach", "Threshold", "Answered", "Precision", "Records"],
+            [_threshold_row(name, point) for name, point in choices.items()],
+            "thresholds",
+        ),
         reliability=charts.reliability(board.reliability()),
-        learning=charts.learning(stretches) + ("" if progressive else fixed),
-        learning_note=f"Bold: accuracy so far. Faint: each stretch of {stretches[0][0]:,}.",
+        learning=_learning(board) if progressive else "",
         confusion=charts.confusion(summary["confusion"]),
         pairs=_table(
             ["True class", "Tagged as", "Records"],
             [(truth, answer, f"{n:,}") for truth, answer, n in confused(summary)[:_PAIRS]],
             "pairs",
         ),
-        classes=_table(["Class", "Precision", "Recall", "F1", "Records"], class_rows(summary), "classes"),
+        classes=_classes(class_rows(summary)),
         mistakes=_table(
             ["Record", "True class", "Tagged as", "Confidence", "Line"],
             [
@@ -41,6 +58,43 @@ def render(board: Scoreboard, title: str, method: str, *, progressive: bool) -> 
             "mistakes",
         ),
     )
+
+
+def _threshold_choices(board: Scoreboard) -> dict[str, Point | None]:
+    """No threshold, and the lowest for each precision that needs one."""
+    if (plain := board.thresholds.reaching(0, board.documents)) is None:
+        return {}
+    return {"Any": plain} | {
+        f"{100 * precision:g}%": board.thresholds.reaching(precision, board.documents)
+        for precision in _PRECISIONS
+        if precision > plain.precision
+    }
+
+
+def _threshold_row(name: str, point: Point | None) -> list[str]:
+    if point is None:
+        return [name, "none does", "", "", ""]
+    return [
+        name,
+        f"{point.threshold:g}",
+        f"{point.share:.1%}",
+        f"{point.precision:.1%}",
+        f"{point.answered:,}",
+    ]
+
+
+def _classes(rows: Sequence[Sequence[str]]) -> str:
+    weakest, others = _table(_CLASS_HEADER, rows[:_WEAKEST], "classes"), rows[_WEAKEST:]
+    if not others:
+        return weakest
+    rest = _table(_CLASS_HEADER, others, "classes")
+    return f"{weakest}<details><summary>{len(others):,} more</summary>{rest}</details>"
+
+
+def _learning(board: Scoreboard) -> str:
+    stretches = board.curve.stretches()
+    note = f"Bold: accuracy so far. Faint: each stretch of {stretches[0][0]:,}."
+    return f"<section><h2>Learning curve</h2><p>{note}</p>{charts.learning(stretches)}</section>"
 
 
 def headline(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -77,7 +131,7 @@ def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Misses, as the model had not seen the label ({names}): {sum(unseen.values()):,}."
     if "untrained" in statuses:
         yield f"Misses, as the model had under two classes: {statuses['untrained']['documents']:,}."
-    for status, meaning in ("low_confidence", "Below --min-confidence"), ("no_evidence", "No known feature"):
+    for status, meaning in _NOT_OK.items():
         if status in statuses:
             yield f"{meaning}: {statuses[status]['documents']:,}, {statuses[status]['accuracy']:.1%} right."
     if summary["skipped"]:
@@ -87,10 +141,13 @@ def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], name: str) -> str:
-    body = "".join(
-        "<tr>" + "".join(f'<td dir="auto">{escape(cell)}</td>' for cell in row) + "</tr>" for row in rows
-    )
+    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)
     if not body:
         return "<p>None.</p>"
     head = "".join(f"<th>{cell}</th>" for cell in header)
     return f'<table class="{name}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+
+
+def _cell(text: str) -> str:
+    """A long class name may wrap after an underscore."""
+    return f'<td dir="auto">{escape(text).replace("_", "_<wbr>")}</td>'

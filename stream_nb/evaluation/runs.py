@@ -1,5 +1,6 @@
 """The two ways to evaluate: against a stored model, or test-then-train on a scratch one."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -19,6 +20,12 @@ from stream_nb.store.protocol import Store
 BATCH = 2_000
 # A commit costs as much as dozens of records, and a model that lacks its last 0.2% answers much the same.
 _HELD_PER_STEP = 500
+SORTED_NOTICE = (
+    "The records are sorted by label, or nearly so. The model met one class at a time, so these figures say "
+    "little about live traffic. Put the records in time order, or shuffle them."
+)
+
+log = logging.getLogger(__name__)
 
 
 class Case(NamedTuple):
@@ -85,6 +92,8 @@ def progressive(
                 for index, error in engine.learn([case.item for case in due]).rejects:
                     examiner.refuse(due[index], error)
                 engine.keep_up()
+    if examiner.board.is_sorted_by_label:
+        log.warning(SORTED_NOTICE)
     return examiner.board
 
 

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from typing import Any, NamedTuple
 
+from stream_nb.evaluation.thresholds import Thresholds
 from stream_nb.records import Label, Prediction, Record, label_key, label_text
 
 BINS = 15
@@ -14,6 +15,9 @@ _CURVE_POINTS = 80
 _EXCERPT = 300
 # One certain mistake, or one label that the model lacks, would make the log loss infinite.
 _FLOOR = sys.float_info.epsilon
+# Records are called sorted if they have under this share of the changes of label that shuffling would add,
+# provided that it would add at least so many.
+_SORTED_SHARE, _SORTED_EVIDENCE = 0.2, 8
 
 
 class Mistake(NamedTuple):
@@ -68,6 +72,9 @@ class Scoreboard:
         self.skipped = 0
         self.rejected = 0
         self.curve = Curve()
+        self.thresholds = Thresholds()
+        self._last_truth: str | None = None
+        self._runs = 0  # of records with one label
         self._names: dict[str, str] = {}
         self._pairs: Counter[tuple[str, str | None]] = Counter()
         self._statuses: Counter[tuple[str, bool]] = Counter()
@@ -88,8 +95,12 @@ class Scoreboard:
         self._pairs[truth, answer] += 1
         self._statuses[prediction.status, hit] += 1
         self.curve.add(hit)
+        self._runs += truth != self._last_truth
+        self._last_truth = truth
         if answer is None or prediction.confidence is None:
             return
+        if prediction.status in ("ok", "low_confidence"):  # no threshold makes another status `ok`
+            self.thresholds.add(prediction.confidence, hit)
         if actual not in prediction.probabilities:
             self._unseen[truth] += 1
         loss = -math.log(max(prediction.probabilities.get(actual, 0.0), _FLOOR))
@@ -101,6 +112,16 @@ class Scoreboard:
         if not hit:
             keep = heapq.heappush if len(self._mistakes) < MISTAKES else heapq.heappushpop
             keep(self._mistakes, Mistake(prediction.confidence, loss, line, truth, answer, _excerpt(record)))
+
+    @property
+    def is_sorted_by_label(self) -> bool:
+        """Also if only nearly so, as when a few sorted files were joined."""
+        sizes = Counter[str]()
+        for (truth, _), count in self._pairs.items():
+            sizes[truth] += count
+        if_shuffled = 1 + self.documents - sum(n * n for n in sizes.values()) / max(self.documents, 1)
+        spare = if_shuffled - len(sizes)
+        return spare >= _SORTED_EVIDENCE and self._runs - len(sizes) < _SORTED_SHARE * spare
 
     def mistakes(self) -> list[Mistake]:
         """The most confident ones, worst first."""

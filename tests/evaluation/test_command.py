@@ -1,4 +1,5 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -48,7 +49,7 @@ def test_report_is_self_contained_and_users_text_stays_text():
     page = LexborHTMLParser(Path("r.html").read_text(encoding="utf-8"))
     assert page.css("script, img, link, [src], [href]") == []
     charts = [svg.attributes["aria-label"] for svg in page.css("svg")]
-    assert charts == ["Reliability curve", "Learning curve", "Confusion matrix"]
+    assert charts == ["Threshold curve", "Reliability curve", "Confusion matrix"]
     cells = [cell.text() for cell in page.css(".mistakes td")]
     assert cells[:3] == ["win prize </td><script>1</script>", MARKUP, "spam"]
     assert cells[4:6] == ["3", "lunch"]
@@ -65,6 +66,45 @@ def test_progressive_leaves_the_store_alone_and_reports_many_classes():
         json.loads(run("evaluate", "stream.jsonl", *options, "--label-delay", "231").stdout)["accuracy"] == 0
     )
     assert Path("stream-nb.db").read_bytes() == before
+
+
+def test_each_threshold_in_the_report_gives_what_it_says_as_min_confidence():
+    draw = random.Random(0)
+    texts = [draw.choices(["win", "lunch"], k=draw.randint(1, 9)) for _ in range(600)]
+    chances = [1 / (1 + 2 ** (words.count("lunch") - words.count("win"))) for words in texts]
+    pairs = [
+        (" ".join(w), "spam" if draw.random() < p else "ham") for w, p in zip(texts, chances, strict=True)
+    ]
+    write("test.jsonl", [*pairs, ("zebra", "ham")])
+    options = "evaluate", "test.jsonl", "--likelihood", "multinomial", "--alpha", "1"
+    run(*options, "--report", "r.html")
+    page = LexborHTMLParser(Path("r.html").read_text(encoding="utf-8"))
+    assert page.css_first("h2").text() == "Weakest classes"
+    rows = [[cell.text() for cell in row.css("td")] for row in page.css(".thresholds tbody tr")]
+    assert [row[0] for row in rows[:3]] == ["Any", "80%", "90%"]
+    for wanted, threshold, *figures in rows[:3]:
+        ok = json.loads(run(*options, "--min-confidence", threshold, "--json").stdout)["statuses"]["ok"]
+        assert figures == [f"{ok['documents'] / 601:.1%}", f"{ok['accuracy']:.1%}", str(ok["documents"])]
+        assert wanted == "Any" or 100 * ok["accuracy"] >= float(wanted[:-1])
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_sorted"),
+    [
+        ("a" * 20 + "b" * 20, True),
+        (("a" * 20 + "b" * 20 + "c" * 20) * 2, True),
+        ("".join(letter * 3 for letter in "abcdefghij"), True),
+        ("aababbabbbaaabababba" * 2, False),
+        ("a" * 40 + "b", False),
+    ],
+)
+def test_progressive_says_when_the_file_is_sorted_by_label(labels, is_sorted):
+    write("stream.jsonl", [(f"word{label}", label) for label in labels])
+    options = "--progressive", "--likelihood", "multinomial", "--step", "10", "--json", "--report", "r.html"
+    said, page = run("evaluate", "stream.jsonl", *options).stderr, Path("r.html").read_text(encoding="utf-8")
+    assert ("sorted by label" in said, "sorted by label" in page) == (is_sorted, is_sorted)
+    assert "Learning curve" in page
+    assert "sorted by label" not in run("evaluate", "stream.jsonl").output
 
 
 @pytest.mark.parametrize(
