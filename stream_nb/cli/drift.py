@@ -114,8 +114,8 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
 def reset_baseline(json: bool, **options: Any) -> None:
     """Accept today's traffic as the drift reference.
 
-    Alarms end, and the messages and labels that follow make up the new reference. Running workers take this
-    up within a second or two.
+    Alarms end, and the messages and labels that follow make up the new reference. Live quality is kept.
+    Running workers take this up within a second or two.
     """
     from stream_nb import monitoring
     from stream_nb.store import open_store
@@ -138,13 +138,17 @@ def _records(reading: "InputFiles", file: "RecordFile") -> Iterator[Record]:
                 yield item
 
 
+def _state(signal: dict[str, Any]) -> str:
+    return "drift (fading)" if signal["fading"] else str(signal["state"])
+
+
 def _show(report: dict[str, Any]) -> None:
     classes, oov = report["class_ratio"], report["oov"]
     causes = [f"{c['label']} {c['reference']:.1%} to {c['ratio']:.1%}" for c in classes["moved"][:3]]
-    if oov["state"] == "drift":
+    if oov["state"] == "drift" and oov["new_words"]:
         causes.append("new words: " + " ".join(entry["word"] for entry in oov["new_words"][:5]))
     if not report["start"]:
         say("    start  class ratio       score  unknown words     score   rate  cause")
     rate = "-" if oov["rate"] is None else f"{oov['rate']:.1%}"
-    signals = "  ".join(f"{signal['state']:<17} {signal['score']:5.2f}" for signal in (classes, oov))
+    signals = "  ".join(f"{_state(signal):<17} {signal['score']:5.2f}" for signal in (classes, oov))
     say(f"{report['start']:>9,}  {signals} {rate:>6}  {'; '.join(causes)}".rstrip())

@@ -64,6 +64,12 @@ def test_the_table_shows_the_causes(store):
     assert row.endswith("new words: crypto")
 
 
+def test_the_table_says_when_an_alarm_is_fading(store):
+    write("today.jsonl", WAVE + usual(90) + [SPAM] * 10 + usual(100))
+    rows = [row.split()[1:3] for row in drift("today.jsonl").stdout.splitlines()[1:]]
+    assert [rows[0][0], rows[1], rows[2][0]] == ["drift", ["drift", "(fading)"], "stable"]
+
+
 def test_a_reference_that_was_probably_learned_gets_a_warning(store):
     write("today.jsonl", WAVE)
     assert "knows every word of normal.jsonl" in drift("today.jsonl").stderr
