@@ -29,8 +29,8 @@ def rate(name, by="", match=""):
     return f"sum by ({by}) (rate({series(name, match)}[$__rate_interval]))"
 
 
-def shares(name):
-    return f"{rate(name, 'label')} / scalar({rate(name)})"
+def shares(name, by="label"):
+    return f"{rate(name, by)} / scalar({rate(name)})"
 
 
 def quantiles(name):
@@ -122,10 +122,32 @@ def drift():
     ]
 
 
+def decisions():
+    statuses = {"{{status}}": shares("statuses_total", "status")}
+    precision = {
+        "{{source}}": shared("ok_precision", "source"),
+        "target": f"min({series('target_precision')})",
+    }
+    judged = {"{{source}}": shared("ok_judged", "source")}
+    about = "Trust the random sample: other labelled messages may be biased."
+    return [
+        graph("Statuses", "Shares of all predictions. Only ok ones need no review.", "percentunit", statuses),
+        graph("Precision of ok answers", about, "percentunit", precision).min(None).max(1),
+        graph("Judged ok answers", "The number of labels behind that precision.", "short", judged),
+    ]
+
+
 def quality():
     about = "Over recently labelled messages, which may be a biased sample."
+    accuracy = {
+        "labelled": shared("live_accuracy"),
+        "sample": shared("sample_accuracy"),
+        "estimated": shared("estimated_accuracy"),
+    }
+    sources = "Labelled messages may be biased, and the random sample is not."
+    estimate = "The estimate is the mean confidence, which flatters on unfamiliar traffic."
     return [
-        graph("Accuracy", about, "percentunit", {"accuracy": shared("live_accuracy")}).max(1),
+        graph("Accuracy", f"{sources} {estimate}", "percentunit", accuracy).max(1),
         by_class("Precision", about, shared("live_precision", "label")).max(1),
         by_class("Recall", about, shared("live_recall", "label")).max(1),
     ]
@@ -170,7 +192,7 @@ def build():
         .with_variable(model)
     )
     ids = iter(range(1, 1000))
-    for row in (now, drift, quality, pipeline):
+    for row in (now, drift, decisions, quality, pipeline):
         board.with_row(dashboard.Row(row.__name__.capitalize()).id(next(ids)))
         for panel in row():
             board.with_panel(panel.id(next(ids)))

@@ -37,6 +37,58 @@ tests:
               summary: Model m gets more labelled messages wrong than it did.
               runbook: docs/runbook.md#streamnbaccuracyfalling
 
+  - name: precision clearly under its target alerts once; chance, a few labels or no target do not
+    interval: 1m
+    input_series:
+      - {series: 'stream_nb_target_precision{model="m",instance="t"}', values: 0.95x15}
+      - {series: 'stream_nb_ok_precision{model="m",source="sample",instance="a"}', values: 0.9x12 0.94x2}
+      - {series: 'stream_nb_ok_precision_upper_bound{model="m",source="sample",instance="a"}', values: 0.929x12 0.962x2}
+      - {series: 'stream_nb_ok_judged{model="m",source="sample",instance="a"}', values: 500x15}
+      - {series: 'stream_nb_ok_precision{model="m",source="sample",instance="b"}', values: 0.9x12 0.94x2}
+      - {series: 'stream_nb_ok_precision_upper_bound{model="m",source="sample",instance="b"}', values: 0.929x12 0.962x2}
+      - {series: 'stream_nb_ok_judged{model="m",source="sample",instance="b"}', values: 500x15}
+      - {series: 'stream_nb_target_precision{model="unlucky",instance="t"}', values: 0.95x15}
+      - {series: 'stream_nb_ok_precision{model="unlucky",source="sample",instance="a"}', values: 0.9x15}
+      - {series: 'stream_nb_ok_precision_upper_bound{model="unlucky",source="sample",instance="a"}', values: 0.974x15}
+      - {series: 'stream_nb_ok_judged{model="unlucky",source="sample",instance="a"}', values: 50x15}
+      - {series: 'stream_nb_target_precision{model="few",instance="t"}', values: 0.95x15}
+      - {series: 'stream_nb_ok_precision{model="few",source="labelled",instance="a"}', values: 0x15}
+      - {series: 'stream_nb_ok_precision_upper_bound{model="few",source="labelled",instance="a"}', values: 0.602x15}
+      - {series: 'stream_nb_ok_judged{model="few",source="labelled",instance="a"}', values: 5x15}
+      - {series: 'stream_nb_ok_precision{model="aimless",source="sample",instance="a"}', values: 0.9x15}
+      - {series: 'stream_nb_ok_precision_upper_bound{model="aimless",source="sample",instance="a"}', values: 0.929x15}
+      - {series: 'stream_nb_ok_judged{model="aimless",source="sample",instance="a"}', values: 500x15}
+    alert_rule_test:
+      - {alertname: StreamNBPrecisionBelowTarget, eval_time: 9m}
+      - alertname: StreamNBPrecisionBelowTarget
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {model: m, source: sample, severity: warning}
+            exp_annotations:
+              summary: Only 90% of the ok answers of model m are right (sample).
+              runbook: docs/runbook.md#streamnbprecisionbelowtarget
+      - {alertname: StreamNBPrecisionBelowTarget, eval_time: 14m}
+
+  - name: other labels speak for precision only until the random sample can
+    interval: 1m
+    input_series:
+      - {series: 'stream_nb_target_precision{model="m",instance="t"}', values: 0.95x15}
+      - {series: 'stream_nb_ok_precision{model="m",source="labelled",instance="a"}', values: 0.5x15}
+      - {series: 'stream_nb_ok_precision_upper_bound{model="m",source="labelled",instance="a"}', values: 0.553x15}
+      - {series: 'stream_nb_ok_judged{model="m",source="labelled",instance="a"}', values: 500x15}
+      - {series: 'stream_nb_ok_precision{model="m",source="sample",instance="a"}', values: 1x15}
+      - {series: 'stream_nb_ok_precision_upper_bound{model="m",source="sample",instance="a"}', values: 1x15}
+      - {series: 'stream_nb_ok_judged{model="m",source="sample",instance="a"}', values: 29x12 30x2}
+    alert_rule_test:
+      - alertname: StreamNBPrecisionBelowTarget
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {model: m, source: labelled, severity: warning}
+            exp_annotations:
+              summary: Only 50% of the ok answers of model m are right (labelled).
+              runbook: docs/runbook.md#streamnbprecisionbelowtarget
+      - {alertname: StreamNBPrecisionBelowTarget, eval_time: 14m}
+
   - name: lag is summed over workers and weighed against their pace
     interval: 1m
     input_series:

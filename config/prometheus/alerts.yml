@@ -20,6 +20,27 @@ groups:
           summary: "Model {{ $labels.model }} gets more labelled messages wrong than it did."
           runbook: docs/runbook.md#streamnbaccuracyfalling
 
+      # Below the target by more than chance explains. People mostly label mistakes, so their other labels
+      # count only until the random sample has 30 ok answers.
+      - alert: StreamNBPrecisionBelowTarget
+        expr: |
+          max by (model, source) (stream_nb_ok_precision)
+            and (
+              max by (model, source) (stream_nb_ok_precision_upper_bound)
+                < on (model) group_left () min by (model) (stream_nb_target_precision)
+            )
+            and max by (model, source) (stream_nb_ok_judged) >= 30
+            unless (
+              max by (model, source) (stream_nb_ok_judged{source="labelled"})
+                and on (model) stream_nb_ok_judged{source="sample"} >= 30
+            )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Only {{ $value | humanizePercentage }} of the ok answers of model {{ $labels.model }} are right ({{ $labels.source }})."
+          runbook: docs/runbook.md#streamnbprecisionbelowtarget
+
       # More than a minute of work, at the pace of the last five.
       - alert: StreamNBConsumerLag
         expr: |

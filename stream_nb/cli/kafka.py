@@ -143,7 +143,8 @@ def _run(
     cluster = Cluster(options["brokers"], options["kafka_option"])
     with ExitStack() as stack:
         store = stack.enter_context(open_store(options["store"], options["model"]))
-        monitoring = stack.enter_context(Monitoring(role, DriftOptions.of(options)))
+        own = settings.model_options.scoring
+        monitoring = stack.enter_context(Monitoring(role, DriftOptions.of(options), scoring=own))
         running = kind(store, cluster, monitoring.watch(store), settings)
         stack.enter_context(stopping_on_signals(running))
         if options["metrics_listen"]:

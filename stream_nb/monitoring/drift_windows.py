@@ -148,6 +148,11 @@ class Feedback(DriftWindow[Verdict]):
         """The rows whose origins are known."""
         return list(zip(self.window[len(self.window) - len(self.origins) :], self.origins, strict=False))
 
+    @property
+    def ok_hits(self) -> list[bool]:
+        """Whether each answer with the status `ok` was right."""
+        return [predicted == actual for (predicted, actual), (_, status) in self.traced if status == "ok"]
+
     def without_reference(self) -> Self:
         kept = {"window": self.window, "origins": self.origins, "labelled": self.labelled}
         return msgspec.structs.replace(

@@ -1,11 +1,14 @@
-"""The gauges that come from the drift windows. One whose value is None is not exported."""
+"""The gauges of the drift windows and the random sample. One whose value is None is not exported."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from stream_nb.model.random_sample import Judged
 from stream_nb.monitoring.catalogue import Series
 from stream_nb.monitoring.drift_windows import Feedback, Traffic
 from stream_nb.monitoring.report import estimated_accuracy, feedback_report, traffic_report
+from stream_nb.monitoring.statistics import share_at_most
+from stream_nb.records import label_key
 
 Gauges = Iterator[tuple[Series, float | None]]
 
@@ -26,14 +29,27 @@ def of_feedback(drift: Feedback, labels: Collection[str]) -> Gauges:
     for label in quality["classes"].keys() & labels:
         yield ("live_precision", label), quality["classes"][label]["precision"]
         yield ("live_recall", label), quality["classes"][label]["recall"]
-    yield from of_ok_answers("labelled", **quality["ok"])
+    yield from _ok_answers("labelled", drift.ok_hits)
     yield from _class_ratios(quality["labelled"], "labelled", labels)
     yield from _signals(report, drift.SIGNALS)
 
 
-def of_ok_answers(source: str, judged: int, precision: float | None) -> Gauges:
-    yield ("ok_judged", source), judged
-    yield ("ok_precision", source), precision
+def of_sample(judged: Sequence[Judged], size: int) -> Gauges:
+    """Over the newest `size` answers, and as many that were `ok`, so that old ones do not hide a change."""
+    hits = [label_key(one.served) == label_key(one.actual) for one in judged]
+    ok_hits = [hit for hit, one in zip(hits, judged, strict=True) if one.status == "ok"]
+    yield ("sample_accuracy",), _mean(hits[-size:])
+    yield from _ok_answers("sample", ok_hits[-size:])
+
+
+def _ok_answers(source: str, hits: Sequence[bool]) -> Gauges:
+    yield ("ok_judged", source), len(hits)
+    yield ("ok_precision", source), _mean(hits)
+    yield ("ok_precision_upper_bound", source), share_at_most(sum(hits), len(hits))
+
+
+def _mean(hits: Sequence[bool]) -> float | None:
+    return sum(hits) / len(hits) if hits else None
 
 
 def _class_ratios(shares: Mapping[str, float], source: str, labels: Collection[str]) -> Gauges:

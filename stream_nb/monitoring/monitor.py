@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
-from stream_nb.model import counters
+from stream_nb.model import counters, random_sample
 from stream_nb.model.describe import ledger_age
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring import gauges
@@ -22,6 +22,7 @@ from stream_nb.monitoring.relabelling import Pacer, amended
 from stream_nb.monitoring.report import full_report, ratios, verdict_counts
 from stream_nb.monitoring.window import DriftOptions
 from stream_nb.records import label_text
+from stream_nb.settings import Choices
 from stream_nb.store.protocol import Store
 
 if TYPE_CHECKING:
@@ -37,14 +38,15 @@ log = logging.getLogger(__name__)
 class Monitor:
     """Thread-safe. Only `sync` and `report` touch the store, and `tagged` once after each refit."""
 
-    def __init__(self, store: Store, role: Role, options: DriftOptions) -> None:
+    def __init__(self, store: Store, role: Role, options: DriftOptions, scoring: Choices) -> None:
         self.has_news = False  # whether it has counted a batch since the last sync began
-        self._store = store
+        self._store, self._scoring = store, scoring
         self._jobs = ("tag", "learn") if role == "serve" else (role,)
         self._traffic = SharedWindow(Traffic, options)
         self._feedback = SharedWindow(Feedback, options)
         self._refits, self._watching = RefitWatch(), threading.Lock()
-        self._pacer = Pacer()
+        self._pacer, self._sample_pacer = Pacer(), Pacer()
+        self._sample: list[random_sample.Judged] = []
         self._lock = threading.Lock()
         self._syncing = threading.Lock()
         self._model: Model | None = None
@@ -136,8 +138,10 @@ class Monitor:
         with self._syncing:
             trouble, up, self.has_news = None, True, False
             try:
-                self._exchange(self._jobs)
+                model = self._exchange(self._jobs)
                 self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
+                if "learn" in self._jobs:
+                    self._sample_pacer.run(lambda: self._read_sample(model), model.head.cursor, at_once=False)
             except UnknownModel:
                 self._model = self._readings["ledger_oldest_age_seconds"] = None
                 self._traffic.clear()
@@ -160,7 +164,7 @@ class Monitor:
         if model is not None:
             trained = _trained(model)
             counts = dict.fromkeys(self._zero_series(list(trained)), 0) | counts
-            readings = self._window_gauges(model, trained)
+            readings = self._quality_gauges(model, trained)
             yield from ((series, value) for series, value in readings if value is not None)
             yield from ((("class_ratio", label, "trained"), share) for label, share in trained.items())
             yield ("vocabulary_size",), model.vocabulary
@@ -205,6 +209,9 @@ class Monitor:
     def _follow_labels(self) -> None:
         self._feedback.revise(self._store, lambda feedback: amended(feedback, self._store))
 
+    def _read_sample(self, model: Model) -> None:
+        self._sample = random_sample.judged(self._store, model)
+
     def _notice(self, model: Model | None) -> None:
         """What has not been sent must not reach a promoted model's baseline, or bring back erased words."""
         with self._watching:
@@ -238,11 +245,15 @@ class Monitor:
                 yield "learned_total", label
                 yield from (("verdicts_total", label, result) for result in RESULTS)
 
-    def _window_gauges(self, model: Model, labels: Collection[str]) -> gauges.Gauges:
+    def _quality_gauges(self, model: Model, labels: Collection[str]) -> gauges.Gauges:
+        # A process's own target can be checked only where the statuses that it served are kept.
+        settings = self._scoring.over(model.settings) if model.settings.await_labels else model.settings
+        yield ("target_precision",), settings.target_precision
         if "tag" in self._jobs:
             yield from gauges.of_traffic(self._traffic.view(_resolver(model)), labels)
         if "learn" in self._jobs:
-            yield from gauges.of_feedback(self._feedback.view(_resolver(model)), labels)
+            yield from gauges.of_feedback(feedback := self._feedback.view(_resolver(model)), labels)
+            yield from gauges.of_sample(self._sample, feedback.size)
 
     def _log_alarms(self) -> None:
         alarms = self._traffic.alarms | self._feedback.alarms

@@ -12,6 +12,7 @@ from stream_nb.monitoring.catalogue import families
 from stream_nb.monitoring.monitor import Monitor, Role
 from stream_nb.monitoring.rota import Rota
 from stream_nb.monitoring.window import DriftOptions
+from stream_nb.settings import Choices
 from stream_nb.store.protocol import Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
@@ -23,10 +24,17 @@ log = logging.getLogger(__name__)
 class Monitoring:
     """Thread-safe. While entered, it syncs every `interval` seconds; leave it before closing the store.
 
-    `registry` takes further collectors.
+    `registry` takes further collectors. `scoring` holds the process's own scoring options.
     """
 
-    def __init__(self, role: Role, options: DriftOptions | None = None, interval: float = 1.0) -> None:
+    def __init__(
+        self,
+        role: Role,
+        options: DriftOptions | None = None,
+        interval: float = 1.0,
+        scoring: Choices | None = None,
+    ) -> None:
+        self._scoring = scoring or Choices()
         self._role = role
         self._options = options or DriftOptions()
         self._interval = interval
@@ -52,7 +60,8 @@ class Monitoring:
     def watch(self, store: Store) -> Monitor:
         """The monitor of the store's model, which need not exist yet. It is exported until `forget`."""
         if (monitor := self._monitors.get(store.model)) is None:
-            monitor = self._monitors.setdefault(store.model, Monitor(store, self._role, self._options))
+            new = Monitor(store, self._role, self._options, self._scoring)
+            monitor = self._monitors.setdefault(store.model, new)
             monitor.sync()
         return monitor
 

@@ -16,7 +16,7 @@ _REST = 50  # times as long as a look at the ledger took, so that looking costs 
 
 
 class Pacer:
-    """Says when to look the judged records' labels up again."""
+    """Says when to look labels up in the ledger again."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._rests_until = clock, -float("inf")

@@ -84,7 +84,7 @@ def feedback_report(drift: Feedback) -> dict[str, Any]:
     labelled = Counter[str]()
     for lot in drift.labelled:
         labelled.update(lot)
-    ok = [predicted == actual for (predicted, actual), (_, status) in drift.traced if status == "ok"]
+    ok = drift.ok_hits
     return {
         "error": {
             **drift.signals()["error"],

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr, bdtrc, chdtrc, ndtri
+from scipy.special import bdtr, bdtrc, betaincinv, chdtrc, ndtri
 
 Floats = NDArray[np.float64]
 
@@ -118,6 +118,17 @@ def share_interval(hits: int, count: int) -> list[float] | None:
     z = float(_z(0.025))
     middle, reach = hits + z**2 / 2, z * math.sqrt(hits * (count - hits) / count + z**2 / 4)
     return [max((middle - reach) / (count + z**2), 0.0), min((middle + reach) / (count + z**2), 1.0)]
+
+
+def share_at_most(hits: int, count: int) -> float | None:
+    """The exact upper bound of a share, at 99% confidence. Above it, so few hits have under a 1% chance.
+
+    >>> round(share_at_most(450, 500), 3), share_at_most(3, 3), share_at_most(0, 0)
+    (0.929, 1.0, None)
+    """
+    if not count:
+        return None
+    return float(betaincinv(hits + 1, count - hits, 0.99)) if hits < count else 1.0
 
 
 def _shares(before: NDArray[np.int64], m: int, now: NDArray[np.int64], n: int) -> tuple[Floats, Floats]:

@@ -68,7 +68,7 @@ class Service:
     def __init__(self, store: Store, options: ServerOptions) -> None:
         self.store = store
         self.options = options
-        self.monitoring = Monitoring("serve", options.drift)
+        self.monitoring = Monitoring("serve", options.drift, scoring=options.model.scoring)
         self._served: dict[str, Served] = {}
         self._upkeep = Background(self.keep_up)
         self._refitting = threading.Lock()  # one model at a time, which bounds the memory

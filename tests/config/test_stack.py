@@ -14,6 +14,7 @@ from tests.services import wait_until
 
 SAMPLES = ROOT / "stream_nb/demo/samples"
 DRIFT = 'ALERTS{alertname="StreamNBDrift", alertstate="firing", signal="oov"}'
+PRECISION = 'ALERTS{alertname="StreamNBPrecisionBelowTarget", alertstate="firing", source="sample"}'
 
 
 @pytest.fixture
@@ -48,6 +49,28 @@ def tag(stack, lines):
     wait_until(lambda: value(stack, "stream_nb_predictions_total") == total, f"{total} predictions")
 
 
+def miss_the_target_and_recover(stack, nb, texts):
+    """Labels on the random sample contradict the taggers' ok answers, and are then corrected."""
+    run(stack, "configure", "--target-precision", "0.9", "--await-labels", "1h")
+    wait_until(lambda: len(stack.query("stream_nb_target_precision == 0.9")) >= 3, "the workers' target")
+    answers = zip(texts, nb.tag_many(texts), strict=True)
+    sure = [(text, answer.label) for text, answer in answers if answer.status == "ok"][:60]
+    tag(stack, [json.dumps({"id": f"drawn{n}", "text": text}) + "\n" for n, (text, _) in enumerate(sure)])
+    assert len(nb.suggest(limit=60, random_share=1)) == 60
+
+    def label(wrong):
+        labels = [next(c for c in nb.classes if (c != own) == (n < wrong)) for n, (_, own) in enumerate(sure)]
+        lines = [json.dumps({"id": f"drawn{n}", "label": label}) + "\n" for n, label in enumerate(labels)]
+        run(stack, "publish", "-", "--topic", "feedback", lines=lines)
+        precision = 'max(stream_nb_ok_precision{source="sample"})'
+        wait_until(lambda: value(stack, precision) == (60 - wrong) / 60, "the sample's precision")
+
+    label(wrong=20)
+    wait_until(lambda: stack.query(PRECISION), "the precision alert")
+    label(wrong=3)
+    wait_until(lambda: not stack.query(PRECISION), "the precision alert to end")
+
+
 def dashboard_queries():
     panels = json.loads((CONFIG / "grafana/dashboards/stream-nb.json").read_text())["panels"]
     return {
@@ -59,7 +82,7 @@ def dashboard_queries():
     }
 
 
-def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift(stack):
+def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift_and_precision(stack):
     store = stack.environment("tagger")["STREAM_NB_STORE"]
     run(stack, "publish", "-", "--topic", "feedback", lines=samples("history"))
     wait_until(lambda: value(stack, "stream_nb_learned_total") == len(samples("history")), "the history")
@@ -85,6 +108,8 @@ def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift(stack):
     assert stack.http.get(url).status_code == 401
     assert stack.http.get(url, headers={"Authorization": f"Bearer {token}"}).json()["oov"]["state"] == "drift"
 
+    with Classifier(store) as nb:
+        miss_the_target_and_recover(stack, nb, texts["traffic"])
     run(
         stack, "publish", "-", "--topic", "feedback", lines=[*samples("traffic"), '{"id": "7", "label": "x"}']
     )
@@ -93,9 +118,10 @@ def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift(stack):
             lambda query=expression: any(math.isfinite(float(s["value"][1])) for s in stack.query(query)),
             name,
         )
-    shares = stack.query(dashboard_queries()["Predicted classes", "{{label}}"])
-    assert sum(float(series["value"][1]) for series in shares) == pytest.approx(1)
+    for panel in ("Predicted classes", "{{label}}"), ("Statuses", "{{status}}"):
+        assert value(stack, dashboard_queries()[panel]) == pytest.approx(1)
 
+    run(stack, "configure", "--target-precision", "off", "--await-labels", "off")
     run(stack, "reset-baseline")
     wait_until(lambda: not stack.query(DRIFT), "the alert to end")
 

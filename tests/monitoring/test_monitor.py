@@ -6,14 +6,17 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
+from stream_nb.curation.review_queue import suggest_awaiting
+from stream_nb.curation.suggest import Wanted
+from stream_nb.engine import Engine
 from stream_nb.errors import InvalidRecord, StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.maintenance.merge import merge_labels
-from stream_nb.model.lifecycle import create_model
+from stream_nb.model.lifecycle import configure_model, create_model
 from stream_nb.monitoring import Monitoring, reset_baseline
 from stream_nb.monitoring.catalogue import COUNTERS, GAUGES, HISTOGRAMS
 from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Choices
+from stream_nb.settings import Choices, ModelOptions
 from stream_nb.store import open_store
 from tests.monitoring.rig import HAM, SPAM, Rig, usual
 from tests.services import RedisServer, program, wait_until
@@ -224,8 +227,14 @@ def test_every_metric_is_exported_documented_and_well_named_for_several_models()
         awkward = 'a:{"$x"}\nb\\'
         first.learn([Record("odd", awkward), Record(HAM, "ham"), Record("seven", 7), Record("yes", True)])
         first.tag(["odd", "seven", "yes", InvalidRecord("bad_json", "")])
+        configure_model(store, Choices.of({"await_labels": "1h"}))
+        first.scorer.refresh()
+        first.tag([Record(HAM, id="drawn")])
+        suggest_awaiting(Engine(store, ModelOptions()), Wanted(1, random_share=1))
+        first.learn([Record(HAM, "ham", id="drawn")])
+        configure_model(store, Choices.of({"target_precision": 0.9}))
         first.monitor.lag(0)
-        first.monitor.sync()
+        wait_until(lambda: first.monitor.sync() or "sample_accuracy" in first.metrics())
         metrics = first.metrics()
         assert [metrics["predictions_total", label] for label in (awkward, "7", "true")] == [1, 1, 1]
         assert second.metrics()["records_total", "tagged"] == 0

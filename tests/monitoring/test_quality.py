@@ -6,12 +6,15 @@ from scipy.stats import binomtest
 
 from stream_nb.curation.erase import erase
 from stream_nb.curation.revert import revert
+from stream_nb.curation.review_queue import suggest_awaiting
 from stream_nb.curation.selection import Selection
+from stream_nb.curation.suggest import Wanted
+from stream_nb.engine import Engine
 from stream_nb.model.lifecycle import configure_model
-from stream_nb.monitoring import DriftOptions, reset_baseline
+from stream_nb.monitoring import DriftOptions, Monitoring, reset_baseline
 from stream_nb.monitoring.replay import Replay
 from stream_nb.records import Record
-from stream_nb.settings import Choices
+from stream_nb.settings import Choices, ModelOptions
 from stream_nb.store import open_store
 from tests.monitoring.rig import HAM, SPAM, Rig, usual
 
@@ -71,6 +74,41 @@ def test_statuses_are_counted_and_ok_answers_are_judged_apart(store, await_label
     assert report["quality"]["estimated_accuracy"] == metrics["estimated_accuracy"] == confidence
 
 
+def test_the_random_sample_is_judged_apart_from_other_labels_and_by_its_newest_answers(store):
+    rig = Rig(store)
+    configure(rig, min_confidence=0.8, await_labels="1h")
+    drawn = labels(20, "old", 10) + labels(40, "new") + [Record(DOUBTFUL, "other", id=n) for n in range(10)]
+    rig.tag([Record(record.text, id=record.id) for record in drawn])
+    suggest_awaiting(Engine(store, ModelOptions()), Wanted(70, random_share=1))
+    complaints = labels(40, "complaint", 10)
+    rig.tag([Record(record.text, id=record.id) for record in complaints])
+    assert ("ok_precision", "sample") not in Rig(store).metrics()
+
+    rig.learn(drawn + complaints)
+    rig.monitor.sync()
+    metrics = Rig(store, "learn", drift_window=40).metrics()
+    assert (metrics["ok_judged", "sample"], metrics["ok_precision", "sample"]) == (40, 0.9)
+    bound = binomtest(36, 40, alternative="less").proportion_ci(0.99).high
+    assert metrics["ok_precision_upper_bound", "sample"] == pytest.approx(bound)
+    assert (metrics["sample_accuracy"], metrics["ok_precision", "labelled"]) == (27 / 40, 0.36)
+
+
+@pytest.mark.parametrize(
+    ("stored", "own", "exported"),
+    [
+        ({}, None, None),
+        ({"target_precision": 0.9}, None, 0.9),
+        ({"target_precision": 0.9, "await_labels": "1h"}, 0.99, 0.99),
+        ({}, 0.99, None),
+    ],
+)
+def test_the_target_is_exported_where_it_can_be_checked(store, stored, own, exported):
+    rig = Rig(store, monitoring=Monitoring("tag", scoring=Choices.of({"target_precision": own})))
+    configure(rig, **stored)
+    rig.monitor.sync()
+    assert rig.metrics().get("target_precision") == exported
+
+
 @pytest.mark.parametrize(
     ("remedy", "judged"), [("correct", 500), ("retract", 300), ("revert", 300), ("erase", 300)]
 )
@@ -113,6 +151,9 @@ def test_a_reset_keeps_live_quality_but_takes_its_reference_from_what_follows(st
     after = rig.monitor.report()
     assert (after["quality"], after["statuses"]) == (before["quality"], {"ok": 1.0})
     assert [after[signal]["reference_messages"] for signal in ("class_ratio", "error")] == [0, 0]
+    rig.tag(usual(130))
+    progress = rig.monitor.report()["class_ratio"]
+    assert [progress[key] for key in ("messages", "reference_messages", "baseline")] == [100, 30, 1000]
     rig.learn(labels(200, "b"))
     error = rig.monitor.report()["error"]
     assert (error["state"], error["reference_messages"], error["reference"]) == ("stable", 100, 0.1)
