@@ -148,6 +148,8 @@ PARTS = {
     "fields": "accuracy:fields",
     "streams": "accuracy:streams",
     "self-training": "accuracy:self_training",
+    "suggest": "review:suggest",
+    "audit": "review:audit",
     "at-once": "layer:at_once",
     "layer-speed": "layer:speed",
     "during-refit": "layer:during_refit",
