@@ -17,8 +17,8 @@ from stream_nb.store.protocol import Store
 
 WINDOW, BASELINE = 300, 1500
 DRIFT_OPTIONS = DriftOptions(WINDOW, BASELINE)
-MIN_CONFIDENCE = 0.9
-ROUTING = ModelOptions.of({"min_confidence": MIN_CONFIDENCE}, stored=(), own=("min_confidence",))
+TARGET_PRECISION, UNFAMILIAR = 0.95, 0.05
+ROUTING = Choices.of({"target_precision": TARGET_PRECISION, "unfamiliar": UNFAMILIAR})
 
 # Filed under the wrong class on purpose, so that an audit has something to find.
 MISLABELLED = [
@@ -46,8 +46,9 @@ def trained_store(model: str) -> Iterator[Store]:
 
 
 def prepare_review(store: Store) -> None:
-    """Gives each view of the page something to show: a few wrong labels, and a candidate."""
+    """Gives each view of the page something to show: a target, a few wrong labels, and a candidate."""
     engine = Engine(store, ModelOptions())
+    engine.configure(ROUTING)
     engine.learn(MISLABELLED)
     engine.finish()
     rebuild(store, Choices.of({"ngrams": 2}))

@@ -54,6 +54,23 @@ def test_a_message_under_review_has_its_words_marked_and_the_queue_ends(site, pa
     assert shown(page) == "one more"
 
 
+def test_a_message_leaves_when_it_is_labelled_elsewhere_and_returns_when_that_is_undone(site, page):
+    site.learn_tickets().post("tag", {"id": "m", "text": "one message"})
+    page.clock.install()
+    page.goto(site.url("review"))
+    shown(page)
+    site.post("learn", {"id": "m", "label": "billing"})
+    page.clock.fast_forward("00:31")  # to the claim's renewal
+    expect(page.locator("#review-status")).to_contain_text("Nothing to review")
+
+    site.post("tag", {"id": "n", "text": "another"})
+    assert shown(page) == "another"
+    page.keyboard.press("1")
+    expect(page.locator("#review-status")).to_contain_text("Nothing to review")
+    site.post("revert", {"id": "n"})  # a colleague disagrees
+    assert shown(page) == "another"
+
+
 def test_two_people_on_two_servers_of_one_redis_never_get_the_same_message(
     serve, redis_url, model_name, browser, page
 ):
@@ -143,10 +160,10 @@ def test_quality_has_its_count_and_interval_and_says_that_it_is_a_sample(site, p
     site.post("learn", [{"id": record["id"], "label": waiting[record["id"]]} for record in drawn[3:]])
     sample, quality = site.get("sample"), site.get("drift")["quality"]
     page.goto(site.url("quality"))
-    for tile, figures in zip(range(2), (sample, quality), strict=True):
+    for title, figures in (("Accuracy on the random", sample), ("Accuracy on labelled", quality)):
         low, high = figures["interval"]
         text = f"{figures['accuracy']:.1%}20 messages, 95% interval {low:.1%} to {high:.1%}"
-        expect(page.locator("#figures .signal").nth(tile)).to_contain_text(text)
+        expect(page.locator("#figures .signal", has_text=title)).to_contain_text(text)
     expect(page.locator("#figures")).to_contain_text("A sample of what people chose to label")
     account = quality["classes"]["account"]
     cells = [f"{account['precision']:.1%}", f"{account['recall']:.1%}", str(account["support"])]

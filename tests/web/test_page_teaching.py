@@ -46,6 +46,19 @@ def test_a_second_lesson_replaces_the_first_after_a_reload_or_an_edit(site, page
     assert site.documents() == before
 
 
+def test_a_second_lesson_replaces_the_first_after_a_visit_to_another_model(site, page):
+    before, other = site.learn_tickets().documents(), Site(site.client, f"{site.model}-b").learn_tickets()
+    page.goto(site.url())
+    type_in(page, TEXT)
+    click(page, "delivery")
+    page.select_option("#model", other.model)
+    expect(page.locator("#facts")).to_contain_text("192 messages learned")
+    page.select_option("#model", site.model)
+    expect(page.locator("#undo")).to_be_visible()
+    click(page, "account")
+    assert site.documents() == before | {"account": before["account"] + 1}
+
+
 def test_a_similar_message_can_be_kept_beside_the_last(site, page):
     before = site.learn_tickets().documents()
     page.goto(site.url())

@@ -13,7 +13,7 @@ ALIKE = "Another suspicious phishing text, a fake lottery prize giveaway scam li
 
 def test_a_doubtful_message_is_reviewed_in_the_browser_and_the_next_like_it_is_ok(rig, page):
     history = [{"text": record.text, "label": record.label} for record in tickets.load("history")]
-    rig.train(history, await_labels="1h", keep_text=True, min_confidence=0.9)
+    rig.train(history, await_labels="1h", keep_text=True, target_precision=0.97)
     messages = rig.topics.create()
     review = rig.topics.create(name=f"{messages}.review")
     tagger = rig.start("tag", messages, "--review-topic", review)

@@ -1,10 +1,11 @@
 // The learned labels that are probably wrong, likeliest first.
 
-import { $, button, count, el, kept, percent, route } from "./common.js";
+import { $, button, count, kept, percent, route } from "./common.js";
 import { wordsOf } from "./evidence.js";
 import { events, teach } from "./lessons.js";
 import { showNeeds } from "./needs.js";
 import { changeButton, fill, loader, recordItem } from "./record_list.js";
+import { bold } from "./widgets.js";
 
 const SHOWN = 30;
 const REMEMBERED = 900; // with SHOWN, within the 1,000 records of a reply
@@ -60,9 +61,9 @@ function item(record) {
     confirmed.set([...confirmed.get(), [model, id, label]].slice(-REMEMBERED));
     leave();
   }
-  const verdict = ["Labelled ", el("b", {}, String(label)), ", but looks like ", el("b", {}, String(suggested))];
+  const verdict = ["Labelled ", bold(label), ", but looks like ", bold(suggested)];
   // The next record moves up under a double click's second half.
-  const accept = button(`Change to ${suggested}`, (event) => event.detail < 2 && relabel(suggested), "primary");
+  const accept = button(`Change to ${suggested}`, (event) => event.detail < 2 && relabel(suggested), "offer");
   const actions = [accept, button("Keep", (event) => event.detail < 2 && keep()), changeButton("Other…", relabel)];
   return recordItem(record, [...verdict, ` (${percent(confidence)})`], actions);
 }

@@ -5,7 +5,7 @@ import { fieldsOf, wordsOf } from "./evidence.js";
 import { events, teach, undo } from "./lessons.js";
 import { showNeeds } from "./needs.js";
 import { changeButton, fill, loader, recordItem } from "./record_list.js";
-import { changeDetector } from "./widgets.js";
+import { bold, changeDetector } from "./widgets.js";
 
 const STEP = 25;
 const MOST = 1000; // records in a reply
@@ -62,7 +62,7 @@ function item(record) {
   const lesson = { model, id, words: wordsOf(record), from: "learned" };
   const relabel = (better) => better === String(label) || teach({ ...lesson, label: better }, { after: ts });
   const takeBack = button("Undo", (event) => event.detail < 2 && undo({ ...lesson, label, ts }));
-  const verdict = [el("b", {}, String(label)), record.label_source === "auto" ? quiet(" automatic") : ""];
+  const verdict = [bold(label), record.label_source === "auto" ? quiet(" automatic") : ""];
   const past = el("ul", { className: "history", ariaLabel: "Other labels" }, ...history.map(pastLabel));
   return recordItem(record, verdict, [changeButton("Change…", relabel), takeBack], past);
 }

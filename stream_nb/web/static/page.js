@@ -56,7 +56,7 @@ function showFacts(info) {
     `${count(info.documents, "message")} learned`,
     count(Object.keys(info.classes).length, "class", "classes"),
     count(info.vocabulary, "word"),
-    `version ${info.version}`,
+    `version\u00a0${info.version}`,
   ];
   $("facts").textContent = facts?.join(" · ") ?? "Not created yet";
 }

@@ -3,6 +3,7 @@
 import { $, api, button, el, quiet, route } from "./common.js";
 import { wordsOf } from "./evidence.js";
 import { events, isOpen, lessons, undo } from "./lessons.js";
+import { bold } from "./widgets.js";
 
 const SHOWN = 5;
 const VERBS = { pending: "Saving as", learned: "Learned as", undoing: "Taking back", undone: "Took back", failed: "Not learned as" };
@@ -23,7 +24,7 @@ export async function open(model) {
 
 function item(lesson) {
   const { state, label, model, note = "" } = lesson;
-  const what = el("span", {}, `${VERBS[state]} `, el("b", {}, String(label)), model === current ? "" : ` in ${model}`);
+  const what = el("span", {}, `${VERBS[state]} `, bold(label), model === current ? "" : ` in ${model}`);
   const words = el("span", { className: "words", dir: "auto" }, lesson.words || lesson.id);
   const row = el("li", { className: state }, el("div", {}, words, what, " ", quiet(note)));
   if (state === "learned") row.append(button("Undo", (event) => event.detail < 2 && undo(lesson)));

@@ -2,9 +2,10 @@
 
 import { $, api, clock, count, el, kept, route } from "./common.js";
 import { evidence, explain, fieldsOf, wordsOf } from "./evidence.js";
-import { events, lessons, teach, undo } from "./lessons.js";
+import { events, isOpen, lessons, teach, undo } from "./lessons.js";
 import { showNeeds } from "./needs.js";
 import { picker } from "./picker.js";
+import { statusChip } from "./statuses.js";
 import { labelButton, ranked } from "./widgets.js";
 
 const CLAIMED = 5; // messages at a time: enough to hide the server's delay, and few enough to follow each lesson
@@ -14,11 +15,12 @@ const EMPTY_MS = 2000; // between looks at an empty queue
 const reviewer = kept(sessionStorage, "reviewer");
 if (!reviewer.get()) reviewer.set(`page-${crypto.getRandomValues(new Uint32Array(2)).join("")}`);
 
-// One model's work. `queue[0]` is on show, and `passed` has the ids that were labelled or skipped here.
+// One model's work. `queue[0]` is on show, and `passed` has the ids that were labelled or skipped here, until the
+// server's answers take that into account. `recalled` is the message that Undo brought back, without a claim.
 let desk;
 
 export function open(model) {
-  desk = { model, queue: [], passed: new Set(), skipped: [], waiting: null, askedAt: 0, isAsking: false };
+  desk = { model, queue: [], passed: new Set(), skipped: [], waiting: null, askedAt: 0, isAsking: false, isDry: false };
   draw();
 }
 
@@ -38,12 +40,16 @@ async function refill(mine) {
   Object.assign(mine, { isAsking: true, askedAt: Date.now() });
   const release = [...mine.skipped];
   const request = { limit: CLAIMED, reviewer: reviewer.get(), ...(release.length ? { release } : {}) };
+  const isSaving = (id) => lessons.some((lesson) => lesson.id === id && isOpen(lesson));
+  const reported = [...mine.passed].filter((id) => !isSaving(id));
   try {
     const { records, waiting } = await api(`${route(mine.model)}/suggest`, request);
     mine.skipped = mine.skipped.filter((id) => !release.includes(id));
-    const shown = mine.queue.slice(0, 1); // it must not change under the reader's fingers
+    for (const id of reported) mine.passed.delete(id);
+    // The message on show stays under the reader's fingers, unless it has been labelled or its claim has ended.
+    const shown = mine.queue.slice(0, 1).filter((one) => one === mine.recalled || records.some(({ id }) => id === one.id));
     const others = records.filter(({ id }) => !mine.passed.has(id) && id !== shown[0]?.id);
-    Object.assign(mine, { queue: [...shown, ...others], waiting, problem: "" });
+    Object.assign(mine, { queue: [...shown, ...others], waiting, problem: "", isDry: !records.length });
   } catch (error) {
     Object.assign(mine, { problem: error.message });
   }
@@ -52,10 +58,10 @@ async function refill(mine) {
 }
 
 function draw() {
-  const { queue, waiting, problem = "" } = desk;
+  const { queue, waiting, isDry, problem = "" } = desk;
   const empty = "Nothing to review. Messages that are tagged with an id come here, unless someone else has them.";
   $("review-count").textContent = waiting === null ? "" : `${count(waiting, "message")} waiting`;
-  $("review-status").textContent = problem || (queue.length ? "" : waiting === null || desk.isAsking ? "Looking…" : empty);
+  $("review-status").textContent = problem || (queue.length ? "" : isDry ? empty : "Looking…");
   $("review-status").className = problem ? "error" : "quiet";
   if ($("review-card").contains(document.activeElement) && queue[0] !== desk.drawn) $("review").focus({ preventScroll: true });
   $("review-card").hidden = !queue.length;
@@ -68,6 +74,7 @@ async function drawMessage(record) {
   $("review-why").textContent = record.random ? "Random sample: it measures live accuracy" : "Chosen as worth a label";
   $("review-why").classList.toggle("random", record.random);
   $("review-about").textContent = [record.id, clock(record.ts), ...fieldsOf(record)].join(" · ");
+  $("review-answer").replaceChildren();
   $("review-text").replaceChildren(...evidence(words));
   $("review-labels").replaceChildren(
     ...ranked(record.probabilities).map(([label, share], at) => {
@@ -79,7 +86,11 @@ async function drawMessage(record) {
   other.reset();
   // The message can be labelled without its highlights.
   const prediction = words ? await explain(desk.model, words).catch(() => undefined) : undefined;
-  if (record === desk.drawn) $("review-text").replaceChildren(...evidence(words, prediction));
+  if (record !== desk.drawn || !prediction) return;
+  $("review-text").replaceChildren(...evidence(words, prediction));
+  // The preview saw only the words, so its status is the message's only if that has nothing else.
+  const isWhole = record.text !== undefined && !fieldsOf({ ...record, meta: {} }).length;
+  if (isWhole && prediction.status !== "ok") $("review-answer").replaceChildren(statusChip(prediction.status, ""));
 }
 
 function pass() {
@@ -112,6 +123,7 @@ events.addEventListener("settled", ({ detail: lesson }) => {
   if (lesson.model !== desk.model || lesson.from !== "review") return;
   if (lesson.state !== "learned") desk.passed.delete(lesson.id);
   if (lesson.state === "undone" && lesson.record) {
+    desk.recalled = lesson.record;
     desk.queue = [lesson.record, ...desk.queue.filter(({ id }) => id !== lesson.id)];
     draw();
   }

@@ -5,15 +5,11 @@ import { evidence, explain } from "./evidence.js";
 import { events, isOpen, lessons, teach, undo } from "./lessons.js";
 import { idOf, isRewording, shareId } from "./message_ids.js";
 import { fold, picker } from "./picker.js";
-import { labelButton, ranked } from "./widgets.js";
+import { statusChip } from "./statuses.js";
+import { breakable, labelButton, ranked } from "./widgets.js";
 
 const SHOWN = 6;
 const TYPING_MS = 150;
-const CAVEATS = {
-  low_confidence: ", below the model's minimum confidence",
-  no_evidence: ", from the prior alone: the model knows none of these words",
-  unfamiliar: ", but the message is unlike any class",
-};
 
 let model, version, timer;
 let learned; // the record that the model holds for the message in the box
@@ -69,7 +65,10 @@ function show(text, prediction) {
   const { label, confidence, status, probabilities, highlights } = prediction;
   const next = learned ? "Now type another message, with a different label." : "Give this message a label.";
   if (status === "untrained") say([`The model needs two classes before it can answer. ${next}`]);
-  else say([el("strong", {}, String(label)), ` ${percent(confidence)} sure${CAVEATS[status] ?? ""}`]);
+  else {
+    const caveat = status === "ok" ? [] : [" ", statusChip(status)];
+    say([el("strong", {}, ...breakable(label)), " ", el("span", {}, `${percent(confidence)} sure`), ...caveat]);
+  }
 
   $("evidence").hidden = !highlights?.length;
   $("evidence").replaceChildren(...evidence(text, prediction));

@@ -1,7 +1,8 @@
 // Live traffic: the drift tests, what set them off, and the traffic behind them.
 
-import { $, api, clock, count, el, percent, range, route } from "./common.js";
-import { barRow, changeDetector, figure, folding } from "./widgets.js";
+import { $, api, clock, count, el, percent, quiet, range, route } from "./common.js";
+import { MEANINGS, statusChip } from "./statuses.js";
+import { barRow, bold, changeDetector, figure, folding } from "./widgets.js";
 
 const SIGNALS = { class_ratio: "Class ratios", oov: "Unknown words", error: "Error rate" };
 const CLASSES = 8;
@@ -31,6 +32,7 @@ export function update({ drift }) {
   $("alarms").replaceChildren(...causes(drift).map((parts) => el("li", {}, ...parts)));
   accuracy(drift.quality);
   if (!messages) return;
+  statuses(drift.statuses);
   ratios(drift.class_ratio);
   unknownWords(drift.oov);
 }
@@ -53,12 +55,17 @@ function accuracy({ judged, accuracy, interval }) {
   $("accuracy-figure").textContent = `${percent(accuracy)} right${within} on a sample of ${count(judged, "labelled message")}.`;
 }
 
+function statuses(shares) {
+  const chips = Object.keys(MEANINGS).filter((status) => shares[status]).map((status) => statusChip(status, percent(shares[status])));
+  $("statuses").replaceChildren(...(chips.length ? [quiet("Answers"), ...chips] : []));
+}
+
 function causes({ class_ratio, oov, error }) {
   const move = (from, to) => ` ${to > from ? "rose" : "fell"} from ${percent(from)} to ${percent(to)}`;
   const lines = [];
   if (class_ratio.state === "drift") {
     for (const { label, reference, ratio } of class_ratio.moved.slice(0, 3)) {
-      lines.push([el("b", {}, label), move(reference, ratio), "."]);
+      lines.push([bold(label), move(reference, ratio), "."]);
     }
   }
   if (oov.state === "drift") {
@@ -104,7 +111,7 @@ function unknownWords({ rate, reference, new_words }) {
   const chips = new_words
     .slice(0, WORDS)
     .map(({ word, share }) => el("span", { className: "chip", title: `In ${percent(share)} of messages` }, word));
-  $("words").replaceChildren(...(chips.length ? [el("span", { className: "quiet" }, "New words"), ...chips] : []));
+  $("words").replaceChildren(...(chips.length ? [quiet("New words"), ...chips] : []));
 }
 
 $("reset").addEventListener("click", async () => {

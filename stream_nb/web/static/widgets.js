@@ -2,6 +2,10 @@
 
 import { button, count, el, percent } from "./common.js";
 
+// A label that wraps after its underscores and the like, and not in the middle of a word.
+export const breakable = (label) => String(label).split(/(?<=[_./:])/).flatMap((part, at) => (at ? [el("wbr"), part] : part));
+export const bold = (label) => el("b", {}, ...breakable(label));
+
 // A named bar. `full` is the share that fills it, and `reference` adds a tick.
 export function barRow(tag, name, share, { full = 1, reference } = {}) {
   const fill = el("span", { className: "fill" });
@@ -12,7 +16,7 @@ export function barRow(tag, name, share, { full = 1, reference } = {}) {
     tick.style.left = percent(reference / full);
     track.title = `Baseline ${percent(reference)}`;
   }
-  const label = el("span", { className: "name" }, name);
+  const label = el("span", { className: "name" }, el("span", {}, ...breakable(name)));
   return el(tag, { className: "row" }, label, track, el("span", { className: "value" }, percent(share)));
 }
 
@@ -46,7 +50,7 @@ export function folding(list, shown, anchor = list) {
 }
 
 export const tableRow = (name, ...cells) =>
-  el("tr", {}, el("th", { scope: "row" }, name), ...cells.map((cell) => el("td", {}, cell)));
+  el("tr", {}, el("th", { scope: "row" }, ...breakable(name)), ...cells.map((cell) => el("td", {}, cell)));
 
 export const figure = (title, value, ...notes) =>
   el("div", { className: "signal" }, title, el("strong", {}, value), el("span", { className: "quiet" }, ...notes));
