@@ -104,7 +104,7 @@ def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None,
 @click.option("--serve", "live", is_flag=True, help="Show a live stream that drifts, on the web page.")
 @_server_options
 def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: Any) -> None:
-    """Learn, tag and show drift on bundled samples.
+    """Learn, tag, show drift and review on bundled samples.
 
     The demo's model lives in memory. It writes no file, and uses no store.
     """
@@ -126,6 +126,7 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
         from stream_nb.web.service import Service
 
         log_to_stderr()
+        tickets.prepare_review(store)
         with (
             Server(listen, api_token) as server,
             Service(store, ServerOptions(drift=tickets.DRIFT_OPTIONS)) as service,
@@ -133,7 +134,8 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
             feeding(served.tag),
         ):
             notice(f"Open {server.url}/ and watch: support tickets, which soon drift. Ctrl-C stops.")
-            notice('Try "I got a text saying I won a prize", and teach it the label "scam".')
+            notice('Under Review, label what it is unsure of. Reports of fraud need a new label, "scam".')
+            notice(f"{len(tickets.MISLABELLED)} labels are wrong on purpose: look for them under Doubtful.")
             notice("The tickets are model-written and model-labelled.")
             _run(server, service)
 

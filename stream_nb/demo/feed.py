@@ -25,16 +25,24 @@ def wave_share(seconds: float) -> float:
 @contextmanager
 def feeding(tag: Callable[[list[Record]], object]) -> Iterator[None]:
     """Give `tag` a baseline at once, then a steady stream until the block ends."""
-    stream, stop = Stream(), threading.Event()
+    stream, stop, seen = Stream(), threading.Event(), set[str | None]()
+
+    def named(records: list[Record]) -> list[Record]:
+        """Only a message with an id comes up for review. The stream repeats itself, so each gets one once."""
+        for record in records:
+            if record.text not in seen:
+                seen.add(record.text)
+                record.id = f"ticket-{len(seen)}"
+        return records
 
     def feed() -> None:
         seconds = 0.0
         while not stop.wait(_TICK_SECONDS):
             seconds += _TICK_SECONDS
             share = wave_share(seconds)
-            tag(stream.draw(_PER_TICK, share, share / 2))
+            tag(named(stream.draw(_PER_TICK, share, share / 2)))
 
-    tag(stream.baseline())
+    tag(named(stream.baseline()))
     thread = threading.Thread(target=feed, name="demo feed", daemon=True)
     thread.start()
     try:

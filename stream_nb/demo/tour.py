@@ -3,9 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from click import style
 
-from stream_nb.demo.tickets import DRIFT_OPTIONS, WINDOW, Stream, load
+from stream_nb.curation.audit import audit
+from stream_nb.curation.review_queue import suggest_awaiting
+from stream_nb.curation.suggest import Wanted
+from stream_nb.demo.tickets import (
+    DRIFT_OPTIONS,
+    MISLABELLED,
+    ROUTING,
+    TARGET_PRECISION,
+    UNFAMILIAR,
+    WINDOW,
+    Stream,
+    load,
+)
 from stream_nb.engine import Engine
 from stream_nb.monitoring import Monitoring
 from stream_nb.records import Prediction, Record
@@ -15,6 +28,8 @@ from stream_nb.store.protocol import Store
 Lines = Iterator[str]
 
 _BAR = 20
+_REVIEWED = 15  # tickets
+_STRANGER = Record("Grandma bakes rhubarb crumble every Sunday, refund guaranteed")
 # What happens in each window, and the shares of the wave and of the strike in it.
 _WINDOWS = [
     ("an ordinary day", 0.0, 0.0),
@@ -41,6 +56,8 @@ class Tour:
             "Correct": self._correct,
             "Watch for drift": self._drift,
             "Add a class": self._new_class,
+            "Route and review": self._review,
+            "Find wrong labels": self._audit,
         }
         for number, (title, step) in enumerate(steps.items(), 1):
             yield ""
@@ -118,6 +135,36 @@ class Tour:
         pairs = self._ask(others)
         yield f"After {len(taught)} labels, and no restart, it spots {_right(pairs)} of {len(pairs)} others:"
         yield _answer(*pairs[0])
+
+    def _review(self) -> Lines:
+        self._engine.configure(ROUTING)
+        self._engine.finish()
+        wave = load("wave")
+        waiting = {record.id: record for record in self._traffic + wave[len(wave) // 2 :]}
+
+        def routed(records: list[Record]) -> str:
+            answers = self._scorer.tag([Record(record.text) for record in records]).predictions
+            sure = [pair for pair in zip(records, answers, strict=True) if pair[1].status == "ok"]
+            return f"{len(sure)} of {len(records)} are ok, and {_right(sure)} of those are right"
+
+        yield f"With --target-precision {TARGET_PRECISION} and --unfamiliar {UNFAMILIAR},"
+        yield f"{routed(list(waiting.values()))}. This stranger is {self._ask([_STRANGER])[0][1].status}:"
+        yield _answer(*self._ask([_STRANGER])[0])
+        yield f"The rest go to people. 'suggest' picks the {_REVIEWED} most worth a label, such as:"
+        picked = suggest_awaiting(self._engine, Wanted(_REVIEWED, chance=np.random.default_rng(0))).records
+        labelled = [waiting.pop(one["id"]) for one in picked]
+        yield from (_answer(*pair) for pair in self._ask(labelled[:2]))
+        others = list(waiting.values())
+        wrong = [len(some) - _right(self._ask(some)) for some in (labelled, others)]
+        yield f"It had {wrong[0]} of those wrong, and {wrong[1]} of the other {len(others)}."
+        self._engine.learn([Record(id=record.id, label=record.label) for record in labelled])
+        yield f"People label them. When the same tickets come again, {routed(labelled + others)}."
+
+    def _audit(self) -> Lines:
+        self._engine.learn(MISLABELLED)
+        yield f"Someone files {len(MISLABELLED)} tickets under the wrong class. 'audit' doubts these most:"
+        for one in audit(self._store, len(MISLABELLED)):
+            yield f"  {one['label']:<9} → {style(one['suggested'].ljust(9), bold=True)} {one['text']}"
 
     def _ask(self, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
         unlabelled = [Record(record.text, id=record.id) for record in records]

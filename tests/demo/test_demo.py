@@ -29,7 +29,7 @@ def test_tour_tells_its_story_and_leaves_the_users_things_alone(cli, tmp_path):
     }
     assert "model-labelled" in output
     assert "\x1b" not in output
-    _, _, _, _, correct, drift, new_class = re.split(r"^\d\. ", output, flags=re.MULTILINE)
+    _, _, _, _, correct, drift, new_class, review, audit = re.split(r"^\d\. ", output, flags=re.MULTILINE)
     wrong, corrected, retracted = ANSWER.findall(correct)
     assert wrong == retracted
     assert f'"label": "{corrected[0]}"' in correct
@@ -40,6 +40,12 @@ def test_tour_tells_its_story_and_leaves_the_users_things_alone(cli, tmp_path):
     assert "└ delivery went from" in drift
     assert "scam" in drift.partition("new words:")[2]
     assert [label == "scam" for label, _, _ in ANSWER.findall(new_class)] == [False, True]
+    before, after = map(int, re.findall(r"(\d+) of 80 are ok", review))
+    assert after > before
+    assert "This stranger is unfamiliar" in review
+    among_picked, among_others = map(int, re.search(r"had (\d+) of those wrong, and (\d+)", review).groups())
+    assert among_picked > among_others
+    assert all(record.text in audit for record in tickets.MISLABELLED)
 
 
 def test_tours_figures_are_the_models_own():
@@ -70,7 +76,17 @@ def test_live_demo_starts_calm_and_then_drifts(cli, tmp_path):
             return client.get("/v1/models/tickets/drift").json()["oov"]
 
         assert oov()["state"] == "stable"
+        assert len(client.post("/v1/models/tickets/suggest", json={"limit": 5}).json()["records"]) == 5
+        doubted = client.get("/v1/models/tickets/audit?limit=5").json()["records"]
+        assert {one["id"] for one in doubted} >= {record.id for record in tickets.MISLABELLED}
+        info = client.get("/v1/models/tickets").json()
+        assert (info["candidate"]["features"]["ngrams"], info["decisions"]["met"]) == (2, True)
         demo.wait_for(lambda: oov()["state"] == "drift", "the alarm", timeout=120)
+        assert client.get("/v1/models/tickets/drift").json()["statuses"].keys() >= {
+            "ok",
+            "low_confidence",
+            "unfamiliar",
+        }
     assert demo.stop() == 0
     assert "Traceback" not in demo.output
     assert list(tmp_path.iterdir()) == []
