@@ -26,7 +26,7 @@ def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch)
         for name in names:
             service.learn(name, LESSONS)
         visits(1)
-        monkeypatch.setattr(Engine, "keep_up", lambda engine: kept_up.append(engine.store.model))
+        monkeypatch.setattr(Engine, "keep_up_aside", lambda engine, _: kept_up.append(engine.store.model))
         monkeypatch.setattr(Monitor, "sync", lambda monitor: synced.append(monitor._store.model))
         assert list(map(len, visits(1))) == [4, 8]
         assert visits(75) == (names, names)

@@ -182,8 +182,10 @@ def test_openapi_describes_the_real_replies(api):
         "top",
         "explain",
         "highlight",
+        "highlight_features",
         "keep_input",
         "preview",
+        "min_confidence",
     ]
     referred = {part.partition('"')[0] for part in api.get("/openapi.json").text.split("/schemas/")[1:]}
     assert referred == schemas.keys()
