@@ -34,7 +34,8 @@ def permission_checks(script: str) -> list[str]:
     """Lua lines that end the script with Redis's own kind of error if one of its commands is denied."""
     lines = []
     for command in _COMMANDS[script]:
-        call = ", ".join([f"'{command}'", "KEY.current", "'0'", "'0'"][: 1 + _ARGUMENTS.get(command, 1)])
+        second = "KEY.current" if command == "RENAME" else "'0'"  # a key must fit the user's pattern too
+        call = ", ".join([f"'{command}'", "KEY.current", second, "'0'"][: 1 + _ARGUMENTS.get(command, 1)])
         refusal = f"NOPERM this user has no permissions to run the '{command.lower()}' command"
         lines.append(f'if not redis.acl_check_cmd({call}) then return redis.error_reply("{refusal}") end')
     return lines
