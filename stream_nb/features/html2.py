@@ -70,10 +70,10 @@ def _shown(page: str) -> Iterator[tuple[Passage, Passage | None]]:
     elements = OpenElements(body, quirks=not _DOCTYPE.search(page))
     tags: dict[tuple[str, str], tuple[Tag, str | None]] = {}  # most tags of a page repeat
 
-    def text(start: int, end: int) -> Iterator[tuple[Passage, Passage | None]]:
+    def text(start: int, end: int, is_literal: bool = False) -> Iterator[tuple[Passage, Passage | None]]:
         element = elements.around_text()
         if element.look.shows_text or (not element.look.gone and page[start:end].isspace()):
-            for passage in _unescaped(page, start, end):
+            for passage in [(page[start:end], start, end)] if is_literal else _unescaped(page, start, end):
                 yield passage, element.link
 
     done = 0
@@ -99,7 +99,7 @@ def _shown(page: str) -> Iterator[tuple[Passage, Passage | None]]:
             yield (alt, start, end), element.link
             yield (" ", end, end), None
         if markup["raw"]:
-            yield from text(*markup.span("content"))
+            yield from text(*markup.span("content"), is_literal=name == "xmp")
             elements.close(name)
             yield (" ", end, end), None
     if done < len(page):

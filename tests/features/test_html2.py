@@ -135,6 +135,10 @@ def test_version_1_still_reads_hidden_words_and_no_links():
     assert Featurizer(Settings(html=True, tokenizer_version=1)).tokens(page) == ["notes"]
 
 
+def test_an_entity_in_xmp_stays_as_typed():
+    assert tokens("<xmp>a&amp;b</xmp><textarea>c&amp;d") == ["a", "amp", "b", "c", "d"]
+
+
 def test_numbers_of_any_length_are_read():
     digits = "9" * 5000
     page = (
