@@ -31,13 +31,20 @@ def fill(nb):
 
 
 @pytest.fixture
-def change(connect, store):
+def change(connect, store, store_url):
     """Fills the model. Gives a function that rewrites one stored value, by default a table's first."""
 
     def change(table, key, how):
         entries = stored_table(store, table)
         key = key or min(entries)
-        store.put(generation, table, {key: how(entries.get(key, ABSENT))})
+        value = how(entries.get(key, ABSENT))
+        if table != "awaiting" or not store_url.startswith("redis"):
+            return store.put(generation, table, {key: value})
+        with redis.Redis.from_url(
+            store_url
+        ) as client:  # its `put` only deletes these, and cleanly
+            (name,) = client.keys(f"stream_nb:*{store.model}*:awaiting")
+            return client.hset(name, key, value) if value else client.hdel(name, key)
 
     with connect(await_labels="1h") as nb:
         fill(nb)

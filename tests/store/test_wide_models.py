@@ -16,7 +16,7 @@ from stream_nb.maintenance.verify import verify
 from stream_nb.model import counters
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_words
-from stream_nb.store import open_store, redis_scripts, sqlite_file
+from stream_nb.store import open_store, redis_scripts, sqlite_tables
 from stream_nb.store.protocol import Commit
 from stream_nb.store.redis_scripts import Scripts
 from tests.models import made_up, seeded, stored_table
@@ -42,7 +42,7 @@ def commits(store, monkeypatch):
 @pytest.fixture
 def replies(monkeypatch):
     """The size of each script's reply, or of each SQLite table that was read whole, in bytes."""
-    sizes, run, ordered = [], Scripts.run, sqlite_file.Tables.ordered
+    sizes, run, ordered = [], Scripts.run, sqlite_tables.Tables.ordered
 
     def running(*arguments, **options):
         sizes.append(len((reply := run(*arguments, **options)) or b""))
@@ -53,7 +53,7 @@ def replies(monkeypatch):
         return entries
 
     monkeypatch.setattr(Scripts, "run", running)
-    monkeypatch.setattr(sqlite_file.Tables, "ordered", reading)
+    monkeypatch.setattr(sqlite_tables.Tables, "ordered", reading)
     return sizes
 
 
