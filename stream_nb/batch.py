@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import TypeVar, overload
+from typing import Any, TypeVar, overload
 
-from stream_nb.errors import InvalidRecord
+from stream_nb.errors import InvalidRecord, Skipped
 from stream_nb.records import Item, Label, Provenance, Record, Rejects, taggable
 
 _T = TypeVar("_T")
@@ -100,10 +100,25 @@ class Batch(Sequence[Item]):
 
     def rejects(self) -> Rejects:
         """The items that could not be parsed."""
-        return sorted((at, item) for at, item in self.others.items() if isinstance(item, InvalidRecord))
+        return sorted((at, item) for at, item in self.others.items() if type(item) is InvalidRecord)
+
+    def unskipped(self) -> Sequence[int]:
+        """The places of the items that no option has passed over."""
+        skipped = {at for at, item in self.others.items() if isinstance(item, Skipped)}
+        return [at for at in range(len(self)) if at not in skipped] if skipped else range(len(self))
+
+    def taken(self, places: Sequence[int]) -> "Batch":
+        """The items at these places, which rise."""
+        if len(places) == len(self):
+            return self
+        columns: tuple[list[Any], ...] = self.texts, self.labels, self.ids, self.times
+        texts, labels, ids, times = ([column[at] for at in places] for column in columns)
+        return Batch(
+            texts, labels, ids, times, _renumbered(self.others, places), _renumbered(self.metas, places)
+        )
 
     def untaggable(self) -> Rejects:
-        """The rejects, and the records that have nothing to tag."""
+        """The rejects, the skipped items, and the records that have nothing to tag."""
         checked = ((at, taggable(item)) for at, item in self.others.items())
         return sorted((at, item) for at, item in checked if isinstance(item, InvalidRecord))
 
@@ -118,7 +133,7 @@ class Batch(Sequence[Item]):
         return some[: max(1, bisect_right(list(accumulate(sizes)), characters))]
 
 
-def _renumbered(by_index: dict[int, _T], kept: range) -> dict[int, _T]:
+def _renumbered(by_index: dict[int, _T], kept: Sequence[int]) -> dict[int, _T]:
     return {new: by_index[old] for new, old in enumerate(kept) if old in by_index} if by_index else {}
 
 

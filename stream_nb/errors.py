@@ -24,6 +24,9 @@ Reason = Literal[
     "max_label_length",
     "max_id_length",
     "max_nesting",
+    "unknown_schema",
+    "invalid_avro",
+    "skipped",
 ]
 
 
@@ -81,6 +84,14 @@ class InvalidRecord(StreamNBError, ValueError):
 
     def __str__(self) -> str:
         return self.summary(keyword)
+
+
+class Skipped(InvalidRecord):
+    """Count this record and carry on: an option has asked to pass it over."""
+
+    def __init__(self, message: str, field: str | None = None, option: str | None = "envelope") -> None:
+        super().__init__("skipped", message, field, option)
+        self.args = message, field, option  # so that it pickles
 
 
 class InvalidSetting(StreamNBError, ValueError):

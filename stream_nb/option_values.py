@@ -12,6 +12,7 @@ from stream_nb.records import Label, label_key
 
 # One threshold, or thresholds by label key.
 MinConfidence = float | dict[str, float]
+Conditions = tuple[tuple[str, tuple[str, ...]], ...]  # each path with the values that it may have
 OTHER_CLASSES = "*"  # the key of the threshold for the classes that are not named
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -160,3 +161,23 @@ def leaves_a_rest(shares: Mapping[str, float]) -> bool:
 def normalised(shares: Mapping[str, float]) -> dict[str, float]:
     total = sum(shares.values())
     return {label: share / total for label, share in shares.items()}
+
+
+def read_conditions(value: Any) -> Conditions:
+    """
+    >>> read_conditions(["status=closed", "lang=en", "status=solved"])
+    (('lang', ('en',)), ('status', ('closed', 'solved')))
+    >>> read_conditions({"status": ["closed", "solved"], "agent": None})
+    (('agent', ('',)), ('status', ('closed', 'solved')))
+    """
+    if isinstance(value, Mapping):
+        lists = {path: v if isinstance(v, list | tuple | set) else [v] for path, v in value.items()}
+        pairs = [
+            (str(path), "" if v is None else str(v)) for path, some in lists.items() for v in some or [None]
+        ]
+    else:
+        given = list(value) if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(one, str) and one.find("=") > 0 for one in given):
+            raise ValueError("PATH=VALUE, such as status=closed")
+        pairs = [(path.strip(), wanted) for path, _, wanted in (one.partition("=") for one in given)]
+    return tuple((path, tuple(sorted({v for p, v in pairs if p == path}))) for path in sorted(dict(pairs)))

@@ -13,10 +13,12 @@ from stream_nb import values
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, Reason, shown
 from stream_nb.json_shape import depth, most_brackets
-from stream_nb.records import Item, Label, Provenance, Record
-from stream_nb.settings import InputFields, Limits
-
-KAFKA_KEY = "@key"
+from stream_nb.paths import path_getter, steps_of
+from stream_nb.plain_names import is_plain, odd_names
+from stream_nb.records import Item, Label, Provenance, Record, Withdrawal
+from stream_nb.screening import screen_for
+from stream_nb.screening.debezium import Withdrawn
+from stream_nb.settings import KAFKA_KEY, InputFields, Limits
 
 _COLUMNS_FROM = 8  # records; fewer are checked faster one by one
 _decode_json = msgspec.json.Decoder().decode
@@ -33,10 +35,11 @@ class RecordParser:
         self._feedback = feedback
         self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
         self.fields = fields = fields or InputFields()
+        self._screen = screen_for(fields, feedback)
         self._weight = path_getter(fields.weight_field or "")
         if feedback and fields.weight_field:
-            self._rare_fields |= {fields.weight_field, fields.weight_field.partition(".")[0]}
-        self._limits = limits or Limits()
+            self._rare_fields |= {fields.weight_field, steps_of(fields.weight_field)[0]}
+        self.limits = limits or Limits()
         self.ids_are_keys = fields.id_field == KAFKA_KEY and not fields.no_ids
         self._texts = [(name, path_getter(name)) for name in fields.text_field]
         self._numeric = [(name, path_getter(name)) for name in fields.numeric_field]
@@ -46,7 +49,7 @@ class RecordParser:
             path_getter, (fields.label_field, fields.id_field, fields.ts_field)
         )
         names = (*fields.text_field, fields.label_field, fields.id_field, fields.ts_field)
-        flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in name for name in names)
+        flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in n or "[" in n for n in names)
         # Where the usual record has its parts. None stands for a part that is not read.
         self._flat_names: tuple[str | None, ...] | None = None
         if flat and not (self._numeric or self._categorical):
@@ -58,6 +61,7 @@ class RecordParser:
         if not (self._flat_names and len(objects) >= _COLUMNS_FROM):
             return Batch.of(list(map(self.parse, objects, keys or repeat(None))))
         text_name, label_name, id_name, ts_name = self._flat_names
+        objects = list(map(self._screen, objects)) if self._screen else objects
         dicts: Sequence[Any] = objects
         if set(map(type, objects)) != {dict}:
             dicts = [obj if type(obj) is dict else {} for obj in objects]
@@ -96,8 +100,8 @@ class RecordParser:
         def record(at: int) -> dict[str, object]:
             return {name: cells[at] for name, cells in zip(names, given, strict=True) if cells is not None}
 
-        is_plain = len(set(names)) == len(names) and self._rare_fields.isdisjoint(names) and not self._meta
-        if not (self._flat_names and is_plain):
+        is_usual = len(set(names)) == len(names) and self._rare_fields.isdisjoint(names) and not self._meta
+        if not (self._flat_names and is_usual) or self._screen:
             return self.parse_many(list(map(record, range(len(texts)))))
         columns: list[list[Any]] = [
             list(cells) if name and cells is not None else [None] * len(texts)
@@ -113,17 +117,17 @@ class RecordParser:
 
     def decode_many(self, raws: Sequence[bytes]) -> list[object]:
         """The same as `decode` on each."""
-        if len(raws) < _COLUMNS_FROM or max(map(len, raws)) > self._limits.max_record_bytes:
+        if len(raws) < _COLUMNS_FROM or max(map(len, raws)) > self.limits.max_record_bytes:
             return list(map(self.decode, raws))
-        if most_brackets(raws) <= self._limits.max_nesting:
+        if most_brackets(raws) <= self.limits.max_nesting:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 return list(map(_decode_json, raws))
         return list(map(self.decode, raws))
 
     def _unusual(self, batch: Batch) -> set[int]:
         """Converts the times of an unchecked batch, and returns the rows that need a closer look."""
-        limits, texts = self._limits, batch.texts
-        unusual = _odd_names(batch.labels, limits.max_label_length) | _odd_names(
+        limits, texts = self.limits, batch.texts
+        unusual = odd_names(batch.labels, limits.max_label_length) | odd_names(
             batch.ids, limits.max_id_length
         )
         if set(map(type, texts)) != {str} or not self._are_sound(texts):
@@ -139,7 +143,7 @@ class RecordParser:
         return unusual
 
     def _are_sound(self, texts: list[str]) -> bool:
-        if max(map(len, texts)) > self._limits.max_record_bytes // 4:  # a character has up to four bytes
+        if max(map(len, texts)) > self.limits.max_record_bytes // 4:  # a character has up to four bytes
             return False
         try:
             deque(map(str.encode, filterfalse(str.isascii, texts)), maxlen=0)
@@ -149,9 +153,9 @@ class RecordParser:
 
     def decode(self, raw: bytes) -> object:
         """A JSON value, or the `InvalidRecord` that says why there is none."""
-        if len(raw) > self._limits.max_record_bytes:
+        if len(raw) > self.limits.max_record_bytes:
             return self._past("max_record_bytes", "The record", "bytes")
-        if raw.count(b"[") + raw.count(b"{") > self._limits.max_nesting < depth(raw):
+        if raw.count(b"[") + raw.count(b"{") > self.limits.max_nesting < depth(raw):
             return self._past("max_nesting", "The JSON", "levels of nesting")
         try:
             return msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"))
@@ -165,16 +169,17 @@ class RecordParser:
         >>> print(RecordParser().parse({"counts": {"a": -1}}))
         invalid_field: counts.a must be a whole number from 0 to 1,000,000,000, not -1.
         """
+        obj = self._screen(obj) if self._screen else obj
         if type(obj) is dict and self._flat_names and not self._meta and self._rare_fields.isdisjoint(obj):
             text_name, label_name, id_name, ts_name = self._flat_names
-            text, label, id_, limits = obj.get(text_name), obj.get(label_name), obj.get(id_name), self._limits
+            text, label, id_, limits = obj.get(text_name), obj.get(label_name), obj.get(id_name), self.limits
             # The usual record needs no conversion, and is the same as `parse_fully` would make it.
             if (
                 type(text) is str
                 and (len(text) <= limits.max_record_bytes if text.isascii() else self._is_sound(text))
                 and ts_name not in obj
-                and (label is None or _is_plain(label, limits.max_label_length))
-                and (id_ is None or _is_plain(id_, limits.max_id_length))
+                and (label is None or is_plain(label, limits.max_label_length))
+                and (id_ is None or is_plain(id_, limits.max_id_length))
             ):
                 return Record(text, label, id_)
         return self.parse_fully(obj, key)
@@ -184,9 +189,10 @@ class RecordParser:
             return obj
         if not isinstance(obj, Mapping):
             return InvalidRecord("invalid_record", f"A record must be an object, not {shown(obj)}.")
-        record = Record()
+        record = Withdrawal() if type(obj) is Withdrawn else Record()
         try:
             self._fill(record, obj, key)
+            record.retract |= type(record) is Withdrawal
             return record
         except InvalidRecord as error:
             error.id = record.id
@@ -198,7 +204,7 @@ class RecordParser:
 
     def _is_sound(self, text: str) -> bool:
         try:
-            return len(text.encode()) <= self._limits.max_record_bytes
+            return len(text.encode()) <= self.limits.max_record_bytes
         except UnicodeError:
             return False
 
@@ -230,7 +236,7 @@ class RecordParser:
             )
             parts = (record.tokens, record.counts, record.numeric, record.categorical)
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
-        if size > self._limits.max_record_bytes:
+        if size > self.limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
 
     def _provenance(self, obj: Mapping[str, Any]) -> Provenance | None:
@@ -243,7 +249,7 @@ class RecordParser:
     def _name(self, field: str, value: Any, limit: Reason) -> Label | None:
         """A label or an id. A blank one is missing."""
         if type(value) is not str:
-            value = values.scalar(value)
+            value = values.scalar(values.sole(field, value))
         if isinstance(value, str):
             value = value.strip() or None
         if value is None:
@@ -252,46 +258,11 @@ class RecordParser:
             raise values.wrong(field, "a string or an integer", value)
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             value = str(value)
-        if len(str(value)) > getattr(self._limits, limit):
+        if len(str(value)) > getattr(self.limits, limit):
             raise self._past(limit, field, "characters", field)
         str(value).encode()
         name: Label = value
         return name
 
     def _past(self, limit: Reason, what: str, unit: str, field: str | None = None) -> InvalidRecord:
-        return InvalidRecord(limit, f"{what} has over {getattr(self._limits, limit):,} {unit}.", field, limit)
-
-
-def _is_plain(name: object, longest: int) -> bool:
-    if type(name) is str:
-        return 0 < len(name) <= longest and name.strip() is name and (name.isascii() or name.isprintable())
-    return type(name) is int and 0 <= name < 10**18 and longest >= 18
-
-
-def _odd_names(names: list[Any], longest: int) -> set[int]:
-    """Where a column of labels or ids has something that is neither plain nor None."""
-    kinds = set(map(type, names))
-    if kinds <= {NoneType}:
-        return set()
-    if kinds == {str} and all(names) and max(map(len, names)) <= longest:
-        joined = "".join(names)
-        if (joined.isascii() or joined.isprintable()) and list(map(str.strip, names)) == names:
-            return set()
-    return {at for at, name in enumerate(names) if not (name is None or _is_plain(name, longest))}
-
-
-def path_getter(path: str) -> values.Getter:
-    """Reads a dotted path. A field whose own name holds the dots comes first."""
-    steps = path.split(".")
-
-    def get(obj: Any) -> Any:
-        if len(steps) == 1 or path in obj:
-            return obj.get(path)
-        for step in steps:
-            if isinstance(obj, list) and step.isdecimal():
-                obj = obj[int(step)] if int(step) < len(obj) else None
-            else:
-                obj = obj.get(step) if isinstance(obj, Mapping) else None
-        return obj
-
-    return get
+        return InvalidRecord(limit, f"{what} has over {getattr(self.limits, limit):,} {unit}.", field, limit)

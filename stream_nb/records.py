@@ -11,7 +11,7 @@ from stream_nb.errors import InvalidRecord
 
 Label = str | int | bool
 Provenance = dict[str, str]  # the values of a record's meta fields
-Status = Literal["ok", "low_confidence", "unfamiliar", "no_evidence", "untrained", "rejected"]
+Status = Literal["ok", "low_confidence", "unfamiliar", "no_evidence", "untrained", "rejected", "skipped"]
 
 _T = TypeVar("_T")
 _WITH_ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*+)\.0++")
@@ -117,6 +117,10 @@ class Record(msgspec.Struct, gc=False):
         )
 
 
+class Withdrawal(Record):
+    """A retraction that is skipped if nothing is in force. Undated, it takes the time of what is."""
+
+
 # A refused record keeps its place in a batch, so that results line up with their origins.
 Item = Record | InvalidRecord
 # Refused records, each with its index in the batch.
@@ -174,10 +178,13 @@ class Tally(msgspec.Struct):
     retracted: int = 0
     duplicates: int = 0
     rejected: int = 0
+    skipped: int = 0
 
     def add(self, other: "Tally") -> None:
         for name, count in other.to_dict().items():
             setattr(self, name, getattr(self, name) + count)
 
-    def to_dict(self) -> dict[str, int]:
-        return msgspec.structs.asdict(self)
+    def to_dict(self, may_skip: bool = False) -> dict[str, int]:
+        """`skipped` is left out unless an option can skip records."""
+        counts = msgspec.structs.asdict(self)
+        return {name: n for name, n in counts.items() if name != "skipped" or n or may_skip}

@@ -6,9 +6,11 @@ from typing import Any, Self
 import msgspec
 
 from stream_nb.option_values import (
+    Conditions,
     MinConfidence,
     number_within,
     one_of,
+    read_conditions,
     read_duration,
     read_labels,
     read_min_confidence,
@@ -31,6 +33,8 @@ TOKENIZER_VERSIONS = (1, 2)  # one number covers the tokenizer and --html; its o
 LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp", "aode")
 WEIGHTINGS = ("count", "binary", "tfidf")
 UNKNOWNS = ("ignore", "token")
+ENVELOPES = ("debezium",)
+KAFKA_KEY = "@key"  # as the id field: the message's key
 
 FEATURE_OPTIONS = (
     "tokenizer",
@@ -163,13 +167,38 @@ class InputFields(msgspec.Struct, frozen=True):
     no_ids: bool = False
     weight_field: str | None = None
     meta_field: tuple[str, ...] = ()
+    only: Conditions = ()
+    skip_unlabelled: bool = False
+    envelope: str | None = None
 
     @classmethod
     def of(cls, options: RawOptions) -> "InputFields":
         fields = given(options, INPUT_OPTIONS)
         for name in given(fields, ("text_field", "numeric_field", "categorical_field", "meta_field")):
             fields[name] = (fields[name],) if isinstance(fields[name], str) else tuple(fields[name])
-        return cls(**fields)
+        for name, read in ("only", read_conditions), ("envelope", unless("off", one_of(*ENVELOPES))):
+            if name in fields:
+                fields[name] = read_option(name, read, fields[name])
+        return cls(**fields).respelled(_within_row) if fields.get("envelope") else cls(**fields)
+
+    @property
+    def may_skip(self) -> bool:
+        return bool(self.only or self.skip_unlabelled or self.envelope)
+
+    def respelled(self, spell: Callable[[str], str]) -> "InputFields":
+        """With each path as `spell` gives it."""
+        paths = {name: getattr(self, name) for name in self.__struct_fields__ if name.endswith("_field")}
+        return msgspec.structs.replace(
+            self,
+            only=tuple((spell(path), wanted) for path, wanted in self.only),
+            **{k: spell(v) if isinstance(v, str) else tuple(map(spell, v)) for k, v in paths.items() if v},
+        )
+
+
+def _within_row(path: str) -> str:
+    """A path into a change event may be given from the top of the message, too."""
+    whole = path.removeprefix("payload.")
+    return whole.removeprefix("after.") if whole.startswith(("after.", "source.")) or whole == "op" else path
 
 
 class ModelOptions(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from stream_nb.errors import InvalidRecord, shown
+from stream_nb.paths import Getter
 from stream_nb.records import label_text
 
 MAX_COUNT = 10**9  # sums must stay exact in the doubles of Redis scripts
@@ -17,9 +18,10 @@ MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
 _LONGEST_NAME = 200  # characters of a field's name in an error
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
+_MICROSECONDS_FROM = 253_402_300_800_000  # as milliseconds this is the year 10000; as microseconds, 1978
+_NANOSECONDS_FROM = 1000 * _MICROSECONDS_FROM
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?", re.ASCII)
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
-Getter = Callable[[Mapping[str, Any]], Any]
 
 
 def wrong(field: str, expected: str, value: object) -> InvalidRecord:
@@ -35,7 +37,23 @@ def scalar(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
 
 
+def sole(field: str, value: Any) -> Any:
+    """Labelling tools export one value as a list of one.
+
+    >>> sole("label", ["billing"]), sole("label", []), sole("label", "billing")
+    ('billing', None, 'billing')
+    """
+    if not isinstance(value, list | tuple):
+        return value
+    if len(value) > 1:
+        message = f"{field} is a list of {len(value):,}, {shown(value)}, and a record has one. Keep just one."
+        raise InvalidRecord("invalid_field", message, field)
+    return value[0] if value else None
+
+
 def read_text(field: str, value: Any) -> str:
+    if isinstance(value, list | tuple) and all(isinstance(part, str | None) for part in value):
+        value = "\n".join(filter(None, value))
     if isinstance(value, str):
         # Half an emoji, left by cutting a string short, is no reason to lose the message.
         return value.encode(errors="replace").decode()
@@ -52,8 +70,7 @@ def read_timestamp(field: str, value: Any) -> int | None:
             epoch = _NUMBER.fullmatch(moment) and not compact_date
             moment = float(moment) if epoch else datetime.fromisoformat(moment)
         if isinstance(moment, int | float) and not isinstance(moment, bool):
-            unit = "milliseconds" if abs(moment) >= _MILLISECONDS_FROM else "seconds"
-            moment = _EPOCH + timedelta(**{unit: moment})
+            moment = _from_epoch(moment)
         if isinstance(moment, date) and not isinstance(moment, datetime):
             moment = datetime(moment.year, moment.month, moment.day)
         if isinstance(moment, datetime):
@@ -61,7 +78,17 @@ def read_timestamp(field: str, value: Any) -> int | None:
             return (moment - _EPOCH) // timedelta(microseconds=1)
     except (ValueError, OverflowError):
         pass
-    raise wrong(field, "an ISO 8601 time, or epoch seconds or milliseconds", value)
+    raise wrong(field, "an ISO 8601 time, or an epoch time in seconds, ms, µs or ns", value)
+
+
+def _from_epoch(number: float) -> datetime:
+    """
+    >>> {str(_from_epoch(1_700_000_000 * 1000**unit)) for unit in range(4)}
+    {'2023-11-14 22:13:20+00:00'}
+    """
+    if abs(number) >= _MICROSECONDS_FROM:
+        return _EPOCH + timedelta(microseconds=number // 1000 if abs(number) >= _NANOSECONDS_FROM else number)
+    return _EPOCH + timedelta(**{"milliseconds" if abs(number) >= _MILLISECONDS_FROM else "seconds": number})
 
 
 def is_auto(value: Any) -> bool:
@@ -134,7 +161,7 @@ def read_weight(field: str, value: Any) -> int | None:
 
 
 def read_category(field: str, value: Any) -> str | None:
-    category = scalar(value)
+    category = scalar(sole(field, value))
     if category is None:
         return None
     if not isinstance(category, str | int | float) or category != category:

@@ -117,7 +117,7 @@ class Classifier(LifeCycle):
         else:
             engine.keep_up_aside()
         self._watch_the_clock()
-        return tally.to_dict()
+        return tally.to_dict(self._fields.may_skip)
 
     def retract(self, id: str | int, **fields: Any) -> dict[str, int]:
         """Unlearns a record. Raises `InvalidRecord` if the ledger does not have it."""

@@ -160,7 +160,7 @@ def _selection(selectors: Mapping[str, Any]) -> Selection:
 
 
 def _well_formed(case: Case) -> Case:
-    if isinstance(case.item, InvalidRecord):
+    if type(case.item) is InvalidRecord:
         _raise(case, case.item)
     return case
 

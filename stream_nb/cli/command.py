@@ -12,7 +12,7 @@ from stream_nb.cli import config
 from stream_nb.cli.console import notice
 
 DEFAULT_STORE = "sqlite:///stream-nb.db"
-_SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--store")
+_SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--schema-registry", "--store")
 
 
 class Option(click.Option):

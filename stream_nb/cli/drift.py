@@ -130,7 +130,7 @@ def reset_baseline(json: bool, **options: Any) -> None:
 
 
 def _records(reading: "InputFiles", file: "RecordFile") -> Iterator[Record]:
-    for batch in reading.watched(file, file.batches(5000)):
+    for batch in reading.batches_of(file):
         for index, item in enumerate(map(taggable, batch.items)):
             if isinstance(item, InvalidRecord):
                 reading.reject(batch, index, item)

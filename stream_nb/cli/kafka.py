@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import click
 
-from stream_nb.cli.command import Option, command, typed
+from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import count, log_to_stderr, print_json, say
 from stream_nb.cli.drift import drift_options
+from stream_nb.cli.kafka_options import kafka_options, option, worker_options
 from stream_nb.cli.options import (
     feature_options,
     feedback_options,
@@ -17,11 +18,9 @@ from stream_nb.cli.options import (
     input_options,
     json_option,
     limit_options,
-    listen_address,
     scoring_options,
 )
 from stream_nb.errors import InvalidRecord
-from stream_nb.option_values import seconds
 from stream_nb.settings import (
     FEATURE_OPTIONS,
     SCORING_OPTIONS,
@@ -39,85 +38,10 @@ if TYPE_CHECKING:
     from stream_nb.workers.settings import WorkerSettings
     from stream_nb.workers.worker import Worker
 
-F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound="WorkerSettings")
 W = TypeVar("W", bound="Worker")
 
 log = logging.getLogger(__name__)
-
-
-def _option(heading: str, name: str, metavar: str | None, help: str, **attributes: Any) -> Callable[[F], F]:
-    return click.option(name, cls=Option, heading=heading, metavar=metavar, help=help, **attributes)
-
-
-def _choice(heading: str, name: str, choices: tuple[str, ...], help: str) -> Callable[[F], F]:
-    kind = click.Choice(choices, case_sensitive=False)
-    return _option(heading, name, "|".join(choices), help, type=kind, default=choices[0], show_default=True)
-
-
-def _wait(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
-    try:
-        if value is None or seconds(value) <= 5:
-            return None if value is None else seconds(value)
-    except ValueError:
-        pass
-    raise click.BadParameter("It takes a duration of up to 5s, such as 20ms.")
-
-
-def _kafka_options(function: F) -> F:
-    decorators: list[Callable[[F], F]] = [
-        _option("Kafka", "--brokers", "HOST:PORT", "One or more, separated by commas.", required=True),
-        _option("Kafka", "--topic", "NAME", "The topic that holds the records.", required=True),
-        _option(
-            *("Kafka", "--kafka-option", "KEY=VALUE"),
-            "A kafka-python setting, for SASL, TLS, compression and so on. Repeatable.",
-            multiple=True,
-        ),
-    ]
-    for decorator in reversed(decorators):
-        function = decorator(function)
-    return function
-
-
-def _worker_options(function: F) -> F:
-    decorators: list[Callable[[F], F]] = [
-        _kafka_options,
-        _option("Kafka", "--group", "NAME", "The consumer group.  [default: stream-nb.ROLE.MODEL.TOPIC]"),
-        _option("Kafka", "--dead-letter", "TOPIC", "Where rejected messages go.  [default: TOPIC.dlq]"),
-        _choice("Kafka", "--start", ("earliest", "latest"), "Where to begin on a topic that was never read."),
-        _choice(
-            *("Kafka", "--on-lost-offsets", ("stop", "continue")),
-            "What to do when unread messages or a tagger's offsets are gone, or the topic was re-created.",
-        ),
-        _option(
-            "Running",
-            "--batch-size",
-            "N",
-            "The most messages in a batch.  [default: 50,000 to learn, 10,000 to tag]",
-            type=click.IntRange(1),
-        ),
-        _option(
-            "Running",
-            "--batch-wait",
-            "DURATION",
-            "How long a batch may take to fill.  [default: 10ms]",
-            callback=_wait,
-        ),
-        _option(
-            *("Running", "--until-idle", "SECONDS"),
-            "Exit once caught up and idle this long.",
-            type=click.FloatRange(0),
-        ),
-        _option(
-            *("Running", "--metrics-listen", "HOST:PORT"),
-            "Serve /metrics, /healthz and /readyz here.",
-            callback=listen_address,
-        ),
-        _choice("Running", "--log-level", ("info", "debug", "warning", "error"), "How much to log."),
-    ]
-    for decorator in reversed(decorators):
-        function = decorator(function)
-    return function
 
 
 def _settings(kind: type[S], role: str, options: RawOptions, model_options: ModelOptions) -> S:
@@ -169,7 +93,7 @@ def worker() -> None:
     writes=True,
     examples="stream-nb worker learn --brokers localhost:9092 --topic feedback --store redis://localhost",
 )
-@_worker_options
+@worker_options
 @input_options
 @feature_options
 @feedback_options
@@ -186,7 +110,8 @@ def _learn(**options: Any) -> None:
     from stream_nb.workers.settings import WorkerSettings
 
     settings = _settings(WorkerSettings, "learn", options, ModelOptions.of(options, stored=STORED_OPTIONS))
-    tally = _run("learn", LearnWorker, settings, options).tally.to_dict()
+    fields = settings.model_options.fields
+    tally = _run("learn", LearnWorker, settings, options).tally.to_dict(fields.may_skip)
     log.info("Stopped: %s.", ", ".join(f"{number:,} {name}" for name, number in tally.items()))
 
 
@@ -196,19 +121,19 @@ def _learn(**options: Any) -> None:
     examples="stream-nb worker tag --brokers localhost:9092 --topic messages --output-topic tagged "
     "--store redis://localhost",
 )
-@_worker_options
-@_option("Output", "--output-topic", "NAME", "Where predictions go.", required=True)
-@_option("Output", "--review-topic", "NAME", "Where predictions go instead if their status is not ok.")
-@_option("Output", "--top", "K", "Keep only the K highest probabilities.", type=click.IntRange(1))
-@_option("Output", "--explain", None, "Add the features behind each prediction.", is_flag=True)
-@_option("Output", "--keep-input", None, "Add the original record, as `input`.", is_flag=True)
-@_option("Output", "--exactly-once", None, "Write output and offsets in one Kafka transaction.", is_flag=True)
-@_option(
+@worker_options
+@option("Output", "--output-topic", "NAME", "Where predictions go.", required=True)
+@option("Output", "--review-topic", "NAME", "Where predictions go instead if their status is not ok.")
+@option("Output", "--top", "K", "Keep only the K highest probabilities.", type=click.IntRange(1))
+@option("Output", "--explain", None, "Add the features behind each prediction.", is_flag=True)
+@option("Output", "--keep-input", None, "Add the original record, as `input`.", is_flag=True)
+@option("Output", "--exactly-once", None, "Write output and offsets in one Kafka transaction.", is_flag=True)
+@option(
     *("Output", "--self-train", "P"),
     "Also publish predictions at least this confident to --feedback-topic, as automatic labels.",
     type=click.FloatRange(0, 1, min_open=True),
 )
-@_option("Output", "--feedback-topic", "NAME", "Where --self-train publishes.")
+@option("Output", "--feedback-topic", "NAME", "Where --self-train publishes.")
 @input_options
 @scoring_options
 @feature_options
@@ -236,11 +161,11 @@ worker.add_command(_tag)
 @command("publish", examples="stream-nb publish tickets.csv --brokers localhost:9092 --topic feedback")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @json_option
-@_kafka_options
-@_option(
+@kafka_options
+@option(
     "Kafka", "--rate", "N", "Publish at most N records a second.", type=click.FloatRange(0, min_open=True)
 )
-@_option(
+@option(
     *("Kafka", "--partitions", "N"),
     "If the topic is missing, create it with this many.  [default: the broker's]",
     type=click.IntRange(1),
@@ -263,7 +188,9 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     check_topics({"topic": topic})
     check_meta_fields(InputFields.of(options))
     cluster = Cluster(options["brokers"], options["kafka_option"])
-    publisher = Publisher(cluster, topic, rate, weight_field=options["weight_field"])
+    publisher = Publisher(
+        cluster, topic, rate, weight_field=options["weight_field"], as_given=bool(options["envelope"])
+    )
     with (
         InputFiles(list(files), options, labelled=None) as reading,
         closing(cluster),
@@ -274,7 +201,8 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
             for place in publisher.publish(batch.items, None if batch.is_table else batch.original):
                 reading.reject(batch, place, InvalidRecord("message_too_large", f"Topic {topic} refused it."))
     if json:
-        print_json({"published": publisher.published, "rejected": reading.rejected})
+        skipped = {"skipped": reading.skipped} if InputFields.of(options).may_skip else {}
+        print_json({"published": publisher.published, "rejected": reading.rejected, **skipped})
     else:
         say(f"Published {count(publisher.published, 'record')} to {topic}.")
     reading.finish()

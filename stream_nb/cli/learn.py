@@ -72,7 +72,7 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
         notice(f"No record has both content and a label, so model {model.name!r} was not created.")
     _point_out_twins(model)
     if json:
-        print_json(tally.to_dict())
+        print_json(tally.to_dict(engine.options.fields.may_skip))
     else:
         _summarise(tally, model if has_model else None)
     reading.finish()
@@ -102,6 +102,7 @@ def _summarise(tally: Tally, model: "Model | None") -> None:
         f"corrected {tally.corrected:,}": tally.corrected,
         f"retracted {tally.retracted:,}": tally.retracted,
         f"passed over {count(tally.duplicates, 'duplicate')}": tally.duplicates,
+        f"skipped {tally.skipped:,}": tally.skipped,
         f"rejected {tally.rejected:,}": tally.rejected,
     }
     say(", ".join([f"Learned {count(tally.learned, 'record')}", *filter(others.get, others)]) + ".")

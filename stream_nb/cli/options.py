@@ -11,7 +11,17 @@ import click
 
 from stream_nb.cli.command import Option
 from stream_nb.errors import WrongValue, flag
-from stream_nb.settings import LIKELIHOODS, TOKENIZERS, UNKNOWNS, WEIGHTINGS, Choices, Limits, RawOptions
+from stream_nb.settings import (
+    ENVELOPES,
+    LIKELIHOODS,
+    TOKENIZERS,
+    UNKNOWNS,
+    WEIGHTINGS,
+    Choices,
+    InputFields,
+    Limits,
+    RawOptions,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 Spec = tuple[str, dict[str, Any]]
@@ -52,6 +62,11 @@ def _stored(name: str, metavar: str | None, help: str, **attributes: Any) -> Spe
         return value
 
     return _option(name, metavar, help, callback=check, **(attributes or {"type": click.UNPROCESSED}))
+
+
+def _check_fields(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
+    _checked(InputFields.of, param.name, value)
+    return value
 
 
 def _limit(name: str, help: str) -> Spec:
@@ -119,6 +134,13 @@ input_options = _group(
     ),
     _option("--numeric-field", "NAME", "A number to use as a feature. Repeatable.", multiple=True),
     _option("--categorical-field", "NAME", "A category to use as a feature. Repeatable.", multiple=True),
+    _option(
+        *("--only", "PATH=VALUE", "Skip the records without this value. Repeatable."),
+        multiple=True,
+        callback=_check_fields,
+    ),
+    _option("--skip-unlabelled", None, "Skip records that have no label.", is_flag=True, default=None),
+    _choice("--envelope", ENVELOPES, "Read change events: a delete retracts, and fields name the columns."),
 )
 
 file_options = _group(

@@ -16,8 +16,7 @@ from stream_nb.cli.doubts import doubtful_values
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
 from stream_nb.files import FileBatch, FileOptions, RecordFile
-from stream_nb.parsing import KAFKA_KEY
-from stream_nb.settings import InputFields, Limits, RawOptions
+from stream_nb.settings import KAFKA_KEY, InputFields, Limits, RawOptions
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them all
@@ -61,7 +60,7 @@ class InputFiles(ExitStack):
         if list(paths).count("-") > 1:
             raise click.UsageError("Standard input can be read only once. Give - once.")
         self.files = [_checked(path, file_options_of(options), labelled) for path in paths]
-        self.rejected = 0
+        self.rejected = self.skipped = 0
         self._kept = (
             self.enter_context(_rejects_file(path, paths)) if (path := options.get("rejects")) else None
         )
@@ -86,9 +85,15 @@ class InputFiles(ExitStack):
     def batches(self, size: int = 5000) -> Iterator[FileBatch]:
         """Every file's batches in turn. Records that could not be read have been reported already."""
         for file in self.files:
-            for batch in self.watched(file, file.batches(size)):
-                for index, error in batch.items.rejects():
-                    self.reject(batch, index, error)
+            yield from self.batches_of(file, size)
+
+    def batches_of(self, file: RecordFile, size: int = 5000) -> Iterator[FileBatch]:
+        """Without the records that an option passes over."""
+        for batch in self.watched(file, file.batches(size)):
+            self.skipped += batch.drop_skipped()
+            for index, error in batch.items.rejects():
+                self.reject(batch, index, error)
+            if batch.items:
                 yield batch
 
     def to_tag(self) -> Iterator[tuple[Batch, Callable[[int], dict[str, Any]]]]:
@@ -128,6 +133,8 @@ class InputFiles(ExitStack):
 
     def finish(self) -> None:
         """End the command with its exit code, if records were rejected."""
+        if self.skipped:
+            notice(f"Skipped {count(self.skipped, 'record')}.")
         if not self.rejected:
             return
         shown = f", of which {self._shown} are shown" if self.rejected > self._shown else ""

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from stream_nb.engine import Engine
-from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
+from stream_nb.errors import InvalidRecord, InvalidSetting, Skipped, StreamNBError, flag
 from stream_nb.evaluation.scoreboard import Scoreboard
 from stream_nb.learning.catalogue import check_allowed
 from stream_nb.model.state import Model
@@ -119,6 +119,9 @@ class Examiner:
         assert model is not None
         for index, (case, prediction) in enumerate(zip(cases, tagged.predictions, strict=True)):
             record = case.item
+            if isinstance(record, Skipped):
+                self.board.skipped += 1
+                continue
             if isinstance(record, InvalidRecord):
                 self.board.rejected += 1  # whoever parsed it has reported it
                 continue

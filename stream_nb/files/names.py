@@ -41,7 +41,8 @@ def flags_of(fields: InputFields) -> dict[str, str]:
         **dict.fromkeys(fields.categorical_field, "--categorical-field"),
         **({fields.weight_field: "--weight-field"} if fields.weight_field else {}),
     }
-    return flags | {name: "--meta-field" for name in fields.meta_field if name not in flags}
+    others = dict.fromkeys(fields.meta_field, "--meta-field") | dict.fromkeys(dict(fields.only), "--only")
+    return flags | {name: flag for name, flag in others.items() if name not in flags}
 
 
 def without_meta(fields: InputFields) -> InputFields:
@@ -52,10 +53,7 @@ def as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
     def spelled(name: str) -> str:
         return keys[found[0]] if (found := matches(name, keys)) else name
 
-    names = [(k, v) for k, v in msgspec.structs.asdict(fields).items() if isinstance(v, str | tuple)]
-    return msgspec.structs.replace(
-        fields, **{k: spelled(v) if isinstance(v, str) else tuple(map(spelled, v)) for k, v in names}
-    )
+    return fields.respelled(spelled)
 
 
 def content_of(fields: InputFields) -> set[str]:
@@ -66,7 +64,7 @@ def names_read(fields: InputFields, labelled: bool | None) -> list[str]:
     feedback = {fields.label_field, fields.ts_field, fields.weight_field, *FEEDBACK_FIELDS}
     unread = feedback if labelled is False else set()
     unread |= {fields.id_field} if fields.no_ids else set()
-    unread -= {*content_of(fields), *fields.meta_field}
+    unread -= {*content_of(fields), *fields.meta_field, *dict(fields.only)}
     return [name for name in (*flags_of(fields), *FEEDBACK_FIELDS) if name not in unread]
 
 
@@ -78,3 +76,9 @@ def numbers_read(fields: InputFields, labelled: bool | None) -> list[str]:
 def listed(names: Iterable[str]) -> str:
     shown = [repr(name if len(name) <= 30 else name[:27] + "...") for name in names if name.strip()]
     return ", ".join(shown[:12]) + (f" and {len(shown) - 12} more" if len(shown) > 12 else "")
+
+
+def selection_of(fields: InputFields) -> list[tuple[str, str]]:
+    """For a file's identity: under other such options it is another set of records."""
+    named = {"--only": fields.only, "--envelope": fields.envelope}
+    return [(flag, repr(value)) for flag, value in named.items() if value]

@@ -20,12 +20,15 @@ from stream_nb.files.names import (
     listed,
     names_read,
     numbers_read,
+    selection_of,
     without_meta,
 )
 from stream_nb.files.options import FileOptions
 from stream_nb.files.spelling import Spelling
-from stream_nb.files.text import PAUSE, Block, in_blocks, lines, records
-from stream_nb.parsing import RecordParser, path_getter
+from stream_nb.files.text import HEAD, PAUSE, Block, in_blocks, lines, records
+from stream_nb.parsing import RecordParser
+from stream_nb.paths import path_getter
+from stream_nb.screening.debezium import row_of
 
 _CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
 _SAMPLE = 1000  # records from which the keys of a file are learned
@@ -39,7 +42,8 @@ class Objects:
         sample: list[dict[str, Any]] = []
         with suppress(BrokenJson):
             decoded = (self.original(raw, None) for _, raw, _ in records(self.split([head, PAUSE])))
-            sample.extend(islice((obj for obj in decoded if isinstance(obj, dict)), _SAMPLE))
+            rows = map(row_of, decoded) if options.fields.envelope else decoded
+            sample.extend(islice((obj for obj in rows if isinstance(obj, dict)), _SAMPLE))
         keys = list(dict.fromkeys(key for obj in sample for key in obj))
 
         fields = as_spelled(options.fields, keys)
@@ -65,18 +69,24 @@ class Objects:
         ignored = present & {fields.id_field} if fields.no_ids else ()
         roles = flags_of(without_meta(fields))  # naming a meta field must not make a learned file look new
         self.identity = sorted((flag, name) for name, flag in roles.items() if name not in ignored)
+        self.identity += selection_of(fields)
 
         missing = []  # what seems to stand under another key
         if not self.has_content and (labelled is False or not self.has_ids):
             missing.append(fields.text_field[0])
-        if labelled and not names.issuperset(keys) and present.isdisjoint({fields.label_field, "retract"}):
+        # With an option that skips, the first label may be far down. A null shows that the key is right.
+        has_labels = not present.isdisjoint({fields.label_field, "retract"}) or (
+            fields.may_skip and (fields.label_field in keys or len(sample) == _SAMPLE or len(head) >= HEAD)
+        )
+        if labelled and not names.issuperset(keys) and not has_labels:
             missing.append(fields.label_field)
         if missing:
             raise StreamNBError(
                 f"The first records of {name} have no {' or '.join(map(repr, missing))}; "
                 f"they have {listed(keys)}. Choose with {' and '.join(map(flags.__getitem__, missing))}."
             )
-        absent = listed(sorted(set(names_read(fields, labelled)) - DEFAULT_FIELDS - present))
+        unseen = set(names_read(fields, labelled)) - DEFAULT_FIELDS - present
+        absent = listed(sorted(unseen - (dict(fields.only).keys() if fields.envelope else set())))
         self.notices = [f"{name}: none of the first records has {absent}."] if absent and keys else []
 
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:

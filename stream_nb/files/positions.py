@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from stream_nb.errors import InvalidRecord, PositionMoved, StreamNBError
+from stream_nb.errors import InvalidRecord, PositionMoved, Skipped, StreamNBError
 from stream_nb.files.reader import FileBatch, RecordFile
 from stream_nb.files.text import Block, records
 from stream_nb.records import Record, Tally
@@ -82,8 +82,9 @@ class FileLearning:
         last = items[-1]
         # Half a JSON object never parses, but half a row looks like a whole one.
         open_row = batch.is_table and not batch.file.text.ends_with_newline
+        may_grow = open_row or not isinstance(last, Skipped)
         self._unfinished = None
-        if self._stored and batch.is_last and isinstance(last, InvalidRecord):
+        if self._stored and batch.is_last and isinstance(last, InvalidRecord) and may_grow:
             self._unfinished = (self._correcting if len(items) == 1 else None) or ""
         elif self._stored and batch.is_last and open_row and isinstance(last, Record):
             if last.id is None and last.has_content and not last.retract:

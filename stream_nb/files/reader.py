@@ -16,6 +16,7 @@ from stream_nb.files.options import FileOptions
 from stream_nb.files.table import Table
 from stream_nb.files.text import PAUSE, Block, Text
 from stream_nb.records import Item, Record, can_start_a_model
+from stream_nb.screening.debezium import row_of
 
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
 _BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
@@ -35,6 +36,16 @@ class FileBatch:
         self.items = Batch.joined(batches)
         self.reported: set[int] = set()  # places of the rejects that the user has been told of
 
+    def drop_skipped(self) -> int:
+        """Takes out the records that an option passes over, and returns their number."""
+        places, before = self.items.unskipped(), len(self.items)
+        if len(places) < before:
+            self.items = self.items.taken(places)
+            self.lines, self.raws, self._cells = (
+                [column[at] for at in places] for column in (self.lines, self.raws, self._cells)
+            )
+        return before - len(places)
+
     def original(self, index: int) -> object:
         raw = self.raws[index].encode(errors="replace").decode()
         # A row with bytes in another encoding has no cells that could be shown.
@@ -48,6 +59,7 @@ class FileBatch:
         """
         record, original, fields = self.items[index], self.original(index), self.file.options.fields
         assert isinstance(record, Record)
+        original = row_of(original) if fields.envelope else original
         obj = dict(original) if isinstance(original, dict) else {fields.text_field[0]: record.text}
         obj.pop("label_source", None)  # as `tag` writes it
         read: dict[str, object] = {} if fields.no_ids else {fields.id_field: record.id}

@@ -8,7 +8,7 @@ from typing import Any
 from stream_nb.errors import InvalidRecord, StreamNBError, flag
 from stream_nb.files.dates import LONGEST_VALUE, date_readings, spreadsheet_date
 from stream_nb.files.options import FileOptions
-from stream_nb.parsing import path_getter
+from stream_nb.paths import path_getter
 
 # What databases, pandas and spreadsheets (in English, German, French and Spanish) write for no value.
 MISSING_MARKS = frozenset(

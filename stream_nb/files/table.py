@@ -18,6 +18,7 @@ from stream_nb.files.names import (
     matches,
     names_read,
     numbers_read,
+    selection_of,
     without_meta,
 )
 from stream_nb.files.options import FileOptions
@@ -53,12 +54,15 @@ class Table:
             places.keys() & names_read(without_meta(fields), labelled),
             flags_of(without_meta(fields)),
         )
-        self.identity = sorted((roles.get(name, name), places[name]) for name in parts)
+        self.identity = [
+            *sorted((roles.get(name, name), places[name]) for name in parts),
+            *selection_of(fields),
+        ]
         self.has_content = not content_of(fields).isdisjoint(places)
         self.has_ids = fields.id_field in parts
         self._usual = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
         self._is_usual = fields.text_field[0] in parts and parts <= set(self._usual)
-        needed = (set(names) - DEFAULT_FIELDS).union(fields.meta_field)
+        needed = (set(names) - DEFAULT_FIELDS).union(fields.meta_field, dict(fields.only))
         if labelled and "retract" not in places:
             needed.add(fields.label_field)
         if not (self.has_content or (labelled is not False and self.has_ids and not self._has_prose(head))):

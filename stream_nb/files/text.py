@@ -23,7 +23,7 @@ Block = tuple[Sequence[int], Sequence[str], Sequence[Any]]  # about a chunk of t
 PAUSE = ""  # in place of a chunk: the writer is slow, so deal with what has come
 
 _CHUNK = 2**18  # bytes read at a time
-_HEAD = 2**20  # characters from which a file's layout is worked out
+HEAD = 2**20  # characters from which a file's layout is worked out
 _PIPE_HEAD = 2**23  # characters of a pipe that are held, to be checked before they are used
 _PATIENCE = 0.2  # seconds that text from a pipe waits for more
 
@@ -57,7 +57,7 @@ class Text:
         size = sum(map(len, held))
         for chunk in chunks:
             held.append(chunk)
-            if chunk == PAUSE or (size := size + len(chunk)) >= (_PIPE_HEAD if self._pipe else _HEAD):
+            if chunk == PAUSE or (size := size + len(chunk)) >= (_PIPE_HEAD if self._pipe else HEAD):
                 return "".join(held), chunk != PAUSE
         self.previews_all = True
         return "".join(held) + "\n", True

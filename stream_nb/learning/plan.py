@@ -8,7 +8,7 @@ from itertools import count, repeat
 from typing import cast
 
 from stream_nb.batch import Batch
-from stream_nb.errors import InvalidRecord
+from stream_nb.errors import InvalidRecord, Skipped
 from stream_nb.features.bags import Bags
 from stream_nb.learning.catalogue import check_allowed
 from stream_nb.learning.delta import Delta
@@ -19,7 +19,7 @@ from stream_nb.model.conversion import awaited_content
 from stream_nb.model.history import History, counts_alike, rank
 from stream_nb.model.ledger import About, Awaiting, Content, Labelling
 from stream_nb.model.state import Model
-from stream_nb.records import Label, Record, label_text
+from stream_nb.records import Label, Record, Withdrawal, label_text
 from stream_nb.settings import Limits
 from stream_nb.store.protocol import Commit, Entries
 from stream_nb.values import MAX_COUNT
@@ -45,6 +45,9 @@ class Plan:
         """Rejects are numbered from `start`."""
         rejects, settings = self.outcome.rejects, self._model.settings
         for index, (item, bag, key) in enumerate(zip(batch, bags, keys, strict=True), start):
+            if isinstance(item, Skipped):
+                self.outcome.tally.skipped += 1
+                continue
             if isinstance(item, InvalidRecord):
                 rejects.append((index, item))
                 continue
@@ -103,6 +106,11 @@ class Plan:
         label = None if record.retract or record.label is None else self._model.resolve(record.label)
         meta = ((tagged.meta if tagged else None) or {}) | (record.meta or {})
         new = Labelling(label, self._now if record.ts is None else record.ts, record.auto, meta or None)
+        if isinstance(record, Withdrawal):
+            if not (learned := history.learned if history else None):
+                tally.skipped += 1
+                return
+            new.ts = learned.ts if record.ts is None else new.ts
         if history and (history.erased or history.has_reverted(record, new)):
             tally.duplicates += 1
             self.outcome.barred.append((record.id, "erased" if history.erased else "reverted"))

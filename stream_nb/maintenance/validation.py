@@ -11,7 +11,7 @@ from stream_nb.batch import Batch
 from stream_nb.bayes.calibration import calibrate
 from stream_nb.bayes.counts import Flags, Floats
 from stream_nb.bayes.naive_bayes import probabilities
-from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.errors import InvalidRecord, Skipped, StreamNBError
 from stream_nb.learning.committer import Committer
 from stream_nb.model import counters, ledger
 from stream_nb.model.deciding import LEAST, VALIDATION_NOTE, Checked, decide
@@ -36,7 +36,7 @@ class _Scored(NamedTuple):
 
 def unusable(items: Sequence[Item]) -> Rejects:
     """The records that cannot be tagged, or have no label."""
-    faults = dict(Batch.of(items).untaggable())
+    faults = {at: error for at, error in Batch.of(items).untaggable() if not isinstance(error, Skipped)}
     for index, item in enumerate(items):
         if isinstance(item, Record) and item.label is None and not item.retract:
             error = InvalidRecord("missing_label", "The record has no label.", "label", "label_field")

@@ -66,11 +66,12 @@ class Monitor:
         self._notice(scorer.model)
         labels = Counter(tagged.labels)
         labels.pop(None, None)
-        rejected = len(tagged.rejects)
-        counts: list[tuple[Series, int]] = [(("rejected_total", e.reason), 1) for _, e in tagged.rejects]
+        reasons = [error.reason for _, error in tagged.rejects if error.reason != "skipped"]
+        counts: list[tuple[Series, int]] = [(("rejected_total", reason), 1) for reason in reasons]
         counts += (
-            (("records_total", "rejected"), rejected),
-            (("records_total", "tagged"), len(tagged) - rejected),
+            (("records_total", "rejected"), len(reasons)),
+            (("records_total", "skipped"), len(tagged.rejects) - len(reasons)),
+            (("records_total", "tagged"), len(tagged) - len(tagged.rejects)),
         )
         counts += [(("statuses_total", status), n) for status, n in Counter(tagged.statuses).items()]
         if labels:
@@ -101,7 +102,7 @@ class Monitor:
         self._count(counts.items(), "learn", seconds, model)
 
     def skipped(self, count: int) -> None:
-        """Count Kafka nulls, which are neither records nor rejects."""
+        """Count messages that were passed over before a scorer or learner saw them."""
         with self._lock:
             self._counts["records_total", "skipped"] += count
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.bayes.counts import Flags, Floats, Integers
-from stream_nb.errors import Wording
+from stream_nb.errors import Skipped, Wording
 from stream_nb.features.bags import Bag, Bags
 from stream_nb.features.keys import readable
 from stream_nb.features.matrix import Matrix
@@ -89,8 +89,9 @@ class Tagged:
         self.statuses = list(chain.from_iterable(part.statuses for part in self.parts))
         self.tokens = np.concatenate([part.tokens for part in self.parts])
         self.unknown = np.concatenate([part.unknown for part in self.parts])
-        for index, _ in self.rejects:
-            self.labels[index], self.statuses[index] = None, "rejected"
+        for index, error in self.rejects:
+            self.labels[index] = None
+            self.statuses[index] = "skipped" if isinstance(error, Skipped) else "rejected"
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -155,6 +156,6 @@ class Tagged:
         for index, error in self.rejects:
             version, summary = built[index].version, error.summary(self.wording)
             built[index] = kind(
-                error.id, None, None, {}, "rejected", None, "auto", self.model, version, summary
+                error.id, None, None, {}, self.statuses[index], None, "auto", self.model, version, summary
             )
         return built

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import msgspec
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
 from stream_nb.batch import Batch
-from stream_nb.errors import InvalidRecord
+from stream_nb.errors import InvalidRecord, Skipped
 from stream_nb.json_shape import array_length
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Rejects
 from stream_nb.settings import InputFields
 from stream_nb.web.options import ServerOptions
+from stream_nb.web.query import FieldsQuery
 from stream_nb.web.replies import Refusal, server_option
 from stream_nb.web.schemas import ListedError
 
@@ -35,6 +37,7 @@ class Body:
 
     def errors(self, rejects: Rejects) -> list[ListedError]:
         """The rejects as a reply lists them. Refuses the request if nothing else was in it."""
+        rejects = [reject for reject in rejects if not isinstance(reject[1], Skipped)]
         errors = [
             ListedError(index, error.detail(server_option), error.reason, error.field)
             for index, error in rejects[:LISTED_ERRORS]
@@ -45,9 +48,12 @@ class Body:
 
 
 class BodyReader:
-    def __init__(self, options: ServerOptions, *, feedback: bool) -> None:
+    def __init__(self, options: ServerOptions, query: bytes = b"", *, feedback: bool) -> None:
         named = options.model.fields
-        fields = InputFields(weight_field=named.weight_field, meta_field=named.meta_field)
+        own = {"weight_field": named.weight_field, "meta_field": named.meta_field}
+        self.fields = fields = InputFields.of({**FieldsQuery.options(query), **own})
+        # The reader for a request's query string. Clients send the same few over and over.
+        self.under = lru_cache(maxsize=64)(lambda query: BodyReader(options, query, feedback=feedback))
         self._parser = RecordParser(fields, options.model.limits, feedback=feedback)
         self._max_bytes, self._max_records = options.max_request_bytes, options.max_request_records
 

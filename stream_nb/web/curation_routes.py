@@ -18,9 +18,8 @@ from stream_nb.curation.live_sample import live_figures
 from stream_nb.curation.review_queue import suggest_awaiting
 from stream_nb.curation.selection import Selection
 from stream_nb.curation.suggest import Wanted
-from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.errors import StreamNBError
 from stream_nb.evaluation.runs import Case
-from stream_nb.records import Rejects
 from stream_nb.store.protocol import Conflict, Store
 from stream_nb.web import openapi
 from stream_nb.web.body import BodyReader
@@ -171,7 +170,7 @@ def _compare(service: Service, reader: BodyReader, store: Store, request: RawCom
     if not request.records:
         return comparing.compare(store, other, None, service.options.model)
     body = reader.parse(bytes(request.records))
-    rejects: Rejects = [(at, item) for at, item in enumerate(body.items) if isinstance(item, InvalidRecord)]
+    rejects = body.items.rejects()
     cases = (Case(item, at) for at, item in enumerate(body.items))
     try:
         found = comparing.compare(

@@ -7,7 +7,7 @@ import msgspec
 from stream_nb.web import curation_schemas as curation
 from stream_nb.web import review_schemas as review
 from stream_nb.web import schemas
-from stream_nb.web.query import TagQuery
+from stream_nb.web.query import FieldsQuery, TagQuery
 
 ABOUT = (
     "Online Naive Bayes text classification. If the server has an API token, every route under `/v1` needs "
@@ -68,8 +68,9 @@ def _route(
 _EXAMPLE_ID = "api-reference-example"
 _TEXT = {"id": _EXAMPLE_ID, "text": "An example from the API reference"}
 TAG = _route("Tag records", _one_or_many("Prediction"), [404], _TEXT)
-TAG["openapi_extra"]["parameters"] = _parameters(TagQuery)
+TAG["openapi_extra"]["parameters"] = _parameters(TagQuery) + _parameters(FieldsQuery)
 LEARN = _route("Learn records", _one("Tally"), [], _TEXT | {"label": "billing"})
+LEARN["openapi_extra"]["parameters"] = _parameters(FieldsQuery)
 MODELS = _route("List the models", _one("Models"), [])
 INFO = _route("Describe a model", _one("Model"), [404, 422])
 DRIFT = _route("Drift and live quality", _one("Drift"), [404, 422])

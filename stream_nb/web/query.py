@@ -1,13 +1,15 @@
 """The query parameters of /tag. FastAPI would spend half of its time per request on reading them."""
 
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 from starlette.datastructures import QueryParams
 
+from stream_nb.errors import WrongValue
 from stream_nb.option_values import MinConfidence, read_min_confidence
+from stream_nb.settings import RawOptions
 from stream_nb.web.replies import Refusal
 
 
@@ -45,3 +47,33 @@ class TagQuery(msgspec.Struct, frozen=True):
                 422, "invalid_parameter", f"min_confidence takes {expected}.", "min_confidence"
             ) from None
         return read
+
+
+class FieldsQuery(msgspec.Struct, frozen=True):
+    """Where a request's records have their parts, and which to pass over. /learn takes these too."""
+
+    text_field: Annotated[list[str], Meta(description="The text's path. Repeat it to join several.")] = []
+    label_field: Annotated[str, Meta(description="The label's path.")] = "label"
+    id_field: Annotated[str, Meta(description="The id's path.")] = "id"
+    ts_field: Annotated[str, Meta(description="The time's path.")] = "ts"
+    numeric_field: Annotated[list[str], Meta(description="A number to use as a feature.")] = []
+    categorical_field: Annotated[list[str], Meta(description="A category to use as a feature.")] = []
+    only: Annotated[list[str], Meta(description="`PATH=VALUE`: skip the records without this value.")] = []
+    skip_unlabelled: Annotated[bool, Meta(description="Skip feedback that has no label.")] = False
+    envelope: Annotated[str | None, Meta(description="`debezium`: the records are change events.")] = None
+
+    @staticmethod
+    def options(query: bytes) -> RawOptions:
+        """As `InputFields.of` takes them."""
+        given = QueryParams(query)
+        lists = {"text_field", "numeric_field", "categorical_field", "only"}
+        options: dict[str, Any] = {
+            name: given.getlist(name) if name in lists else given[name]
+            for name in FieldsQuery.__struct_fields__
+            if name in given
+        }
+        try:
+            read = msgspec.convert(options, FieldsQuery, strict=False)
+        except msgspec.ValidationError:
+            raise WrongValue("skip_unlabelled", "true or false") from None
+        return {name: getattr(read, name) for name in options}

@@ -30,6 +30,7 @@ class _DirectRoute(APIRoute):
 
 def add_routes(app: FastAPI, service: Service) -> None:
     tagging, feedback = Tagging(service), BodyReader(service.options, feedback=True)
+    messages = BodyReader(service.options, feedback=False)
     name = Path(description="The model's name.", examples=[service.store.model])
 
     async def tag(request: Request, model: Annotated[str, name]) -> Response:
@@ -38,7 +39,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
         A bad record among good ones has the status `rejected`, and its `error`.
         """
         query = TagQuery.of(request.scope["query_string"])
-        return await tagging.reply(model, query, await tagging.reader.receive(request))
+        reader = messages.under(request.scope["query_string"])
+        return await tagging.reply(model, query, reader, await reader.receive(request))
 
     async def learn(request: Request, model: Annotated[str, name]) -> Response:
         """Learns, corrects or retracts one record or an array, and creates the model if needed.
@@ -46,14 +48,17 @@ def add_routes(app: FastAPI, service: Service) -> None:
         The reply comes after the commit. Bad records among good ones are listed in `errors`, and the rest
         are learned. Give records an `id`, and a request is safe to send again.
         """
+        reader = feedback.under(request.scope["query_string"])
 
         def answer(raw: bytes) -> Response:
-            body = feedback.parse(raw)
+            body = reader.parse(raw)
             outcome = service.learn(model, body.items)
             errors, notices = body.errors(outcome.rejects), outcome.notices()
-            return reply(schemas.Tally(**outcome.tally.to_dict(), errors=errors, notices=notices))
+            return reply(
+                schemas.Tally(**outcome.tally.to_dict(reader.fields.may_skip), errors=errors, notices=notices)
+            )
 
-        return await run_in_threadpool(answer, await feedback.receive(request))
+        return await run_in_threadpool(answer, await reader.receive(request))
 
     for endpoint, about in ((tag, openapi.TAG), (learn, openapi.LEARN)):
         path = f"/v1/models/{{model}}/{endpoint.__name__}"

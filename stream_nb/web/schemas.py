@@ -71,7 +71,8 @@ class Prediction(Struct):
         Status,
         about(
             "`unfamiliar`: unlike any class. `no_evidence`: no feature was known. "
-            "`untrained`: the model has under two classes."
+            "`untrained`: the model has under two classes. "
+            "`skipped`: passed over, as `only` or `envelope` asks."
         ),
     ]
     oov_rate: Annotated[float | None, about("The share of tokens that the model does not know.")]
@@ -110,6 +111,9 @@ class Tally(Struct, omit_defaults=True):
     retracted: Annotated[int, about("Records unlearned.")]
     duplicates: Annotated[int, about("Records that changed nothing.")]
     rejected: Annotated[int, about("Bad records.")]
+    skipped: Annotated[int, about("Records passed over; only if a parameter asks for that.")] | UnsetType = (
+        UNSET
+    )
     errors: Annotated[list[ListedError], about("The first 1,000 of those.")] = []
     notices: Annotated[list[str], about("Feedback among the duplicates that was outranked, and why.")] = []
 

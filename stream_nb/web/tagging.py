@@ -27,13 +27,12 @@ BUFFERED_BYTES = 16 * 2**20  # a longer reply is streamed, and can then no longe
 class Tagging:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self.reader = BodyReader(service.options, feedback=False)
         self._shared = SharedCalls(self._together, service.threads)
 
-    async def reply(self, model: str, query: TagQuery, raw: bytes) -> Response:
-        body = self.reader.parse(raw) if len(raw) <= _SMALL_BYTES else None
+    async def reply(self, model: str, query: TagQuery, reader: BodyReader, raw: bytes) -> Response:
+        body = reader.parse(raw) if len(raw) <= _SMALL_BYTES else None
         if body is None or len(body.items) > _SMALL_RECORDS or query.highlight:
-            return await run_in_threadpool(lambda: self._alone(model, query, body or self.reader.parse(raw)))
+            return await run_in_threadpool(lambda: self._alone(model, query, body or reader.parse(raw)))
         answer = await self._shared.ask(model, query, body)
         if body.items.others:
             body.errors(body.items.untaggable())
@@ -51,9 +50,12 @@ class Tagging:
 
     def _alone(self, model: str, query: TagQuery, body: Body) -> Response:
         pieces, rejects = self._pieces(model, query, body), body.items.untaggable()
+        is_refused = bool(rejects) and sum(error.reason != "skipped" for _, error in rejects) == len(
+            body.items
+        )
         first, size = [], 0
         for piece in pieces:
-            if rejects and len(rejects) == len(body.items):
+            if is_refused:
                 continue  # the request is refused below, once its rejects have been counted
             first.append(piece)
             if (size := size + len(piece)) > BUFFERED_BYTES:

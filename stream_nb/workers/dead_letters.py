@@ -9,7 +9,9 @@ from stream_nb.kafka.messages import Incoming, Outgoing, headers_of
 from stream_nb.kafka.producer import Producer
 
 PREFIX_BYTES = 1024  # how much is kept of a key or value that is too large to send whole
-_HEADER_PREFIX = "stream_nb."
+HEADER_PREFIX = "stream_nb."
+# On a replayed message: the start of `reader_name` of the workers that are to read it.
+REPLAYED_FOR = HEADER_PREFIX + "replayed_for"
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +20,13 @@ def origin(message: Incoming) -> str:
     return f"{message.topic}/{message.partition}/{message.offset}"
 
 
+def reader_name(model: str, role: str) -> str:
+    return f"{model}/{role}"
+
+
 class DeadLetters:
-    def __init__(self, cluster: Cluster, topic: str, model: str) -> None:
-        self.topic, self._model = topic, model
+    def __init__(self, cluster: Cluster, topic: str, model: str, role: str) -> None:
+        self.topic, self._model, self._role = topic, model, role
         self._producer = Producer(cluster)
 
     def send(self, rejects: Sequence[tuple[Incoming, InvalidRecord]]) -> None:
@@ -40,20 +46,19 @@ class DeadLetters:
             "reason": error.reason,
             "error": error.detail(flag)[:500],
             "model": self._model,
+            "worker": self._role,
             "topic": message.topic,
             "partition": message.partition,
             "offset": message.offset,
             "timestamp": message.timestamp,
             **({} if whole else {"truncated": "true", "length": len(message.value or b"")}),
         }
-        headers = [
-            (_HEADER_PREFIX + name, str(fact).encode(errors="replace")) for name, fact in facts.items()
-        ]
+        headers = [(HEADER_PREFIX + name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
         if message.key is not None:
-            headers.append((_HEADER_PREFIX + "key", message.key if whole else message.key[:PREFIX_BYTES]))
+            headers.append((HEADER_PREFIX + "key", message.key if whole else message.key[:PREFIX_BYTES]))
         if whole:
             # A replayed dead letter that fails again carries the headers of its last failure.
-            headers += [header for header in headers_of(message) if not header[0].startswith(_HEADER_PREFIX)]
+            headers += [header for header in headers_of(message) if not header[0].startswith(HEADER_PREFIX)]
         value = message.value if whole or message.value is None else message.value[:PREFIX_BYTES]
         return self.topic, origin(message).encode(), value, headers, 0
 

@@ -25,8 +25,6 @@ from stream_nb.workers.worker import Stopped, Worker
 # By position name: the value that a commit assumes, and the one that it writes.
 Moves = Mapping[str, tuple[bytes | None, bytes]]
 
-_RETRACTION = b'{"retract": true}'  # what a null means where the key is the id; elsewhere it is skipped
-
 log = logging.getLogger(__name__)
 
 
@@ -114,6 +112,7 @@ class _Checkpoint:
 
 class LearnWorker(Worker):
     _offsets: ModelOffsets
+    _role = "learn"
 
     def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: WorkerSettings) -> None:
         store.check_writable()
@@ -151,21 +150,13 @@ class LearnWorker(Worker):
 
     def _work(self, reader: Reader, batch: Fetched) -> None:
         self._timed_from = time.perf_counter()
-        parser = self._engine.feedback
-        messages, keys = batch.messages, None
-        if parser.ids_are_keys:
-            values = [_RETRACTION if message.value is None else message.value for message in messages]
-            keys = [message.key for message in messages]
-        else:
-            values = [message.value for message in messages if message.value is not None]
-            if len(values) < len(messages):
-                messages = [message for message in messages if message.value is not None]
-        items = parser.parse_json_many(values, keys)
+        messages, _, items = self._unpack(batch.messages)
         fetched = Fetched(messages, batch.ends)
         self._engine.learn(
             items, _Checkpoint(fetched, reader, self._offsets, self._dead_letters, self._count)
         )
-        self._monitor.skipped(len(batch.messages) - len(messages))
+        self._monitor.skipped(passed_over := len(batch.messages) - len(messages))
+        self.tally.skipped += passed_over * self._engine.options.fields.may_skip
 
     def _count(self, messages: int, outcome: Outcome) -> None:
         self._recovered()

@@ -10,7 +10,7 @@ from stream_nb.errors import InvalidSetting
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.messages import Outgoing
 from stream_nb.kafka.producer import Producer
-from stream_nb.parsing import path_getter
+from stream_nb.paths import path_getter
 from stream_nb.records import Item, Record, whole_number
 from stream_nb.settings import InputFields
 from stream_nb.values import iso_time
@@ -49,7 +49,7 @@ def check_meta_fields(fields: InputFields) -> None:
 
 
 class Publisher:
-    """`rate` is in records a second."""
+    """`rate` is in records a second. With `as_given`, objects go out unchanged, as change events must."""
 
     def __init__(
         self,
@@ -58,6 +58,7 @@ class Publisher:
         rate: float | None = None,
         *,
         weight_field: str | None = None,
+        as_given: bool = False,
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
@@ -65,7 +66,7 @@ class Publisher:
         self._producer = Producer(cluster)
         self._topic = topic
         self._rate = rate
-        self._weight_field = weight_field
+        self._weight_field, self._as_given = weight_field, as_given
         self._clock, self._sleep = clock, sleep
         self._due = -math.inf
         self._lane = 0
@@ -96,6 +97,8 @@ class Publisher:
         self._lane += 1
         # The ids 101 and "101.0" are one record, whose messages must stay in order on one partition.
         key = None if record.id is None else whole_number(str(record.id)).encode()
+        if self._as_given and further:
+            return self._topic, key, msgspec.json.encode(further), [], self._lane
         meta = {
             name: value for name, value in (record.meta or {}).items() if path_getter(name)(further) is None
         }

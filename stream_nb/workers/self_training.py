@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from stream_nb.kafka.messages import Incoming, Outgoing
-from stream_nb.parsing import KAFKA_KEY
 from stream_nb.records import Prediction, whole_number
-from stream_nb.settings import InputFields
+from stream_nb.screening.debezium import row_of
+from stream_nb.settings import KAFKA_KEY, InputFields
 
 
 class SelfTraining(msgspec.Struct, frozen=True):
@@ -33,8 +33,9 @@ class SelfTraining(msgspec.Struct, frozen=True):
                 if prediction.id is None
                 else prediction.id
             )
-            assert isinstance(obj, dict)  # anything else is rejected
-            record = obj | {self.fields.label_field: prediction.label, "label_source": "auto"}
+            row = row_of(obj) if self.fields.envelope else obj
+            assert isinstance(row, dict)  # anything else is rejected
+            record = row | {self.fields.label_field: prediction.label, "label_source": "auto"}
             record.pop("retract", None)
             if self.fields.id_field != KAFKA_KEY:
                 record[self.fields.id_field] = id_

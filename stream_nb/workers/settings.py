@@ -21,6 +21,7 @@ class WorkerSettings(msgspec.Struct, frozen=True, kw_only=True):
     start: str = "earliest"
     on_lost_offsets: str = "stop"
     until_idle: float | None = None
+    schema_registry: str | None = None
 
     def __post_init__(self) -> None:
         check_topics(self._topics())

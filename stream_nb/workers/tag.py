@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 class TagWorker(Worker):
     _offsets: GroupOffsets
     _settings: TagSettings
+    _role = "tag"
 
     def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: TagSettings) -> None:
         super().__init__(cluster, settings, monitor, Engine(store, settings.model_options))
@@ -95,9 +96,10 @@ class TagWorker(Worker):
     def _deliver(self, reader: Reader, batch: Fetched) -> None:
         """Tags one step of a batch, and commits its offsets once the output is confirmed."""
         began = time.perf_counter()
-        messages = [message for message in batch.messages if message.value is not None]
-        objects = self._engine.messages.decode_many([message.value or b"" for message in messages])
-        items = self._engine.messages.parse_many(objects, [message.key for message in messages])
+        messages, objects, items = self._unpack(batch.messages)
+        if len(kept := items.unskipped()) < len(items):
+            messages, objects = [messages[at] for at in kept], [objects[at] for at in kept]
+            items = items.taken(kept)
         tagged = self._scorer.tag(items, top=self._settings.top, explain=self._settings.explain)
         self._require_trained(self._scorer.model is not None and self._scorer.model.trained)
         seconds = time.perf_counter() - began

@@ -6,18 +6,21 @@ import random
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from typing import ClassVar
 
 from stream_nb.engine import Engine
 from stream_nb.errors import StoreUnavailable, StreamNBError
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.errors import KafkaUnavailable, TopicChanged
-from stream_nb.kafka.messages import Fetched
+from stream_nb.kafka.messages import Fetched, Incoming
 from stream_nb.maintenance.background import Background
 from stream_nb.monitoring import Monitor
-from stream_nb.workers.dead_letters import DeadLetters
+from stream_nb.registry.client import RegistryUnavailable
+from stream_nb.workers.dead_letters import DeadLetters, reader_name
 from stream_nb.workers.offsets import OffsetStore
 from stream_nb.workers.reader import Reader
 from stream_nb.workers.settings import WorkerSettings
+from stream_nb.workers.unpacking import Unpacked, Unpacker
 
 CHORE_SECONDS = 1.0  # between checks of the topic, the store and the lag
 LONGEST_PAUSE = 4.0  # seconds between tries in an outage
@@ -47,6 +50,7 @@ class Worker(ABC):
     """Nothing that matters lives only in a worker, so after trouble it goes back to its stored offsets."""
 
     _offsets: OffsetStore
+    _role: ClassVar[str]
 
     def __init__(self, cluster: Cluster, settings: WorkerSettings, monitor: Monitor, engine: Engine) -> None:
         self.stopping = False
@@ -54,7 +58,10 @@ class Worker(ABC):
         self._settings = settings
         self._monitor = monitor
         self._engine = engine
-        self._dead_letters = DeadLetters(cluster, settings.dead_letter, engine.store.model)
+        self._dead_letters = DeadLetters(cluster, settings.dead_letter, engine.store.model, self._role)
+        learns, name = self._role == "learn", reader_name(engine.store.model, self._role)
+        parser = engine.feedback if learns else engine.messages
+        self._unpacker = Unpacker(parser, settings.schema_registry, name, feedback=learns)
         self._outputs = [settings.dead_letter]
         self._reader: Reader | None = None
         self._trouble: str | None = None
@@ -184,6 +191,16 @@ class Worker(ABC):
         wake = now + min(0.05 * 2 ** min(self._failures, 10), longest) * random.uniform(0.7, 1)
         while not self.stopping and time.monotonic() < wake:
             time.sleep(0.05)
+
+    def _unpack(self, messages: list[Incoming]) -> Unpacked:
+        """Waits for the registry with the batch in hand, since reading it again would not help."""
+        while True:
+            try:
+                return self._unpacker.unpack(messages)
+            except RegistryUnavailable as trouble:
+                self._pause(trouble)
+                if self.stopping:
+                    raise Stopped from None
 
     def _recovered(self) -> None:
         if self._trouble:

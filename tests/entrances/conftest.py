@@ -8,6 +8,7 @@ import pytest
 
 from stream_nb import Classifier, InvalidRecord, SettingsMismatch
 from stream_nb.errors import flag
+from stream_nb.web.query import FieldsQuery
 from tests.cli.conftest import nb as shell
 from tests.services.topics import Topics
 from tests.web.conftest import serve
@@ -72,7 +73,7 @@ class Python:
                 except InvalidRecord as error:
                     counts = {"rejected": 1}
                     errors.append(error)
-                tally = {name: count + counts.get(name, 0) for name, count in tally.items()}
+                tally = {name: tally.get(name, 0) + counts.get(name, 0) for name in tally | counts}
         return Learned(
             tally, [error.reason for error in errors], " ".join([*map(str, errors), self.log.text])
         )
@@ -87,17 +88,21 @@ class HTTP:
         self.serve, self.url, self.path = request.getfixturevalue("serve"), url, f"/v1/models/{model}"
 
     def learn(self, records, **options):
-        reply = self.serve(self.url, **options).post(f"{self.path}/learn", json=records)
+        reply = self._post("learn", records, options)
         if reply.status_code == 409:
             raise Contradicted(reply.text)
         body = reply.raise_for_status().json()
         reasons = [error["reason"] for error in body.get("errors", ())]
-        return Learned({name: body[name] for name in OUTCOMES}, reasons, reply.text)
+        return Learned(
+            {name: body[name] for name in (*OUTCOMES, "skipped") if name in body}, reasons, reply.text
+        )
 
     def tag(self, records, **options):
-        return (
-            self.serve(self.url, **options).post(f"{self.path}/tag", json=records).raise_for_status().json()
-        )
+        return self._post("tag", records, options).raise_for_status().json()
+
+    def _post(self, route, records, options):
+        query = {name: options.pop(name) for name in FieldsQuery.__struct_fields__ if name in options}
+        return self.serve(self.url, **options).post(f"{self.path}/{route}", json=records, params=query)
 
 
 class Kafka:
