@@ -154,6 +154,10 @@ PARTS = {
     "layer-speed": "layer:speed",
     "during-refit": "layer:during_refit",
     "embeddings": "embeddings:main",
+    "precision": "decisions:precision",
+    "harder-traffic": "decisions:harder_traffic",
+    "unfamiliar": "decisions:unfamiliar",
+    "unfamiliar-embeddings": "decisions:unfamiliar_with_embeddings",
 }
 
 

@@ -12,6 +12,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.learning.committer import wait_briefly
 from stream_nb.maintenance.upkeep import Upkeep
 from stream_nb.model import layer_notes, pause
+from stream_nb.model.deciding import VALIDATION_NOTE
 from stream_nb.model.lifecycle import check_likelihood
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.notes import fresh_baselines
@@ -19,7 +20,8 @@ from stream_nb.store.protocol import ABSENT, Conflict, Cursor, Entries, Role, St
 
 # Seconds for which learners are asked to wait, attempt by attempt. They go on as soon as one succeeds.
 _PAUSES = (0.25, 0.25, 0.5, 0.5, 1, 1, 2, 2, 4, 4)
-_OWN_NOTES = (layer_notes.PREFIX, LEVEL_WITH, OWNER, pause.NOTE)  # those that stay with their generation
+# Those that stay with their generation.
+_OWN_NOTES = (layer_notes.PREFIX, LEVEL_WITH, OWNER, pause.NOTE, VALIDATION_NOTE)
 
 
 def promote(store: Store, partial: bool = False, progress: Progress = UNWATCHED) -> dict[str, Any]:
