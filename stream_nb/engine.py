@@ -128,17 +128,23 @@ class Engine:
         """Does the upkeep that is due, and waits for it. A failure is logged, and tried again next time."""
         self._expire()
         self._tune(wait=True)
-        self._follow_sample(paced=False)
+        self.follow_sample(paced=False)
 
     def keep_up_aside(self, turn: "threading.Lock | None" = None) -> None:
         """Like `keep_up`, but tunes in a thread of its own. Engines that share `turn` tune one by one."""
         self._expire()
-        self._follow_sample(paced=True)
+        self.follow_sample(paced=True)
         turn = turn or self._tuning
         with self._never_failing():
             is_due = (self._changes_counts and self.upkeep.is_tuning_due) or self.scorer.is_tuning_due
             if is_due and time.monotonic() >= self._tunes_from and turn.acquire(blocking=False):
                 threading.Thread(target=self._tune_aside, args=(turn,), name="refit", daemon=True).start()
+
+    def follow_sample(self, paced: bool) -> None:
+        """Moves the thresholds with labels on the random sample. `paced`, it may leave them for later."""
+        with self._never_failing():
+            if self._changes_counts and self.upkeep.follow_sample(paced):
+                self.scorer.invalidate()
 
     def wait_for_tuning(self) -> None:
         """Until the thread of `keep_up_aside` has ended."""
@@ -165,11 +171,6 @@ class Engine:
                 self._changes_counts = True
             self.upkeep.drop_awaiting()
             if self.upkeep.model.version != version:
-                self.scorer.invalidate()
-
-    def _follow_sample(self, paced: bool) -> None:
-        with self._never_failing():
-            if self._changes_counts and self.upkeep.follow_sample(paced):
                 self.scorer.invalidate()
 
     def _tune(self, wait: bool) -> None:

@@ -80,11 +80,12 @@ class Classifier(LifeCycle):
         self.close()
 
     def close(self) -> None:
-        """Waits for a refit that is under way."""
+        """Waits for a refit that is under way, and lets the last labels move the thresholds."""
         if self._pid == os.getpid():
             if self._background:
                 self._background.stop()
             self._own_engine.wait_for_tuning()
+            self._own_engine.follow_sample(paced=False)
         self._store.close()
 
     def learn(

@@ -180,6 +180,8 @@ def doubts_about_thresholds(model: Model, settings: Settings) -> str | None:
     if not strangers:
         return None
     names, classes = ", ".join(map(repr, strangers)), ", ".join(map(label_text, model.labels[:20]))
+    if (more := len(model.labels) - 20) > 0:
+        classes += f" and {more:,} more"
     return f"--min-confidence names {names}, but model {model.name!r} has no such class. It has {classes}."
 
 
