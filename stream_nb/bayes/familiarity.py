@@ -8,6 +8,10 @@ import numpy as np
 
 from stream_nb.bayes.counts import Evidence, Floats, Integers
 
+# Nearly any text shares one word with some class, so the first counts for only a tenth. Without this, one
+# known word in five passes wherever ordinary messages have many new words, as in a small model.
+_BY_CHANCE = 0.9
+
 
 def features_seen(evidence: Evidence, winners: Integers, own: Integers | None = None) -> Floats:
     """For each record, how many of its distinct features its class has had, and of how many: (2, records).
@@ -34,10 +38,11 @@ def closeness(vectors: Floats, centres: Floats) -> Floats:
 def familiarity(confidences: Floats, seen: Floats, near: Floats | None) -> Floats:
     """`seen` is from `features_seen`, and `near` from `closeness`. Numbers alone leave only the confidence.
 
-    >>> familiarity(np.array([1.0, 0.8, 0.9]), np.array([[1.0, 6, 0], [5, 6, 0]]), None).tolist()
-    [0.2, 0.8, 0.9]
+    >>> familiarity(np.array([1.0, 0.8, 0.9]), np.array([[1.0, 6, 0], [5, 6, 0]]), None).round(2)
+    array([0.02, 0.8 , 0.9 ])
     """
-    share = np.where(seen[1] > 0, seen[0] / np.maximum(seen[1], 1), 1.0)
+    known, of = np.maximum(seen - _BY_CHANCE, 0)
+    share = np.where(of > 0, known / np.maximum(of, 1e-9), 1.0)
     if near is not None:
         share = np.where(np.isnan(near), share, near * (1 + share) / 2)
     return confidences * share
