@@ -7,8 +7,10 @@ import re
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+import httpx
 import pytest
 
 from stream_nb import Classifier
@@ -78,6 +80,49 @@ def test_the_readme_runs_the_main_job_on_kafka(home, brokers, redis_url, model_n
         with Topics(brokers) as topics:
             topics.send(f"messages-{model_name}", [{"id": "late", "text": "a scam caller wants gift cards"}])
         consumer.wait_for_output('"id":"late","label":"scam"')
+
+
+def test_the_tutorial_goes_from_a_file_to_a_reviewed_stream(
+    home, brokers, redis_url, model_name, monkeypatch
+):
+    monkeypatch.setenv("STREAM_NB_MODEL", model_name)
+    learn, decide, *on_servers, scrape = (
+        re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", block) for block in blocks("docs/tutorial.md", "sh")
+    )
+    assert "Accuracy" in output_of("sh", "-ec", learn)
+    assert re.findall(r"\b(?:ok|unfamiliar) ", output_of("sh", "-ec", decide).partition("Model ")[0])[
+        -2:
+    ] == [
+        "ok ",
+        "unfamiliar ",
+    ]
+    monkeypatch.setenv("STREAM_NB_STORE", redis_url)
+    monkeypatch.setenv("STREAM_NB_BROKERS", brokers)
+    metrics, page = f":{free_port()}", f":{free_port()}"
+    route, serve, label = (block.replace(":9464", metrics).replace(":8000", page) for block in on_servers)
+    with ExitStack() as stack, Topics(brokers) as topics:
+
+        def run(block):
+            for step in block.splitlines():
+                if step.endswith("&"):
+                    stack.enter_context(Process(["sh", "-c", f"exec {step.removesuffix('&')}"]))
+                else:
+                    output_of("sh", "-ec", step)
+
+        run(route + serve)
+        printed = partial(subprocess.getoutput, scrape.replace(":9464", metrics))
+        wait_until(lambda: "stream_nb_oov_rate" in printed(), "the tagger's metrics")
+        routed, doubtful = (topics.values(f"{name}-{model_name}") for name in ("routed", "doubtful"))
+        assert len(routed) + len(doubtful) == 64
+        assert {one["status"] for one in routed} == {"ok"} and doubtful
+        suggest = partial(
+            httpx.post, f"http://127.0.0.1{page}/v1/models/{model_name}/suggest", trust_env=False
+        )
+        assert wait_until(suggest, "the server", ignoring=httpx.TransportError).json()["waiting"] == 64
+        run(label)
+        wait_until(
+            lambda: json.loads(output_of("stream-nb", "info", "--json"))["documents"] == 193, "the label"
+        )
 
 
 def test_the_life_cycle_page_does_what_it_says(home):
