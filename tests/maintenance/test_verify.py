@@ -40,9 +40,7 @@ def change(connect, store, store_url):
         value = how(entries.get(key, ABSENT))
         if table != "awaiting" or not store_url.startswith("redis"):
             return store.put(generation, table, {key: value})
-        with redis.Redis.from_url(
-            store_url
-        ) as client:  # its `put` only deletes these, and cleanly
+        with redis.Redis.from_url(store_url) as client:  # its `put` only deletes these, and cleanly
             (name,) = client.keys(f"stream_nb:*{store.model}*:awaiting")
             return client.hset(name, key, value) if value else client.hdel(name, key)
 
