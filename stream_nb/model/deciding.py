@@ -83,6 +83,9 @@ def with_sample(store: Store, model: Model, settings: Settings, decisions: Decis
     checked = _since_a_turn(checked, target)
     threshold, inherited = _lowest(checked, target), {}
     if tuned and tuned.threshold is not None:
+        answered = checked.right[_passing(checked, tuned.threshold, {})]
+        if threshold == NEVER and len(answered) < LEAST and not falls_short(answered, target):
+            return replace(decisions, sampled=None)  # too few to show that the target is met, or missed
         # The sample is small, and a lucky one must not break the promise.
         threshold = max(threshold, min(tuned.threshold, _lowest(checked, target, margin=_TO_LOOSEN)))
         inherited = {

@@ -192,6 +192,25 @@ def test_easy_traffic_of_the_past_does_not_hide_a_turn(taught, store):
     assert outcome(nb, HARDER)[0] > 0.75
 
 
+@pytest.mark.parametrize(("wrong", "source"), [(2, "held_out"), (10, "sample")])
+def test_a_sample_with_few_ok_answers_stops_them_only_if_they_clearly_fall_short(
+    taught, store, wrong, source
+):
+    nb = taught(target_precision=0.9)
+    nb.tune(freeze=True)
+    served = sorted(zip(nb.tag_many(TEST), TEST, strict=True), key=lambda pair: -pair[0].confidence)
+    drawn = served[:19] + served[-100:]
+    assert [answer.status for answer, _ in drawn].count("ok") == 19
+    serve_and_draw(nb, store, [record for _, record in drawn])
+    other = {"red": "green", "green": "blue", "blue": "red"}
+    nb.learn_many(
+        record | {"label": answer.label if wrong <= at < 19 else other[answer.label]}
+        for at, (answer, record) in enumerate(drawn)
+    )
+    decisions = nb.info()["decisions"]
+    assert (decisions["source"], decisions["met"]) == (source, source == "held_out")
+
+
 def test_an_old_sample_is_passed_over(taught, store):
     nb = taught(target_precision=0.8)
     serve_and_draw(nb, store, HARDER[:200], age=31 * 86_400 * 10**6)
