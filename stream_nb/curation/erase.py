@@ -23,7 +23,8 @@ from stream_nb.model.lifecycle import update
 from stream_nb.model.meta import blends
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.notes import forget_words
-from stream_nb.store.protocol import Commit, Role, Store
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.roles import Role
 
 _PENDING = "erase"  # a note that says that traces are still to be removed; any later erase does that
 _ROLES: tuple[Role, ...] = ("current", "candidate", "previous")

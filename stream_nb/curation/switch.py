@@ -16,7 +16,8 @@ from stream_nb.model.deciding import VALIDATION_NOTE
 from stream_nb.model.lifecycle import check_likelihood
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.notes import fresh_baselines
-from stream_nb.store.protocol import ABSENT, Conflict, Cursor, Entries, Role, Store, Switch, new_stamp
+from stream_nb.store.protocol import ABSENT, Conflict, Cursor, Entries, Store, Switch, new_stamp
+from stream_nb.store.roles import Role
 
 # Seconds for which learners are asked to wait, attempt by attempt. They go on as soon as one succeeds.
 _PAUSES = (0.25, 0.25, 0.5, 0.5, 1, 1, 2, 2, 4, 4)

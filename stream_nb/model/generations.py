@@ -7,7 +7,8 @@ from stream_nb.errors import UnknownModel
 from stream_nb.model.layer_notes import named_layer
 from stream_nb.model.state import Model, read_model
 from stream_nb.settings import FEATURE_OPTIONS
-from stream_nb.store.protocol import ROLES, Store, Table
+from stream_nb.store.protocol import Store, Table
+from stream_nb.store.roles import ROLES
 
 _SAMPLE = 500  # entries of a table, from which the mean size of all is estimated
 _OVERHEAD = 65  # bytes that Redis spends on an entry, besides its key and value; SQLite spends fewer

@@ -4,18 +4,18 @@ Both backends hold the same bytes in the same tables, so a snapshot is a copy of
 stands for "absent" throughout. docs/storage.md gives the format.
 """
 
-import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, Self, cast, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import msgpack
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.errors import InvalidSetting, StreamNBError, UnknownModel, WrongValue
+from stream_nb.errors import InvalidSetting, StreamNBError, UnknownModel
+from stream_nb.store.roles import Role, missing, name_and_role
 
 FORMAT = 2  # the newest that this release reads
 ABSENT = b""
@@ -24,10 +24,7 @@ Queue = Literal["human", "auto"]  # tables that can also be read in key order
 Table = Literal[
     "state", "rows", "counters", "histograms", "ledger", "positions", "notes", "awaiting", "human", "auto"
 ]
-# What a generation is to its model. `NAME@ROLE` names any but the current one. See docs/life-cycle.md.
-Role = Literal["current", "candidate", "previous", "unfinished"]
 Entries = dict[bytes, bytes]
-ROLES: tuple[Role, ...] = get_args(Role)
 TABLES: tuple[Table, ...] = get_args(Table)
 QUEUES: tuple[Queue, ...] = get_args(Queue)
 
@@ -40,12 +37,6 @@ LOG_MIN, LOG_MAX, LOG_MAX_BYTES = 16, 4096, 4 * 2**20
 # How much of the log one call reads. A cache that is further behind starts afresh.
 LOG_READ_BYTES = 400_000
 WRITER_LIFE = 7 * 86400 * 10**6  # how long a silent writer's resent commit is still recognised
-
-_MISSING = {
-    "candidate": ("candidate", "Make one with 'stream-nb rebuild'."),
-    "previous": ("previous model", "There is one after 'stream-nb promote', until it is dropped."),
-    "unfinished": ("unfinished rebuild", "Another rebuild, an erase or a drop may have ended it."),
-}
 
 
 class Conflict(StreamNBError):
@@ -158,13 +149,9 @@ class Store(ABC):
     """One model's place on a server or in a file. Safe to share between threads."""
 
     def __init__(self, url: str, model: str) -> None:
-        if not (found := re.fullmatch(rf"(\w[\w.\-]{{0,127}})(?:@({'|'.join(ROLES[1:])}))?", model)):
-            expected = "up to 128 letters, digits, dots, dashes and underscores"
-            roles = ", and then @candidate or @previous" if "@" in model else ""
-            raise WrongValue("model", f"{expected}{roles}, not {model!r}")
         self.url = url
         self.model = model  # as the user names it, with its role
-        self.name, self.role = found[1], cast(Role, found[2] or "current")
+        self.name, self.role = name_and_role(model)
         self._is_writable = self.role == "current"
 
     def __enter__(self) -> Self:
@@ -300,17 +287,7 @@ class Store(ABC):
         return Conflict(f"Model {self.model!r} was changed by another process. Try again.")
 
     def unknown_model(self) -> UnknownModel:
-        if self.role != "current":
-            what, remedy = _MISSING[self.role]
-            return UnknownModel(f"Model {self.name!r} has no {what} in {self.url}. {remedy}")
-        return UnknownModel(
-            f"There is no model {self.model!r} in {self.url}. "
-            "Make it with 'stream-nb learn' or 'create', or list the models with 'stream-nb models'."
-        )
-
-
-def new_generation() -> str:
-    return secrets.token_hex(6)
+        return missing(self.name, self.role, self.url)
 
 
 def new_stamp() -> bytes:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from stream_nb.store import protocol
 from stream_nb.store.damage import decoding
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
@@ -14,7 +13,6 @@ from stream_nb.store.protocol import (
     Head,
     Queue,
     Reading,
-    Role,
     Store,
     Switch,
     Table,
@@ -24,6 +22,7 @@ from stream_nb.store.redis_heads import Heads
 from stream_nb.store.redis_scripts import FREES, GROWS, READS, Scripts, columns, unpack
 from stream_nb.store.redis_server import Meanwhile, RedisServer
 from stream_nb.store.redis_transaction import Transactions
+from stream_nb.store.roles import Role, new_generation
 
 _LEFT_OVER_STEP = 1000  # values read at a time, of those that were too many bytes for follow.lua
 
@@ -110,7 +109,7 @@ class RedisStore(Store):
 
     def stage(self) -> str:
         self.check_writable()
-        generation = protocol.new_generation()
+        generation = new_generation()
         self._write("generation", GROWS, generation, {"action": "stage"})
         return generation
 

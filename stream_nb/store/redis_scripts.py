@@ -12,11 +12,12 @@ from redis.exceptions import NoScriptError
 from stream_nb import bounds
 from stream_nb.errors import StreamNBError
 from stream_nb.store import protocol
-from stream_nb.store.protocol import Entries, Role
+from stream_nb.store.protocol import Entries
 from stream_nb.store.redis_acl import permission_checks
 from stream_nb.store.redis_server import Meanwhile, RedisServer, overlapped
+from stream_nb.store.roles import ROLES, Role
 
-_PER_MODEL = ("own_role", *protocol.ROLES, "generations")  # the first stands for one of the roles
+_PER_MODEL = ("own_role", *ROLES, "generations")  # the first stands for one of the roles
 _PER_GENERATION = (*protocol.TABLES, "human_order", "auto_order", "awaiting_times", "log", "writers")
 # The constants that the scripts use, by the module that has them.
 _CONSTANTS = {
@@ -63,7 +64,7 @@ def _script(name: str, flags: str) -> tuple[str, str]:
     own = _PER_MODEL + _PER_GENERATION
     keys = ", ".join(f"{key} = KEYS[{i}]" for i, key in enumerate(own, 1))
     others = ", ".join(f"{key} = KEYS[{i}]" for i, key in enumerate(_PER_GENERATION, 1 + len(own)))
-    roles = ", ".join(f"KEY.{role}" for role in protocol.ROLES)
+    roles = ", ".join(f"KEY.{role}" for role in ROLES)
     files = ["common", *_INCLUDES.get(name, ()), name]
     source = "\n".join(
         [

@@ -4,21 +4,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from stream_nb.store import protocol, sqlite_awaiting, sqlite_commits, sqlite_log
+from stream_nb.store import sqlite_awaiting, sqlite_commits, sqlite_log
 from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters
 from stream_nb.store.mirror import Mirrors
-from stream_nb.store.protocol import (
-    Commit,
-    Cursor,
-    Entries,
-    Head,
-    Queue,
-    Reading,
-    Role,
-    Store,
-    Switch,
-    Table,
-)
+from stream_nb.store.protocol import Commit, Cursor, Entries, Head, Queue, Reading, Store, Switch, Table
+from stream_nb.store.roles import ROLES, Role, new_generation
 from stream_nb.store.sqlite_file import SQLiteFile
 from stream_nb.store.sqlite_generations import Generations
 from stream_nb.store.sqlite_tables import Tables
@@ -101,14 +91,14 @@ class SQLiteStore(Store):
     def stage(self) -> str:
         self.check_writable()
         with self._generations(write=True, create=True) as generations:
-            generations.add(generation := protocol.new_generation())
+            generations.add(generation := new_generation())
         return generation
 
     def publish(self, generation: str, replace: bool) -> bool:
         with self._generations(write=True) as generations:
             if not generations.named(generation) or (not replace and generations.holder(self.role)):
                 return False
-            for role in protocol.ROLES if self.role == "current" else ():
+            for role in ROLES if self.role == "current" else ():
                 generations.end(role)
             generations.give(generation, self.role)
             if replace:
@@ -134,7 +124,7 @@ class SQLiteStore(Store):
     def scrub(self) -> None:
         with self._generations(write=True) as generations:
             generations.delete_unused()
-            for tables in filter(None, map(generations.holder, protocol.ROLES)):
+            for tables in filter(None, map(generations.holder, ROLES)):
                 sqlite_log.clear(tables)
         self._file.rewrite()
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from stream_nb.store.protocol import Role
+from stream_nb.store.roles import Role
 from stream_nb.store.sqlite_tables import Tables
 
 
