@@ -8,7 +8,7 @@ from stream_nb.monitoring.drift_windows import Traffic
 
 
 @pytest.mark.parametrize("name", ["sms_spam", "banking77"])
-@pytest.mark.parametrize(("size", "trials"), [(50, 60), (500, 60), (5000, 10)])
+@pytest.mark.parametrize(("size", "trials"), [(50, 60), (500, 240), (5000, 10)])
 def test_at_most_one_window_in_a_hundred_has_a_false_alarm(name, size, trials):
     rates = drift.false_alarms(Traffic, drift.served(name), size, trials, 15, np.random.default_rng(0))
     assert rates["any"] <= 0.01
