@@ -1,11 +1,15 @@
 """Whole `learn` and `tag` commands on a large file, start-up included, beside a whole scikit-learn script."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from itertools import cycle, islice
 from pathlib import Path
+
+import pyarrow.json
+import pyarrow.parquet
 
 from benchmarks.measure import Medians, ratio, seconds, table
 from tests.datasets import load
@@ -59,3 +63,40 @@ def main(plan):
         ratios = (ratio(figures[step, ours], figures[step, theirs]) for step in steps)
         rows.append([f"**{ours} against {theirs}**", *ratios])
     table(f"Whole commands on {lines:,} lines", ["Records/s", "`learn`", "`tag`"], rows)
+
+
+def formats(plan):
+    """`learn` on the same records as JSON Lines and as Parquet. Each goes first in every other round."""
+    lines, figures = plan.size(LINES), Medians()
+    with tempfile.TemporaryDirectory() as folder:
+        files = {"JSON Lines": Path(folder, "records.jsonl"), "Parquet": Path(folder, "records.parquet")}
+        write_records(files["JSON Lines"], lines)
+        # The texts repeat, which a dictionary would turn into an advantage that real files lack.
+        pyarrow.parquet.write_table(
+            pyarrow.json.read_json(files["JSON Lines"]), files["Parquet"], use_dictionary=["label"]
+        )
+        output, store = Path(folder, "output"), Path(folder, "model.db")
+        for number in range(plan.rounds):
+            for name in sorted(files, reverse=number % 2):
+                options = "--store", f"sqlite:///{store}", "--likelihood", "multinomial", "--json"
+                before = children_cpu()
+                figures.add(
+                    (name, "clock"),
+                    lines / seconds(run, Cli().command("learn", files[name], *options), output),
+                )
+                figures.add((name, "cpu"), lines / (children_cpu() - before))
+                if (learned := json.loads(output.read_text())["learned"]) != lines:
+                    raise AssertionError(f"{learned} of {lines} records were learned from {name}")
+                for part in Path(folder).glob("model.db*"):
+                    part.unlink()
+
+    clocks = ("clock", "cpu")
+    rows = [[name, *(f"{figures[name, clock]:,.0f}" for clock in clocks)] for name in files]
+    ratios = (ratio(figures["Parquet", clock], figures["JSON Lines", clock]) for clock in clocks)
+    rows.append(["**Parquet against JSON Lines**", *ratios])
+    table(f"`learn` on {lines:,} records, on SQLite", ["Records", "A second", "A CPU second"], rows)
+
+
+def children_cpu():
+    used = os.times()
+    return used.children_user + used.children_system

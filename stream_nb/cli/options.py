@@ -26,7 +26,7 @@ from stream_nb.settings import (
 F = TypeVar("F", bound=Callable[..., Any])
 Spec = tuple[str, dict[str, Any]]
 
-FORMATS = ("jsonl", "json", "csv", "tsv")
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "fasttext")
 
 
 def _group(heading: str, *specs: Spec) -> Callable[[F], F]:
@@ -145,13 +145,14 @@ input_options = _group(
 
 file_options = _group(
     "Files",
-    _choice("--format", FORMATS, "The kind of file.  [default: by its first lines]"),
+    _choice("--format", FORMATS, "The kind of file.  [default: by its content]"),
+    _option("--sheet", "NAME|N", "A workbook's sheet.  [default: the one that has the columns]"),
     _option("--encoding", "NAME", "Such as cp1252, latin-1, utf-16 or gb18030.  [default: utf-8]"),
     _option("--columns", "A,B", "Column names for a table that has no header, such as label,text."),
     _option("--delimiter", "CHAR", "What separates columns.  [default: comma, semicolon, tab or |]"),
     _choice("--decimal", ("point", "comma"), "The decimal mark, where the file leaves it open (1,234)."),
     _choice("--date-order", ("dmy", "mdy", "ymd"), "The order in a date, where it is open (01/02/2026)."),
-    _option("--rejects", "FILE", "Keep rejected records here, as JSON Lines with line and reason."),
+    _option("--rejects", "FILE", "Keep rejected records here, to mend them and learn that file."),
 )
 
 _features = (

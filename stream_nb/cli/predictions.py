@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import chain
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -10,54 +11,91 @@ import numpy as np
 from stream_nb.bayes.counts import Floats
 from stream_nb.cli.console import printable
 from stream_nb.cli.output import Columns, csv_cells, csv_numbers, shortened
+from stream_nb.files import FileBatch, RecordFile
 from stream_nb.records import Item, Label, Prediction, Record, label_key, label_text
 from stream_nb.scoring.tagged import Answers, Tagged
 
 Original = Callable[[int], object]
+_Cell = TypeVar("_Cell")
 
 _CSV_FIELDS = ("id", "label", "confidence", "status", "oov_rate", "label_source", "model", "version", "error")
 
 
 class Formatter(ABC):
-    """`columns` has each input's column names, and none for a JSON file."""
+    """Without `files`, the records are texts from the command line."""
 
     def __init__(
         self,
         labels: Sequence[Label],
-        columns: list[list[str]],
+        files: Sequence[RecordFile],
         top: int | None,
         explain: bool,
         keep_input: bool,
     ) -> None:
         self._labels, self._top, self._explain, self._keep_input = labels, top, explain, keep_input
+        columns = [file.layout.columns for file in files] or [["text"]]
         self._columns = list(dict.fromkeys(name for names in columns for name in names if name))
         self._has_json = not all(columns)
 
     @abstractmethod
-    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
+    def lines(
+        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
+    ) -> bytes:
         """The output for a batch, after the header if none has been written."""
 
-    def header(self) -> bytes:
-        """The header that even an empty output has, unless it has been written."""
+    def end(self) -> bytes:
+        """What completes the output, even if it has no records."""
         return b""
+
+    def _numbers(self, tagged: Tagged) -> Floats:
+        numbers = np.concatenate(list(map(self._numbers_of, tagged.parts)))
+        numbers[[index for index, _ in tagged.rejects]] = np.nan
+        return numbers
+
+    def _numbers_of(self, part: Answers) -> Floats:
+        """A row per record: confidence, share of unknown words, and the header's classes. NaN for none."""
+        classes, order, shares = part.ranking
+        places = {label_key(label): place for place, label in enumerate(self._labels, 2)}
+        # A class that the model has gained since the header was written goes to a spare last column.
+        numbers = np.full((len(order), len(self._labels) + 3), np.nan)
+        numbers[:, 1] = np.array(list(part.oov_rates()), float)
+        if classes:
+            numbers[:, 0] = shares[:, 0]
+            columns = np.array([places.get(label_key(label), len(self._labels) + 2) for label in classes])
+            np.put_along_axis(numbers, columns[order], shares, axis=1)
+        return numbers[:, :-1]
+
+    def _input(self, original: object, spell: Callable[[object], _Cell]) -> list[_Cell]:
+        """A cell for each column of the inputs, and one for the whole record if some input is JSON."""
+        if not isinstance(original, dict):
+            # A row that could not be split goes into the last cell as it stood.
+            whole = original if isinstance(original, str) else _json(original)
+            return [spell(None)] * (len(self._columns) + self._has_json - 1) + [spell(whole)]
+        cells = [spell(original.get(name)) for name in self._columns]
+        return [*cells, spell(original)] if self._has_json else cells
 
 
 class JsonFormatter(Formatter):
-    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
+    def lines(
+        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
+    ) -> bytes:
         return tagged.json_lines(map(original, range(len(items))) if self._keep_input else None)
 
 
 class CsvFormatter(Formatter):
     _begun = False
 
-    def header(self) -> bytes:
+    def end(self) -> bytes:
+        return self._header_once()
+
+    def _header_once(self) -> bytes:
         begun, self._begun = self._begun, True
         return b"" if begun else (",".join(csv_cells(self._header())) + "\r\n").encode()
 
-    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
-        size, parts = len(tagged), tagged.parts
-        numbers = np.concatenate(list(map(self._numbers, parts)))
-        numbers[[index for index, _ in tagged.rejects]] = np.nan
+    def lines(
+        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
+    ) -> bytes:
+        size, parts, numbers = len(tagged), tagged.parts, self._numbers(tagged)
         errors = {index: error.summary(tagged.wording) for index, error in tagged.rejects}
         columns = [
             csv_cells(["" if name is None else str(name) for name in tagged.ids]),
@@ -75,21 +113,10 @@ class CsvFormatter(Formatter):
         if self._explain:
             columns.append(csv_cells(list(map(_reasons, tagged.predictions))))
         if self._keep_input:
-            columns += map(csv_cells, zip(*(self._input(original(i)) for i in range(size)), strict=True))
-        return self.header() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
-
-    def _numbers(self, part: Answers) -> Floats:
-        """A row per record: confidence, share of unknown words, and the header's classes. NaN for none."""
-        classes, order, shares = part.ranking
-        places = {label_key(label): place for place, label in enumerate(self._labels, 2)}
-        # A class that the model has gained since the header was written goes to a spare last column.
-        numbers = np.full((len(order), len(self._labels) + 3), np.nan)
-        numbers[:, 1] = np.array(list(part.oov_rates()), float)
-        if classes:
-            numbers[:, 0] = shares[:, 0]
-            columns = np.array([places.get(label_key(label), len(self._labels) + 2) for label in classes])
-            np.put_along_axis(numbers, columns[order], shares, axis=1)
-        return numbers[:, :-1]
+            columns += map(
+                csv_cells, zip(*(self._input(original(i), cell_text) for i in range(size)), strict=True)
+            )
+        return self._header_once() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
 
     def _header(self) -> list[str]:
         header = [*_CSV_FIELDS, *(f"probabilities.{label_text(label)}" for label in self._labels)]
@@ -98,20 +125,14 @@ class CsvFormatter(Formatter):
             header += [f"input.{name}" for name in self._columns] + ["input"] * self._has_json
         return header
 
-    def _input(self, original: object) -> list[str]:
-        if not isinstance(original, dict):
-            # A row that could not be split goes into the last cell as it stood.
-            whole = original if isinstance(original, str) else _json(original)
-            return [""] * (len(self._columns) + self._has_json - 1) + [whole]
-        cells = ["" if (cell := original.get(name)) is None else str(cell) for name in self._columns]
-        return [*cells, _json(original)] if self._has_json else cells
-
 
 class TableFormatter(Formatter):
     _table: Columns | None = None
     _shown: list[str]
 
-    def lines(self, tagged: Tagged, items: Sequence[Item], original: Original) -> bytes:
+    def lines(
+        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
+    ) -> bytes:
         cells = [
             self._cells(p, items[i], original(i) if self._keep_input else None)
             for i, p in enumerate(tagged.predictions)
@@ -142,6 +163,10 @@ class TableFormatter(Formatter):
             "because": _reasons(prediction, 4),
             **(last or {"text": prediction.error or shortened(text, 60)}),
         }
+
+
+def cell_text(value: object) -> str:
+    return value if isinstance(value, str) else "" if value is None else _json(value)
 
 
 def _json(value: object) -> str:

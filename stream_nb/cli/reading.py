@@ -46,6 +46,7 @@ def file_options_of(options: RawOptions) -> FileOptions:
         delimiter=delimiter,
         decimal=options.get("decimal"),
         date_order=options.get("date_order"),
+        sheet=options.get("sheet") or None,
     )
 
 
@@ -120,16 +121,15 @@ class InputFiles(ExitStack):
         batch.reported.add(index)
         self.rejected += 1
         if self._kept:
-            entry = {
-                "file": _printable(batch.file.name),
-                "line": batch.lines[index],
-                "reason": error.reason,
-                "error": _printable(error.detail(flag)),
-                "input": _printable(batch.raws[index]),
+            kept = batch.reject_entry(index)
+            fault = {"reason": error.reason, "error": _printable(error.detail(flag))}
+            entry = {"file": kept["file"], "line": kept["line"], **fault}
+            entry |= {
+                key: value for key, value in kept.items() if key not in entry and value not in (None, {})
             }
             self._kept.write(msgspec.json.encode(entry) + b"\n")
         if self.rejected <= self._shown:
-            notice(f"{batch.file.name}, line {batch.lines[index]}: {error.summary(flag)}")
+            notice(f"{batch.file.name}, {batch.file.layout.unit} {batch.lines[index]}: {error.summary(flag)}")
 
     def finish(self) -> None:
         """End the command with its exit code, if records were rejected."""

@@ -1,7 +1,8 @@
 """`stream-nb tag`."""
 
+import sys
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,12 +19,16 @@ from stream_nb.cli.options import (
 )
 from stream_nb.settings import SCORING_OPTIONS, ModelOptions
 
+if TYPE_CHECKING:
+    from stream_nb.cli.predictions import Formatter
+
 
 @command(
     examples="""
     stream-nb tag --text "my card was charged twice"
     stream-nb tag --text "my card was charged twice" --explain --output-format table
     stream-nb tag inbox.csv --text-field body --keep-input --output-format csv > tagged.csv
+    stream-nb tag inbox.parquet --keep-input --output-format parquet > tagged.parquet
     tail -f messages.jsonl | stream-nb tag - --top 1
     """
 )
@@ -34,11 +39,11 @@ from stream_nb.settings import SCORING_OPTIONS, ModelOptions
 @click.option("--keep-input", is_flag=True, help="Add the original record.")
 @click.option(
     "--output-format",
-    type=click.Choice(["json", "csv", "table"], case_sensitive=False),
+    type=click.Choice(["json", "csv", "parquet", "table"], case_sensitive=False),
     default="json",
-    metavar="json|csv|table",
+    metavar="json|csv|parquet|table",
     show_default=True,
-    help="JSON Lines, CSV for a spreadsheet, or a table to read.",
+    help="JSON Lines, CSV for a spreadsheet, Parquet with typed columns, or a table to read.",
 )
 @embeddings_option
 @input_options
@@ -62,8 +67,9 @@ def tag(
         raise click.UsageError("Give files or --text, not both. Put quotes around a text that has spaces.")
     if not files and not text:
         raise click.UsageError("Give a file, - for standard input, or --text.")
+    if output_format == "parquet" and sys.stdout.isatty():
+        raise click.UsageError("Parquet cannot be shown on a terminal. Add > tagged.parquet.")
 
-    from stream_nb.cli.predictions import FORMATTERS
     from stream_nb.cli.reading import InputFiles
     from stream_nb.engine import Engine
     from stream_nb.maintenance.background import Background
@@ -83,8 +89,7 @@ def tag(
             engine.keep_up()
             model = scorer.refresh()
             upkeep.enter_context(Background(engine.keep_up_aside))
-        columns = [file.layout.columns for file in reading.files] or [["text"]]
-        formatter = FORMATTERS[output_format](model.labels, columns, top, explain, keep_input)
+        formatter = _formatter(output_format)(model.labels, reading.files, top, explain, keep_input)
         if not files:
             parser = RecordParser(limits=engine.options.limits, feedback=False)
             originals = [{"text": one.encode(errors="replace").decode()} for one in text]
@@ -92,11 +97,22 @@ def tag(
             tagged = scorer.tag(items, top=top, explain=explain)
             write(formatter.lines(tagged, items, originals.__getitem__))
             if tagged.rejects:
+                write(formatter.end())
                 raise click.exceptions.Exit(SOME_REJECTED)
         for batch in reading.batches(bounds.records_per_step(len(model.labels))):
             tagged = scorer.tag(batch.items, top=top, explain=explain)
             for index, error in tagged.rejects:
                 reading.reject(batch, index, error)
-            write(formatter.lines(tagged, batch.items, batch.original))
-        write(formatter.header())
+            write(formatter.lines(tagged, batch.items, batch.original, batch))
+        write(formatter.end())
     reading.finish()
+
+
+def _formatter(name: str) -> "type[Formatter]":
+    if name == "parquet":
+        from stream_nb.cli.parquet_output import ParquetFormatter  # slow to import
+
+        return ParquetFormatter
+    from stream_nb.cli.predictions import FORMATTERS
+
+    return FORMATTERS[name]

@@ -27,18 +27,29 @@ def find_header(lines: list[str], name: str, wanted: Sequence[str], options: Fil
     samples = {delimiter: _sample(lines[:2000], delimiter) for delimiter in delimiters}
     if columns := list(options.columns):
         return Header(columns, _dialect(lines, _fitting(samples, len(columns), name), len(columns)), 0, 0)
-    names = set(map(folded, wanted))
     best, header = None, Header([], Dialect(",", 0), 0, 0)
     for delimiter, sample in samples.items():
-        for index, (line, raw, cells) in enumerate(sample[: TITLE_ROWS + 1]):
-            found = len(names.intersection(map(folded, cells)))
-            alike = sum(len(below) == len(cells) for _, _, below in sample[index:]) / len(sample[index:])
-            named = sum(1 for cell in cells if cell.strip())
-            rank = (found, named > 1 and alike > 0.5, -index, named)
+        if sample:
+            rank, index = likeliest_header([cells for _, _, cells in sample], wanted)
             if best is None or rank > best:
+                line, raw, cells = sample[index]
                 columns = [cell.strip() for cell in cells]
                 best, header = rank, Header(columns, Dialect(delimiter, 0), line + raw.count("\n"), index)
     return header._replace(dialect=_dialect(lines, header.dialect.delimiter, len(header.columns)))
+
+
+def likeliest_header(sample: list[list[str]], wanted: Sequence[str]) -> tuple[tuple[int, ...], int]:
+    """The rank of the best of the first rows, and its place."""
+    names = set(map(folded, wanted))
+
+    def rank(index: int) -> tuple[int, ...]:
+        cells = sample[index]
+        found = len(names.intersection(map(folded, cells)))
+        alike = sum(len(below) == len(cells) for below in sample[index:]) / len(sample[index:])
+        named = sum(1 for cell in cells if cell.strip())
+        return found, named > 1 and alike > 0.5, -index, named
+
+    return max((rank(index), index) for index in range(min(len(sample), TITLE_ROWS + 1)))
 
 
 def _sample(lines: list[str], delimiter: str) -> list[Unit]:

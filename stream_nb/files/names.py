@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 import msgspec
 
@@ -10,6 +10,7 @@ from stream_nb.settings import InputFields
 
 # Fields that no option renames.
 FEEDBACK_FIELDS = ("label_source", "retract")
+CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
 DEFAULT_FIELDS = frozenset({"text", "label", "id", "ts", *FEEDBACK_FIELDS})
 _LONGEST_NAME = 1000  # a longer cell is text, on which Unicode normalisation can take quadratic time
 
@@ -76,6 +77,32 @@ def numbers_read(fields: InputFields, labelled: bool | None) -> list[str]:
 def listed(names: Iterable[str]) -> str:
     shown = [repr(name if len(name) <= 30 else name[:27] + "...") for name in names if name.strip()]
     return ", ".join(shown[:12]) + (f" and {len(shown) - 12} more" if len(shown) > 12 else "")
+
+
+def is_prose(cell: str) -> bool:
+    return len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 40
+
+
+def lacking_columns(
+    columns: list[str], found: Set[str], fields: InputFields, labelled: bool | None, has_prose: bool
+) -> str:
+    """What is wrong with a file in which only the fields `found` have a column, or "".
+
+    With `has_prose`, an unread column looks like the text, so the file is no list of labels by id.
+    """
+    flags = flags_of(fields)
+    needed = (set(names_read(fields, labelled)) - DEFAULT_FIELDS).union(fields.meta_field, dict(fields.only))
+    if labelled and "retract" not in found:
+        needed.add(fields.label_field)
+    is_by_id = labelled is not False and fields.id_field in found and not (fields.no_ids or has_prose)
+    if found.isdisjoint({*content_of(fields), *CONTENT_FIELDS}) and not is_by_id:
+        needed.update(fields.text_field)
+    if not (missing := [name for name in flags if name in needed and name not in found]):
+        return ""
+    return (
+        f"has no column named {' or '.join(map(repr, missing))}; it has {listed(columns)}. "
+        f"Choose with {' and '.join(dict.fromkeys(map(flags.__getitem__, missing)))}"
+    )
 
 
 def selection_of(fields: InputFields) -> list[tuple[str, str]]:

@@ -16,3 +16,4 @@ class FileOptions(msgspec.Struct, frozen=True, kw_only=True):
     delimiter: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    sheet: str | None = None

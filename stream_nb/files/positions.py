@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -55,8 +54,7 @@ class FileLearning:
         self._file, self._engine, self._again = file, engine, again
         self._reject, self._notice = reject, notice
         self._stored: dict[str, bytes | None] = {}
-        path = bytes(Path(file.path).resolve()).decode(errors="backslashreplace")
-        self._start = Position(path, _hash(repr(file.layout.identity)))
+        self._start = Position(file.address, _hash(repr(file.layout.identity)))
         self._position, self._hasher = self._start, hashlib.sha256()
         self._correcting: str | None = None
         self._unfinished: str | None = None
@@ -81,7 +79,7 @@ class FileLearning:
             items[0] = replace(first, id=self._correcting)
         last = items[-1]
         # Half a JSON object never parses, but half a row looks like a whole one.
-        open_row = batch.is_table and not batch.file.text.ends_with_newline
+        open_row = batch.file.layout.has_rows and not batch.file.text.ends_with_newline
         may_grow = open_row or not isinstance(last, Skipped)
         self._unfinished = None
         if self._stored and batch.is_last and isinstance(last, InvalidRecord) and may_grow:
@@ -183,7 +181,8 @@ class FileLearning:
         if not (following := (lines[at:], raws[at:], cells[at:]) if lines[at:] else next(blocks, None)):
             self._notice(f"Skipped {name}: it has been learned{copy}. Use --again to learn it once more.")
             return iter(())
-        self._notice(f"Resuming {name} at line {following[0][0]:,}; records read before{copy}: {read}.")
+        place = f"{self._file.layout.unit} {following[0][0]:,}"
+        self._notice(f"Resuming {name} at {place}; records read before{copy}: {read}.")
         return chain([following], blocks)
 
     def _start_over(self, earlier: Position) -> None:

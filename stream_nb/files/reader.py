@@ -3,22 +3,29 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
 from stream_nb.files.elements import BrokenJson
+from stream_nb.files.fasttext import FastText, is_fasttext
 from stream_nb.files.header import TITLE_ROWS
 from stream_nb.files.ids import EXPONENT, reject_rounded, rounded_ids
+from stream_nb.files.layout import Layout
 from stream_nb.files.names import matches
 from stream_nb.files.objects import Objects
 from stream_nb.files.options import FileOptions
-from stream_nb.files.table import Table
-from stream_nb.files.text import PAUSE, Block, Text
+from stream_nb.files.rejects import Rejects, entry_for, is_rejects
+from stream_nb.files.table import Table, delimited
+from stream_nb.files.text import Block, Text
+from stream_nb.files.workbook import SIGNATURES, chosen_sheet
 from stream_nb.records import Item, Record, can_start_a_model
 from stream_nb.screening.debezium import row_of
 
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
+# The control character tells it from a text that starts with the same letters.
+_PARQUET = re.compile(rb"PAR[1E].{0,16}?[\0-\x08\x0e-\x1f]", re.DOTALL)
 _BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
@@ -30,7 +37,7 @@ class FileBatch:
     """Records in file order, one entry each in `items`, `lines` and `raws`."""
 
     def __init__(self, file: "RecordFile", parts: list[tuple[Block, Batch]], is_last: bool) -> None:
-        self.file, self.is_table, self.is_last = file, bool(file.layout.columns), is_last
+        self.file, self.is_table, self.is_last = file, isinstance(file.layout, Table), is_last
         blocks, batches = zip(*parts, strict=True)
         self.lines, self.raws, self._cells = (list(chain(*column)) for column in zip(*blocks, strict=True))
         self.items = Batch.joined(batches)
@@ -50,6 +57,17 @@ class FileBatch:
         raw = self.raws[index].encode(errors="replace").decode()
         # A row with bytes in another encoding has no cells that could be shown.
         return self.file.layout.original(raw, self._cells[index] if raw == self.raws[index] else None)
+
+    def reject_entry(self, index: int) -> dict[str, Any]:
+        """What a rejects file keeps of a record, apart from its fault."""
+        file, line, raw = self.file, self.lines[index], self.raws[index]
+        place = {
+            "file": file.name.encode(errors="replace").decode(),
+            "sheet": file.layout.sheet,
+            "line": line,
+        }
+        longest = file.options.limits.max_record_bytes
+        return entry_for(place, file.address, raw, longest) | file.layout.context(self._cells[index])
 
     def as_object(self, index: int) -> dict[str, Any]:
         """A good record with all its keys, such that as JSON with a person's label it would read the same.
@@ -89,10 +107,15 @@ class RecordFile:
         self.path, self.options, self._labelled = str(path), options, labelled
         self.text = Text(self.path, options.encoding, progress)
         self.name = self.text.name
-        self.layout = self._find_layout()
+        self._has_exponents = False
+        self.layout = self._binary_layout() or self._text_layout()
+        # What tells this file from every other, in positions and in a rejects file.
+        self.address = bytes(Path(self.path).resolve()).decode(errors="backslashreplace")
+        self.address += f"[{self.layout.sheet}]" if self.layout.sheet else ""
         self.layout.survey(self._preview())
-        if self.layout.has_ids and (found := rounded_ids(self._preview_items(), self._has_exponents)):
-            problem = f"{self.name} has ids that a spreadsheet has rounded, such as {found}"
+        if self.layout.has_ids and (found := self._rounded_ids()):
+            cause = "floating point" if self.layout.rounded_id and not self.layout.sheet else "a spreadsheet"
+            problem = f"{self.name} has ids that {cause} has rounded, such as {found}"
             if labelled is not False:
                 raise StreamNBError(
                     f"{problem}, so different records would replace each other. Export the file again with "
@@ -101,18 +124,35 @@ class RecordFile:
             self.layout.notices.append(f"{problem}. They may not tell records apart; --no-ids ignores them.")
         self.text.progress = lambda more: None
 
-    def _find_layout(self) -> Table | Objects:
+    def _binary_layout(self) -> Layout | None:
+        if _PARQUET.match(self.text.opening):
+            from stream_nb.files.parquet import Parquet  # slow to import
+
+            return Parquet(self.text, self.options, self._labelled)
+        if self.text.opening.startswith(SIGNATURES):
+            return chosen_sheet(self.text, self.options, self._labelled)
+        return None
+
+    def _text_layout(self) -> Layout:
+        # A rejects file is read with the options of the file that it came from, which need not fit it.
+        if is_rejects(self.text.opening.decode(errors="replace"), self.options, self._labelled):
+            self.text.encoding = "utf-8"
+        elif kind := {"parquet": "a Parquet file", "xlsx": "a workbook"}.get(self.options.format or ""):
+            raise StreamNBError(f"{self.name} is not {kind}. Leave out --format, or check the file.")
         while True:
             head, final = self.text.head()
-            if head.startswith("PK\x03\x04"):
-                raise StreamNBError(f"{self.name} is a workbook or a zip archive. Save the table as CSV.")
             if "\0" in head[:4]:
                 raise self.text.wrong_encoding("or is no text at all")
             self._scan()  # first, so that a wrong encoding is not reported as a missing column
+            if is_rejects(head, self.options, self._labelled):
+                by_line = _format(head, self.path, FileOptions(format="json")) == "jsonl"
+                return Rejects(self.name, self.options, self._labelled, by_line)
             kind = _format(head, self.path, self.options)
+            if kind == "fasttext":
+                return FastText(self.name, self.options, self._labelled)
             if kind == "table" and (final or "\n" in head):
                 try:
-                    return Table(head, self.name, self.options, self._labelled)
+                    return delimited(head, self.name, self.options, self._labelled)
                 except StreamNBError:
                     # A slow writer may have sent no more than a title so far.
                     if final or head.count("\n") > TITLE_ROWS:
@@ -131,13 +171,18 @@ class RecordFile:
 
     def _preview(self) -> Iterator[Block]:
         try:
-            yield from filter(None, self.layout.split(chain(self.text.preview(), [PAUSE])))
+            yield from filter(None, self.layout.blocks(self.text, preview=True))
         except BrokenJson:
             if self.text.previews_all:
                 raise
 
     def _preview_items(self) -> Iterator[Item]:
         return chain.from_iterable(map(self.layout.items, self._preview()))
+
+    def _rounded_ids(self) -> str:
+        if self.layout.rounded_id:
+            return repr(self.layout.rounded_id)
+        return rounded_ids(self._preview_items(), self._has_exponents or self.layout.has_exponents)
 
     def may_teach(self) -> bool:
         """False if it is certain that no record has both content and a label."""
@@ -147,7 +192,7 @@ class RecordFile:
 
     def blocks(self) -> Iterator[Block | None]:
         """Every record from the start, and None when a pipe pauses."""
-        return self.layout.split(self.text.chunks())
+        return self.layout.blocks(self.text, preview=False)
 
     def batches(self, size: int = 5000, blocks: Iterable[Block | None] | None = None) -> Iterator[FileBatch]:
         """Batches of at most `size` records: fewer if they are long, or come slowly."""
@@ -173,7 +218,7 @@ class RecordFile:
         batch = self.layout.items(block)
         for at, raw in enumerate(block[1]):
             if not raw.isascii() and _UNDECODED.search(raw):
-                message = f"The bytes are not {self.options.encoding}."
+                message = f"The bytes are not {self.text.encoding}."
                 batch[at] = InvalidRecord("invalid_record", message, option="encoding")
         if not (self.text.previews_all or self._labelled is False):
             reject_rounded(batch)
@@ -181,10 +226,10 @@ class RecordFile:
 
 
 def _format(head: str, path: str, options: FileOptions) -> str:
-    """jsonl, json or table. The text decides, since files are often misnamed."""
+    """jsonl, json, fasttext or table. The text decides, since files are often misnamed."""
     given = options.format
-    if given == "jsonl" or not head.strip():
-        return "jsonl"
+    if given in ("jsonl", "fasttext") or not head.strip():
+        return "fasttext" if given == "fasttext" else "jsonl"
     if given in ("csv", "tsv") or (not given and (options.columns or options.delimiter)):
         return "table"
     name = path.lower().removesuffix(".gz")
@@ -195,5 +240,7 @@ def _format(head: str, path: str, options: FileOptions) -> str:
         return "json"
     if given or name.endswith((".json", ".jsonl", ".ndjson")) or _JSON_LINE.match(head.lstrip()):
         return "jsonl"
+    if is_fasttext(head, options):
+        return "fasttext"
     opening = "\n".join(head.split("\n", 5)[:5])
     return "jsonl" if not name.endswith((".csv", ".tsv")) and _JSON_LINE.search(opening) else "table"

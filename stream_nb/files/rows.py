@@ -30,7 +30,7 @@ def rows(lines: Iterable[Line | None], dialect: Dialect, longest: int) -> Iterat
         while line:
             (number, raw), line = line, None
             if len(raw) > longest:
-                yield number, raw, _too_large(longest)
+                yield number, raw, too_large(longest)
             elif not dialect.quoted or '"' not in raw:
                 if raw.strip(blank):
                     yield number, raw, raw.split(delimiter)
@@ -77,7 +77,7 @@ def _over_lines(
         for line in filter(None, source if is_open else ()):
             if split('"' + line[1]) != "open":
                 break
-        yield number, raw[: longest + 1], _too_large(longest)
+        yield number, raw[: longest + 1], too_large(longest)
     else:
         yield number, raw, cells if isinstance(cells, list) else _unclosed(1 + len(below))
     return None
@@ -141,7 +141,7 @@ def _are_rows(start: str, below: list[Line], dialect: Dialect) -> bool:
     return wide_enough > 0.8 * len(lines) and fitting >= 0.5 * len(lines)
 
 
-def _too_large(longest: int) -> InvalidRecord:
+def too_large(longest: int) -> InvalidRecord:
     message = f"The record has over {longest:,} bytes."
     return InvalidRecord("max_record_bytes", message, option="max_record_bytes")
 

@@ -18,6 +18,7 @@ MISSING_MARKS = frozenset(
 # These may also be meant: NA is North America, and nan is the code of a language.
 AMBIGUOUS_MARKS = frozenset({"NA", "N/A", "n/a", "None", "nan", "Null", "-", "?"})
 
+_DAY_NUMBERS = "day numbers"
 _NO_VALUE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "null", "none", "\\n"})  # as a number or a time
 _PLAIN = re.compile(r"-?(?:\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)
 _PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?|\d{10}|\d{13}|", re.ASCII)
@@ -102,7 +103,22 @@ class Spelling:
             readings.pop("ymd", None)
         return readings
 
-    def settle(self, name: str, objects: Iterable[tuple[int, Any]], *, commas_likely: bool) -> list[str]:
+    def conventions(self) -> dict[str, str]:
+        """What has been settled, by column."""
+        settled = {column.name: column.convention for column in self.columns if column.convention}
+        return settled | ({self._dates.name: _DAY_NUMBERS} if self._dates and self._day_number else {})
+
+    def adopt(self, conventions: dict[str, str]) -> None:
+        """In place of `settle`, for records that have been taken out of their file."""
+        for column in self.columns:
+            if (convention := conventions.get(column.name)) == _DAY_NUMBERS:
+                self._day_number = convention
+            else:
+                column.convention = column.given or convention
+
+    def settle(
+        self, name: str, objects: Iterable[tuple[int, Any]], *, commas_likely: bool, unit: str = "line"
+    ) -> list[str]:
         """Fix each column's convention and return any notices, or refuse a file that leaves one open."""
         is_counter = False  # the times are small numbers that only give an order
         for line, obj in objects if self.columns else ():
@@ -131,7 +147,7 @@ class Spelling:
                 column.convention = "point"  # With no comma in sight, 1.234 is a plain number.
             elif cell:
                 choices = " or ".join(f"{flag(column.option)} {choice}" for choice in column.readings(cell))
-                raise StreamNBError(f"{name}, line {line}: {column.question(cell)} Give {choices}.")
+                raise StreamNBError(f"{name}, {unit} {line}: {column.question(cell)} Give {choices}.")
         return [f"{name}: {notice}" for notice in notices]
 
     def is_plain(self, columns: dict[str, list[str]]) -> bool:

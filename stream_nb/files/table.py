@@ -1,20 +1,21 @@
 """CSV and TSV: rows to records."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, filterfalse, islice, repeat
 from operator import itemgetter
 from typing import Any
 
 from stream_nb.batch import Batch
 from stream_nb.errors import InvalidRecord, StreamNBError
-from stream_nb.files.header import find_header
+from stream_nb.files.header import Header, find_header
+from stream_nb.files.layout import TextLayout
 from stream_nb.files.names import (
-    DEFAULT_FIELDS,
     FEEDBACK_FIELDS,
     content_of,
     flags_of,
     folded,
-    listed,
+    is_prose,
+    lacking_columns,
     matches,
     names_read,
     numbers_read,
@@ -24,66 +25,87 @@ from stream_nb.files.names import (
 from stream_nb.files.options import FileOptions
 from stream_nb.files.rows import rows
 from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
-from stream_nb.files.text import Block, Unit, in_blocks, lines, records
+from stream_nb.files.text import Block, Unit, in_blocks, lines
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Record
 
 
-class Table:
-    def __init__(self, head: str, name: str, options: FileOptions, labelled: bool | None) -> None:
+def delimited(head: str, name: str, options: FileOptions, labelled: bool | None) -> "Table":
+    """The table whose text starts with `head`."""
+    first = head.split("\n")[:-1]
+    header = find_header(first, name, list(flags_of(options.fields)), options)
+    return Table(header, first_rows(first, header), name, options, labelled)
+
+
+def first_rows(lines: list[str], header: Header) -> Iterator[list[str]]:
+    body = rows(islice(enumerate(lines, 1), header.last_line, None), header.dialect, 2**31)
+    return (row[2] for row in body if row and isinstance(row[2], list))
+
+
+class Table(TextLayout):
+    has_rows = True
+
+    def __init__(
+        self,
+        header: Header,
+        sample: Iterable[list[str]],
+        name: str,
+        options: FileOptions,
+        labelled: bool | None,
+    ) -> None:
         self._name, self._longest, fields = name, options.limits.max_record_bytes, options.fields
         self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
         self._column_parser = RecordParser(
             without_meta(fields), options.limits, feedback=labelled is not False
         )
         self._meta, self._longest_meta = fields.meta_field, options.limits.max_id_length
-        flags = flags_of(fields)
-        header = find_header(head.split("\n")[:-1], name, list(flags), options)
         self.columns, self._dialect, self._header_end, titles = header
         if not any(self.columns):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
         self._folded = list(map(folded, self.columns))
         self._first_names = {self.columns[0], self.columns[0].upper(), self.columns[0].title()}
-        skipped = f"{name}: skipped the lines above the header, which is on line {header.last_line}."
+        skipped = (
+            f"{name}: skipped the {self.unit}s above the header, which is on {self.unit} {header.last_line}."
+        )
         self.notices = [skipped] if titles else []
 
-        names = names_read(fields, labelled)
-        self._places = places = {name: place for name in names if (place := self._place(name)) is not None}
+        found = ((field, matches(field, self.columns)) for field in names_read(fields, labelled))
+        self._places = places = {field: some for field, some in found if some}
+        for field, some in places.items():
+            if len(some) > 1 and field not in fields.text_field:
+                raise StreamNBError(f"{name} has {len(some)} columns named {field!r}. Rename all but one.")
         # Meta fields change no count, so naming one must not make a learned file look new.
         parts, roles = (
             places.keys() & names_read(without_meta(fields), labelled),
             flags_of(without_meta(fields)),
         )
         self.identity = [
-            *sorted((roles.get(name, name), places[name]) for name in parts),
+            *sorted((roles.get(name, name), place) for name in parts for place in places[name]),
             *selection_of(fields),
         ]
         self.has_content = not content_of(fields).isdisjoint(places)
         self.has_ids = fields.id_field in parts
         self._usual = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
         self._is_usual = fields.text_field[0] in parts and parts <= set(self._usual)
-        needed = (set(names) - DEFAULT_FIELDS).union(fields.meta_field, dict(fields.only))
-        if labelled and "retract" not in places:
-            needed.add(fields.label_field)
-        if not (self.has_content or (labelled is not False and self.has_ids and not self._has_prose(head))):
-            needed.update(fields.text_field)
-        if missing := [name for name in flags if name in needed and name not in places]:
+        # Whether an unread column looks like the text. Only a table without one needs to know.
+        read = {place for some in places.values() for place in some}
+        unread = (cell for row in islice(sample, 200) for at, cell in enumerate(row) if at not in read)
+        has_prose = places.keys().isdisjoint(fields.text_field) and any(map(is_prose, unread))
+        if problem := lacking_columns(self.columns, places.keys(), fields, labelled, has_prose):
             headless = "" if options.columns else ", or give --columns if that row is not a header"
-            raise StreamNBError(
-                f"{name} has no column named {' or '.join(map(repr, missing))}; it has {listed(self.columns)}"
-                f". Choose with {' and '.join(dict.fromkeys(map(flags.__getitem__, missing)))}{headless}."
-            )
+            raise StreamNBError(f"{name} {problem}{headless}.")
 
-        texts = [places[name] for name in fields.text_field if name in places]
+        texts = [place for name in fields.text_field for place in places.get(name, ())]
         self._named = max(index for index, column in enumerate(self.columns) if column) + 1
         self._text_is_last = self._named - 1 in texts
         # With a second column that may hold delimiters, there is no telling which of the two spilled.
         plain = {"", *map(folded, (fields.label_field, fields.id_field, fields.ts_field, *FEEDBACK_FIELDS))}
         plain.add(folded(fields.weight_field or ""))
         self._only_text_spills = plain.issuperset(self._folded[: self._named - 1])
-        if not texts and self.has_content and self._has_prose(head):
+        if not texts and self.has_content and has_prose:
             self.notices.append(f"{name} has no column named 'text', so no text is read. See --text-field.")
-        self._needed = max([*texts, places.get(fields.label_field, 0)]) + 1
+        # Exports leave off the empty cells at the end of a row, such as the comments that it does not have.
+        self._needed = max(places.get(name, [0])[0] for name in (*fields.text_field, fields.label_field)) + 1
         ts = fields.ts_field if fields.ts_field in parts else None
         self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
         # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
@@ -94,18 +116,6 @@ class Table:
         marks |= dict.fromkeys((fields.id_field, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
         self._marks = [(n, marks[n]) for n in places if n in marks and n not in fields.text_field]
 
-    def _place(self, name: str) -> int | None:
-        found = matches(name, self.columns)
-        if len(found) > 1:
-            raise StreamNBError(f"{self._name} has {len(found)} columns named {name!r}. Rename all but one.")
-        return found[0] if found else None
-
-    def _has_prose(self, head: str) -> bool:
-        """Whether an unread column looks like the text, so that this is no list of labels by id."""
-        sample = [row for _, _, row in islice(records(self.split([head])), 200) if isinstance(row, list)]
-        unread = [c for cells in sample for i, c in enumerate(cells) if i not in self._places.values()]
-        return any(len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 40 for cell in unread)
-
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
         blocks = lines(chunks, self._longest)
         each = chain.from_iterable(enumerate(block[1], block[0]) if block else [None] for block in blocks)
@@ -114,9 +124,9 @@ class Table:
 
     def _is_header(self, row: Unit | None) -> bool:
         """Exports that were joined together repeat the header."""
-        if not (row and type(cells := row[2]) is list and cells[0].strip() in self._first_names):
+        if not (row and type(cells := row[2]) is list and str(cells[0]).strip() in self._first_names):
             return False
-        return len(cells) > 1 and [folded(cell.strip()) for cell in cells] == self._folded
+        return len(cells) > 1 and [folded(str(cell).strip()) for cell in cells] == self._folded
 
     def survey(self, blocks: Iterable[Block]) -> None:
         def objects() -> Iterator[tuple[int, dict[str, str]]]:
@@ -125,7 +135,9 @@ class Table:
                     yield from zip(numbers, _objects(columns), strict=True)
 
         is_semicolon = self._dialect.delimiter == ";"
-        self.notices += self._spelling.settle(self._name, objects(), commas_likely=is_semicolon)
+        self.notices += self._spelling.settle(
+            self._name, objects(), commas_likely=is_semicolon, unit=self.unit
+        )
 
     def _columns(self, cells: Sequence[Any]) -> tuple[dict[str, list[str]], dict[int, InvalidRecord]]:
         """The cells that are read, by field, and the faults of the rows that are left blank in them."""
@@ -133,7 +145,7 @@ class Table:
         faults = {at: row for at, row in enumerate(fitted) if type(row) is not list}
         for at in faults:
             fitted[at] = [""] * self._named
-        return {name: list(map(itemgetter(place), fitted)) for name, place in self._places.items()}, faults
+        return {name: list(map(_reader(places), fitted)) for name, places in self._places.items()}, faults
 
     def items(self, block: Block) -> Batch:
         columns, faults = self._columns(block[2])
@@ -156,8 +168,20 @@ class Table:
 
     def original(self, raw: str, cells: list[str] | InvalidRecord | None) -> object:
         if cells is not None and isinstance(fitted := self._fitted(cells), list):
-            return {name: cell for name, cell in zip(self.columns, fitted, strict=False) if name}
+            obj = {name: cell for name, cell in zip(self.columns, fitted, strict=False) if name}
+            for places in self._places.values():
+                if len(places) > 1:
+                    obj[self.columns[places[0]]] = _reader(places)(fitted)
+            return obj
         return raw
+
+    def adopt(self, conventions: dict[str, str]) -> None:
+        self._spelling.adopt(conventions)
+
+    def context(self, cells: Any) -> dict[str, Any]:
+        context = {"format": "csv", "columns": self.columns, "delimiter": self._dialect.delimiter}
+        quoting = {} if self._dialect.quoted else {"quoted": False}
+        return {**context, **quoting, "conventions": self._spelling.conventions()}
 
     def _fitted(self, cells: list[str] | InvalidRecord) -> list[str] | InvalidRecord:
         """One cell a column. Text in the last column may hold delimiters that nobody quoted."""
@@ -172,6 +196,13 @@ class Table:
             return cells[:named] + [""] * (named - filled)
         remedy = f" Put quotes around text that holds {self._dialect.delimiter!r}." if filled > named else ""
         return InvalidRecord("invalid_record", f"Expected {named} cells, found {filled}.{remedy}")
+
+
+def _reader(places: list[int]) -> Callable[[list[str]], str]:
+    """Gives a row's cell, or joins those of several columns that have one name."""
+    if len(places) == 1:
+        return itemgetter(places[0])
+    return lambda row: "\n".join(row[place] for place in places if row[place].strip())
 
 
 def _add_meta(batch: Batch, columns: dict[str, list[str]]) -> None:

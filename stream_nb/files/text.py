@@ -6,14 +6,16 @@ import io
 import os
 import queue
 import sys
+import tempfile
 import threading
 import time
+import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from stream_nb.errors import StreamNBError
 
@@ -23,6 +25,7 @@ Block = tuple[Sequence[int], Sequence[str], Sequence[Any]]  # about a chunk of t
 PAUSE = ""  # in place of a chunk: the writer is slow, so deal with what has come
 
 _CHUNK = 2**18  # bytes read at a time
+_OPENING = 2**16  # bytes that are looked at before any is decoded
 HEAD = 2**20  # characters from which a file's layout is worked out
 _PIPE_HEAD = 2**23  # characters of a pipe that are held, to be checked before they are used
 _PATIENCE = 0.2  # seconds that text from a pipe waits for more
@@ -36,20 +39,47 @@ class Text:
         self.progress = progress  # told of each change in `bytes_read`, which falls when reading starts over
         self.bytes_read, self.ends_with_newline = 0, True
         self.size: int | None = None
-        self._path, self._encoding = path, encoding
+        self._path, self.encoding = path, encoding
+        self._copy: IO[bytes] | None = None
         self._held: list[str] = []
         self._pipe: Iterator[str] | None = None
         with self._open() as stream:
             self.previews_all: bool = stream.seekable()
             if self.previews_all:
                 self._start = stream.tell()
-                self._is_gzip = stream.read(1) == b"\x1f"
+                self.opening: bytes = stream.read(_OPENING)
                 self.size = stream.seek(0, io.SEEK_END) - self._start
             else:
                 # A daemon thread that is blocked on sys.stdin itself would abort the interpreter's exit.
-                own = os.fdopen(os.dup(stream.fileno()), "rb")
-                self._is_gzip = own.peek(1)[:1] == b"\x1f"
-                self._pipe = _paced(self._decoded(own))
+                self._own = io.BufferedReader(io.FileIO(os.dup(stream.fileno())), _OPENING)
+                self.opening = self._own.peek(1)
+                self._pipe = _paced(self._decoded(self._own))
+        self._is_gzip = self.opening.startswith(b"\x1f")
+        if self._is_gzip:
+            with suppress(zlib.error):  # reading it will say so
+                self.opening = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(self.opening, _OPENING)
+
+    def binary(self) -> AbstractContextManager[IO[bytes]]:
+        """For formats that are read from their end. A pipe or a gzip file is copied to a temporary file."""
+        if self.size is not None and self._path != "-" and not self._is_gzip:
+            return cast(IO[bytes], self._open())
+        if self._copy is None:
+            try:
+                self._copy = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._copy.close)
+                self._copy.writelines(self._bytes(self._own if self._pipe else self._open()))
+                self._copy.flush()
+            except OSError as error:
+                raise StreamNBError(f"Cannot copy {self.name}: {error.strerror}. Check TMPDIR.") from None
+            self.previews_all = True
+        self._copy.seek(0)
+        return nullcontext(self._copy)
+
+    def reach(self, share: float) -> None:
+        """Report how much of a binary file has been read."""
+        more = int(share * (self.size or 0)) - self.bytes_read
+        self.bytes_read += more
+        self.progress(more)
 
     def head(self) -> tuple[str, bool]:
         """The start of the text, and False if a slow pipe will give more of it next time."""
@@ -74,7 +104,7 @@ class Text:
 
     def wrong_encoding(self, evidence: str) -> StreamNBError:
         return StreamNBError(
-            f"{self.name} is not {self._encoding}, {evidence}. Name its encoding, such as "
+            f"{self.name} is not {self.encoding}, {evidence}. Name its encoding, such as "
             "--encoding cp1252, latin-1, utf-16 or gb18030."
         )
 
@@ -92,15 +122,13 @@ class Text:
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         try:
             # Unlike a TextIOWrapper, this hands over what a pipe has sent without waiting for a line to end.
-            decoded = codecs.iterdecode(self._bytes(opened), self._encoding, "surrogateescape")
+            decoded = codecs.iterdecode(self._bytes(opened), self.encoding, "surrogateescape")
             for chunk in chain(decoded, [""]):
                 # Files that were joined together have a byte-order mark each.
                 text = newlines.decode(chunk, final=not chunk).replace("\n\ufeff", "\n")
                 if text := text.removeprefix("\ufeff") if self.ends_with_newline else text:
                     self.ends_with_newline = text.endswith("\n")
                     yield text
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise StreamNBError(f"{self.name} is a damaged or unfinished gzip file. Get it again.") from None
         except UnicodeError as error:
             raise self.wrong_encoding(f"says its decoder ({error})") from None
 
@@ -109,11 +137,17 @@ class Text:
             if self.size is not None:
                 stream.seek(self._start)
             source = gzip.GzipFile(fileobj=stream) if self._is_gzip else stream
-            while data := source.read1(_CHUNK):
+            while data := self._read(source):
                 more = len(data) if self.size is None else stream.tell() - self._start - self.bytes_read
                 self.bytes_read += more
                 self.progress(more)
                 yield data
+
+    def _read(self, source: io.BufferedIOBase) -> bytes:
+        try:
+            return source.read1(_CHUNK)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise StreamNBError(f"{self.name} is a damaged or unfinished gzip file. Get it again.") from None
 
 
 def _paced(chunks: Iterator[str]) -> Iterator[str]:

@@ -1,13 +1,18 @@
 """The oldest dependencies that pyproject.toml allows can be installed together, and do the main job."""
 
+import io
 import json
+import subprocess
 import tomllib
+from datetime import datetime
 
+import pyarrow.parquet as pq
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tests.formats import WRITERS
 from tests.services import Cli
 from tests.services.installations import OLDEST_PYTHON, minimum_python, uv
 from tests.services.jobs import Job, jsonl
@@ -64,6 +69,16 @@ def test_files_are_learned_tagged_and_evaluated(cli, tmp_path):
     cli.run("import", "a.snapshot", "--model", "copy")
     cli.run("verify", "--model", "copy")
     assert "drift" in cli.run("demo").stdout.lower()
+
+
+@pytest.mark.parametrize("kind", ["parquet", "xlsx"])
+def test_binary_files_are_learned_and_parquet_is_written(cli, tmp_path, kind):
+    records = [record | {"ts": datetime(2026, 12, 4), "amount": 1.5} for record in LABELLED]
+    (tmp_path / "a").write_bytes(WRITERS[kind](records))
+    assert json.loads(cli.run("learn", "a", "--json").stdout)["learned"] == len(LABELLED)
+    tag = cli.command("tag", "a", "--explain", "--keep-input", "--output-format", "parquet")
+    output = subprocess.run(tag, cwd=tmp_path, capture_output=True, check=True).stdout
+    assert pq.read_table(io.BytesIO(output))["label"].to_pylist() == [one["label"] for one in LABELLED]
 
 
 def test_python_learns_and_tags(cli):

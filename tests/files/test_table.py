@@ -161,7 +161,7 @@ def test_tagging_ignores_the_columns_that_only_learning_reads(items):
         ("ham\thello\nspam\twin\n", {}, ["--columns"]),
         ("label,text\nham,hello\n", {"id_field": "key"}, ["'key'", "--id-field"]),
         ("label,text\nham,hello\n", {"numeric_field": ("size",)}, ["'size'", "--numeric-field"]),
-        ("label,text,text\nham,a,b\n", {}, ["2 columns named 'text'"]),
+        ("label,label,text\nham,a,b\n", {}, ["2 columns named 'label'"]),
         ("ham;a, b\nspam;c, d\n", {"columns": "label,text"}, ["--delimiter"]),
         ("ham hello\n", {"columns": "label,text"}, ["2 cells"]),
     ],

@@ -34,7 +34,7 @@ def test_characters_and_line_endings_survive_the_edges_of_chunks(items):
 def test_files_that_cannot_be_read_are_named_with_the_cause(open_file, tmp_path):
     with pytest.raises(StreamNBError, match="damaged or unfinished gzip"):
         open_file(gzip.compress(TABLE.encode())[:-6])
-    with pytest.raises(StreamNBError, match="Save the table as CSV"):
+    with pytest.raises(StreamNBError, match="damaged or encrypted workbook"):
         open_file(b"PK\x03\x04\x14\x00\x06\x00\xa4", "book.xlsx")
     with pytest.raises(StreamNBError, match="folder"):
         RecordFile(str(tmp_path), FileOptions())

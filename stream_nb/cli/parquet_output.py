@@ -1,0 +1,170 @@
+"""Predictions as Parquet, written a row group at a time."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
+
+from stream_nb.cli.predictions import Formatter, Original, cell_text
+from stream_nb.errors import StreamNBError
+from stream_nb.files import FileBatch, RecordFile
+from stream_nb.files.names import matches
+from stream_nb.files.parquet import Parquet
+from stream_nb.records import Item, Label, label_text
+from stream_nb.scoring.tagged import Tagged
+
+_GROUP_BYTES = 2**25  # held in memory before they are written as a row group
+_FEATURE = {"feature": pa.string(), "kind": pa.string(), "count": pa.float64(), "weight": pa.float64()}
+
+
+class _Sink(io.RawIOBase):
+    """Standard output may be a pipe, and is written through the console."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._parts.append(bytes(data))
+        return len(data)
+
+    def drained(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
+class _TypedRows:
+    """A Parquet file's rows with their own types, by their numbers, which must rise."""
+
+    def __init__(self, layout: Parquet) -> None:
+        self._batches, self._start, self._end = layout.typed_batches(), 0, 0
+
+    def take(self, numbers: Sequence[int]) -> pa.Table:
+        places, parts = np.array(numbers) - 1, []
+        while len(places):
+            while places[0] >= self._end:
+                self._batch = next(self._batches)
+                self._start, self._end = self._end, self._end + len(self._batch)
+            here, places = np.split(places, [np.searchsorted(places, self._end)])
+            # Slices, since Arrow cannot `take` from every type.
+            for run in np.split(here - self._start, np.flatnonzero(np.diff(here) > 1) + 1):
+                parts.append(self._batch.slice(run[0], len(run)))
+        return pa.Table.from_batches(parts)
+
+
+class ParquetFormatter(Formatter):
+    """Has the columns of CSV. Ids, labels and input keep their type where all are known to share it."""
+
+    def __init__(
+        self,
+        labels: Sequence[Label],
+        files: Sequence[RecordFile],
+        top: int | None,
+        explain: bool,
+        keep_input: bool,
+    ) -> None:
+        super().__init__(labels, files, top, explain, keep_input)
+        typed = _shared_types(files)
+        ids = [
+            typed.get(self._columns[at])
+            for file in files[:1]
+            for at in matches(file.options.fields.id_field, self._columns)
+        ]
+        is_numbered = len(ids) == 1 and ids[0] is not None and pa.types.is_signed_integer(ids[0])
+        kinds = set(map(type, labels))
+        self._label_kind = kinds.pop() if len(kinds) == 1 else str
+        label = {int: pa.int64(), bool: pa.bool_()}.get(self._label_kind, pa.string())
+        text, number = pa.string(), pa.float64()
+        fields = {"id": pa.int64() if is_numbered else text, "label": label, "confidence": number}
+        fields |= {"status": text, "oov_rate": number, "label_source": text, "model": text}
+        fields |= {"version": pa.int64(), "error": text}
+        fields |= {f"probabilities.{label_text(one)}": number for one in labels}
+        if explain:
+            parts = dict.fromkeys(("gap", "prior", "remainder"), number)
+            features = pa.list_(pa.struct(_FEATURE))
+            fields["explanation"] = pa.struct({"runner_up": label, **parts, "features": features})
+        if keep_input:
+            fields |= {f"input.{name}": typed.get(name, text) for name in self._columns}
+            fields |= {"input": text} if self._has_json else {}
+        self._schema, self._typed = pa.schema(fields), typed if keep_input else {}
+        self._sink, self._held, self._held_bytes = _Sink(), list[pa.Table](), 0
+        self._writer = ParquetWriter(self._sink, self._schema)
+        self._source: tuple[Parquet, _TypedRows] | None = None
+
+    def lines(
+        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
+    ) -> bytes:
+        size, numbers = len(tagged), self._numbers(tagged)
+        errors = {index: error.summary(tagged.wording) for index, error in tagged.rejects}
+        as_text = self._schema.field("id").type == pa.string()
+        columns: list[Any] = [
+            [str(name) if as_text and name is not None else name for name in tagged.ids],
+            list(map(self._label, tagged.labels)),
+            numbers[:, 0],
+            tagged.statuses,
+            numbers[:, 1],
+            ["auto"] * size,
+            [tagged.model] * size,
+            [part.version for part in tagged.parts for _ in part.statuses],
+            list(map(errors.get, range(size))),
+            *numbers[:, 2:].T,
+        ]
+        if self._explain:
+            given = (prediction.explanation for prediction in tagged.predictions)
+            columns.append([one and one | {"runner_up": self._label(one["runner_up"])} for one in given])
+        if self._keep_input:
+            columns += self._inputs(original, size, batch)
+        arrays = [
+            cells if isinstance(cells, pa.ChunkedArray) else pa.array(cells, field.type, from_pandas=True)
+            for cells, field in zip(columns, self._schema, strict=True)
+        ]
+        self._held.append(pa.Table.from_arrays(arrays, schema=self._schema))
+        self._held_bytes += self._held[-1].get_total_buffer_size()
+        return self._written() if self._held_bytes >= _GROUP_BYTES else b""
+
+    def end(self) -> bytes:
+        last = self._written()
+        self._writer.close()
+        return last + self._sink.drained()
+
+    def _written(self) -> bytes:
+        if self._held:
+            self._writer.write_table(pa.concat_tables(self._held))
+        self._held, self._held_bytes = [], 0
+        return self._sink.drained()
+
+    def _label(self, label: Label | None) -> Label | None:
+        if label is None or type(label) is self._label_kind:
+            return label
+        if self._label_kind is not str:
+            raise StreamNBError(f"The model has gained the class {label!r}, of another type. Tag again.")
+        return label_text(label)
+
+    def _inputs(self, original: Original, size: int, batch: FileBatch | None) -> list[Any]:
+        rows = (
+            self._input(original(at), lambda cell: None if cell is None else cell_text(cell))
+            for at in range(size)
+        )
+        columns: list[Any] = list(zip(*rows, strict=True))
+        if self._typed and batch and isinstance(layout := batch.file.layout, Parquet):
+            if not self._source or self._source[0] is not layout:
+                self._source = layout, _TypedRows(layout)
+            table = self._source[1].take(batch.lines)
+            for name in self._typed:
+                columns[self._columns.index(name)] = table[name]
+        return columns
+
+
+def _shared_types(files: Sequence[RecordFile]) -> dict[str, pa.DataType]:
+    """The columns that every input has once, with one type. None unless all are Parquet."""
+    schemas = [file.layout.schema for file in files if isinstance(file.layout, Parquet)]
+    if not files or len(schemas) < len(files):
+        return {}
+    names = [name for name in files[0].layout.columns if all(one.names.count(name) == 1 for one in schemas)]
+    types = {name: [schema.field(name).type for schema in schemas] for name in names}
+    return {name: kinds[0] for name, kinds in types.items() if all(kind == kinds[0] for kind in kinds)}
