@@ -130,9 +130,8 @@ class Parquet(Objects):
             ]
         if "counts" in columns:  # as a struct, it has every row's keys in each row
             columns["counts"] = list(map(_without_nulls, columns["counts"]))
-        columns: dict[str, list[Any]] = {
-            name: list(index[before : before + len(batch)]) for name, index in self._index.items()
-        } | columns
+        for name, index in self._index.items():
+            columns = {name: list(index[before : before + len(batch)]), **columns}
         numbers: Sequence[int] = range(before + 1, before + len(batch) + 1)
         rows = list(map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True))))
         if filled is not None:

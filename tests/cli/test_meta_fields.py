@@ -90,7 +90,7 @@ def test_it_may_be_a_path_or_a_column_that_has_another_part_too(nb):
 
 
 def test_a_value_that_cannot_be_kept_rejects_only_its_record(nb):
-    records = [{"text": "hi", "label": "a", "who": who} for who in ["ann"] * 8 + [["bob"], "x" * 600]]
+    records = [{"text": "hi", "label": "a", "who": who} for who in ["ann"] * 8 + [["bob", "cy"], "x" * 600]]
     result = nb("learn", nb.write("a.jsonl", *records), "--meta-field", "who", code=3)
     assert "line 9: invalid_field: who" in result.stderr and "line 10: max_id_length" in result.stderr
     assert nb.classes() == {"a": 8}
