@@ -15,6 +15,7 @@ PLANNED = {
     "peers": ("throughput:all_peers", "default settings beside every peer, the slow ones included"),
     "commands": ("commands:main", "whole commands on a large file against a scikit-learn script"),
     "formats": ("commands:formats", "learning from Parquet against JSON Lines"),
+    "frames": ("frames:main", "pandas, Polars and Arrow frames against dicts"),
     "memory": ("footprint:file_growth", "peak memory on a file ten times larger"),
     "footprint": ("footprint:main", "Redis memory and time, a larger vocabulary, and start-up"),
     "text": ("text:speed", "the speed of tokenizer version 2 against version 1"),

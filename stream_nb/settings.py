@@ -132,6 +132,10 @@ class Choices(msgspec.Struct, frozen=True):
     def without(self, names: Collection[str]) -> "Choices":
         return Choices(self.values, tuple(name for name in self.names if name not in names))
 
+    def but(self, later: "Choices") -> "Choices":
+        """These and the later ones, which prevail."""
+        return Choices(later.over(self.values), self.without(later.names).names + later.names)
+
     def over(self, settings: Settings) -> Settings:
         """`settings`, with the given ones in their place."""
         return msgspec.structs.replace(settings, **{name: getattr(self.values, name) for name in self.names})

@@ -145,9 +145,14 @@ def test_the_life_cycle_page_does_what_it_says(home):
     assert not [file for file in home.glob("stream-nb.db*") if b"zwicky" in file.read_bytes().lower()]
 
 
-@pytest.mark.parametrize(
-    "example", blocks("docs/python.md", "python"), ids=["basics", "frames", "life cycle"]
-)
+EXAMPLES = {
+    f"{page}-{number}": example
+    for page in ("python", "frames", "estimators")
+    for number, example in enumerate(blocks(f"docs/{page}.md", "python"), 1)
+}
+
+
+@pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLES)
 def test_the_python_pages_examples_hold(home, example):
     assert "assert" in example
     exec(example, {})

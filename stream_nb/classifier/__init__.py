@@ -1,24 +1,23 @@
 """The Python API."""
 
-import os
-import threading
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from stream_nb.batch import Batch
 from stream_nb.bayes.counts import Floats
 from stream_nb.classifier.arguments import Strict, raise_first, raises_errors, refuse_others
 from stream_nb.classifier.life_cycle import LifeCycle
-from stream_nb.engine import Engine
-from stream_nb.errors import UnknownModel, WrongValue, keyword, shown
+from stream_nb.classifier.managing import Managing
+from stream_nb.classifier.measuring import Measuring
+from stream_nb.classifier.opened import Opened
+from stream_nb.errors import UnknownModel, WrongValue, shown
 from stream_nb.frames import batches_of, object_of
-from stream_nb.maintenance.background import Background
 from stream_nb.maintenance.validation import unusable
 from stream_nb.model.describe import describe
 from stream_nb.model.lifecycle import check_settings
 from stream_nb.model.state import read_model
 from stream_nb.records import Item, Label, Prediction, Tally
+from stream_nb.scoring.tagged import Tagged
 from stream_nb.scoring.view import distinct_labels
 from stream_nb.settings import (
     FEATURE_OPTIONS,
@@ -29,20 +28,19 @@ from stream_nb.settings import (
     Choices,
     ModelOptions,
 )
-from stream_nb.store import open_store
 
 _WAITS_FROM = 100  # records; a call with fewer never waits for a refit
 
 Content = str | Mapping[str, Any]
 
 
-class Classifier(LifeCycle):
+class Classifier(Opened, LifeCycle, Managing, Measuring):
     """A model in Redis or SQLite, or without a URL in memory. Safe in threads and forked processes.
 
     It sees its own writes at once, and those of others within `max_staleness` seconds. `options` are the
     input, feature, feedback, scoring and limit options of the command line, under the same names. A new model
     stores them. An existing one must agree on features and feedback; scoring options then hold for this
-    object only.
+    object only. A pickle holds the whole of a model in memory, and otherwise its URL, with any password.
 
     >>> with Classifier() as nb:
     ...     _ = nb.learn_many(["card was charged twice", "cannot log in"], ["billing", "account"])
@@ -62,9 +60,7 @@ class Classifier(LifeCycle):
         refuse_others(options, (*STORED_OPTIONS, *INPUT_OPTIONS, *LIMIT_OPTIONS))
         options |= {"max_staleness": max_staleness, "cache_size": cache_size}
         typed = ModelOptions.of(options, stored=STORED_OPTIONS, own=SCORING_OPTIONS)
-        self._fields = typed.fields
-        self._store = open_store(store, model)
-        self._start_engine(typed)
+        self._open(store, model, typed)
         if store is None or typed.stored.without(SCORING_OPTIONS).names:
             if self._store.role == "current":
                 self._engine.create()
@@ -72,21 +68,6 @@ class Classifier(LifeCycle):
                 check_settings(read_model(self._store), typed.stored.without(SCORING_OPTIONS))
         if typed.stored.only(FEATURE_OPTIONS).names:
             self._engine.scorer.refresh()  # it has agreed with them now, so it will follow a `promote`
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Waits for a refit that is under way, and lets the last labels move the thresholds."""
-        if self._pid == os.getpid():
-            if self._background:
-                self._background.stop()
-            self._own_engine.wait_for_tuning()
-            self._own_engine.follow_sample(paced=False)
-        self._store.close()
 
     def learn(
         self,
@@ -102,7 +83,7 @@ class Classifier(LifeCycle):
     def learn_many(
         self, records: Any, labels: Iterable[Any] | None = None, *, errors: Literal["raise", "skip"] = "raise"
     ) -> dict[str, int]:
-        """Learns record dicts, a pandas frame, or texts with `labels`. Returns what became of them.
+        """Learns record dicts, a frame, or texts with `labels`. Returns what became of them.
 
         A bad record raises `InvalidRecord`, unless `errors="skip"`. Long input is committed in steps, and the
         steps before a bad record's stay learned; a note on the error says how many records that is.
@@ -137,15 +118,30 @@ class Classifier(LifeCycle):
         return prediction
 
     def tag_many(self, records: Any, *, explain: bool = False, top: int | None = None) -> list[Prediction]:
-        """Tags texts, record dicts or a pandas frame, in order. `top` keeps only the likeliest classes."""
+        """Tags texts, record dicts or a frame, in order. `top` keeps only the likeliest classes."""
         if top is not None and not (isinstance(top, int) and top > 0):
             raise WrongValue("top", f"a whole number above 0, not {shown(top)}")
         batches = batches_of(records, None, self._engine.messages)
-        return [prediction for batch in batches for prediction in self._tag(batch, top, explain)]
+        return [prediction for batch in batches for prediction in self._tag(batch, top, explain).predictions]
+
+    def tag_frame(self, frame: Any, *, probabilities: bool = True) -> Any:
+        """Tags a pandas, Polars or Arrow frame or column. Returns a frame of that kind, row for row.
+
+        It has the same pandas index, a column for each field of a prediction, and with `probabilities` one
+        for each class, such as `probabilities.spam`.
+        """
+        from stream_nb.frames.predictions import PredictionColumns, check_frame
+
+        check_frame(frame)
+        columns = PredictionColumns(self.classes, probabilities)
+        for batch in batches_of(frame, None, self._engine.messages):
+            columns.add(self._tag(batch, None if probabilities else 1, explain=False))
+        return columns.like(frame, self._fields)
 
     def explain(self, text: Content | None = None, **fields: Any) -> Prediction:
         """Like `tag`, with `explanation` filled in."""
-        return self._tag([self._engine.messages.parse(self._object(text, fields))], None, explain=True)[0]
+        item = self._engine.messages.parse(self._object(text, fields))
+        return self._tag([item], None, explain=True).predictions[0]
 
     @property
     def classes(self) -> list[Label]:
@@ -175,12 +171,13 @@ class Classifier(LifeCycle):
         """What `stream-nb info --json` prints. Raises `UnknownModel` if nothing has made the model yet."""
         return describe(self._store, top)
 
-    def configure(self, **options: Any) -> None:
-        """Changes the stored feedback and scoring settings, for every process that uses the model."""
+    def configure(self, **options: Any) -> dict[str, Any]:
+        """Changes the stored feedback and scoring settings, for every process. Returns `info()`."""
         refuse_others(options, STORED_OPTIONS)
         self._engine.configure(Choices.of(options))
         self._engine.finish()
         self._watch_the_clock()
+        return self.info()
 
     def tune(self, *, freeze: bool = False, validation: Any = None) -> dict[str, Any]:
         """Tunes and refits the layer now, as `stream-nb tune` does. Returns `info()["tuning"]`.
@@ -196,20 +193,6 @@ class Classifier(LifeCycle):
         self._engine.scorer.invalidate()
         return tuning
 
-    @property
-    def _engine(self) -> Engine:
-        # A forked child inherits a writer id, locks that may be held, and none of the threads.
-        if self._pid != os.getpid():
-            self._start_engine(self._own_engine.options)
-        return self._own_engine
-
-    def _start_engine(self, options: ModelOptions) -> None:
-        self._own_engine = Engine(self._store, options, keyword)
-        self._background: Background | None = None
-        self._watched: object = None  # the model version at which `_watch_the_clock` last looked
-        self._lock = threading.Lock()
-        self._pid = os.getpid()
-
     def _object(self, text: Content | None, fields: dict[str, Any]) -> Any:
         record = object_of(text, self._fields)
         if not fields or not isinstance(record, Mapping):
@@ -224,21 +207,11 @@ class Classifier(LifeCycle):
             **{names.get(name, name): value for name, value in fields.items() if value is not None},
         }
 
-    def _tag(self, items: Sequence[Item], top: int | None, explain: bool) -> list[Prediction]:
+    def _tag(self, items: Sequence[Item], top: int | None, explain: bool) -> Tagged:
         scorer = self._engine.scorer
         try:
-            predictions = scorer.tag(items, top=top, explain=explain).predictions
+            tagged = scorer.tag(items, top=top, explain=explain)
         except UnknownModel:
-            return scorer.without_model(items).predictions
+            return scorer.without_model(items)
         self._watch_the_clock()
-        return predictions
-
-    def _watch_the_clock(self) -> None:
-        """Starts a thread, but only for a model whose records must also expire between calls."""
-        engine = self._engine
-        with self._lock:
-            self._watched = engine.scorer.model
-            if not self._background and engine.needs_idle_upkeep:
-                self._background = Background(engine.keep_up_aside)
-                self._background.start()
-                weakref.finalize(self, self._background.stopping.set)
+        return tagged

@@ -1,10 +1,14 @@
 """What several methods of `Classifier` do with their arguments."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NoReturn
 
-from stream_nb.errors import WrongValue
+from stream_nb.errors import InvalidRecord, WrongValue
+from stream_nb.evaluation.runs import Case, Reject, numbered
+from stream_nb.frames import batches_of
 from stream_nb.learning.outcome import Outcome
+from stream_nb.parsing import RecordParser
 from stream_nb.records import Rejects
 
 
@@ -19,10 +23,32 @@ def raises_errors(errors: str) -> bool:
     return errors == "raise"
 
 
+def raise_at(index: int, error: InvalidRecord) -> NoReturn:
+    error.add_note(f"At index {index}.")
+    raise error
+
+
 def raise_first(rejects: Rejects) -> None:
-    for index, error in rejects:
-        error.add_note(f"At index {index}.")
-        raise error
+    if rejects:
+        raise_at(*rejects[0])
+
+
+def cases_of(
+    records: Any, labels: Iterable[Any] | None, parser: RecordParser, errors: str
+) -> tuple[Iterator[Case], Reject | None]:
+    """Records to test a model on, and what to do with one that is rejected later."""
+    cases = numbered(chain.from_iterable(batches_of(records, labels, parser)))
+    return (map(_well_formed, cases), _raise) if raises_errors(errors) else (cases, None)
+
+
+def _well_formed(case: Case) -> Case:
+    if type(case.item) is InvalidRecord:
+        _raise(case, case.item)
+    return case
+
+
+def _raise(case: Case, error: InvalidRecord) -> None:
+    raise_at(case.line - 1, error)
 
 
 class Strict:

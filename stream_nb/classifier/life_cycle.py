@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any, Literal
 
-from stream_nb.classifier.arguments import raises_errors, refuse_others
+from stream_nb.classifier.arguments import cases_of, raises_errors, refuse_others
 from stream_nb.curation.audit import audit
 from stream_nb.curation.compare import compare
 from stream_nb.curation.erase import erase
@@ -19,9 +18,8 @@ from stream_nb.curation.selection import SELECTORS, Selection
 from stream_nb.curation.suggest import Wanted, suggest_from
 from stream_nb.curation.switch import promote, rollback
 from stream_nb.engine import Engine
-from stream_nb.errors import InvalidRecord, InvalidSetting, WrongValue, shown
-from stream_nb.evaluation.runs import Case, numbered
-from stream_nb.frames import batches_of, with_originals
+from stream_nb.errors import InvalidSetting, WrongValue, shown
+from stream_nb.frames import with_originals
 from stream_nb.settings import FEATURE_OPTIONS, Choices
 from stream_nb.store.protocol import Store
 
@@ -123,10 +121,10 @@ class LifeCycle(ABC):
         """
         if records is None and labels is not None:
             raise InvalidSetting("There are labels, but no texts. Give both, or neither.")
-        engine, reject, cases = self._engine, _raise if raises_errors(errors) else None, None
+        raises_errors(errors)
+        engine, reject, cases = self._engine, None, None
         if records is not None:
-            cases = numbered(chain.from_iterable(batches_of(records, labels, engine.feedback)))
-            cases = map(_well_formed, cases) if reject else cases
+            cases, reject = cases_of(records, labels, engine.feedback, errors)
         other = self._store.sibling(f"{self._store.name}@candidate" if with_ is None else with_)
         return compare(self._store, other, cases, engine.options, reject)
 
@@ -157,14 +155,3 @@ def _selection(selectors: Mapping[str, Any]) -> Selection:
     """An empty tuple is an empty list of values here. On the command line, it is a flag that was left out."""
     refuse_others(selectors, SELECTORS)
     return Selection.of({name: list(v) if isinstance(v, tuple) else v for name, v in selectors.items()})
-
-
-def _well_formed(case: Case) -> Case:
-    if type(case.item) is InvalidRecord:
-        _raise(case, case.item)
-    return case
-
-
-def _raise(case: Case, error: InvalidRecord) -> None:
-    error.add_note(f"At index {case.line - 1}.")
-    raise error

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_nb.cli.command import Option, command
-from stream_nb.cli.console import count, notice, print_json, say
+from stream_nb.cli.console import notice, print_json, say
 from stream_nb.cli.options import F, file_options, input_options, json_option, limit_options, scoring_options
-from stream_nb.errors import InvalidRecord, StreamNBError
+from stream_nb.errors import InvalidRecord, flag
 from stream_nb.records import Record, taggable
 from stream_nb.settings import SCORING_OPTIONS, ModelOptions
 
@@ -69,8 +68,8 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     learned from: it knows every word of its training file, so any other text would seem to drift.
     """
     from stream_nb.cli.reading import InputFiles, without_meta
-    from stream_nb.monitoring.replay import Replay
-    from stream_nb.monitoring.window import LEAST_SAMPLE, DriftOptions
+    from stream_nb.monitoring.replay import replayed
+    from stream_nb.monitoring.window import DriftOptions
     from stream_nb.scoring.scorer import Scorer
     from stream_nb.store import open_store
 
@@ -79,29 +78,12 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
         open_store(options["store"], options["model"]) as store,
     ):
         scorer = Scorer(store, ModelOptions.of(options, stored=(), own=SCORING_OPTIONS))
-        if not scorer.refresh().trained:
-            raise StreamNBError(f"Model {store.model!r} has fewer than two classes. Learn some more first.")
         normal, records = (_records(reading, source) for source in reading.files)
-        batches = iter(lambda: list(islice(normal, 5000)), [])
-        replay = Replay((scorer.tag(batch, keep=False) for batch in batches), DriftOptions.of(options))
-        if min(replay.referenced, replay.size) < LEAST_SAMPLE:
-            notice(f"A test needs {LEAST_SAMPLE} messages in the reference, and as many in --drift-window.")
-        elif replay.oov_rate == 0:
-            notice(
-                f"The model knows every word of {reference}. If it learned from that file, any other text "
-                "will seem to drift: give --reference messages that it has not learned."
-            )
-        while len(window := list(islice(records, replay.size))) == replay.size:
-            report = replay.test(scorer.tag(window, keep=False))
+        for report in replayed(scorer, normal, records, DriftOptions.of(options), notice, flag, reference):
             if json:
                 print_json(report)
             else:
                 _show(report)
-        if window:
-            notice(
-                f"Not tested: {count(len(window), 'message')} at the end, short of a full --drift-window "
-                f"of {replay.size:,} (insufficient_data)."
-            )
         reading.finish()
 
 

@@ -24,7 +24,6 @@ from stream_nb.settings import (
     SCORING_OPTIONS,
     STORED_OPTIONS,
     ModelOptions,
-    given,
 )
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     options then describe the scratch model.
     """
     from stream_nb.cli.reading import InputFiles, without_meta
-    from stream_nb.evaluation.report import render
+    from stream_nb.evaluation.report import method_sentence, render
 
     for name in ("label_delay", "step", *FEEDBACK_OPTIONS):
         if typed(name) and not options["progressive"]:
@@ -86,7 +85,8 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
         raise StreamNBError(f"{name} has no record with content and a human label. Check --label-field.")
     if report:  # first, since the reader of the output may close the pipe
         title = f"Evaluation of {Path(name).name}"
-        page = render(board, title, _method(options), progressive=options["progressive"])
+        method = method_sentence(options["model"], options, options["progressive"], flag)
+        page = render(board, title, method, progressive=options["progressive"])
         Path(report).write_text(page, encoding="utf-8", errors="replace")
         notice(f"Wrote {report}.")
     if json:
@@ -133,15 +133,6 @@ def _run(reading: "InputFiles", options: Mapping[str, Any]) -> "Scoreboard":
         return holdout(
             store, cases, ModelOptions.of(options, stored=FEATURE_OPTIONS, own=SCORING_OPTIONS), reject
         )
-
-
-def _method(options: Mapping[str, Any]) -> str:
-    subject, names = f"Model {options['model']}", list(SCORING_OPTIONS)
-    if options["progressive"]:
-        subject = "Progressive: a scratch model tested the records in order, and learned each afterwards"
-        names += [*FEATURE_OPTIONS, *FEEDBACK_OPTIONS, "label_delay", "step"]
-    chosen = [f"{flag(name)} {value}" for name, value in given(options, names).items()]
-    return f"{subject}, with {' '.join(chosen)}." if chosen else f"{subject}."
 
 
 def _show(summary: Mapping[str, Any]) -> None:

@@ -26,12 +26,11 @@ def merge_labels(old: str, new: str, json: bool, store: str, model: str) -> None
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Merging", unit=" rows") as advance:
-        merged = merge.merge_labels(opened, old, new, advance)
-    label = merged.resolve(new)
-    documents = int(merged.documents[merged.labels.index(label)]) if label in merged.labels else 0
+        merged = merge.describe_merge(merge.merge_labels(opened, old, new, advance), new)
     if json:
-        print_json({"model": model, "version": merged.version, "label": label, "documents": documents})
+        print_json(merged)
     else:
+        label, documents = merged["label"], merged["documents"]
         say(f"{old!r} is now {label_text(label)!r}, which has {count(documents, 'record')}.")
 
 

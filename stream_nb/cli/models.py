@@ -1,6 +1,5 @@
 """Commands that make, change, show and delete models."""
 
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -9,7 +8,7 @@ from stream_nb.cli.command import command
 from stream_nb.cli.console import confirmed, notice, print_json, say, tuning_progress
 from stream_nb.cli.options import feature_options, feedback_options, json_option, scoring_options
 from stream_nb.cli.summary import info_lines, shown
-from stream_nb.errors import DamagedModel, UnknownModel, flag
+from stream_nb.errors import flag
 from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, Choices, given
 
 
@@ -104,18 +103,11 @@ def info(top: int | None, json: bool, store: str, model: str) -> None:
 def models(json: bool, store: str, model: str) -> None:
     """List the models in a store."""
     from stream_nb.cli.output import Columns
-    from stream_nb.model.state import read_model
+    from stream_nb.model.describe import list_models
     from stream_nb.store import open_store
 
-    found: list[dict[str, Any]] = []
     with open_store(store, model) as opened:
-        for name in opened.models():
-            try:
-                one = read_model(opened.sibling(name))
-            except UnknownModel:
-                continue  # dropped meanwhile
-            counts = {"documents": int(one.documents.sum()), "classes": len(one.labels)}
-            found.append({"model": name, **counts, "vocabulary": one.vocabulary, "version": one.version})
+        found = list_models(opened)
     if json:
         print_json(found)
     elif not found:
@@ -134,14 +126,11 @@ def drop(yes: bool, json: bool, store: str, model: str) -> None:
 
     Its candidate and its previous model go with it. NAME@candidate or NAME@previous deletes only that one.
     """
+    from stream_nb.model.lifecycle import check_droppable
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened:
-        if opened.role != "current":
-            with suppress(DamagedModel):  # which can still be dropped
-                opened.read({})
-        elif model not in opened.models():
-            raise opened.unknown_model()
+        check_droppable(opened)
         if not (yes or confirmed(f"Delete model {model!r} from {opened.url} for good?")):
             raise click.ClickException(f"Model {model!r} was kept. Answer y, or give --yes, to delete it.")
         opened.drop()

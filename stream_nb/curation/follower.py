@@ -45,6 +45,14 @@ def is_behind(store: Store) -> bool:
     return True
 
 
+def point_at_copy(store: Store) -> None:
+    """For a generation that was copied with the current one, which then has another name and stamp."""
+    if note := store.note(LEVEL_WITH.decode()):
+        was, now = _decode_cursor(note), read_model(store.in_role("current")).head.cursor
+        level = now if was.version == now.version else was._replace(generation=now.generation)
+        store.swap_note(LEVEL_WITH.decode(), note, msgspec.msgpack.encode(level))
+
+
 class _LogTooShort(Exception):
     """Compare everything again: the change log no longer reaches back to the last version that was read."""
 

@@ -6,10 +6,12 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+from stream_nb.errors import Wording
 from stream_nb.evaluation import charts
 from stream_nb.evaluation.runs import SORTED_NOTICE
 from stream_nb.evaluation.scoreboard import Scoreboard
 from stream_nb.evaluation.thresholds import Point
+from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, RawOptions, given
 
 _PAIRS = _WEAKEST = 10
 _PRECISIONS = (0.8, 0.9, 0.95, 0.97, 0.99, 0.995)
@@ -19,6 +21,16 @@ _NOT_OK = {
     "unfamiliar": "Unlike any class",
     "no_evidence": "No known feature",
 }
+
+
+def method_sentence(model: str, options: RawOptions, progressive: bool, wording: Wording) -> str:
+    """What was tested, and with which of the options that bear on it."""
+    subject, names = f"Model {model}", list(SCORING_OPTIONS)
+    if progressive:
+        subject = "Progressive: a scratch model tested the records in order, and learned each afterwards"
+        names += [*FEATURE_OPTIONS, *FEEDBACK_OPTIONS, "label_delay", "step"]
+    chosen = [f"{wording(name)} {value}" for name, value in given(options, names).items()]
+    return f"{subject}, with {' '.join(chosen)}." if chosen else f"{subject}."
 
 
 def render(board: Scoreboard, title: str, method: str, *, progressive: bool) -> str:

@@ -7,6 +7,7 @@ then moved in short steps, and a last commit moves what is left. An interrupted 
 from collections import Counter
 from collections.abc import Callable
 from itertools import compress
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -46,6 +47,12 @@ def merge_labels(
         if progress:
             progress(len(entries))
     return update(store, lambda model, now: _finish(model, now, sources))
+
+
+def describe_merge(merged: Model, new: Label) -> dict[str, Any]:
+    label = merged.resolve(new)
+    documents = int(merged.documents[merged.labels.index(label)]) if label in merged.labels else 0
+    return {"model": merged.name, "version": merged.version, "label": label, "documents": documents}
 
 
 def _redirected(model: Model, old: Label, new: Label) -> Meta:

@@ -1,12 +1,14 @@
 """A model as `info` shows it."""
 
 import heapq
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from stream_nb.bayes.ranking import tellingness
+from stream_nb.errors import UnknownModel
 from stream_nb.features.keys import field_name, readable
 from stream_nb.model import counters, ledger
 from stream_nb.model.describe_decisions import describe_decisions, describe_unfamiliar, describe_validation
@@ -56,6 +58,16 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "aliases": dict(model.meta.aliases),
         **describe_generations(store),
     }
+
+
+def list_models(store: Store) -> list[dict[str, Any]]:
+    found = []
+    for name in store.models():
+        with suppress(UnknownModel):  # dropped meanwhile
+            one = read_model(store.sibling(name))
+            counts = {"documents": int(one.documents.sum()), "classes": len(one.labels)}
+            found.append({"model": name, **counts, "vocabulary": one.vocabulary, "version": one.version})
+    return found
 
 
 def describe_tuning(model: Model) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Making a model, and changing its stored settings."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,15 @@ import msgspec
 from stream_nb.embeddings import loading
 from stream_nb.embeddings.files import folder_named
 from stream_nb.embeddings.pin import Pin
-from stream_nb.errors import InvalidSetting, SettingsMismatch, StreamNBError, UnknownModel, WrongValue, flag
+from stream_nb.errors import (
+    DamagedModel,
+    InvalidSetting,
+    SettingsMismatch,
+    StreamNBError,
+    UnknownModel,
+    WrongValue,
+    flag,
+)
 from stream_nb.features.featurizer import Featurizer, splitter
 from stream_nb.model import counters, tuner
 from stream_nb.model.deciding import decide
@@ -47,6 +56,15 @@ def ensure_model(store: Store, choices: Choices) -> Model:
     except UnknownModel:
         _create(store, choices)
         return read_model(store)
+
+
+def check_droppable(store: Store) -> None:
+    """Raises `UnknownModel` if there is nothing to drop. A damaged model can be dropped."""
+    if store.role != "current":
+        with suppress(DamagedModel):
+            store.read({})
+    elif store.model not in store.models():
+        raise store.unknown_model()
 
 
 def configure_model(store: Store, choices: Choices) -> Model:

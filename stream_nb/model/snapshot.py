@@ -4,6 +4,7 @@ A later frame overrides an earlier one. That lets an export scan the tables whil
 append whatever they changed meanwhile.
 """
 
+import io
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,7 +14,14 @@ from typing import Any, TypeVar
 from stream_nb.errors import DamagedModel, StreamNBError, UnknownModel
 from stream_nb.model import layer_notes
 from stream_nb.model.meta import StoredLayer, decode_meta
-from stream_nb.model.snapshot_file import Frame, not_a_snapshot, read_frames, write_frames
+from stream_nb.model.snapshot_file import (
+    Frame,
+    InMemory,
+    not_a_snapshot,
+    pack_frames,
+    read_frames,
+    write_frames,
+)
 from stream_nb.model.state import read_model
 from stream_nb.store import protocol
 from stream_nb.store.damage import whole_number
@@ -54,8 +62,19 @@ def export_snapshot(store: Store, path: str | Path, progress: Progress | None = 
     return _summary(store, state[b"meta"], int(state[b"version"])) | {"bytes": path.stat().st_size}
 
 
+def snapshot_bytes(store: Store) -> bytes:
+    """What `export_snapshot` would write. The awaiting messages go with the current generation only."""
+    tables = tuple(table for table in TABLES if table != "awaiting" or store.role == "current")
+
+    def packed() -> bytes:
+        pack_frames(file := io.BytesIO(), contents(store, tables))
+        return file.getvalue()
+
+    return with_restarts(store, packed)
+
+
 def import_snapshot(
-    store: Store, path: str | Path, replace: bool = False, progress: Progress | None = None
+    store: Store, path: str | Path | InMemory, replace: bool = False, progress: Progress | None = None
 ) -> dict[str, Any]:
     """Fills a new generation, and makes it the model only when all of the file has been read."""
     exists = StreamNBError(
@@ -65,12 +84,13 @@ def import_snapshot(
         f"Another process replaced or dropped model {store.model!r} during this import, "
         "so nothing was imported. Try again."
     )
-    meta, version, time = _checked_state(store.model, Path(path))
+    path = Path(path) if isinstance(path, str) else path
+    meta, version, time = _checked_state(store.model, path)
     if not replace and store.model in store.models():
         raise exists
     generation = store.stage()
     try:
-        for table, entries in read_frames(Path(path)):
+        for table, entries in read_frames(path):
             if table == "awaiting":
                 store.hold(generation, entries, 0, _UNLIMITED_BYTES)
             elif table != "state":
@@ -91,7 +111,7 @@ def _summary(store: Store, meta: bytes, version: int) -> dict[str, Any]:
     return {"model": store.model, "format": decode_meta(store.model, meta).format, "version": version}
 
 
-def _checked_state(model: str, path: Path) -> tuple[bytes, int, int]:
+def _checked_state(model: str, path: Path | InMemory) -> tuple[bytes, int, int]:
     """Meta, version and time. Reads all of the file, to refuse a bad one before the store is touched."""
     state = {}
     for table, entries in read_frames(path, skim=True):

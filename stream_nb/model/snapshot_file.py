@@ -5,11 +5,13 @@ The reader trusts no length that the file gives. It finds what is malformed befo
 
 import gzip
 import hashlib
+import io
 import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -33,27 +35,45 @@ _decode_frame = msgspec.msgpack.Decoder(Frame).decode
 _decode_table = msgspec.msgpack.Decoder(Table).decode
 
 
+class InMemory:
+    """A snapshot's bytes, which are read like a file."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+
+    def open(self, mode: str) -> BinaryIO:
+        return io.BytesIO(self._packed)
+
+    def __str__(self) -> str:
+        return "The pickled model"
+
+
 def write_frames(path: Path, tables: Iterable[Frame]) -> None:
-    digest = hashlib.sha256()
     with path.open("wb") as file:
-        with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed:
-
-            def write(data: bytes) -> None:
-                digest.update(data)
-                packed.write(data)
-
-            write(_HEADER % _FRAMING)
-            for table, entries in tables:
-                pairs = list(entries.items())
-                for start in range(0, len(pairs), _FRAME_ENTRIES):
-                    frame = msgspec.msgpack.encode((table, dict(pairs[start : start + _FRAME_ENTRIES])))
-                    write(len(frame).to_bytes(4) + frame)
-            packed.write(bytes(4) + digest.digest())
+        pack_frames(file, tables)
         file.flush()
         os.fsync(file.fileno())
 
 
-def read_frames(path: Path, skim: bool = False) -> Iterator[Frame]:
+def pack_frames(file: BinaryIO, tables: Iterable[Frame]) -> None:
+    digest = hashlib.sha256()
+    # Without a time in gzip's header, the same model gives the same bytes.
+    with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
+
+        def write(data: bytes) -> None:
+            digest.update(data)
+            packed.write(data)
+
+        write(_HEADER % _FRAMING)
+        for table, entries in tables:
+            pairs = list(entries.items())
+            for start in range(0, len(pairs), _FRAME_ENTRIES):
+                frame = msgspec.msgpack.encode((table, dict(pairs[start : start + _FRAME_ENTRIES])))
+                write(len(frame).to_bytes(4) + frame)
+        packed.write(bytes(4) + digest.digest())
+
+
+def read_frames(path: Path | InMemory, skim: bool = False) -> Iterator[Frame]:
     """The checksum is only compared at the end.
 
     With `skim`, keys and values longer than 8 MiB are cut short, except in `state`, so that a file can be
@@ -78,7 +98,7 @@ def read_frames(path: Path, skim: bool = False) -> Iterator[Frame]:
         raise StreamNBError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def not_a_snapshot(path: Path) -> StreamNBError:
+def not_a_snapshot(path: Path | InMemory) -> StreamNBError:
     return StreamNBError(f"{path} is damaged or is not a snapshot. Nothing was changed; export it again.")
 
 

@@ -1,15 +1,52 @@
 """The workers' drift tests, over a given reference and windows that do not overlap."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from stream_nb.errors import StreamNBError, Wording
 from stream_nb.monitoring.drift_windows import Traffic
 from stream_nb.monitoring.observations import messages, new_words
 from stream_nb.monitoring.report import traffic_report
-from stream_nb.monitoring.window import DriftOptions
+from stream_nb.monitoring.window import LEAST_SAMPLE, DriftOptions
+from stream_nb.records import Record
 
 if TYPE_CHECKING:
+    from stream_nb.scoring.scorer import Scorer
     from stream_nb.scoring.tagged import Tagged
+
+_REFERENCE_STEP = 5000  # messages tagged at a time
+
+
+def replayed(
+    scorer: "Scorer",
+    reference: Iterator[Record],
+    records: Iterator[Record],
+    options: DriftOptions,
+    notice: Callable[[str], object],
+    wording: Wording,
+    reference_name: str,
+) -> Iterator[dict[str, Any]]:
+    """The report on each full window of `records`. `notice` is told of what weakens or limits the test."""
+    if not (model := scorer.refresh()).trained:
+        raise StreamNBError(f"Model {model.name!r} has fewer than two classes. Learn some more first.")
+    batches = iter(lambda: list(islice(reference, _REFERENCE_STEP)), [])
+    replay = Replay((scorer.tag(batch, keep=False) for batch in batches), options)
+    option = wording("drift_window")
+    if min(replay.referenced, replay.size) < LEAST_SAMPLE:
+        notice(f"A test needs {LEAST_SAMPLE} messages in the reference, and as many in {option}.")
+    elif replay.oov_rate == 0:
+        notice(
+            f"The model knows every word of {reference_name}. If it learned from that, any other text "
+            f"will seem to drift: give {wording('reference')} messages that it has not learned."
+        )
+    while len(window := list(islice(records, replay.size))) == replay.size:
+        yield replay.test(scorer.tag(window, keep=False))
+    if window:
+        notice(
+            f"Not tested: {len(window):,} message{'s' * (len(window) > 1)} at the end, short of a full "
+            f"{option} of {replay.size:,} (insufficient_data)."
+        )
 
 
 class Replay:

@@ -5,8 +5,12 @@ import json
 import subprocess
 from pathlib import Path
 
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
+from stream_nb import Classifier
 from stream_nb.files import positions
 from stream_nb.store import open_store
 from tests.formats import WRITERS, workbook
@@ -36,6 +40,18 @@ def test_the_counts_are_those_of_csv_from_a_file_gzipped_or_on_standard_input(nb
     nb("learn", "packed", "--model", "packed")
     nb("learn", "-", "--model", "input", input=content)
     assert counts() == counts("packed") == counts("input") == counts("csv")
+
+
+def test_every_kind_of_file_and_of_frame_gives_the_counts_of_the_records_themselves(nb):
+    for kind in WRITERS:
+        nb("learn", saved(kind, name=kind), "--model", kind)
+    frames = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.Table.from_pylist, "dicts": list}
+    for kind, framed in frames.items():
+        with Classifier("sqlite:///stream-nb.db", kind) as classifier:
+            classifier.learn_many(framed(RECORDS))
+    expected = counts("dicts")
+    assert (expected["中奖"], expected["w3"]) == ({"spam": (15, 15)}, {"ham": (1, 1), "spam": (1, 1)})
+    assert [kind for kind in (*WRITERS, *frames) if counts(kind) != expected] == []
 
 
 @pytest.mark.parametrize("kind", NEW)

@@ -2,9 +2,12 @@
 
 import shutil
 import sys
+import tomllib
 
 import pytest
 
+from tests.extras import JOBS, outcomes
+from tests.formats import WRITERS
 from tests.services.installations import run, uv
 from tests.services.programs import ROOT
 
@@ -25,19 +28,38 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs_from_a_fresh_installation(repository, tmp_path, origin):
+def test_a_fresh_installation_does_its_job_without_the_extras_and_then_with_them(
+    repository, tmp_path, origin
+):
     requirement = f"git+{repository.as_uri()}"
     if origin == "wheel":
         uv("build", "--out-dir", "dist", "--python", sys.executable, repository, cwd=tmp_path)
-        (requirement,) = tmp_path.glob("dist/*.whl")
+        (requirement,) = (wheel.as_uri() for wheel in tmp_path.glob("dist/*.whl"))
     uv("venv", "--python", sys.executable, "env", cwd=tmp_path)
-    uv("pip", "install", "--python", "env/bin/python", requirement, cwd=tmp_path)
+    uv("pip", "install", "--python", "env/bin/python", f"stream-nb @ {requirement}", cwd=tmp_path)
 
     assert "drift" in run("env/bin/stream-nb", "demo", cwd=tmp_path).lower()
     (tmp_path / "a.csv").write_text("label,text,ts\nham,hello,4 Dec 2026\n")
     assert "Learned 1 record" in run("env/bin/stream-nb", "learn", "a.csv", cwd=tmp_path)
     (installed,) = tmp_path.glob("env/lib/*/site-packages/stream_nb")
     assert shipped(installed) == shipped(repository / "stream_nb")
+    for kind in ("parquet", "xlsx"):
+        (tmp_path / kind).write_bytes(WRITERS[kind]([{"text": "win a prize", "label": "spam"}]))
+    assert "Learned 2 records" in run("env/bin/stream-nb", "learn", "parquet", "xlsx", cwd=tmp_path)
+
+    missing = outcomes(["env/bin/python"], ["arrow", *JOBS], tmp_path)
+    assert missing.pop("arrow") == "spam"
+    assert {extra: message.partition(" Run: ")[2] for extra, message in missing.items()} == {
+        extra: f"pip install 'stream-nb[{extra}]'" for extra in JOBS
+    } | {"jieba": "pip install jieba"}
+    with_extras = f"stream-nb[{','.join(JOBS)}] @ {requirement}"
+    uv("pip", "install", "--python", "env/bin/python", with_extras, cwd=tmp_path)
+    assert outcomes(["env/bin/python"], list(JOBS), tmp_path) == dict.fromkeys(JOBS, "spam")
+
+
+def test_every_extra_has_a_job():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert extras.keys() - {"test", "bench"} == JOBS.keys()
 
 
 def shipped(package):

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tests.extras import outcomes
 from tests.formats import WRITERS
 from tests.services import Cli
 from tests.services.installations import OLDEST_PYTHON, minimum_python, uv
@@ -83,6 +84,22 @@ def test_binary_files_are_learned_and_parquet_is_written(cli, tmp_path, kind):
 
 def test_python_learns_and_tags(cli):
     assert cli.run_python(PYTHON) == "spam ham\n"
+
+
+def test_python_tags_an_arrow_frame(python, tmp_path):
+    assert outcomes(python, ["arrow"], tmp_path) == {"arrow": "spam"}
+
+
+def test_the_estimators_work_with_the_oldest_scikit_learn_and_river(tmp_path):
+    """In an installation of its own, since these two need more than the oldest SciPy."""
+    extras = ["river", "sklearn"]
+    python = minimum_python(tmp_path / "env", extras)
+    listed = json.loads(uv("pip", "list", "--format", "json", "--python", python[0], cwd=tmp_path))
+    installed = {package["name"]: Version(package["version"]) for package in listed}
+    for extra in extras:
+        (requirement,) = map(Requirement, PROJECT["optional-dependencies"][extra])
+        assert [installed[requirement.name]] == [Version(bound.version) for bound in requirement.specifier]
+    assert outcomes(python, extras, tmp_path) == dict.fromkeys(extras, "spam")
 
 
 def test_the_server_learns_tags_and_exports_metrics(cli):

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tests.services.programs import CACHE, ROOT, installing, unavailable
@@ -57,11 +58,12 @@ def released_python() -> tuple[str, ...]:
     return _isolated(home)
 
 
-def minimum_python(home: Path) -> tuple[str, ...]:
+def minimum_python(home: Path, extras: Sequence[str] = ()) -> tuple[str, ...]:
     """The working tree, installed into `home` on the oldest Python and dependencies that it allows."""
     is_oldest = sys.version.startswith(f"{OLDEST_PYTHON}.")
     python = sys.executable if is_oldest else OLDEST_PYTHON
-    _install(home, python, "--resolution", "lowest-direct", "--reinstall-package", "stream-nb", ROOT)
+    wanted = f"{ROOT}[{','.join(extras)}]" if extras else ROOT
+    _install(home, python, "--resolution", "lowest-direct", "--reinstall-package", "stream-nb", wanted)
     return _isolated(home)
 
 
