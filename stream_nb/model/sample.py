@@ -146,7 +146,7 @@ def _content_hash(bag: Bag, label: str, weight: int) -> int:
     content = (
         label,
         bag.keys.translate(None, b" "),
-        bag.counts,
+        sorted(bag.counts.items()) if bag.counts else None,  # msgspec cannot order keys that are bytes
         bag.numeric,
         *([weight] if weight > 1 else []),
         *([bag.vector] if bag.vector else []),

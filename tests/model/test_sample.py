@@ -34,6 +34,19 @@ def test_the_sample_depends_on_the_ledgers_content_and_not_on_its_history(nb, st
         assert drawn(others, 100) == drawn(store, 100)
 
 
+def test_counted_records_without_ids_are_tuned_whatever_the_order_of_their_tokens():
+    def tuning(step):
+        with Classifier() as nb:
+            nb.learn_many(
+                {"counts": Counter(one["text"].split()[::step]), "label": one["label"]}
+                for one in made_up(200)
+            )
+            return nb.info()["tuning"]
+
+    forwards, backwards = tuning(1), tuning(-1)
+    assert forwards["sample"] == 200 and forwards["log_loss"] == pytest.approx(backwards["log_loss"])
+
+
 def test_copies_of_one_record_get_their_share_and_a_rare_class_is_kept_whole(nb, store):
     nb.learn_many(["same"] * 2000 + [f"w{n}" for n in range(2010)], ["a"] * 2000 + ["b"] * 2000 + ["c"] * 10)
     records, fair = drawn(store, 300)
