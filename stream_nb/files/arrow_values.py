@@ -21,6 +21,8 @@ def values_of(array: pa.Array, encoding: str = "utf-8") -> list[Any]:
     ([[1.5, None], None], ['1970-01-01T00:00:01.500Z'])
     """
     kind = array.type
+    if types.is_dictionary(kind) and types.is_string_view(kind.value_type):  # Arrow cannot decode these
+        return values_of(array.dictionary.cast(pa.large_string()).take(array.indices), encoding)
     if types.is_dictionary(kind):
         return values_of(array.dictionary_decode(), encoding)
     if isinstance(kind, pa.UuidType):

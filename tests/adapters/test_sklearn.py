@@ -76,6 +76,13 @@ def test_on_texts_it_is_the_classifier_with_its_tuning_and_layer():
     np.testing.assert_allclose(fitted.fit(TEXTS, LABELS).predict_proba(TEXTS), expected, atol=1e-12)
 
 
+def test_on_counts_it_tunes_too():
+    counts = CountVectorizer().fit_transform(TEXTS)
+    one, other = (StreamNBClassifier().fit(counts, LABELS) for _ in range(2))
+    assert one.classifier_.info()["tuning"]["sample"] == len(TEXTS)
+    np.testing.assert_allclose(one.predict_proba(counts), other.predict_proba(counts))
+
+
 @pytest.mark.parametrize(
     "labels",
     [

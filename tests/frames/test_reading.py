@@ -153,6 +153,7 @@ def test_each_gap_in_a_column_of_objects_is_missing(gap):
             [pa.array(some).dictionary_encode() for some in (cells[:1], cells[1:])]
         ),
         lambda cells: pl.Series(cells, dtype=pl.Object),
+        lambda cells: pa.chunked_array(pl.Series(cells, dtype=pl.Categorical if "lunch" in cells else None)),
         lambda cells: np.array(cells, object),
     ],
 )
