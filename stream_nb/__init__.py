@@ -1,4 +1,8 @@
-"""Online Naive Bayes text classification. Every name that is not exported here is private."""
+"""Online Naive Bayes text classification.
+
+The names exported here are public, and so is `StreamNBClassifier` in `stream_nb.sklearn` and in
+`stream_nb.river`. Every other name is private.
+"""
 
 from typing import TYPE_CHECKING
 
