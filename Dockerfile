@@ -1,6 +1,6 @@
 FROM python:3.11-slim-bookworm
 
-# For --tokenizer jieba: docker compose build --build-arg EXTRAS=[jieba]
+# For Avro, embeddings or jieba: docker compose build --build-arg EXTRAS=[avro,embeddings,jieba]
 ARG EXTRAS=""
 
 RUN --mount=target=/src pip install --no-cache-dir "/src${EXTRAS}" \

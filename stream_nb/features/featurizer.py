@@ -151,7 +151,7 @@ def _jieba(version: int) -> Splitter:
         with warnings.catch_warnings(action="ignore"):  # jieba predates current Python and setuptools
             import jieba
     except ImportError:
-        raise InvalidSetting("The jieba tokenizer is not installed. Run: pip install jieba") from None
+        raise InvalidSetting("The jieba tokenizer needs jieba. Run: pip install 'stream-nb[jieba]'") from None
     jieba.setLogLevel(logging.WARNING)
 
     def cut(run: str) -> Iterator[str]:

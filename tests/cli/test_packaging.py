@@ -51,7 +51,7 @@ def test_a_fresh_installation_does_its_job_without_the_extras_and_then_with_them
     assert missing.pop("arrow") == "spam"
     assert {extra: message.partition(" Run: ")[2] for extra, message in missing.items()} == {
         extra: f"pip install 'stream-nb[{extra}]'" for extra in JOBS
-    } | {"jieba": "pip install jieba"}
+    }
     with_extras = f"stream-nb[{','.join(JOBS)}] @ {requirement}"
     uv("pip", "install", "--python", "env/bin/python", with_extras, cwd=tmp_path)
     assert outcomes(["env/bin/python"], list(JOBS), tmp_path) == dict.fromkeys(JOBS, "spam")
