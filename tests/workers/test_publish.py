@@ -6,6 +6,7 @@ import pytest
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.records import Record
 from stream_nb.workers.publish import Publisher
+from tests.formats import WRITERS
 from tests.workers.rig import jsonl
 
 
@@ -86,3 +87,11 @@ def test_meta_fields_go_out_under_their_own_names(rig, tmp_path):
     ]
     refused = publish(rig, rig.model, "saved.csv", "--label-field", "other", "--meta-field", "label", code=2)
     assert "cannot be published" in refused.stderr
+
+
+def test_parquet_workbooks_and_fasttext_go_out_in_standard_form(rig, tmp_path):
+    kinds, record = ("parquet", "xlsx", "fasttext"), {"text": "hi there", "label": "ham"}
+    for kind in kinds:
+        (tmp_path / kind).write_bytes(WRITERS[kind]([record]))
+    publish(rig, rig.model, *kinds)
+    assert rig.topics.values(rig.model) == [record] * 3
