@@ -1,11 +1,10 @@
 """Whole `learn` and `tag` commands on a large file, start-up included, beside a whole scikit-learn script."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import pyarrow.json
@@ -67,36 +66,26 @@ def main(plan):
 
 def formats(plan):
     """`learn` on the same records as JSON Lines and as Parquet. Each goes first in every other round."""
-    lines, figures = plan.size(LINES), Medians()
-    with tempfile.TemporaryDirectory() as folder:
+    lines, figures, stores = plan.size(LINES), Medians(), ("Redis", "SQLite")
+    with RedisServer() as server, tempfile.TemporaryDirectory() as folder:
         files = {"JSON Lines": Path(folder, "records.jsonl"), "Parquet": Path(folder, "records.parquet")}
         write_records(files["JSON Lines"], lines)
         # The texts repeat, which a dictionary would turn into an advantage that real files lack.
-        pyarrow.parquet.write_table(
-            pyarrow.json.read_json(files["JSON Lines"]), files["Parquet"], use_dictionary=["label"]
-        )
-        output, store = Path(folder, "output"), Path(folder, "model.db")
-        for number in range(plan.rounds):
+        records = pyarrow.json.read_json(files["JSON Lines"])
+        pyarrow.parquet.write_table(records, files["Parquet"], use_dictionary=["label"])
+        output, urls = Path(folder, "output"), (server.url, f"sqlite:///{folder}/model.db")
+        for number, (store, url) in product(range(plan.rounds), zip(stores, urls, strict=True)):
             for name in sorted(files, reverse=number % 2):
-                options = "--store", f"sqlite:///{store}", "--likelihood", "multinomial", "--json"
-                before = children_cpu()
-                figures.add(
-                    (name, "clock"),
-                    lines / seconds(run, Cli().command("learn", files[name], *options), output),
-                )
-                figures.add((name, "cpu"), lines / (children_cpu() - before))
+                options = "--store", url, "--likelihood", "multinomial", "--json"
+                command = Cli().command("learn", files[name], *options)
+                figures.add((name, store), lines / seconds(run, command, output))
                 if (learned := json.loads(output.read_text())["learned"]) != lines:
                     raise AssertionError(f"{learned} of {lines} records were learned from {name}")
+                server.client.flushall()
                 for part in Path(folder).glob("model.db*"):
                     part.unlink()
 
-    clocks = ("clock", "cpu")
-    rows = [[name, *(f"{figures[name, clock]:,.0f}" for clock in clocks)] for name in files]
-    ratios = (ratio(figures["Parquet", clock], figures["JSON Lines", clock]) for clock in clocks)
+    rows = [[name, *(f"{figures[name, store]:,.0f}" for store in stores)] for name in files]
+    ratios = (ratio(figures["Parquet", store], figures["JSON Lines", store]) for store in stores)
     rows.append(["**Parquet against JSON Lines**", *ratios])
-    table(f"`learn` on {lines:,} records, on SQLite", ["Records", "A second", "A CPU second"], rows)
-
-
-def children_cpu():
-    used = os.times()
-    return used.children_user + used.children_system
+    table(f"`learn` on {lines:,} records", ["Records/s", *stores], rows)
