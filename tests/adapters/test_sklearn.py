@@ -101,7 +101,7 @@ def test_on_counts_it_tunes_too():
         pl.Series(["b", "B", "a"], dtype=pl.Categorical),
         pa.array([10, 9, 8]),
     ],
-    ids=ascii,
+    ids=lambda labels: type(labels).__name__,
 )
 def test_labels_come_back_as_they_were_given(labels):
     texts, given = ["win win", "lunch lunch", "noon noon"], np.asarray(labels)
