@@ -11,6 +11,7 @@ from stream_nb.errors import UnknownModel
 from stream_nb.files import FileOptions, RecordFile
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
+from tests.services import Process
 
 HEADER = "label,text\n"
 ROWS = "ham,one\nspam,two\n"
@@ -164,15 +165,28 @@ def large(nb):
     return {label: {"documents": documents[label], "tokens": tokens[label]} for label in documents}
 
 
-def test_killing_learn_in_the_middle_of_a_file_and_running_it_again_gives_exact_counts(
-    nb, cli, each_store, large
-):
+# The kill comes at any moment after the first commit. So that it is never too late, the third one is the last.
+NEVER_FINISHES = """
+import itertools, time
+from stream_nb.cli import main
+from stream_nb.files.positions import FileLearning
+commits = itertools.count(1)
+committed = FileLearning.committed
+FileLearning.committed = lambda *given: time.sleep(600) if next(commits) == 3 else committed(*given)
+main()
+"""
+
+
+@pytest.mark.slow
+def test_killing_learn_in_the_middle_of_a_file_and_running_it_again_gives_exact_counts(nb, each_store, large):
     with open_store(each_store[1], each_store[3]) as store:
         seen = 0
         for _ in range(2):
-            process = cli.start("learn", "large.csv", *each_store)
-            process.wait_for(lambda: read_model(store).documents.sum() > seen, ignoring=UnknownModel)  # noqa: B023
-            process.kill()
+            with Process(
+                [sys.executable, "-c", NEVER_FINISHES, "learn", "large.csv", *each_store]
+            ) as process:
+                process.wait_for(lambda: read_model(store).documents.sum() > seen, ignoring=UnknownModel)  # noqa: B023
+                process.kill()
             seen = read_model(store).documents.sum()
             assert 0 < seen < 60_000
     assert "Resuming large.csv" in learned(nb, "large.csv")[1]
