@@ -15,6 +15,8 @@ _Fingerprint = list[tuple[int, int, int]]
 
 _MEMORY = ":memory:"
 _LOCK_TIMEOUT = 30  # seconds to wait for another process's write
+# Files from release 1.0 have the entries WITHOUT ROWID, and work alike. There, a large value such as a change
+# log entry can land in an inner page of the tree, and is then read whole by every search that passes it.
 _SCHEMA = """
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS stream_nb_generations (
@@ -23,7 +25,7 @@ CREATE TABLE IF NOT EXISTS stream_nb_generations (
 CREATE TABLE IF NOT EXISTS stream_nb_entries (
     generation INTEGER NOT NULL, name TEXT NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL,
     PRIMARY KEY (generation, name, key)
-) WITHOUT ROWID;
+);
 COMMIT;
 """
 
