@@ -165,7 +165,7 @@ def large(nb):
     return {label: {"documents": documents[label], "tokens": tokens[label]} for label in documents}
 
 
-# The kill comes at any moment after the first commit. So that it is never too late, the third one is the last.
+# The kill comes at any moment after the first commit. The third is the last, so it is never too late.
 NEVER_FINISHES = """
 import itertools, time
 from stream_nb.cli import main
