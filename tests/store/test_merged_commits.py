@@ -176,10 +176,16 @@ def fake_clock(monkeypatch, on_sleep=lambda: None):
 
 
 def test_a_small_commit_waits_for_a_frozen_turn_only_so_long_and_both_count(pair, monkeypatch):
-    clock = fake_clock(monkeypatch)
-    while_merging(monkeypatch, lambda: pair.other.apply(pair.commit(b"k0")))
+    clock, waits = fake_clock(monkeypatch), []
+
+    def small_commit():
+        began = clock.now
+        pair.other.apply(pair.commit(b"k0"))
+        waits.append(clock.now - began)
+
+    while_merging(monkeypatch, small_commit)
     assert pair.one.apply(pair.commit(*MANY))
-    assert 0.15 < clock.now < 0.25
+    assert waits == [pytest.approx(0.16, abs=0.01)]
     assert documents(pair.one) == dict.fromkeys(MANY, 1) | {b"k0": 2}
 
 

@@ -186,6 +186,8 @@ def test_openapi_describes_the_real_replies(api):
         "keep_input",
         "preview",
         "min_confidence",
+        *("text_field", "label_field", "id_field", "ts_field", "numeric_field", "categorical_field"),
+        *("only", "skip_unlabelled", "envelope"),
     ]
     referred = {part.partition('"')[0] for part in api.get("/openapi.json").text.split("/schemas/")[1:]}
     assert referred == schemas.keys()

@@ -10,12 +10,15 @@ from hypothesis import strategies as st
 from stream_nb import Classifier
 from stream_nb.errors import StoreUnavailable
 from stream_nb.store import open_store
+from stream_nb.web.body import BodyReader
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.query import TagQuery
 from stream_nb.web.replies import Refusal
 from stream_nb.web.service import Service
 from stream_nb.web.sharing import MOST_SHARING, SharedCalls
 from stream_nb.web.tagging import Tagging
+
+READER = BodyReader(ServerOptions(), feedback=False)
 
 
 class Gate:
@@ -98,7 +101,9 @@ def test_requests_see_a_commit_made_after_an_earlier_read_began_and_share_one_re
     tagging, gate, reads = Tagging(service), Gate(), []
 
     async def status():
-        return json.loads((await tagging.reply("m", TagQuery(), b'{"text": "jackpot"}')).body)["status"]
+        return json.loads((await tagging.reply("m", TagQuery(), READER, b'{"text": "jackpot"}')).body)[
+            "status"
+        ]
 
     async def run():
         await status()
@@ -136,7 +141,7 @@ def test_a_shared_answer_equals_the_answer_alone(service, query, bodies):
 
     async def answer(body, padding):
         try:
-            reply = await tagging.reply("m", query, b" " * padding + json.dumps(body).encode())
+            reply = await tagging.reply("m", query, READER, b" " * padding + json.dumps(body).encode())
         except Refusal as refusal:
             return refusal.status, refusal.body
         return json.loads(reply.body, parse_float=lambda text: round(float(text), 9))

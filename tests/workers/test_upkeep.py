@@ -28,8 +28,9 @@ def test_a_worker_outlives_failing_upkeep(rig, role, monkeypatch, caplog):
     rig.train()
     topic, failures = rig.topics.create(), []
 
-    def fail(*arguments, **keywords):
-        failures.append(threading.current_thread().name)
+    def fail(upkeep, *arguments, **keywords):
+        if upkeep.model.name == rig.model:  # a Classifier of an earlier test may still have its thread
+            failures.append(threading.current_thread().name)
         raise MemoryError("no room for upkeep")
 
     monkeypatch.setattr(Upkeep, "expire", fail)
@@ -54,5 +55,5 @@ def test_a_worker_outlives_failing_upkeep(rig, role, monkeypatch, caplog):
         finally:
             worker.stopping = True
             thread.join()
-    assert caplog.text.count("Cannot expire or tune") == 1
+    assert caplog.text.count(f"Cannot expire or tune model {rig.model!r}") == 1
     assert rig.counts() == batch_fit(TRAINING + (records(10) if role == "learn" else []))
