@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import compress, islice, repeat
+from itertools import compress, islice
 from typing import Any
 
 import msgspec
@@ -26,12 +26,11 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 class Parquet(Objects):
     unit = "row"
+    is_decoded = True
 
     def __init__(self, text: Text, options: FileOptions, labelled: bool | None) -> None:
         self._text, self._encoding = text, options.encoding
-        self._large_ids: str | None = (
-            None  # the id column, if its floats are too large for the parser to take
-        )
+        self._large_ids: str | None = None  # the id column, if its floats are too large to parse
         with self._opened() as file:
             self.schema: pa.Schema = file.schema_arrow
             self._index = _range_index(self.schema, file.metadata.num_rows)
@@ -94,9 +93,8 @@ class Parquet(Objects):
                 self.has_exponents |= bool(pc.any(pc.match_substring(ids, "+")).as_py())
             elif ids.type in (pa.float32(), pa.float64()):
                 largest = pc.max(pc.abs(ids)).as_py() or 0
-                if largest >= 2 ** (
-                    24 if ids.type == pa.float32() else 53
-                ):  # from there on, floats have gaps
+                first_gap = 2 ** (24 if ids.type == pa.float32() else 53)
+                if largest >= first_gap:
                     self.rounded_id, self._large_ids = largest, id_name
 
     def blocks(self, text: Text, preview: bool) -> Iterator[Block]:
@@ -133,7 +131,10 @@ class Parquet(Objects):
         for name, index in self._index.items():
             columns = {name: list(index[before : before + len(batch)]), **columns}
         numbers: Sequence[int] = range(before + 1, before + len(batch) + 1)
-        rows = list(map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True))))
+        rows: list[dict[str, Any]] = [{} for _ in numbers] if columns else []
+        for name, cells in columns.items():
+            for row, cell in zip(rows, cells, strict=True):
+                row[name] = cell
         if filled is not None:
             numbers, rows = list(compress(numbers, filled)), list(compress(rows, filled))
         return numbers, _encode_lines(rows).decode().split("\n")[:-1], rows
