@@ -56,9 +56,8 @@ class FieldPairs:
             field_of[columns] = number
         entries = np.flatnonzero(field_of[matrix.columns] >= 0)
         bags = np.searchsorted(matrix.offsets, entries, "right") - 1
-        ranks = np.arange(len(entries)) - np.searchsorted(
-            bags, bags
-        )  # a bag has its values in order of field
+        # A bag has its values in order of field.
+        ranks = np.arange(len(entries)) - np.searchsorted(bags, bags)
         entries, bags, ranks = (array[ranks < MOST_FIELDS] for array in (entries, bags, ranks))
 
         # Where the distinct values are among the matrix's keys.

@@ -101,9 +101,8 @@ def _unpacked(workbook: IO[bytes], sheet: str | None, output: IO[bytes]) -> str:
         f"needs over {_MOST_MEMORY // 2**30} GiB of memory to open. Delete any stray cells far from "
         "the table, name one sheet with --sheet, or save it as CSV."
     )
-    with suppress(
-        zipfile.BadZipFile, ValueError, NotImplementedError, OSError
-    ):  # calamine will say what it is
+    # If it is no sound zip file, calamine will say what it is.
+    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
         parts = zipfile.ZipFile(workbook).infolist()
         if sum(part.file_size for part in parts) > _MOST_MEMORY:
             return too_large

@@ -29,10 +29,9 @@ class Outcome:
     labels: Counter[Label] = field(default_factory=Counter)  # records learned or corrected, by class
     verdicts: list[tuple[Label, Label]] = field(default_factory=list)  # predicted, and the human label
     origins: list[tuple[bytes, str | None]] = field(default_factory=list)  # each verdict's key and status
-    outranked: list[Outranked] = field(default_factory=list)  # these are among the tally's duplicates
-    barred: list[tuple[str | int | None, Literal["erased", "reverted"]]] = field(
-        default_factory=list
-    )  # likewise
+    # The tally counts these two among its duplicates.
+    outranked: list[Outranked] = field(default_factory=list)
+    barred: list[tuple[str | int | None, Literal["erased", "reverted"]]] = field(default_factory=list)
 
     def add(self, other: "Outcome") -> None:
         self.tally.add(other.tally)

@@ -24,10 +24,8 @@ class Revision:
         self._recounted: set[bytes] = set()
         self._evicted: set[bytes] = set()
         self._arrivals: tuple[list[bytes], list[bytes]] = ([], [])  # new ids: human, automatic
-        self._moves: tuple[list[tuple[bytes, int]], ...] = (
-            [],
-            [],
-        )  # ids that changed queue, with their `born`
+        # Ids that changed queue, with their `born`.
+        self._moves: tuple[list[tuple[bytes, int]], ...] = ([], [])
         self._no_longer_awaiting: list[bytes] = []
 
     @property

@@ -37,9 +37,8 @@ def expiry_commit(store: Store, model: Model, queue: Queue, most: int, now: int)
         entry = ledger.decode_entry(stored[key]) if stored[key] else None
         if entry is None or (entry.born, entry.auto) != (born, queue == "auto"):
             continue
-        if (
-            entry.is_erased or key in leaving
-        ):  # a marker stays for good; `revert` can give an id a second slot
+        # A marker stays for good, and `revert` can give an id a second slot.
+        if entry.is_erased or key in leaving:
             continue
         leaving[key] = ABSENT
         if entry.bag is not None and model.settings.forget_after:

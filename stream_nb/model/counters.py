@@ -96,9 +96,8 @@ class ClassSums:
         self, head: Head, columns: Mapping[int, int], classes: int, earlier: "ClassSums | None" = None
     ) -> None:
         self._head, self._columns, self._classes = head, columns, classes
-        self._sums: dict[
-            bytes, dict[bytes, list[int]]
-        ] = {}  # by subject and kind: each class, then the surplus
+        # By subject and kind: each class, then the surplus.
+        self._sums: dict[bytes, dict[bytes, list[int]]] = {}
         self._numeric: dict[str, Moments] = {}
         changed = (
             changed_since(head.counters, earlier._head) if earlier and earlier._columns == columns else None

@@ -184,8 +184,7 @@ class RedisServer(ForkAware):
         if self._topology == "cluster":
             is_alone = "Cluster mode is not enabled" in text
             return "is not a Cluster. Leave +cluster out of --store." if is_alone else None
-        if (
-            isinstance(error, exceptions.AskError) or "in cluster mode" in text
-        ):  # ASK, MOVED, or SELECT refused
+        # ASK, MOVED, or SELECT refused.
+        if isinstance(error, exceptions.AskError) or "in cluster mode" in text:
             return "is a node of a Cluster. Write redis+cluster://HOST:PORT in --store."
         return None

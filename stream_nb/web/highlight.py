@@ -77,9 +77,8 @@ def _words_and_spans(text: str, featurizer: Featurizer) -> tuple[list[str], list
 
     if not settings.html:
         return located(text, text, featurizer.words)
-    if (
-        settings.tokenizer_version == 1
-    ):  # its parser keeps no positions, so stretches are read with their tags
+    if settings.tokenizer_version == 1:
+        # Its parser keeps no positions, so stretches are read with their tags.
         blanked = _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
         return located(
             text, blanked, lambda page: [word for word in featurizer.tokens(page) if " " not in word]
