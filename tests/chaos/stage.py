@@ -9,7 +9,7 @@ from kafka.errors import KafkaError
 from stream_nb.errors import StoreUnavailable, UnknownModel
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
-from tests.services import KafkaBroker, RedisSentinel, wait_until
+from tests.services import KafkaBroker, Process, RedisSentinel, wait_until
 from tests.workers.load import Load
 from tests.workers.rig import Rig, Watched
 
@@ -42,13 +42,14 @@ class Stage:
             self.workers[name] = rig.start("learn", FEEDBACK, *options)
 
     @contextmanager
-    def upgrading(self) -> Iterator[None]:
+    def upgrading(self) -> Iterator[Process | None]:
         """The released learner must stop at the first switch, having done no harm. Then it is upgraded."""
         if self._released is self.rig:
-            yield
+            yield None
             return
         process = self.workers.pop("learner-released").process
-        yield
+        yield process
+        process.resume()  # if it had to be frozen for the switch
         assert process.wait() != 0
         assert "format 2" in process.output, process.output[-4000:]
         self._released = self.rig

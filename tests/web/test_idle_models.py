@@ -1,3 +1,5 @@
+import threading
+
 from stream_nb import Classifier
 from stream_nb.engine import Engine
 from stream_nb.model.describe import describe
@@ -13,8 +15,13 @@ LESSONS = [Record("win", "spam"), Record("lunch", "ham")]
 
 def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch):
     names, kept_up, synced = {f"m{number}" for number in range(300)}, [], []
+    own_thread = threading.get_ident()
     with open_store(None) as store:
         service = Service(store, ServerOptions())  # not entered, so that the test makes the rounds
+
+        def note(visited, model_store):
+            if threading.get_ident() == own_thread:  # other tests' classifiers may still be syncing
+                visited.append(model_store.model)
 
         def visits(rounds):
             del kept_up[:], synced[:]
@@ -26,8 +33,8 @@ def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch)
         for name in names:
             service.learn(name, LESSONS)
         visits(1)
-        monkeypatch.setattr(Engine, "keep_up_aside", lambda engine, _: kept_up.append(engine.store.model))
-        monkeypatch.setattr(Monitor, "sync", lambda monitor: synced.append(monitor._store.model))
+        monkeypatch.setattr(Engine, "keep_up_aside", lambda engine, _: note(kept_up, engine.store))
+        monkeypatch.setattr(Monitor, "sync", lambda monitor: note(synced, monitor._store))
         assert list(map(len, visits(1))) == [4, 8]
         assert visits(75) == (names, names)
 

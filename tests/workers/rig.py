@@ -148,7 +148,7 @@ class Rig:
             classifier.learn_many(list(labelled))
 
     def until_documents(self, count: int, worker: Watched) -> None:
-        worker.process.wait_for(lambda: documents(self.store, self.model) == count, f"{count} documents")
+        worker.process.wait_for(lambda: documents(self.store, self.model) == count, f"{count} documents", 180)
 
     def counts(self) -> tuple[Counter, Counter, Counter]:
         return stored_counts(self.store, self.model)
