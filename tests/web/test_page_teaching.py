@@ -46,6 +46,19 @@ def test_a_second_lesson_replaces_the_first_after_a_reload_or_an_edit(site, page
     assert site.documents() == before
 
 
+def test_a_click_counts_although_the_answer_is_redrawn_while_the_button_is_down(site, page):
+    site.learn_tickets()
+    page.goto(site.url())
+    type_in(page, TEXT)
+    page.locator("#evidence .reading").evaluate("reading => reading.classList.add('earlier')")
+    page.hover("#probabilities [data-label=delivery]")
+    page.mouse.down()
+    page.dispatch_event("#message", "input")
+    expect(page.locator("#evidence .earlier")).to_have_count(0)
+    page.mouse.up()
+    expect(page.locator("#lesson")).to_have_text("Learned as delivery.")
+
+
 def test_a_second_lesson_replaces_the_first_after_a_visit_to_another_model(site, page):
     before, other = site.learn_tickets().documents(), Site(site.client, f"{site.model}-b").learn_tickets()
     page.goto(site.url())

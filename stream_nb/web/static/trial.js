@@ -6,7 +6,7 @@ import { events, isOpen, lessons, teach, undo } from "./lessons.js";
 import { idOf, isRewording, shareId } from "./message_ids.js";
 import { fold, picker } from "./picker.js";
 import { statusChip } from "./statuses.js";
-import { breakable, labelButton, ranked } from "./widgets.js";
+import { breakable, labelButton, ranked, setShare } from "./widgets.js";
 
 const SHOWN = 6;
 const TYPING_MS = 150;
@@ -74,13 +74,22 @@ function show(text, prediction) {
   $("evidence").replaceChildren(...evidence(text, prediction));
 
   const likeliest = ranked(probabilities);
-  const focused = document.activeElement.dataset.label;
   $("teach").hidden = false;
   $("teach-title").hidden = !likeliest.length;
   $("shown").textContent = likeliest.length > SHOWN ? `, top ${SHOWN} of ${likeliest.length}` : "";
-  $("probabilities").replaceChildren(...likeliest.slice(0, SHOWN).map(([name, share]) => labelButton(name, share, give)));
-  [...$("probabilities").children].find((row) => row.dataset.label === focused)?.focus();
+  showLabels(likeliest.slice(0, SHOWN));
   showLesson();
+}
+
+// Buttons whose order holds are kept, since replacing one that is being pressed would lose the click.
+function showLabels(shares) {
+  const rows = [...$("probabilities").children];
+  if (rows.length === shares.length && shares.every(([name], at) => rows[at].dataset.label === name)) {
+    return shares.forEach(([, share], at) => setShare(rows[at], share));
+  }
+  const focused = document.activeElement.dataset.label;
+  $("probabilities").replaceChildren(...shares.map(([name, share]) => labelButton(name, share, give)));
+  [...$("probabilities").children].find((row) => row.dataset.label === focused)?.focus();
 }
 
 const latestLesson = (id) => lessons.find((lesson) => lesson.model === model && lesson.id === id);

@@ -31,6 +31,10 @@ export function labelButton(label, share, pick) {
   return row;
 }
 
+export function setShare(row, share) {
+  row.querySelector(".fill").style.width = row.querySelector(".value").textContent = percent(share);
+}
+
 // Returns a function that fills `list` with a row for each class. A button after `anchor` opens all but the
 // first `shown`. It outlives each filling, and so keeps its state and the focus.
 export function folding(list, shown, anchor = list) {
