@@ -86,6 +86,7 @@ def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift_and_preci
     store = stack.environment("tagger")["STREAM_NB_STORE"]
     run(stack, "publish", "-", "--topic", "feedback", lines=samples("history"))
     wait_until(lambda: value(stack, "stream_nb_learned_total") == len(samples("history")), "the history")
+    run(stack, "tune")  # now, or the learner's own tuning could change the answers half way
     probes = [f"http://{target}/readyz" for target in stack.targets["tagger"]]
     wait_until(lambda: all(stack.http.get(probe).is_success for probe in probes), "both taggers")
 
