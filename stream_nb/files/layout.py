@@ -21,7 +21,6 @@ class Layout(ABC):
     unit = "line"  # what a record's number counts
     sheet: str | None = None
     has_rows = False  # its records are cells of text, so half a line looks like a whole one
-    is_decoded = False  # no record's text can hold bytes of another encoding
     # A binary file has no text to search for ids that have lost digits, so its layout tells of them.
     has_exponents = False
     rounded_id: float | None = None

@@ -26,7 +26,6 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 class Parquet(Objects):
     unit = "row"
-    is_decoded = True
 
     def __init__(self, text: Text, options: FileOptions, labelled: bool | None) -> None:
         self._text, self._encoding = text, options.encoding

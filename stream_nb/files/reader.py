@@ -216,7 +216,7 @@ class RecordFile:
     def _parsed(self, block: Block) -> Batch:
         """The check beforehand has seen neither the rest of a pipe, nor what a file has gained since."""
         batch = self.layout.items(block)
-        for at, raw in () if self.layout.is_decoded else enumerate(block[1]):
+        for at, raw in enumerate(block[1]):
             if not raw.isascii() and _UNDECODED.search(raw):
                 message = f"The bytes are not {self.text.encoding}."
                 batch[at] = InvalidRecord("invalid_record", message, option="encoding")
