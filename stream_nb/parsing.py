@@ -11,6 +11,7 @@ import msgspec
 
 from stream_nb import values
 from stream_nb.batch import Batch
+from stream_nb.columns import Columns
 from stream_nb.errors import InvalidRecord, Reason, shown
 from stream_nb.json_shape import depth, most_brackets
 from stream_nb.paths import path_getter, steps_of
@@ -63,13 +64,16 @@ class RecordParser:
         text_name, label_name, id_name, ts_name = self._flat_names
         objects = list(map(self._screen, objects)) if self._screen else objects
         dicts: Sequence[Any] = objects
-        if set(map(type, objects)) != {dict}:
+        if not isinstance(objects, Columns) and set(map(type, objects)) != {dict}:
             dicts = [obj if type(obj) is dict else {} for obj in objects]
-        names = set().union(*dicts)
+        names = set(dicts.by_name) if isinstance(dicts, Columns) else set().union(*dicts)
 
         def column(name: str | None) -> list[Any]:
-            is_there = name is not None and name in names
-            return list(map(dict.get, dicts, repeat(name))) if is_there else [None] * len(dicts)
+            if name is None or name not in names:
+                return [None] * len(dicts)
+            if isinstance(dicts, Columns):
+                return dicts.by_name[name].copy()
+            return list(map(dict.get, dicts, repeat(name)))
 
         batch = Batch(column(text_name), column(label_name), column(id_name), column(ts_name))
         unusual = self._unusual(batch)

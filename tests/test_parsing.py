@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_nb import InvalidRecord
+from stream_nb.columns import Columns
 from stream_nb.parsing import RecordParser
 from stream_nb.records import Record
 from stream_nb.settings import InputFields, Limits
@@ -70,6 +72,18 @@ def test_parsing_by_column_equals_parsing_each(objects, limits, feedback):
         parser = RecordParser(InputFields.of(fields), limits, feedback=feedback)
         expected = [told(parser.parse_fully(obj, b"k")) for obj in objects]
         assert list(map(told, parser.parse_many(objects, [b"k"] * len(objects)))) == expected
+
+
+@seeded(200)
+@given(BATCHES, st.booleans())
+def test_objects_held_as_columns_are_parsed_like_dicts(objects, feedback):
+    objects = [obj if isinstance(obj, dict) else {} for obj in objects]
+    by_name = {name: [obj.get(name) for obj in objects] for name in dict.fromkeys(chain(*objects))}
+    dicts = [{name: obj.get(name) for name in by_name} for obj in objects]
+    for fields in (*FIELDS, {"no_ids": True}, {"meta_field": ["label"]}):
+        parser = RecordParser(InputFields.of(fields), feedback=feedback)
+        expected = [told(parser.parse_fully(obj)) for obj in dicts]
+        assert list(map(told, parser.parse_many(Columns(by_name)))) == expected
 
 
 @seeded(200)

@@ -1,7 +1,7 @@
 """JSON Lines and JSON arrays: objects to records."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, islice
 from typing import Any
@@ -148,7 +148,7 @@ class Objects(TextLayout):
     def context(self, cells: Any) -> dict[str, Any]:
         return {"conventions": self._spelling.conventions() if self._is_odd else {}}
 
-    def _objects(self, block: Block) -> list[object]:
+    def _objects(self, block: Block) -> Sequence[object]:
         return self._parser.decode_many([raw.encode("utf-8", "replace") for raw in block[1]])
 
     def items(self, block: Block) -> Batch:

@@ -5,11 +5,11 @@ from contextlib import contextmanager, suppress
 from itertools import compress, islice
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
+from stream_nb.columns import Columns
 from stream_nb.errors import StreamNBError
 from stream_nb.files.arrow_values import values_of
 from stream_nb.files.names import CONTENT_FIELDS, as_spelled, flags_of, is_prose, lacking_columns
@@ -21,7 +21,6 @@ from stream_nb.paths import steps_of
 _MOST_ROWS = 2048  # that are decoded at a time
 _BLOCK_BYTES = 2**20  # of those, about this much becomes Python objects at a time
 _UNNAMED_INDEX = "__index_level_"  # pandas' name for it
-_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Parquet(Objects):
@@ -130,16 +129,14 @@ class Parquet(Objects):
         for name, index in self._index.items():
             columns = {name: list(index[before : before + len(batch)]), **columns}
         numbers: Sequence[int] = range(before + 1, before + len(batch) + 1)
-        rows: list[dict[str, Any]] = [{} for _ in numbers] if columns else []
-        for name, cells in columns.items():
-            for row, cell in zip(rows, cells, strict=True):
-                row[name] = cell
         if filled is not None:
-            numbers, rows = list(compress(numbers, filled)), list(compress(rows, filled))
-        return numbers, _encode_lines(rows).decode().split("\n")[:-1], rows
+            numbers = list(compress(numbers, filled))
+            columns = {name: list(compress(cells, filled)) for name, cells in columns.items()}
+        rows = Columns(columns)
+        return numbers, rows.json_lines(), rows
 
-    def _objects(self, block: Block) -> list[object]:
-        return list(block[2])
+    def _objects(self, block: Block) -> Sequence[object]:
+        return block[2]
 
     def original(self, raw: str, cells: Any) -> object:
         return cells

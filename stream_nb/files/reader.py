@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from functools import cached_property
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,15 @@ class FileBatch:
     def __init__(self, file: "RecordFile", parts: list[tuple[Block, Batch]], is_last: bool) -> None:
         self.file, self.is_table, self.is_last = file, isinstance(file.layout, Table), is_last
         blocks, batches = zip(*parts, strict=True)
-        self.lines, self.raws, self._cells = (list(chain(*column)) for column in zip(*blocks, strict=True))
+        lines, raws, self._blocks_of_cells = zip(*blocks, strict=True)
+        self.lines, self.raws = list(chain(*lines)), list(chain(*raws))
         self.items = Batch.joined(batches)
         self.reported: set[int] = set()  # places of the rejects that the user has been told of
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        """Seldom needed, and a Parquet file has to build them."""
+        return list(chain(*self._blocks_of_cells))
 
     def drop_skipped(self) -> int:
         """Takes out the records that an option passes over, and returns their number."""
@@ -216,8 +223,9 @@ class RecordFile:
     def _parsed(self, block: Block) -> Batch:
         """The check beforehand has seen neither the rest of a pipe, nor what a file has gained since."""
         batch = self.layout.items(block)
-        for at, raw in enumerate(block[1]):
-            if not raw.isascii() and _UNDECODED.search(raw):
+        has_undecoded = any(map(_UNDECODED.search, filterfalse(str.isascii, block[1])))
+        for at, raw in enumerate(block[1]) if has_undecoded else ():
+            if _UNDECODED.search(raw):
                 message = f"The bytes are not {self.text.encoding}."
                 batch[at] = InvalidRecord("invalid_record", message, option="encoding")
         if not (self.text.previews_all or self._labelled is False):
