@@ -1,5 +1,6 @@
 """Traffic that lasts for as long as a block of code does."""
 
+import gc
 import random
 import threading
 import time
@@ -51,17 +52,21 @@ class Load:
         wait_until(lambda: len(self._times) >= enough or self._running.done(), "answers", 180)
 
     def __enter__(self) -> Self:
+        # Collecting this process's many records would stop the sending, and look like a tagger's pause.
+        gc.freeze()
         self._running = self._thread.submit(self._run)
         try:
             self.until_more_is_labelled()
         except BaseException:
             self._ending.set()
+            gc.unfreeze()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
         self._ending.set()
         self._thread.shutdown()
+        gc.unfreeze()
         self._running.result()
 
     def _run(self) -> None:
