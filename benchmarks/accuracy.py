@@ -18,14 +18,14 @@ from sklearn.svm import LinearSVC
 from benchmarks.measure import accuracy, labelled, shuffled, table, texts
 from benchmarks.peers import River, VowpalWabbit
 from stream_nb import Classifier
+from stream_nb.core.settings import Choices
+from stream_nb.engine.upkeep import Upkeep
 from stream_nb.evaluation.runs import holdout, numbered, progressive
-from stream_nb.features.unicode2 import tokenize
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Learner
-from stream_nb.maintenance.upkeep import Upkeep
-from stream_nb.model.lifecycle import create_model
-from stream_nb.parsing import RecordParser
-from stream_nb.settings import Choices
+from stream_nb.model.creation import create_model
 from stream_nb.store import open_store
+from stream_nb.text.v2.tokenizer import tokenize
 from tests.datasets import load
 from tests.models import own_scoring, storing
 

@@ -14,16 +14,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import jensenshannon
 
+from stream_nb.core.records import Record, label_text
+from stream_nb.core.settings import Choices
+from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.learner import Learner
-from stream_nb.maintenance.upkeep import Upkeep
-from stream_nb.model.lifecycle import create_model
+from stream_nb.model.creation import create_model
 from stream_nb.monitoring import DriftOptions
 from stream_nb.monitoring.drift_windows import Feedback, Traffic
 from stream_nb.monitoring.observations import messages
 from stream_nb.monitoring.replay import Replay
-from stream_nb.records import Record, label_text
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Choices
 from stream_nb.store import open_store
 from tests.datasets import load
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.measure import accuracy, seconds, shuffled, table, texts
 from stream_nb import Classifier
-from stream_nb.embeddings.encoder import Encoder
+from stream_nb.text.embeddings.encoder import Encoder
 from tests.datasets import load
 
 MODEL, SET = "Xenova/all-MiniLM-L6-v2", "banking77"

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.commands import write_records
 from benchmarks.measure import Medians, ratio, redis_cpu, seconds, table
 from stream_nb import Classifier
-from stream_nb.settings import LIKELIHOODS
+from stream_nb.core.settings import LIKELIHOODS
 from tests.services import RedisServer
 
 VOCABULARIES = (200_000, 2_000_000)

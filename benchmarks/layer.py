@@ -27,7 +27,7 @@ from benchmarks.measure import (
 )
 from benchmarks.peers import VowpalWabbit
 from stream_nb import Classifier
-from stream_nb.features.unicode2 import tokenize
+from stream_nb.text.v2.tokenizer import tokenize
 from tests.datasets import load
 from tests.services import RedisServer
 

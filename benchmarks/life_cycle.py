@@ -8,10 +8,10 @@ from benchmarks.footprint import peak_megabytes
 from benchmarks.measure import WATCH_HOLDS, forget_holds, longest_hold, ratio, table
 from stream_nb import Classifier
 from tests.datasets import load
+from tests.kafka.load import Load
+from tests.kafka.rig import Rig
 from tests.services import Cli, KafkaBroker, RedisServer
 from tests.services.topics import Topics
-from tests.workers.load import Load
-from tests.workers.rig import Rig
 
 RECORDS = 1_000_000
 PROVENANCE = ("agent", "customer")

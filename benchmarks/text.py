@@ -8,16 +8,19 @@ from sklearn.naive_bayes import MultinomialNB
 
 from benchmarks.measure import Medians, ratio, table
 from stream_nb import Classifier
-from stream_nb.features import unicode, unicode2, unicode2_batch, unicode_batch
-from stream_nb.features.featurizer import Featurizer
-from stream_nb.settings import Settings
+from stream_nb.core.settings import Settings
+from stream_nb.text.featurizer import Featurizer
+from stream_nb.text.v1 import batch as batch_1
+from stream_nb.text.v1 import tokenizer as tokenizer_1
+from stream_nb.text.v2 import batch as batch_2
+from stream_nb.text.v2 import tokenizer as tokenizer_2
 
 SETS = (
     *("20news", "ag_news", "banking77", "reuters", "sms_spam", "spamassassin"),
     *("thucnews_titles", "waimai_10k", "sib200_hin_Deva", "sib200_tha_Thai"),
 )
-ALONE = {1: unicode.spaced, 2: unicode2.spaced}
-TOGETHER = {1: unicode_batch.spaced_many, 2: unicode2_batch.spaced_many}
+ALONE = {1: tokenizer_1.spaced, 2: tokenizer_2.spaced}
+TOGETHER = {1: batch_1.spaced_many, 2: batch_2.spaced_many}
 
 
 def labelled(plan, name, part):

@@ -15,8 +15,8 @@ import numpy as np
 
 from benchmarks.measure import WATCH_HOLDS, Medians, Plan, forget_holds, longest_hold, ratio, table
 from stream_nb import Classifier
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.maintenance.prune import prune
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.prune import prune
 from stream_nb.store import open_store
 from tests import datasets
 from tests.services import RedisServer

@@ -29,9 +29,9 @@ import numpy as np
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
 
 from stream_nb import Classifier
+from stream_nb.kafka.worker import collect_garbage_rarely
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
-from stream_nb.workers.worker import collect_garbage_rarely
 from tests import datasets
 from tests.services import Cli, Process, kafka_service, redis_service
 from tests.services.topics import Topics, send

@@ -6,7 +6,7 @@ The names exported here are public, and so is `StreamNBClassifier` in `stream_nb
 
 from typing import TYPE_CHECKING
 
-from stream_nb.errors import (
+from stream_nb.core.errors import (
     InvalidRecord,
     InvalidSetting,
     NothingSelected,
@@ -15,7 +15,7 @@ from stream_nb.errors import (
     StreamNBError,
     UnknownModel,
 )
-from stream_nb.records import Prediction
+from stream_nb.core.records import Prediction
 
 __all__ = [
     "Classifier",
@@ -30,13 +30,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from stream_nb.classifier import Classifier
+    from stream_nb.python.classifier import Classifier
 else:
 
     def __getattr__(name: str) -> type:
         # Imported on first use, so that `stream-nb --help` does not wait for NumPy.
         if name != "Classifier":
             raise AttributeError(f"module 'stream_nb' has no attribute {name!r}")
-        from stream_nb.classifier import Classifier
+        from stream_nb.python.classifier import Classifier
 
         return Classifier

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from stream_nb.adapters.arguments import HidesPassword, whole_counts, whole_weights
-from stream_nb.adapters.model import CONTENT_OPTIONS, Adapted, parser_for
-from stream_nb.batch import Batch
-from stream_nb.classifier import Classifier
-from stream_nb.errors import InvalidRecord
-from stream_nb.extras import import_extra
-from stream_nb.frames import CONTENT_NAMES, object_of
-from stream_nb.frames.cells import plain
-from stream_nb.option_values import one_of, read_option
-from stream_nb.records import Record, taggable
-from stream_nb.settings import Choices, given
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidRecord
+from stream_nb.core.extras import import_extra
+from stream_nb.core.option_values import one_of, read_option
+from stream_nb.core.records import Record, taggable
+from stream_nb.core.settings import Choices, given
+from stream_nb.formats.frames import CONTENT_NAMES, object_of
+from stream_nb.formats.frames.cells import plain
+from stream_nb.python.classifier import Classifier
+from stream_nb.python.estimators.arguments import HidesPassword, whole_counts, whole_weights
+from stream_nb.python.estimators.model import CONTENT_OPTIONS, Adapted, parser_for
 
 import_extra("river", "river", "stream_nb.river")
 

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.adapters.arguments import HidesPassword, whole_weights
-from stream_nb.adapters.model import CONTENT_OPTIONS, Adapted, parser_for
-from stream_nb.adapters.samples import batch_of_counts, batch_of_records, records_in
-from stream_nb.batch import Batch
-from stream_nb.bayes.counts import Floats
-from stream_nb.classifier import Classifier
-from stream_nb.errors import InvalidSetting
-from stream_nb.extras import import_extra
-from stream_nb.frames.cells import cells_of
-from stream_nb.settings import given
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidSetting
+from stream_nb.core.extras import import_extra
+from stream_nb.core.settings import given
+from stream_nb.formats.frames.cells import cells_of
+from stream_nb.maths.bayes.counts import Floats
+from stream_nb.python.classifier import Classifier
+from stream_nb.python.estimators.arguments import HidesPassword, whole_weights
+from stream_nb.python.estimators.model import CONTENT_OPTIONS, Adapted, parser_for
+from stream_nb.python.estimators.samples import batch_of_counts, batch_of_records, records_in
 
 import_extra("sklearn", "sklearn", "stream_nb.sklearn")
 

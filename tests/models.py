@@ -8,14 +8,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from stream_nb import Classifier
-from stream_nb.engine import Engine
-from stream_nb.features.keys import readable
-from stream_nb.maintenance.verify import verify
-from stream_nb.model.describe import describe
+from stream_nb.core.records import Tally
+from stream_nb.core.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions
+from stream_nb.engine.engine import Engine
+from stream_nb.lifecycle.verify import verify
 from stream_nb.model.state import read_model
-from stream_nb.records import Tally
-from stream_nb.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions
+from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
+from stream_nb.text.keys import readable
 from tests.oracles import Document, batch_counts, repeated
 
 LIKELIHOODS = ("multinomial", "complement", "bernoulli", "snownlp")

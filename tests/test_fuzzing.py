@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from stream_nb import Classifier, InvalidRecord, InvalidSetting
 from stream_nb.cli.console import redact
-from stream_nb.parsing import RecordParser
-from stream_nb.records import Record
-from stream_nb.settings import STORED_OPTIONS, Choices, InputFields
+from stream_nb.core.records import Record
+from stream_nb.core.settings import STORED_OPTIONS, Choices, InputFields
+from stream_nb.formats.parsing import RecordParser
 from tests.models import seeded
 
 ODD = [

@@ -47,6 +47,7 @@ def output_of(*command):
     return subprocess.check_output(command, encoding="utf-8", stdin=subprocess.DEVNULL, timeout=120)
 
 
+@pytest.mark.slow
 def test_the_readme_learns_and_tags_a_users_file(home):
     printed = output_of("sh", "-ec", blocks("README.md", "sh")[0])
     assert "Learned 192 records" in printed

@@ -1,4 +1,4 @@
-"""Makes the tables of tokenizer version 2, in stream_nb/features/data. The README there names the sources.
+"""Makes the tables of tokenizer version 2, in stream_nb/text/v2/data. The README there names the sources.
 
     python tools/text_tables.py UNICODE_FOLDER OPENCC_DICTIONARIES confusables.json public_suffix_list.dat
 
@@ -14,7 +14,7 @@ from itertools import groupby
 from pathlib import Path
 from string import ascii_letters
 
-OUTPUT = Path(__file__).parents[1] / "stream_nb/features/data"
+OUTPUT = Path(__file__).parents[1] / "stream_nb/text/v2/data"
 UNICODE = "14.0.0"  # that of Python 3.11. Later Pythons normalise and fold its characters in the same way
 
 # Marks that writers may leave out: Hebrew points, Arabic vowels, hamza and tatweel, and the Devanagari nukta.

@@ -10,7 +10,7 @@ from stream_nb.cli.console import count, notice, print_json, printable, say, sta
 from stream_nb.cli.evaluate import cases_in
 from stream_nb.cli.options import file_options, input_options, json_option, limit_options, scoring_options
 from stream_nb.cli.output import Columns
-from stream_nb.settings import SCORING_OPTIONS, ModelOptions
+from stream_nb.core.settings import SCORING_OPTIONS, ModelOptions
 
 _CLASSES_SHOWN = 10
 
@@ -38,7 +38,7 @@ def compare(file: str | None, other: str | None, json: bool, **options: Any) -> 
     held out of the ledger. Neither model changes. Scoring options apply to both, for this run only.
     """
     from stream_nb.cli.reading import InputFiles, without_meta
-    from stream_nb.curation import compare as comparing
+    from stream_nb.evaluation import compare as comparing
     from stream_nb.store import open_store
 
     with (

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from stream_nb.errors import InvalidSetting
+from stream_nb.core.errors import InvalidSetting
 
 
 class Supplied(NamedTuple):

@@ -12,7 +12,7 @@ import click
 import msgspec
 
 if TYPE_CHECKING:
-    from stream_nb.curation.progress import Progress
+    from stream_nb.core.progress import Progress
 
 _WORD = re.compile(r"\S+")
 # The atomic group and the bound keep a long word from taking quadratic time.
@@ -136,7 +136,7 @@ def tuning_progress() -> Iterator[Callable[[float], None]]:
 
 def stage_bars(title: str | None = None) -> "Progress":
     """A bar for each stage of work on a ledger. `title` replaces the stages' own."""
-    from stream_nb.curation.progress import Progress
+    from stream_nb.core.progress import Progress
 
     return Progress(lambda stage, total: progress(title or stage, total), tuning_progress)
 

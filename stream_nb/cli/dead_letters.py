@@ -13,11 +13,11 @@ from stream_nb.cli.console import count, notice, print_json, progress, say
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.kafka_options import dead_letter_option, kafka_options
 from stream_nb.cli.options import json_option, switch
-from stream_nb.errors import Reason
-from stream_nb.settings import RawOptions
+from stream_nb.core.errors import Reason
+from stream_nb.core.settings import RawOptions
 
 if TYPE_CHECKING:
-    from stream_nb.workers.replay import DeadLetterTopic, Letter
+    from stream_nb.kafka.replay import DeadLetterTopic, Letter
 
 _reason_option = click.option(
     "--reason",
@@ -36,9 +36,9 @@ def dead_letters() -> None:
 @contextmanager
 def _opened(options: RawOptions) -> Iterator["tuple[DeadLetterTopic, Callable[[Letter], bool]]"]:
     """The dead letters of --topic, and which of them the options choose."""
-    from stream_nb.kafka.cluster import Cluster
-    from stream_nb.workers.replay import DeadLetterTopic
-    from stream_nb.workers.settings import check_topics
+    from stream_nb.kafka.client.cluster import Cluster
+    from stream_nb.kafka.replay import DeadLetterTopic
+    from stream_nb.kafka.settings import check_topics
 
     topic, name = options["topic"], options["dead_letter"] or f"{options['topic']}.dlq"
     check_topics({"topic": topic, "dead_letter": name})

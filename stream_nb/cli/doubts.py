@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from stream_nb.batch import Batch
-from stream_nb.files.ids import shortened
-from stream_nb.files.names import listed
-from stream_nb.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
-from stream_nb.records import Record
+from stream_nb.core.batch import Batch
+from stream_nb.core.records import Record
+from stream_nb.formats.files.ids import shortened
+from stream_nb.formats.files.names import listed
+from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
 
 _MOST_LABELS = 1000  # that are remembered, to compare their parts
 _TIGHT_LIST = re.compile(r"""[,;|]\S|^[\[{]["']""")  # prose has a space after a comma

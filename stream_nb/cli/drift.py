@@ -9,13 +9,13 @@ import click
 from stream_nb.cli.command import Option, command
 from stream_nb.cli.console import notice, print_json, say
 from stream_nb.cli.options import F, file_options, input_options, json_option, limit_options, scoring_options
-from stream_nb.errors import InvalidRecord, flag
-from stream_nb.records import Record, taggable
-from stream_nb.settings import SCORING_OPTIONS, ModelOptions
+from stream_nb.core.errors import InvalidRecord, flag
+from stream_nb.core.records import Record, taggable
+from stream_nb.core.settings import SCORING_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.files import RecordFile
+    from stream_nb.formats.files import RecordFile
 
 # A live window is stored with the model, and rewritten each second.
 LARGEST_LIVE_WINDOW = 20_000

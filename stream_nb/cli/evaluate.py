@@ -17,8 +17,8 @@ from stream_nb.cli.options import (
     limit_options,
     scoring_options,
 )
-from stream_nb.errors import InvalidRecord, StreamNBError, flag
-from stream_nb.settings import (
+from stream_nb.core.errors import InvalidRecord, StreamNBError, flag
+from stream_nb.core.settings import (
     FEATURE_OPTIONS,
     FEEDBACK_OPTIONS,
     SCORING_OPTIONS,

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from stream_nb.cli.console import notice, warn_on_stderr
-from stream_nb.errors import InvalidSetting, StreamNBError, WrongValue, flag
+from stream_nb.core.errors import InvalidSetting, StreamNBError, WrongValue, flag
 
 FAILED = 1
 WRONG_USAGE = 2

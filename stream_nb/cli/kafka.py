@@ -20,8 +20,8 @@ from stream_nb.cli.options import (
     limit_options,
     scoring_options,
 )
-from stream_nb.errors import InvalidRecord
-from stream_nb.settings import (
+from stream_nb.core.errors import InvalidRecord
+from stream_nb.core.settings import (
     FEATURE_OPTIONS,
     SCORING_OPTIONS,
     STORED_OPTIONS,
@@ -32,11 +32,11 @@ from stream_nb.settings import (
 )
 
 if TYPE_CHECKING:
-    from stream_nb.kafka.cluster import Cluster
+    from stream_nb.kafka.client.cluster import Cluster
+    from stream_nb.kafka.settings import WorkerSettings
+    from stream_nb.kafka.worker import Worker
     from stream_nb.monitoring import Monitor
     from stream_nb.store.protocol import Store
-    from stream_nb.workers.settings import WorkerSettings
-    from stream_nb.workers.worker import Worker
 
 S = TypeVar("S", bound="WorkerSettings")
 W = TypeVar("W", bound="Worker")
@@ -57,11 +57,11 @@ def _run(
     settings: S,
     options: RawOptions,
 ) -> W:
-    from stream_nb.kafka.cluster import Cluster
+    from stream_nb.kafka.client.cluster import Cluster
+    from stream_nb.kafka.signals import stopping_on_signals
+    from stream_nb.kafka.worker import collect_garbage_rarely
     from stream_nb.monitoring import DriftOptions, Monitoring, Probes
     from stream_nb.store import open_store
-    from stream_nb.workers.signals import stopping_on_signals
-    from stream_nb.workers.worker import collect_garbage_rarely
 
     log_to_stderr(options["log_level"])
     cluster = Cluster(options["brokers"], options["kafka_option"])
@@ -106,8 +106,8 @@ def _learn(**options: Any) -> None:
     Creates the model if needed. Offsets are committed to the store together with the counts, so a worker may
     be killed at any moment.
     """
-    from stream_nb.workers.learn import LearnWorker
-    from stream_nb.workers.settings import WorkerSettings
+    from stream_nb.kafka.learn import LearnWorker
+    from stream_nb.kafka.settings import WorkerSettings
 
     settings = _settings(WorkerSettings, "learn", options, ModelOptions.of(options, stored=STORED_OPTIONS))
     fields = settings.model_options.fields
@@ -144,8 +144,8 @@ def _tag(**options: Any) -> None:
 
     Waits, not ready, until the model has two classes, and from then on follows what learners add.
     """
-    from stream_nb.workers.settings import TagSettings
-    from stream_nb.workers.tag import TagWorker
+    from stream_nb.kafka.settings import TagSettings
+    from stream_nb.kafka.tag import TagWorker
 
     if typed("feedback_topic") and options["self_train"] is None:
         raise click.UsageError("--feedback-topic needs --self-train P, the confidence from which to publish.")
@@ -180,9 +180,9 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     A weight and meta fields keep their names: give workers the same --weight-field and --meta-field.
     """
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.kafka.cluster import Cluster
-    from stream_nb.workers.publish import Publisher, check_meta_fields
-    from stream_nb.workers.settings import check_topics
+    from stream_nb.kafka.client.cluster import Cluster
+    from stream_nb.kafka.publish import Publisher, check_meta_fields
+    from stream_nb.kafka.settings import check_topics
 
     topic, rate = options["topic"], options["rate"]
     check_topics({"topic": topic})

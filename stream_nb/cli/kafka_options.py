@@ -7,7 +7,7 @@ import click
 
 from stream_nb.cli.command import Option
 from stream_nb.cli.options import F, listen_address
-from stream_nb.option_values import seconds
+from stream_nb.core.option_values import seconds
 
 
 def option(heading: str, name: str, metavar: str | None, help: str, **attributes: Any) -> Callable[[F], F]:

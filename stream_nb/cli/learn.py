@@ -16,9 +16,9 @@ from stream_nb.cli.options import (
     limit_options,
     scoring_options,
 )
-from stream_nb.errors import StreamNBError
-from stream_nb.records import Tally, label_text
-from stream_nb.settings import STORED_OPTIONS, ModelOptions
+from stream_nb.core.errors import StreamNBError
+from stream_nb.core.records import Tally, label_text
+from stream_nb.core.settings import STORED_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
@@ -52,8 +52,8 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
     and a finished one is skipped.
     """
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.engine import Engine
-    from stream_nb.files.positions import FileLearning
+    from stream_nb.engine.engine import Engine
+    from stream_nb.engine.files import FileLearning
     from stream_nb.store import open_store
 
     tally = Tally()

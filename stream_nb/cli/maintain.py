@@ -7,8 +7,8 @@ import click
 from stream_nb.cli.command import command
 from stream_nb.cli.console import count, print_json, progress, say
 from stream_nb.cli.options import json_option
-from stream_nb.errors import StreamNBError
-from stream_nb.records import label_text
+from stream_nb.core.errors import StreamNBError
+from stream_nb.core.records import label_text
 
 _PROBLEMS_SHOWN = 50  # one lost page of a queue alone gives hundreds
 
@@ -22,7 +22,7 @@ def merge_labels(old: str, new: str, json: bool, store: str, model: str) -> None
 
     Later feedback for OLD goes to NEW.
     """
-    from stream_nb.maintenance import merge
+    from stream_nb.lifecycle import merge
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Merging", unit=" rows") as advance:
@@ -45,7 +45,7 @@ def prune(min_count: int | None, keep: int | None, json: bool, store: str, model
     """
     if min_count is None and keep is None:
         raise click.UsageError("Give --min-count or --keep.")
-    from stream_nb.maintenance import prune as pruning
+    from stream_nb.lifecycle import prune as pruning
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Pruning", unit=" rows") as advance:
@@ -63,7 +63,7 @@ def verify(json: bool, store: str, model: str) -> None:
 
     Reads all of it, and compares its totals, rows and ledger. Changes nothing, and fails if they disagree.
     """
-    from stream_nb.maintenance import verify as verifying
+    from stream_nb.lifecycle import verify as verifying
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Verifying", unit=" entries") as advance:
@@ -92,7 +92,7 @@ def export(file: str, json: bool, store: str, model: str) -> None:
     The snapshot holds one version, with ledger and positions, even while learners run. Any store can
     import it.
     """
-    from stream_nb.model.snapshot import export_snapshot
+    from stream_nb.lifecycle.snapshot import export_snapshot
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Exporting", unit=" entries") as advance:
@@ -116,7 +116,7 @@ def import_(file: str, replace: bool, json: bool, store: str, model: str) -> Non
 
     The model changes in one step, and not at all if the file is damaged.
     """
-    from stream_nb.model.snapshot import import_snapshot
+    from stream_nb.lifecycle.snapshot import import_snapshot
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened, progress("Importing", unit=" entries") as advance:

@@ -8,8 +8,8 @@ from stream_nb.cli.command import command
 from stream_nb.cli.console import confirmed, notice, print_json, say, tuning_progress
 from stream_nb.cli.options import feature_options, feedback_options, json_option, scoring_options
 from stream_nb.cli.summary import info_lines, shown
-from stream_nb.errors import flag
-from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, Choices, given
+from stream_nb.core.errors import flag
+from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, Choices, given
 
 
 @command(examples="stream-nb create --model tickets --ngrams 2 --stem english --await-labels 7d", writes=True)
@@ -22,8 +22,8 @@ def create(json: bool, **options: Any) -> None:
 
     `learn` and `worker learn` also create a model when they need one.
     """
-    from stream_nb.model.describe import describe
-    from stream_nb.model.lifecycle import create_model
+    from stream_nb.model.creation import create_model
+    from stream_nb.monitoring.describe import describe
     from stream_nb.store import open_store
 
     with open_store(options["store"], options["model"]) as store:
@@ -55,10 +55,10 @@ def configure(json: bool, **options: Any) -> None:
     names = given(options, (*FEEDBACK_OPTIONS, *SCORING_OPTIONS, *FEATURE_OPTIONS))
     if not names:
         raise click.UsageError("Give a setting to change, such as --min-confidence 0.8.")
+    from stream_nb.engine.upkeep import Upkeep
     from stream_nb.learning.committer import wait_briefly
-    from stream_nb.maintenance.upkeep import Upkeep
-    from stream_nb.model.describe import describe
-    from stream_nb.model.lifecycle import configure_model, doubts_about
+    from stream_nb.model.creation import configure_model, doubts_about
+    from stream_nb.monitoring.describe import describe
     from stream_nb.store import open_store
 
     with open_store(options["store"], options["model"]) as store:
@@ -86,7 +86,7 @@ def configure(json: bool, **options: Any) -> None:
 @json_option
 def info(top: int | None, json: bool, store: str, model: str) -> None:
     """Show a model's classes, settings and tuning."""
-    from stream_nb.model.describe import describe
+    from stream_nb.monitoring.describe import describe
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened:
@@ -103,7 +103,7 @@ def info(top: int | None, json: bool, store: str, model: str) -> None:
 def models(json: bool, store: str, model: str) -> None:
     """List the models in a store."""
     from stream_nb.cli.output import Columns
-    from stream_nb.model.describe import list_models
+    from stream_nb.monitoring.describe import list_models
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened:
@@ -126,7 +126,7 @@ def drop(yes: bool, json: bool, store: str, model: str) -> None:
 
     Its candidate and its previous model go with it. NAME@candidate or NAME@previous deletes only that one.
     """
-    from stream_nb.model.lifecycle import check_droppable
+    from stream_nb.model.creation import check_droppable
     from stream_nb.store import open_store
 
     with open_store(store, model) as opened:

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import click
 
 from stream_nb.cli.command import Option
-from stream_nb.errors import WrongValue, flag
-from stream_nb.settings import (
+from stream_nb.core.errors import WrongValue, flag
+from stream_nb.core.settings import (
     ENVELOPES,
     LIKELIHOODS,
     TOKENIZERS,

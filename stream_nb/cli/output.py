@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 if TYPE_CHECKING:
-    from stream_nb.bayes.counts import Floats
+    from stream_nb.maths.bayes.counts import Floats
 
 _PLAIN_WORDS = re.compile(r"(?:\0(?:\w[\w .:/-]*+)?)*+")  # cells, each after a NUL
 _NEEDS_QUOTES = re.compile('[",\r\n]')

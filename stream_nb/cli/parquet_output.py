@@ -9,11 +9,11 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
 from stream_nb.cli.predictions import Formatter, Original, cell_text
-from stream_nb.errors import StreamNBError
-from stream_nb.files import FileBatch, RecordFile
-from stream_nb.files.names import matches
-from stream_nb.files.parquet import Parquet
-from stream_nb.records import Item, Label, label_text
+from stream_nb.core.errors import StreamNBError
+from stream_nb.core.records import Item, Label, label_text
+from stream_nb.formats.files import FileBatch, RecordFile
+from stream_nb.formats.files.names import matches
+from stream_nb.formats.files.parquet import Parquet
 from stream_nb.scoring.tagged import Tagged
 
 _GROUP_BYTES = 2**25  # held in memory before they are written as a row group

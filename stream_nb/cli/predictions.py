@@ -8,11 +8,11 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from stream_nb.bayes.counts import Floats
 from stream_nb.cli.console import printable
 from stream_nb.cli.output import Columns, csv_cells, csv_numbers, shortened
-from stream_nb.files import FileBatch, RecordFile
-from stream_nb.records import Item, Label, Prediction, Record, label_key, label_text
+from stream_nb.core.records import Item, Label, Prediction, Record, label_key, label_text
+from stream_nb.formats.files import FileBatch, RecordFile
+from stream_nb.maths.bayes.counts import Floats
 from stream_nb.scoring.tagged import Answers, Tagged
 
 Original = Callable[[int], object]

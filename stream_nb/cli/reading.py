@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 import click
 import msgspec
 
-from stream_nb.batch import Batch
 from stream_nb.cli.console import count, notice, progress
 from stream_nb.cli.doubts import doubtful_values
 from stream_nb.cli.exits import SOME_REJECTED
-from stream_nb.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
-from stream_nb.files import FileBatch, FileOptions, RecordFile
-from stream_nb.settings import KAFKA_KEY, InputFields, Limits, RawOptions
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
+from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits, RawOptions
+from stream_nb.formats.files import FileBatch, FileOptions, RecordFile
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them all

@@ -9,7 +9,7 @@ from stream_nb.cli.command import command
 from stream_nb.cli.console import count, notice, print_json, say, stage_bars
 from stream_nb.cli.options import json_option, new_feature_options, switch
 from stream_nb.cli.summary import feature_changes
-from stream_nb.settings import FEATURE_OPTIONS, Choices
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 
 _partial_switch = switch("--partial", help="Go on without feedback that has left the ledger meanwhile.")
 
@@ -41,7 +41,7 @@ def rebuild(balance: str | None, partial: bool, json: bool, **options: Any) -> N
     """
     from msgspec.structs import asdict
 
-    from stream_nb.curation import rebuild as rebuilding
+    from stream_nb.lifecycle import rebuild as rebuilding
     from stream_nb.model.state import read_model
     from stream_nb.store import open_store
 
@@ -71,7 +71,7 @@ def promote(**options: Any) -> None:
     It first learns what the model has learned since `rebuild`. Running workers follow with no restart. The
     old model stays as NAME@previous until it is dropped.
     """
-    from stream_nb.curation import switch as switching
+    from stream_nb.lifecycle import switch as switching
 
     _switch(switching.promote, "previous", "'stream-nb rollback' returns to it", **options)
 
@@ -85,7 +85,7 @@ def rollback(**options: Any) -> None:
     It first learns what the model has learned since `promote`. Running workers follow with no restart. The
     model that it replaces becomes the candidate.
     """
-    from stream_nb.curation import switch as switching
+    from stream_nb.lifecycle import switch as switching
 
     _switch(switching.rollback, "candidate", "'stream-nb promote' returns to it", **options)
 

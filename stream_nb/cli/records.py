@@ -10,7 +10,7 @@ from stream_nb.cli.command import command
 from stream_nb.cli.console import confirmed, count, notice, print_json, printable, say, stage_bars
 from stream_nb.cli.options import F, json_option, selector_options, switch
 from stream_nb.cli.output import Columns, shortened
-from stream_nb.records import label_text
+from stream_nb.core.records import label_text
 
 _AT_A_TIME = 100  # records that are printed together; in a table they share their column widths
 _HEADER = ["ID", "LABEL", "SOURCE", "TIME (UTC)", "META", "HISTORY", "CONTENT"]
@@ -38,8 +38,8 @@ def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> No
     Works in short steps, beside running workers. Records have their text under --keep-text, and otherwise
     their tokens.
     """
-    from stream_nb.curation.listing import list_records
-    from stream_nb.curation.selection import Selection
+    from stream_nb.lifecycle.listing import list_records
+    from stream_nb.lifecycle.selection import Selection
     from stream_nb.store import open_store
 
     selection, is_empty, table = Selection.of(options), True, Columns()
@@ -72,8 +72,8 @@ def revert(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
     Each id returns to its latest other label, or is retracted if it has none. Sending the same feedback
     again does not undo this. If it is interrupted, run it again with the same selectors.
     """
-    from stream_nb.curation import revert as reverting
-    from stream_nb.curation.selection import Selection
+    from stream_nb.lifecycle import revert as reverting
+    from stream_nb.lifecycle.selection import Selection
     from stream_nb.store import open_store
 
     selection = Selection.of(options)
@@ -112,8 +112,8 @@ def erase(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
     Reaches the ledger, awaiting messages, the candidate and the previous model, and says what it cannot
     reach. A replay does not bring the ids back. If it is interrupted, run it again.
     """
-    from stream_nb.curation import erase as erasing
-    from stream_nb.curation.selection import Selection
+    from stream_nb.lifecycle import erase as erasing
+    from stream_nb.lifecycle.selection import Selection
     from stream_nb.store import open_store
 
     selection = Selection.of(options)

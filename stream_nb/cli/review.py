@@ -45,10 +45,10 @@ def suggest(files: tuple[str, ...], limit: int, random_share: float, **options: 
     give each a label, and `learn` reads them back.
     """
     from stream_nb.cli.reading import InputFiles, without_meta
-    from stream_nb.curation.review_queue import for_learning, suggest_awaiting
-    from stream_nb.curation.suggest import Wanted, suggest_from
-    from stream_nb.engine import Engine
-    from stream_nb.settings import ModelOptions
+    from stream_nb.core.settings import ModelOptions
+    from stream_nb.engine.engine import Engine
+    from stream_nb.review.queue import for_learning, suggest_awaiting
+    from stream_nb.review.suggest import Wanted, suggest_from
     from stream_nb.store import open_store
 
     wanted = Wanted(limit, random_share)
@@ -79,7 +79,7 @@ def audit(limit: int, **options: Any) -> None:
     Scores each record as if it had never been learned, in short steps, beside running workers. Prints JSON
     Lines.
     """
-    from stream_nb.curation import audit as auditing
+    from stream_nb.review import audit as auditing
     from stream_nb.store import open_store
 
     with open_store(options["store"], options["model"]) as store:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from stream_nb.cli.console import count, printable
-from stream_nb.errors import flag
-from stream_nb.records import label_text
-from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS
+from stream_nb.core.errors import flag
+from stream_nb.core.records import label_text
+from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS
 
 _UNSET = {"allowed_labels": "any", **dict.fromkeys(("weighting", "alpha", "prior", "calibrate"), "auto")}
 _MARGIN = 12

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb import bounds
 from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
@@ -17,7 +16,8 @@ from stream_nb.cli.options import (
     limit_options,
     scoring_options,
 )
-from stream_nb.settings import SCORING_OPTIONS, ModelOptions
+from stream_nb.core import bounds
+from stream_nb.core.settings import SCORING_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.predictions import Formatter
@@ -71,9 +71,9 @@ def tag(
         raise click.UsageError("Parquet cannot be shown on a terminal. Add > tagged.parquet.")
 
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.engine import Engine
-    from stream_nb.maintenance.background import Background
-    from stream_nb.parsing import RecordParser
+    from stream_nb.engine.engine import Engine
+    from stream_nb.engine.upkeep import Background
+    from stream_nb.formats.parsing import RecordParser
     from stream_nb.store import open_store
 
     with (

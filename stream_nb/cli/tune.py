@@ -11,7 +11,7 @@ from stream_nb.cli.summary import tuning_lines
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.records import Item
+    from stream_nb.core.records import Item
 
 
 @command(
@@ -34,9 +34,9 @@ def tune(freeze: bool, validation: str | None, json: bool, **options: Any) -> No
     Learners do this by themselves from time to time, unless the result is frozen.
     """
     from stream_nb.cli.reading import InputFiles, without_meta
+    from stream_nb.engine.upkeep import Upkeep
     from stream_nb.learning.committer import wait_briefly
-    from stream_nb.maintenance.upkeep import Upkeep
-    from stream_nb.model.describe import describe
+    from stream_nb.monitoring.describe import describe
     from stream_nb.store import open_store
 
     paths, options = ([], options | {"rejects": None}) if validation is None else ([validation], options)
@@ -57,7 +57,7 @@ def tune(freeze: bool, validation: str | None, json: bool, **options: Any) -> No
 
 
 def _items_in(reading: "InputFiles") -> "list[Item]":
-    from stream_nb.maintenance.validation import unusable
+    from stream_nb.tuning.validation import unusable
 
     items: list[Item] = []
     for batch in reading.batches():

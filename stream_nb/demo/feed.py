@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from stream_nb.core.records import Record
 from stream_nb.demo.tickets import Stream
-from stream_nb.records import Record
 
 _TICK_SECONDS = 0.25
 _PER_TICK = 15

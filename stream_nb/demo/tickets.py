@@ -7,11 +7,11 @@ from importlib.resources import files
 
 import msgspec
 
-from stream_nb.curation.rebuild import rebuild
-from stream_nb.engine import Engine
+from stream_nb.core.records import Record
+from stream_nb.core.settings import Choices, ModelOptions
+from stream_nb.engine.engine import Engine
+from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.monitoring import DriftOptions
-from stream_nb.records import Record
-from stream_nb.settings import Choices, ModelOptions
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from click import style
 
-from stream_nb.curation.audit import audit
-from stream_nb.curation.review_queue import suggest_awaiting
-from stream_nb.curation.suggest import Wanted
+from stream_nb.core.records import Prediction, Record
+from stream_nb.core.settings import ModelOptions
 from stream_nb.demo.tickets import (
     DRIFT_OPTIONS,
     MISLABELLED,
@@ -19,10 +18,11 @@ from stream_nb.demo.tickets import (
     Stream,
     load,
 )
-from stream_nb.engine import Engine
+from stream_nb.engine.engine import Engine
 from stream_nb.monitoring import Monitoring
-from stream_nb.records import Prediction, Record
-from stream_nb.settings import ModelOptions
+from stream_nb.review.audit import audit
+from stream_nb.review.queue import suggest_awaiting
+from stream_nb.review.suggest import Wanted
 from stream_nb.store.protocol import Store
 
 Lines = Iterator[str]

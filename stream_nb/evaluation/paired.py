@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import NormalDist
 from typing import Any
 
-from stream_nb.records import Label, label_key, label_text
+from stream_nb.core.records import Label, label_key, label_text
 
 _Z = NormalDist().inv_cdf(0.975)
 

@@ -6,12 +6,12 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from stream_nb.errors import Wording
+from stream_nb.core.errors import Wording
+from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, RawOptions, given
 from stream_nb.evaluation import charts
 from stream_nb.evaluation.runs import SORTED_NOTICE
 from stream_nb.evaluation.scoreboard import Scoreboard
 from stream_nb.evaluation.thresholds import Point
-from stream_nb.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, RawOptions, given
 
 _PAIRS = _WEAKEST = 10
 _PRECISIONS = (0.8, 0.9, 0.95, 0.97, 0.99, 0.995)

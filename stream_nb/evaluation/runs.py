@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from stream_nb.engine import Engine
-from stream_nb.errors import InvalidRecord, InvalidSetting, Skipped, StreamNBError, flag
+from stream_nb.core.errors import InvalidRecord, InvalidSetting, Skipped, StreamNBError, flag
+from stream_nb.core.records import Item, Label, Prediction, Record
+from stream_nb.core.settings import Limits, ModelOptions
+from stream_nb.engine.engine import Engine
 from stream_nb.evaluation.scoreboard import Scoreboard
-from stream_nb.learning.catalogue import check_allowed
+from stream_nb.learning.classes import check_allowed
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Label, Prediction, Record
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Limits, ModelOptions
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
 

@@ -6,8 +6,8 @@ import sys
 from collections import Counter
 from typing import Any, NamedTuple
 
+from stream_nb.core.records import Label, Prediction, Record, label_key, label_text
 from stream_nb.evaluation.thresholds import Thresholds
-from stream_nb.records import Label, Prediction, Record, label_key, label_text
 
 BINS = 15
 MISTAKES = 25

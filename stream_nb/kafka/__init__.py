@@ -1,1 +1,1 @@
-"""The only package that imports kafka-python. It takes and gives this project's own types and errors."""
+"""The Kafka loops: the learner, the tagger and the publisher."""

@@ -1,6 +1,6 @@
 """How many records go into one commit. Redis serves nobody else while a commit runs, so each is bounded."""
 
-from stream_nb.bounds import COMMIT_MICROSECONDS, MERGE_SECONDS
+from stream_nb.core.bounds import COMMIT_MICROSECONDS, MERGE_SECONDS
 from stream_nb.store import costs
 from stream_nb.store.protocol import Commit, Sizing
 

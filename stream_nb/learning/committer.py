@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from stream_nb.errors import StoreUnavailable
+from stream_nb.core.errors import StoreUnavailable
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import Commit, Conflict, Reading, Store, Table
 

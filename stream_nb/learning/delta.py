@@ -1,18 +1,18 @@
 """Bags to learn and to unlearn, summed into changes of rows and counters."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stream_nb.bayes.counts import Integers
-from stream_nb.bayes.gaussian import limbs
-from stream_nb.features.bags import Bag, Bags
-from stream_nb.features.field_pairs import FieldPairs
-from stream_nb.features.matrix import Matrix
-from stream_nb.learning.vector_cells import with_vectors
+from stream_nb.maths.bayes.counts import Integers
+from stream_nb.maths.bayes.gaussian import limbs
 from stream_nb.model import counters
 from stream_nb.store.protocol import Cells
+from stream_nb.text.bags import Bag, Bags
+from stream_nb.text.field_pairs import FieldPairs
+from stream_nb.text.matrix import Matrix
+from stream_nb.text.vectors import class_sums, dimension_keys
 
 
 class Delta:
@@ -105,3 +105,22 @@ class Delta:
         order = np.lexsort(pairs[::-1])
         is_first = np.diff(pairs[:, order], prepend=-1).any(axis=0)
         return order, np.cumsum(is_first) - 1, pairs[:, order[is_first]]
+
+
+def with_vectors(cells: Cells, vectors: Mapping[int, bytes], class_ids: Integers, times: Integers) -> Cells:
+    """`class_ids` and `times` have a number for each bag, and `vectors` is by the bag's index.
+
+    These rows are never pruned, so unlearning needs no guard. That leaves one change for each dimension and
+    class, however many versions learned the records.
+    """
+    places = list(vectors)
+    distinct, occurrences, documents = class_sums(vectors.values(), class_ids[places], times[places])
+    numbers = np.stack(np.broadcast_arrays(distinct, occurrences, documents, 0), axis=2)
+    is_change = (occurrences != 0) | (documents != 0)
+    widths = is_change.sum(axis=1)
+    keys = [key for key, width in zip(dimension_keys(len(widths)), widths, strict=True) if width]
+    return Cells(
+        [*cells.keys, *keys],
+        np.concatenate([cells.widths, widths[widths > 0]]),
+        np.concatenate([cells.numbers, numbers[is_change]]),
+    )

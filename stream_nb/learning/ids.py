@@ -7,8 +7,8 @@ given, so a whole number is looked for under each of its spellings.
 import re
 from collections.abc import Mapping, Sequence
 
+from stream_nb.core.records import whole_number
 from stream_nb.model.ledger import id_key
-from stream_nb.records import whole_number
 
 _WHOLE_NUMBER = re.compile(rb"-?\d++(?:\.0++)?")
 

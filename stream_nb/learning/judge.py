@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 
-from stream_nb.features.bags import Bags
-from stream_nb.records import Label, Status
+from stream_nb.core.records import Label, Status
+from stream_nb.text.bags import Bags
 
 Guess = Callable[[Bags], Sequence[tuple[Label | None, Status]]]
 

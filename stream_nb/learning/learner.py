@@ -5,10 +5,11 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from stream_nb import bounds
-from stream_nb.batch import Batch
-from stream_nb.errors import InvalidRecord, PositionMoved
-from stream_nb.features.bags import Bags
+from stream_nb.core import bounds
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidRecord, PositionMoved
+from stream_nb.core.records import Item, Rejects
+from stream_nb.core.settings import Limits
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, Wait, wait_briefly
 from stream_nb.learning.ids import RecordIds
@@ -17,9 +18,8 @@ from stream_nb.learning.outcome import Outcome
 from stream_nb.learning.plan import Plan
 from stream_nb.model import pause
 from stream_nb.model.state import Model
-from stream_nb.records import Item, Rejects
-from stream_nb.settings import Limits
 from stream_nb.store.protocol import ABSENT, Commit, Store
+from stream_nb.text.bags import Bags
 
 __all__ = ["Learner", "Outcome", "Source"]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from stream_nb.records import Label, Record, Rejects, Tally, label_text
+from stream_nb.core.records import Label, Record, Rejects, Tally, label_text
 
 _BARRED = {
     "erased": "that id was erased, and cannot be used again.",

@@ -7,10 +7,12 @@ from contextlib import suppress
 from itertools import count, repeat
 from typing import cast
 
-from stream_nb.batch import Batch
-from stream_nb.errors import InvalidRecord, Skipped
-from stream_nb.features.bags import Bags
-from stream_nb.learning.catalogue import check_allowed
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidRecord, Skipped
+from stream_nb.core.records import Label, Record, Withdrawal, label_text
+from stream_nb.core.settings import Limits
+from stream_nb.formats.values import MAX_COUNT
+from stream_nb.learning.classes import check_allowed
 from stream_nb.learning.delta import Delta
 from stream_nb.learning.outcome import Outcome, Outranked
 from stream_nb.learning.revision import Revision
@@ -19,10 +21,8 @@ from stream_nb.model.conversion import awaited_content
 from stream_nb.model.history import History, counts_alike, rank
 from stream_nb.model.ledger import About, Awaiting, Content, Labelling
 from stream_nb.model.state import Model
-from stream_nb.records import Label, Record, Withdrawal, label_text
-from stream_nb.settings import Limits
 from stream_nb.store.protocol import Commit, Entries
-from stream_nb.values import MAX_COUNT
+from stream_nb.text.bags import Bags
 
 
 class Plan:

@@ -1,16 +1,20 @@
 """Changes to some ids' ledger entries, and the commit that also brings the counts and queues in line."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
+from typing import TypeVar
 
-from stream_nb.learning.catalogue import Catalogue
+from stream_nb.core.bounds import CURATION_MICROSECONDS
+from stream_nb.core.settings import Limits
+from stream_nb.learning.classes import Catalogue
+from stream_nb.learning.commit_sizer import CommitSizer
+from stream_nb.learning.committer import Committer, wait_briefly
 from stream_nb.learning.delta import Delta
 from stream_nb.model import counters, ledger
 from stream_nb.model.history import History
 from stream_nb.model.ledger import Entry
 from stream_nb.model.state import Model
-from stream_nb.settings import Limits
-from stream_nb.store.protocol import ABSENT, QUEUES, VERSION_BYTES, Commit, Entries
+from stream_nb.store.protocol import ABSENT, QUEUES, VERSION_BYTES, Commit, Entries, Store
 
 
 class Revision:
@@ -138,3 +142,33 @@ def _needs_format_2(entry: Entry) -> bool:
         about.meta or about.erased or about.copies != 1 or any(x.meta or x.reverted for x in about.history)
     )
     return entry.weight > 1 or bool(marks)
+
+
+_T = TypeVar("_T")
+
+
+class Reviser:
+    def __init__(self, store: Store) -> None:
+        self.committer, self._sizer = Committer(store, wait_briefly), CommitSizer(CURATION_MICROSECONDS)
+
+    def revise(
+        self, keys: Sequence[bytes], change: Callable[[Revision], tuple[Commit, _T]], dry_run: bool = False
+    ) -> Iterator[_T]:
+        """Gives `change` some of the entries at a time, and yields its result once its commit is made.
+
+        It is called again for the same entries if another writer gets in between.
+        """
+        start = 0
+        while start < len(keys):
+            some = keys[start : start + self.committer.model.within_a_step(self._sizer.records)]
+            model, reading = self.committer.read({"ledger": some})
+            stored = dict(zip(some, reading.values["ledger"], strict=True))
+            commit, result = change(Revision(model, reading.now, stored))
+            if not (dry_run or commit.is_empty):
+                if not self._sizer.fits(commit, len(some), len(model.labels)):
+                    continue
+                if not self.committer.apply(commit):
+                    self._sizer.shrink(len(some))
+                    continue
+            start += len(some)
+            yield result

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from stream_nb.batch import Batch
-from stream_nb.features.bags import Bag
-from stream_nb.features.featurizer import Featurizer
-from stream_nb.features.keys import namespace, readable, word_key
+from stream_nb.core.batch import Batch
 from stream_nb.model.ledger import Awaiting, Content
 from stream_nb.model.meta import Era, Meta
 from stream_nb.model.state import Model
+from stream_nb.text.bags import Bag
+from stream_nb.text.featurizer import Featurizer
+from stream_nb.text.keys import namespace, readable, word_key
 
 _BETWEEN_WORDS = word_key(" ")  # in an n-gram
 

@@ -7,13 +7,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from stream_nb.bayes import gaussian
-from stream_nb.bayes.counts import Categories, Floats, Moments, Totals
-from stream_nb.features.keys import PAIRS, TEXT, VECTOR
+from stream_nb.maths.bayes import gaussian
+from stream_nb.maths.bayes.counts import Categories, Floats, Moments, Totals
 from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.kept_counters import KeptCounters
 from stream_nb.store.protocol import Entries, Head, Queue
 from stream_nb.store.rows import counter, decode_histogram
+from stream_nb.text.keys import PAIRS, TEXT, VECTOR
 
 CHANGES = counter(b"changes")  # weight ever learned or unlearned, which says when to tune again
 EVICTED = counter(b"evicted")  # weight of the records that left the ledger and stayed learned

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from stream_nb.core.records import Label, Record, label_key, label_text, whole_number
 from stream_nb.model.ledger import About, Content, Entry, Labelling
 from stream_nb.model.state import Model
-from stream_nb.records import Label, Record, label_key, label_text, whole_number
 
 KEPT = 8  # labellings besides the one in force, and as many reverted ones
 _NEVER = -(2**62)  # as an entry's `ts`: its own fields hold no labelling

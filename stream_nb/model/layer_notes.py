@@ -10,8 +10,8 @@ from zipfile import BadZipFile
 
 import msgspec
 
-from stream_nb.errors import DamagedModel
-from stream_nb.layer.fitted import Layer
+from stream_nb.core.errors import DamagedModel
+from stream_nb.maths.layer.fitted import Layer
 from stream_nb.model.meta import Meta, StoredLayer, decode_meta
 from stream_nb.store.damage import damaged, decoder
 from stream_nb.store.protocol import ABSENT, Entries, Store

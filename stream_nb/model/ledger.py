@@ -7,12 +7,12 @@ from typing import Annotated
 
 import msgspec
 
-from stream_nb.features.bags import Bag
-from stream_nb.option_values import seconds
-from stream_nb.records import Label, Provenance, Record
-from stream_nb.settings import Settings
+from stream_nb.core.option_values import seconds
+from stream_nb.core.records import Label, Provenance, Record
+from stream_nb.core.settings import Settings
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
+from stream_nb.text.bags import Bag
 
 PAGE_SIZE = 250  # ids
 _MADE_UP = re.compile(rb"\xff|row-[0-9a-f]{32}\Z")

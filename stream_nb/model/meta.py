@@ -3,15 +3,15 @@
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from stream_nb.bayes.counts import Variant
-from stream_nb.embeddings.pin import Pin
-from stream_nb.errors import StreamNBError
-from stream_nb.layer.gaussians import Mix
+from stream_nb.core.errors import StreamNBError
+from stream_nb.core.records import Label
+from stream_nb.core.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings, needs_format_2
+from stream_nb.maths.bayes.counts import Variant
+from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.model.decisions import Decisions, Validation
-from stream_nb.records import Label
-from stream_nb.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings, needs_format_2
 from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.protocol import FORMAT
+from stream_nb.text.embeddings.pin import Pin
 
 
 class Quality(msgspec.Struct, frozen=True):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from stream_nb.core.records import Label
 from stream_nb.model import ledger
 from stream_nb.model.history import History
 from stream_nb.model.state import Model
-from stream_nb.records import Label
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import ABSENT, Store
 

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_nb import bounds
-from stream_nb.bayes.counts import Floats, Integers, Totals
-from stream_nb.features.featurizer import Featurizer
-from stream_nb.features.keys import TEXT
+from stream_nb.core import bounds
+from stream_nb.core.records import ByLabel, Label, label_text
+from stream_nb.core.settings import Settings
+from stream_nb.maths.bayes.counts import Floats, Integers, Totals
 from stream_nb.model import counters
 from stream_nb.model.meta import Meta, decode_meta
-from stream_nb.records import ByLabel, Label, label_text
-from stream_nb.settings import Settings
 from stream_nb.store.damage import damaged, whole_number
 from stream_nb.store.forking import cached_property
 from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Entries, Head, Store, Table
 from stream_nb.store.row_format import decode_rows
 from stream_nb.store.rows import counter
+from stream_nb.text.featurizer import Featurizer
+from stream_nb.text.keys import TEXT
 
 
 class Rows(NamedTuple):

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from stream_nb.core.records import label_key
 from stream_nb.model.random_sample import Judged
 from stream_nb.monitoring.catalogue import Series
 from stream_nb.monitoring.drift_windows import Feedback, Traffic
 from stream_nb.monitoring.report import estimated_accuracy, feedback_report, traffic_report
 from stream_nb.monitoring.statistics import share_at_most
-from stream_nb.records import label_key
 
 Gauges = Iterator[tuple[Series, float | None]]
 

@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from stream_nb.errors import StoreUnavailable, StreamNBError, UnknownModel
+from stream_nb.core.errors import StoreUnavailable, StreamNBError, UnknownModel
+from stream_nb.core.records import label_text
+from stream_nb.core.settings import Choices
 from stream_nb.model import counters, random_sample
-from stream_nb.model.describe import ledger_age
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring import gauges
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, STATUSES, Durations, Sample, Series
+from stream_nb.monitoring.describe import ledger_age
 from stream_nb.monitoring.drift_windows import Feedback, Traffic
 from stream_nb.monitoring.notes import SharedWindow
 from stream_nb.monitoring.observations import answers, messages, new_words
@@ -21,8 +23,6 @@ from stream_nb.monitoring.refits import RefitWatch
 from stream_nb.monitoring.relabelling import Pacer, amended
 from stream_nb.monitoring.report import full_report, ratios, verdict_counts
 from stream_nb.monitoring.window import DriftOptions
-from stream_nb.records import label_text
-from stream_nb.settings import Choices
 from stream_nb.store.protocol import Store
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from stream_nb.errors import StoreFull, StreamNBError
+from stream_nb.core.errors import StoreFull, StreamNBError
 from stream_nb.monitoring.backlog import Backlog, Lot
 from stream_nb.monitoring.drift_windows import Feedback, Refit, Traffic
 from stream_nb.monitoring.relabelling import amended

@@ -3,10 +3,10 @@
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from stream_nb.core.records import label_text
 from stream_nb.monitoring.backlog import MOST_COUNTS
 from stream_nb.monitoring.drift_windows import Answer
 from stream_nb.monitoring.window import Observation
-from stream_nb.records import label_text
 
 if TYPE_CHECKING:
     from stream_nb.scoring.tagged import Tagged

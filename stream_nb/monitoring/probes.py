@@ -9,7 +9,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
-from stream_nb.errors import StreamNBError
+from stream_nb.core.errors import StreamNBError
 from stream_nb.monitoring.process import CONTENT_TYPE, Monitoring
 
 TEXT = "text/plain; charset=utf-8"

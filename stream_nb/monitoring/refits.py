@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from stream_nb.errors import StreamNBError
-from stream_nb.features.bags import Bag, Bags
+from stream_nb.core.errors import StreamNBError
+from stream_nb.core.records import Label, label_text
 from stream_nb.model.meta import Meta
 from stream_nb.monitoring.drift_windows import Refit
-from stream_nb.records import Label, label_text
+from stream_nb.text.bags import Bag, Bags
 
 if TYPE_CHECKING:
     from stream_nb.scoring.scorer import Scorer

@@ -4,11 +4,11 @@ import copy
 import time
 from collections.abc import Callable
 
+from stream_nb.core.records import label_text
 from stream_nb.model import ledger
 from stream_nb.model.history import History
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.drift_windows import Feedback
-from stream_nb.records import label_text
 from stream_nb.store.protocol import Store
 
 _STEP = 1000  # ledger entries read at a time

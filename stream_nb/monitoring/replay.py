@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from stream_nb.errors import StreamNBError, Wording
+from stream_nb.core.errors import StreamNBError, Wording
+from stream_nb.core.records import Record
 from stream_nb.monitoring.drift_windows import Traffic
 from stream_nb.monitoring.observations import messages, new_words
 from stream_nb.monitoring.report import traffic_report
 from stream_nb.monitoring.window import LEAST_SAMPLE, DriftOptions
-from stream_nb.records import Record
 
 if TYPE_CHECKING:
     from stream_nb.scoring.scorer import Scorer

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
-from stream_nb.settings import RawOptions
+from stream_nb.core.settings import RawOptions
 
 Observation = tuple[str, int, int]  # predicted class, tokens, unknown tokens
 Verdict = tuple[str, str]  # predicted class, actual class

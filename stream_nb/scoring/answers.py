@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stream_nb.bayes.counts import Flags, Floats
-from stream_nb.option_values import MinConfidence
-from stream_nb.records import Label
+from stream_nb.core.option_values import MinConfidence
+from stream_nb.core.records import Label
+from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.scoring.explain import explanations
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.tagged import Answers

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stream_nb.bayes.counts import Floats
-from stream_nb.bayes.thresholds import NEVER
+from stream_nb.core.option_values import OTHER_CLASSES, MinConfidence
+from stream_nb.core.records import label_key
+from stream_nb.maths.bayes.counts import Floats
+from stream_nb.maths.bayes.thresholds import NEVER
 from stream_nb.model.decisions import Decisions
 from stream_nb.model.state import Model
-from stream_nb.option_values import OTHER_CLASSES, MinConfidence
-from stream_nb.records import label_key
 
 
 def given_bars(model: Model, given: MinConfidence) -> Floats:

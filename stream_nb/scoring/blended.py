@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from stream_nb.bayes.counts import Evidence, Floats, Integers, Moments, Variant
-from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums
-from stream_nb.layer import hashes
-from stream_nb.layer.features import features_of, features_of_words
-from stream_nb.layer.fitted import Layer
-from stream_nb.model.evidence import evidence_of
+from stream_nb.maths.bayes.counts import Evidence, Floats, Integers, Moments, Variant
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums
+from stream_nb.maths.layer import hashes
+from stream_nb.maths.layer.features import features_of, features_of_words
+from stream_nb.maths.layer.fitted import Layer
 from stream_nb.model.state import Model
 from stream_nb.scoring.embedded import Relief
+from stream_nb.scoring.evidence import evidence_of
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.word_weights import WordWeights
 

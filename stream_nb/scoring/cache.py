@@ -5,8 +5,8 @@ from itertools import compress, repeat
 
 import numpy as np
 
-from stream_nb import bounds
-from stream_nb.bayes.counts import Floats, Integers
+from stream_nb.core import bounds
+from stream_nb.maths.bayes.counts import Floats, Integers
 from stream_nb.model.state import Model, Rows
 from stream_nb.store.protocol import Store
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.bayes.counts import Flags, Floats, Integers
-from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums
-from stream_nb.features.vectors import class_means, vectors_of
-from stream_nb.layer.gaussians import Centres, FittedGaussians, Gaussians, Mix, sphere
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums
+from stream_nb.maths.layer.gaussians import Centres, FittedGaussians, Gaussians, Mix, sphere
 from stream_nb.scoring.lookup import Lookup
+from stream_nb.text.vectors import class_means, vectors_of
 
 
 class Term(NamedTuple):

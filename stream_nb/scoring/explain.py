@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stream_nb.bayes.counts import Evidence, Floats
-from stream_nb.bayes.naive_bayes import NaiveBayes, Scores
-from stream_nb.features.keys import namespace, readable
-from stream_nb.layer.features import features_of, shares_of
+from stream_nb.maths.bayes.counts import Evidence, Floats
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores
+from stream_nb.maths.layer.features import features_of, shares_of
 from stream_nb.scoring.blended import Refitted
 from stream_nb.scoring.embedded import Term
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.view import Scored, View
+from stream_nb.text.keys import namespace, readable
 
 _MOST = 50  # features; the rest go into the remainder
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from stream_nb import bounds
-from stream_nb.bayes.counts import Evidence, Floats
-from stream_nb.features.bags import Bags
-from stream_nb.model.evidence import evidence_of, numbers_of
+from stream_nb.core import bounds
+from stream_nb.maths.bayes.counts import Evidence, Floats
 from stream_nb.model.state import Model
+from stream_nb.scoring.evidence import evidence_of, numbers_of
 from stream_nb.scoring.paired import Paired
+from stream_nb.text.bags import Bags
 
 # Some of the features, and what is known of them.
 Block = tuple[list[bytes], Evidence]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stream_nb.bayes.aode import Estimators
-from stream_nb.bayes.counts import Floats, Totals
-from stream_nb.features.field_pairs import FieldPairs
-from stream_nb.features.keys import readable
-from stream_nb.model.pair_counts import pair_counts
+from stream_nb.maths.bayes.aode import Estimators
+from stream_nb.maths.bayes.counts import Floats, Totals
+from stream_nb.scoring.evidence import pair_counts
+from stream_nb.text.field_pairs import FieldPairs
+from stream_nb.text.keys import readable
 
 
 class Paired:

@@ -5,20 +5,18 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar
 
-from stream_nb import bounds
-from stream_nb.batch import Batch
-from stream_nb.bayes.counts import Floats
-from stream_nb.errors import UnknownModel, Wording, flag
-from stream_nb.features.bags import Bags
-from stream_nb.features.field_pairs import FieldPairs
-from stream_nb.features.vectors import dimension_keys
-from stream_nb.model.lifecycle import check_likelihood, check_settings
-from stream_nb.model.many_rows import read_rows
+from stream_nb.core import bounds
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import UnknownModel, Wording, flag
+from stream_nb.core.option_values import MinConfidence
+from stream_nb.core.records import Item, Label, Prediction, Record, Status
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices, ModelOptions
+from stream_nb.learning.awaiting import keep_for_labels
+from stream_nb.maths.bayes.counts import Floats
+from stream_nb.model.creation import check_likelihood, check_settings
 from stream_nb.model.state import Model
-from stream_nb.option_values import MinConfidence
-from stream_nb.records import Item, Label, Prediction, Record, Status
+from stream_nb.model.vocabulary import read_rows
 from stream_nb.scoring.answers import all_probabilities, answers, untrained_answers
-from stream_nb.scoring.awaiting import keep_for_labels
 from stream_nb.scoring.cache import Fetched, RowCache
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.paired import Paired
@@ -26,8 +24,10 @@ from stream_nb.scoring.single import Single
 from stream_nb.scoring.tagged import Answers, Tagged
 from stream_nb.scoring.view import View
 from stream_nb.scoring.views import NotTunedYet, Outdated, Views
-from stream_nb.settings import FEATURE_OPTIONS, Choices, ModelOptions
 from stream_nb.store.protocol import Conflict, Store
+from stream_nb.text.bags import Bags
+from stream_nb.text.field_pairs import FieldPairs
+from stream_nb.text.vectors import dimension_keys
 
 _T = TypeVar("_T")
 

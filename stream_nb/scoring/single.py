@@ -4,7 +4,7 @@ from math import exp
 
 import numpy as np
 
-from stream_nb.records import Prediction, Status
+from stream_nb.core.records import Prediction, Status
 from stream_nb.scoring.view import View
 from stream_nb.scoring.word_weights import WordWeights
 

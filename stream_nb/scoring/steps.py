@@ -1,6 +1,6 @@
 """How many records an entrance tags before it sends their answers on."""
 
-from stream_nb import bounds
+from stream_nb.core import bounds
 from stream_nb.scoring.scorer import Scorer
 
 _ALWAYS_FITS = 100  # records; so few are not worth a look at the store

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from stream_nb.bayes.counts import Flags, Floats, Integers
-from stream_nb.errors import Skipped, Wording
-from stream_nb.features.bags import Bag, Bags
-from stream_nb.features.keys import readable
-from stream_nb.features.matrix import Matrix
-from stream_nb.records import Label, Prediction, Rejects, Status, label_text
+from stream_nb.core.errors import Skipped, Wording
+from stream_nb.core.records import Label, Prediction, Rejects, Status, label_text
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers
+from stream_nb.text.bags import Bag, Bags
+from stream_nb.text.keys import readable
+from stream_nb.text.matrix import Matrix
 
 _P = TypeVar("_P", bound=Prediction)
 _ENCODER = msgspec.json.Encoder()

@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.bayes.counts import Flags, Floats, Integers, Variant
-from stream_nb.bayes.familiarity import closeness, familiarity, features_seen
-from stream_nb.bayes.naive_bayes import NaiveBayes, Scores, Sums, probabilities
-from stream_nb.features.vectors import class_means, vectors_of
-from stream_nb.layer.gaussians import Mix
+from stream_nb.core.option_values import MinConfidence
+from stream_nb.core.records import Label, Status, label_key, label_text
+from stream_nb.core.settings import Settings
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
+from stream_nb.maths.bayes.familiarity import closeness, familiarity, features_seen
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums, probabilities
+from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.model.decisions import Decisions
 from stream_nb.model.meta import validation_of
 from stream_nb.model.state import Model
-from stream_nb.option_values import MinConfidence
-from stream_nb.records import Label, Status, label_key, label_text
 from stream_nb.scoring.bars import given_bars, promised_bars
 from stream_nb.scoring.blended import Blender, Refitted
 from stream_nb.scoring.embedded import Embedded, Relief, Term
 from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.tagged import Ranking
-from stream_nb.settings import Settings
+from stream_nb.text.vectors import class_means, vectors_of
 
 _STATUSES = np.array(["ok", "low_confidence", "unfamiliar", "no_evidence"], object)  # a later one prevails
 

@@ -3,20 +3,19 @@
 import logging
 from contextlib import suppress
 
-from stream_nb.errors import DamagedModel
-from stream_nb.layer.fitted import Layer
-from stream_nb.model.held_scores import HeldScores
+from stream_nb.core.errors import DamagedModel
+from stream_nb.core.settings import Choices, Settings
+from stream_nb.maths.layer.fitted import Layer
+from stream_nb.model.creation import doubts_about
 from stream_nb.model.layer_notes import read_layer
-from stream_nb.model.lifecycle import doubts_about
 from stream_nb.model.meta import StoredLayer, decides, mix_of, stored_decisions, stored_layer, variant_of
 from stream_nb.model.state import Model, read_model
-from stream_nb.model.tuner import needs_own_tuning, score_as_tuned
 from stream_nb.scoring.blended import Refitted
-from stream_nb.scoring.own_decisions import OwnDecisions
-from stream_nb.scoring.own_tuning import OwnTuning
 from stream_nb.scoring.view import View
-from stream_nb.settings import Choices, Settings
 from stream_nb.store.protocol import Store
+from stream_nb.tuning.held_scores import HeldScores
+from stream_nb.tuning.own import OwnDecisions, OwnTuning
+from stream_nb.tuning.tuner import needs_own_tuning, score_as_tuned
 
 log = logging.getLogger(__name__)
 

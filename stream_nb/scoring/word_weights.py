@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb import bounds
-from stream_nb.bayes import words
-from stream_nb.bayes.counts import Floats
-from stream_nb.bayes.naive_bayes import NaiveBayes
+from stream_nb.core import bounds
+from stream_nb.maths.bayes import words
+from stream_nb.maths.bayes.counts import Floats
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes
 
 
 class Joint(NamedTuple):

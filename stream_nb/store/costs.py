@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stream_nb.bounds import COMMIT_MICROSECONDS
-from stream_nb.features.keys import field_columns
+from stream_nb.core.bounds import COMMIT_MICROSECONDS
 from stream_nb.store.protocol import Commit, Entries
+from stream_nb.text.keys import field_columns
 
 _PER_STORED_BYTE = 0.2  # of a row that Lua takes apart; a class takes three bytes or more
 _PER_ROW = 2.5

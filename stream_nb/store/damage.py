@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgpack
 import msgspec
 
-from stream_nb.errors import DamagedModel
+from stream_nb.core.errors import DamagedModel
 
 _T = TypeVar("_T")
 

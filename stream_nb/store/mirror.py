@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 
-from stream_nb.bounds import MIRROR_BYTES
+from stream_nb.core.bounds import MIRROR_BYTES
 from stream_nb.store.protocol import ABSENT, Cursor
 
 _ENTRY_BYTES = 130  # what CPython spends on a dictionary slot, a short key and an empty value

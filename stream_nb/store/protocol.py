@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.errors import InvalidSetting, StreamNBError, UnknownModel
+from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.store.roles import Role, missing, name_and_role
 
 FORMAT = 2  # the newest that this release reads

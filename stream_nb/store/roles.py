@@ -4,7 +4,7 @@ import re
 import secrets
 from typing import Literal, cast, get_args
 
-from stream_nb.errors import UnknownModel, WrongValue
+from stream_nb.core.errors import UnknownModel, WrongValue
 
 Role = Literal["current", "candidate", "previous", "unfinished"]
 ROLES: tuple[Role, ...] = get_args(Role)

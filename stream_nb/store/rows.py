@@ -7,10 +7,10 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from stream_nb.features.keys import TEXT, field_columns
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import ABSENT, Cells, Commit, Entries
 from stream_nb.store.row_format import Counts, Integers, decode_rows, encode_rows
+from stream_nb.text.keys import TEXT, field_columns
 
 decode_histogram = decoder(dict[int, int], "a histogram")
 

@@ -10,7 +10,7 @@ from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from stream_nb.errors import StreamNBError
+from stream_nb.core.errors import StreamNBError
 from stream_nb.monitoring import CONTENT_TYPE
 from stream_nb.web import openapi
 from stream_nb.web.curation_routes import add_curation_routes

@@ -8,12 +8,12 @@ import msgspec
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from stream_nb.batch import Batch
-from stream_nb.errors import InvalidRecord, Skipped
-from stream_nb.json_shape import array_length
-from stream_nb.parsing import RecordParser
-from stream_nb.records import Rejects
-from stream_nb.settings import InputFields
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidRecord, Skipped
+from stream_nb.core.records import Rejects
+from stream_nb.core.settings import InputFields
+from stream_nb.formats.json_shape import array_length
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.query import FieldsQuery
 from stream_nb.web.replies import Refusal, server_option

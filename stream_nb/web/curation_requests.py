@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 from fastapi import Request
 
-from stream_nb.errors import WrongValue, shown
-from stream_nb.model.lifecycle import stop_word_languages
-from stream_nb.settings import FEATURE_OPTIONS, Choices
+from stream_nb.core.errors import WrongValue, shown
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices
+from stream_nb.model.creation import stop_word_languages
 from stream_nb.web.body import BodyReader
 from stream_nb.web.curation_schemas import Rebuild
 from stream_nb.web.replies import Refusal

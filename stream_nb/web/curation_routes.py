@@ -7,19 +7,19 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from stream_nb.curation import audit as auditing
-from stream_nb.curation import compare as comparing
-from stream_nb.curation import erase as erasing
-from stream_nb.curation import rebuild as rebuilding
-from stream_nb.curation import revert as reverting
-from stream_nb.curation import switch
-from stream_nb.curation.listing import list_records
-from stream_nb.curation.live_sample import live_figures
-from stream_nb.curation.review_queue import suggest_awaiting
-from stream_nb.curation.selection import Selection
-from stream_nb.curation.suggest import Wanted
-from stream_nb.errors import StreamNBError
+from stream_nb.core.errors import StreamNBError
+from stream_nb.evaluation import compare as comparing
 from stream_nb.evaluation.runs import Case
+from stream_nb.lifecycle import erase as erasing
+from stream_nb.lifecycle import rebuild as rebuilding
+from stream_nb.lifecycle import revert as reverting
+from stream_nb.lifecycle import switch
+from stream_nb.lifecycle.listing import list_records
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.review import audit as auditing
+from stream_nb.review.live_sample import live_figures
+from stream_nb.review.queue import suggest_awaiting
+from stream_nb.review.suggest import Wanted
 from stream_nb.store.protocol import Conflict, Store
 from stream_nb.web import openapi
 from stream_nb.web.body import BodyReader

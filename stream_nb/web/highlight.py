@@ -12,9 +12,9 @@ from typing import Any
 
 import regex
 
-from stream_nb.features.featurizer import Featurizer
-from stream_nb.features.html2 import passages
-from stream_nb.features.spaced_out import SENTENCE, WIDEST_GAP
+from stream_nb.text.featurizer import Featurizer
+from stream_nb.text.v2.html import passages
+from stream_nb.text.v2.spaced_out import SENTENCE, WIDEST_GAP
 
 MOST_CHARACTERS = 10_000
 _MOST_TRIED = 2_000_000  # characters given to the tokenizer, each try counting as 40 at least

@@ -4,8 +4,7 @@ from typing import Self
 
 import msgspec
 
-from stream_nb.monitoring import DriftOptions
-from stream_nb.settings import (
+from stream_nb.core.settings import (
     FEATURE_OPTIONS,
     FEEDBACK_OPTIONS,
     SCORING_OPTIONS,
@@ -13,6 +12,7 @@ from stream_nb.settings import (
     RawOptions,
     given,
 )
+from stream_nb.monitoring import DriftOptions
 from stream_nb.web import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS
 
 

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Meta
 from starlette.datastructures import QueryParams
 
-from stream_nb.errors import WrongValue
-from stream_nb.option_values import MinConfidence, read_min_confidence
-from stream_nb.settings import RawOptions
+from stream_nb.core.errors import WrongValue
+from stream_nb.core.option_values import MinConfidence, read_min_confidence
+from stream_nb.core.settings import RawOptions
 from stream_nb.web.replies import Refusal
 
 

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from stream_nb.errors import (
+from stream_nb.core.errors import (
     InvalidRecord,
     InvalidSetting,
     NothingSelected,
@@ -21,7 +21,7 @@ from stream_nb.errors import (
     flag,
     keyword,
 )
-from stream_nb.settings import INPUT_OPTIONS
+from stream_nb.core.settings import INPUT_OPTIONS
 
 JSON = "application/json"
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from stream_nb.errors import StoreUnavailable
+from stream_nb.core.errors import StoreUnavailable
 
 
 class RequestQueue:

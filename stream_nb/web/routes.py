@@ -7,8 +7,8 @@ from fastapi import FastAPI, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 
-from stream_nb.model.describe import describe
 from stream_nb.monitoring import reset_baseline
+from stream_nb.monitoring.describe import describe
 from stream_nb.web import openapi, schemas
 from stream_nb.web.body import BodyReader
 from stream_nb.web.query import TagQuery

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from stream_nb.records import Status
+from stream_nb.core.records import Status
 
 
 def about(description: str) -> Meta:

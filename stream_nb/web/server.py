@@ -7,7 +7,7 @@ from typing import Self
 import uvicorn
 from starlette.types import ASGIApp
 
-from stream_nb.errors import InvalidSetting, StreamNBError
+from stream_nb.core.errors import InvalidSetting, StreamNBError
 from stream_nb.web.app import create_app
 from stream_nb.web.guard import is_loopback
 from stream_nb.web.service import Service

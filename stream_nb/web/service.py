@@ -9,16 +9,16 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from stream_nb.engine import Engine
-from stream_nb.errors import StoreUnavailable, UnknownModel
+from stream_nb.core.errors import StoreUnavailable, UnknownModel
+from stream_nb.core.records import Item
+from stream_nb.core.settings import Choices
+from stream_nb.engine.engine import Engine
+from stream_nb.engine.upkeep import Background
 from stream_nb.learning.outcome import Outcome
-from stream_nb.maintenance.background import Background
 from stream_nb.monitoring import Monitor, Monitoring
 from stream_nb.monitoring.rota import Rota
-from stream_nb.records import Item
 from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
-from stream_nb.settings import Choices
 from stream_nb.store.protocol import Store
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.query import TagQuery

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Executor
 from typing import Generic, NamedTuple, TypeVar
 
-from stream_nb.errors import StoreUnavailable, StreamNBError
+from stream_nb.core.errors import StoreUnavailable, StreamNBError
 
 Kind = TypeVar("Kind", bound=Hashable)
 Question = TypeVar("Question")

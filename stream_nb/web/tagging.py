@@ -9,8 +9,8 @@ from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from stream_nb.batch import Batch
-from stream_nb.records import Item, Prediction, Record
+from stream_nb.core.batch import Batch
+from stream_nb.core.records import Item, Prediction, Record
 from stream_nb.web.body import Body, BodyReader
 from stream_nb.web.highlight import highlights
 from stream_nb.web.query import TagQuery

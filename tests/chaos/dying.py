@@ -6,7 +6,7 @@ import runpy
 import signal
 import sys
 
-from stream_nb.store.redis import RedisStore
+from stream_nb.store.redis.store import RedisStore
 
 
 def main(method: str, nth: str, *arguments: str) -> None:

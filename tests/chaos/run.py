@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from stream_nb.maintenance.verify import verify
+from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
 from tests.chaos.faults import KINDS
 from tests.chaos.feedback import Feedback
 from tests.chaos.stage import FEEDBACK, LEARNERS, MESSAGES, TAGGERS, Stage
 from tests.chaos.switches import SWITCHES
+from tests.kafka.rig import Rig, batch_fit
 from tests.services import Cli, KafkaBroker, RedisSentinel, released_python
 from tests.services.topics import Topics, send
-from tests.workers.rig import Rig, batch_fit
 
 # A burst is spread over this many steps, so that a fault meets work in progress.
 _STEPS = 40

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 from kafka.errors import KafkaError
 
-from stream_nb.errors import StoreUnavailable, UnknownModel
+from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
+from tests.kafka.load import Load
+from tests.kafka.rig import Rig, Watched
 from tests.services import KafkaBroker, Process, RedisSentinel, wait_until
-from tests.workers.load import Load
-from tests.workers.rig import Rig, Watched
 
 FEEDBACK, MESSAGES = "feedback", "messages"
 # With their batch sizes. After an outage, the first catches up in commits that are large enough to be merged.

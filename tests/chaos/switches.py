@@ -5,13 +5,13 @@ import signal
 import sys
 from collections.abc import Callable
 
-from stream_nb.maintenance.verify import verify
+from stream_nb.lifecycle.verify import verify
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from tests.chaos.feedback import LABELS
 from tests.chaos.stage import FEEDBACK, MESSAGES, Stage
+from tests.kafka.load import Load
 from tests.services import Process
-from tests.workers.load import Load
 
 # Calls to the store at which a command is killed. At `switch` learners are paused, and `discard` follows it.
 _IN_REBUILD = (("apply", 2), ("apply", 3), ("publish", 1))

@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from stream_nb.cli import main
-from stream_nb.model.lifecycle import create_model
-from stream_nb.settings import Choices
+from stream_nb.core.settings import Choices
+from stream_nb.model.creation import create_model
 from stream_nb.store import open_store
 from tests.monitoring.rig import SPAM, Rig, usual
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.files import positions
+from stream_nb.engine import files
 from stream_nb.store import open_store
-from tests.formats import WRITERS, workbook
 from tests.models import stored_counts
+from tests.writers import WRITERS, workbook
 
 NEW = ["parquet", "xlsx", "fasttext"]
 TEXTS = {"spam": "win a prize, 中奖", "ham": 'the "café" meeting'}
@@ -106,7 +106,7 @@ def test_every_command_that_reads_files_answers_as_for_csv(nb, kind):
 def test_a_file_resumes_after_a_crash_and_after_growing_and_is_then_skipped(
     nb, each_store, kind, monkeypatch
 ):
-    learn = positions.FileLearning._learn
+    learn = files.FileLearning._learn
 
     def crashing(self, batch):
         if self.tally.learned:
@@ -114,8 +114,8 @@ def test_a_file_resumes_after_a_crash_and_after_growing_and_is_then_skipped(
         learn(self, batch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(positions, "BATCH_SIZE", 7)
-        patch.setattr(positions.FileLearning, "_learn", crashing)
+        patch.setattr(files, "BATCH_SIZE", 7)
+        patch.setattr(files.FileLearning, "_learn", crashing)
         nb("learn", saved(kind, RECORDS[:20]), code=9)
     place = {"parquet": "row 8", "xlsx": "row 9", "fasttext": "line 8"}[kind]
     assert f"Resuming data at {place}" in nb("learn", "data").stderr

@@ -7,9 +7,9 @@ import tomllib
 import pytest
 
 from tests.extras import JOBS, outcomes
-from tests.formats import WRITERS
 from tests.services.installations import run, uv
 from tests.services.programs import ROOT
+from tests.writers import WRITERS
 
 pytestmark = pytest.mark.slow
 

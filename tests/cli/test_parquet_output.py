@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.formats import parquet
+from tests.writers import parquet
 
 
 def tagged(nb, *arguments, code=0):
@@ -35,7 +35,7 @@ def test_parquet_holds_what_json_does(nb, trained, top):
 
 def test_ids_labels_and_the_input_keep_their_types(nb, monkeypatch):
     monkeypatch.setattr("stream_nb.cli.parquet_output._GROUP_BYTES", 1)
-    monkeypatch.setattr("stream_nb.bounds.records_per_step", lambda classes: 2)
+    monkeypatch.setattr("stream_nb.core.bounds.records_per_step", lambda classes: 2)
     nb("learn", nb.write("a", {"text": "win", "label": 1}, {"text": "meet", "label": 0}))
     table = pa.table(
         {

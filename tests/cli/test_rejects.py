@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats import WRITERS
+from tests.writers import WRITERS
 
 RECORDS = [
     {"Body": "fine", "text": "fine", "label": "ham"},

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from stream_nb.errors import UnknownModel
-from stream_nb.files import FileOptions, RecordFile
+from stream_nb.core.errors import UnknownModel
+from stream_nb.formats.files import FileOptions, RecordFile
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from tests.services import Process
@@ -202,7 +202,7 @@ def test_two_runs_on_one_file_count_it_once_between_them(nb, cli, each_store, la
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 def test_a_file_resumes_wherever_its_position_falls_among_the_chunks(nb, monkeypatch, name):
-    monkeypatch.setattr("stream_nb.files.text._CHUNK", 70)
+    monkeypatch.setattr("stream_nb.formats.files.text._CHUNK", 70)
     objects = [{"text": f"word{n}", "label": "ab"[n % 2]} for n in range(18)]
     for size in range(1, 19):
         Path(name).write_bytes(FORMS[name](objects[:size]))

@@ -13,12 +13,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tests.extras import outcomes
-from tests.formats import WRITERS
 from tests.services import Cli
 from tests.services.installations import OLDEST_PYTHON, minimum_python, uv
 from tests.services.jobs import Job, jsonl
 from tests.services.programs import ROOT
 from tests.services.topics import Topics
+from tests.writers import WRITERS
 
 pytestmark = pytest.mark.slow
 

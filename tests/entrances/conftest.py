@@ -7,12 +7,12 @@ from typing import NamedTuple
 import pytest
 
 from stream_nb import Classifier, InvalidRecord, SettingsMismatch
-from stream_nb.errors import flag
+from stream_nb.core.errors import flag
 from stream_nb.web.query import FieldsQuery
 from tests.cli.conftest import nb as shell
+from tests.kafka.rig import Rig
 from tests.services.topics import Topics
 from tests.web.conftest import serve
-from tests.workers.rig import Rig
 
 __all__ = ["serve", "shell"]
 

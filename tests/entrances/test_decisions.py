@@ -1,6 +1,6 @@
 from stream_nb import Classifier
-from tests.decisions.traffic import messages
 from tests.services.process import wait_until
+from tests.tuning.traffic import messages
 
 
 def test_every_entrance_gives_the_same_statuses(entrance, store_url, model_name):

@@ -1,7 +1,7 @@
 """Meta fields and kept text reach the ledger through every entrance, on both stores."""
 
-from stream_nb.curation.listing import list_records
-from stream_nb.curation.selection import Selection
+from stream_nb.lifecycle.listing import list_records
+from stream_nb.lifecycle.selection import Selection
 from stream_nb.store import open_store
 from tests.models import tally
 

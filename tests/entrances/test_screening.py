@@ -1,7 +1,7 @@
 """Change events, `--only` and `--skip-unlabelled` give the same results through every entrance."""
 
 from tests.changes import Table, with_schema
-from tests.workers.rig import batch_fit, stored_counts
+from tests.kafka.rig import batch_fit, stored_counts
 
 RECORDS = [
     {"text": "charged twice", "label": ["billing"], "lang": "en"},

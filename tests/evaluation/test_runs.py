@@ -3,16 +3,16 @@ from sklearn import metrics
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
+from stream_nb.core.records import Record
+from stream_nb.core.settings import Choices
 from stream_nb.demo import tickets
 from stream_nb.evaluation.runs import holdout, numbered, progressive
-from stream_nb.features.unicode2 import tokenize
 from stream_nb.learning.learner import Learner
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.model.describe import describe
-from stream_nb.model.lifecycle import create_model
-from stream_nb.records import Record
-from stream_nb.settings import Choices
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.model.creation import create_model
+from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
+from stream_nb.text.v2.tokenizer import tokenize
 from tests import datasets
 from tests.models import own_scoring, storing
 
@@ -94,6 +94,7 @@ def test_column_of_unique_values_does_not_become_endless_classes(store):
     assert (len(summary["classes"]), summary["rejected"]) == (10, 41)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("delay", "step", "window"), [(0, None, None), (5, 1, None), (3, 8, None), (0, 1, 20)]
 )
@@ -113,6 +114,7 @@ def test_progressive_equals_refitting_before_each_record(delay, step, window):
     assert summary["log_loss"] == pytest.approx(sum(losses) / len(losses))
 
 
+@pytest.mark.slow
 def test_default_step_grows_with_the_model_and_loses_no_record():
     # The model stays in doubt about a new word until a step that holds it has been learned.
     records = [Record("a", "x"), Record("b", "y")] * 505 + [Record("new", "x")] * 4

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from stream_nb.core.records import Prediction, Record
 from stream_nb.evaluation.scoreboard import MISTAKES, Scoreboard
-from stream_nb.records import Prediction, Record
 
 
 def answer(probabilities, status="ok"):

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from stream_nb import Classifier
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning import commit_sizer
 from stream_nb.learning.learner import Learner
-from stream_nb.parsing import RecordParser
 from stream_nb.store import open_store
 from tests.ledger_oracle import Ledger
 from tests.models import assert_batch_fit, made_up, stored_counts, tally
@@ -27,6 +27,7 @@ def messy_feedback(count, seed):
     return records
 
 
+@pytest.mark.slow
 def test_a_big_batch_equals_its_records_one_at_a_time(connect, store, tmp_path, monkeypatch):
     monkeypatch.setattr(commit_sizer, "_FIRST_RECORDS", 100)
     (nb := connect()).configure(likelihood="multinomial")

@@ -17,22 +17,22 @@ from hypothesis.stateful import (
 )
 
 from stream_nb import Classifier
-from stream_nb.curation.erase import erase
-from stream_nb.curation.rebuild import rebuild
-from stream_nb.curation.revert import RESULTS, revert
-from stream_nb.curation.selection import Selection
-from stream_nb.curation.switch import promote, rollback
-from stream_nb.errors import NothingSelected
+from stream_nb.core.errors import NothingSelected
+from stream_nb.core.settings import Choices, InputFields
+from stream_nb.engine.upkeep import Upkeep
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Learner
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.maintenance.prune import prune
-from stream_nb.maintenance.upkeep import Upkeep
-from stream_nb.model.lifecycle import create_model
-from stream_nb.model.snapshot import export_snapshot, import_snapshot
+from stream_nb.lifecycle.erase import erase
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.prune import prune
+from stream_nb.lifecycle.rebuild import rebuild
+from stream_nb.lifecycle.revert import RESULTS, revert
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
+from stream_nb.lifecycle.switch import promote, rollback
+from stream_nb.model.creation import create_model
 from stream_nb.model.state import read_model
-from stream_nb.parsing import RecordParser
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Choices, InputFields
 from stream_nb.store import open_store
 from tests.ledger_oracle import Generations
 from tests.models import (
@@ -268,6 +268,7 @@ class Life(RuleBasedStateMachine):
         assert_same_prediction(self.warm[0].tag_one(queries[0]), self.warm[0].tag(queries).predictions[0])
 
 
+@pytest.mark.slow
 def test_a_model_always_equals_a_batch_fit_on_the_records_in_force(store_url, tmp_path):
     # Shrinking a failure takes many minutes, and 35 steps can be read as they are.
     settings = seeded(20, stateful_step_count=35, phases=[Phase.generate])

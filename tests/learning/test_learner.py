@@ -7,17 +7,17 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from stream_nb import StoreUnavailable, UnknownModel
-from stream_nb.batch import Batch
-from stream_nb.errors import PositionMoved
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import PositionMoved
+from stream_nb.core.records import Record
+from stream_nb.core.settings import Choices, Limits
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.ids import RecordIds
 from stream_nb.learning.learner import Learner
 from stream_nb.learning.plan import Plan
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.maintenance.prune import prune
-from stream_nb.model.lifecycle import create_model
-from stream_nb.parsing import RecordParser
-from stream_nb.records import Record
-from stream_nb.settings import Choices, Limits
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.prune import prune
+from stream_nb.model.creation import create_model
 from stream_nb.store import open_store
 from tests.models import Watched, assert_batch_fit, made_up, seeded, tally
 

@@ -1,9 +1,9 @@
 """A whole number is one label and one id, whether it is written 1 or 1.0."""
 
+from stream_nb.core.records import Record
 from stream_nb.learning.learner import Learner
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.model.lifecycle import update
-from stream_nb.records import Record
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.model.creation import update
 from tests.models import Watched, class_sizes, tally
 
 

@@ -2,11 +2,11 @@ import msgspec
 import pytest
 
 from stream_nb import InvalidRecord
+from stream_nb.core.records import Record
 from stream_nb.evaluation.runs import numbered, progressive
-from stream_nb.maintenance.verify import verify
+from stream_nb.lifecycle.verify import verify
 from stream_nb.model import counters
 from stream_nb.model.state import read_model
-from stream_nb.records import Record
 from stream_nb.store.protocol import VERSION_BYTES
 from tests.cli.conftest import nb as shell
 from tests.models import assert_batch_fit, made_up, stored_counts, stored_table, storing

@@ -2,13 +2,13 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream_nb.core.records import Record
+from stream_nb.core.settings import Choices
 from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner
-from stream_nb.model.lifecycle import ensure_model
+from stream_nb.model.creation import ensure_model
 from stream_nb.monitoring import DriftOptions, Monitoring
-from stream_nb.records import Record
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Choices
 
 HAM, SPAM = "lunch at noon", "win free prize"
 

@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from stream_nb.curation.review_queue import suggest_awaiting
-from stream_nb.curation.suggest import Wanted
-from stream_nb.engine import Engine
-from stream_nb.errors import InvalidRecord, StoreUnavailable, StreamNBError, UnknownModel
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.model.lifecycle import configure_model, create_model
+from stream_nb.core.errors import InvalidRecord, StoreUnavailable, StreamNBError, UnknownModel
+from stream_nb.core.records import Record
+from stream_nb.core.settings import Choices, ModelOptions
+from stream_nb.engine.engine import Engine
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.model.creation import configure_model, create_model
 from stream_nb.monitoring import Monitoring, reset_baseline
 from stream_nb.monitoring.catalogue import COUNTERS, GAUGES, HISTOGRAMS
-from stream_nb.records import Record
+from stream_nb.review.queue import suggest_awaiting
+from stream_nb.review.suggest import Wanted
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Choices, ModelOptions
 from stream_nb.store import open_store
 from tests.monitoring.rig import HAM, SPAM, Rig, usual
 from tests.services import RedisServer, program, wait_until

@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from stream_nb.errors import StreamNBError
+from stream_nb.core.errors import StreamNBError
 from stream_nb.monitoring import Monitoring, Probes
 from stream_nb.store import open_store
 

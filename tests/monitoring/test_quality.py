@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from stream_nb.curation.erase import erase
-from stream_nb.curation.revert import revert
-from stream_nb.curation.review_queue import suggest_awaiting
-from stream_nb.curation.selection import Selection
-from stream_nb.curation.suggest import Wanted
-from stream_nb.engine import Engine
-from stream_nb.model.lifecycle import configure_model
+from stream_nb.core.records import Record
+from stream_nb.core.settings import Choices, ModelOptions
+from stream_nb.engine.engine import Engine
+from stream_nb.lifecycle.erase import erase
+from stream_nb.lifecycle.revert import revert
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.model.creation import configure_model
 from stream_nb.monitoring import DriftOptions, Monitoring, reset_baseline
 from stream_nb.monitoring.replay import Replay
-from stream_nb.records import Record
-from stream_nb.settings import Choices, ModelOptions
+from stream_nb.review.queue import suggest_awaiting
+from stream_nb.review.suggest import Wanted
 from stream_nb.store import open_store
 from tests.monitoring.rig import HAM, SPAM, Rig, usual
 

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_nb import Classifier, InvalidRecord, InvalidSetting, UnknownModel, bounds
-from stream_nb.parsing import RecordParser
-from stream_nb.records import Record
+from stream_nb import Classifier, InvalidRecord, InvalidSetting, UnknownModel
+from stream_nb.core import bounds
+from stream_nb.core.records import Record
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.scoring.scorer import Scorer
 from tests.models import LIKELIHOODS, Watched, assert_same_prediction, made_up, own_scoring, seeded
 

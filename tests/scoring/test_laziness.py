@@ -2,13 +2,13 @@ import tracemalloc
 
 import pytest
 
+from stream_nb.core.records import Record
+from stream_nb.core.settings import Choices
 from stream_nb.learning.learner import Learner
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.maintenance.prune import prune
-from stream_nb.model.lifecycle import create_model
-from stream_nb.records import Record
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.prune import prune
+from stream_nb.model.creation import create_model
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.settings import Choices
 from tests.models import LIKELIHOODS, Watched, assert_same_prediction, made_up, own_scoring
 
 

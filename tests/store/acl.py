@@ -4,15 +4,15 @@ import re
 from pathlib import Path
 
 from stream_nb import Classifier
-from stream_nb.curation.erase import erase
-from stream_nb.curation.rebuild import rebuild
-from stream_nb.curation.selection import Selection
-from stream_nb.curation.switch import promote
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.maintenance.prune import prune
-from stream_nb.maintenance.verify import verify
-from stream_nb.model.snapshot import export_snapshot, import_snapshot
-from stream_nb.settings import Choices
+from stream_nb.core.settings import Choices
+from stream_nb.lifecycle.erase import erase
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.prune import prune
+from stream_nb.lifecycle.rebuild import rebuild
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
+from stream_nb.lifecycle.switch import promote
+from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
 from tests.models import made_up
 

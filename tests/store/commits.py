@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from stream_nb.store import protocol, redis_commits, sqlite_commits
+from stream_nb.store import protocol
 from stream_nb.store.protocol import TABLES, Cells, first_state
+from stream_nb.store.redis import commits as redis_commits
 from stream_nb.store.row_format import decode_row
 from stream_nb.store.rows import decode_histogram
+from stream_nb.store.sqlite import commits as sqlite_commits
 from tests.models import stored_table
 
 

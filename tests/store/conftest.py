@@ -1,7 +1,7 @@
 import pytest
 
 from stream_nb.store.protocol import Commit
-from stream_nb.store.redis_transaction import Transactions
+from stream_nb.store.redis.transaction import Transactions
 from tests.models import connect, nb, store
 from tests.store.commits import merge_every_commit, start
 

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stream_nb.features.keys import value_key
 from stream_nb.store import open_store, protocol
 from stream_nb.store.protocol import ABSENT, Commit, Conflict
 from stream_nb.store.row_format import decode_row
+from stream_nb.text.keys import value_key
 from tests.models import stored_table
 from tests.services import RedisServer
 from tests.store.commits import WHOLE, adding, cells, everything, head, rows, start

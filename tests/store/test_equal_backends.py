@@ -7,9 +7,9 @@ import pytest
 from hypothesis import Phase, given
 from hypothesis import strategies as st
 
-from stream_nb.features.keys import value_key
 from stream_nb.store import open_store
 from stream_nb.store.protocol import ABSENT, Commit, Conflict
+from stream_nb.text.keys import value_key
 from tests.models import seeded
 from tests.store.commits import cells, everything, head, merge_every_commit, refuse_transactions, rows, start
 

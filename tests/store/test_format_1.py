@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from stream_nb import Classifier
+from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.learner import Learner
-from stream_nb.maintenance.upkeep import Upkeep
-from stream_nb.maintenance.verify import verify
-from stream_nb.model.snapshot import import_snapshot
+from stream_nb.lifecycle.snapshot import import_snapshot
+from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
 from tests.models import class_sizes, stored_counts, tally
 

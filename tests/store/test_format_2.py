@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.maintenance.verify import verify
-from stream_nb.model.snapshot import import_snapshot
+from stream_nb.lifecycle.snapshot import import_snapshot
+from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
 from tests.fixtures.make import SENTENCE_MODEL, seen
 from tests.models import stored_counts, tally

@@ -6,9 +6,11 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.learning.commit_sizer import CommitSizer
-from stream_nb.store import mirror, open_store, redis_commits, redis_scripts, redis_transaction
+from stream_nb.store import mirror, open_store
 from stream_nb.store.protocol import Commit, Conflict
-from stream_nb.store.redis_scripts import Scripts, unpack
+from stream_nb.store.redis import commits as redis_commits
+from stream_nb.store.redis import scripts, transaction
+from stream_nb.store.redis.scripts import Scripts, unpack
 from stream_nb.store.rows import RowTotals
 from tests.models import assert_batch_fit, made_up
 from tests.services import RedisCluster, RedisSentinel, RedisServer
@@ -28,8 +30,8 @@ def server():
 @pytest.fixture
 def pair(server, model_name, monkeypatch):
     """Two writers to one model, whose turns do not run out while a test takes its time."""
-    monkeypatch.setattr("stream_nb.bounds.TURN_MICROSECONDS", 600 * 10**6)
-    redis_scripts._script.cache_clear()
+    monkeypatch.setattr("stream_nb.core.bounds.TURN_MICROSECONDS", 600 * 10**6)
+    scripts._script.cache_clear()
     with open_store(server.url, model_name) as one, open_store(server.url, model_name) as other:
         generation = start(one)
 
@@ -37,7 +39,7 @@ def pair(server, model_name, monkeypatch):
             return Commit(generation=generation, time=1, cells=adding(*keys), **parts)
 
         yield SimpleNamespace(one=one, other=other, commit=commit)
-    redis_scripts._script.cache_clear()
+    scripts._script.cache_clear()
 
 
 @pytest.fixture
@@ -140,14 +142,14 @@ def test_a_user_who_may_not_run_transactions_commits_by_script(server, model_nam
 
 
 def test_a_commit_between_the_check_and_the_transaction_is_not_overwritten(pair, monkeypatch):
-    send, rivals = redis_transaction._send, [pair.commit(b"k0")]
+    send, rivals = transaction._send, [pair.commit(b"k0")]
 
     def overtaken(connection, commands):
         if commands[-1] == ("EXEC",) and rivals:
             pair.other.apply(rivals.pop())
         send(connection, commands)
 
-    monkeypatch.setattr(redis_transaction, "_send", overtaken)
+    monkeypatch.setattr(transaction, "_send", overtaken)
     monkeypatch.setattr(redis_commits, "PATIENCE_SECONDS", 0)
     assert pair.one.apply(pair.commit(*MANY))
     assert documents(pair.one) == dict.fromkeys(MANY, 1) | {b"k0": 2}

@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from stream_nb import Classifier, StoreUnavailable, StreamNBError
 from stream_nb.cli import main
-from stream_nb.maintenance.verify import verify
-from stream_nb.model.snapshot import import_snapshot
+from stream_nb.lifecycle.snapshot import import_snapshot
+from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
-from stream_nb.store.sqlite_file import SQLiteFile
+from stream_nb.store.sqlite.file import SQLiteFile
 from tests.forks import FORK, in_children
 from tests.models import assert_batch_fit, made_up
 from tests.services import RedisServer

@@ -9,15 +9,15 @@ from redis.crc import key_slot
 
 from stream_nb import Classifier
 from stream_nb.cli import main
-from stream_nb.errors import InvalidSetting, StoreFull, StoreUnavailable, StreamNBError
-from stream_nb.maintenance.prune import prune
-from stream_nb.maintenance.verify import verify
-from stream_nb.model.snapshot import export_snapshot, import_snapshot
+from stream_nb.core.errors import InvalidSetting, StoreFull, StoreUnavailable, StreamNBError
+from stream_nb.lifecycle.prune import prune
+from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
+from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
 from tests.forks import in_children
+from tests.kafka.rig import batch_fit, documents, records, stored_counts
 from tests.services import Certificates, RedisCluster, RedisSentinel, RedisServer, wait_until
 from tests.store.acl import CLUSTER_RULES, LOGIN, RULES, add_user, use_everything
-from tests.workers.rig import batch_fit, documents, records, stored_counts
 
 PASSWORD = "p@ss/w:rd hunter2"
 

@@ -8,17 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from stream_nb import Classifier, bounds
-from stream_nb.maintenance import expiry
-from stream_nb.maintenance.merge import merge_labels
-from stream_nb.maintenance.prune import prune
-from stream_nb.maintenance.verify import verify
+from stream_nb import Classifier
+from stream_nb.core import bounds
+from stream_nb.lifecycle import expiry
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.prune import prune
+from stream_nb.lifecycle.verify import verify
 from stream_nb.model import counters
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_words
-from stream_nb.store import open_store, redis_scripts, sqlite_tables
+from stream_nb.store import open_store
 from stream_nb.store.protocol import Commit
-from stream_nb.store.redis_scripts import Scripts
+from stream_nb.store.redis import scripts
+from stream_nb.store.redis.scripts import Scripts
+from stream_nb.store.sqlite import tables
 from tests.models import made_up, seeded, stored_table
 from tests.store.commits import cells, head, start
 
@@ -42,7 +45,7 @@ def commits(store, monkeypatch):
 @pytest.fixture
 def replies(monkeypatch):
     """The size of each script's reply, or of each SQLite table that was read whole, in bytes."""
-    sizes, run, ordered = [], Scripts.run, sqlite_tables.Tables.ordered
+    sizes, run, ordered = [], Scripts.run, tables.Tables.ordered
 
     def running(*arguments, **options):
         sizes.append(len((reply := run(*arguments, **options)) or b""))
@@ -53,7 +56,7 @@ def replies(monkeypatch):
         return entries
 
     monkeypatch.setattr(Scripts, "run", running)
-    monkeypatch.setattr(sqlite_tables.Tables, "ordered", reading)
+    monkeypatch.setattr(tables.Tables, "ordered", reading)
     return sizes
 
 
@@ -68,14 +71,14 @@ def test_rows_that_all_classes_share_are_pruned_and_merged_a_few_at_a_time(wide,
 
 def test_lua_erases_and_folds_a_wide_row_in_one_pass(redis_url, model_name, monkeypatch):
     """Removing from the middle of a table moves all that follows, so this runs without `table.remove`."""
-    script = redis_scripts._script
+    script = scripts._script
 
     def guarded(name, flags):
         guard = "local table = { insert = table.insert, sort = table.sort, concat = table.concat }"
         first, rest = script(name, flags)[1].split("\n", 1)
         return "0" * 40, f"{first}\n{guard}\n{rest}"
 
-    monkeypatch.setattr(redis_scripts, "_script", guarded)
+    monkeypatch.setattr(scripts, "_script", guarded)
     with open_store(redis_url, model_name) as store:
         generation = start(store)
 
@@ -175,7 +178,7 @@ FEEDBACK = st.fixed_dictionaries(
 def test_totals_carried_from_version_to_version_equal_those_read_afresh(tmp_path_factory, steps):
     url, model = f"sqlite:///{tmp_path_factory.mktemp('totals') / 'a.db'}", None
     with Classifier(url) as nb, open_store(url) as store, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("stream_nb.store.sqlite.FEW_COUNTERS", 0)
+        patch.setattr("stream_nb.store.sqlite.store.FEW_COUNTERS", 0)
         nb.learn_many([{"text": "x", "label": label} for label in "ab"])
         for record, is_asked in steps:
             nb.learn_many([record], errors="skip")

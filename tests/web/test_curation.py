@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stream_nb.curation import rebuild
-from stream_nb.embeddings import loading
+from stream_nb.lifecycle import rebuild
 from stream_nb.store import open_store
+from stream_nb.text.embeddings import loading
 from tests.models import in_word_order, made_up
 
 

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from stream_nb.features.featurizer import Featurizer
-from stream_nb.settings import Settings
+from stream_nb.core.settings import Settings
+from stream_nb.text.featurizer import Featurizer
 from stream_nb.web.highlight import highlights
 
 

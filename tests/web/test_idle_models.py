@@ -1,10 +1,10 @@
 import threading
 
 from stream_nb import Classifier
-from stream_nb.engine import Engine
-from stream_nb.model.describe import describe
+from stream_nb.core.records import Record
+from stream_nb.engine.engine import Engine
 from stream_nb.monitoring import Monitor
-from stream_nb.records import Record
+from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
 from stream_nb.web.options import ServerOptions
 from stream_nb.web.service import Service

@@ -1,8 +1,8 @@
 import httpx
 import pytest
 
-from stream_nb import bounds
-from stream_nb.errors import StoreUnavailable
+from stream_nb.core import bounds
+from stream_nb.core.errors import StoreUnavailable
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.web import tagging
 

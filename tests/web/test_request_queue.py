@@ -1,6 +1,6 @@
 import pytest
 
-from stream_nb.errors import StoreUnavailable
+from stream_nb.core.errors import StoreUnavailable
 from stream_nb.web.request_queue import RequestQueue
 
 

@@ -1,8 +1,8 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_nb.model.describe import describe
-from stream_nb.records import Tally
+from stream_nb.core.records import Tally
+from stream_nb.monitoring.describe import describe
 from tests.services import RedisServer, wait_until
 
 TAG, LEARN = "/v1/models/m/tag", "/v1/models/m/learn"

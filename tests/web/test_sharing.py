@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stream_nb import Classifier
-from stream_nb.errors import StoreUnavailable
+from stream_nb.core.errors import StoreUnavailable
 from stream_nb.store import open_store
 from stream_nb.web.body import BodyReader
 from stream_nb.web.options import ServerOptions

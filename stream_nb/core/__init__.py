@@ -1,0 +1,1 @@
+"""What every package shares: records, batches, errors, bounds and the options."""

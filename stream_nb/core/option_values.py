@@ -1,0 +1,183 @@
+"""Readers of options' values as users spell them. Each raises `ValueError` with what it expected."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from os import PathLike
+from typing import Any
+
+from stream_nb.core.errors import WrongValue, shown
+from stream_nb.core.records import Label, label_key
+
+# One threshold, or thresholds by label key.
+MinConfidence = float | dict[str, float]
+Conditions = tuple[tuple[str, tuple[str, ...]], ...]  # each path with the values that it may have
+OTHER_CLASSES = "*"  # the key of the threshold for the classes that are not named
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def seconds(duration: str) -> float:
+    """
+    >>> seconds("90s"), seconds("1.5h")
+    (90.0, 5400.0)
+    """
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)", duration)
+    if not match or not float(match[1]):
+        raise ValueError("a duration such as 90s, 15m, 12h, 30d or 4w")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def read_option(name: str, reader: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return reader(value)
+    except ValueError as expected:
+        raise WrongValue(name, f"{expected}, not {shown(value)}") from None
+
+
+def one_of(*choices: object) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        for choice in choices:
+            if str(choice).lower() == str(value).strip().lower():
+                return choice
+        raise ValueError(" or ".join(str(choice).lower() for choice in choices))
+
+    return read
+
+
+def unless(word: str, reader: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A reader for which `word` unsets the option."""
+
+    def read(value: Any) -> Any:
+        if isinstance(value, str) and value.strip().lower() == word:
+            return None
+        try:
+            return reader(value)
+        except ValueError as expected:
+            raise ValueError(f"{expected}, or {word}") from None
+
+    return read
+
+
+def read_whole(value: Any) -> int:
+    digits = str(value).strip()
+    if not re.fullmatch(r"[1-9]\d{0,14}|[1-9]\d{0,2}([,_]\d{3}){1,4}", digits):
+        raise ValueError("a whole number above 0")
+    return int(re.sub("[,_]", "", digits))
+
+
+def number_within(low: float, high: float) -> Callable[[Any], float]:
+    def read(value: Any) -> float:
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            number = math.nan
+        if not low <= number <= high:
+            raise ValueError(f"a number from {low:g} to {high:g}")
+        return number
+
+    return read
+
+
+def share_between(low: float, high: float) -> Callable[[Any], float]:
+    """Like `number_within`, without the two ends."""
+
+    def read(value: Any) -> float:
+        with suppress(ValueError):
+            if (share := number_within(low, high)(value)) not in (low, high):
+                return share
+        raise ValueError(f"a number above {low:g} and below {high:g}")
+
+    return read
+
+
+def read_min_confidence(value: Any) -> MinConfidence:
+    """
+    >>> read_min_confidence("0.8"), read_min_confidence("0.5,Spam=0.99")
+    (0.8, {'*': 0.5, 'spam': 0.99})
+    """
+    read = number_within(0, 1)
+    with suppress(ValueError):
+        if not (isinstance(value, Mapping) or "=" in str(value)):
+            return read(value)
+        parts = (part if "=" in part else f"{OTHER_CLASSES}={part}" for part in str(value).split(","))
+        pairs = list(value.items() if isinstance(value, Mapping) else (p.rsplit("=", 1) for p in parts))
+        named = {label_key(label): read(least) for label, least in pairs}
+        if named and len(named) == len(pairs) and "" not in named:
+            return named
+    raise ValueError("a number from 0 to 1, or one for each of some classes such as spam=0.99,ham=0.6")
+
+
+def read_duration(value: Any) -> str:
+    text = f"{value.total_seconds():.3f}s" if hasattr(value, "total_seconds") else str(value).strip().lower()
+    seconds(text)
+    return text
+
+
+def read_span(value: Any) -> int | str:
+    try:
+        return read_whole(value)
+    except ValueError:
+        try:
+            return read_duration(value)
+        except ValueError as expected:
+            raise ValueError(f"a number of records or {expected}") from None
+
+
+def read_source(value: Any) -> str:
+    if not (isinstance(value, str | PathLike) and str(value).strip() and str(value).isprintable()):
+        raise ValueError("a model's name on Hugging Face, or a folder")
+    return str(value)
+
+
+def read_labels(value: Any) -> tuple[Label, ...]:
+    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else ()
+    labels = tuple(part if isinstance(part, int) else str(part).strip() for part in parts)
+    if not labels or "" in labels:
+        raise ValueError("labels separated by commas")
+    return labels
+
+
+def read_prior(value: Any) -> str | dict[str, float]:
+    if value in ("learned", "uniform"):
+        return str(value)
+    expected = ValueError("learned, uniform or shares above 0 such as ham=0.9,spam=0.1")
+    pairs = value.items() if isinstance(value, Mapping) else [p.rsplit("=", 1) for p in str(value).split(",")]
+    try:
+        shares = {label_key(label): float(share) for label, share in pairs}
+    except (TypeError, ValueError, OverflowError):
+        raise expected from None
+    if not shares or not all(0 < share < math.inf for share in shares.values()):
+        raise expected
+    return shares if leaves_a_rest(shares) else normalised(shares)
+
+
+def leaves_a_rest(shares: Mapping[str, float]) -> bool:
+    """Whether a prior's shares sum to less than 1, so that the rest goes to the classes it does not name."""
+    return sum(shares.values()) < 1 - 1e-9
+
+
+def normalised(shares: Mapping[str, float]) -> dict[str, float]:
+    total = sum(shares.values())
+    return {label: share / total for label, share in shares.items()}
+
+
+def read_conditions(value: Any) -> Conditions:
+    """
+    >>> read_conditions(["status=closed", "lang=en", "status=solved"])
+    (('lang', ('en',)), ('status', ('closed', 'solved')))
+    >>> read_conditions({"status": ["closed", "solved"], "agent": None})
+    (('agent', ('',)), ('status', ('closed', 'solved')))
+    """
+    if isinstance(value, Mapping):
+        lists = {path: v if isinstance(v, list | tuple | set) else [v] for path, v in value.items()}
+        pairs = [
+            (str(path), "" if v is None else str(v)) for path, some in lists.items() for v in some or [None]
+        ]
+    else:
+        given = list(value) if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(one, str) and one.find("=") > 0 for one in given):
+            raise ValueError("PATH=VALUE, such as status=closed")
+        pairs = [(path.strip(), wanted) for path, _, wanted in (one.partition("=") for one in given)]
+    return tuple((path, tuple(sorted({v for p, v in pairs if p == path}))) for path in sorted(dict(pairs)))

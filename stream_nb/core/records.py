@@ -1,0 +1,190 @@
+"""What goes in and what comes out: records, predictions and tallies."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+
+from stream_nb.core.errors import InvalidRecord
+
+Label = str | int | bool
+Provenance = dict[str, str]  # the values of a record's meta fields
+Status = Literal["ok", "low_confidence", "unfamiliar", "no_evidence", "untrained", "rejected", "skipped"]
+
+_T = TypeVar("_T")
+_WITH_ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*+)\.0++")
+
+
+def label_text(label: Label) -> str:
+    """A label as a JSON key, a metric label or a table cell.
+
+    >>> label_text(True), label_text(7), label_text("Spam")
+    ('true', '7', 'Spam')
+    """
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def label_key(label: Label) -> str:
+    """The form in which labels are matched.
+
+    >>> label_key(" SPAM ") == label_key("spam"), label_key(7) == label_key("007")
+    (True, False)
+    >>> label_key("café") == label_key("cafe\u0301") == label_key("ＣＡＦÉ")
+    True
+    """
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", str(label)).casefold()).strip()
+
+
+def whole_number(name: str) -> str:
+    """A label or id without the ".0" that pandas and spreadsheets add to whole numbers.
+
+    >>> [whole_number(name) for name in ("101.0", "-2.00", "1.10", "v1.0", "007.0")]
+    ['101', '-2', '1.10', 'v1.0', '007.0']
+    """
+    match = _WITH_ZERO_DECIMALS.fullmatch(name)
+    return match[1] if match else name
+
+
+class ByLabel(Generic[_T]):
+    """Values looked up by label, as labels are matched.
+
+    "1.0" finds "1" and the reverse, unless both are present: a stored model may have both as classes.
+
+    >>> ByLabel([("1.0", "a")]).get(1), ByLabel([("1.0", "a"), (1, "b")]).get("1.0")
+    ('a', 'a')
+    """
+
+    def __init__(self, pairs: Iterable[tuple[Label, _T]] = ()) -> None:
+        self._exact: dict[str, _T] = {}
+        self._alike: dict[str, _T] = {}
+        for label, value in pairs:
+            self.add(label, value)
+
+    def __len__(self) -> int:
+        return len(self._exact)
+
+    def __contains__(self, label: Label) -> bool:
+        return whole_number(label_key(label)) in self._alike
+
+    def add(self, label: Label, value: _T) -> None:
+        self._exact[key := label_key(label)] = value
+        self._alike.setdefault(whole_number(key), value)
+
+    def get(self, label: Label) -> _T | None:
+        key = label_key(label)
+        return self._exact[key] if key in self._exact else self._alike.get(whole_number(key))
+
+
+class Record(msgspec.Struct, gc=False):
+    """A checked record. `ts` is in epoch microseconds, and `auto` stands for `label_source: auto`.
+
+    `weight` is None where none was given, so that a label by id alone can keep the earlier one.
+    """
+
+    text: str | None = None
+    label: Label | None = None
+    id: str | int | None = None
+    ts: int | None = None
+    auto: bool = False
+    retract: bool = False
+    tokens: list[str] | None = None
+    counts: dict[str, int] | None = None
+    numeric: dict[str, float] | None = None
+    categorical: dict[str, str] | None = None
+    weight: int | None = None
+    meta: Provenance | None = None
+
+    @property
+    def has_content(self) -> bool:
+        return not (
+            self.text is None
+            and self.tokens is None
+            and self.counts is None
+            and self.numeric is None
+            and self.categorical is None
+        )
+
+    @property
+    def has_only_text(self) -> bool:
+        return (
+            self.text is not None
+            and self.tokens is None
+            and self.counts is None
+            and self.numeric is None
+            and self.categorical is None
+        )
+
+
+class Withdrawal(Record):
+    """A retraction that is skipped if nothing is in force. Undated, it takes the time of what is."""
+
+
+# A refused record keeps its place in a batch, so that results line up with their origins.
+Item = Record | InvalidRecord
+# Refused records, each with its index in the batch.
+Rejects = list[tuple[int, InvalidRecord]]
+
+
+def taggable(item: Item) -> Item:
+    """The item itself, or the reject that it is if it has nothing to tag."""
+    if isinstance(item, InvalidRecord) or item.has_content:
+        return item
+    error = InvalidRecord(
+        "missing_content", "The record has no text, tokens, counts or fields.", "text", "text_field"
+    )
+    error.id = item.id
+    return error
+
+
+def can_start_a_model(item: Item) -> bool:
+    """Whether an empty model would learn from it."""
+    return isinstance(item, Record) and item.has_content and item.label is not None and not item.retract
+
+
+class Prediction(msgspec.Struct, gc=False):
+    """The answer for one record. `probabilities` runs from the likeliest class down."""
+
+    id: str | int | None
+    label: Label | None
+    confidence: float | None
+    probabilities: dict[Label, float]
+    status: Status
+    oov_rate: float | None
+    label_source: str
+    model: str
+    version: int
+    error: str | None = None
+    explanation: dict[str, Any] | None = None
+
+    def to_dict(self, top: int | None = None) -> dict[str, Any]:
+        """The prediction as JSON holds it, with at most `top` probabilities."""
+        ranked = list(self.probabilities.items())[:top]
+        fields = msgspec.structs.asdict(self)
+        fields["probabilities"] = {label_text(label): value for label, value in ranked}
+        if self.error is None:
+            del fields["error"]
+        if self.explanation is None:
+            del fields["explanation"]
+        return fields
+
+
+class Tally(msgspec.Struct):
+    """What became of the records given to a learner. Each is counted once."""
+
+    learned: int = 0
+    corrected: int = 0
+    retracted: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    skipped: int = 0
+
+    def add(self, other: "Tally") -> None:
+        for name, count in other.to_dict().items():
+            setattr(self, name, getattr(self, name) + count)
+
+    def to_dict(self, may_skip: bool = False) -> dict[str, int]:
+        """`skipped` is left out unless an option can skip records."""
+        counts = msgspec.structs.asdict(self)
+        return {name: n for name, n in counts.items() if name != "skipped" or n or may_skip}

@@ -1,0 +1,1 @@
+"""One model as a process uses it."""

@@ -1,0 +1,1 @@
+"""Users' objects, files, frames, change events and Avro, read as checked records."""

@@ -1,0 +1,168 @@
+"""Numbers and dates as spreadsheets write them, and which of two readings a file means."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from stream_nb.core.errors import InvalidRecord, StreamNBError, flag
+from stream_nb.core.paths import path_getter
+from stream_nb.formats.files.dates import LONGEST_VALUE, date_readings, spreadsheet_date
+from stream_nb.formats.files.layout import FileOptions
+
+# What databases, pandas and spreadsheets (in English, German, French and Spanish) write for no value.
+MISSING_MARKS = frozenset(
+    r"\N NULL null (null) [NULL] NaN NaT <NA> #N/A #REF! #VALUE! #DIV/0! #NAME? #NUM! #NULL! #SPILL! #CALC! "  # noqa: SIM905
+    r"#ERROR! #NV #BEZUG! #WERT! #ZAHL! #VALEUR! #NOM? #NOMBRE! #N/D #¡REF! #¡VALOR! #¡DIV/0!".split()
+)
+# These may also be meant: NA is North America, and nan is the code of a language.
+AMBIGUOUS_MARKS = frozenset({"NA", "N/A", "n/a", "None", "nan", "Null", "-", "?"})
+
+_DAY_NUMBERS = "day numbers"
+_NO_VALUE = frozenset({"", "-", "?", "na", "n/a", "#n/a", "null", "none", "\\n"})  # as a number or a time
+_PLAIN = re.compile(r"-?(?:\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)
+_PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?|\d{10}|\d{13}|", re.ASCII)
+_SMALL_NUMBER = re.compile(r"\d{1,7}(\.\d+)?")
+_SHAPE = r"([+-]?) *(?=[{mark}]?\d)(\d*|(?!.*[eE])(?:{grouped}))(?:[{mark}](\d*))? *([eE][+-]?\d+)?(-?)"
+_GROUPED = {  # by decimal mark: digits in groups of three, or of two as in India
+    ("point", "."): r"[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}",
+    ("comma", ","): r"[1-9]\d{0,2}(?:[.' ]\d{3})+",
+}
+_NUMBER = {name: re.compile(_SHAPE.format(mark=m, grouped=g), re.A) for (name, m), g in _GROUPED.items()}
+
+
+def number_readings(cell: str) -> dict[str, str]:
+    """The cell as a plain number, under each decimal mark with which it is one.
+
+    >>> number_readings("1.234,5"), number_readings("1,234"), number_readings("12 kg")
+    ({'comma': '1234.5'}, {'point': '1234', 'comma': '1.234'}, {})
+    """
+    if _PLAIN.fullmatch(cell):
+        return {"point": cell} if "." in cell else {"point": cell, "comma": cell}
+    if len(cell) > LONGEST_VALUE:
+        return {}
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
+    text = "".join(char for char in text if unicodedata.category(char) != "Sc").strip()  # currency signs
+    readings = {}
+    for name, pattern in _NUMBER.items():
+        if match := pattern.fullmatch(re.sub(r"^\((.*)\)$", r"-\1", text)):
+            sign, whole, fraction, exponent, minus = match.groups(default="")
+            fraction = fraction and f".{fraction}"
+            readings[name] = sign + minus + re.sub(r"\D", "", whole) + fraction + exponent
+    return readings
+
+
+class Column:
+    """Values such as 1,234 and 01/02/2026 have two readings. The column's other values may rule one out."""
+
+    def __init__(self, name: str, option: str, given: str | None, read: Callable[[str], dict[str, str]]):
+        self.name, self.option, self.get = name, option, path_getter(name)
+        self.given = self.convention = given
+        self.readings = read  # a value as the parser takes it, under each convention that fits it
+        self.shown: dict[str, str] = {}  # conventions that some value needs, each with such a value
+        self.doubt: tuple[int, str] | None = None  # a value with several readings; one with a comma first
+
+    def survey(self, line: int, cell: str) -> None:
+        readings = {} if self.given else self.readings(cell)
+        if len(readings) == 1:
+            self.shown.setdefault(next(iter(readings)), cell)
+        elif len(set(readings.values())) > 1 and (not self.doubt or ("," in cell) > ("," in self.doubt[1])):
+            self.doubt = line, cell
+
+    def respell(self, cell: str) -> str:
+        """A value that has no reading is left for the parser to refuse."""
+        readings = self.readings(cell)
+        if self.convention in readings:
+            return readings[self.convention]
+        if len(set(readings.values())) > 1:
+            raise InvalidRecord("invalid_field", self.question(cell), self.name, self.option)
+        if readings and self.given and self.option == "date_order":
+            message = f"{self.name} {cell!r} is no {self.given} date."
+            raise InvalidRecord("invalid_field", message, self.name, self.option)
+        return next(iter(readings.values()), cell)
+
+    def question(self, cell: str) -> str:
+        values = dict.fromkeys(value.partition("T")[0] for value in self.readings(cell).values())
+        return f"{self.name} {cell!r} could be {' or '.join(values)}."
+
+
+class Spelling:
+    """The numeric columns of a file, and its column of times unless `ts` is None."""
+
+    def __init__(self, numeric: Iterable[str], ts: str | None, options: FileOptions) -> None:
+        self._numbers = [Column(name, "decimal", options.decimal, number_readings) for name in numeric]
+        self._dates = Column(ts, "date_order", options.date_order, self._date_readings) if ts else None
+        self.columns = [*self._numbers, *filter(None, [self._dates])]
+        self._date_order = options.date_order
+        self._day_number: str | None = None  # one such value, if the times are a spreadsheet's day numbers
+
+    def _date_readings(self, cell: str) -> dict[str, str]:
+        readings = date_readings((self._day_number and spreadsheet_date(cell)) or cell)
+        # 24/12/26 and 24.12.26 are taken for the year 2024 only on request; 24-12-26 leaves it open.
+        if self._date_order != "ymd" and "-" not in cell[:3]:
+            readings.pop("ymd", None)
+        return readings
+
+    def conventions(self) -> dict[str, str]:
+        """What has been settled, by column."""
+        settled = {column.name: column.convention for column in self.columns if column.convention}
+        return settled | ({self._dates.name: _DAY_NUMBERS} if self._dates and self._day_number else {})
+
+    def adopt(self, conventions: dict[str, str]) -> None:
+        """In place of `settle`, for records that have been taken out of their file."""
+        for column in self.columns:
+            if (convention := conventions.get(column.name)) == _DAY_NUMBERS:
+                self._day_number = convention
+            else:
+                column.convention = column.given or convention
+
+    def settle(
+        self, name: str, objects: Iterable[tuple[int, Any]], *, commas_likely: bool, unit: str = "line"
+    ) -> list[str]:
+        """Fix each column's convention and return any notices, or refuse a file that leaves one open."""
+        is_counter = False  # the times are small numbers that only give an order
+        for line, obj in objects if self.columns else ():
+            for column, cell in self.cells(obj):
+                if column is self._dates and spreadsheet_date(cell):
+                    self._day_number = self._day_number or cell
+                else:
+                    is_counter |= column is self._dates and bool(_SMALL_NUMBER.fullmatch(cell))
+                    column.survey(line, cell)
+        self._day_number = day = None if is_counter else self._day_number
+        notices = []
+        if day:
+            notices.append(f"reading times as a spreadsheet's day numbers: {day} is {spreadsheet_date(day)}.")
+        marks = {mark: cell for column in self._numbers for mark, cell in column.shown.items()}
+        for column in self.columns:
+            is_number, (line, cell) = column is not self._dates, column.doubt or (0, "")
+            shown = column.shown or (marks if is_number else {})
+            if len(shown) == 1:
+                ((column.convention, proof),) = shown.items()
+                if cell and (column.convention != "point" or "," in cell):
+                    read = f"reading {column.name} {cell!r} as {column.respell(cell).partition('T')[0]}"
+                    notices.append(
+                        f"{read}, to match {proof!r}. If that is wrong, give {flag(column.option)}."
+                    )
+            elif is_number and cell and not (shown or commas_likely or "," in cell):
+                column.convention = "point"  # With no comma in sight, 1.234 is a plain number.
+            elif cell:
+                choices = " or ".join(f"{flag(column.option)} {choice}" for choice in column.readings(cell))
+                raise StreamNBError(f"{name}, {unit} {line}: {column.question(cell)} Give {choices}.")
+        return [f"{name}: {notice}" for notice in notices]
+
+    def is_plain(self, columns: dict[str, list[str]]) -> bool:
+        """Whether these columns of a table need no respelling, and show no convention."""
+        times = columns[self._dates.name] if self._dates else ()
+        return not self._numbers and all(map(_PLAIN_TIME.fullmatch, times))
+
+    def cells(self, obj: object) -> list[tuple[Column, str]]:
+        """The numbers and the time that a record has as strings."""
+        found = ((column, column.get(obj)) for column in self.columns) if isinstance(obj, dict) else ()
+        return [(column, cell.strip()) for column, cell in found if isinstance(cell, str)]
+
+    def respelled(self, obj: Any) -> object:
+        try:
+            cells = {c.name: None if v.lower() in _NO_VALUE else c.respell(v) for c, v in self.cells(obj)}
+        except InvalidRecord as error:
+            return error.with_traceback(None)
+        return obj | cells if cells else obj

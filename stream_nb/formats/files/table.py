@@ -1,0 +1,217 @@
+"""CSV and TSV: rows to records."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, dropwhile, filterfalse, islice, repeat
+from operator import itemgetter
+from typing import Any
+
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidRecord, StreamNBError
+from stream_nb.core.records import Record
+from stream_nb.formats.files.header import Header, find_header
+from stream_nb.formats.files.layout import FileOptions, TextLayout
+from stream_nb.formats.files.names import (
+    FEEDBACK_FIELDS,
+    content_of,
+    flags_of,
+    folded,
+    is_prose,
+    lacking_columns,
+    matches,
+    names_read,
+    numbers_read,
+    selection_of,
+    without_meta,
+)
+from stream_nb.formats.files.rows import rows
+from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
+from stream_nb.formats.files.text import Block, Unit, in_blocks, lines
+from stream_nb.formats.parsing import RecordParser
+
+
+def delimited(head: str, name: str, options: FileOptions, labelled: bool | None) -> "Table":
+    """The table whose text starts with `head`."""
+    first = head.split("\n")[:-1]
+    header = find_header(first, name, list(flags_of(options.fields)), options)
+    return Table(header, first_rows(first, header), name, options, labelled)
+
+
+def first_rows(lines: list[str], header: Header) -> Iterator[list[str]]:
+    body = rows(islice(enumerate(lines, 1), header.last_line, None), header.dialect, 2**31)
+    return (row[2] for row in body if row and isinstance(row[2], list))
+
+
+class Table(TextLayout):
+    has_rows = True
+
+    def __init__(
+        self,
+        header: Header,
+        sample: Iterable[list[str]],
+        name: str,
+        options: FileOptions,
+        labelled: bool | None,
+    ) -> None:
+        self._name, self._longest, fields = name, options.limits.max_record_bytes, options.fields
+        self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
+        self._column_parser = RecordParser(
+            without_meta(fields), options.limits, feedback=labelled is not False
+        )
+        self._meta, self._longest_meta = fields.meta_field, options.limits.max_id_length
+        self.columns, self._dialect, self._header_end, titles = header
+        if not any(self.columns):
+            raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
+        self._folded = list(map(folded, self.columns))
+        self._first_names = {self.columns[0], self.columns[0].upper(), self.columns[0].title()}
+        skipped = (
+            f"{name}: skipped the {self.unit}s above the header, which is on {self.unit} {header.last_line}."
+        )
+        self.notices = [skipped] if titles else []
+
+        found = ((field, matches(field, self.columns)) for field in names_read(fields, labelled))
+        self._places = places = {field: some for field, some in found if some}
+        for field, some in places.items():
+            if len(some) > 1 and field not in fields.text_field:
+                raise StreamNBError(f"{name} has {len(some)} columns named {field!r}. Rename all but one.")
+        # Meta fields change no count, so naming one must not make a learned file look new.
+        parts, roles = (
+            places.keys() & names_read(without_meta(fields), labelled),
+            flags_of(without_meta(fields)),
+        )
+        self.identity = [
+            *sorted((roles.get(name, name), place) for name in parts for place in places[name]),
+            *selection_of(fields),
+        ]
+        self.has_content = not content_of(fields).isdisjoint(places)
+        self.has_ids = fields.id_field in parts
+        self._usual = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+        self._is_usual = fields.text_field[0] in parts and parts <= set(self._usual)
+        # Whether an unread column looks like the text. Only a table without one needs to know.
+        read = {place for some in places.values() for place in some}
+        unread = (cell for row in islice(sample, 200) for at, cell in enumerate(row) if at not in read)
+        has_prose = places.keys().isdisjoint(fields.text_field) and any(map(is_prose, unread))
+        if problem := lacking_columns(self.columns, places.keys(), fields, labelled, has_prose):
+            headless = "" if options.columns else ", or give --columns if that row is not a header"
+            raise StreamNBError(f"{name} {problem}{headless}.")
+
+        texts = [place for name in fields.text_field for place in places.get(name, ())]
+        self._named = max(index for index, column in enumerate(self.columns) if column) + 1
+        self._text_is_last = self._named - 1 in texts
+        # With a second column that may hold delimiters, there is no telling which of the two spilled.
+        plain = {"", *map(folded, (fields.label_field, fields.id_field, fields.ts_field, *FEEDBACK_FIELDS))}
+        plain.add(folded(fields.weight_field or ""))
+        self._only_text_spills = plain.issuperset(self._folded[: self._named - 1])
+        if not texts and self.has_content and has_prose:
+            self.notices.append(f"{name} has no column named 'text', so no text is read. See --text-field.")
+        # Exports leave off the empty cells at the end of a row, such as the comments that it does not have.
+        self._needed = max(places.get(name, [0])[0] for name in (*fields.text_field, fields.label_field)) + 1
+        ts = fields.ts_field if fields.ts_field in parts else None
+        self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
+        # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
+        marks = dict.fromkeys(
+            (fields.label_field, *fields.categorical_field, *fields.meta_field), MISSING_MARKS
+        )
+        marks |= {fields.weight_field: MISSING_MARKS} if fields.weight_field else {}
+        marks |= dict.fromkeys((fields.id_field, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
+        self._marks = [(n, marks[n]) for n in places if n in marks and n not in fields.text_field]
+
+    def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
+        blocks = lines(chunks, self._longest)
+        each = chain.from_iterable(enumerate(block[1], block[0]) if block else [None] for block in blocks)
+        body = dropwhile(lambda line: line is None or line[0] <= self._header_end, each)
+        return in_blocks(filterfalse(self._is_header, rows(body, self._dialect, self._longest)))
+
+    def _is_header(self, row: Unit | None) -> bool:
+        """Exports that were joined together repeat the header."""
+        if not (row and type(cells := row[2]) is list and str(cells[0]).strip() in self._first_names):
+            return False
+        return len(cells) > 1 and [folded(str(cell).strip()) for cell in cells] == self._folded
+
+    def survey(self, blocks: Iterable[Block]) -> None:
+        def objects() -> Iterator[tuple[int, dict[str, str]]]:
+            for numbers, _, cells in blocks:
+                if not self._spelling.is_plain(columns := self._columns(cells)[0]):
+                    yield from zip(numbers, _objects(columns), strict=True)
+
+        is_semicolon = self._dialect.delimiter == ";"
+        self.notices += self._spelling.settle(
+            self._name, objects(), commas_likely=is_semicolon, unit=self.unit
+        )
+
+    def _columns(self, cells: Sequence[Any]) -> tuple[dict[str, list[str]], dict[int, InvalidRecord]]:
+        """The cells that are read, by field, and the faults of the rows that are left blank in them."""
+        fitted: list[Any] = list(map(self._fitted, cells))
+        faults = {at: row for at, row in enumerate(fitted) if type(row) is not list}
+        for at in faults:
+            fitted[at] = [""] * self._named
+        return {name: list(map(_reader(places), fitted)) for name, places in self._places.items()}, faults
+
+    def items(self, block: Block) -> Batch:
+        columns, faults = self._columns(block[2])
+        for name, marks in self._marks:
+            for mark in sorted(marks.intersection(map(str.strip, columns[name]))):
+                columns[name] = ["" if cell.strip() == mark else cell for cell in columns[name]]
+                if (notice := f"{self._name}: reading {name} {mark} as missing.") not in self.notices:
+                    self.notices.append(notice)
+        text, *others = self._usual
+        meta = {name: list(map(str.strip, columns[name])) for name in self._meta}
+        meta_fits = max(map(len, chain(*meta.values())), default=0) <= self._longest_meta
+        if self._is_usual and meta_fits and self._spelling.is_plain(columns):
+            batch = self._column_parser.parse_columns(columns[text], *map(columns.get, others))
+            _add_meta(batch, meta)
+        else:
+            batch = self._parser.parse_many(list(map(self._spelling.respelled, _objects(columns))))
+        for at, fault in faults.items():
+            batch[at] = fault
+        return batch
+
+    def original(self, raw: str, cells: list[str] | InvalidRecord | None) -> object:
+        if cells is not None and isinstance(fitted := self._fitted(cells), list):
+            obj = {name: cell for name, cell in zip(self.columns, fitted, strict=False) if name}
+            for places in self._places.values():
+                if len(places) > 1:
+                    obj[self.columns[places[0]]] = _reader(places)(fitted)
+            return obj
+        return raw
+
+    def adopt(self, conventions: dict[str, str]) -> None:
+        self._spelling.adopt(conventions)
+
+    def context(self, cells: Any) -> dict[str, Any]:
+        context = {"format": "csv", "columns": self.columns, "delimiter": self._dialect.delimiter}
+        quoting = {} if self._dialect.quoted else {"quoted": False}
+        return {**context, **quoting, "conventions": self._spelling.conventions()}
+
+    def _fitted(self, cells: list[str] | InvalidRecord) -> list[str] | InvalidRecord:
+        """One cell a column. Text in the last column may hold delimiters that nobody quoted."""
+        if isinstance(cells, InvalidRecord) or len(cells) == self._named:
+            return cells
+        named, filled = self._named, len(cells)
+        while filled > named and not cells[filled - 1].strip():
+            filled -= 1
+        if filled > named and self._text_is_last and (self._only_text_spills or filled <= len(self.columns)):
+            return [*cells[: named - 1], self._dialect.delimiter.join(cells[named - 1 : filled])]
+        if self._needed <= filled <= len(self.columns):
+            return cells[:named] + [""] * (named - filled)
+        remedy = f" Put quotes around text that holds {self._dialect.delimiter!r}." if filled > named else ""
+        return InvalidRecord("invalid_record", f"Expected {named} cells, found {filled}.{remedy}")
+
+
+def _reader(places: list[int]) -> Callable[[list[str]], str]:
+    """Gives a row's cell, or joins those of several columns that have one name."""
+    if len(places) == 1:
+        return itemgetter(places[0])
+    return lambda row: "\n".join(row[place] for place in places if row[place].strip())
+
+
+def _add_meta(batch: Batch, columns: dict[str, list[str]]) -> None:
+    for at, cells in enumerate(_objects(columns)):
+        meta = cells if all(cells.values()) else {name: cell for name, cell in cells.items() if cell}
+        if isinstance(other := batch.others.get(at), Record):
+            other.meta = meta or None
+        elif meta and other is None:
+            batch.metas[at] = meta
+
+
+def _objects(columns: dict[str, list[str]]) -> Iterator[dict[str, str]]:
+    return map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True)))

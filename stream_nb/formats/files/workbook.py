@@ -1,0 +1,181 @@
+"""Workbooks: a sheet is read as the table that saving it as CSV would give, without losing digits."""
+
+import csv
+import io
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import filterfalse, islice
+from typing import IO, Any
+
+import msgspec
+
+from stream_nb.core.errors import StreamNBError
+from stream_nb.core.records import label_text
+from stream_nb.formats.files import sheet_dump
+from stream_nb.formats.files.header import Header, likeliest_header
+from stream_nb.formats.files.ids import EXPONENT
+from stream_nb.formats.files.layout import FileOptions
+from stream_nb.formats.files.names import flags_of, listed
+from stream_nb.formats.files.rows import Dialect
+from stream_nb.formats.files.table import Table
+from stream_nb.formats.files.text import Block, Text, Unit, in_blocks
+
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # of xlsx, xlsb and ods; of xls, and of any with a password
+
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
+_MOST_MEMORY = 2 * 2**30
+_OUT_OF_MEMORY = re.compile("memory allocation|MemoryError|capacity overflow|limit exceeded")
+_EXACT = 2**53  # from here on, a cell's number has lost digits
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def chosen_sheet(text: Text, options: FileOptions, labelled: bool | None) -> "Sheet":
+    """The one that --sheet names, or else the only visible one that has the columns."""
+    dump = _Dump(text, options.sheet)
+    if not dump.spans:
+        raise StreamNBError(
+            f"Sheet {options.sheet!r} of {text.name} is empty. Check --sheet."
+            if options.sheet
+            else f"{text.name} has no visible sheet with anything in it. Name a hidden one with --sheet."
+        )
+    fitting, errors = [], []
+    for name in dump.spans:
+        try:
+            fitting.append(Sheet(dump, name, text.name, options, labelled))
+        except StreamNBError as error:
+            errors.append(error)
+    if len(fitting) > 1:
+        names = listed(str(sheet.sheet) for sheet in fitting)
+        raise StreamNBError(f"{text.name} has records on the sheets {names}. Choose one with --sheet.")
+    if not fitting:
+        first, *others = dump.spans
+        more = f" That is its sheet {first!r}; --sheet can name {listed(others)}." if others else ""
+        raise StreamNBError(f"{errors[0]}{more}")
+    if errors:
+        fitting[0].notices.append(f"{text.name}: reading the sheet {fitting[0].sheet!r}. See --sheet.")
+    return fitting[0]
+
+
+class _Dump:
+    """The rows of the sheets that have any, in a temporary file, so that the workbook is unpacked once."""
+
+    def __init__(self, text: Text, sheet: str | None) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        with text.binary() as stream:
+            if problem := _unpacked(stream, sheet, self._file):
+                is_locked = _ENCRYPTED in text.opening
+                problem = "is protected by a password. Save a copy without one." if is_locked else problem
+                raise StreamNBError(f"{text.name} {problem}")
+        self.spans: dict[str, tuple[int, int]] = {}  # in bytes
+        self._file.seek(0)
+        name, start, end = "", 0, 0
+        for line in self._file:
+            end += len(line)
+            if line.startswith(b'"'):
+                name, start = msgspec.json.decode(line), end
+            else:
+                self.spans[name] = start, end
+
+    def rows(self, sheet: str) -> Iterator[tuple[int, list[Any], float]]:
+        """Each row's number and cells, and the share of the sheet that has been read."""
+        start, end = self.spans[sheet]
+        at = start
+        while at < end:
+            self._file.seek(at)  # several readers take turns
+            at += len(line := self._file.readline())
+            number, cells = msgspec.json.decode(line)
+            yield number, cells, (at - start) / (end - start)
+
+
+def _unpacked(workbook: IO[bytes], sheet: str | None, output: IO[bytes]) -> str:
+    """Runs `sheet_dump`, and returns what went wrong, or ""."""
+    too_large = (
+        f"needs over {_MOST_MEMORY // 2**30} GiB of memory to open. Delete any stray cells far from "
+        "the table, name one sheet with --sheet, or save it as CSV."
+    )
+    # If it is no sound zip file, calamine will say what it is.
+    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
+        parts = zipfile.ZipFile(workbook).infolist()
+        if sum(part.file_size for part in parts) > _MOST_MEMORY:
+            return too_large
+    os.lseek(workbook.fileno(), 0, os.SEEK_SET)  # the buffer's position is not the one that a child sees
+    command = [sys.executable, "-P", sheet_dump.__file__, str(_MOST_MEMORY), sheet or ""]
+    done = subprocess.run(command, stdin=workbook, stdout=output, stderr=subprocess.PIPE)
+    said = done.stderr.decode(errors="replace").strip()
+    if done.returncode == 0:
+        return ""
+    if _OUT_OF_MEMORY.search(said):
+        return too_large
+    if done.returncode == sheet_dump.REFUSED:
+        return said
+    cause = said.splitlines()[-1][:200] if said else f"its reader ended with code {done.returncode}"
+    return f"could not be read ({cause}). Save it again, or as CSV."
+
+
+class Sheet(Table):
+    unit = "row"
+
+    def __init__(
+        self, dump: _Dump, sheet: str, name: str, options: FileOptions, labelled: bool | None
+    ) -> None:
+        self._dump, self.sheet, fields = dump, sheet, options.fields
+        first = [(number, list(map(_spelled, cells))) for number, cells, _ in islice(dump.rows(sheet), 200)]
+        sample = [cells for _, cells in first]
+        columns, last, titles = list(options.columns), 0, 0
+        if not columns:
+            titles = likeliest_header(sample, list(flags_of(fields)))[1]
+            last, sample = first[titles][0], sample[titles + 1 :]
+            columns = [cell.strip() for cell in first[titles][1]]
+        while columns and not columns[-1]:
+            columns.pop()
+        super().__init__(
+            Header(columns, Dialect(",", len(columns)), last, titles), sample, name, options, labelled
+        )
+
+        # A number in a numeric field stays one, so that 1.234 is never taken for a text with two readings.
+        others = {*fields.text_field, *fields.categorical_field, *fields.meta_field, *dict(fields.only)}
+        others |= {fields.label_field, fields.id_field, fields.ts_field, fields.weight_field or ""}
+        self._numbers = [self._places[name][0] for name in fields.numeric_field if name not in others]
+        for _, cells, _ in dump.rows(sheet) if self.has_ids else ():
+            for cell in cells[(place := self._places[fields.id_field][0]) : place + 1]:
+                if isinstance(cell, float) and abs(cell) >= _EXACT:
+                    self.rounded_id = cell
+                self.has_exponents |= isinstance(cell, str) and bool(EXPONENT.search(cell))
+
+    def blocks(self, text: Text, preview: bool) -> Iterator[Block | None]:
+        return in_blocks(filterfalse(self._is_header, self._rows(text)))
+
+    def _rows(self, text: Text) -> Iterator[Unit]:
+        writer, width = csv.writer(line := io.StringIO()), len(self.columns)
+        for number, typed, share in self._dump.rows(str(self.sheet)):
+            text.reach(share)
+            cells: list[Any] = [*map(_spelled, typed[:width]), *[""] * (width - len(typed))]
+            if number <= self._header_end or not any(map(str.strip, cells)):
+                continue
+            numbers = [at for at in self._numbers if at < len(typed) and isinstance(typed[at], float)]
+            for at in numbers:
+                cells[at] += "0" if _LIKE_THOUSANDS.fullmatch(cells[at]) else ""  # for a rejects file
+            writer.writerow(cells)
+            raw = line.getvalue().removesuffix("\r\n")
+            line.seek(line.truncate(0))
+            for at in numbers:
+                cells[at] = typed[at]
+            yield number, raw, cells
+
+
+def _spelled(cell: object) -> str:
+    """
+    >>> list(map(_spelled, (7.0, 0.1, True, 1234567890123.0, None)))
+    ['7', '0.1', 'true', '1234567890123', '']
+    """
+    if isinstance(cell, str | bool):
+        return label_text(cell)
+    return "" if cell is None else repr(cell).removesuffix(".0")

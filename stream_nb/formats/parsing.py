@@ -1,0 +1,272 @@
+"""Users' objects to checked records. A bad one comes back as its error, and keeps its place in the batch."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import filterfalse, repeat
+from types import NoneType
+from typing import Any
+
+import msgspec
+
+from stream_nb.core.batch import Batch
+from stream_nb.core.columns import Columns
+from stream_nb.core.errors import InvalidRecord, Reason, shown
+from stream_nb.core.paths import path_getter, steps_of
+from stream_nb.core.records import Item, Label, Provenance, Record, Withdrawal
+from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits
+from stream_nb.formats import values
+from stream_nb.formats.debezium import Withdrawn
+from stream_nb.formats.json_shape import depth, most_brackets
+from stream_nb.formats.screening import screen_for
+from stream_nb.formats.values import is_plain, odd_names
+
+_COLUMNS_FROM = 8  # records; fewer are checked faster one by one
+_decode_json = msgspec.json.Decoder().decode
+_OTHER_CONTENT = frozenset({"tokens", "counts", "numeric", "categorical"})
+_OTHER_FEEDBACK = frozenset({"label_source", "retract"})
+
+
+class RecordParser:
+    """Without `feedback` it reads messages to tag, of which only the content and the id play a part."""
+
+    def __init__(
+        self, fields: InputFields | None = None, limits: Limits | None = None, *, feedback: bool = True
+    ) -> None:
+        self._feedback = feedback
+        self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
+        self.fields = fields = fields or InputFields()
+        self._screen = screen_for(fields, feedback)
+        self._weight = path_getter(fields.weight_field or "")
+        if feedback and fields.weight_field:
+            self._rare_fields |= {fields.weight_field, steps_of(fields.weight_field)[0]}
+        self.limits = limits or Limits()
+        self.ids_are_keys = fields.id_field == KAFKA_KEY and not fields.no_ids
+        self._texts = [(name, path_getter(name)) for name in fields.text_field]
+        self._numeric = [(name, path_getter(name)) for name in fields.numeric_field]
+        self._categorical = [(name, path_getter(name)) for name in fields.categorical_field]
+        self._meta = [(name, path_getter(name)) for name in fields.meta_field]
+        self._label, self._id, self._ts = map(
+            path_getter, (fields.label_field, fields.id_field, fields.ts_field)
+        )
+        names = (*fields.text_field, fields.label_field, fields.id_field, fields.ts_field)
+        flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in n or "[" in n for n in names)
+        # Where the usual record has its parts. None stands for a part that is not read.
+        self._flat_names: tuple[str | None, ...] | None = None
+        if flat and not (self._numeric or self._categorical):
+            label, ts = (fields.label_field, fields.ts_field) if feedback else (None, None)
+            self._flat_names = (fields.text_field[0], label, None if fields.no_ids else fields.id_field, ts)
+
+    def parse_many(self, objects: Sequence[object], keys: Sequence[bytes | None] | None = None) -> Batch:
+        """The same as `parse` on each object and its Kafka key, but mostly a column at a time."""
+        if not (self._flat_names and len(objects) >= _COLUMNS_FROM):
+            return Batch.of(list(map(self.parse, objects, keys or repeat(None))))
+        text_name, label_name, id_name, ts_name = self._flat_names
+        objects = list(map(self._screen, objects)) if self._screen else objects
+        dicts: Sequence[Any] = objects
+        if not isinstance(objects, Columns) and set(map(type, objects)) != {dict}:
+            dicts = [obj if type(obj) is dict else {} for obj in objects]
+        names = set(dicts.by_name) if isinstance(dicts, Columns) else set().union(*dicts)
+
+        def column(name: str | None) -> list[Any]:
+            if name is None or name not in names:
+                return [None] * len(dicts)
+            if isinstance(dicts, Columns):
+                return dicts.by_name[name].copy()
+            return list(map(dict.get, dicts, repeat(name)))
+
+        batch = Batch(column(text_name), column(label_name), column(id_name), column(ts_name))
+        unusual = self._unusual(batch)
+        if not names.isdisjoint(self._rare_fields):
+            unusual.update(at for at, obj in enumerate(dicts) if not self._rare_fields.isdisjoint(obj))
+        for at, obj in enumerate(dicts) if self._meta else ():
+            try:
+                if meta := self._provenance(obj):
+                    batch.metas[at] = meta
+            except (InvalidRecord, ValueError):
+                unusual.add(at)
+        for at in unusual:
+            batch[at] = self.parse_fully(objects[at])
+        return batch
+
+    def parse_columns(
+        self,
+        texts: Sequence[object],
+        labels: Sequence[object] | None = None,
+        ids: Sequence[object] | None = None,
+        times: Sequence[object] | None = None,
+    ) -> Batch:
+        """The same as `parse` on objects that have these values under the first text field, and so on."""
+        fields = self.fields
+        names = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+        given = texts, labels, ids, times
+
+        def record(at: int) -> dict[str, object]:
+            return {name: cells[at] for name, cells in zip(names, given, strict=True) if cells is not None}
+
+        is_usual = len(set(names)) == len(names) and self._rare_fields.isdisjoint(names) and not self._meta
+        if not (self._flat_names and is_usual) or self._screen:
+            return self.parse_many(list(map(record, range(len(texts)))))
+        columns: list[list[Any]] = [
+            list(cells) if name and cells is not None else [None] * len(texts)
+            for name, cells in zip(self._flat_names, given, strict=True)
+        ]
+        batch = Batch(columns[0], columns[1], columns[2], columns[3])
+        for at in self._unusual(batch):
+            batch[at] = self.parse_fully(record(at))
+        return batch
+
+    def parse_json_many(self, raws: Sequence[bytes], keys: Sequence[bytes | None] | None = None) -> Batch:
+        return self.parse_many(self.decode_many(raws), keys)
+
+    def decode_many(self, raws: Sequence[bytes]) -> list[object]:
+        """The same as `decode` on each."""
+        if len(raws) < _COLUMNS_FROM or max(map(len, raws)) > self.limits.max_record_bytes:
+            return list(map(self.decode, raws))
+        if most_brackets(raws) <= self.limits.max_nesting:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                return list(map(_decode_json, raws))
+        return list(map(self.decode, raws))
+
+    def _unusual(self, batch: Batch) -> set[int]:
+        """Converts the times of an unchecked batch, and returns the rows that need a closer look."""
+        limits, texts = self.limits, batch.texts
+        unusual = odd_names(batch.labels, limits.max_label_length) | odd_names(
+            batch.ids, limits.max_id_length
+        )
+        if set(map(type, texts)) != {str} or not self._are_sound(texts):
+            unusual.update(
+                at for at, text in enumerate(texts) if not (type(text) is str and self._is_sound(text))
+            )
+        if set(map(type, batch.times)) != {NoneType}:
+            for at, moment in enumerate(batch.times):
+                try:
+                    batch.times[at] = values.read_timestamp("", moment)
+                except InvalidRecord:
+                    unusual.add(at)
+        return unusual
+
+    def _are_sound(self, texts: list[str]) -> bool:
+        if max(map(len, texts)) > self.limits.max_record_bytes // 4:  # a character has up to four bytes
+            return False
+        try:
+            deque(map(str.encode, filterfalse(str.isascii, texts)), maxlen=0)
+        except UnicodeError:
+            return False
+        return True
+
+    def decode(self, raw: bytes) -> object:
+        """A JSON value, or the `InvalidRecord` that says why there is none."""
+        if len(raw) > self.limits.max_record_bytes:
+            return self._past("max_record_bytes", "The record", "bytes")
+        if raw.count(b"[") + raw.count(b"{") > self.limits.max_nesting < depth(raw):
+            return self._past("max_nesting", "The JSON", "levels of nesting")
+        try:
+            return msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            return InvalidRecord("invalid_json", f"Not valid JSON in UTF-8 ({error}).")
+
+    def parse(self, obj: object, key: bytes | None = None) -> Item:
+        """
+        >>> RecordParser().parse({"text": "hello", "label": " ham "}).label
+        'ham'
+        >>> print(RecordParser().parse({"counts": {"a": -1}}))
+        invalid_field: counts.a must be a whole number from 0 to 1,000,000,000, not -1.
+        """
+        obj = self._screen(obj) if self._screen else obj
+        if type(obj) is dict and self._flat_names and not self._meta and self._rare_fields.isdisjoint(obj):
+            text_name, label_name, id_name, ts_name = self._flat_names
+            text, label, id_, limits = obj.get(text_name), obj.get(label_name), obj.get(id_name), self.limits
+            # The usual record needs no conversion, and is the same as `parse_fully` would make it.
+            if (
+                type(text) is str
+                and (len(text) <= limits.max_record_bytes if text.isascii() else self._is_sound(text))
+                and ts_name not in obj
+                and (label is None or is_plain(label, limits.max_label_length))
+                and (id_ is None or is_plain(id_, limits.max_id_length))
+            ):
+                return Record(text, label, id_)
+        return self.parse_fully(obj, key)
+
+    def parse_fully(self, obj: object, key: bytes | None = None) -> Item:
+        if isinstance(obj, InvalidRecord):
+            return obj
+        if not isinstance(obj, Mapping):
+            return InvalidRecord("invalid_record", f"A record must be an object, not {shown(obj)}.")
+        record = Withdrawal() if type(obj) is Withdrawn else Record()
+        try:
+            self._fill(record, obj, key)
+            record.retract |= type(record) is Withdrawal
+            return record
+        except InvalidRecord as error:
+            error.id = record.id
+            return error.with_traceback(None)
+        except UnicodeError:
+            return InvalidRecord("invalid_field", "A label, id, token or field name is not valid Unicode.")
+        except ValueError:  # Python refuses to write an integer of thousands of digits
+            return InvalidRecord("invalid_field", "A label, id or category is a number with too many digits.")
+
+    def _is_sound(self, text: str) -> bool:
+        try:
+            return len(text.encode()) <= self.limits.max_record_bytes
+        except UnicodeError:
+            return False
+
+    def _fill(self, record: Record, obj: Mapping[str, Any], key: bytes | None) -> None:
+        fields = self.fields
+        given_id = (key or b"").decode() if self.ids_are_keys else None if fields.no_ids else self._id(obj)
+        if isinstance(record_id := self._name(fields.id_field, given_id, "max_id_length"), bool):
+            raise values.wrong(fields.id_field, "a string or an integer", record_id)
+        record.id = record_id
+        texts = [
+            values.read_text(name, value) for name, get in self._texts if (value := get(obj)) is not None
+        ]
+        record.text = "\n".join(texts) if texts else None
+        if self._feedback:
+            record.label = self._name(fields.label_field, self._label(obj), "max_label_length")
+            record.ts = values.read_timestamp(fields.ts_field, self._ts(obj))
+            record.auto = values.is_auto(obj.get("label_source"))
+            record.retract = values.read_flag("retract", obj.get("retract"))
+            if fields.weight_field:
+                record.weight = values.read_weight(fields.weight_field, self._weight(obj))
+        record.meta = self._provenance(obj) if self._meta else None
+        size = len(record.text.encode()) if record.text else 0
+        if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(obj):
+            record.tokens = values.read_tokens(obj.get("tokens"))
+            record.counts = values.read_entries(obj, "counts", [], values.read_count)
+            record.numeric = values.read_entries(obj, "numeric", self._numeric, values.read_number)
+            record.categorical = values.read_entries(
+                obj, "categorical", self._categorical, values.read_category
+            )
+            parts = (record.tokens, record.counts, record.numeric, record.categorical)
+            size += sum(len(msgspec.json.encode(part)) for part in parts if part)
+        if size > self.limits.max_record_bytes:
+            raise self._past("max_record_bytes", "The record", "bytes")
+
+    def _provenance(self, obj: Mapping[str, Any]) -> Provenance | None:
+        meta = {}
+        for name, get in self._meta:
+            if (value := values.read_category(name, get(obj))) is not None:
+                meta[name] = str(self._name(name, value, "max_id_length"))
+        return meta or None
+
+    def _name(self, field: str, value: Any, limit: Reason) -> Label | None:
+        """A label or an id. A blank one is missing."""
+        if type(value) is not str:
+            value = values.scalar(values.sole(field, value))
+        if isinstance(value, str):
+            value = value.strip() or None
+        if value is None:
+            return None
+        if not isinstance(value, str | int):
+            raise values.wrong(field, "a string or an integer", value)
+        if isinstance(value, int) and not -(2**63) <= value < 2**63:
+            value = str(value)
+        if len(str(value)) > getattr(self.limits, limit):
+            raise self._past(limit, field, "characters", field)
+        str(value).encode()
+        name: Label = value
+        return name
+
+    def _past(self, limit: Reason, what: str, unit: str, field: str | None = None) -> InvalidRecord:
+        return InvalidRecord(limit, f"{what} has over {getattr(self.limits, limit):,} {unit}.", field, limit)

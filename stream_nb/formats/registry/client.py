@@ -1,0 +1,132 @@
+"""The few requests that reading takes of a schema registry's REST API."""
+
+import base64
+import ssl
+from http import HTTPStatus
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError, URLError
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.request import Request, urlopen
+
+import msgspec
+
+from stream_nb.core.errors import InvalidSetting, StreamNBError
+
+_TIMEOUT_SECONDS = 5
+_TLS_SETTINGS = ("ssl_cafile", "ssl_certfile", "ssl_keyfile")  # named as in --kafka-option
+_NOT_FOUND_CODES = (40401, 40402, 40403)  # the registry's own, for a subject, a version and a schema
+_FORM = "--schema-registry takes a URL such as https://USER:PASSWORD@HOST:8081"
+
+
+class RegistryUnavailable(StreamNBError):
+    """Pause and retry; no message is at fault."""
+
+
+class Reference(msgspec.Struct):
+    subject: str
+    version: int
+
+
+class Schema(msgspec.Struct, rename="camel"):
+    schema: str
+    schema_type: str = "AVRO"
+    references: list[Reference] | None = None
+
+
+class _Failure(msgspec.Struct):
+    error_code: int
+
+
+class RegistryClient:
+    """The URL may hold a login, and the files for TLS as its query."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url.strip())
+            is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_sound = False
+        # An @ further on is the end of a login that holds a / ? or #, and must not be sent as a path.
+        if not is_sound or parts.fragment or "@" in parts.path + parts.query:
+            raise InvalidSetting(f"{_FORM}. In a password, write / ? and # as %2F, %3F and %23.")
+        self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+        self._login = f"Basic {base64.b64encode(login.encode()).decode()}" if parts.username else None
+        self._tls = _tls_context(parts.scheme, dict(parse_qsl(parts.query, keep_blank_values=True)))
+
+    def schema(self, name: int | str) -> Schema | None:
+        """By its id or GUID. None if the registry says that it has no such schema."""
+        return self._schema(f"/schemas/{'ids' if isinstance(name, int) else 'guids'}/{name}")
+
+    def referred(self, to: Reference) -> Schema | None:
+        return self._schema(f"/subjects/{quote(to.subject, safe='')}/versions/{to.version}?deleted=true")
+
+    def _schema(self, path: str) -> Schema | None:
+        status, body = self._get(path)
+        if status == HTTPStatus.OK and (schema := _decoded(body, Schema)):
+            return schema  # type: ignore[no-any-return]
+        failure = _decoded(body, _Failure)
+        if status == HTTPStatus.NOT_FOUND and failure and failure.error_code in _NOT_FOUND_CODES:
+            return None
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise StreamNBError(
+                f"The schema registry at {self.address} refused the login (HTTP {status}). "
+                "Check USER:PASSWORD@ in --schema-registry."
+            )
+        # Also a 404 of another kind: a proxy gives that while the registry is down, and so does a wrong URL.
+        raise self._unavailable(f"HTTP {status}, with no schema")
+
+    def _get(self, path: str) -> tuple[int, bytes]:
+        accepted = "application/vnd.schemaregistry.v1+json, application/json"
+        request = Request(self.address + path, headers={"Accept": accepted})
+        if self._login:
+            request.add_unredirected_header("Authorization", self._login)
+        try:
+            try:
+                with urlopen(request, timeout=_TIMEOUT_SECONDS, context=self._tls) as reply:
+                    return reply.status, reply.read()
+            except HTTPError as refusal:
+                with refusal:
+                    return refusal.code, refusal.read()
+        except (OSError, HTTPException) as error:
+            cause = error.reason if isinstance(error, URLError) else error
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise StreamNBError(
+                    f"The certificate of the schema registry at {self.address} is not trusted "
+                    f"({cause.verify_message}). Add ?ssl_cafile=FILE to --schema-registry."
+                ) from None
+            raise self._unavailable(str(cause) or type(cause).__name__) from None
+
+    def _unavailable(self, cause: str) -> RegistryUnavailable:
+        return RegistryUnavailable(
+            f"The schema registry at {self.address} is not available ({cause}). "
+            "Check that it is running, and --schema-registry."
+        )
+
+
+def _decoded(body: bytes, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _tls_context(scheme: str, settings: dict[str, str]) -> ssl.SSLContext | None:
+    if settings.keys() - set(_TLS_SETTINGS):
+        raise InvalidSetting(f"{_FORM}, and after a ? only {', '.join(_TLS_SETTINGS)}.")
+    if scheme != "https":
+        if settings:
+            raise InvalidSetting("The ssl_ settings in --schema-registry need an https:// URL.")
+        return None
+    try:
+        context = ssl.create_default_context(cafile=settings.get("ssl_cafile"))
+        if "ssl_certfile" in settings or "ssl_keyfile" in settings:
+            context.load_cert_chain(
+                settings.get("ssl_certfile", ""), settings.get("ssl_keyfile"), password=""
+            )
+    except OSError as error:
+        raise InvalidSetting(
+            f"Cannot read the TLS files of --schema-registry: {error.strerror or error}. Give PEM files."
+        ) from None
+    return context

@@ -1,0 +1,142 @@
+"""One member of a consumer group. It never commits or chooses an offset by itself."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka.structs import MemberState
+
+from stream_nb.kafka.client import compat
+from stream_nb.kafka.client.cluster import Cluster
+from stream_nb.kafka.client.errors import LogTruncated, NoPosition
+from stream_nb.kafka.client.messages import Fetched, Membership, OffsetCommit, Offsets
+
+# kafka-python starts its join afresh if the answer arrives between two polls, so those polls are long.
+_POLL_MS, _JOINING_POLL_MS = 100, 500
+_COORDINATOR_MS = 5_000  # how long to wait for the group's offsets to be read or committed
+
+
+class _Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread, where nothing may block or raise, so it only takes note."""
+
+    def __init__(self, consumer: Any) -> None:
+        self.partitions: list[int] | None = None
+        self.positioned = False
+        self._consumer = consumer
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.partitions, self.positioned = None, False
+        compat.insist_on_rejoining(self._consumer)
+
+    on_partitions_lost = on_partitions_revoked
+
+    def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
+        self.partitions, self.positioned = sorted(place.partition for place in assigned), False
+
+
+class Consumer:
+    """Gives no messages until `seek` has positioned it, which each rebalance undoes.
+
+    `batch_wait` is in seconds.
+    """
+
+    def __init__(self, cluster: Cluster, topic: str, group: str, batch_size: int, batch_wait: float) -> None:
+        self._topic = topic
+        self._translating = cluster.translating
+        with self._translating():
+            self._client = cluster.client(
+                KafkaConsumer,
+                {
+                    "group_id": group,
+                    "enable_auto_commit": False,
+                    "auto_offset_reset": "none",
+                    "isolation_level": "read_committed",
+                    "max_poll_records": batch_size,
+                },
+                # The broker gathers a batch in one request, while the last one is being worked on.
+                fetch_max_wait_ms=max(1, round(batch_wait * 1000)),
+                fetch_min_bytes=min(batch_size * 64, 2**18),
+                fetch_max_bytes=16 * 2**20,
+                max_partition_fetch_bytes=4 * 2**20,
+                session_timeout_ms=10_000,
+                heartbeat_interval_ms=1_000,
+            )
+            self._assignment = _Assignment(self._client)
+            self._client.subscribe([topic], listener=self._assignment)
+
+    @property
+    def partitions(self) -> list[int] | None:
+        """None during a rebalance."""
+        return self._assignment.partitions
+
+    @property
+    def positioned(self) -> bool:
+        return self._assignment.positioned
+
+    def membership(self) -> Membership | None:
+        """None unless the group has accepted this member."""
+        now = self._client.group_metadata()
+        if now.state != MemberState.STABLE:
+            return None
+        return Membership(now.group_id, now.generation_id, now.member_id, now.group_instance_id)
+
+    def seek(self, offsets: Offsets) -> None:
+        with self._translating():
+            for partition, offset in offsets.items():
+                self._client.seek(TopicPartition(self._topic, partition), offset)
+        self._assignment.positioned = True
+
+    def forget_position(self) -> None:
+        self._assignment.positioned = False
+
+    def poll(self, gaps_after: Offsets | None = None) -> Fetched:
+        """The next messages. Raises `NoPosition` and `LogTruncated`.
+
+        With `gaps_after`, `ends` also has each of those partitions that has moved on without a message, past
+        transaction markers or aborted messages.
+        """
+        with self._translating():
+            try:
+                fetched = self._client.poll(_POLL_MS if self.positioned else _JOINING_POLL_MS)
+                if not self.positioned:
+                    return Fetched([], {})
+                ends = {place.partition: messages[-1].offset + 1 for place, messages in fetched.items()}
+                for partition, before in (gaps_after or {}).items():
+                    reached = self._client.position(TopicPartition(self._topic, partition), _POLL_MS)
+                    if reached not in (None, before):
+                        ends[partition] = reached
+            except (errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError) as error:
+                raise NoPosition(str(error)) from None
+            except errors.LogTruncationError as error:
+                found = {place.partition: at for place, at in error.divergent_offsets.items()}
+                raise LogTruncated(sorted(found), {p: at.offset for p, at in found.items() if at}) from None
+        return Fetched(list(chain.from_iterable(fetched.values())), ends)
+
+    def committed(self, partition: int) -> tuple[int, str] | None:
+        """The group's offset and its metadata, once no open transaction could change them."""
+        with self._translating():
+            place = TopicPartition(self._topic, partition)
+            found = self._client.committed(place, metadata=True, timeout_ms=_COORDINATOR_MS)
+        return (found.offset, found.metadata or "") if found else None
+
+    def commit(self, commit: OffsetCommit, *, wait: bool = True) -> None:
+        """Raises `Rebalanced` if it waits, and the group has moved on without this member."""
+        with self._translating():
+            if wait:
+                self._client.commit(client_offsets(commit), timeout_ms=_COORDINATOR_MS)
+            elif commit.offsets:
+                self._client.commit_async(client_offsets(commit))
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._client.close(autocommit=False, timeout_ms=2_000)
+
+
+def client_offsets(commit: OffsetCommit) -> dict[object, object]:
+    """The offsets as kafka-python takes them."""
+    return {
+        TopicPartition(commit.topic, partition): OffsetAndMetadata(offset, commit.metadata)
+        for partition, offset in commit.offsets.items()
+    }

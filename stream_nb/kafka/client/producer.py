@@ -1,0 +1,139 @@
+"""Sending that returns only once the broker has confirmed every message."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from kafka import ConsumerGroupMetadata, errors
+
+from stream_nb.core.errors import StreamNBError
+from stream_nb.kafka.client.cluster import Cluster
+from stream_nb.kafka.client.compat import UnflushedProducer
+from stream_nb.kafka.client.consumer import client_offsets
+from stream_nb.kafka.client.messages import OffsetCommit, Outgoing
+from stream_nb.kafka.client.partitions import key_hashes
+
+# Given the index of a message that Kafka finds too large: a smaller one to send, or None to leave it out.
+Shrink = Callable[[int], Outgoing | None]
+
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+
+
+class Producer:
+    """Its client is replaced after any failure, since a failed batch leaves its sequence in doubt.
+
+    With a `transactional_id`, each `send` is one transaction, and a new client aborts the unfinished one.
+    """
+
+    def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
+        self._cluster = cluster
+        self._transactional_id = transactional_id
+        self._producer: Any = None
+
+    def connect(self, topic: str | None = None) -> None:
+        """Does now what the first `send` would have to: connects, and finds the partitions of `topic`."""
+        with self._cluster.translating():
+            client = self._open()
+            if topic:
+                client.partitions_for(topic)
+
+    def send(self, messages: Sequence[Outgoing], shrink: Shrink, offsets: OffsetCommit | None = None) -> None:
+        """`offsets` are committed in the same transaction, and need a `transactional_id`."""
+        with self._cluster.translating():
+            self._send(messages, shrink, offsets)
+
+    def _open(self) -> Any:
+        if self._producer is None:
+            self._producer = self._cluster.client(
+                UnflushedProducer,
+                {"transactional_id": self._transactional_id},
+                batch_size=256 * 1024,
+                delivery_timeout_ms=30_000,
+                max_block_ms=15_000,
+                transaction_timeout_ms=20_000,
+            )
+            if self._transactional_id:
+                try:
+                    self._producer.init_transactions()
+                except BaseException:
+                    self.close()
+                    raise
+        return self._producer
+
+    def _send(self, messages: Sequence[Outgoing], shrink: Shrink, offsets: OffsetCommit | None) -> None:
+        pending = dict(enumerate(messages))
+        shrunk: set[int] = set()
+
+        def replace(index: int) -> None:
+            if index in shrunk:
+                raise StreamNBError(
+                    f"Topic {messages[index][0]} refuses even a short message. Raise its max.message.bytes."
+                )
+            shrunk.add(index)
+            if (smaller := shrink(index)) is None:
+                del pending[index]
+            else:
+                pending[index] = smaller
+
+        try:
+            while failures := self._attempt(pending, replace):
+                # The first failure is the cause: kafka-python fails what is queued behind it with that error.
+                index, error = next(iter(failures.items()))
+                if not isinstance(error, _TOO_LARGE):
+                    # A batch with an invalid message fails its valid ones too, with an error that says less.
+                    invalid = (one for one in failures.values() if isinstance(one, errors.InvalidRecordError))
+                    raise next(invalid, error)
+                self.close()
+                if not self._transactional_id:
+                    pending = {failed: pending[failed] for failed in sorted(failures)}
+                replace(index)
+            if self._transactional_id:
+                if offsets:
+                    member = ConsumerGroupMetadata(*offsets.membership)
+                    self._producer.send_offsets_to_transaction(client_offsets(offsets), member)
+                self._producer.commit_transaction()
+        except BaseException:
+            self.close()
+            raise
+
+    def _attempt(self, pending: dict[int, Outgoing], replace: Callable[[int], None]) -> dict[int, Exception]:
+        """Send once. Returns the failures by index, in the order in which they happened."""
+        producer = self._open()
+        if self._transactional_id:
+            producer.begin_transaction()
+        widths = {topic: len(producer.partitions_for(topic)) for topic in {m[0] for m in pending.values()}}
+        futures = {}
+        failures: dict[int, Exception] = {}
+        hashes = key_hashes([key if widths[topic] > 1 else None for topic, key, *_ in pending.values()])
+        for index, hashed in zip(list(pending), hashes, strict=True):
+            while index in pending:
+                topic, key, value, headers, lane = pending[index]
+                partition = (lane if hashed is None else hashed) % widths[topic]
+                try:
+                    futures[index] = future = producer.send(topic, value, key, headers, partition)
+                    future.add_errback(failures.setdefault, index)
+                    break
+                except _TOO_LARGE:
+                    replace(index)
+                except errors.KafkaError as error:
+                    _await(producer, futures, failures)
+                    return failures | {unsent: error for unsent in pending if unsent not in futures}
+        _await(producer, futures, failures)
+        return dict(failures)
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            with suppress(errors.KafkaError):
+                producer.close(timeout=0)
+
+
+def _await(producer: Any, futures: dict[int, Any], failures: dict[int, Exception]) -> None:
+    patience = producer.config["delivery_timeout_ms"] / 1000
+    for index, future in futures.items():
+        if not future.succeeded():
+            try:
+                future.get(patience)
+            except errors.KafkaError as error:
+                failures.setdefault(index, error)
+                patience = patience if future.is_done else 0

@@ -1,0 +1,157 @@
+"""`worker tag`: a prediction for every message, confirmed before its offset is committed."""
+
+import logging
+import time
+import uuid
+
+import msgspec
+
+from stream_nb.core.errors import InvalidRecord, UnknownModel
+from stream_nb.core.records import Prediction, Status
+from stream_nb.engine.engine import Engine
+from stream_nb.kafka.client.cluster import Cluster
+from stream_nb.kafka.client.errors import Rebalanced
+from stream_nb.kafka.client.messages import Fetched, Incoming, Outgoing, headers_of
+from stream_nb.kafka.client.producer import Producer
+from stream_nb.kafka.dead_letters import PREFIX_BYTES
+from stream_nb.kafka.group_offsets import GroupOffsets
+from stream_nb.kafka.reader import Reader
+from stream_nb.kafka.self_training import SelfTraining
+from stream_nb.kafka.settings import TagSettings
+from stream_nb.kafka.worker import NotYet, Worker
+from stream_nb.monitoring import Monitor
+from stream_nb.scoring.steps import next_step
+from stream_nb.scoring.tagged import Tagged
+from stream_nb.store.protocol import Store
+
+log = logging.getLogger(__name__)
+
+
+class TagWorker(Worker):
+    _offsets: GroupOffsets
+    _settings: TagSettings
+    _role = "tag"
+
+    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: TagSettings) -> None:
+        super().__init__(cluster, settings, monitor, Engine(store, settings.model_options))
+        self.tagged = 0
+        self._model = store.model
+        self._scorer = self._engine.scorer
+        self._offsets = GroupOffsets(cluster, settings, store)
+        self._idle = True  # no batch since the last chores
+        self._output = settings.output_topic
+        self._review = settings.review_topic or self._output
+        self._outputs += dict.fromkeys((self._output, self._review))
+        self._self_training = None
+        if settings.self_train is not None and settings.feedback_topic:
+            fields = settings.model_options.fields
+            self._self_training = SelfTraining(settings.feedback_topic, settings.self_train, fields)
+            self._outputs.append(settings.feedback_topic)
+        # The group's generation fences a zombie, so the id need not be the same after a restart.
+        name = cluster.transactional_id or f"{settings.group}.{uuid.uuid4().hex}"
+        self._producer = Producer(cluster, name if settings.exactly_once else None)
+
+    def _step(self) -> None:
+        try:
+            super()._step()
+        except UnknownModel as error:
+            if self._engine.store.role != "current":  # such as a candidate that has been promoted
+                raise NotYet(str(error)) from None
+            raise NotYet(
+                f"Model {self._model!r} does not exist yet. Check --model, or learn some labels."
+            ) from None
+        except Rebalanced:
+            log.warning("The group moved on before this worker's offsets were committed. Rejoining it.")
+            if self._reader:
+                self._reader.rewind()
+
+    def _prepare(self) -> None:
+        model = self._scorer.refresh()
+        model.featurizer.warm_up()
+        self._require_trained(model.trained)
+        # Aborts an unfinished transaction, which would hold up the reading of the group's offsets.
+        self._producer.connect()
+
+    def _chores(self, reader: Reader) -> None:
+        # Keeps the readiness probe true to the store while the topic is idle.
+        self._require_trained(self._scorer.refresh().trained)
+        self._offsets.copy(reader, at_rest=self._idle)
+        self._idle = True
+
+    def _leave(self, reader: Reader) -> None:
+        self._offsets.copy(reader, at_rest=True)
+
+    def _work(self, reader: Reader, batch: Fetched) -> None:
+        self._idle = False
+        self._offsets.before_batch(reader)
+        start = 0
+        while True:
+            stop = start + next_step(self._scorer, len(batch.messages) - start)
+            self._deliver(reader, Fetched(batch.messages[start:stop], batch.ends_of(start, stop)))
+            self._recovered()
+            # After a stop or a rebalance, the partitions' next owner reads the rest.
+            if (start := stop) == len(batch.messages) or self.stopping or not reader.positioned:
+                return
+
+    def _deliver(self, reader: Reader, batch: Fetched) -> None:
+        """Tags one step of a batch, and commits its offsets once the output is confirmed."""
+        began = time.perf_counter()
+        messages, objects, items = self._unpack(batch.messages)
+        if len(kept := items.unskipped()) < len(items):
+            messages, objects = [messages[at] for at in kept], [objects[at] for at in kept]
+            items = items.taken(kept)
+        tagged = self._scorer.tag(items, top=self._settings.top, explain=self._settings.explain)
+        self._require_trained(self._scorer.model is not None and self._scorer.model.trained)
+        seconds = time.perf_counter() - began
+
+        def shrink(index: int) -> Outgoing | None:
+            if index >= len(messages):
+                log.warning("An automatic label was too large for its topic, and was left out.")
+                return None
+            return self._stand_in(messages[index], tagged.predictions[index])
+
+        outputs = self._predictions(messages, objects, tagged)
+        if self._self_training:
+            outputs += self._self_training.labels(
+                self._offsets.topic_key, messages, objects, tagged.predictions
+            )
+        self._dead_letters.send([(messages[index], error) for index, error in tagged.rejects])
+        if self._settings.exactly_once:
+            self._producer.send(outputs, shrink, reader.offset_commit(batch.ends))
+        else:
+            self._producer.send(outputs, shrink)
+            reader.commit(batch.ends)
+        reader.done.update(batch.ends)
+        self._monitor.skipped(len(batch.messages) - len(messages))
+        if messages:
+            self._monitor.tagged(tagged, seconds, self._scorer)
+            self.tagged += len(messages)
+
+    def _predictions(self, messages: list[Incoming], objects: list[object], tagged: Tagged) -> list[Outgoing]:
+        inputs = (None if isinstance(obj, InvalidRecord) else obj for obj in objects)
+        values = tagged.json(inputs if self._settings.keep_input else None)
+        topics = map(self._topic_for, tagged.statuses)
+        return [
+            (topic, message.key, value, headers_of(message) if message.headers else [], message.partition)
+            for topic, message, value in zip(topics, messages, values, strict=True)
+        ]
+
+    def _topic_for(self, status: Status) -> str:
+        return self._output if status == "ok" else self._review
+
+    def _stand_in(self, message: Incoming, prediction: Prediction) -> Outgoing:
+        """For a prediction that its topic finds too large: the label alone, and a dead letter."""
+        topic = self._topic_for(prediction.status)
+        error = InvalidRecord("output_too_large", f"The whole prediction is too large for topic {topic}.")
+        self._dead_letters.send([(message, error)])
+        body = msgspec.structs.replace(prediction, explanation=None, error=prediction.error or str(error))
+        key = message.key and message.key[:PREFIX_BYTES]
+        return topic, key, msgspec.json.encode(body.to_dict(top=1)), [], message.partition
+
+    def _require_trained(self, trained: bool) -> None:
+        if not trained:
+            raise NotYet(f"Model {self._model!r} is not trained yet: it needs two classes.")
+
+    def _disconnect(self) -> None:
+        self._producer.close()
+        super()._disconnect()

@@ -1,0 +1,189 @@
+"""`erase`: unlearning records, and removing their content from everywhere that the store has it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from stream_nb.core.errors import NothingSelected, UnknownModel
+from stream_nb.core.progress import UNWATCHED, Advance, Progress
+from stream_nb.engine.upkeep import Upkeep
+from stream_nb.learning.committer import wait_briefly
+from stream_nb.learning.revision import Reviser, Revision
+from stream_nb.lifecycle import reading
+from stream_nb.lifecycle.selection import Matcher, Selection
+from stream_nb.model import counters, ledger, random_sample
+from stream_nb.model.creation import update
+from stream_nb.model.history import History
+from stream_nb.model.layer_notes import clear_layers
+from stream_nb.model.ledger import Labelling
+from stream_nb.model.meta import blends
+from stream_nb.model.state import Model, read_model
+from stream_nb.monitoring.notes import forget_words
+from stream_nb.review import claims
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.roles import Role
+
+_PENDING = "erase"  # a note that says that traces are still to be removed; any later erase does that
+_ROLES: tuple[Role, ...] = ("current", "candidate", "previous")
+
+
+def erase(
+    store: Store, selection: Selection, dry_run: bool = False, progress: Progress = UNWATCHED
+) -> dict[str, Any]:
+    """Raises `NothingSelected`."""
+    selection.require_any("erase")
+    store.check_writable()
+    eraser, generations = _Eraser(store, dry_run), None
+    # A model that is promoted or rebuilt meanwhile may have been missed.
+    while generations != (
+        now := {role: model.head.cursor.generation for role, model in _models(store).items()}
+    ):
+        generations = now
+        with progress.stage(
+            "Erasing", sum(model.ledger_size for model in _models(store).values())
+        ) as advance:
+            for role in generations:
+                with suppress(UnknownModel):
+                    for keys in _selected(store.in_role(role), selection, advance):
+                        eraser.erase(keys, found_in=role)
+    model = read_model(store)
+    if not (eraser.erased or store.note(_PENDING)):
+        raise NothingSelected(
+            " ".join([f"Model {store.model!r} has no record that these selectors match.", *_evicted(model)])
+        )
+    if not dry_run:
+        _remove_traces(store, progress)
+    return {"erased": eraser.erased, "out_of_reach": _out_of_reach(store, model, eraser.unnamed)}
+
+
+class _Eraser:
+    def __init__(self, store: Store, dry_run: bool) -> None:
+        self.erased = self.unnamed = 0
+        self._store, self._dry_run = store, dry_run
+        self._revisers = {role: Reviser(store.in_role(role)) for role in _ROLES}
+        self._counted: set[bytes] = set()  # only in a dry run, which meets an id again in each place
+
+    def erase(self, keys: list[bytes], found_in: Role) -> None:
+        keys = [key for key in keys if key not in self._counted]
+        self.erased, self.unnamed = self.erased + len(keys), self.unnamed + sum(map(ledger.is_unnamed, keys))
+        if self._dry_run:
+            self._counted.update(keys)
+        elif keys:
+            self._store.swap_note(_PENDING, None, b"1")
+            # Last where they were found, so that a run which is killed finds them there again.
+            for role in sorted(_ROLES, key=lambda role: role == found_in):
+                with suppress(UnknownModel):
+                    claims.forget(self._store.in_role(role), keys)
+                    random_sample.forget(self._store.in_role(role), keys)
+                    list(self._revisers[role].revise(keys, _leave_markers))
+
+
+def _leave_markers(revision: Revision) -> tuple[Commit, None]:
+    new = 0
+    for key in revision.stored:
+        history = revision.history(key) or History(0, False)
+        revision.put(key, History(history.born, history.auto, erased=True))
+        revision.stop_awaiting(key)
+        new += not history.erased
+    commit = revision.commit()
+    commit.counters[counters.ERASED], commit.frees = new, True
+    return commit, None
+
+
+def _selected(store: Store, selection: Selection, advance: Advance) -> Iterator[list[bytes]]:
+    """Provenance and content count wherever a record's history has them. Label and time are the latest."""
+    for step in reading.steps(store, selection):
+        matcher = Matcher(selection, step.model)
+        keys = [
+            key
+            for key, history in step.histories()
+            if history.labellings
+            and _is_latest_selected(history, matcher)
+            and any(matcher.has_meta(one.meta) for one in history.labellings)
+            and any(matcher.has_word(one.content) for one in history.labellings)
+        ]
+        yield _unless_relabelled(store, selection, keys) if keys and store.role != "current" else keys
+        advance(len(step.entries))
+    for model, messages in reading.awaiting_steps(store, selection) if store.role == "current" else ():
+        matcher = Matcher(selection, model)  # the label that a message was served is not its label
+        yield [
+            key
+            for key, (time, one) in messages.items()
+            if matcher.takes(Labelling(None, time, meta=one.meta, content=one.content))
+        ]
+
+
+def _is_latest_selected(history: History, matcher: Matcher) -> bool:
+    return matcher.has_label_and_time(history.in_force or history.labellings[0])
+
+
+def _unless_relabelled(store: Store, selection: Selection, keys: list[bytes]) -> list[bytes]:
+    """A candidate or previous model lags behind, so the model itself says what the latest label is."""
+    live = store.in_role("current")
+    step = reading.read_entries(live, read_model(live), keys)
+    matcher = Matcher(selection, step.model)
+    spared = {
+        key for key, one in step.histories() if one.labellings and not _is_latest_selected(one, matcher)
+    }
+    return [key for key in keys if key not in spared]
+
+
+def _remove_traces(store: Store, progress: Progress) -> None:
+    store.in_role("unfinished").drop()
+    for role in _models(store):
+        with suppress(UnknownModel):
+            _renew_layer(store.in_role(role), progress)
+            forget_words(store.in_role(role))
+    store.scrub()
+    store.swap_note(_PENDING, b"1", None)
+
+
+def _renew_layer(store: Store, progress: Progress) -> None:
+    """A layer holds hashes of words, and their weights."""
+    model = read_model(store)
+    if blends(model.settings):
+        with progress.tuning() as advance:
+            Upkeep(store, wait_briefly).tune(bool(model.meta.tuning and model.meta.tuning.frozen), advance)
+        return
+
+    def without_layer(model: Model, now: int) -> Commit:
+        tuning = model.meta.tuning and replace(model.meta.tuning, layer=None)
+        return model.commit(now, model.meta.but(tuning=tuning), frees=True)
+
+    clear_layers(
+        store, None, partial(store.put, update(store, without_layer).head.cursor.generation, "notes")
+    )
+
+
+def _models(store: Store) -> dict[Role, Model]:
+    models: dict[Role, Model] = {"current": read_model(store)}
+    for role in _ROLES[1:]:
+        with suppress(UnknownModel):
+            models[role] = read_model(store.in_role(role))
+    return models
+
+
+def _evicted(model: Model) -> list[str]:
+    if not (evicted := model.count(counters.EVICTED)):
+        return []
+    return [
+        f"{evicted:,} records have left the ledger. Their words are still counted, and cannot be told apart; "
+        "'stream-nb rebuild --partial' makes a model without them."
+    ]
+
+
+def _out_of_reach(store: Store, model: Model, unnamed: int) -> list[str]:
+    disk = "Redis's own RDB and AOF files keep the content until Redis next rewrites them."
+    return [
+        "Kafka topics, dead letters included, and your own files, snapshots and backups are not changed.",
+        *([] if store.url.startswith("sqlite") else [disk]),
+        *_evicted(model),
+        *(
+            [f"{unnamed:,} of the records had no id, so sending them again would learn them anew."]
+            if unnamed
+            else []
+        ),
+    ]

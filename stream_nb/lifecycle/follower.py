@@ -1,0 +1,217 @@
+"""Bringing another generation level with the current one: its records, positions, classes and settings."""
+
+from collections.abc import Callable
+from itertools import islice
+
+import msgspec
+
+from stream_nb.core.errors import StreamNBError
+from stream_nb.core.progress import Advance
+from stream_nb.core.records import Label
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices
+from stream_nb.lifecycle import reading
+from stream_nb.lifecycle.copier import Balance, Copier
+from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.reading import Step
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.model import counters
+from stream_nb.model.meta import Meta
+from stream_nb.model.state import Model, read_model
+from stream_nb.store.damage import decoder
+from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Cursor, Entries, Store, Table
+
+LEVEL_WITH = b"level-with"  # a note: the version of the current generation that this one last equalled
+
+_VERBATIM: tuple[Table, ...] = ("human", "auto", "positions")
+_VERBATIM_STEP = 200  # entries; a page of a queue has up to 250 ids
+_COPIED_TOTALS = (*map(counters.slots_of, QUEUES), *map(counters.expired_of, QUEUES), counters.VACATED)
+_ATTEMPTS = 3
+_SIZES_DIFFER = (
+    "The classes' sizes differ between the two models. Some records left the ledger before they were "
+    "copied, so any late correction to those has not come along."
+)
+_decode_cursor = decoder(Cursor, "a note")
+
+
+def is_behind(store: Store) -> bool:
+    """Whether this is a generation that lacks changes to the current one's ledger."""
+    if store.role == "current" or not (note := store.note(LEVEL_WITH.decode())):
+        return False
+    cursor, live = _decode_cursor(note), store.in_role("current")
+    while (followed := live.follow(cursor)) and not followed[1].get("ledger"):
+        cursor, _, head = followed
+        if head:
+            return False
+    return True
+
+
+def point_at_copy(store: Store) -> None:
+    """For a generation that was copied with the current one, which then has another name and stamp."""
+    if note := store.note(LEVEL_WITH.decode()):
+        was, now = _decode_cursor(note), read_model(store.in_role("current")).head.cursor
+        level = now if was.version == now.version else was._replace(generation=now.generation)
+        store.swap_note(LEVEL_WITH.decode(), note, msgspec.msgpack.encode(level))
+
+
+class _LogTooShort(Exception):
+    """Compare everything again: the change log no longer reaches back to the last version that was read."""
+
+
+class Follower:
+    """Where two work on one `target`, the later one goes on and the earlier one raises."""
+
+    def __init__(self, source: Store, target: Store, partial: bool, balance: Balance | None = None) -> None:
+        self._source, self._target, self._partial = source, target, partial
+        self._model = read_model(source)
+        self._generation = self._model.head.cursor.generation
+        note = target.note(LEVEL_WITH.decode())
+        cursor = _decode_cursor(note) if note else None
+        self._cursor = cursor if cursor and cursor.generation == self._generation else None
+        self._adopted: Meta | None = None
+        self._copier = Copier(source, target, self._cursor.version if self._cursor else 0)
+        self._balance, self._is_new = balance, self.target.version == 0
+        self._sizes_differ = False
+
+    @property
+    def target(self) -> Model:
+        return self._copier.target()
+
+    @property
+    def notices(self) -> list[str]:
+        return self._copier.notices() + [_SIZES_DIFFER] * self._sizes_differ
+
+    def catch_up(self, advance: Advance = lambda done: None) -> Model:
+        """Returns the source at the version that the target now equals."""
+        for _ in range(_ATTEMPTS + 1):
+            try:
+                if self._cursor is None:
+                    self._compare_all(advance)
+                self._follow()
+                return self._note_level()
+            except _LogTooShort:
+                self._cursor = None
+        raise StreamNBError(
+            f"Model {self._source.model!r} changes faster than it can be copied. Pause a learner."
+        )
+
+    def _compare_all(self, advance: Advance) -> None:
+        self._see(reading.latest(self._source, self._model))
+        self._check_nothing_is_missed()
+        self._cursor = self._model.head.cursor
+        had_entries, self._is_new = not self._is_new, False
+        for step in reading.steps(self._source, Selection()):
+            self._copy(step, self._balance)
+            advance(len(step.entries))
+            self._follow()
+        for table in _VERBATIM:
+            for entries in self._source.scan(table, _VERBATIM_STEP):
+                self._write(table, entries)
+                self._follow()
+        for table in ("ledger", *_VERBATIM) if had_entries else ():
+            for own in self._target.scan(table, reading.STEP if table == "ledger" else _VERBATIM_STEP):
+                model, theirs = reading.read_entries(self._source, self._model, list(own), table)
+                self._take(model, table, {key: ABSENT for key, value in theirs.items() if not value})
+                self._follow()
+
+    def _follow(self) -> None:
+        """Goes through the change log, up to a version that it then leaves in `_model`."""
+        head = None
+        while head is None:
+            assert self._cursor is not None
+            if (followed := self._source.follow(self._cursor)) is None:
+                raise _LogTooShort
+            cursor, changed, head = followed
+            model = (
+                Model(self._source.model, head, self._model)
+                if head
+                else reading.latest(self._source, self._model)
+            )
+            self._see(model)
+            for table in ("ledger", *_VERBATIM):
+                self._take(model, table, changed.get(table, {}))
+            self._cursor = cursor
+
+    def _take(self, model: Model, table: Table, entries: Entries) -> None:
+        if table != "ledger":
+            self._write(table, entries)
+        elif entries:
+            self._copy(Step(model, entries), None)
+
+    def _copy(self, step: Step, balance: Balance | None) -> None:
+        self._see(step.model)
+        self._copier.copy(step, balance)
+
+    def _write(self, table: Table, entries: Entries) -> None:
+        pairs = iter(entries.items())
+        while some := dict(islice(pairs, _VERBATIM_STEP)):
+            own = self._target.read({table: list(some)}, self.target.head.cursor).values[table]
+            changes = {
+                key: value for (key, value), old in zip(some.items(), own, strict=True) if value != old
+            }
+            self._copier.commit(lambda model, now: model.commit(now, writes={table: changes}))  # noqa: B023
+
+    def _see(self, model: Model) -> None:
+        if model.head.cursor.generation != self._generation:
+            raise StreamNBError(f"Model {model.name!r} was replaced by another process meanwhile. Try again.")
+        self._model = model
+        if model.meta is not self._adopted:
+            self._adopt_settings()
+            self._adopted = model.meta
+
+    def _adopt_settings(self) -> None:
+        """All but the features. A merge is repeated, since it changes no ledger entry."""
+        source = self._model
+        merges = [(old, new) for old in self.target.labels if (new := source.resolve(old)) != old]
+        if merges:
+            self._change_meta(
+                lambda meta: meta.but(
+                    aliases={}, settings=msgspec.structs.replace(meta.settings, allowed_labels=None)
+                )
+            )
+            for old, new in merges:
+                merge_labels(self._target, old, new)
+        theirs = Choices.all_of(source.settings).without(FEATURE_OPTIONS)
+        self._change_meta(
+            lambda meta: meta.but(
+                settings=theirs.over(meta.settings),
+                aliases=source.meta.aliases,
+                eras=max(meta.eras, source.meta.eras, key=len),
+                format=max(meta.format, source.meta.format),
+            )
+        )
+
+    def _change_meta(self, change: Callable[[Meta], Meta]) -> None:
+        self._copier.commit(lambda model, now: model.commit(now, change(model.meta)))
+
+    def _check_nothing_is_missed(self) -> None:
+        """Records leave a queue in order, so any beyond those that the target has seen came and went."""
+        source, target = self._model, self.target
+        unseen = sum(
+            max(0, source.count(counters.expired_of(q)) - target.count(counters.slots_of(q))) for q in QUEUES
+        )
+        if (missed := min(unseen, source.count(counters.EVICTED))) and not self._partial:
+            raise StreamNBError(
+                f"{missed:,} records of model {source.name!r} have left its ledger, so "
+                f"{self._target.model!r} cannot learn them. Add --partial to go on without them."
+            )
+
+    def _note_level(self) -> Model:
+        self._check_nothing_is_missed()
+        source = self._model
+
+        def level(model: Model, now: int) -> Commit:
+            totals = {name: source.count(name) - model.count(name) for name in _COPIED_TOTALS}
+            # An erase may have reached the target first.
+            totals[counters.ERASED] = max(0, source.count(counters.ERASED) - model.count(counters.ERASED))
+            notes = {LEVEL_WITH: msgspec.msgpack.encode(source.head.cursor)}
+            return model.commit(
+                now, counters={name: n for name, n in totals.items() if n}, writes={"notes": notes}
+            )
+
+        self._copier.commit(level)
+        self._sizes_differ = self._copier.has_evicted and _class_sizes(source) != _class_sizes(self.target)
+        return source
+
+
+def _class_sizes(model: Model) -> dict[Label, int]:
+    return {label: n for label, n in zip(model.labels, model.documents.tolist(), strict=True) if n}

@@ -1,0 +1,123 @@
+"""Renaming a class, or merging it into another.
+
+The first commit redirects the class, and from then on readers add its counts to the other's. The rows are
+then moved in short steps, and a last commit moves what is left. An interrupted merge is finished by the next.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import compress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.core.errors import InvalidSetting, StreamNBError
+from stream_nb.core.records import ByLabel, Label, Record, label_key, label_text
+from stream_nb.core.settings import Settings
+from stream_nb.formats.parsing import RecordParser
+from stream_nb.model import counters
+from stream_nb.model.creation import update
+from stream_nb.model.meta import Meta
+from stream_nb.model.state import Model
+from stream_nb.model.vocabulary import scan_rows
+from stream_nb.store.costs import row_steps
+from stream_nb.store.protocol import Cells, Commit, Store
+from stream_nb.store.row_format import decode_rows
+from stream_nb.store.rows import counter
+
+
+def merge_labels(
+    store: Store, old: Label, new: Label, progress: Callable[[int], object] | None = None
+) -> Model:
+    checked = RecordParser().parse({"label": new})
+    if not isinstance(checked, Record) or (label := checked.label) is None:
+        raise InvalidSetting("The new label must have 1 to 128 characters.")
+    model = update(store, lambda model, now: model.commit(now, _redirected(model, old, label), frees=True))
+    if not (sources := set(model.meta.folding)):
+        return model
+    for entries in scan_rows(store, model):
+        _, counts = decode_rows(list(entries.values()))
+        has_source = np.bincount(
+            counts.rows[np.isin(counts.class_ids, list(sources))], minlength=len(entries)
+        )
+        for rows in row_steps(dict(compress(entries.items(), has_source))):
+            cells = Cells(list(rows), np.zeros(len(rows), np.int64))
+            update(store, lambda model, now, cells=cells: model.commit(now, cells=cells, frees=True))  # type: ignore[misc]
+        if progress:
+            progress(len(entries))
+    return update(store, lambda model, now: _finish(model, now, sources))
+
+
+def describe_merge(merged: Model, new: Label) -> dict[str, Any]:
+    label = merged.resolve(new)
+    documents = int(merged.documents[merged.labels.index(label)]) if label in merged.labels else 0
+    return {"model": merged.name, "version": merged.version, "label": label, "documents": documents}
+
+
+def _redirected(model: Model, old: Label, new: Label) -> Meta:
+    meta = model.meta
+    old_key = ByLabel((key, key) for key in (*map(label_key, meta.classes.values()), *meta.aliases)).get(old)
+    old_key = old_key or label_key(old)
+    if label_key(model.resolve(new)) != old_key:  # otherwise it takes back an earlier name, or changes case
+        new = model.resolve(new)
+    new_key = label_key(new)
+    ids = {label_key(label): class_id for class_id, label in meta.classes.items()}
+    if old_key in meta.aliases:
+        if label_key(meta.aliases[old_key]) == new_key:
+            return meta
+        raise StreamNBError(
+            f"The label {old!r} has been merged into {meta.aliases[old_key]!r}. Merge that one."
+        )
+    if old_key not in ids and old_key not in map(label_key, meta.settings.allowed_labels or ()):
+        known = ", ".join(map(label_text, model.labels[:30])) or "none"
+        raise StreamNBError(f"Model {model.name!r} has no class {old!r}. Its classes: {known}.")
+
+    aliases = {key: new if label_key(to) == old_key else to for key, to in meta.aliases.items()} | {
+        old_key: new
+    }
+    aliases.pop(new_key, None)
+    meta = meta.but(aliases=aliases, settings=_renamed(meta.settings, old_key, new))
+    if old_key not in ids:
+        return meta
+    source, target = ids[old_key], ids.get(new_key, ids[old_key])
+    if source == target:
+        return meta.but(classes=meta.classes | {source: new})
+    return meta.but(
+        classes={class_id: label for class_id, label in meta.classes.items() if class_id != source}
+        | {target: new},
+        merged={was: target if to == source else to for was, to in meta.merged.items()} | {source: target},
+        folding=(*meta.folding, source),
+    )
+
+
+def _renamed(settings: Settings, old_key: str, new: Label) -> Settings:
+    allowed, prior = settings.allowed_labels, settings.prior
+    if allowed:
+        renamed = [new if label_key(label) == old_key else label for label in allowed]
+        if label_key(new) not in map(label_key, renamed):
+            raise StreamNBError(f"The label {new!r} is not among --allowed-labels. Configure it first.")
+        allowed = tuple({label_key(label): label for label in renamed}.values())
+    if isinstance(prior, dict) and old_key in prior:
+        prior = dict(prior)
+        share = prior.pop(old_key)
+        prior[label_key(new)] = prior.get(label_key(new), 0) + share
+    if isinstance(least := settings.min_confidence, dict) and old_key in least:
+        least = dict(least)
+        least[label_key(new)] = max(least.pop(old_key), least.get(label_key(new), 0))
+    return msgspec.structs.replace(settings, allowed_labels=allowed, prior=prior, min_confidence=least)
+
+
+def _finish(model: Model, now: int, swept: set[int]) -> Commit:
+    """No learner touches the counters of a redirected class, so they can be moved under a precondition."""
+    folds = {source: target for source, target in model.meta.folds.items() if source in swept}
+    moves: Counter[bytes] = Counter()
+    assumed = []
+    for name, value in model.head.counters.items():
+        kind, class_id, subject = name.split(b":", 2)
+        if class_id and int(class_id) in folds and not name.startswith(counters.DERIVED):
+            assumed.append(name)
+            moves[name] -= int(value)
+            moves[counter(kind, folds[int(class_id)], subject)] += int(value)
+    meta = model.meta.but(folding=tuple(source for source in model.meta.folding if source not in folds))
+    return model.commit(now, meta, assumes=model.unchanged(*assumed), counters=dict(moves), frees=True)

@@ -1,0 +1,62 @@
+"""Dropping rare or weak words, in short steps beside live traffic."""
+
+import heapq
+from collections.abc import Callable
+from itertools import compress
+
+import numpy as np
+
+from stream_nb.core.errors import InvalidSetting
+from stream_nb.maths.bayes.ranking import chi_square
+from stream_nb.model.state import Model, Rows, read_model
+from stream_nb.model.vocabulary import scan_words
+from stream_nb.store.costs import row_steps
+from stream_nb.store.protocol import Commit, Entries, Store
+from stream_nb.store.row_format import decode_rows
+
+Progress = Callable[[int], object]
+
+
+def prune(
+    store: Store, min_count: int | None = None, keep: int | None = None, progress: Progress | None = None
+) -> dict[str, int]:
+    """Drops words seen fewer than `min_count` times, and all but the `keep` best by chi-square.
+
+    A word that is learned between being read and being dropped stays.
+    """
+    if min_count is None and keep is None:
+        raise InvalidSetting("Say what to prune: --min-count N, --keep N or both.")
+    if (min_count is not None and min_count < 1) or (keep is not None and keep < 1):
+        raise InvalidSetting("--min-count and --keep take a whole number above 0.")
+    model, least, removed = read_model(store), min_count or 1, 0
+    best = None if keep is None else _best(store, model, least, keep)
+    for words, _ in scan_words(store, model):
+        created, counts = decode_rows(list(words.values()))
+        is_weak = np.bincount(counts.rows, counts.occurrences, len(words)) < least
+        if best is not None:
+            is_weak |= (created <= model.version) & [key not in best for key in words]
+        for weak in row_steps(dict(compress(words.items(), is_weak))):
+            store.apply(Commit(generation=model.head.cursor.generation, time=0, erase=weak, frees=True))
+            removed += store.read({"rows": list(weak)}).values["rows"].count(b"")
+        if progress:
+            progress(len(words))
+    return {"removed": removed, "vocabulary": read_model(store).vocabulary}
+
+
+def _best(store: Store, model: Model, least: int, keep: int) -> set[bytes]:
+    best: dict[bytes, float] = {}
+
+    def trimmed() -> dict[bytes, float]:
+        return dict(heapq.nlargest(keep, best.items(), key=lambda pair: (pair[1], pair[0])))
+
+    for words, rows in scan_words(store, model):
+        best |= _scored(words, rows, model, least)
+        if len(best) > 2 * keep:
+            best = trimmed()
+    return set(trimmed())
+
+
+def _scored(words: Entries, rows: Rows, model: Model, least: int) -> dict[bytes, float]:
+    common = rows.occurrences.sum(axis=1) >= least
+    keys = [key for key, is_common in zip(words, common, strict=True) if is_common]
+    return dict(zip(keys, chi_square(rows.occurrences[common], model.totals.documents).tolist(), strict=True))

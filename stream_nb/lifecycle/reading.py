@@ -1,0 +1,101 @@
+"""Going through a ledger, or the awaiting messages, in short steps."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.model import counters, ledger
+from stream_nb.model.history import History
+from stream_nb.model.ledger import Awaiting, Entry
+from stream_nb.model.state import Model, read_model
+from stream_nb.store.protocol import QUEUES, Entries, Queue, Store, Table
+
+STEP = 1000  # entries read at a time
+_PAGES = 40  # read at a time; a page has up to 250 ids
+
+
+class Step(NamedTuple):
+    """`model` was read after the entries, so it has their classes, unless one has lost its records since."""
+
+    model: Model
+    entries: Entries
+
+    def decoded(self) -> Iterator[tuple[bytes, Entry]]:
+        for key, stored in self.entries.items():
+            if stored and (
+                (entry := ledger.decode_entry(stored)).bag is None or entry.class_id in self.model.columns
+            ):
+                yield key, entry
+
+    def histories(self) -> Iterator[tuple[bytes, History]]:
+        return ((key, History.of(entry, self.model)) for key, entry in self.decoded())
+
+
+def latest(store: Store, model: Model) -> Model:
+    head = store.read({}, model.head.cursor).head
+    return Model(store.model, head, model) if head else model
+
+
+def read_entries(store: Store, model: Model, keys: Sequence[bytes], table: Table = "ledger") -> Step:
+    reading = store.read({table: keys}, model.head.cursor)
+    model = Model(store.model, reading.head, model) if reading.head else model
+    return Step(model, dict(zip(keys, reading.values[table], strict=True)))
+
+
+def steps(store: Store, selection: Selection, table: Table = "ledger") -> Iterator[Step]:
+    """The entries of the selected ids, or without any, all that are there throughout."""
+    model, keys = read_model(store), selection.keys
+    for start in range(0, len(keys), STEP):
+        yield read_entries(store, model, keys[start : start + STEP], table)
+    for entries in () if keys else store.scan(table, STEP):
+        yield Step(model := latest(store, model), entries)
+
+
+def steps_of_one_generation(store: Store, selection: Selection) -> Iterator[Step]:
+    """Like `steps`, but starts again after a `promote`, `rollback` or `import`."""
+    generation = None
+    while generation != (now := read_model(store).head.cursor.generation):
+        generation = now
+        for step in steps(store, selection):
+            if step.model.head.cursor.generation != generation:
+                break
+            yield step
+
+
+def newest_first(store: Store) -> Iterator[Step]:
+    """The ledger, by when each id was first learned."""
+    slots = heapq.merge(*(_slots(store, queue) for queue in QUEUES), key=lambda slot: -slot[0])
+    model, size = read_model(store), STEP // 10
+    moved: set[bytes] = set()  # ids that `revert` may have given a second slot in one queue
+    while some := list(islice(slots, size)):
+        (model, stored), size, entries = read_entries(store, model, [key for *_, key in some]), STEP, {}
+        for born, queue, key in some:
+            entry = ledger.decode_entry(stored[key]) if stored[key] else None
+            if entry and (entry.born, entry.auto) == (born, queue == "auto") and key not in moved:
+                entries[key] = stored[key]
+                if (
+                    entry.about
+                    and model.count(counters.VACATED)
+                    and any(x.reverted for x in entry.about.history)
+                ):
+                    moved.add(key)
+        yield Step(model, entries)
+
+
+def awaiting_steps(
+    store: Store, selection: Selection
+) -> Iterator[tuple[Model, dict[bytes, tuple[int, Awaiting]]]]:
+    """By id, when each message was tagged, and the message. Those that have waited too long come too."""
+    for model, entries in steps(store.in_role("current"), selection, "awaiting"):
+        decoded = {key: ledger.decode_awaiting(stored, oldest=0) for key, stored in entries.items()}
+        yield model, {key: (ledger.tagged_at(entries[key]), one) for key, one in decoded.items() if one}
+
+
+def _slots(store: Store, queue: Queue) -> Iterator[tuple[int, Queue, bytes]]:
+    before = b"\xff"
+    while pages := store.queue_before(queue, before, _PAGES):
+        for page in map(ledger.decode_page, pages.values()):
+            yield from ((born, queue, key) for born, key in reversed(list(enumerate(page.ids, page.born))))
+        before = next(reversed(pages))

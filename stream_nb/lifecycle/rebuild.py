@@ -1,0 +1,131 @@
+"""`rebuild`: making the candidate, a model with other feature settings, from the ledger."""
+
+from collections import Counter
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+from stream_nb.core.errors import InvalidSetting, StreamNBError, flag
+from stream_nb.core.option_values import one_of, read_option
+from stream_nb.core.progress import UNWATCHED, Progress
+from stream_nb.core.records import label_text
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices
+from stream_nb.engine.upkeep import Upkeep
+from stream_nb.learning.committer import wait_briefly
+from stream_nb.lifecycle import reading
+from stream_nb.lifecycle.follower import Follower
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.model import counters
+from stream_nb.model.conversion import lacks_text, needing_text
+from stream_nb.model.creation import new_meta, start_generation
+from stream_nb.model.ledger import Labelling
+from stream_nb.model.meta import Meta
+from stream_nb.model.state import Model, read_model
+from stream_nb.store.protocol import Store
+from stream_nb.text.featurizer import splitter
+from stream_nb.tuning.tuner import MIN_SAMPLE
+
+
+def rebuild(
+    store: Store,
+    features: Choices,
+    balance: str | None = None,
+    partial: bool = False,
+    progress: Progress = UNWATCHED,
+) -> dict[str, Any]:
+    """Any earlier candidate stays until this one is whole. Feature settings that are not given stay too."""
+    store.check_writable()
+    balance = balance and read_option("balance", one_of(*BALANCES), balance)
+    live = read_model(store)
+    meta = _candidate_meta(live, features.only(FEATURE_OPTIONS))
+    if (evicted := live.count(counters.EVICTED)) and not partial:
+        raise StreamNBError(
+            f"{evicted:,} records of model {live.name!r} have left its ledger, so a rebuild cannot learn "
+            "them. Add --partial to go on without them."
+        )
+    needs = [] if partial else needing_text(live.meta, meta)
+    sizes = _survey(store, live, needs, progress) if needs or balance else {}
+
+    unfinished = store.in_role("unfinished")
+    start_generation(unfinished, meta, replace=True)
+    follower = Follower(store, unfinished, partial, Balancer(sizes, balance) if balance else None)
+    with progress.stage("Rebuilding", live.ledger_size) as advance:
+        follower.catch_up(advance)
+    generation, tuning = follower.target.head.cursor.generation, live.meta.tuning
+    with progress.tuning() as advance_tuning:
+        if follower.target.records >= MIN_SAMPLE:
+            Upkeep(unfinished, wait_briefly).tune(bool(tuning and tuning.frozen), advance_tuning)
+    built = follower.target
+    if not store.in_role("candidate").publish(generation, replace=True):
+        raise unfinished.unknown_model()
+    notices = follower.notices + [
+        f"{evicted:,} records had left the ledger, and are not in the candidate."
+    ] * bool(evicted)
+    return {
+        "documents": int(built.documents.sum()),
+        "records": built.records,
+        "vocabulary": built.vocabulary,
+        "notices": notices,
+    }
+
+
+def _candidate_meta(live: Model, features: Choices) -> Meta:
+    """The stop words and the sentence model that it keeps need not be found again."""
+    settings, stop_list = features.over(live.settings), None
+    if "stop_words" not in features.names:
+        stop_list = live.meta.stop_list
+        if (settings.tokenizer, settings.tokenizer_version) != (
+            live.settings.tokenizer,
+            live.settings.tokenizer_version,
+        ):
+            split = splitter(settings)
+            stop_list = tuple(sorted({word for old in stop_list for word in split(old)}))
+    meta = new_meta(settings, stop_list, None if "embeddings" in features.names else live.meta.embeddings)
+    eras = live.meta.eras or (live.meta.own_era,)
+    return meta.but(eras=(*eras, meta.own_era), era=len(eras))
+
+
+def _survey(store: Store, live: Model, needs: list[str], progress: Progress) -> Counter[str]:
+    """The size of each class in the ledger. Raises if the options in `needs` lack a record's text."""
+    sizes, without_text, era = Counter[str](), 0, live.meta.own_era
+    with progress.stage("Reading", live.ledger_size) as advance:
+        for step in reading.steps(store, Selection()):
+            for _, history in step.histories():
+                if (own := history.learned) and own.content and own.label is not None:
+                    sizes[label_text(own.label)] += own.weight
+                    without_text += bool(needs) and lacks_text(own.content, era)
+            advance(len(step.entries))
+    if without_text:
+        raise InvalidSetting(
+            f"Changing {' and '.join(map(flag, needs))} takes each record's text, and {without_text:,} "
+            f"records of model {live.name!r} were learned without --keep-text. Their tokens allow other "
+            "--ngrams, --field-pairs, a first --stem, and more --stop-words before that. Learn them again "
+            "with --keep-text, or add --partial to leave their words as they are."
+        )
+    return sizes
+
+
+BALANCES = ("over", "under")
+
+
+class Balancer:
+    """Says how many times each record counts, spreading the copies evenly over its class.
+
+    >>> records = [Labelling(label, 0) for label in "aabbbbb"]
+    >>> [list(map(Balancer({"a": 2, "b": 5}, way), records)) for way in BALANCES]
+    [[2, 3, 1, 1, 1, 1, 1], [1, 1, 0, 1, 0, 1, 0]]
+    """
+
+    def __init__(self, sizes: Mapping[str, int], way: str) -> None:
+        goal = (max if way == "over" else min)(sizes.values(), default=1)
+        self._ratios = {label: Fraction(goal, size) for label, size in sizes.items()}
+        self._owed: dict[str, Fraction] = {}
+        self._least = int(way == "over")
+
+    def __call__(self, labelling: Labelling) -> int:
+        assert labelling.label is not None
+        label, weight = label_text(labelling.label), labelling.weight
+        owed = self._owed.get(label, 0) + weight * self._ratios.get(label, Fraction(1))
+        copies = max(self._least, round(owed / weight))
+        self._owed[label] = owed - copies * weight
+        return copies

@@ -1,0 +1,78 @@
+"""`revert`: taking labels back, so that each id returns to its latest other label."""
+
+from collections import Counter
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from stream_nb.core.errors import NothingSelected
+from stream_nb.core.progress import UNWATCHED, Progress
+from stream_nb.engine.upkeep import Upkeep
+from stream_nb.learning.revision import Reviser, Revision
+from stream_nb.lifecycle import reading
+from stream_nb.lifecycle.selection import Matcher, Selection
+from stream_nb.model.history import History
+from stream_nb.model.ledger import Labelling
+from stream_nb.model.state import read_model
+from stream_nb.store.damage import whole_number
+from stream_nb.store.protocol import Commit, Store
+
+# `superseded` counts ids whose selected labels were not in force, but could have come back.
+RESULTS = ("restored", "retracted", "superseded")
+
+
+def revert(
+    store: Store, selection: Selection, dry_run: bool = False, progress: Progress = UNWATCHED
+) -> dict[str, int]:
+    """Counts ids. Raises `NothingSelected`."""
+    selection.require_any("revert")
+    store.check_writable()
+    # A run leaves its time on what it reverts, and in this note until it ends. So if it is killed, the next
+    # run with the same selectors goes on, and does not take a second label from the ids that are done.
+    note = f"revert/{xxh3_64_hexdigest(selection.as_given.encode())}"
+    pending = store.note(note)
+    began = whole_number(pending, "a note") if pending else store.read({}).now
+    reviser, totals = Reviser(store), Counter[str]()
+
+    def change(revision: Revision) -> tuple[Commit, Counter[str]]:
+        matcher, results = Matcher(selection, revision.model), Counter[str]()
+        for key in revision.stored:
+            if (history := revision.history(key)) and (chosen := _chosen(history, selection, matcher, began)):
+                before, was_auto = history.in_force, history.auto
+                history.revert(chosen, began)
+                revision.put(key, history, was_auto=was_auto)
+                results[
+                    "superseded"
+                    if history.in_force is before
+                    else "restored"
+                    if history.learned
+                    else "retracted"
+                ] += 1
+        commit = revision.commit()
+        if results:
+            commit.writes["notes"] = {note.encode(): msgspec.json.encode(began)}
+        return commit, results
+
+    with progress.stage("Reverting", read_model(store).ledger_size) as advance:
+        for step in reading.steps_of_one_generation(store, selection):
+            matcher = Matcher(selection, step.model)
+            keys = [key for key, history in step.histories() if _chosen(history, selection, matcher, began)]
+            totals = sum(reviser.revise(keys, change, dry_run), totals)
+            advance(len(step.entries))
+    if not (totals or pending):
+        raise NothingSelected(
+            f"Model {store.model!r} has no label that these selectors match. See 'stream-nb records'."
+        )
+    if not dry_run:
+        with progress.tuning() as advance_tuning:
+            Upkeep(store).tune_if_stale(advance_tuning)
+        store.swap_note(note, b"%d" % began, None)
+    return {name: totals[name] for name in RESULTS}
+
+
+def _chosen(history: History, selection: Selection, matcher: Matcher, began: int) -> list[Labelling]:
+    """Selectors that only name records mean the label in force."""
+    if any(one.reverted == began for one in history.labellings):
+        return []
+    candidates = history.labellings if selection.names_labellings else [history.learned]
+    return [one for one in candidates if one and one.content and matcher.takes(one)]

@@ -1,0 +1,124 @@
+"""Totals and a batch's rows to log scores: words, categorical and numeric fields, and the prior once."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stream_nb.maths.bayes import gaussian, words
+from stream_nb.maths.bayes.counts import Evidence, Floats, Totals, Variant
+from stream_nb.maths.bayes.prior import given_prior, own_prior
+
+
+class Sums(NamedTuple):
+    """What some of the records' features add up to. The sums of separate features can be added."""
+
+    joint: Floats  # (records, classes)
+    known_words: Floats  # (records,), as often as they count
+    unknown_words: Floats
+    fields: Floats  # known categorical values
+    tokens: Floats  # word occurrences
+    unknown: Floats  # those that are out of vocabulary
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(*map(np.add, self, other))
+
+
+class Scores(NamedTuple):
+    """Log scores of shape (records, classes), with the parts that explain them."""
+
+    joint: Floats
+    prior: Floats  # (records, classes): the part of `joint` that is the prior's
+    scale: Floats  # (records,): what calibration multiplied the features' weights by
+    length: Floats  # (records,): known features; 0 means that `joint` is the prior
+    densities: dict[str, Floats]  # (records, classes) per numeric field
+
+
+class NaiveBayes:
+    """One version of a model under one variant. Building it costs nothing per word."""
+
+    def __init__(self, totals: Totals, variant: Variant, label_keys: Sequence[str]) -> None:
+        self.totals = totals
+        self.variant = variant
+        total = totals.presences if variant.by_presence else totals.occurrences
+        self._class_term = words.class_term(variant, total, totals.distinct, totals.vocabulary)
+        self._own_prior = own_prior(variant, totals.documents, total, totals.distinct)
+        self.plain_prior = given_prior(variant.prior or "learned", totals.documents, label_keys)
+        self._numeric, self._variance_floor = gaussian.usable(totals.numeric)
+        nothing = np.zeros((1, len(total)))
+        self.absent = nothing[0]
+        if variant.likelihood == "bernoulli":
+            self.absent = words.absent_term(variant, totals, totals.documents)
+        self.unknown_weight = self.word_weights(nothing, nothing)[0] * words.scores_unknown(variant)
+
+    def word_weights(self, occurrences: Floats, documents: Floats) -> Floats:
+        """What one occurrence of each word adds to each class, shape (words, classes)."""
+        counts = documents if self.variant.by_presence else occurrences
+        weights = words.row_term(self.variant, counts, self.totals.documents) - self._class_term
+        if words.uses_idf(self.variant):
+            weights *= words.idf(documents.sum(axis=1, keepdims=True), self.totals.documents.sum())
+        return weights
+
+    def prior(self, scale: Floats | float, has_fields: Floats | bool) -> Floats:
+        """Calibration is fitted with the likelihood's own prior. A given one takes its place, unscaled."""
+        own = self._own_prior * has_fields if self.variant.likelihood == "complement" else self._own_prior
+        return own * scale if self.variant.prior is None else own * (scale - 1) + self.plain_prior
+
+    def weights(self, evidence: Evidence) -> Floats:
+        """What each feature adds to each class each time it counts, shape (features, classes)."""
+        weights = self.word_weights(evidence.occurrences, evidence.documents)
+        for field, columns in evidence.fields.items():
+            if field in self.totals.categorical:
+                records, values = self.totals.categorical[field]
+                smoothed = evidence.documents[columns] + self.variant.alpha
+                weights[columns] = np.log(smoothed / (records + self.variant.alpha * values))
+        weights *= evidence.known[:, None]
+        return weights
+
+    def amounts(self, counts: sparse.csc_array) -> sparse.csc_array:
+        """How many times each feature counts in each record."""
+        if not self.variant.by_presence:
+            return counts
+        return sparse.csc_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
+
+    def sums(self, evidence: Evidence) -> Sums:
+        known, is_word, amounts = evidence.known, evidence.word_columns(), self.amounts(evidence.counts)
+        kinds = np.stack([is_word & known, is_word & ~known, ~is_word & known], axis=1).astype(float)
+        occurring = evidence.counts @ kinds
+        known_words, unknown_words, fields = (amounts @ kinds if self.variant.by_presence else occurring).T
+        tokens, unknown = occurring[:, 0] + occurring[:, 1], occurring[:, 1]
+        return Sums(amounts @ self.weights(evidence), known_words, unknown_words, fields, tokens, unknown)
+
+    def score(self, sums: Sums, numeric: Mapping[str, Floats]) -> Scores:
+        """`numeric` holds each field's values, shape (records,), with NaN where one is missing."""
+        variant, fields, joint = self.variant, sums.fields, sums.joint + self.absent
+        if words.scores_unknown(variant):
+            joint += words.unknown_amount(variant, sums.unknown_words)[:, None] * self.unknown_weight
+
+        densities = {}
+        for name in sorted(numeric.keys() & self._numeric.keys()):
+            moments = self._numeric[name]
+            densities[name] = gaussian.log_density(
+                numeric[name], moments.mean, moments.variance + self._variance_floor
+            )
+            joint += densities[name]
+            fields = fields + ~np.isnan(numeric[name])
+
+        length = sums.known_words + fields
+        scale = np.where(length > 0, 1 / (variant.temperature * np.maximum(length, 1) ** variant.exponent), 0)
+        informed = self.prior(scale[:, None], np.minimum(fields, 1)[:, None])
+        prior = np.where(length[:, None] > 0, informed, self.plain_prior)
+        joint *= scale[:, None]
+        joint += prior
+        return Scores(joint, prior, scale, length, densities)
+
+
+def probabilities(joint: Floats) -> Floats:
+    """
+    >>> probabilities(np.array([[-1000.0, -1000.0]])).tolist()
+    [[0.5, 0.5]]
+    """
+    odds: Floats = np.exp(joint - joint.max(axis=-1, keepdims=True))
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds

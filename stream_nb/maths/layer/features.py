@@ -1,0 +1,144 @@
+"""What the layer sees of a message: keys, their adjacent pairs and parts, bins of numbers, and a constant.
+
+All of it comes from the message's bag, so it can be had from any ledger.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers
+from stream_nb.maths.layer import hashes
+from stream_nb.maths.layer.hashes import INDEX_BITS, Hashes
+from stream_nb.text.bags import Bags
+from stream_nb.text.matrix import Matrix
+
+
+class Features(NamedTuple):
+    """`values` has shape (records, features). Each is 1 + ln(count), and each record has unit length."""
+
+    hashes: Hashes
+    values: sparse.csc_array
+    is_pair: Flags
+
+
+class Shares(NamedTuple):
+    """Something summed over one record's features, split by where each feature came from."""
+
+    keys: Floats  # for each key of its matrix. A pair gives half to each of its words
+    numbers: dict[str, float]
+    constant: float
+
+
+def features_of(bags: Bags, grams: bool) -> Features:
+    kinds = _kinds(bags, grams)
+    values = sparse.hstack([counts for _, counts in kinds], "csc")
+    amounts = np.log(values.data) + 1
+    lengths = np.sqrt(np.bincount(values.indices, amounts**2, len(bags)))
+    values.data = amounts / lengths[values.indices]
+    is_pair = np.repeat([kind is kinds.pairs for kind in kinds], [len(names) for names, _ in kinds])
+    return Features(np.concatenate([names for names, _ in kinds]), values, is_pair)
+
+
+def features_of_words(keys: list[bytes], grams: bool) -> tuple[Hashes, Floats]:
+    """The hashes and values that `features_of` gives one text, without the cost of making matrices."""
+    words = hashes.of_keys(keys)
+    kinds = words, hashes.mixed(words[:-1], words[1:]), hashes.of_parts(keys, grams)[1], hashes.CONSTANT
+    names, counts = np.unique(np.concatenate(kinds), return_counts=True)
+    amounts = np.log(counts) + 1
+    return names, amounts / np.sqrt(amounts @ amounts)
+
+
+def shares_of(bags: Bags, grams: bool, amounts: Floats) -> Shares:
+    """`bags` holds one record, and `amounts` a number for each of its features."""
+    kinds, matrix = _kinds(bags, grams), bags.matrix
+    keys, pairs, parts, bins, constant = np.split(amounts, np.cumsum([len(names) for names, _ in kinds[:-1]]))
+    first, pair_hashes = _pairs(matrix, kinds.keys.hashes)
+    halves = (pairs / kinds.pairs.counts.data / 2)[np.searchsorted(kinds.pairs.hashes, pair_hashes)]
+    words, part_hashes = hashes.of_parts(matrix.keys, grams)
+    each = (parts / kinds.parts.counts.sum(axis=0))[np.searchsorted(kinds.parts.hashes, part_hashes)]
+    keys = keys + np.bincount(
+        np.concatenate([matrix.columns[first], matrix.columns[first + 1], words]),
+        np.concatenate([halves, halves, each * matrix.counts.data[words]]),
+        len(keys),
+    )
+    numbers = {
+        field: float(bins[np.isin(kinds.bins.hashes, hashes.of_bins(field, np.array([value])))].sum())
+        for field, value in bags.numeric.get(0, {}).items()
+    }
+    return Shares(keys, numbers, float(constant[0]))
+
+
+class _Kind(NamedTuple):
+    hashes: Hashes
+    counts: sparse.csc_array  # (records, features)
+
+
+class _Kinds(NamedTuple):
+    keys: _Kind
+    pairs: _Kind
+    parts: _Kind
+    bins: _Kind
+    constant: _Kind
+
+
+def _kinds(bags: Bags, grams: bool) -> _Kinds:
+    matrix, records = bags.matrix, len(bags)
+    keys = _Kind(hashes.of_keys(matrix.keys), matrix.counts)
+    first, pair_hashes = _pairs(matrix, keys.hashes)
+    record_of = np.repeat(np.arange(records), np.diff(matrix.offsets))
+    words, part_hashes = hashes.of_parts(matrix.keys, grams)
+    names, columns = np.unique(part_hashes, return_inverse=True)
+    parts = sparse.csc_array(
+        (np.ones(len(words), np.int64), (words, columns)), (len(matrix.keys), len(names))
+    )
+    return _Kinds(
+        keys,
+        _counted(record_of[first], pair_hashes, records),
+        _Kind(
+            names,
+            (matrix.counts @ parts).tocsc() if len(names) else sparse.csc_array((records, 0), dtype=int),
+        ),
+        _counted(*_bins(bags), records),
+        _Kind(hashes.CONSTANT, sparse.csc_array(np.ones((records, 1), np.int64))),
+    )
+
+
+def _pairs(matrix: Matrix, key_hashes: Hashes) -> tuple[Integers, Hashes]:
+    """Where in `matrix.columns` each adjacent pair begins, and its hash."""
+    has_next = np.ones(len(matrix.columns) + 1, bool)
+    has_next[matrix.offsets - 1] = False
+    first, sequence = np.flatnonzero(has_next), key_hashes[matrix.columns]
+    return first, hashes.mixed(sequence[:-1], sequence[1:])[first]
+
+
+def _bins(bags: Bags) -> tuple[Integers, Hashes]:
+    by_field: dict[str, dict[int, float]] = {}
+    for record, numbers in bags.numeric.items():
+        for field, value in numbers.items():
+            by_field.setdefault(field, {})[record] = value
+    records, names = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
+    for field, values in by_field.items():
+        for bins in hashes.of_bins(field, np.array(list(values.values()))):
+            records.append(np.array(list(values)))
+            names.append(bins)
+    return np.concatenate(records), np.concatenate(names)
+
+
+def _counted(record_of: Integers, names: Hashes, records: int) -> _Kind:
+    """Counts occurrences of mixed hashes by record. One sort puts them in the order of compressed columns."""
+    assert records <= 2**INDEX_BITS
+    entries = np.sort(names | record_of.astype(np.uint64))
+    starts = _run_starts(entries)
+    counts, entries = np.diff(starts, append=len(entries)), entries[starts]
+    rows = entries & np.uint64(2**INDEX_BITS - 1)
+    firsts = _run_starts(names := entries ^ rows)
+    columns = counts, rows.astype(np.int32), np.append(firsts, len(names)).astype(np.int32)
+    return _Kind(names[firsts], sparse.csc_array(columns, (records, len(firsts))))
+
+
+def _run_starts(ordered: Hashes) -> Integers:
+    is_start = np.ones(len(ordered), bool)
+    is_start[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(is_start)

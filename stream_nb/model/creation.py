@@ -1,0 +1,278 @@
+"""Making a model, and changing its stored settings."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from stream_nb.core.errors import (
+    DamagedModel,
+    InvalidSetting,
+    SettingsMismatch,
+    StreamNBError,
+    UnknownModel,
+    WrongValue,
+    flag,
+)
+from stream_nb.core.option_values import OTHER_CLASSES, leaves_a_rest, normalised
+from stream_nb.core.records import label_text
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices, Settings
+from stream_nb.model import counters
+from stream_nb.model.decisions import Decisions
+from stream_nb.model.layer_notes import clear_layers, named_layer
+from stream_nb.model.meta import (
+    Meta,
+    Tuning,
+    basis,
+    blends,
+    decides,
+    decision_terms,
+    scale_of,
+    stored_decisions,
+)
+from stream_nb.model.state import Model, read_model
+from stream_nb.store.protocol import Commit, Conflict, Store, first_state
+from stream_nb.text.embeddings import loading
+from stream_nb.text.embeddings.files import folder_named
+from stream_nb.text.embeddings.pin import Pin
+from stream_nb.text.featurizer import Featurizer, splitter
+from stream_nb.tuning import tuner
+from stream_nb.tuning.deciding import decide
+
+
+def create_model(store: Store, choices: Choices) -> Model:
+    if not _create(store, choices):
+        raise StreamNBError(
+            f"Model {store.model!r} exists in {store.url}. Change it with 'stream-nb configure', or drop it."
+        )
+    return read_model(store)
+
+
+def ensure_model(store: Store, choices: Choices) -> Model:
+    """The model, made with these settings if it is new."""
+    try:
+        return read_model(store)
+    except UnknownModel:
+        _create(store, choices)
+        return read_model(store)
+
+
+def check_droppable(store: Store) -> None:
+    """Raises `UnknownModel` if there is nothing to drop. A damaged model can be dropped."""
+    if store.role != "current":
+        with suppress(DamagedModel):
+            store.read({})
+    elif store.model not in store.models():
+        raise store.unknown_model()
+
+
+def configure_model(store: Store, choices: Choices) -> Model:
+    changes = choices.without(FEATURE_OPTIONS)
+    tuned: dict[object, Tuning] = {}  # so that a commit which loses a race is rebuilt without tuning again
+    decided: dict[str, Decisions] = {}  # likewise
+
+    def change(model: Model, now: int) -> Commit:
+        check_settings(model, choices.only(FEATURE_OPTIONS))
+        settings, tuning = changes.over(model.settings), model.meta.tuning
+        check_likelihood(model, settings)
+        starts_forgetting = settings.forget_after and not model.settings.forget_after
+        if starts_forgetting and (evicted := model.count(counters.EVICTED)):
+            raise SettingsMismatch(
+                f"Model {model.name!r} cannot forget: {evicted:,} of its records have left the ledger. "
+                "Create a new model with --forget-after and learn them again."
+            )
+        if tuning and tuning.basis != basis(settings):
+            tuning = None
+        if tuning is None and tuner.is_due(model, settings, None):
+            key = model.head.cursor.generation, basis(settings)
+            # So that the new settings never serve untuned. The layer takes longer, and is left to a refit.
+            quick = msgspec.structs.replace(settings, layer="off")
+            tuning = tuned[key] = tuned.get(key) or tuner.tune(store, model, quick).tuning
+        assumes = model.unchanged(counters.EVICTED) if starts_forgetting else {}
+        meta = _decided(store, model, model.meta.but(settings=settings, tuning=tuning), now, decided)
+        return model.commit(now, meta, assumes=assumes, frees=True)
+
+    model = update(store, change)
+    if not blends(model.settings):
+        clear_layers(
+            store, named_layer(model.meta), partial(store.put, model.head.cursor.generation, "notes")
+        )
+    if "await_labels" in changes.names and not model.settings.await_labels:
+        while any(store.scan("awaiting")):
+            store.hold(model.head.cursor.generation, {}, oldest=0, max_bytes=0)
+    return model
+
+
+def _decided(store: Store, model: Model, meta: Meta, now: int, known: dict[str, Decisions]) -> Meta:
+    """With the thresholds that its settings ask for, so that these never serve without."""
+    settings = meta.settings
+    if scale_of(settings) != scale_of(model.settings) and (decides(settings) or meta.validation):
+        meta = meta.but(validation=None, rescaled_at=now)
+    if not decides(settings):
+        return meta.but(decisions=None)
+    if stored_decisions(settings, meta):
+        return meta
+    if (terms := decision_terms(settings, meta)) not in known:
+        configured = model.under(meta)
+        held = partial(tuner.score_as_tuned, store, configured, settings)
+        known[terms] = decide(store, configured, settings, held)
+    return meta.but(decisions=known[terms])
+
+
+def update(store: Store, change: Callable[[Model, int], Commit]) -> Model:
+    """Builds a commit from the present model and time, again if another process gets in between."""
+    while True:
+        reading = store.read({})
+        assert reading.head is not None
+        commit = change(Model(store.model, reading.head), reading.now)
+        try:
+            if not commit.is_empty:
+                store.apply(commit)
+        except Conflict:
+            continue
+        return read_model(store)
+
+
+def check_settings(model: Model, choices: Choices) -> None:
+    """Raises `SettingsMismatch` unless the model has each of the given settings."""
+    for name in choices.names:
+        value, stored = getattr(choices.values, name), getattr(model.settings, name)
+        if name == "embeddings" and value and model.meta.embeddings:
+            _check_embeddings(model, model.meta.embeddings, value)
+            continue
+        if value == stored:
+            continue
+        if isinstance(value, dict) and normalised(value) == stored:
+            continue  # a prior as the first release stored it
+        if name == "stop_words" and _stop_list(value, model.settings) == model.meta.stop_list:
+            continue  # the same list under another name
+        remedy = (
+            "change it with 'stream-nb rebuild'"
+            if name in FEATURE_OPTIONS
+            else "change it with 'stream-nb configure'"
+        )
+        raise SettingsMismatch(
+            f"Model {model.name!r} has {name}={_spelled(stored)}, not {_spelled(value)}. "
+            f"Leave out {flag(name)}, or {remedy}."
+        )
+
+
+def check_likelihood(model: Model, settings: Settings) -> None:
+    """Raises `SettingsMismatch` unless the model has the counts that these settings score with."""
+    if settings.likelihood == "aode" and not model.settings.field_pairs:
+        raise SettingsMismatch(
+            f"Model {model.name!r} has not counted the pairs of values that --likelihood aode needs. "
+            "Choose another likelihood, or run 'stream-nb rebuild --field-pairs'."
+        )
+
+
+def _check_embeddings(model: Model, pinned: Pin, source: str) -> None:
+    """A copy under any name will do, and is then what this process loads."""
+    if source == model.settings.embeddings and not folder_named(source):
+        loading.encoder_for(pinned)
+    elif not loading.load_copy(pinned, source):
+        raise SettingsMismatch(
+            f"Model {model.name!r} has the embeddings of {pinned.name}, with the digest {pinned.digest}, and "
+            f"{source} is not a copy of those. Give one, leave out --embeddings, or create a new model."
+        )
+
+
+def doubts_about_prior(model: Model, settings: Settings) -> str | None:
+    """A sentence on a given prior that cannot work as its author meant, with this model's classes."""
+    prior = settings.prior
+    if not (isinstance(prior, dict) and model.trained):
+        return None
+    if strangers := [label for label in prior if not model.has_class(label)]:
+        names, classes = ", ".join(map(repr, strangers)), ", ".join(map(label_text, model.labels[:20]))
+        return f"The prior names {names}, but model {model.name!r} has no such class. It has {classes}."
+    if len(prior) == 1 and not leaves_a_rest(prior):
+        return f"The prior {_spelled(prior)} has no effect. Give a single class a share below 1."
+    return None
+
+
+def doubts_about_thresholds(model: Model, settings: Settings) -> str | None:
+    """A sentence on a --min-confidence for a class that the model does not have."""
+    named = settings.min_confidence if isinstance(settings.min_confidence, dict) and model.trained else {}
+    strangers = [key for key in named if key != OTHER_CLASSES and not model.has_class(model.resolve(key))]
+    if not strangers:
+        return None
+    names, classes = ", ".join(map(repr, strangers)), ", ".join(map(label_text, model.labels[:20]))
+    if (more := len(model.labels) - 20) > 0:
+        classes += f" and {more:,} more"
+    return f"--min-confidence names {names}, but model {model.name!r} has no such class. It has {classes}."
+
+
+def doubts_about(model: Model, settings: Settings) -> str:
+    """All of these sentences, or nothing."""
+    return " ".join(
+        filter(None, (doubts_about_prior(model, settings), doubts_about_thresholds(model, settings)))
+    )
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{label}={share:g}" for label, share in value.items())
+    if isinstance(value, tuple):
+        return ",".join(map(label_text, value))
+    return "unset" if value is None else str(value)
+
+
+def new_meta(
+    settings: Settings, stop_list: tuple[str, ...] | None = None, embeddings: Pin | None = None
+) -> Meta:
+    """For an empty model. Stop words and the sentence model are looked up, unless they are given."""
+    if settings.likelihood == "aode" and not settings.field_pairs:
+        raise InvalidSetting("--likelihood aode needs the counts of pairs of values. Add --field-pairs.")
+    Featurizer(settings)  # fails here, and not in every later worker, on a language that is not known
+    if stop_list is None:
+        stop_list = _stop_list(settings.stop_words, settings) if settings.stop_words else ()
+    return Meta(
+        settings=settings,
+        tokenizer_version=settings.tokenizer_version,
+        stop_list=stop_list,
+        embeddings=embeddings or (loading.pin(settings.embeddings) if settings.embeddings else None),
+    )
+
+
+def start_generation(store: Store, meta: Meta, replace: bool) -> bool:
+    """False if the store's role is taken, and `replace` is not set."""
+    generation = store.stage()
+    try:
+        store.put(generation, "state", first_state(meta.encode(), 0, 0))
+        return store.publish(generation, replace)
+    finally:
+        store.discard(generation)
+
+
+def _create(store: Store, choices: Choices) -> bool:
+    return start_generation(store, new_meta(choices.over(Settings())), replace=False)
+
+
+def stop_word_languages() -> set[str]:
+    """The values of --stop-words, in lower case, that name no file."""
+    import stopwords
+
+    return {*stopwords.LANGUAGE_MAPPING, *stopwords.languages()}
+
+
+def _stop_list(source: str, settings: Settings) -> tuple[str, ...]:
+    """The words are stored with the model, so that a worker needs neither the file nor the same library."""
+    import stopwords
+
+    if source.lower() in stop_word_languages():
+        lines = stopwords.get_stopwords(source.lower())
+    else:
+        try:
+            lines = Path(source).read_text("utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise WrongValue("stop_words", f"a file saved as UTF-8, which {source} is not") from None
+        except OSError as error:
+            languages = ", ".join(sorted(stopwords.LANGUAGE_MAPPING))
+            expected = f"a readable file or one of {languages}, not {source!r} ({error.strerror})"
+            raise WrongValue("stop_words", expected) from None
+    split = splitter(settings)
+    return tuple(
+        sorted({word for line in lines if not line.lstrip().startswith("#") for word in split(line)})
+    )

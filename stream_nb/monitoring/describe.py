@@ -1,0 +1,228 @@
+"""A model as `info` shows it."""
+
+import heapq
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.core.errors import UnknownModel
+from stream_nb.core.records import label_text
+from stream_nb.core.settings import FEATURE_OPTIONS
+from stream_nb.maths.bayes.ranking import tellingness
+from stream_nb.maths.bayes.thresholds import NEVER
+from stream_nb.model import counters, ledger
+from stream_nb.model.decisions import Thresholds
+from stream_nb.model.layer_notes import named_layer
+from stream_nb.model.meta import (
+    blends,
+    calibrates,
+    stored_decisions,
+    stored_layer,
+    tunes,
+    validation_of,
+    variant_of,
+)
+from stream_nb.model.state import Model, read_model
+from stream_nb.model.vocabulary import scan_words
+from stream_nb.store.protocol import QUEUES, Store, Table
+from stream_nb.store.roles import ROLES
+from stream_nb.text.keys import field_name, readable
+from stream_nb.tuning.deciding import LEAST
+from stream_nb.tuning.tuner import MIN_SAMPLE
+
+
+def describe(store: Store, top: int = 0) -> dict[str, Any]:
+    model = read_model(store)
+    totals, settings = model.totals, model.settings
+    classes: dict[str, dict[str, Any]] = {
+        label_text(label): {"documents": int(documents), "tokens": int(tokens)}
+        for label, documents, tokens in zip(model.labels, totals.documents, totals.occurrences, strict=True)
+    }
+    if top > 0:
+        for described, words in zip(classes.values(), top_words(store, model, top), strict=True):
+            described["top_words"] = words
+    held = {
+        queue: model.count(counters.slots_of(queue)) - model.count(counters.expired_of(queue))
+        for queue in QUEUES
+    }
+    variant = msgspec.to_builtins(variant_of(settings, model.meta.tuning))
+    return {
+        "model": model.name,
+        "format": model.meta.format,
+        "version": model.version,
+        "documents": int(model.documents.sum()),
+        "records": model.records,
+        "vocabulary": model.vocabulary,
+        "classes": classes,
+        "settings": msgspec.json.decode(msgspec.json.encode(settings)),
+        "scoring": variant | {"calibrate": calibrates(settings), "min_confidence": settings.min_confidence},
+        "tuning": describe_tuning(model),
+        "decisions": describe_decisions(model),
+        "unfamiliar": describe_unfamiliar(model),
+        "ledger": {**held, "evicted": model.count(counters.EVICTED), "oldest_age_seconds": ledger_age(store)},
+        "fields": {
+            "numeric": sorted(totals.numeric),
+            "categorical": sorted(map(field_name, totals.categorical)),
+        },
+        "embeddings": msgspec.json.decode(msgspec.json.encode(model.meta.embeddings)),
+        "aliases": dict(model.meta.aliases),
+        **describe_generations(store),
+    }
+
+
+def list_models(store: Store) -> list[dict[str, Any]]:
+    found = []
+    for name in store.models():
+        with suppress(UnknownModel):  # dropped meanwhile
+            one = read_model(store.sibling(name))
+            counts = {"documents": int(one.documents.sum()), "classes": len(one.labels)}
+            found.append({"model": name, **counts, "vocabulary": one.vocabulary, "version": one.version})
+    return found
+
+
+def describe_tuning(model: Model) -> dict[str, Any]:
+    tuning, variant = model.meta.tuning, variant_of(model.settings, model.meta.tuning)
+    chosen = {
+        name: getattr(variant, name)
+        for name in ("likelihood", "weighting", "alpha", "temperature", "exponent")
+    }
+    chosen["layer"] = describe_layer(model)
+    chosen["validation"] = describe_validation(model)
+    if tuning is not None and tunes(model.settings):
+        return chosen | {
+            name: getattr(tuning, name) for name in ("reason", "sample", "accuracy", "log_loss", "frozen")
+        }
+    reason = f"Not tuned yet: that takes two classes and {MIN_SAMPLE} human-labelled records."
+    if not tunes(model.settings):
+        reason = (
+            "Not tuned, because --likelihood names a variant. Configure --likelihood auto to let it tune."
+        )
+    return chosen | {"reason": reason, "sample": 0, "accuracy": None, "log_loss": None, "frozen": False}
+
+
+def describe_layer(model: Model) -> dict[str, Any]:
+    settings, tuning = model.settings, model.meta.tuning
+    report, stored = tuning.layer if tuning else None, stored_layer(settings, tuning)
+    if not blends(settings):
+        return {"in_use": False, "reason": "Off. It takes --likelihood auto, --layer auto and calibration."}
+    if report is None:
+        return {"in_use": False, "reason": "Not fitted yet. That is done at the next tuning."}
+    without, blended = report.without, report.blended
+    figures = (
+        f"on {report.held_out:,} held-out records, accuracy goes from {without.accuracy:.3f} to "
+        f"{blended.accuracy:.3f} with it, and log loss from {without.log_loss:.3f} to {blended.log_loss:.3f}."
+    )
+    verdict = f"Fitted to {report.records:,} records" if stored else "Left out, as it does not clearly help"
+    described = msgspec.to_builtins(report) | {"bytes": stored.bytes if stored else 0}
+    del described["stored"]
+    return {"in_use": stored is not None, "reason": f"{verdict}: {figures}", **described}
+
+
+def ledger_age(store: Store) -> float | None:
+    """Seconds since the first commit of the ledger's oldest entry."""
+    born = [ledger.decode_page(page).born for queue in QUEUES for page in store.queue(queue, 1).values()]
+    return max(store.read({}).now - min(born), 0) / 1e6 if born else None
+
+
+def top_words(store: Store, model: Model, top: int) -> list[list[str]]:
+    best: list[dict[bytes, float]] = [{} for _ in model.labels]
+    for words, rows in scan_words(store, model):
+        keys, scores = list(words), tellingness(rows.documents, model.totals.documents)
+        for column, kept in enumerate(best):
+            cutoff = np.sort(scores[:, column])[-top:][0]
+            for at in np.flatnonzero((scores[:, column] >= cutoff) & (scores[:, column] > 0)):
+                kept[keys[at]] = float(scores[at, column])
+            best[column] = dict(heapq.nsmallest(top, kept.items(), key=lambda pair: (-pair[1], pair[0])))
+    return [list(map(readable, kept)) for kept in best]
+
+
+_SOURCES = {
+    "held_out": "held-out records",
+    "validation": "validation records",
+    "sample": "labels on the random sample of served messages",
+}
+
+
+def describe_decisions(model: Model) -> dict[str, Any] | None:
+    if (target := model.settings.target_precision) is None:
+        return None
+    decisions = stored_decisions(model.settings, model.meta)
+    found = (decisions and decisions.thresholds) or Thresholds(source="held_out", records=0, threshold=None)
+    by_class = {
+        label_text(model.labels[model.columns[class_id]]): own
+        # Of two classes that have been merged since, the stricter comes last.
+        for class_id, own in sorted(found.by_class.items(), key=lambda pair: pair[1] or NEVER)
+        if class_id in model.columns
+    }
+    return {
+        "target_precision": target,
+        "met": found.threshold is not None,
+        **msgspec.structs.asdict(found),
+        "by_class": by_class,
+        "reason": _reason(target, found),
+    }
+
+
+def describe_unfamiliar(model: Model) -> dict[str, Any] | None:
+    if (share := model.settings.unfamiliar) is None:
+        return None
+    decisions = stored_decisions(model.settings, model.meta)
+    least = decisions.familiar_from if decisions else None
+    reason = (
+        f"Nothing is flagged yet: that takes a tuning on {LEAST} human-labelled records."
+        if least is None
+        else f"Below a familiarity of {least:.3f}, as about {share * 100:g}% of ordinary messages are."
+    )
+    return {"share": share, "threshold": least, "reason": reason}
+
+
+def describe_validation(model: Model) -> dict[str, Any] | None:
+    if (validation := validation_of(model.settings, model.meta)) is None:
+        return None
+    return {"records": validation.records, "sharpness": validation.sharpness}
+
+
+def _reason(target: float, found: Thresholds) -> str:
+    source = f"{found.records:,} {_SOURCES[found.source]}"
+    if found.threshold is None:
+        why = f"No threshold reaches it on {source}. Teach more, or lower it."
+        if not found.records:
+            why = f"That takes a tuning on {LEAST} human-labelled records."
+        return f"A precision of {target:g} cannot be met yet, so no answer is ok. {why}"
+    stricter = f", and stricter for {len(found.by_class)} of the classes" if found.by_class else ""
+    return (
+        f"For a precision of {target:g}, the threshold is {found.threshold:.3f}{stricter}. On {source}, "
+        f"{found.share_answered:.1%} of answers are ok, and {found.expected_precision:.1%} of those right."
+    )
+
+
+_SAMPLE = 500  # entries of a table, from which the mean size of all is estimated
+_OVERHEAD = 65  # bytes that Redis spends on an entry, besides its key and value; SQLite spends fewer
+
+
+def describe_generations(store: Store) -> dict[str, dict[str, Any] | None]:
+    """By role. None where there is no such generation."""
+    described: dict[str, dict[str, Any] | None] = dict.fromkeys(ROLES[1:])
+    for role in ROLES[1:] if store.role == "current" else ():
+        with suppress(UnknownModel):
+            model = read_model(other := store.in_role(role))
+            described[role] = {
+                "documents": int(model.documents.sum()),
+                "vocabulary": model.vocabulary,
+                "features": {name: getattr(model.settings, name) for name in FEATURE_OPTIONS},
+                "bytes": _estimated_bytes(other, model),
+            }
+    return described
+
+
+def _estimated_bytes(store: Store, model: Model) -> int:
+    def size_of(table: Table, entries: int) -> float:
+        sample = next(filter(None, store.scan(table, _SAMPLE)), {})
+        mean = sum(map(len, [*sample, *sample.values()])) / max(len(sample), 1)
+        return max(entries, len(sample)) * (mean + _OVERHEAD)
+
+    rows = sum(model.count(name) for name in model.head.counters if name.startswith(b"rows:"))
+    layer = named_layer(model.meta)
+    return round(size_of("rows", rows) + size_of("ledger", model.ledger_size)) + (layer.bytes if layer else 0)

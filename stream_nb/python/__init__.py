@@ -1,0 +1,1 @@
+"""The Python API: `Classifier`, and what the estimators share."""

@@ -1,0 +1,122 @@
+"""Predictions as a frame, with the columns of `tag --output-format csv`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stream_nb.core.errors import InvalidSetting
+from stream_nb.core.records import Label, label_text
+from stream_nb.core.settings import InputFields
+from stream_nb.formats.frames.cells import is_column, library_of
+from stream_nb.formats.frames.tables import holds_numbers, is_frame, parts_of
+from stream_nb.scoring.tagged import Tagged
+
+_AFTER_THE_LABEL = pa.schema(
+    {
+        "confidence": pa.float64(),
+        "status": pa.string(),
+        "oov_rate": pa.float64(),
+        "label_source": pa.string(),
+        "model": pa.string(),
+        "version": pa.int64(),
+        "error": pa.string(),
+    }
+)
+
+
+def check_frame(frame: Any) -> None:
+    if not (is_frame(frame) or (is_column(frame) and library_of(frame) != "numpy")):
+        raise InvalidSetting(
+            f"tag_frame takes a pandas, Polars or Arrow frame or column, not a {type(frame).__name__}. "
+            "Use tag_many for that."
+        )
+
+
+class PredictionColumns:
+    """Gathers batches. `classes` have a column of probabilities, and so do any that come later."""
+
+    def __init__(self, classes: Sequence[Label], probabilities: bool) -> None:
+        self._classes, self._probabilities = list(classes), probabilities
+        self._ids: list[str | int | None] = []
+        self._labels: list[Label | None] = []
+        shares = {_share_name(label): pa.array([], pa.float64()) for label in classes if probabilities}
+        empty = {field.name: pa.array([], field.type) for field in _AFTER_THE_LABEL}
+        self._tables = [pa.table(empty | shares)]
+
+    def add(self, tagged: Tagged) -> None:
+        self._ids += tagged.ids
+        self._labels += tagged.labels
+        errors: list[str | None] = [None] * len(tagged)
+        is_reject = np.zeros(len(tagged), bool)
+        for index, error in tagged.rejects:
+            errors[index], is_reject[index] = error.summary(tagged.wording), True
+        start = 0
+        for part in tagged.parts:
+            (classes, order, shares), size = part.ranking, len(part.statuses)
+            some, start = slice(start, start + size), start + size
+            columns = {
+                "confidence": _floats(shares[:, 0] if classes else np.full(size, np.nan), is_reject[some]),
+                "status": pa.array(tagged.statuses[some], pa.string()),
+                "oov_rate": _floats(np.array(list(part.oov_rates()), float), is_reject[some]),
+                "label_source": pa.repeat("auto", size),
+                "model": pa.repeat(tagged.model, size),
+                "version": pa.repeat(part.version, size),
+                "error": pa.array(errors[some], pa.string()),
+            }
+            if self._probabilities:
+                by_class = np.empty(shares.shape, order="F")
+                np.put_along_axis(by_class, order, shares, axis=1)
+                for place, label in enumerate(classes):
+                    columns[_share_name(label)] = _floats(by_class[:, place], is_reject[some])
+            self._tables.append(pa.table(columns))
+
+    def like(self, frame: Any, fields: InputFields) -> Any:
+        """The predictions as a frame of the same library, under the same index."""
+        table = pa.concat_tables(self._tables, promote_options="default")
+        table = table.add_column(0, "label", _typed(self._labels, self._classes))
+        table = table.add_column(0, "id", _typed(self._ids, _example_ids(frame, fields)))
+        if library_of(frame) == "polars":
+            import polars
+
+            return polars.from_arrow(table)
+        if library_of(frame) == "pandas":
+            import pandas
+
+            # Without these, one gap would turn a column of integers into floats.
+            with_gaps = {pa.int64(): pandas.Int64Dtype(), pa.bool_(): pandas.BooleanDtype()}
+            tagged = table.to_pandas(types_mapper=with_gaps.get)
+            return tagged.set_axis(frame.index) if hasattr(frame, "iloc") else tagged
+        if isinstance(frame, pa.RecordBatch):
+            return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
+        return table
+
+
+def _share_name(label: Label) -> str:
+    return f"probabilities.{label_text(label)}"
+
+
+def _floats(numbers: Any, is_reject: Any) -> Any:
+    return pa.array(numbers, pa.float64(), mask=is_reject | np.isnan(numbers))
+
+
+def _typed(names: Sequence[Label | None], examples: Iterable[Label]) -> Any:
+    """Integers or booleans if all are, and otherwise text. `examples` give an empty column its type.
+
+    >>> _typed([1, None], []).to_pylist(), _typed([1], ["a"]).to_pylist(), str(_typed([], [True]).type)
+    ([1, None], ['1'], 'bool')
+    """
+    kinds = {*map(type, names), *map(type, examples)} - {type(None)}
+    if kinds in ({int}, {bool}):
+        return pa.array(names, pa.int64() if int in kinds else pa.bool_())
+    texts = names if kinds <= {str} else [None if name is None else label_text(name) for name in names]
+    return pa.array(texts, pa.string())
+
+
+def _example_ids(frame: Any, fields: InputFields) -> list[int]:
+    """A number, if the frame has a column of numeric ids. A stream has been read to its end by now."""
+    if not (hasattr(frame, "__len__") and is_frame(frame)):
+        return []
+    _, names, columns = next(parts_of(frame, 1))
+    return [0] if fields.id_field in names and holds_numbers(columns[names.index(fields.id_field)]) else []

@@ -1,0 +1,1 @@
+"""Where a person's time is best spent: what to label next, and which labels to doubt."""

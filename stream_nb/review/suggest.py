@@ -1,0 +1,152 @@
+"""`suggest`: what is most worth labelling. This part reads records from outside the store."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from stream_nb.core import bounds
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import WrongValue, shown
+from stream_nb.core.records import label_text
+from stream_nb.engine.engine import Engine
+from stream_nb.lifecycle.listing import Listed
+from stream_nb.model import ledger
+from stream_nb.model.random_sample import human_labels
+from stream_nb.model.state import Model
+from stream_nb.review.shortlist import Candidate, Shortlist, features
+from stream_nb.scoring.scorer import Scorer
+from stream_nb.store import open_store
+from stream_nb.store.protocol import Store
+from stream_nb.text.bags import Bag, Bags
+
+MAX_LIMIT = 10_000
+STEP = 1000  # messages that are scored at a time, for which other users of the scorer wait
+_TOP = 5  # classes that a suggestion names
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """How many messages, and what share of them is drawn at random."""
+
+    limit: int = 20
+    random_share: float = 0.1
+    chance: np.random.Generator = field(default_factory=np.random.default_rng)
+
+    def __post_init__(self) -> None:
+        check_limit(self.limit)
+        if type(self.random_share) not in (int, float) or not 0 <= self.random_share <= 1:
+            raise WrongValue("random_share", f"a number from 0 to 1, not {shown(self.random_share)}")
+
+    def random_among(self, count: int) -> int:
+        """Rounded by chance, so that the share also holds for someone who asks for one at a time."""
+        return min(count, int(count * self.random_share + self.chance.random()))
+
+
+def check_limit(limit: int) -> None:
+    if type(limit) is not int or not 0 < limit <= MAX_LIMIT:
+        raise WrongValue("limit", f"a whole number from 1 to {MAX_LIMIT:,}, not {shown(limit)}")
+
+
+def suggest_from(
+    engine: Engine, batches: Iterable[tuple[Batch, Callable[[int], Listed]]], wanted: Wanted
+) -> list[Listed]:
+    """Each batch comes with a function that gives the record at an index, as the user has it.
+
+    The random ones are only marked. They are no served traffic, so the store does not remember them.
+    """
+    if not engine.exists:
+        with open_store(None, engine.store.model) as empty:
+            (stand_in := Engine(empty, engine.options)).create()
+            return suggest_from(stand_in, batches, wanted)
+    shortlist, randoms = Shortlist(wanted.limit), wanted.random_among(wanted.limit)
+    drawn: list[Candidate] = []
+    for candidates, original in _unlabelled(engine, batches, wanted.chance):
+        to_beat = drawn[-1].ticket if drawn and len(drawn) == randoms else float(bool(randoms))
+        kept = [
+            one._replace(source=original(one.source))
+            for one in candidates
+            if one.rank < shortlist.worst or one.ticket < to_beat
+        ]
+        drawn = heapq.nsmallest(randoms, drawn + kept, key=lambda one: one.ticket)
+        shortlist.add(kept)
+    drawn = list({one.key or one.ticket: one for one in drawn}.values())  # a file may repeat an id
+    doubtful = shortlist.best(wanted.limit - len(drawn), [one.bag for one in drawn])
+    return [{**one.source, **verdict(one, is_random)} for one, is_random in mixed(doubtful, drawn)]
+
+
+def scored(
+    scorer: Scorer,
+    bags_under: Callable[[Model], Bags],
+    keys: Sequence[bytes | None],
+    tickets: Iterable[float],
+) -> list[Candidate]:
+    """Each one's `source` is its index."""
+    made: list[Bags] = []
+
+    def bags(model: Model) -> Bags:
+        made[:] = [bags_under(model)]
+        return made[0]
+
+    parts = scorer.answer_bags(bags, _TOP)
+    margins, shares = [], []
+    for part in parts:
+        ranking, is_blind = part.ranking, np.array(part.statuses) == "no_evidence"
+        gaps = ranking.shares[:, 0] - ranking.shares[:, 1] if ranking.classes else 0.0
+        margins += np.where(is_blind, 0.0, gaps).tolist()
+        shares += list(ranking.probabilities(lambda label: label))
+    return list(map(Candidate, margins, tickets, keys, made[0], shares, range(len(keys))))
+
+
+def mixed(doubtful: Sequence[Candidate], drawn: Sequence[Candidate]) -> list[tuple[Candidate, bool]]:
+    """The random ones are spread evenly, so that whoever stops early has labelled a share of them too."""
+    placed = [
+        ((at + 0.5) / len(some), one, some is drawn)
+        for some in (doubtful, drawn)
+        for at, one in enumerate(some)
+    ]
+    return [(one, is_random) for _, one, is_random in sorted(placed, key=lambda entry: entry[0])]
+
+
+def verdict(candidate: Candidate, is_random: bool) -> dict[str, Any]:
+    label, confidence = next(iter(candidate.probabilities.items()), (None, None))
+    shares = {label_text(one): share for one, share in candidate.probabilities.items()}
+    return {"suggested": label, "confidence": confidence, "probabilities": shares, "random": is_random}
+
+
+def _unlabelled(
+    engine: Engine, batches: Iterable[tuple[Batch, Callable[[int], Listed]]], chance: np.random.Generator
+) -> Iterator[tuple[list[Candidate], Callable[[int], Listed]]]:
+    """Those that no person has labelled, under their id or as the same content under any other."""
+    model, known = engine.scorer.refresh(), _labelled_contents(engine.store)
+    for batch, original in batches:
+        start, rejected = 0, {at for at, _ in batch.untaggable()}
+        while some := batch.step(start, STEP, bounds.CHARACTERS_PER_STEP):
+            keys = [None if one is None else ledger.id_key(one) for one in some.ids]
+            labelled = human_labels(engine.store, model, list(filter(None, keys)))
+            found = scored(engine.scorer, _featurizing(some), keys, chance.random(len(some)).tolist())
+            hashes = np.array([_content_hash(one.bag) for one in found], np.uint64)
+            is_new = np.searchsorted(known, hashes) == np.searchsorted(known, hashes, "right")
+            fresh = (one._replace(source=start + one.source) for one in found if is_new[one.source])
+            yield [one for one in fresh if one.source not in rejected and one.key not in labelled], original
+            start += len(some)
+
+
+def _featurizing(batch: Batch) -> Callable[[Model], Bags]:
+    return lambda model: model.featurizer.bags(batch)
+
+
+def _labelled_contents(store: Store) -> NDArray[np.uint64]:
+    """Sorted hashes, of eight bytes a record."""
+    stored = chain.from_iterable(entries.values() for entries in store.scan("ledger"))
+    bags = (entry.bag for entry in map(ledger.decode_entry, stored) if entry.bag and not entry.auto)
+    return np.sort(np.fromiter(map(_content_hash, bags), np.uint64))
+
+
+def _content_hash(bag: Bag) -> int:
+    return xxh3_64_intdigest(b" ".join(features(bag)))

@@ -1,0 +1,94 @@
+"""The features of one record, and of a batch."""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from stream_nb.text.matrix import Matrix, vectorize
+
+# Of 127. Another CPU rounds a vector's values up to 1 differently, or up to 3 if the model is quantized.
+_VECTOR_NOISE = 3
+
+
+class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """`keys` holds a key per occurrence, with spaces between; `counts` holds further keys, counted.
+
+    `vector` is the text's sentence vector as int8, in a model with embeddings.
+    """
+
+    keys: bytes
+    counts: dict[bytes, int] | None = None
+    numeric: dict[str, float] | None = None
+    vector: bytes | None = None
+
+    def is_like(self, other: "Bag") -> bool:
+        """Equal, apart from how many spaces stand between the keys, and from rounding in the vector."""
+        return self == other or (
+            (self.counts, self.numeric) == (other.counts, other.numeric)
+            and self.keys.split() == other.keys.split()
+            and _are_close(self.vector, other.vector)
+        )
+
+
+def _are_close(one: bytes | None, other: bytes | None) -> bool:
+    if not (one and other and len(one) == len(other)):
+        return one == other
+    gaps = np.frombuffer(one, np.int8).astype(np.int16) - np.frombuffer(other, np.int8)
+    return bool(np.abs(gaps).max() <= _VECTOR_NOISE)
+
+
+class Bags:
+    """Bags as columns. Those that have `counts`, `numeric` or a `vector` have them under their index."""
+
+    def __init__(self, keys: list[bytes]) -> None:
+        self.keys = keys
+        self.counts: dict[int, dict[bytes, int]] = {}
+        self.numeric: dict[int, dict[str, float]] = {}
+        self.vectors: dict[int, bytes] = {}
+        self._matrix: Matrix | None = None
+
+    @classmethod
+    def of(cls, bags: Iterable[Bag]) -> Self:
+        listed = list(bags)
+        whole = cls([bag.keys for bag in listed])
+        whole.counts = {at: bag.counts for at, bag in enumerate(listed) if bag.counts}
+        whole.numeric = {at: bag.numeric for at, bag in enumerate(listed) if bag.numeric}
+        whole.vectors = {at: bag.vector for at, bag in enumerate(listed) if bag.vector}
+        return whole
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> Iterator[Bag]:
+        if not (self.counts or self.numeric or self.vectors):
+            return map(Bag, self.keys)
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, at: int) -> Bag:
+        return Bag(self.keys[at], self.counts.get(at), self.numeric.get(at), self.vectors.get(at))
+
+    def __setitem__(self, at: int, bag: Bag) -> None:
+        """Only for filling an empty place."""
+        self.keys[at], self._matrix = bag.keys, None
+        if bag.counts:
+            self.counts[at] = bag.counts
+        if bag.numeric:
+            self.numeric[at] = bag.numeric
+        if bag.vector:
+            self.vectors[at] = bag.vector
+
+    def append(self, bag: Bag) -> None:
+        self.keys.append(b"")
+        self[len(self) - 1] = bag
+
+    def part(self, start: int, stop: int) -> "Bags":
+        if not (self.counts or self.numeric or self.vectors):
+            return Bags(self.keys[start:stop])
+        return Bags.of(map(self.__getitem__, range(len(self))[start:stop]))
+
+    @property
+    def matrix(self) -> Matrix:
+        self._matrix = self._matrix or vectorize(self.keys, self.counts)
+        return self._matrix

@@ -1,0 +1,1 @@
+"""Tokenizer version 2. Stored counts depend on its output, which never changes."""

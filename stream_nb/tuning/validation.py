@@ -1,0 +1,143 @@
+"""Calibration and thresholds from labelled records that the model has not learned."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_nb.core import bounds
+from stream_nb.core.batch import Batch
+from stream_nb.core.errors import InvalidRecord, Skipped, StreamNBError
+from stream_nb.core.records import Item, Record, Rejects, label_key
+from stream_nb.learning.committer import Committer
+from stream_nb.maths.bayes.calibration import calibrate
+from stream_nb.maths.bayes.counts import Flags, Floats
+from stream_nb.maths.bayes.naive_bayes import probabilities
+from stream_nb.model import counters, ledger
+from stream_nb.model.decisions import Validation
+from stream_nb.model.meta import calibrates, decides, scale_of, tunes
+from stream_nb.model.state import Model
+from stream_nb.scoring.lookup import Lookup
+from stream_nb.scoring.scorer import Scorer
+from stream_nb.scoring.view import View
+from stream_nb.store.protocol import Store
+from stream_nb.tuning.deciding import LEAST, VALIDATION_NOTE, Checked, decide
+
+_MOST = 10_000  # records; they give a precision to a fifth of a point
+_STEP = 1000  # ledger entries read at a time
+
+
+class _Scored(NamedTuple):
+    joint: Floats
+    has_evidence: Flags
+    likeness: Floats  # the familiarity at a confidence of 1
+
+
+def unusable(items: Sequence[Item]) -> Rejects:
+    """The records that cannot be tagged, or have no label."""
+    faults = {at: error for at, error in Batch.of(items).untaggable() if not isinstance(error, Skipped)}
+    for index, item in enumerate(items):
+        if isinstance(item, Record) and item.label is None and not item.retract:
+            error = InvalidRecord("missing_label", "The record has no label.", "label", "label_field")
+            faults.setdefault(index, error)
+    return sorted(faults.items())
+
+
+def chosen_records(store: Store, model: Model, items: Sequence[Item]) -> list[Record]:
+    """Those that can validate the model, at even steps if they are many. Raises if there are too few."""
+    if not model.trained:
+        raise StreamNBError(f"Model {model.name!r} has under two classes. Learn some more, then validate.")
+    if not tunes(model.settings):
+        raise StreamNBError(
+            f"Model {model.name!r} has no calibration or threshold to take from validation records. "
+            "Configure --calibrate, --target-precision or --unfamiliar first."
+        )
+    bad = dict(unusable(items))
+    records = [
+        item
+        for index, item in enumerate(items)
+        if isinstance(item, Record) and index not in bad and not (item.retract or item.auto)
+    ]
+    most = max(LEAST, min(_MOST, 4 * bounds.CELLS_PER_STEP // len(model.labels)))
+    records = [records[at] for at in np.linspace(0, len(records) - 1, min(len(records), most), dtype=int)]
+    unseen = [
+        one for at in range(0, len(records), _STEP) for one in _unseen(store, model, records[at:][:_STEP])
+    ]
+    if len(unseen) < LEAST:
+        learned = (
+            f", not counting {gone:,} that it has learned" if (gone := len(records) - len(unseen)) else ""
+        )
+        raise StreamNBError(
+            f"Validating model {model.name!r} takes {LEAST} records with a person's label, and there are "
+            f"{len(unseen):,}{learned}. Give more."
+        )
+    if not any(one.label is not None and model.has_class(model.resolve(one.label)) for one in unseen):
+        raise StreamNBError(
+            f"No validation record has a label that model {model.name!r} knows. Check --label-field."
+        )
+    return unseen
+
+
+def validate(committer: Committer, records: list[Record]) -> None:
+    """Scores them under the stored tuning. One commit then puts calibration and thresholds in force."""
+    store = committer.store
+    while True:
+        scorer = Scorer(store)
+        scored = scorer.each_step(Batch.of(records), _scored)
+        began = scorer.current()
+        if any(part.joint.shape[1] != len(began.labels) for part in scored):
+            continue
+        sharpness, checked = _checked(
+            began, records, _Scored(*map(np.concatenate, zip(*scored, strict=True)))
+        )
+        model, reading = committer.read({})
+        if (model.head.cursor.generation, model.settings) != (began.head.cursor.generation, began.settings):
+            continue
+        validation = Validation(
+            scale=scale_of(model.settings),
+            at=reading.now,
+            records=len(records),
+            sharpness=sharpness,
+            until_changes=model.count(counters.CHANGES) + model.records,
+        )
+        meta = model.meta.but(validation=validation, rescaled_at=reading.now)
+        if decides(model.settings):
+            meta = meta.but(decisions=decide(store, model.under(meta), model.settings, lambda: None, checked))
+        note = msgspec.msgpack.encode((validation.at, [column.tolist() for column in checked]))
+        if committer.apply(model.commit(reading.now, meta, writes={"notes": {VALIDATION_NOTE: note}})):
+            return
+
+
+def _unseen(store: Store, model: Model, records: list[Record]) -> list[Record]:
+    """Without those that the ledger has. Two files may number their rows alike, so an id is not enough."""
+    keys = [ledger.id_key(one.id) for one in records if one.id is not None]
+    stored = dict(zip(keys, store.read({"ledger": keys}).values["ledger"], strict=True))
+
+    def is_learned(record: Record) -> bool:
+        entry = None if record.id is None else stored[ledger.id_key(record.id)]
+        bag = ledger.decode_entry(entry).bag if entry else None
+        return bag is not None and bag.is_like(model.featurizer.bag(record))
+
+    return [one for one in records if not is_learned(one)]
+
+
+def _scored(view: View, lookup: Lookup) -> _Scored:
+    scores = view.score(lookup)
+    likeness = view.familiarity(lookup, scores.joint.argmax(axis=1), np.ones(len(scores.joint)))
+    return _Scored(scores.joint, scores.has_evidence, likeness)
+
+
+def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[float, Checked]:
+    """A record of a class that the model lacks counts as a wrong answer, and not as an ordinary message."""
+    columns = {label_key(label): column for column, label in enumerate(model.labels)}
+    labels = [model.resolve(one.label) for one in records if one.label is not None]
+    truth = np.array([columns.get(label_key(label), -1) for label in labels])
+    sharpness, usable = 1.0, scored.has_evidence & (truth >= 0)
+    if calibrates(model.settings) and usable.any():
+        sharpness = 1 / calibrate(scored.joint[usable], np.ones(usable.sum()), truth[usable]).temperature
+    winners, confidences = scored.joint.argmax(axis=1), probabilities(scored.joint * sharpness).max(axis=1)
+    class_ids, familiarity = np.array(model.class_ids)[winners], confidences * scored.likeness
+    return sharpness, Checked(
+        confidences, class_ids, winners == truth, scored.has_evidence, familiarity, truth >= 0
+    )

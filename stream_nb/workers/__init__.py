@@ -1,1 +1,0 @@
-"""The Kafka loops: the learner, the tagger and the publisher."""

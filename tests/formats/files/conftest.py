@@ -1,0 +1,30 @@
+import pytest
+
+from stream_nb.cli.reading import file_options_of
+from stream_nb.formats.files import RecordFile
+
+
+@pytest.fixture
+def open_file(tmp_path):
+    def open_(content, name="data.csv", labelled=True, **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return RecordFile(str(path), file_options_of(options), labelled=labelled)
+
+    return open_
+
+
+@pytest.fixture
+def read(open_file):
+    """A file's items by line number."""
+
+    def read_(*args, **options):
+        batches = open_file(*args, **options).batches(3)
+        return [pair for batch in batches for pair in zip(batch.lines, batch.items, strict=True)]
+
+    return read_
+
+
+@pytest.fixture
+def items(read):
+    return lambda *args, **options: [item for _, item in read(*args, **options)]

@@ -1,0 +1,101 @@
+"""The ways around quadratic time give the words that the plain ways give."""
+
+import unicodedata
+
+import jieba
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_nb.core.settings import Settings
+from stream_nb.text.featurizer import Featurizer
+from stream_nb.text.v1.html import parsed_text, simplified, visible_text
+from stream_nb.text.v1.tokenizer import nfkc
+from tests import datasets
+from tests.models import seeded
+
+MARKS = "\u0301\u0316\u0323\u0345\u0f73\u0f72\u0344\uff9e\u093e\u0bbe\u0bc6"
+
+
+@seeded(50)
+@given(st.sampled_from(["", "a", "ệ", "ｶ", "ᾂ"]), st.text(MARKS, min_size=1, max_size=12))
+def test_long_runs_of_marks_normalise_as_in_python(base, marks):
+    text = f"{base}{marks * (600 // len(marks))}{base}{marks}"
+    assert nfkc(text) == unicodedata.normalize("NFKC", text)
+
+
+SOUP = [
+    *[
+        "a",
+        "b",
+        "é",
+        "&am",
+        "p;",
+        "&amp;",
+        "<",
+        ">",
+        "/",
+        "=",
+        "'",
+        '"',
+        "<p>",
+        "</p>",
+        "<b>",
+        "</b>",
+        "</div>",
+        "<div>",
+        "<br/>",
+        "<table>",
+        "<tr>",
+        "<td>",
+        "</table>",
+        "<li>",
+    ],
+    *[
+        "<!--",
+        "-->",
+        "<!-->",
+        "<?x",
+        "</",
+        "<a",
+        "<i/",
+        "<P>",
+        "<script>",
+        "</script>",
+        "<STYLE>",
+        "</style",
+        "<title>",
+        "</title>",
+        "<xmp>",
+        "</xmp>",
+    ],
+    *["<textarea>", "</textarea>", "<template>", "</template>", "<!DOCTYPE html>", " ", " x=", '<a b="c>d">'],
+]
+
+
+@seeded(500)
+@given(st.lists(st.sampled_from(SOUP), max_size=12).map("".join))
+def test_bare_tags_leave_the_words_of_any_tag_soup(page):
+    assert parsed_text(simplified(page, nested=True)).split() == parsed_text(page).split()
+
+
+def test_bare_tags_leave_the_words_of_real_mail():
+    pages = [r["text"] for r in datasets.load("spamassassin", "all") if r["text"].count("<") > 100]
+    assert len(pages) > 300
+    assert [page for page in pages if visible_text(page).split() != parsed_text(page).split()] == []
+
+
+def test_a_very_large_page_keeps_its_words():
+    row = '<tr><td class="a">fr<b>ee</b><td>fish &amp; chips<script>x()</script><template>no</template></tr>'
+    assert visible_text(f"<table>{row * 1000}</table>").split() == ["free", "fish", "&", "chips"] * 1000
+
+
+def test_a_blob_is_not_stemmed_and_the_words_around_it_are():
+    blob = "x" * 2000 + "ing"
+    assert Featurizer(Settings(stem="english")).tokens(f"cards {blob} failed") == ["card", blob, "fail"]
+
+
+def test_jieba_cuts_a_long_sentence_whole_and_loses_nothing_of_a_long_unknown_one():
+    tokens = Featurizer(Settings(tokenizer="jieba")).tokens
+    sentence = "他来到了网易杭研大厦" * 300
+    assert tokens(sentence) == list(jieba.cut(sentence))
+    assert "".join(tokens("丂" * 2500)) == "丂" * 2500
