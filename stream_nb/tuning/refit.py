@@ -1,25 +1,218 @@
-"""Tuning a model and fitting its layer, in one process at a time, beside live learning and tagging."""
+"""Keeping a stored model tuned: when to refit, in which process, and the commit that puts it in force.
+
+To the store this is one more writer, whose commits say what they assume. So any number of processes may do it
+at once, any of them may be cut off at any point, and no learner or scorer ever waits for it.
+"""
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from stream_nb.core.errors import StreamNBError
-from stream_nb.learning.committer import Committer
+from stream_nb.core.records import Item
+from stream_nb.core.settings import Settings
+from stream_nb.learning.committer import Committer, Wait, give_up
 from stream_nb.maths.layer.trial import Progress
+from stream_nb.model.decisions import Decisions
 from stream_nb.model.layer_notes import PREFIX, clear_layers, write_layer
-from stream_nb.model.meta import decides, scale_of
+from stream_nb.model.meta import (
+    Meta,
+    Tuning,
+    basis,
+    decides,
+    decision_terms,
+    scale_of,
+    stored_decisions,
+    tunes,
+)
 from stream_nb.model.state import Model
 from stream_nb.store.damage import whole_number
 from stream_nb.store.protocol import ABSENT, Conflict, Entries, Store
 from stream_nb.tuning import tuner
-from stream_nb.tuning.deciding import decide
+from stream_nb.tuning.deciding import SampleWatch, decide, with_sample
+from stream_nb.tuning.validation import chosen_records, validate
 
 NOTE = PREFIX + b"lease"
-SECONDS = 15.0  # for which it lasts unless it is renewed; far more than any one step of a refit takes
+SECONDS = 15.0  # for which a lease lasts unless it is renewed; far more than any one step of a refit takes
+_POLL_SECONDS = 0.1  # between looks at another process's lease
+# A share of the model. A smaller change acts through the counts, and would hardly move the layer.
+_WORTH_A_REFIT = 0.01
+
+
+def _unwatched(share: float) -> None:
+    pass
+
+
+class Refitter:
+    """Safe to share between threads. `wait` says what it does while the store is down."""
+
+    def __init__(self, store: Store, wait: Wait = give_up) -> None:
+        self._store, self._committer, self._watch = store, Committer(store, wait), SampleWatch()
+
+    @property
+    def model(self) -> Model:
+        """The model as last seen."""
+        return self._committer.model
+
+    def refresh(self) -> Model:
+        """The model as it is now."""
+        return self._committer.read({})[0]
+
+    @staticmethod
+    def is_tuning_due(model: Model) -> bool:
+        return tuner.is_due(model, model.settings, model.meta.tuning)
+
+    def tune_if_due(self, *, wait: bool = True) -> Model:
+        """Without `wait`, it is left to any other process that is at it already."""
+        return self._refit(self.is_tuning_due, wait=wait)
+
+    def tune_if_stale(self, progress: Progress = _unwatched) -> Model:
+        """For the end of a run, after which nothing may come that would make tuning due."""
+        self._refit(lambda model: tuner.is_stale(model, _WORTH_A_REFIT), progress=progress)
+        self._decide_if_stale()
+        self.follow_sample(self.model)
+        return self.model
+
+    def tune(self, freeze: bool = False, progress: Progress = _unwatched) -> Model:
+        """Tunes now, also in place of a frozen result. A validation stays in force."""
+        return self._refit(lambda model: tunes(model.settings), freeze=freeze, progress=progress)
+
+    def tune_afresh(
+        self, freeze: bool, validation: Sequence[Item] | None, progress: Progress = _unwatched
+    ) -> Model:
+        """As a user asks for it: this validation, or none, takes the place of the last."""
+        self._store.check_writable()
+        model = self.refresh()
+        records = None if validation is None else chosen_records(self._store, model, validation)
+        self._refit(lambda model: tunes(model.settings), freeze=freeze, afresh=not records, progress=progress)
+        if records:
+            validate(self._committer, records)
+        return self.refresh()
+
+    def follow_sample(self, seen: Model, paced: bool = False) -> bool:
+        """Moves the thresholds to what labels on the random sample say. False if they stay.
+
+        It asks the store nothing if it has looked at the version `seen` already.
+        """
+        while seen.settings.target_precision and self._watch.has_news(seen, paced):
+            seen, reading = self._committer.read({})
+            if (last := stored_decisions(seen.settings, seen.meta)) is None:
+                break
+            with self._watch.looking(seen):
+                decisions = with_sample(self._store, seen, seen.settings, last)
+            if decisions == last:
+                break
+            # Only a change of `meta` fails it. That is a new version, which brings the next look.
+            if self._store_decisions(seen, reading.now, decisions):
+                return True
+            seen = self.model
+        return False
+
+    def _decide_if_stale(self) -> None:
+        """For settings that came without `configure`, as those that a candidate takes from the model do."""
+        model, reading = self._committer.read({})
+        settings = model.settings
+        if decides(settings) and model.meta.tuning and stored_decisions(settings, model.meta) is None:
+            self._store_decisions(model, reading.now, _decided(self._store, model))
+
+    def _store_decisions(self, model: Model, now: int, decisions: Decisions) -> bool:
+        is_stored = self._committer.apply(model.commit(now, model.meta.but(decisions=decisions), frees=True))
+        self.refresh()
+        return is_stored
+
+    def _refit(
+        self,
+        is_wanted: Callable[[Model], bool],
+        *,
+        wait: bool = True,
+        freeze: bool = False,
+        afresh: bool = False,
+        progress: Progress = _unwatched,
+    ) -> Model:
+        """If another process is at it, this one gives up, or with `wait` looks again at `is_wanted` after it.
+
+        With `afresh`, the last validation is dropped even if it has not run out.
+        """
+        self._store.check_writable()
+        while is_wanted(model := self.refresh()):
+            lease = Lease(self._store, model.head.cursor.generation)
+            if self._committer.patiently(lease.take):
+                try:
+                    with suppress(Conflict):  # the lease lapsed, or the model was replaced or configured
+                        if is_wanted(model := self.refresh()):  # or else the last holder has just done it
+                            self._fit_and_commit(model, lease, freeze, afresh, progress)
+                        break
+                finally:
+                    lease.release()
+            elif wait:
+                progress(0)
+                time.sleep(_POLL_SECONDS)
+            else:
+                break
+        return self.refresh()
+
+    def _fit_and_commit(
+        self, began: Model, lease: "Lease", freeze: bool, afresh: bool, progress: Progress
+    ) -> None:
+        def go_on(share: float) -> None:
+            lease.renew()
+            progress(share)
+
+        store, committer = self._store, self._committer
+        tuning, layer, held = committer.patiently(tuner.tune, store, began, began.settings, go_on)
+        stored, tuning = None, replace(tuning, frozen=freeze)
+        if layer and tuning.layer:
+            stored = write_layer(store, layer, lease.put)
+            tuning = replace(tuning, layer=replace(tuning.layer, stored=stored))
+        # A class that comes or goes meanwhile fails the commit, but is no reason to fit again.
+        while True:
+            model, reading = committer.read({"notes": list(lease.assumed)})
+            if _terms(model) != _terms(began) or reading.values["notes"] != list(lease.assumed.values()):
+                raise store.conflict()
+            meta = model.meta.but(tuning=tuning)
+            if meta.validation and (afresh or tuning.changes >= meta.validation.until_changes):
+                meta = meta.but(validation=None, rescaled_at=reading.now)
+            if decides(meta.settings):
+                decisions = committer.patiently(decide, store, model.under(meta), meta.settings, lambda: held)
+                meta = meta.but(decisions=decisions)
+            if committer.apply(model.commit(reading.now, meta, assumes={"notes": lease.assumed}, frees=True)):
+                return clear_layers(store, stored, lease.put)
+
+
+class Reconfiguration:
+    """One change of a model's stored settings. If its commit loses a race, `meta` does not tune again."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._tuned: dict[object, Tuning] = {}
+        self._decided: dict[str, Decisions] = {}
+
+    def meta(self, model: Model, settings: Settings, now: int) -> Meta:
+        """With these settings, and with the tuning and thresholds that they must never serve without."""
+        meta = model.meta.but(settings=settings, tuning=self._tuning(model, settings))
+        if scale_of(settings) != scale_of(model.settings) and (decides(settings) or meta.validation):
+            meta = meta.but(validation=None, rescaled_at=now)
+        if not decides(settings):
+            return meta.but(decisions=None)
+        if stored_decisions(settings, meta):
+            return meta
+        if (terms := decision_terms(settings, meta)) not in self._decided:
+            self._decided[terms] = _decided(self._store, model.under(meta))
+        return meta.but(decisions=self._decided[terms])
+
+    def _tuning(self, model: Model, settings: Settings) -> Tuning | None:
+        if model.meta.tuning and model.meta.tuning.basis == basis(settings):
+            return model.meta.tuning
+        if not tuner.is_due(model, settings, None):
+            return None
+        if (key := (model.head.cursor.generation, basis(settings))) not in self._tuned:
+            # The layer takes longer, and is left to a refit.
+            self._tuned[key] = tuner.tune(self._store, model, replace(settings, layer="off")).tuning
+        return self._tuned[key]
 
 
 class Lease:
@@ -64,7 +257,13 @@ class Lease:
         self._value, self._renewed = value, time.monotonic()
 
 
-_POLL_SECONDS = 0.1  # between looks at another process's lease
+def _decided(store: Store, model: Model) -> Decisions:
+    return decide(store, model, model.settings, partial(tuner.score_as_tuned, store, model, model.settings))
+
+
+def _terms(model: Model) -> object:
+    """What a result holds for."""
+    return model.head.cursor.generation, scale_of(model.settings), bool(model.settings.unfamiliar)
 
 
 def refit(
@@ -76,61 +275,6 @@ def refit(
     progress: Progress,
     afresh: bool = False,
 ) -> None:
-    """If another process is at it, this one gives up, or with `wait` looks again at `is_wanted` after it.
-
-    With `afresh`, the last validation is dropped even if it has not run out.
-    """
-    committer.store.check_writable()
-    while is_wanted(model := committer.read({})[0]):
-        lease = Lease(committer.store, model.head.cursor.generation)
-        if committer.patiently(lease.take):
-            try:
-                with suppress(Conflict):  # the lease lapsed, or the model was replaced or configured
-                    return _refit(committer, lease, is_wanted, freeze, afresh, progress)
-            finally:
-                lease.release()
-        elif wait:
-            progress(0)
-            time.sleep(_POLL_SECONDS)
-        else:
-            return
-
-
-def _refit(
-    committer: Committer,
-    lease: Lease,
-    is_wanted: Callable[[Model], bool],
-    freeze: bool,
-    afresh: bool,
-    progress: Progress,
-) -> None:
-    def go_on(share: float) -> None:
-        lease.renew()
-        progress(share)
-
-    store, began = committer.store, committer.read({})[0]
-    if not is_wanted(began):  # the last holder has just done it
-        return
-    tuning, layer, held = committer.patiently(tuner.tune, store, began, began.settings, go_on)
-    stored, tuning = None, replace(tuning, frozen=freeze)
-    if layer and tuning.layer:
-        stored = write_layer(store, layer, lease.put)
-        tuning = replace(tuning, layer=replace(tuning.layer, stored=stored))
-    # A class that comes or goes meanwhile fails the commit, but is no reason to fit again.
-    while True:
-        model, reading = committer.read({"notes": list(lease.assumed)})
-        if _terms(model) != _terms(began) or reading.values["notes"] != list(lease.assumed.values()):
-            raise store.conflict()
-        meta = model.meta.but(tuning=tuning)
-        if meta.validation and (afresh or tuning.changes >= meta.validation.until_changes):
-            meta = meta.but(validation=None, rescaled_at=reading.now)
-        if decides(meta.settings):
-            decisions = committer.patiently(decide, store, model.under(meta), meta.settings, lambda: held)
-            meta = meta.but(decisions=decisions)
-        if committer.apply(model.commit(reading.now, meta, assumes={"notes": lease.assumed}, frees=True)):
-            return clear_layers(store, stored, lease.put)
-
-
-def _terms(model: Model) -> object:
-    """What a result holds for."""
-    return model.head.cursor.generation, scale_of(model.settings), bool(model.settings.unfamiliar)
+    refitter = Refitter(committer.store)
+    refitter._committer = committer
+    refitter._refit(is_wanted, wait=wait, freeze=freeze, afresh=afresh, progress=progress)
