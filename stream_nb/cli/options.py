@@ -125,7 +125,16 @@ input_options = _group(
     "Fields of a record (columns, or dotted paths in JSON)",
     _option("--text-field", "NAME", "The text. Repeat to join several.  [default: text]", multiple=True),
     _option("--label-field", "NAME", "The label.  [default: label]"),
-    _option("--id-field", "NAME", "The id; on a topic, @key is the message's key.  [default: id]"),
+    _option(
+        "--id-field", "NAME", "The id; on a topic, @key is the message's key.  [default: id]", multiple=True
+    ),
+    _option(
+        "--allow-reused-ids",
+        None,
+        "Go on although ids come again with unrelated text.",
+        is_flag=True,
+        default=None,
+    ),
     _option("--no-ids", None, "Ignore ids: every record counts as a new one.", is_flag=True, default=None),
     _option("--ts-field", "NAME", "When the label was given.  [default: ts]"),
     _weight,
@@ -147,6 +156,7 @@ file_options = _group(
     "Files",
     _choice("--format", FORMATS, "The kind of file.  [default: by its content]"),
     _option("--sheet", "NAME|N", "A workbook's sheet.  [default: the one that has the columns]"),
+    _option("--records-at", "PATH", "The records are the array at this path of a JSON document."),
     _option("--encoding", "NAME", "Such as cp1252, latin-1, utf-16 or gb18030.  [default: utf-8]"),
     _option("--columns", "A,B", "Column names for a table that has no header, such as label,text."),
     _option("--delimiter", "CHAR", "What separates columns.  [default: comma, semicolon, tab or |]"),
@@ -187,7 +197,7 @@ embeddings_option = _group(
 
 feedback_options = _group(
     "Feedback (stored with the model)",
-    _stored("--remember", "N|DURATION|all", "How long a record can be corrected.  [default: 1,000,000]"),
+    _stored("--remember", "N|DURATION|all", "How long a record can be corrected.  [default: all]"),
     _stored("--forget-after", "N|DURATION|off", "Unlearn older records, such as after 30d.  [default: off]"),
     _stored("--await-labels", "DURATION|off", "Keep tagged records to label by id alone.  [default: off]"),
     _stored("--await-max-bytes", "N", "The room for those records; the oldest go first.  [default: 256 MiB]"),

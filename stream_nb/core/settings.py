@@ -1,10 +1,12 @@
 """Frozen settings, and the reading of options as users spell them."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Self
 
 import msgspec
 
+from stream_nb.core.errors import WrongValue, shown
 from stream_nb.core.option_values import (
     Conditions,
     MinConfidence,
@@ -35,6 +37,7 @@ WEIGHTINGS = ("count", "binary", "tfidf")
 UNKNOWNS = ("ignore", "token")
 ENVELOPES = ("debezium",)
 KAFKA_KEY = "@key"  # as the id field: the message's key
+_ID_PART = re.compile(r"(?:\\.|[^:])+")
 
 FEATURE_OPTIONS = (
     "tokenizer",
@@ -82,7 +85,7 @@ class Settings(msgspec.Struct, frozen=True):
     html: bool = False
     tokenizer_version: int = TOKENIZER_VERSIONS[-1]
 
-    remember: int | str = 1_000_000
+    remember: int | str = "all"
     forget_after: int | str | None = None
     await_labels: str | None = None
     await_max_bytes: int = 256 * 2**20
@@ -160,11 +163,14 @@ class Limits(msgspec.Struct, frozen=True):
 
 
 class InputFields(msgspec.Struct, frozen=True):
-    """Where a record's parts are found in the user's objects. Each name may be a dotted path."""
+    """Where a record's parts are found in the user's objects. Each name may be a dotted path.
+
+    `optional` holds the names that only the model asked for. A file or a record may lack those.
+    """
 
     text_field: tuple[str, ...] = ("text",)
     label_field: str = "label"
-    id_field: str = "id"
+    id_fields: tuple[str, ...] = msgspec.field(default=("id",), name="id_field")
     ts_field: str = "ts"
     numeric_field: tuple[str, ...] = ()
     categorical_field: tuple[str, ...] = ()
@@ -174,16 +180,56 @@ class InputFields(msgspec.Struct, frozen=True):
     only: Conditions = ()
     skip_unlabelled: bool = False
     envelope: str | None = None
+    allow_reused_ids: bool = False
+    optional: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, options: RawOptions) -> "InputFields":
         fields = given(options, INPUT_OPTIONS)
-        for name in given(fields, ("text_field", "numeric_field", "categorical_field", "meta_field")):
+        for name in given(
+            fields, ("text_field", "id_field", "numeric_field", "categorical_field", "meta_field")
+        ):
             fields[name] = (fields[name],) if isinstance(fields[name], str) else tuple(fields[name])
         for name, read in ("only", read_conditions), ("envelope", unless("off", one_of(*ENVELOPES))):
             if name in fields:
                 fields[name] = read_option(name, read, fields[name])
+        if "id_field" in fields:
+            fields["id_fields"] = fields.pop("id_field")
         return cls(**fields).respelled(_within_row) if fields.get("envelope") else cls(**fields)
+
+    @property
+    def id_field(self) -> str:
+        return self.id_fields[0]
+
+    def id_values(self, record_id: Label | None) -> dict[str, Label | None]:
+        """The fields from which the parser makes this id.
+
+        >>> InputFields(id_fields=("tenant", "ticket")).id_values(joined_id(["a:b", 17]))
+        {'tenant': 'a:b', 'ticket': '17'}
+        """
+        if len(self.id_fields) == 1 or record_id is None:
+            return dict.fromkeys(self.id_fields, record_id)
+        parts = [re.sub(r"\\(.)", r"\1", part) for part in _ID_PART.findall(str(record_id))]
+        if len(parts) != len(self.id_fields):
+            raise WrongValue("id", f"{':'.join(self.id_fields)}, not {shown(record_id)}")
+        return dict(zip(self.id_fields, parts, strict=True))
+
+    def with_stored(self, meta: Iterable[str], numeric: Iterable[str], categorical: Iterable[str]) -> Self:
+        """With the names that a model stores. One that is given here keeps the kind that it is given."""
+        features = {*self.numeric_field, *self.categorical_field}
+        meta = tuple(name for name in meta if name not in self.meta_field)
+        numeric = tuple(name for name in numeric if name not in features)
+        categorical = tuple(name for name in categorical if name not in features)
+        named = {*features, *self.meta_field, *self.text_field, *self.id_fields, *dict(self.only)}
+        named |= {self.label_field, self.ts_field, self.weight_field or ""}
+        named -= {"text", "label", "id", "ts"}  # read without being asked for
+        return msgspec.structs.replace(
+            self,
+            meta_field=self.meta_field + meta,
+            numeric_field=self.numeric_field + numeric,
+            categorical_field=self.categorical_field + categorical,
+            optional=self.optional + tuple(n for n in (*meta, *numeric, *categorical) if n not in named),
+        )
 
     @property
     def may_skip(self) -> bool:
@@ -191,12 +237,18 @@ class InputFields(msgspec.Struct, frozen=True):
 
     def respelled(self, spell: Callable[[str], str]) -> "InputFields":
         """With each path as `spell` gives it."""
-        paths = {name: getattr(self, name) for name in self.__struct_fields__ if name.endswith("_field")}
+        names = (name for name in self.__struct_fields__ if "_field" in name or name == "optional")
+        paths = {name: getattr(self, name) for name in names}
         return msgspec.structs.replace(
             self,
             only=tuple((spell(path), wanted) for path, wanted in self.only),
             **{k: spell(v) if isinstance(v, str) else tuple(map(spell, v)) for k, v in paths.items() if v},
         )
+
+
+def joined_id(parts: Iterable[Label]) -> str:
+    """An id of several fields. Different parts never give the same id."""
+    return ":".join(str(part).replace("\\", "\\\\").replace(":", "\\:") for part in parts)
 
 
 def _within_row(path: str) -> str:
@@ -233,7 +285,7 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True):
 
 STORED_OPTIONS = Settings.__struct_fields__
 LIMIT_OPTIONS = Limits.__struct_fields__
-INPUT_OPTIONS = InputFields.__struct_fields__
+INPUT_OPTIONS = tuple(name for name in InputFields.__struct_encode_fields__ if name != "optional")
 
 
 def needs_format_2(settings: Settings) -> bool:

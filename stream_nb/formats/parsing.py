@@ -14,7 +14,7 @@ from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidRecord, Reason, shown
 from stream_nb.core.paths import path_getter, steps_of
 from stream_nb.core.records import Item, Label, Provenance, Record, Withdrawal
-from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits
+from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits, joined_id
 from stream_nb.formats import values
 from stream_nb.formats.debezium import Withdrawn
 from stream_nb.formats.json_shape import depth, most_brackets
@@ -41,21 +41,20 @@ class RecordParser:
         if feedback and fields.weight_field:
             self._rare_fields |= {fields.weight_field, steps_of(fields.weight_field)[0]}
         self.limits = limits or Limits()
-        self.ids_are_keys = fields.id_field == KAFKA_KEY and not fields.no_ids
+        self.ids_are_keys = KAFKA_KEY in fields.id_fields and not fields.no_ids
         self._texts = [(name, path_getter(name)) for name in fields.text_field]
         self._numeric = [(name, path_getter(name)) for name in fields.numeric_field]
         self._categorical = [(name, path_getter(name)) for name in fields.categorical_field]
         self._meta = [(name, path_getter(name)) for name in fields.meta_field]
-        self._label, self._id, self._ts = map(
-            path_getter, (fields.label_field, fields.id_field, fields.ts_field)
-        )
-        names = (*fields.text_field, fields.label_field, fields.id_field, fields.ts_field)
+        self._ids = [] if fields.no_ids else [(name, path_getter(name)) for name in fields.id_fields]
+        self._label, self._ts = path_getter(fields.label_field), path_getter(fields.ts_field)
+        names = (*fields.text_field, fields.label_field, *fields.id_fields, fields.ts_field)
         flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in n or "[" in n for n in names)
         # Where the usual record has its parts. None stands for a part that is not read.
         self._flat_names: tuple[str | None, ...] | None = None
         if flat and not (self._numeric or self._categorical):
             label, ts = (fields.label_field, fields.ts_field) if feedback else (None, None)
-            self._flat_names = (fields.text_field[0], label, None if fields.no_ids else fields.id_field, ts)
+            self._flat_names = (fields.text_field[0], label, None if fields.no_ids else names[2], ts)
 
     def parse_many(self, objects: Sequence[object], keys: Sequence[bytes | None] | None = None) -> Batch:
         """The same as `parse` on each object and its Kafka key, but mostly a column at a time."""
@@ -98,7 +97,7 @@ class RecordParser:
     ) -> Batch:
         """The same as `parse` on objects that have these values under the first text field, and so on."""
         fields = self.fields
-        names = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+        names = fields.text_field[0], fields.label_field, fields.id_fields[0], fields.ts_field
         given = texts, labels, ids, times
 
         def record(at: int) -> dict[str, object]:
@@ -214,10 +213,7 @@ class RecordParser:
 
     def _fill(self, record: Record, obj: Mapping[str, Any], key: bytes | None) -> None:
         fields = self.fields
-        given_id = (key or b"").decode() if self.ids_are_keys else None if fields.no_ids else self._id(obj)
-        if isinstance(record_id := self._name(fields.id_field, given_id, "max_id_length"), bool):
-            raise values.wrong(fields.id_field, "a string or an integer", record_id)
-        record.id = record_id
+        record.id = self._id(obj, key)
         texts = [
             values.read_text(name, value) for name, get in self._texts if (value := get(obj)) is not None
         ]
@@ -234,14 +230,30 @@ class RecordParser:
         if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(obj):
             record.tokens = values.read_tokens(obj.get("tokens"))
             record.counts = values.read_entries(obj, "counts", [], values.read_count)
-            record.numeric = values.read_entries(obj, "numeric", self._numeric, values.read_number)
+            record.numeric = values.read_entries(
+                obj, "numeric", self._numeric, values.read_number, fields.optional
+            )
             record.categorical = values.read_entries(
-                obj, "categorical", self._categorical, values.read_category
+                obj, "categorical", self._categorical, values.read_category, fields.optional
             )
             parts = (record.tokens, record.counts, record.numeric, record.categorical)
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self.limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
+
+    def _id(self, obj: Mapping[str, Any], key: bytes | None) -> Label | None:
+        parts = {}
+        for name, get in self._ids:
+            given = (key or b"").decode() if name == KAFKA_KEY else get(obj)
+            if isinstance(part := self._name(name, given, "max_id_length"), bool):
+                raise values.wrong(name, "a string or an integer", part)
+            if part is not None:
+                parts[name] = part
+        if not parts or len(self._ids) == 1:
+            return next(iter(parts.values()), None)
+        if missing := [name for name, _ in self._ids if name not in parts]:
+            raise InvalidRecord("invalid_field", f"{missing[0]} is part of the id, and is empty.", missing[0])
+        return self._name("The id", joined_id(parts.values()), "max_id_length")
 
     def _provenance(self, obj: Mapping[str, Any]) -> Provenance | None:
         meta = {}

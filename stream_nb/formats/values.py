@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from types import NoneType
@@ -116,13 +116,21 @@ def read_tokens(value: Any) -> list[str] | None:
 
 
 def read_entries(
-    obj: Mapping[str, Any], group: str, mapped: list[tuple[str, Getter]], read: Callable[[str, Any], Any]
+    obj: Mapping[str, Any],
+    group: str,
+    mapped: list[tuple[str, Getter]],
+    read: Callable[[str, Any], Any],
+    optional: Container[str] = (),
 ) -> dict[str, Any] | None:
-    """The object under `group` together with the mapped fields, without their missing values."""
+    """The object under `group` together with the mapped fields, without their missing values.
+
+    A mapped field takes the place of an entry with its name, unless it is `optional`.
+    """
     given = obj.get(group)
     if given is not None and not isinstance(given, Mapping):
         raise wrong(group, "an object", given)
     values = {str(name): read(f"{group}.{name}", value) for name, value in (given or {}).items()}
+    mapped = [(name, get) for name, get in mapped if name not in optional or values.get(name) is None]
     values |= {name: value for name, get in mapped if (value := read(name, get(obj))) is not None}
     entries = {name: value for name, value in values.items() if value is not None}
     return entries if entries or given is not None else None

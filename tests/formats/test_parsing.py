@@ -207,7 +207,7 @@ def test_missing_values_are_left_out_and_others_converted():
 
 
 def test_fields_are_found_by_dotted_paths():
-    fields = InputFields(("subject", "parts.0.body"), "meta.team", "a.b", numeric_field=("meta.size",))
+    fields = InputFields(("subject", "parts.0.body"), "meta.team", ("a.b",), numeric_field=("meta.size",))
     obj = {"subject": "hi", "parts": [{"body": "there"}], "meta": {"team": "x", "size": 2}, "a.b": 1}
     assert RecordParser(fields).parse(obj) == Record("hi\nthere", "x", 1, numeric={"meta.size": 2})
 
@@ -215,7 +215,7 @@ def test_fields_are_found_by_dotted_paths():
 def test_a_kafka_key_is_the_id_only_where_the_options_say_so():
     raws, keys = [b'{"text": "a"}'] * 10, [b"7"] * 10
     assert RecordParser().parse_json_many(raws, keys).ids == [None] * 10
-    assert RecordParser(InputFields(id_field="@key")).parse_json_many(raws, keys).ids == ["7"] * 10
+    assert RecordParser(InputFields(id_fields=("@key",))).parse_json_many(raws, keys).ids == ["7"] * 10
 
 
 def test_nesting_is_limited_and_brackets_in_text_do_not_count():
@@ -224,3 +224,29 @@ def test_nesting_is_limited_and_brackets_in_text_do_not_count():
 
     assert parse_json(nested(64)).text == '"[' * 100
     assert parse_json(nested(65)).reason == "max_nesting"
+
+
+def test_an_id_of_several_fields_is_unambiguous_and_can_be_taken_apart():
+    fields = InputFields.of({"id_field": ["tenant", "ticket"]})
+    pieces = ["a", "a:", ":a", "a:a", "a\\", "\\:", ":", "\\", "a\nb", "a\\\nb", "7"]
+    objects = [{"tenant": one, "ticket": other, "text": "hi"} for one in pieces for other in pieces]
+    ids = RecordParser(fields).parse_many(objects).ids
+    assert len(set(ids)) == len(objects)
+    assert [{**fields.id_values(id_), "text": "hi"} for id_ in ids] == objects
+
+
+def test_an_id_of_several_fields_is_whole_or_absent():
+    parser = RecordParser(InputFields.of({"id_field": ["@key", "ticket"]}))
+    assert parser.parse({"ticket": 7.0, "text": "hi"}, b"acme").id == "acme:7"
+    assert parser.parse({"text": "hi"}).id is None
+    assert "ticket is part of the id" in str(parser.parse({"text": "hi"}, b"acme"))
+
+
+def test_names_that_the_model_stores_are_read_where_a_record_has_them():
+    fields = InputFields(numeric_field=("size",)).with_stored(["agent"], ["price"], ["plan", "size"])
+    parse = RecordParser(fields).parse
+    record = parse({"text": "hi", "agent": "ann", "price": 3, "plan": "pro", "size": 2})
+    assert (record.meta, record.numeric) == ({"agent": "ann"}, {"price": 3, "size": 2})
+    assert record.categorical == {"plan": "pro"}
+    assert parse({"text": "hi"}) == RecordParser().parse({"text": "hi"})
+    assert parse({"categorical": {"plan": "free"}, "plan": {"id": 4}}).categorical == {"plan": "free"}

@@ -111,7 +111,12 @@ def _parsed_part(part: Part, labels: list[Any] | None, parser: RecordParser) -> 
     places = [at for at, name in enumerate(part.names) if name in read]
     part = Part(part.rows, [part.names[at] for at in places], [part.columns[at] for at in places])
     columns = dict(zip(part.names, part.columns, strict=True))
-    usual = text, label, id_, ts = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+    text, label, id_, ts = usual = (
+        fields.text_field[0],
+        fields.label_field,
+        fields.id_fields[0],
+        fields.ts_field,
+    )
     are_distinct = len(columns) == len(places) and len(set(usual)) == len(usual)
     if not (are_distinct and text in columns and columns.keys() <= set(usual)):
         return _parsed(_rows(part, fields), labels, parser)
@@ -128,7 +133,7 @@ def _parsed_part(part: Part, labels: list[Any] | None, parser: RecordParser) -> 
 def _names_read(fields: InputFields) -> set[str]:
     paths = (
         *(*fields.text_field, *fields.numeric_field, *fields.categorical_field, *fields.meta_field),
-        *(fields.label_field, fields.id_field, fields.ts_field, fields.weight_field or "label_source"),
+        *(fields.label_field, *fields.id_fields, fields.ts_field, fields.weight_field or "label_source"),
         *(path for path, _ in fields.only),
     )
     return {*paths, *(steps_of(path)[0] for path in paths), *CONTENT_NAMES, "label_source", "retract"}
