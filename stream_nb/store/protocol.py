@@ -4,9 +4,11 @@ Both backends hold the same bytes in the same tables, so a snapshot is a copy of
 stands for "absent" throughout. docs/storage.md gives the format.
 """
 
+import itertools
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Literal, NamedTuple, Self, get_args
 
 import msgpack
@@ -145,6 +147,21 @@ class Switch(NamedTuple):
     becomes: Cursor  # the other's next version, whose change log is empty
 
 
+class Writes:
+    """Counts the changes that a process has tried to make to one model. No value ever comes twice."""
+
+    def __init__(self) -> None:
+        self.count, self._next = 0, itertools.count(1)
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """It counts at the end, so whoever sees the new number and then reads finds the change."""
+        try:
+            yield
+        finally:
+            self.count = next(self._next)
+
+
 class Store(ABC):
     """One model's place on a server or in a file. Safe to share between threads."""
 
@@ -153,6 +170,12 @@ class Store(ABC):
         self.model = model  # as the user names it, with its role
         self.name, self.role = name_and_role(model)
         self._is_writable = self.role == "current"
+        self._writes = Writes()
+
+    @property
+    def writes(self) -> int:
+        """Changes with every `apply`, `publish`, `switch` and `drop` through this store or its `in_role`."""
+        return self._writes.count
 
     def __enter__(self) -> Self:
         return self
@@ -261,7 +284,7 @@ class Store(ABC):
     def in_role(self, role: Role) -> "Store":
         """The same model's generation of that role. Unlike `sibling`, this one can be changed."""
         store = self.sibling(self.name if role == "current" else f"{self.name}@{role}")
-        store._is_writable = True
+        store._is_writable, store._writes = True, self._writes
         return store
 
     def check_writable(self) -> None:

@@ -89,3 +89,19 @@ def test_looking_at_an_sqlite_file_neither_makes_nor_harms_it(tmp_path):
 def test_a_model_name_that_could_reach_other_keys_is_refused(store_url, name):
     with pytest.raises(InvalidSetting, match=r"^model takes "):
         open_store(store_url, name)
+
+
+def test_every_change_that_is_tried_is_counted_in_all_roles_of_the_model(store, generation, apply):
+    candidate, seen = store.in_role("candidate"), [store.writes]
+    apply(**WHOLE)
+    seen.append(store.writes)
+    with pytest.raises(Conflict):
+        apply(assumes={"state": {b"meta": b"another"}})
+    seen.append(store.writes)
+    start(candidate)
+    seen.append(store.writes)
+    candidate.drop()
+    seen.append(store.writes)
+    head(store)
+    assert len(set(seen)) == 5
+    assert (store.writes, candidate.writes, store.sibling("other").writes) == (seen[-1], seen[-1], 0)

@@ -68,7 +68,8 @@ class RedisStore(Store):
 
     def apply(self, commit: Commit, meanwhile: Meanwhile = None) -> bool:
         self.check_writable()
-        return self._is_done(self._commits.apply(commit, meanwhile))
+        with self._writes.counting():
+            return self._is_done(self._commits.apply(commit, meanwhile))
 
     def queue(self, table: Queue, limit: int) -> Entries:
         found = self._read_current("queue", {"table": table, "limit": limit})
@@ -115,7 +116,8 @@ class RedisStore(Store):
 
     def publish(self, generation: str, replace: bool) -> bool:
         try:
-            self._write("generation", FREES, generation, {"action": "publish", "replace": replace})
+            with self._writes.counting():
+                self._write("generation", FREES, generation, {"action": "publish", "replace": replace})
         except Conflict:
             return False
         if replace:
@@ -125,10 +127,9 @@ class RedisStore(Store):
     def switch(self, switch: Switch) -> None:
         current, other, role, leaves_as, becomes = switch
         request = {"stamp": current.stamp, "other": other, "role": role, "leaves_as": leaves_as}
-        reply = self._scripts.run_on_two(
-            "switch", current.generation, other.generation, request | {"becomes": becomes}
-        )
-        self._is_done(reply)
+        request["becomes"] = becomes
+        with self._writes.counting():
+            self._is_done(self._scripts.run_on_two("switch", current.generation, other.generation, request))
         self._discard_unused()
 
     def scrub(self) -> None:
@@ -143,7 +144,8 @@ class RedisStore(Store):
         own = self._holder(self.role)
         for generation in self._generations():
             if self.role == "current" or generation == own:
-                self._scripts.run("generation", FREES, generation, {"action": "drop"})
+                with self._writes.counting():
+                    self._scripts.run("generation", FREES, generation, {"action": "drop"})
         return own is not None
 
     def structural_faults(self) -> list[str]:

@@ -42,7 +42,7 @@ class SQLiteStore(Store):
 
     def apply(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> bool:
         self.check_writable()
-        with self._writing(commit.generation, self.role) as tables:
+        with self._writes.counting(), self._writing(commit.generation, self.role) as tables:
             if commits.is_repeated(tables, commit):
                 return False
             for name, assumed in commit.assumes.items():
@@ -95,7 +95,7 @@ class SQLiteStore(Store):
         return generation
 
     def publish(self, generation: str, replace: bool) -> bool:
-        with self._generations(write=True) as generations:
+        with self._writes.counting(), self._generations(write=True) as generations:
             if not generations.named(generation) or (not replace and generations.holder(self.role)):
                 return False
             for role in ROLES if self.role == "current" else ():
@@ -106,7 +106,7 @@ class SQLiteStore(Store):
         return True
 
     def switch(self, switch: Switch) -> None:
-        with self._generations(write=True) as generations:
+        with self._writes.counting(), self._generations(write=True) as generations:
             current, other = generations.holder("current"), generations.holder(switch.role)
             if current is None or other is None:
                 raise self.conflict()
@@ -134,7 +134,7 @@ class SQLiteStore(Store):
                 generations.delete(tables)
 
     def drop(self) -> bool:
-        with self._generations(write=True) as generations:
+        with self._writes.counting(), self._generations(write=True) as generations:
             own = generations.holder(self.role)
             if self.role == "current":
                 generations.delete_all()
