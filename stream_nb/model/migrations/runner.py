@@ -1,0 +1,89 @@
+"""Bringing a stored model up to today's format, in place.
+
+The first commit stores today's `meta`, which makes older releases refuse the model, and names the steps that
+are left. A step is a series of short commits, and the last one strikes it from that list. Every writer comes
+here while the list has a name in it. So a migration that was cut off goes on with the next writer, and
+nothing else is committed until it has ended.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from stream_nb.core.errors import UnknownModel
+from stream_nb.core.progress import Advance
+from stream_nb.model.migrations.documents import FORMAT
+from stream_nb.model.migrations.ledger import migrate_ledger
+from stream_nb.model.state import Model, read_model
+from stream_nb.store.protocol import Commit, Conflict, Store
+from stream_nb.store.roles import ROLES
+
+Build = Callable[[Model], Commit]
+
+# A step gets the generation's store, a function that commits, and one that it tells how many records it has
+# done. It must pass over what an earlier run has done, and its commits must assume what they replace.
+_STEPS: dict[str, Callable[[Store, Callable[[Build], None], Advance], None]] = {"ledger": migrate_ledger}
+_REPORT_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+class _Overtaken(Exception):
+    """Another process has finished the step, or replaced the generation."""
+
+
+def migrate(store: Store) -> None:
+    """Migrates every generation of the model. Any number of processes may do so at once."""
+    generations = [store.in_role(role) for role in ROLES]
+    for generation in generations:
+        with suppress(UnknownModel):
+            while read_model(generation).meta.format < FORMAT:
+                _commit(generation, _turn)
+    # The current one comes last, so that its writers come back here until all are done.
+    for generation in reversed(generations):
+        with suppress(UnknownModel):
+            while (model := read_model(generation)).meta.migrating:
+                with suppress(_Overtaken):
+                    _run_step(generation, model)
+
+
+def _turn(model: Model) -> Commit:
+    return model.commit(0, model.meta.but(format=FORMAT))
+
+
+def _run_step(store: Store, first: Model) -> None:
+    step, *later = first.meta.migrating
+    done, reported = 0, time.monotonic()
+
+    def commit_with(build: Build) -> None:
+        def checked(model: Model) -> Commit:
+            is_same = model.head.cursor.generation == first.head.cursor.generation
+            if not is_same or step not in model.meta.migrating:
+                raise _Overtaken
+            return build(model)
+
+        _commit(store, checked)
+
+    def advance(records: int) -> None:
+        nonlocal done, reported
+        done += records
+        if time.monotonic() >= reported + _REPORT_SECONDS:
+            reported, total = time.monotonic(), max(done, first.ledger_size)
+            log.warning("Migrating model %r: %s of %s records.", store.model, f"{done:,}", f"{total:,}")
+
+    log.warning("Migrating model %r to format %d. Older releases now refuse it.", store.model, FORMAT)
+    _STEPS[step](store, commit_with, advance)
+    commit_with(lambda model: model.commit(0, model.meta.but(migrating=tuple(later))))
+    log.warning("Migrated model %r: %s records.", store.model, f"{done:,}")
+
+
+def _commit(store: Store, build: Build) -> None:
+    """Builds it again after a conflict. A full store takes it, or `erase` could not free room there."""
+    while True:
+        commit = build(read_model(store))
+        commit.frees = True
+        with suppress(Conflict):
+            if not commit.is_empty:
+                store.apply(commit)
+            return
