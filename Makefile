@@ -11,11 +11,11 @@ demo: $(VENV)/.product ## Learn, tag and show drift on the bundled samples
 	@$(RUN) -m stream_nb demo
 
 test: $(VENV)/.test ## Run the tests, on real Redis and Kafka; ARGS goes to pytest
-	OMP_NUM_THREADS=1 $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(RUN) -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # A test that still asks for an outside program or a data set skips.
 test-quick: $(VENV)/.test ## Run the tests that need no server, browser or data set, on every core
-	CI= TEST_QUICK=1 DATASETS=/dev/null $(RUN) -m pytest -q -rfE -m 'not slow' --numprocesses auto --dist worksteal $(ARGS)
+	CI= TEST_QUICK=1 DATASETS=/dev/null $(RUN) -m pytest -q -rfE -m 'not slow' --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.test ## Check style, formatting, types and layers
 	$(RUN) -m ruff check

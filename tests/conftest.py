@@ -1,48 +1,109 @@
-"""Fixtures that the whole suite shares. Servers start on first use and last for the session."""
+"""Fixtures that the whole suite shares. Servers start on first use and last for the run."""
 
 import os
+import sys
+import threading
 import uuid
 import warnings
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
 from hypothesis import is_hypothesis_test
 
-from tests.services import Certificates, Cli, kafka_service, redis_service, released_python
+from tests.services import Certificates, Cli, released_python
+from tests.services.forked import ForkServer
+from tests.services.shared import address_of, sharing
 
 with warnings.catch_warnings():
     # kafka-python draws two of these on Python 3.11 and 3.12 for each protocol file that it loads.
     warnings.filterwarnings("ignore", "(read|open)_text is deprecated", DeprecationWarning)
     import kafka  # noqa: F401
 
+# Compiling the tests and the package anew would be much of each process's time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 # A test that uses one of these, directly or through another fixture, starts a server, a browser or a process.
-SLOW_FIXTURES = {"brokers", "browser", "certificates", "cli", "redis_url", "released"}
+SLOW_FIXTURES = {"brokers", "browser", "certificates", "cli", "fork_server", "redis_url", "released"}
+_SERVICES = pytest.StashKey[str]()
+_FORK_SERVER = pytest.StashKey[ForkServer]()
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` selects by the marks
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+def pytest_configure(config: pytest.Config) -> None:
+    if hasattr(config, "workerinput"):
+        config.stash[_SERVICES] = config.workerinput["services"]
+    else:
+        stack = ExitStack()
+        config.stash[_SERVICES] = stack.enter_context(sharing())
+        config.add_cleanup(stack.close)
+
+
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["services"] = node.config.stash[_SERVICES]
+
+
+def pytest_xdist_auto_num_workers() -> int:
+    """Two for each core, since many tests wait more than they compute."""
+    return 2 * (os.cpu_count() or 1)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # marks before `-m` selects, and orders after all others
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         on_redis = "redis" in str(parameters.get("store_url")).lower()
         is_property_test = is_hypothesis_test(getattr(item, "obj", None))
-        if on_redis or is_property_test or SLOW_FIXTURES.intersection(item.fixturenames):
+        is_long = item.get_closest_marker("long")
+        if on_redis or is_property_test or is_long or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    yield
+    if hasattr(config, "workerinput"):
+        # The longest files go first, so that no process is left with one when the others have finished.
+        seconds = Counter()
+        for item in items:
+            seconds[item.path] += _rough_seconds(item)
+        items.sort(key=lambda item: (-seconds[item.path], item.path))
+
+
+def _rough_seconds(item: pytest.Item) -> float:
+    if item.get_closest_marker("long"):
+        return 120
+    if {"brokers", "browser"}.intersection(item.fixturenames):
+        return 3
+    return 0.5 if item.get_closest_marker("slow") else 0.05
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    # By now the tests' imports have set what variables they set, and no test has changed any.
+    session.config.stash[_FORK_SERVER] = ForkServer()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_monitoring_is_left_running() -> Iterator[None]:
+    """Its thread would go on reading the store beside every later test."""
+    before = set(threading.enumerate())
+    yield
+    assert "monitoring" not in {thread.name for thread in set(threading.enumerate()) - before}
 
 
 @pytest.fixture(scope="session")
-def redis_url() -> Iterator[str]:
+def redis_url(pytestconfig: pytest.Config) -> str:
     """A Redis that tests share. One that kills or reconfigures its server starts a RedisServer of its own."""
-    with nullcontext(given) if (given := os.environ.get("TEST_REDIS")) else redis_service() as url:
-        yield url
+    return os.environ.get("TEST_REDIS") or address_of("redis", pytestconfig.stash[_SERVICES])
 
 
 @pytest.fixture(scope="session")
-def brokers() -> Iterator[str]:
-    with nullcontext(given) if (given := os.environ.get("TEST_KAFKA")) else kafka_service() as address:
-        yield address
+def brokers(pytestconfig: pytest.Config) -> str:
+    return os.environ.get("TEST_KAFKA") or address_of("kafka", pytestconfig.stash[_SERVICES])
+
+
+@pytest.fixture(scope="session")
+def fork_server(pytestconfig: pytest.Config) -> ForkServer:
+    return pytestconfig.stash[_FORK_SERVER]
 
 
 @pytest.fixture(scope="session")
@@ -64,9 +125,9 @@ def model_name() -> str:
 
 
 @pytest.fixture
-def cli(tmp_path: Path) -> Iterator[Cli]:
-    """`stream-nb` as a process, in the test's own directory."""
-    with Cli(tmp_path) as runner:
+def cli(tmp_path: Path, fork_server: ForkServer) -> Iterator[Cli]:
+    """`stream-nb` as a forked process, in the test's own directory. `Cli(tmp_path)` starts Python anew."""
+    with Cli(tmp_path, launch=fork_server.launch) as runner:
         yield runner
 
 

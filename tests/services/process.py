@@ -7,15 +7,16 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
-from tests.services.programs import CACHE
-
 T = TypeVar("T")
+Launch = Callable[..., subprocess.Popen]
 
 _given: set[int] = set()
 
@@ -64,18 +65,18 @@ class Process:
     """A running program. Its output goes to a file, so a full pipe never blocks it."""
 
     def __init__(
-        self, command: Sequence[object], env: Mapping[str, str] | None = None, cwd: Path | None = None
+        self,
+        command: Sequence[object],
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        launch: Launch = subprocess.Popen,
     ):
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as this object
         weakref.finalize(self, self._log.close)
-        self._child = subprocess.Popen(
-            [str(part) for part in command],
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
-            env=env,
-            cwd=cwd,
-        )
+        with Path(os.devnull).open("rb") as nothing:
+            self._child = launch(
+                list(map(str, command)), stdin=nothing, stdout=self._log, stderr=self._log, env=env, cwd=cwd
+            )
         self.pid = self._child.pid
 
     @property
@@ -144,10 +145,17 @@ class Cli:
     """Runs `stream-nb` as a user would, and on leaving ends what it started.
 
     `python` is the command that starts the Python of another installation; see `installations`.
+    `launch` may be that of a `ForkServer`, which spares each command its imports.
     """
 
-    def __init__(self, cwd: Path | None = None, python: Sequence[str] = (sys.executable,)) -> None:
+    def __init__(
+        self,
+        cwd: Path | None = None,
+        python: Sequence[str] = (sys.executable,),
+        launch: Launch = subprocess.Popen,
+    ) -> None:
         self.python = python
+        self._launch = launch
         self._cwd = cwd
         self._started: list[Process] = []
 
@@ -155,7 +163,7 @@ class Cli:
         return [*self.python, "-m", "stream_nb", *map(str, arguments)]
 
     def start(self, *arguments: object, env: Mapping[str, str] | None = None) -> Process:
-        process = Process(self.command(*arguments), _environment(env), self._cwd)
+        process = Process(self.command(*arguments), _environment(env), self._cwd, self._launch)
         self._started.append(process)
         return process
 
@@ -176,15 +184,20 @@ class Cli:
     def _run(
         self, command: list[str], env: Mapping[str, str] | None, input: str | None, code: int | None
     ) -> subprocess.CompletedProcess[str]:
-        done = subprocess.run(
-            command,
-            input=input or "",
-            capture_output=True,
-            text=True,
-            env=_environment(env),
-            cwd=self._cwd,
-            timeout=120,
-        )
+        reader, writer = os.pipe()
+        threading.Thread(target=_feed, args=(writer, input or ""), daemon=True).start()
+        with tempfile.TemporaryFile("a+") as stdout, tempfile.TemporaryFile("a+") as stderr:
+            with os.fdopen(reader) as stdin:
+                child = self._launch(
+                    command, stdin=stdin, stdout=stdout, stderr=stderr, env=_environment(env), cwd=self._cwd
+                )
+            try:
+                child.wait(120)
+            finally:
+                child.kill()
+            stdout.seek(0)
+            stderr.seek(0)
+            done = subprocess.CompletedProcess(command, child.returncode, stdout.read(), stderr.read())
         assert code in (None, done.returncode), f"Exit code {done.returncode}:\n{done.stderr[-4000:]}"
         return done
 
@@ -196,10 +209,13 @@ class Cli:
             process.kill()
 
 
+def _feed(pipe: int, text: str) -> None:
+    with suppress(BrokenPipeError), os.fdopen(pipe, "w") as file:
+        file.write(text)
+
+
 def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
     """The developer's own STREAM_NB_ settings must not send a test to their servers."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAM_NB_")}
-    if inherited.pop("PYTHONDONTWRITEBYTECODE", None):
-        # Compiling the imports anew would be most of each process's time.
-        inherited["PYTHONPYCACHEPREFIX"] = str(CACHE / "bytecode")
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling anew would be much of each process's time
     return {**inherited, **(extra or {})}

@@ -36,7 +36,7 @@ def serve():
         yield lambda *arguments, **options: stack.enter_context(serving(*arguments, **options))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def page_server():
     """One server for the page's tests, each of which has a model of its own."""
     windows = {"drift_window": tickets.WINDOW, "drift_baseline": tickets.BASELINE}
