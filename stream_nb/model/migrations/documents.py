@@ -41,7 +41,7 @@ def upgraded(meta: Document) -> Document:
 def was_stored_as(first_format: int, name: str, given: object, stored: object) -> bool:
     """Whether a model that began in this format has `stored` because it was given this setting.
 
-    >>> was_stored_as(1, "prior", {"a": 0.1, "b": 0.3}, {"a": 0.25, "b": 0.75})
+    >>> was_stored_as(1, "prior", {"a": 0.125, "b": 0.375}, {"a": 0.25, "b": 0.75})
     True
     >>> was_stored_as(2, "remember", 1_000_000, "all"), was_stored_as(3, "remember", 1_000_000, "all")
     (True, False)
