@@ -16,6 +16,7 @@ from stream_nb.core.errors import (
     UnknownModel,
 )
 from stream_nb.core.records import Prediction
+from stream_nb.model.migrations.pickles import stand_in_for_moved_modules as _stand_in
 
 __all__ = [
     "Classifier",
@@ -28,6 +29,8 @@ __all__ = [
     "StreamNBError",
     "UnknownModel",
 ]
+
+_stand_in()
 
 if TYPE_CHECKING:
     from stream_nb.python.classifier import Classifier

@@ -16,7 +16,9 @@ from pathlib import Path
 
 from tests.services.programs import CACHE, ROOT, installing, unavailable
 
-RELEASE = "017f94e"  # the commit of version 1.0.0
+RELEASES = {"1.0": "017f94e", "1.1": "5be0bbc"}  # each one's commit
+# Version 1.0 allows kafka-python 3.1, but cannot run on it. The estimators came with 1.1.
+_BESIDES = {"1.0": ["kafka-python<3.1"], "1.1": ["scikit-learn", "river"]}
 OLDEST_PYTHON = "3.11"
 
 
@@ -35,26 +37,32 @@ def uv(*arguments: object, cwd: Path) -> str:
     return run(sys.executable, "-m", "uv", *arguments, cwd=cwd)
 
 
-@functools.cache
-def released_python() -> tuple[str, ...]:
-    """The released version, installed from git history on first use and then kept in `.services`."""
+def from_history(release: str, *arguments: object) -> str:
+    """The output of a git command that reads a release's commit."""
     try:
-        run("git", "cat-file", "-e", f"{RELEASE}^{{commit}}", cwd=ROOT)
+        run("git", "cat-file", "-e", f"{RELEASES[release]}^{{commit}}", cwd=ROOT)
     except (AssertionError, FileNotFoundError) as error:
         unavailable(
-            f"This copy has no git history from which to install the release, commit {RELEASE}. "
+            f"This copy has no git history from which to install the release, commit {RELEASES[release]}. "
             f"Use a full clone, or `git fetch --unshallow`. ({str(error).strip()})"
         )
-    home = CACHE / f"release-{RELEASE}-{sys.implementation.cache_tag}"
+    return run("git", *arguments, cwd=ROOT)
+
+
+@functools.cache
+def released_python(release: str = "1.0") -> tuple[str, ...]:
+    """A released version, installed from git history on first use and then kept in `.services`."""
+    commit = RELEASES[release]
+    home = CACHE / f"release-{commit}-{sys.implementation.cache_tag}"
     finished = home / "finished"
-    with installing():
-        if not (finished.exists() and (home / "bin/python").exists()):
-            with tempfile.TemporaryDirectory() as folder:
-                sources = Path(folder) / "release.tar.gz"
-                run("git", "archive", "--prefix=release/", "--output", sources, RELEASE, cwd=ROOT)
-                # The release allows kafka-python 3.1, but cannot run on it.
-                _install(home, sys.executable, sources, "kafka-python<3.1")
-            finished.touch()
+    if not (finished.exists() and (home / "bin/python").exists()):
+        with tempfile.TemporaryDirectory() as folder:
+            sources = Path(folder) / "release.tar.gz"
+            from_history(release, "archive", "--prefix=release/", "--output", sources, commit)
+            with installing():
+                if not (finished.exists() and (home / "bin/python").exists()):
+                    _install(home, sys.executable, sources, *_BESIDES[release])
+                    finished.touch()
     return _isolated(home)
 
 
