@@ -73,6 +73,7 @@ class InvalidRecord(StreamNBError, ValueError):
         self.field = field
         self.option = option
         self.id: str | int | None = None  # the record's, where it has a usable one
+        self.time: int | None = None  # when a learner set it aside, in the store's epoch microseconds
 
     def detail(self, wording: Wording) -> str:
         """The message, with the option as an entrance spells it."""
@@ -115,6 +116,10 @@ class WrongValue(InvalidSetting):
 
 class SettingsMismatch(StreamNBError):
     """The options contradict the stored model; nothing was changed."""
+
+
+class ReusedIds(StreamNBError):
+    """Give the records ids of their own, or allow it: they would replace records that are unrelated."""
 
 
 class EmbeddingsUnavailable(StreamNBError):

@@ -80,7 +80,8 @@ class ByLabel(Generic[_T]):
 class Record(msgspec.Struct, gc=False):
     """A checked record. `ts` is in epoch microseconds, and `auto` stands for `label_source: auto`.
 
-    `weight` is None where none was given, so that a label by id alone can keep the earlier one.
+    `weight` is None where none was given, so that a label by id alone can keep the earlier one. A replayed
+    dead letter has `arrived`: when it first came, and so how it ranks if it has no `ts`.
     """
 
     text: str | None = None
@@ -95,6 +96,7 @@ class Record(msgspec.Struct, gc=False):
     categorical: dict[str, str] | None = None
     weight: int | None = None
     meta: Provenance | None = None
+    arrived: int | None = None
 
     @property
     def has_content(self) -> bool:

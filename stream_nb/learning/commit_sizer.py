@@ -7,8 +7,6 @@ from stream_nb.store.protocol import Commit, Sizing
 _TARGET_SHARE = 0.8  # of the bound; aiming lower leaves room for batches that cost more than the last
 _LEAST_SHARE = 0.2  # however slow the merging is; below this, commits gain little over incrementing ones
 _FIRST_RECORDS, _MOST_RECORDS = 2000, 10_000
-# How many commits increment after merged ones were overtaken. Enough that trying again wastes little.
-_INCREMENTING_COMMITS = 50
 
 
 class CommitSizer:
@@ -19,14 +17,13 @@ class CommitSizer:
         self._last = Sizing()  # of the last commit, with what the store had to say about it
         self._last_share, self._target = 0.0, _TARGET_SHARE
         self._by_script = True  # the slower way, until the store says otherwise
-        self._incrementing = 0  # commits to go
 
     def fits(self, commit: Commit, records: int, classes: int) -> bool:
         """If not, build the commit again from `self.records`, which is now fewer."""
         self._hear(self._last)
         commit.classes = max(commit.classes, classes)
-        commit.sizing = self._last = Sizing(increments=self._incrementing > 0, can_shrink=records > 1)
-        cost = costs.incrementing(commit) if self._incrementing else costs.merged(commit, self._by_script)
+        commit.sizing = self._last = Sizing(can_shrink=records > 1)
+        cost = costs.merged(commit, self._by_script)
         share = self._last_share = cost / self._bound
         if share > self._target or records >= self.records:
             # The power is above 1 because cost grows more slowly than the number of records.
@@ -35,7 +32,6 @@ class CommitSizer:
         # One built before the target fell would outlast the patience of small commits, and be wasted.
         if share > min(1, 2 * self._target) and records > 1:
             return False
-        self._incrementing = max(0, self._incrementing - 1)
         return True
 
     def shrink(self, records: int) -> None:
@@ -43,8 +39,6 @@ class CommitSizer:
         self.records = max(1, min(self.records, records) // 2) if records > 1 else self.records
 
     def _hear(self, report: Sizing) -> None:
-        if report.overtaken:
-            self._incrementing = _INCREMENTING_COMMITS
         if report.by_script is not None:
             self._by_script = report.by_script
         # Merging takes as long as this machine needs, so beside small commits it is measured, not estimated.

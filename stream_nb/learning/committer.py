@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from stream_nb.core.errors import StoreUnavailable
+from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import Commit, Conflict, Reading, Store, Table
 
@@ -59,6 +60,10 @@ class Committer:
         """False on a conflict. A resent commit keeps its number, so that it counts only once."""
         if commit.is_empty:
             return True
+        if self.model.meta.migrating:
+            self.patiently(migrate, self.store)
+            self.read({})
+            return False
         with self._in_order:
             self._sequence += 1
             commit.writer, commit.sequence = self._writer, self._sequence

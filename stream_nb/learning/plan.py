@@ -89,7 +89,7 @@ class Plan:
         self.unjudged, self._unjudged_classes, self.outcome.tally.learned = bags, self._learned, len(ids)
         self._unjudged_keys = ids
         self._count_labels()
-        return self._revision.commit_new(Delta(bags, self._learned), ids, encoded, bool(batch.metas))
+        return self._revision.commit_new(Delta(bags, self._learned), ids, encoded)
 
     def commit(self) -> Commit:
         self._count_labels()

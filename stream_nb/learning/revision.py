@@ -68,10 +68,9 @@ class Revision:
         self._no_longer_awaiting.append(key)
 
     def commit(self) -> Commit:
-        delta, learned, rewritten, evicted, is_new = Delta(), {}, {}, 0, False
+        delta, learned, rewritten, evicted = Delta(), {}, {}, 0
         for key, history in self._after.items():
             old, new = self._before.get(key), history.entry(self.catalogue.own_id) if history else None
-            is_new = is_new or bool(new and _needs_format_2(new))
             if old and key in self._evicted:
                 evicted += old.weight if old.bag is not None else 0
                 old = None
@@ -87,23 +86,21 @@ class Revision:
             if new.bag is not None:
                 delta.learn(new.class_id, new.bag, new.weight)
             learned[key] = ledger.encode_entry(new)
-        commit = self._commit(delta, learned, rewritten, is_new)
+        commit = self._commit(delta, learned, rewritten)
         if evicted:
             commit.counters[counters.EVICTED] = evicted
         return commit
 
-    def commit_new(
-        self, delta: Delta, ids: Sequence[bytes], entries: Sequence[bytes], is_new: bool
-    ) -> Commit:
-        """For new ids with human labels, born from `now` on. `is_new` says that an entry needs format 2."""
+    def commit_new(self, delta: Delta, ids: Sequence[bytes], entries: Sequence[bytes]) -> Commit:
+        """For new ids with human labels, born from `now` on."""
         self._arrivals[False].extend(ids)
-        return self._commit(delta, dict(zip(ids, entries, strict=True)), {}, is_new)
+        return self._commit(delta, dict(zip(ids, entries, strict=True)), {})
 
-    def _commit(self, delta: Delta, learned: Entries, rewritten: Entries, is_new: bool) -> Commit:
+    def _commit(self, delta: Delta, learned: Entries, rewritten: Entries) -> Commit:
         meta, still_empty = self.catalogue.changed()
         commit = self.model.commit(
             self.now + len(self._after or learned),  # so that the next commit's records are born after these
-            meta.but(format=2) if is_new and meta.format < 2 else meta,
+            meta,
             assumes={"ledger": self.stored, **self.model.unchanged(*still_empty)},
             writes={"ledger": rewritten},
             learned=learned,
@@ -130,18 +127,6 @@ class Revision:
 
 def _counted(entry: Entry) -> object:
     return entry.class_id, entry.bag, entry.weight
-
-
-def _needs_format_2(entry: Entry) -> bool:
-    """Release 1.0 would unlearn a weighted record only once, and drops `about` when it rewrites an entry.
-
-    Earlier labels alone are no reason, since that release never promised to keep them.
-    """
-    about = entry.about
-    marks = about and (
-        about.meta or about.erased or about.copies != 1 or any(x.meta or x.reverted for x in about.history)
-    )
-    return entry.weight > 1 or bool(marks)
 
 
 _T = TypeVar("_T")

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from stream_nb.core.errors import NothingSelected, UnknownModel
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.committer import wait_briefly
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle import reading
@@ -25,6 +24,7 @@ from stream_nb.monitoring.notes import forget_words
 from stream_nb.review import claims
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.roles import Role
+from stream_nb.tuning.refit import Refitter
 
 _PENDING = "erase"  # a note that says that traces are still to be removed; any later erase does that
 _ROLES: tuple[Role, ...] = ("current", "candidate", "previous")
@@ -146,7 +146,7 @@ def _renew_layer(store: Store, progress: Progress) -> None:
     model = read_model(store)
     if blends(model.settings):
         with progress.tuning() as advance:
-            Upkeep(store, wait_briefly).tune(bool(model.meta.tuning and model.meta.tuning.frozen), advance)
+            Refitter(store, wait_briefly).tune(bool(model.meta.tuning and model.meta.tuning.frozen), advance)
         return
 
     def without_layer(model: Model, now: int) -> Commit:

@@ -176,7 +176,8 @@ class Follower:
                 settings=theirs.over(meta.settings),
                 aliases=source.meta.aliases,
                 eras=max(meta.eras, source.meta.eras, key=len),
-                format=max(meta.format, source.meta.format),
+                first_format=source.meta.first_format,
+                fields=source.meta.fields,
             )
         )
 

@@ -19,7 +19,7 @@ from stream_nb.formats.parsing import RecordParser
 from stream_nb.model import counters
 from stream_nb.model.creation import update
 from stream_nb.model.meta import Meta
-from stream_nb.model.state import Model
+from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_rows
 from stream_nb.store.costs import row_steps
 from stream_nb.store.protocol import Cells, Commit, Store
@@ -47,6 +47,12 @@ def merge_labels(
         if progress:
             progress(len(entries))
     return update(store, lambda model, now: _finish(model, now, sources))
+
+
+def is_merge(store: Store, old: Label, new: Label) -> bool:
+    """Whether two classes would become one, which cannot be undone."""
+    model = read_model(store)
+    return len(_redirected(model, old, new).classes) < len(model.meta.classes) and model.has_class(new)
 
 
 def describe_merge(merged: Model, new: Label) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from stream_nb.core.option_values import one_of, read_option
 from stream_nb.core.progress import UNWATCHED, Progress
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.committer import wait_briefly
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.follower import Follower
@@ -23,6 +22,7 @@ from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
 from stream_nb.text.featurizer import splitter
+from stream_nb.tuning.refit import Refitter
 from stream_nb.tuning.tuner import MIN_SAMPLE
 
 
@@ -54,7 +54,7 @@ def rebuild(
     generation, tuning = follower.target.head.cursor.generation, live.meta.tuning
     with progress.tuning() as advance_tuning:
         if follower.target.records >= MIN_SAMPLE:
-            Upkeep(unfinished, wait_briefly).tune(bool(tuning and tuning.frozen), advance_tuning)
+            Refitter(unfinished, wait_briefly).tune(bool(tuning and tuning.frozen), advance_tuning)
     built = follower.target
     if not store.in_role("candidate").publish(generation, replace=True):
         raise unfinished.unknown_model()

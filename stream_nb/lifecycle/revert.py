@@ -7,7 +7,6 @@ from xxhash import xxh3_64_hexdigest
 
 from stream_nb.core.errors import NothingSelected
 from stream_nb.core.progress import UNWATCHED, Progress
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.selection import Matcher, Selection
@@ -16,6 +15,7 @@ from stream_nb.model.ledger import Labelling
 from stream_nb.model.state import read_model
 from stream_nb.store.damage import whole_number
 from stream_nb.store.protocol import Commit, Store
+from stream_nb.tuning.refit import Refitter
 
 # `superseded` counts ids whose selected labels were not in force, but could have come back.
 RESULTS = ("restored", "retracted", "superseded")
@@ -65,7 +65,7 @@ def revert(
         )
     if not dry_run:
         with progress.tuning() as advance_tuning:
-            Upkeep(store).tune_if_stale(advance_tuning)
+            Refitter(store).tune_if_stale(advance_tuning)
         store.swap_note(note, b"%d" % began, None)
     return {name: totals[name] for name in RESULTS}
 

@@ -7,7 +7,6 @@ import msgspec
 
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.progress import UNWATCHED, Progress
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.committer import wait_briefly
 from stream_nb.lifecycle.copier import OWNER
 from stream_nb.lifecycle.follower import LEVEL_WITH, Follower
@@ -18,6 +17,7 @@ from stream_nb.monitoring.notes import fresh_baselines
 from stream_nb.store.protocol import ABSENT, Conflict, Cursor, Entries, Store, Switch, new_stamp
 from stream_nb.store.roles import Role
 from stream_nb.tuning.deciding import VALIDATION_NOTE
+from stream_nb.tuning.refit import Refitter
 
 # Seconds for which learners are asked to wait, attempt by attempt. They go on as soon as one succeeds.
 _PAUSES = (0.25, 0.25, 0.5, 0.5, 1, 1, 2, 2, 4, 4)
@@ -49,7 +49,7 @@ def _switch(store: Store, role: Role, leaves_as: Role, partial: bool, progress: 
 
     catch_up()
     with progress.tuning() as advance:
-        Upkeep(other, wait_briefly).tune_if_stale(advance)
+        Refitter(other, wait_briefly).tune_if_stale(advance)
     catch_up()
     generation = live.head.cursor.generation
     for seconds in _PAUSES:
@@ -63,7 +63,7 @@ def _switch(store: Store, role: Role, leaves_as: Role, partial: bool, progress: 
                 store.put(generation, "notes", {pause.NOTE: ABSENT})
     raise StreamNBError(
         f"Model {store.model!r} never stood still for long enough, so nothing was switched. "
-        "Stop any learner of release 1.0, and try again."
+        "Pause a learner, and try again."
     )
 
 

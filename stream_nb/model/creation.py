@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-
-import msgspec
 
 from stream_nb.core.errors import (
     DamagedModel,
@@ -16,30 +13,20 @@ from stream_nb.core.errors import (
     WrongValue,
     flag,
 )
-from stream_nb.core.option_values import OTHER_CLASSES, leaves_a_rest, normalised
+from stream_nb.core.option_values import OTHER_CLASSES, leaves_a_rest
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, Settings
-from stream_nb.model import counters
-from stream_nb.model.decisions import Decisions
-from stream_nb.model.layer_notes import clear_layers, named_layer
 from stream_nb.model.meta import (
     Meta,
-    Tuning,
-    basis,
-    blends,
-    decides,
-    decision_terms,
-    scale_of,
-    stored_decisions,
 )
+from stream_nb.model.migrations.documents import was_stored_as
+from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Commit, Conflict, Store, first_state
 from stream_nb.text.embeddings import loading
 from stream_nb.text.embeddings.files import folder_named
 from stream_nb.text.embeddings.pin import Pin
 from stream_nb.text.featurizer import Featurizer, splitter
-from stream_nb.tuning import tuner
-from stream_nb.tuning.deciding import decide
 
 
 def create_model(store: Store, choices: Choices) -> Model:
@@ -69,56 +56,9 @@ def check_droppable(store: Store) -> None:
 
 
 def configure_model(store: Store, choices: Choices) -> Model:
-    changes = choices.without(FEATURE_OPTIONS)
-    tuned: dict[object, Tuning] = {}  # so that a commit which loses a race is rebuilt without tuning again
-    decided: dict[str, Decisions] = {}  # likewise
+    from stream_nb.lifecycle.configure import configure_model
 
-    def change(model: Model, now: int) -> Commit:
-        check_settings(model, choices.only(FEATURE_OPTIONS))
-        settings, tuning = changes.over(model.settings), model.meta.tuning
-        check_likelihood(model, settings)
-        starts_forgetting = settings.forget_after and not model.settings.forget_after
-        if starts_forgetting and (evicted := model.count(counters.EVICTED)):
-            raise SettingsMismatch(
-                f"Model {model.name!r} cannot forget: {evicted:,} of its records have left the ledger. "
-                "Create a new model with --forget-after and learn them again."
-            )
-        if tuning and tuning.basis != basis(settings):
-            tuning = None
-        if tuning is None and tuner.is_due(model, settings, None):
-            key = model.head.cursor.generation, basis(settings)
-            # So that the new settings never serve untuned. The layer takes longer, and is left to a refit.
-            quick = msgspec.structs.replace(settings, layer="off")
-            tuning = tuned[key] = tuned.get(key) or tuner.tune(store, model, quick).tuning
-        assumes = model.unchanged(counters.EVICTED) if starts_forgetting else {}
-        meta = _decided(store, model, model.meta.but(settings=settings, tuning=tuning), now, decided)
-        return model.commit(now, meta, assumes=assumes, frees=True)
-
-    model = update(store, change)
-    if not blends(model.settings):
-        clear_layers(
-            store, named_layer(model.meta), partial(store.put, model.head.cursor.generation, "notes")
-        )
-    if "await_labels" in changes.names and not model.settings.await_labels:
-        while any(store.scan("awaiting")):
-            store.hold(model.head.cursor.generation, {}, oldest=0, max_bytes=0)
-    return model
-
-
-def _decided(store: Store, model: Model, meta: Meta, now: int, known: dict[str, Decisions]) -> Meta:
-    """With the thresholds that its settings ask for, so that these never serve without."""
-    settings = meta.settings
-    if scale_of(settings) != scale_of(model.settings) and (decides(settings) or meta.validation):
-        meta = meta.but(validation=None, rescaled_at=now)
-    if not decides(settings):
-        return meta.but(decisions=None)
-    if stored_decisions(settings, meta):
-        return meta
-    if (terms := decision_terms(settings, meta)) not in known:
-        configured = model.under(meta)
-        held = partial(tuner.score_as_tuned, store, configured, settings)
-        known[terms] = decide(store, configured, settings, held)
-    return meta.but(decisions=known[terms])
+    return configure_model(store, choices)
 
 
 def update(store: Store, change: Callable[[Model, int], Commit]) -> Model:
@@ -126,7 +66,10 @@ def update(store: Store, change: Callable[[Model, int], Commit]) -> Model:
     while True:
         reading = store.read({})
         assert reading.head is not None
-        commit = change(Model(store.model, reading.head), reading.now)
+        if (model := Model(store.model, reading.head)).meta.migrating:
+            migrate(store)
+            continue
+        commit = change(model, reading.now)
         try:
             if not commit.is_empty:
                 store.apply(commit)
@@ -144,8 +87,8 @@ def check_settings(model: Model, choices: Choices) -> None:
             continue
         if value == stored:
             continue
-        if isinstance(value, dict) and normalised(value) == stored:
-            continue  # a prior as the first release stored it
+        if was_stored_as(model.meta.first_format, name, value, stored):
+            continue
         if name == "stop_words" and _stop_list(value, model.settings) == model.meta.stop_list:
             continue  # the same list under another name
         remedy = (
@@ -230,7 +173,6 @@ def new_meta(
         stop_list = _stop_list(settings.stop_words, settings) if settings.stop_words else ()
     return Meta(
         settings=settings,
-        tokenizer_version=settings.tokenizer_version,
         stop_list=stop_list,
         embeddings=embeddings or (loading.pin(settings.embeddings) if settings.embeddings else None),
     )

@@ -5,12 +5,12 @@ from xxhash import xxh3_64_hexdigest
 
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Label
-from stream_nb.core.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings, needs_format_2
+from stream_nb.core.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings
 from stream_nb.maths.bayes.counts import Variant
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.model.decisions import Decisions, Validation
+from stream_nb.model.migrations.documents import FORMAT, upgraded
 from stream_nb.store.damage import damaged, decoding
-from stream_nb.store.protocol import FORMAT
 from stream_nb.text.embeddings.pin import Pin
 
 
@@ -52,7 +52,6 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     changes: int
     frozen: bool = False
     mix: Mix | None = None  # of Bayes and embeddings, for scoring without the layer
-    # Release 1.0 drops this when it writes, which only costs the layer until the next refit.
     layer: LayerReport | None = None
 
 
@@ -64,10 +63,27 @@ class Era(msgspec.Struct, frozen=True):
     vectors: str | None  # equal where a text gets the same vector
 
 
+class Fields(msgspec.Struct, frozen=True):
+    """The names of the fields that any process has been told to read, so that all others read them too."""
+
+    meta: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+
+    def plus(self, other: "Fields") -> "Fields":
+        """A field keeps the kind of feature that it was last given."""
+        numeric = (name for name in self.numeric if name not in other.categorical)
+        categorical = (name for name in self.categorical if name not in other.numeric)
+        parts = (*self.meta, *other.meta), (*numeric, *other.numeric), (*categorical, *other.categorical)
+        return Fields(*(tuple(dict.fromkeys(names)) for names in parts))
+
+
 class Meta(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = 1  # a model stays readable by release 1.0 until it uses something that this would damage
+    format: int = FORMAT  # as it is stored
+    first_format: int = FORMAT  # in which the model was made
+    migrating: tuple[str, ...] = ()  # steps that a writer must run first
     settings: Settings
-    tokenizer_version: int
+    fields: Fields = Fields()
     stop_list: tuple[str, ...] = ()
     embeddings: Pin | None = None
     classes: dict[int, Label] = {}
@@ -75,6 +91,9 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     merged: dict[int, int] = {}  # class ids that ledger entries may still name, and where they went
     folding: tuple[int, ...] = ()  # those of them whose counts have not all been moved yet
     aliases: dict[str, Label] = {}  # by label key: where feedback for a merged label goes
+    # Each label key that was renamed or merged, and to what, in order. A name can be used again, so whatever
+    # stores a label also stores how many of these there were.
+    renames: tuple[tuple[str, Label], ...] = ()
     tuning: Tuning | None = None
     # Once it has taken part in a rebuild: the feature settings that the model has had, and which are these.
     eras: tuple[Era, ...] = ()
@@ -93,8 +112,7 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
         return {source: self.merged[source] for source in self.folding}
 
     def encode(self) -> bytes:
-        is_new = self.tokenizer_version > 1 or self.eras or self.validation or needs_format_2(self.settings)
-        return msgspec.json.encode(self.but(format=2) if is_new else self)
+        return msgspec.json.encode(self.but(format=FORMAT))
 
     def but(self, **changes: object) -> "Meta":
         return msgspec.structs.replace(self, **changes)
@@ -111,16 +129,16 @@ def decode_meta(model: str, stored: bytes) -> Meta:
     if found > FORMAT:
         raise StreamNBError(f"Model {model!r} has storage format {found}, which is newer. Upgrade stream-nb.")
     with decoding(what):
-        meta = msgspec.json.decode(stored, type=Meta)
-    if meta.tokenizer_version < 1 or not 0 <= meta.era < max(len(meta.eras), 1) or not _class_ids_agree(meta):
+        meta = msgspec.convert(upgraded(msgspec.json.decode(stored)), Meta, str_keys=True)
+    tokenizer, version = meta.settings.tokenizer, meta.settings.tokenizer_version
+    if version < 1 or not 0 <= meta.era < max(len(meta.eras), 1) or not _class_ids_agree(meta):
         raise damaged(what)
-    if meta.tokenizer_version > TOKENIZER_VERSIONS[-1] or meta.settings.tokenizer not in TOKENIZERS:
+    if version > TOKENIZER_VERSIONS[-1] or tokenizer not in TOKENIZERS:
         raise StreamNBError(
-            f"Model {model!r} uses version {meta.tokenizer_version} of the {meta.settings.tokenizer} "
-            "tokenizer, which is newer. Upgrade stream-nb."
+            f"Model {model!r} uses version {version} of the {tokenizer} tokenizer, which is newer. "
+            "Upgrade stream-nb."
         )
-    # Release 1.0 keeps the version only beside the settings, so that is the one to trust.
-    return meta.but(settings=msgspec.structs.replace(meta.settings, tokenizer_version=meta.tokenizer_version))
+    return meta
 
 
 def _class_ids_agree(meta: Meta) -> bool:

@@ -3,12 +3,11 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
 from stream_nb.core.errors import StreamNBError
-from stream_nb.engine.engine import Engine
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.listing import Listed, shown_message
 from stream_nb.model import ledger, random_sample
@@ -20,6 +19,7 @@ from stream_nb.review import claims
 from stream_nb.review.claims import Claims
 from stream_nb.review.shortlist import Candidate, Shortlist
 from stream_nb.review.suggest import STEP, Wanted, mixed, scored, verdict
+from stream_nb.scoring.scorer import Scorer
 from stream_nb.store.protocol import Conflict, Store
 from stream_nb.text.bags import Bags
 
@@ -40,24 +40,27 @@ class _Message(NamedTuple):
     was_learned: bool  # before it was tagged, so that its answer proves nothing
 
 
-def suggest_awaiting(
-    engine: Engine, wanted: Wanted, reviewer: str | None = None, release: Sequence[str | int] = ()
+def suggest_awaiting_(
+    store: Store,
+    scorer: Scorer,
+    wanted: Wanted,
+    reviewer: str | None = None,
+    release: Sequence[str | int] = (),
 ) -> Queue:
     """Nothing comes that another reviewer has in hand. `release` names messages that this one skips."""
-    store = engine.store
     store.check_writable()
-    model = engine.scorer.refresh()
+    model = scorer.refresh()
     if not model.settings.await_labels:
         raise StreamNBError(
             f"Model {store.model!r} keeps no tagged messages, so none wait for a label. Turn that on with "
             "'stream-nb configure --await-labels 7d', or give 'stream-nb suggest' a file."
         )
-    pool = _Pool(engine, model, wanted)
+    pool = _Pool(store, scorer, model, wanted)
     for _ in range(_ATTEMPTS):
         try:
             return Queue(_hand_out(store, pool, wanted, reviewer, release), pool.waiting)
         except Conflict:
-            pool.model = engine.scorer.refresh()
+            pool.model = scorer.refresh()
     raise store.conflict()
 
 
@@ -76,9 +79,9 @@ def for_learning(record: Listed, model: Model) -> Listed:
 class _Pool:
     """A uniform sample of the awaiting messages, labelled or not. `order` is a random one."""
 
-    def __init__(self, engine: Engine, model: Model, wanted: Wanted) -> None:
-        self._engine, self.model = engine, model
-        self._oldest = ledger.oldest_awaited(model.settings, engine.store.read({}).now)
+    def __init__(self, store: Store, scorer: Scorer, model: Model, wanted: Wanted) -> None:
+        self._store, self._scorer, self.model = store, scorer, model
+        self._oldest = ledger.oldest_awaited(model.settings, store.read({}).now)
         self._seed, self._total = int(wanted.chance.integers(2**63)), 0
         self.messages: dict[bytes, _Message] = {}
         self.unlabelled: dict[bytes, Candidate] = {}
@@ -90,7 +93,7 @@ class _Pool:
 
     def add(self, keys: Sequence[bytes]) -> None:
         """Reads and scores those that are still waiting."""
-        store, keys = self._engine.store, [key for key in keys if key not in self.messages]
+        store, keys = self._store, [key for key in keys if key not in self.messages]
         for start in range(0, len(keys), STEP):
             stored = reading.read_entries(store, self.model, keys[start : start + STEP], "awaiting").entries
             histories = dict(reading.read_entries(store, self.model, list(stored)).histories())
@@ -101,12 +104,12 @@ class _Pool:
                     was_learned = bool(history and is_labelled and history.born < time)
                     self.messages[key] = _Message(time, message, is_labelled, was_learned)
             if some := [key for key in stored if key in self.messages and not self.messages[key].is_labelled]:
-                found = scored(self._engine.scorer, partial(self._bags, some), some, map(self._ticket, some))
+                found = scored(self._scorer, partial(self._bags, some), some, map(self._ticket, some))
                 self.unlabelled.update(zip(some, found, strict=True))
 
     def notice_labels(self, keys: Sequence[bytes]) -> bool:
         """Whether any of these has been labelled since it was read."""
-        labelled = random_sample.human_labels(self._engine.store, self.model, keys)
+        labelled = random_sample.human_labels(self._store, self.model, keys)
         for key in labelled:
             self.messages[key] = self.messages[key]._replace(is_labelled=True)
             del self.unlabelled[key]
@@ -116,7 +119,7 @@ class _Pool:
         return Bags.of(awaited_content(self.messages[key].awaiting, model).bag for key in keys)
 
     def _keys(self) -> Iterator[bytes]:
-        for entries in self._engine.store.scan("awaiting"):
+        for entries in self._store.scan("awaiting"):
             keys = [key for key, stored in entries.items() if ledger.tagged_at(stored) >= self._oldest]
             self._total += len(keys)
             yield from keys
@@ -188,3 +191,7 @@ def _shown(pool: _Pool, key: bytes) -> Listed:
     message = pool.messages[key]
     record = shown_message(key, message.tagged_at, message.awaiting, pool.model)
     return {name: value for name, value in record.items() if name not in ("label", "label_source", "history")}
+
+
+def suggest_awaiting(engine: Any, *arguments: Any) -> Any:
+    return engine.suggest_awaiting(*arguments)

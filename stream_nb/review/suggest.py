@@ -14,20 +14,21 @@ from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import WrongValue, shown
 from stream_nb.core.records import label_text
-from stream_nb.engine.engine import Engine
 from stream_nb.lifecycle.listing import Listed
 from stream_nb.model import ledger
 from stream_nb.model.random_sample import human_labels
 from stream_nb.model.state import Model
 from stream_nb.review.shortlist import Candidate, Shortlist, features
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bag, Bags
 
 MAX_LIMIT = 10_000
 STEP = 1000  # messages that are scored at a time, for which other users of the scorer wait
 _TOP = 5  # classes that a suggestion names
+
+# Each batch comes with a function that gives the record at an index, as the user has it.
+Originals = Iterable[tuple[Batch, Callable[[int], Listed]]]
 
 
 @dataclass(frozen=True)
@@ -53,20 +54,11 @@ def check_limit(limit: int) -> None:
         raise WrongValue("limit", f"a whole number from 1 to {MAX_LIMIT:,}, not {shown(limit)}")
 
 
-def suggest_from(
-    engine: Engine, batches: Iterable[tuple[Batch, Callable[[int], Listed]]], wanted: Wanted
-) -> list[Listed]:
-    """Each batch comes with a function that gives the record at an index, as the user has it.
-
-    The random ones are only marked. They are no served traffic, so the store does not remember them.
-    """
-    if not engine.exists:
-        with open_store(None, engine.store.model) as empty:
-            (stand_in := Engine(empty, engine.options)).create()
-            return suggest_from(stand_in, batches, wanted)
+def suggest_from_(store: Store, scorer: Scorer, batches: Originals, wanted: Wanted) -> list[Listed]:
+    """The random ones are only marked. They are no served traffic, so the store does not remember them."""
     shortlist, randoms = Shortlist(wanted.limit), wanted.random_among(wanted.limit)
     drawn: list[Candidate] = []
-    for candidates, original in _unlabelled(engine, batches, wanted.chance):
+    for candidates, original in _unlabelled(store, scorer, batches, wanted.chance):
         to_beat = drawn[-1].ticket if drawn and len(drawn) == randoms else float(bool(randoms))
         kept = [
             one._replace(source=original(one.source))
@@ -120,16 +112,16 @@ def verdict(candidate: Candidate, is_random: bool) -> dict[str, Any]:
 
 
 def _unlabelled(
-    engine: Engine, batches: Iterable[tuple[Batch, Callable[[int], Listed]]], chance: np.random.Generator
+    store: Store, scorer: Scorer, batches: Originals, chance: np.random.Generator
 ) -> Iterator[tuple[list[Candidate], Callable[[int], Listed]]]:
     """Those that no person has labelled, under their id or as the same content under any other."""
-    model, known = engine.scorer.refresh(), _labelled_contents(engine.store)
+    model, known = scorer.refresh(), _labelled_contents(store)
     for batch, original in batches:
         start, rejected = 0, {at for at, _ in batch.untaggable()}
         while some := batch.step(start, STEP, bounds.CHARACTERS_PER_STEP):
             keys = [None if one is None else ledger.id_key(one) for one in some.ids]
-            labelled = human_labels(engine.store, model, list(filter(None, keys)))
-            found = scored(engine.scorer, _featurizing(some), keys, chance.random(len(some)).tolist())
+            labelled = human_labels(store, model, list(filter(None, keys)))
+            found = scored(scorer, _featurizing(some), keys, chance.random(len(some)).tolist())
             hashes = np.array([_content_hash(one.bag) for one in found], np.uint64)
             is_new = np.searchsorted(known, hashes) == np.searchsorted(known, hashes, "right")
             fresh = (one._replace(source=start + one.source) for one in found if is_new[one.source])
@@ -150,3 +142,7 @@ def _labelled_contents(store: Store) -> NDArray[np.uint64]:
 
 def _content_hash(bag: Bag) -> int:
     return xxh3_64_intdigest(b" ".join(features(bag)))
+
+
+def suggest_from(engine: Any, *arguments: Any) -> list[Listed]:
+    return list(engine.suggest_from(*arguments))

@@ -1,0 +1,53 @@
+"""Reading records with the fields that the model stores, whatever this process was told."""
+
+import time
+
+from stream_nb.core.errors import StoreUnavailable, UnknownModel
+from stream_nb.core.settings import ModelOptions
+from stream_nb.formats.parsing import RecordParser
+from stream_nb.learning.committer import Committer, give_up
+from stream_nb.model.creation import update
+from stream_nb.model.meta import Fields
+from stream_nb.model.state import Model
+from stream_nb.store.protocol import Store
+
+
+class Parsers:
+    """Safe to share between threads."""
+
+    def __init__(self, store: Store, options: ModelOptions) -> None:
+        self._store, self._options, self._reader = store, options, Committer(store, give_up)
+        given = options.fields
+        self._own = Fields(given.meta_field, given.numeric_field, given.categorical_field)
+        self._made: tuple[Fields, tuple[RecordParser, RecordParser]] | None = None
+        self._read_at = 0.0
+
+    def within(self, seconds: float) -> tuple[RecordParser, RecordParser]:
+        """For feedback, and for messages to tag. Raises `StoreUnavailable` only if it has never asked."""
+        made = self._made
+        if made and time.monotonic() < self._read_at + seconds:
+            return made[1]
+        now = time.monotonic()
+        try:
+            stored = self._reader.read({})[0].meta.fields
+        except UnknownModel:
+            stored, now = Fields(), 0
+        except StoreUnavailable:
+            if not made:
+                raise
+            stored = made[0]
+        if not made or made[0] != stored:
+            fields = self._options.fields.with_stored(stored.meta, stored.numeric, stored.categorical)
+            limits = self._options.limits
+            made = stored, (RecordParser(fields, limits), RecordParser(fields, limits, feedback=False))
+        self._made, self._read_at = made, now
+        return made[1]
+
+    def store_names(self, seen: Model, only_meta: bool = False) -> None:
+        """To be called before anything is stored that has this process's fields."""
+        own = Fields(self._own.meta) if only_meta else self._own
+        if seen.meta.fields.plus(own) != seen.meta.fields:
+            update(
+                self._store,
+                lambda model, now: model.commit(now, model.meta.but(fields=model.meta.fields.plus(own))),
+            )
