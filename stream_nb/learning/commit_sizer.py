@@ -30,9 +30,7 @@ class CommitSizer:
             wanted = int(records * (self._target / max(share, self._target / 8)) ** 1.15)
             self.records = max(1, min(wanted, _MOST_RECORDS))
         # One built before the target fell would outlast the patience of small commits, and be wasted.
-        if share > min(1, 2 * self._target) and records > 1:
-            return False
-        return True
+        return share <= min(1, 2 * self._target) or records <= 1
 
     def shrink(self, records: int) -> None:
         """After a conflict: a commit that is built sooner is less likely to be overtaken again."""
