@@ -16,12 +16,7 @@ from stream_nb.cli.exits import closed_pipe_is_no_failure, run
 # Heading -> command -> the module that defines it, under the command's name as Python can spell it.
 _COMMANDS = {
     "Learn and tag": {"demo": "serve", "learn": "learn", "tag": "tag"},
-    "Run as a service": {
-        "worker": "kafka",
-        "publish": "kafka",
-        "dead-letters": "dead_letters",
-        "serve": "serve",
-    },
+    "Run as a service": dict.fromkeys(["worker", "publish", "dead-letters"], "kafka") | {"serve": "serve"},
     "Measure": {"evaluate": "evaluate", "drift": "drift", "reset-baseline": "drift"},
     "Review": dict.fromkeys(["suggest", "audit"], "review"),
     "Manage models": dict.fromkeys(["create", "configure", "info", "models", "drop"], "models"),

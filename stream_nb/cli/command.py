@@ -15,7 +15,7 @@ DEFAULT_STORE = "sqlite:///stream-nb.db"
 _SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--schema-registry", "--store")
 
 
-class Option(click.Option):
+class Flag(click.Option):
     """An option that `--help` lists under `heading`.
 
     One that is `flag_only` decides what is lost, so it never comes from the environment or a file.
@@ -36,7 +36,7 @@ class Command(click.Command):
         self._writes = writes
         store: dict[str, Any] = {"default": default_store} if default_store else {"required": True}
         self.params += [
-            Option(
+            Flag(
                 ["--store"],
                 metavar="URL",
                 show_default=True,
@@ -45,7 +45,7 @@ class Command(click.Command):
                 "redis+sentinel://HOSTS/SERVICE or redis+cluster://HOST:PORT.",
                 **store,
             ),
-            Option(
+            Flag(
                 ["--model"],
                 metavar="NAME",
                 default="default",
@@ -53,7 +53,7 @@ class Command(click.Command):
                 heading="Model and settings",
                 help="The model's name." + ("" if writes else " Add @candidate or @previous for those."),
             ),
-            Option(
+            Flag(
                 ["--config"],
                 metavar="FILE",
                 envvar="STREAM_NB_CONFIG",

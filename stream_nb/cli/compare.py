@@ -8,7 +8,12 @@ import click
 from stream_nb.cli.command import command
 from stream_nb.cli.console import count, notice, print_json, printable, say, stage_bars
 from stream_nb.cli.evaluate import cases_in
-from stream_nb.cli.options import file_options, input_options, json_option, limit_options, scoring_options
+from stream_nb.cli.options import (
+    READING,
+    SCORING,
+    json_option,
+    takes,
+)
 from stream_nb.cli.output import Columns
 from stream_nb.core.settings import SCORING_OPTIONS, ModelOptions
 
@@ -27,10 +32,7 @@ _CLASSES_SHOWN = 10
     "--with", "other", metavar="MODEL", help="Another model in the store.  [default: the candidate]"
 )
 @json_option
-@input_options
-@file_options
-@scoring_options
-@limit_options
+@takes(READING, SCORING)
 def compare(file: str | None, other: str | None, json: bool, **options: Any) -> None:
     """Measure a model against its candidate, on the same records.
 

@@ -1,66 +1,36 @@
-"""`drift` and `reset-baseline`, and the drift options of the commands that watch live traffic."""
+"""`drift` and `reset-baseline`."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import Option, command
+from stream_nb.cli.command import command
 from stream_nb.cli.console import notice, print_json, say
-from stream_nb.cli.options import F, file_options, input_options, json_option, limit_options, scoring_options
+from stream_nb.cli.options import (
+    READING,
+    SCORING,
+    json_option,
+    takes,
+)
 from stream_nb.core.errors import InvalidRecord, flag
+from stream_nb.core.options import declared
 from stream_nb.core.records import Record, taggable
+from stream_nb.core.services import (
+    FileDriftOptions,
+)
 from stream_nb.core.settings import SCORING_OPTIONS, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
     from stream_nb.formats.files import RecordFile
 
-# A live window is stored with the model, and rewritten each second.
-LARGEST_LIVE_WINDOW = 20_000
-LARGEST_FILE_WINDOW = 1_000_000
-
-
-def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):
-        raise click.BadParameter("nan is not a number.")
-    return value
-
-
-def _option(name: str, metavar: str, kind: Any, help: str) -> Callable[[F], F]:
-    return click.option(
-        name, cls=Option, heading="Drift", metavar=metavar, type=kind, callback=_finite, help=help
-    )
-
-
-def _window_options(function: F, largest: int) -> F:
-    effect = "The least change worth an alarm; 0.15 is from 1% to 3%, or 50% to 57%.  [default: 0.15]"
-    function = _option("--drift-effect", "H", click.FloatRange(0.01, 3), effect)(function)
-    window = "Messages in the window that is tested.  [default: 500]"
-    return _option("--drift-window", "N", click.IntRange(1, largest), window)(function)
-
-
-def drift_options(function: F) -> F:
-    """For workers and `serve`. What one process is given, the model's other processes adopt."""
-    baseline = "Messages in the reference.  [default: 10 windows, or 2 for the error rate]"
-    function = _option("--drift-baseline", "N", click.IntRange(30, 10**9), baseline)(function)
-    return _window_options(function, LARGEST_LIVE_WINDOW)
-
-
-def _file_window_options(function: F) -> F:
-    return _window_options(function, LARGEST_FILE_WINDOW)
-
 
 @command("drift", examples="stream-nb drift today.csv --reference last-week.csv --drift-window 200")
 @click.argument("file")
 @click.option("--reference", metavar="FILE", required=True, help="Messages that stand for normal traffic.")
 @json_option
-@_file_window_options
-@input_options
-@file_options
-@scoring_options
-@limit_options
+@takes(declared(FileDriftOptions), READING, SCORING)
 def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     """Test a file's messages for drift, window by window.
 
@@ -69,7 +39,7 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     """
     from stream_nb.cli.reading import InputFiles, without_meta
     from stream_nb.monitoring.replay import replayed
-    from stream_nb.monitoring.window import DriftOptions
+    from stream_nb.monitoring.window import DriftOptions as Drift
     from stream_nb.scoring.scorer import Scorer
     from stream_nb.store import open_store
 
@@ -79,7 +49,7 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     ):
         scorer = Scorer(store, ModelOptions.of(options, stored=(), own=SCORING_OPTIONS))
         normal, records = (_records(reading, source) for source in reading.files)
-        for report in replayed(scorer, normal, records, DriftOptions.of(options), notice, flag, reference):
+        for report in replayed(scorer, normal, records, Drift.of(options), notice, flag, reference):
             if json:
                 print_json(report)
             else:

@@ -9,13 +9,10 @@ import click
 from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import notice, print_json, say
 from stream_nb.cli.options import (
-    feature_options,
-    feedback_options,
-    file_options,
-    input_options,
+    READING,
+    STORED,
     json_option,
-    limit_options,
-    scoring_options,
+    takes,
 )
 from stream_nb.core.errors import InvalidRecord, StreamNBError, flag
 from stream_nb.core.settings import (
@@ -58,12 +55,7 @@ _PAIRS = 10
 )
 @click.option("--report", metavar="FILE.html", help="Also write a report with charts and the worst mistakes.")
 @json_option
-@input_options
-@file_options
-@feature_options
-@feedback_options
-@scoring_options
-@limit_options
+@takes(READING, STORED)
 def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     """Measure how well a model labels a file's records.
 

@@ -1,26 +1,40 @@
-"""`worker learn`, `worker tag` and `publish`."""
+"""The commands that use Kafka: `worker`, `publish` and `dead-letters`."""
 
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import click
+from click.core import ParameterSource
 
-from stream_nb.cli.command import command, typed
-from stream_nb.cli.console import count, log_to_stderr, print_json, say
-from stream_nb.cli.drift import drift_options
-from stream_nb.cli.kafka_options import kafka_options, option, worker_options
+from stream_nb.cli.command import Flag, command, typed
+from stream_nb.cli.console import count, log_to_stderr, notice, print_json, progress, say
+from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import (
-    feature_options,
-    feedback_options,
-    file_options,
-    input_options,
+    FEATURES,
+    FIELDS,
+    LIMITS,
+    READING,
+    SCORING,
+    STORED,
     json_option,
-    limit_options,
-    scoring_options,
+    listen_address,
+    only,
+    switch,
+    takes,
+    together,
 )
-from stream_nb.core.errors import InvalidRecord
+from stream_nb.core.errors import InvalidRecord, Reason
+from stream_nb.core.options import Group, declared
+from stream_nb.core.services import (
+    DriftOptions,
+    TagSettings,
+    WorkerSettings,
+    check_topics,
+)
 from stream_nb.core.settings import (
     FEATURE_OPTIONS,
     SCORING_OPTIONS,
@@ -28,27 +42,64 @@ from stream_nb.core.settings import (
     InputFields,
     ModelOptions,
     RawOptions,
-    given,
 )
 
 if TYPE_CHECKING:
     from stream_nb.kafka.client.cluster import Cluster
-    from stream_nb.kafka.settings import WorkerSettings
+    from stream_nb.kafka.replay import DeadLetterTopic, Letter
     from stream_nb.kafka.worker import Worker
     from stream_nb.monitoring import Monitor
     from stream_nb.store.protocol import Store
 
-S = TypeVar("S", bound="WorkerSettings")
+S = TypeVar("S", bound=WorkerSettings)
 W = TypeVar("W", bound="Worker")
 
 log = logging.getLogger(__name__)
+
+_kafka_flag = partial(click.option, cls=Flag, heading=Group.KAFKA.value)
+_worker_flag = partial(click.option, cls=Flag, heading=Group.WORKER.value)
+_cluster_options = together(
+    _kafka_flag("--brokers", metavar="HOST:PORT", required=True, help="One or more, separated by commas."),
+    _kafka_flag(
+        "--kafka-option",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="A kafka-python setting, for SASL, TLS, compression and so on. Repeatable.",
+    ),
+)
+_worker_options = together(
+    _cluster_options,
+    _worker_flag(
+        "--metrics-listen",
+        metavar="HOST:PORT",
+        callback=listen_address,
+        help="Serve /metrics, /healthz and /readyz here.",
+    ),
+    _worker_flag(
+        "--log-level",
+        type=click.Choice(["info", "debug", "warning", "error"], case_sensitive=False),
+        default="info",
+        show_default=True,
+        help="How much to log.",
+    ),
+)
+_dead_letter_options = together(
+    click.option(
+        "--reason",
+        type=click.Choice([reason for reason in get_args(Reason) if reason != "skipped"]),
+        multiple=True,
+        metavar="CODE",
+        help="Only those with this reason, such as label_not_allowed. Repeatable.",
+    ),
+    _cluster_options,
+    takes(only(declared(WorkerSettings), "topic", "dead_letter")),
+)
 
 
 def _settings(kind: type[S], role: str, options: RawOptions, model_options: ModelOptions) -> S:
     topic = options["topic"]
     defaults = {"group": f"stream-nb.{role}.{options['model']}.{topic}", "dead_letter": f"{topic}.dlq"}
-    fields: dict[str, Any] = defaults | given(options, kind.__struct_fields__)
-    return kind(**fields, model_options=model_options)
+    return kind.of(options, **defaults, model_options=model_options)
 
 
 def _run(
@@ -60,7 +111,8 @@ def _run(
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.signals import stopping_on_signals
     from stream_nb.kafka.worker import collect_garbage_rarely
-    from stream_nb.monitoring import DriftOptions, Monitoring, Probes
+    from stream_nb.monitoring import DriftOptions as Drift
+    from stream_nb.monitoring import Monitoring, Probes
     from stream_nb.store import open_store
 
     log_to_stderr(options["log_level"])
@@ -68,7 +120,7 @@ def _run(
     with ExitStack() as stack:
         store = stack.enter_context(open_store(options["store"], options["model"]))
         own = settings.model_options.scoring
-        monitoring = stack.enter_context(Monitoring(role, DriftOptions.of(options), scoring=own))
+        monitoring = stack.enter_context(Monitoring(role, Drift.of(options), scoring=own))
         running = kind(store, cluster, monitoring.watch(store), settings)
         stack.enter_context(stopping_on_signals(running))
         if options["metrics_listen"]:
@@ -93,13 +145,8 @@ def worker() -> None:
     writes=True,
     examples="stream-nb worker learn --brokers localhost:9092 --topic feedback --store redis://localhost",
 )
-@worker_options
-@input_options
-@feature_options
-@feedback_options
-@scoring_options
-@drift_options
-@limit_options
+@_worker_options
+@takes(declared(WorkerSettings), FIELDS, STORED, declared(DriftOptions), LIMITS)
 def _learn(**options: Any) -> None:
     """Learn the labelled records on a topic, each exactly once.
 
@@ -107,7 +154,6 @@ def _learn(**options: Any) -> None:
     be killed at any moment.
     """
     from stream_nb.kafka.learn import LearnWorker
-    from stream_nb.kafka.settings import WorkerSettings
 
     settings = _settings(WorkerSettings, "learn", options, ModelOptions.of(options, stored=STORED_OPTIONS))
     fields = settings.model_options.fields
@@ -121,30 +167,13 @@ def _learn(**options: Any) -> None:
     examples="stream-nb worker tag --brokers localhost:9092 --topic messages --output-topic tagged "
     "--store redis://localhost",
 )
-@worker_options
-@option("Output", "--output-topic", "NAME", "Where predictions go.", required=True)
-@option("Output", "--review-topic", "NAME", "Where predictions go instead if their status is not ok.")
-@option("Output", "--top", "K", "Keep only the K highest probabilities.", type=click.IntRange(1))
-@option("Output", "--explain", None, "Add the features behind each prediction.", is_flag=True)
-@option("Output", "--keep-input", None, "Add the original record, as `input`.", is_flag=True)
-@option("Output", "--exactly-once", None, "Write output and offsets in one Kafka transaction.", is_flag=True)
-@option(
-    *("Output", "--self-train", "P"),
-    "Also publish predictions at least this confident to --feedback-topic, as automatic labels.",
-    type=click.FloatRange(0, 1, min_open=True),
-)
-@option("Output", "--feedback-topic", "NAME", "Where --self-train publishes.")
-@input_options
-@scoring_options
-@feature_options
-@drift_options
-@limit_options
+@_worker_options
+@takes(declared(TagSettings), FIELDS, SCORING, FEATURES, declared(DriftOptions), LIMITS)
 def _tag(**options: Any) -> None:
     """Write a prediction for every message on a topic, with the message's key and headers.
 
     Waits, not ready, until the model has two classes, and from then on follows what learners add.
     """
-    from stream_nb.kafka.settings import TagSettings
     from stream_nb.kafka.tag import TagWorker
 
     if typed("feedback_topic") and options["self_train"] is None:
@@ -161,18 +190,18 @@ worker.add_command(_tag)
 @command("publish", examples="stream-nb publish tickets.csv --brokers localhost:9092 --topic feedback")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @json_option
-@kafka_options
-@option(
-    "Kafka", "--rate", "N", "Publish at most N records a second.", type=click.FloatRange(0, min_open=True)
+@_cluster_options
+@takes(only(declared(WorkerSettings), "topic"))
+@_kafka_flag(
+    "--rate", metavar="N", type=click.FloatRange(0, min_open=True), help="At most N records a second."
 )
-@option(
-    *("Kafka", "--partitions", "N"),
-    "If the topic is missing, create it with this many.  [default: the broker's]",
+@_kafka_flag(
+    "--partitions",
+    metavar="N",
     type=click.IntRange(1),
+    help="If the topic is missing, create it with this many.  [default: the broker's]",
 )
-@input_options
-@file_options
-@limit_options
+@takes(READING)
 def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     """Put a file's records on a Kafka topic, keyed by id.
 
@@ -182,7 +211,6 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     from stream_nb.cli.reading import InputFiles
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.publish import Publisher, check_meta_fields
-    from stream_nb.kafka.settings import check_topics
 
     topic, rate = options["topic"], options["rate"]
     check_topics({"topic": topic})
@@ -206,3 +234,71 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     else:
         say(f"Published {count(publisher.published, 'record')} to {topic}.")
     reading.finish()
+
+
+@click.group()
+def dead_letters() -> None:
+    """Show the messages that workers rejected, or send them back."""
+
+
+@contextmanager
+def _opened(options: RawOptions) -> Iterator["tuple[DeadLetterTopic, Callable[[Letter], bool]]"]:
+    """The dead letters of --topic, and which of them the options choose."""
+    from stream_nb.kafka.client.cluster import Cluster
+    from stream_nb.kafka.replay import DeadLetterTopic
+
+    topic, name = options["topic"], options["dead_letter"] or f"{options['topic']}.dlq"
+    check_topics({"topic": topic, "dead_letter": name})
+    any_model = click.get_current_context().get_parameter_source("model") is ParameterSource.DEFAULT
+
+    def wanted(letter: "Letter") -> bool:
+        has_reason = not options["reason"] or letter.reason in options["reason"]
+        return has_reason and (any_model or letter.model in (None, options["model"]))
+
+    with closing(Cluster(options["brokers"], options["kafka_option"])) as cluster:
+        yield DeadLetterTopic(cluster, topic, name), wanted
+
+
+@command("list", examples="stream-nb dead-letters list --brokers localhost:9092 --topic feedback --limit 10")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N.")
+@switch("--all", "replayed_too", help="Also list those that have been replayed.")
+@_dead_letter_options
+def _list(limit: int | None, replayed_too: bool, **options: Any) -> None:
+    """Print each rejected message of a topic as a line of JSON, with the reason.
+
+    Without --model, it lists those of every model.
+    """
+    listed = 0
+    with _opened(options) as (topic, wanted):
+        for letter in islice(topic.letters(wanted, replayed_too), limit):
+            print_json(letter.as_dict())
+            listed += 1
+    if not listed:
+        notice(f"Found no such dead letter of topic {options['topic']}.")
+
+
+@command(
+    "replay",
+    examples="stream-nb dead-letters replay --brokers localhost:9092 --topic feedback --reason unknown_id",
+)
+@switch("--again", help="Also send those that have been replayed before.")
+@json_option
+@_dead_letter_options
+def _replay(again: bool, json: bool, **options: Any) -> None:
+    """Send rejected messages back to their topic, under their own keys, once the cause is mended.
+
+    Each is sent once, however often this runs, and only the workers that rejected it read it again.
+    """
+    with _opened(options) as (topic, wanted), progress("Replaying") as advance:
+        counts = topic.replay(wanted, again, advance)
+    if json:
+        print_json(counts)
+    else:
+        say(f"Sent {count(counts['replayed'], 'message')} back to {options['topic']}.")
+    if counts["too_large"]:
+        notice(f"Left {count(counts['too_large'], 'dead letter')}: too large to be kept or sent whole.")
+        raise click.exceptions.Exit(SOME_REJECTED)
+
+
+dead_letters.add_command(_list)
+dead_letters.add_command(_replay)

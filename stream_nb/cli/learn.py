@@ -8,13 +8,10 @@ import click
 from stream_nb.cli.command import command
 from stream_nb.cli.console import count, notice, print_json, say, tuning_progress
 from stream_nb.cli.options import (
-    feature_options,
-    feedback_options,
-    file_options,
-    input_options,
+    READING,
+    STORED,
     json_option,
-    limit_options,
-    scoring_options,
+    takes,
 )
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Tally, label_text
@@ -38,12 +35,7 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--again", is_flag=True, help="Learn from the start, even what has been learned before.")
 @json_option
-@input_options
-@file_options
-@feature_options
-@feedback_options
-@scoring_options
-@limit_options
+@takes(READING, STORED)
 def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> None:
     """Learn labelled records from files.
 

@@ -6,7 +6,11 @@ import click
 
 from stream_nb.cli.command import command
 from stream_nb.cli.console import confirmed, notice, print_json, say, tuning_progress
-from stream_nb.cli.options import feature_options, feedback_options, json_option, scoring_options
+from stream_nb.cli.options import (
+    STORED,
+    json_option,
+    takes,
+)
 from stream_nb.cli.summary import info_lines, shown
 from stream_nb.core.errors import flag
 from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, Choices, given
@@ -14,9 +18,7 @@ from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_O
 
 @command(examples="stream-nb create --model tickets --ngrams 2 --stem english --await-labels 7d", writes=True)
 @json_option
-@feature_options
-@feedback_options
-@scoring_options
+@takes(STORED)
 def create(json: bool, **options: Any) -> None:
     """Make an empty model with its settings.
 
@@ -43,9 +45,7 @@ def create(json: bool, **options: Any) -> None:
     writes=True,
 )
 @json_option
-@feedback_options
-@scoring_options
-@feature_options
+@takes(STORED)
 def configure(json: bool, **options: Any) -> None:
     """Change a model's feedback and scoring settings.
 

@@ -7,7 +7,12 @@ import click
 
 from stream_nb.cli.command import command
 from stream_nb.cli.console import count, notice, print_json, say, stage_bars
-from stream_nb.cli.options import json_option, new_feature_options, switch
+from stream_nb.cli.options import (
+    FEATURES,
+    json_option,
+    switch,
+    takes,
+)
 from stream_nb.cli.summary import feature_changes
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 
@@ -32,7 +37,7 @@ _partial_switch = switch("--partial", help="Go on without feedback that has left
     "--partial", help="Go on although records have left the ledger, or lack the text that a change needs."
 )
 @json_option
-@new_feature_options
+@takes(FEATURES, heading="Features (those that are left out stay as the model has them)")
 def rebuild(balance: str | None, partial: bool, json: bool, **options: Any) -> None:
     """Make a candidate with other features, from the ledger.
 

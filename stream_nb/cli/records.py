@@ -1,14 +1,19 @@
 """Commands on the records that selectors pick: records, revert and erase."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
 import click
 
-from stream_nb.cli.command import command
+from stream_nb.cli.command import Flag, command
 from stream_nb.cli.console import confirmed, count, notice, print_json, printable, say, stage_bars
-from stream_nb.cli.options import F, json_option, selector_options, switch
+from stream_nb.cli.options import (
+    F,
+    json_option,
+    switch,
+    together,
+)
 from stream_nb.cli.output import Columns, shortened
 from stream_nb.core.records import label_text
 
@@ -16,9 +21,40 @@ _AT_A_TIME = 100  # records that are printed together; in a table they share the
 _HEADER = ["ID", "LABEL", "SOURCE", "TIME (UTC)", "META", "HISTORY", "CONTENT"]
 
 
-def _safeguards(function: F) -> F:
-    function = switch("--yes", "-y", help="Do not ask.")(function)
-    return switch("--dry-run", help="Say what would happen, and change nothing.")(function)
+def _selector(name: str, metavar: str, help: str, repeatable: bool = False) -> Callable[[F], F]:
+    def once(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:  # letting the last one count would select other records than were meant
+            raise click.UsageError(f"{name} can be given only once.")
+        return values[0] if values else None
+
+    return click.option(
+        name,
+        cls=Flag,
+        heading="Selectors (all must hold; never taken from the environment or a file)",
+        metavar=metavar,
+        help=help,
+        multiple=True,
+        flag_only=True,
+        callback=None if repeatable else once,
+    )
+
+
+_selectors = together(
+    _selector("--id", "ID", "The record's id. Repeat it for any of several.", repeatable=True),
+    _selector("--label", "LABEL", "The label."),
+    _selector("--where", "NAME=VALUE", "A field that --meta-field kept. Repeatable.", repeatable=True),
+    _selector(
+        "--since", "TIME", "Labelled then or later, such as 2026-03-01T09:30Z, or 2h for that long ago."
+    ),
+    _selector("--until", "TIME", "Labelled before then."),
+    _selector("--contains", "WORD", "A word or phrase in the record."),
+)
+
+
+_safeguards = together(
+    switch("--dry-run", help="Say what would happen, and change nothing."),
+    switch("--yes", "-y", help="Do not ask."),
+)
 
 
 @command(
@@ -31,7 +67,7 @@ def _safeguards(function: F) -> F:
 @click.option("--awaiting", is_flag=True, help="List the tagged messages that wait for a label instead.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N.")
 @click.option("--json/--table", default=True, help="JSON Lines, or a table to read.  [default: json]")
-@selector_options
+@_selectors
 def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> None:
     """List what a model has learned, newest first.
 
@@ -65,7 +101,7 @@ def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> No
 )
 @_safeguards
 @json_option
-@selector_options
+@_selectors
 def revert(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
     """Take labels back.
 
@@ -105,7 +141,7 @@ def revert(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
 )
 @_safeguards
 @json_option
-@selector_options
+@_selectors
 def erase(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
     """Unlearn records, and remove their content for good.
 

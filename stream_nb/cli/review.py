@@ -6,7 +6,11 @@ import click
 
 from stream_nb.cli.command import command
 from stream_nb.cli.console import notice, print_json, stage_bars
-from stream_nb.cli.options import embeddings_option, file_options, input_options, limit_options
+from stream_nb.cli.options import (
+    READING,
+    embeddings_option,
+    takes,
+)
 
 _limit_option = click.option(
     "--limit",
@@ -35,9 +39,7 @@ _limit_option = click.option(
     help="How many of them are drawn at random, to measure accuracy with.",
 )
 @embeddings_option
-@input_options
-@file_options
-@limit_options
+@takes(READING)
 def suggest(files: tuple[str, ...], limit: int, random_share: float, **options: Any) -> None:
     """Pick what is most worth labelling.
 

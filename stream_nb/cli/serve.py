@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import Option, command, typed
+from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import log_to_stderr, notice
-from stream_nb.cli.drift import drift_options
 from stream_nb.cli.options import (
+    FIELDS,
+    LIMITS,
+    STORED,
     F,
-    feature_options,
-    feedback_options,
-    limit_options,
     listen_address,
-    scoring_options,
-    weight_option,
+    only,
+    takes,
 )
-from stream_nb.web import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS
+from stream_nb.core.options import declared
+from stream_nb.core.services import (
+    DriftOptions,
+    ServerOptions,
+)
 
 if TYPE_CHECKING:
     from stream_nb.web.server import Server
@@ -53,32 +56,8 @@ def _server_options(function: F) -> F:
     metavar="TOKEN",
     help="A second token, which can only tag. Needs --api-token; best set as STREAM_NB_TAG_TOKEN_FILE.",
 )
-@click.option(
-    "--max-request-bytes",
-    metavar="N",
-    type=click.IntRange(1),
-    help=f"Bytes in a request.  [default: {MAX_REQUEST_BYTES:,}]",
-)
-@click.option(
-    "--max-request-records",
-    metavar="N",
-    type=click.IntRange(1),
-    help=f"Records in a request.  [default: {MAX_REQUEST_RECORDS:,}]",
-)
-@weight_option
-@click.option(
-    "--meta-field",
-    cls=Option,
-    heading="Fields",
-    metavar="NAME",
-    multiple=True,
-    help="Keep this field with the label, such as an agent. Repeatable.",
-)
-@feature_options
-@feedback_options
-@scoring_options
-@drift_options
-@limit_options
+@takes(declared(ServerOptions), only(FIELDS, "weight_field", "meta_field"))
+@takes(STORED, declared(DriftOptions), LIMITS)
 def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None, **options: Any) -> None:
     """Serve the HTTP API and its web page.
 
@@ -86,7 +65,7 @@ def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None,
     options go to the models that /learn creates. Scoring options apply to this server only.
     """
     from stream_nb.store import open_store
-    from stream_nb.web.options import ServerOptions
+    from stream_nb.web.options import ServerOptions as Served
     from stream_nb.web.server import Server
     from stream_nb.web.service import Service
 
@@ -94,7 +73,7 @@ def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None,
     with (
         Server(listen, api_token, tag_token) as server,
         open_store(options["store"], options["model"]) as store,
-        Service(store, ServerOptions.of(options)) as service,
+        Service(store, Served.of(options)) as service,
     ):
         log.info("Serving %s at %s/ (the API reference is at /docs).", store.url, server.url)
         _run(server, service)
@@ -121,7 +100,7 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
             return
 
         from stream_nb.demo.feed import feeding
-        from stream_nb.web.options import ServerOptions
+        from stream_nb.web.options import ServerOptions as Served
         from stream_nb.web.server import Server
         from stream_nb.web.service import Service
 
@@ -129,7 +108,7 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
         tickets.prepare_review(store)
         with (
             Server(listen, api_token) as server,
-            Service(store, ServerOptions(drift=tickets.DRIFT_OPTIONS)) as service,
+            Service(store, Served(drift=tickets.DRIFT_OPTIONS)) as service,
             service.model(store.model) as served,
             feeding(served.tag),
         ):

@@ -6,10 +6,10 @@ from typing import Any
 
 from stream_nb.cli.console import count, printable
 from stream_nb.core.errors import flag
+from stream_nb.core.options import Group, declared
 from stream_nb.core.records import label_text
-from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS
+from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, Settings
 
-_UNSET = {"allowed_labels": "any", **dict.fromkeys(("weighting", "alpha", "prior", "calibrate"), "auto")}
 _MARGIN = 12
 
 
@@ -19,17 +19,7 @@ def shown(name: str, value: Any) -> str:
     >>> shown("prior", {"a": 0.75, "b": 0.25}), shown("alpha", None), shown("stem", None)
     ('a=0.75,b=0.25', 'auto', 'off')
     """
-    if value is None:
-        return _UNSET.get(name, "off")
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, dict):
-        return ",".join(f"{label}={share:g}" for label, share in value.items())
-    if isinstance(value, list):
-        return ",".join(map(label_text, value))
-    return (
-        f"{value:,}" if isinstance(value, int) else f"{value:g}" if isinstance(value, float) else str(value)
-    )
+    return declared(Settings)[name].shown(value)
 
 
 def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
@@ -63,11 +53,13 @@ def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
 def tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
     scoring, tuning = model["scoring"], model["tuning"]
     names = ["likelihood", "weighting", "alpha"]
-    names += [
-        n for n in ("prior", "unknown", "min_confidence") if model["settings"][n] not in (None, "ignore", 0)
-    ]
+    told = {*names, "calibrate", "layer", "target_precision", "unfamiliar"}  # in words of their own
+    others = {n: option for n, option in declared(Settings, Group.SCORING).items() if n not in told}
+    chosen = {
+        n: model["settings"][n] for n, option in others.items() if model["settings"][n] != option.default
+    }
     calibrated = scoring["calibrate"] and tuning["accuracy"] is not None
-    in_force = _settings(scoring | {"prior": model["settings"]["prior"]}, names)
+    in_force = _settings(scoring | chosen, [*names, *chosen])
     yield from _entry("Scoring", in_force + (", calibrated" if calibrated else ""))
     frozen = " Frozen until the next `stream-nb tune`." if tuning["frozen"] else ""
     yield from _entry("Tuning", tuning["reason"] + frozen)

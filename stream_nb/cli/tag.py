@@ -10,11 +10,10 @@ from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import (
+    READING,
+    SCORING,
     embeddings_option,
-    file_options,
-    input_options,
-    limit_options,
-    scoring_options,
+    takes,
 )
 from stream_nb.core import bounds
 from stream_nb.core.settings import SCORING_OPTIONS, ModelOptions
@@ -46,10 +45,7 @@ if TYPE_CHECKING:
     help="JSON Lines, CSV for a spreadsheet, Parquet with typed columns, or a table to read.",
 )
 @embeddings_option
-@input_options
-@file_options
-@scoring_options
-@limit_options
+@takes(READING, SCORING)
 def tag(
     files: tuple[str, ...],
     text: tuple[str, ...],

@@ -4,9 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import Option, command
+from stream_nb.cli.command import Flag, command
 from stream_nb.cli.console import print_json, say, tuning_progress
-from stream_nb.cli.options import file_options, input_options, json_option, limit_options
+from stream_nb.cli.options import (
+    READING,
+    json_option,
+    takes,
+)
 from stream_nb.cli.summary import tuning_lines
 
 if TYPE_CHECKING:
@@ -20,14 +24,12 @@ if TYPE_CHECKING:
 @click.option("--freeze", is_flag=True, help="Keep the result until the next `tune` without --freeze.")
 @click.option(
     "--validation",
-    cls=Option,
+    cls=Flag,
     metavar="FILE",
     help="Take calibration and thresholds from these labelled records, which are not learned.",
 )
 @json_option
-@input_options
-@file_options
-@limit_options
+@takes(READING)
 def tune(freeze: bool, validation: str | None, json: bool, **options: Any) -> None:
     """Choose the likelihood, smoothing, calibration and thresholds afresh, and refit the layer.
 

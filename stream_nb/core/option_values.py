@@ -7,6 +7,8 @@ from contextlib import suppress
 from os import PathLike
 from typing import Any
 
+import msgspec
+
 from stream_nb.core.errors import WrongValue, shown
 from stream_nb.core.records import Label, label_key
 
@@ -36,28 +38,39 @@ def read_option(name: str, reader: Callable[[Any], Any], value: Any) -> Any:
         raise WrongValue(name, f"{expected}, not {shown(value)}") from None
 
 
-def one_of(*choices: object) -> Callable[[Any], Any]:
-    def read(value: Any) -> Any:
-        for choice in choices:
+class OneOf(msgspec.Struct, frozen=True):
+    choices: tuple[object, ...]
+
+    def __call__(self, value: Any) -> Any:
+        for choice in self.choices:
             if str(choice).lower() == str(value).strip().lower():
                 return choice
-        raise ValueError(" or ".join(str(choice).lower() for choice in choices))
-
-    return read
+        raise ValueError(" or ".join(map(str, self.choices)))
 
 
-def unless(word: str, reader: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def one_of(*choices: object) -> OneOf:
+    return OneOf(choices)
+
+
+class Unless(msgspec.Struct, frozen=True):
     """A reader for which `word` unsets the option."""
 
-    def read(value: Any) -> Any:
-        if isinstance(value, str) and value.strip().lower() == word:
+    word: str
+    read: Callable[[Any], Any]
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, str) and value.strip().lower() == self.word:
             return None
         try:
-            return reader(value)
+            return self.read(value)
         except ValueError as expected:
-            raise ValueError(f"{expected}, or {word}") from None
+            raise ValueError(f"{expected}, or {self.word}") from None
 
-    return read
+
+def read_switch(value: Any) -> bool:
+    if (word := str(value).strip().lower()) not in ("true", "1", "false", "0"):
+        raise ValueError("true or false")
+    return word in ("true", "1")
 
 
 def read_whole(value: Any) -> int:
@@ -65,6 +78,16 @@ def read_whole(value: Any) -> int:
     if not re.fullmatch(r"[1-9]\d{0,14}|[1-9]\d{0,2}([,_]\d{3}){1,4}", digits):
         raise ValueError("a whole number above 0")
     return int(re.sub("[,_]", "", digits))
+
+
+def whole_within(low: int, high: int) -> Callable[[Any], int]:
+    def read(value: Any) -> int:
+        with suppress(ValueError):
+            if low <= (number := read_whole(value)) <= high:
+                return number
+        raise ValueError(f"a whole number from {low:,} to {high:,}")
+
+    return read
 
 
 def number_within(low: float, high: float) -> Callable[[Any], float]:
@@ -123,6 +146,39 @@ def read_span(value: Any) -> int | str:
             return read_duration(value)
         except ValueError as expected:
             raise ValueError(f"a number of records or {expected}") from None
+
+
+def read_span_or_all(value: Any) -> int | str:
+    return Unless("all", read_span)(value) or "all"
+
+
+def read_word(value: Any) -> str:
+    return str(value).strip().lower()
+
+
+def read_names(value: Any) -> tuple[str, ...]:
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value if is_several else [value]))
+
+
+def read_columns(value: Any) -> tuple[str, ...]:
+    return tuple(map(str.strip, value.split(","))) if value else ()
+
+
+def read_encoding(value: Any) -> str:
+    try:
+        "".encode(name := value or "utf-8")
+    except LookupError:
+        raise ValueError("a name such as cp1252, latin-1 or utf-16") from None
+    return name
+
+
+def read_delimiter(value: Any) -> str | None:
+    if value.lower() in ("tab", "\\t"):
+        return "\t"
+    if value and (len(value) != 1 or value in '"\r\n '):
+        raise ValueError("one character, such as ';', or tab")
+    return value or None
 
 
 def read_source(value: Any) -> str:

@@ -1,8 +1,9 @@
-"""Frozen settings, and the reading of options as users spell them."""
+"""The options of a model, of its records and of files, each declared once. `options` says how."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import Annotated, Any, Self
 
 import msgspec
 
@@ -10,101 +11,150 @@ from stream_nb.core.errors import WrongValue, shown
 from stream_nb.core.option_values import (
     Conditions,
     MinConfidence,
+    Unless,
     number_within,
     one_of,
+    read_columns,
     read_conditions,
+    read_delimiter,
     read_duration,
+    read_encoding,
     read_labels,
     read_min_confidence,
-    read_option,
+    read_names,
     read_prior,
     read_source,
     read_span,
+    read_span_or_all,
+    read_switch,
     read_whole,
+    read_word,
     share_between,
-    unless,
 )
+from stream_nb.core.options import Group, Option, Options, declared
+from stream_nb.core.options import RawOptions as RawOptions
+from stream_nb.core.options import given as given
 from stream_nb.core.records import Label
-
-# Options as a user typed them, by their Python names. None means "not given". Each entrance turns them into
-# the frozen structs below, and nothing behind an entrance sees this type.
-RawOptions = Mapping[str, Any]
 
 TOKENIZERS = ("unicode", "whitespace", "jieba")
 TOKENIZER_VERSIONS = (1, 2)  # one number covers the tokenizer and --html; its output is fixed for good
 LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp", "aode")
 WEIGHTINGS = ("count", "binary", "tfidf")
-UNKNOWNS = ("ignore", "token")
-ENVELOPES = ("debezium",)
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "fasttext")
 KAFKA_KEY = "@key"  # as the id field: the message's key
+
 _ID_PART = re.compile(r"(?:\\.|[^:])+")
+_SHARE_OR_OFF = Unless("off", share_between(0, 1))
 
-FEATURE_OPTIONS = (
-    "tokenizer",
-    "ngrams",
-    "stop_words",
-    "stem",
-    "html",
-    "tokenizer_version",
-    "embeddings",
-    "field_pairs",
-)
-FEEDBACK_OPTIONS = (
-    "remember",
-    "forget_after",
-    "await_labels",
-    "await_max_bytes",
-    "allowed_labels",
-    "keep_text",
-)
-SCORING_OPTIONS = (
-    "likelihood",
-    "weighting",
-    "alpha",
-    "prior",
-    "unknown",
-    "calibrate",
-    "min_confidence",
-    "layer",
-    "target_precision",
-    "unfamiliar",
-)
+_feature = partial(Option, Group.FEATURES)
+_feedback = partial(Option, Group.FEEDBACK)
+_scoring = partial(Option, Group.SCORING)
+_limit = partial(Option, Group.LIMITS, read=read_whole, shape="N")
+_field = partial(Option, Group.FIELDS, shape="NAME")
+_fields = partial(_field, read=read_names, repeatable=True)
+_file = partial(Option, Group.FILES)
 
 
-class Settings(msgspec.Struct, frozen=True):
+class Settings(Options, frozen=True):
     """What is stored with a model.
 
     A span is a number of records, a duration such as "30d", or "all". A scoring option that is None is left
     to the likelihood: `auto` tunes it, and the others take the textbook value.
     """
 
-    tokenizer: str = "unicode"
-    ngrams: int = 1
-    stop_words: str | None = None
-    stem: str | None = None
-    html: bool = False
-    tokenizer_version: int = TOKENIZER_VERSIONS[-1]
+    tokenizer: Annotated[str, _feature("How text is split into words.", one_of(*TOKENIZERS))] = "unicode"
+    ngrams: Annotated[int, _feature("Also count runs of up to this many words.", one_of(1, 2, 3))] = 1
+    stop_words: Annotated[
+        str | None,
+        _feature("Leave out a language's common words, or those in a file.", Unless("off", str), "LANG|FILE"),
+    ] = None
+    stem: Annotated[
+        str | None, _feature("Reduce words to their Snowball stems.", Unless("off", read_word), "LANG")
+    ] = None
+    html: Annotated[
+        bool, _feature("Read text as HTML, and keep what is visible.", read_switch, page="text.md#html")
+    ] = False
+    tokenizer_version: Annotated[
+        int, _feature("The tokenizer's rules.", one_of(*TOKENIZER_VERSIONS), page="text.md#versions")
+    ] = TOKENIZER_VERSIONS[-1]
 
-    remember: int | str = "all"
-    forget_after: int | str | None = None
-    await_labels: str | None = None
-    await_max_bytes: int = 256 * 2**20
-    allowed_labels: tuple[Label, ...] | None = None
+    remember: Annotated[
+        int | str, _feedback("How long a record can be corrected.", read_span_or_all, "N|DURATION|all")
+    ] = "all"
+    forget_after: Annotated[
+        int | str | None,
+        _feedback("Unlearn older records, such as after 30d.", Unless("off", read_span), "N|DURATION"),
+    ] = None
+    await_labels: Annotated[
+        str | None,
+        _feedback("Keep tagged records to label by id alone.", Unless("off", read_duration), "DURATION"),
+    ] = None
+    await_max_bytes: Annotated[
+        int, _feedback("The room for those records; the oldest go first.", read_whole, "N", "256 MiB")
+    ] = 256 * 2**20
+    allowed_labels: Annotated[
+        tuple[Label, ...] | None, _feedback("Reject other labels.", Unless("any", read_labels), "A,B")
+    ] = None
 
-    likelihood: str = "auto"
-    weighting: str | None = None
-    alpha: float | None = None
-    prior: str | dict[str, float] | None = None
-    unknown: str = "ignore"
-    calibrate: bool | None = None
-    min_confidence: MinConfidence = 0.0
-    layer: str = "auto"
+    likelihood: Annotated[
+        str,
+        _scoring("The variant of Naive Bayes; auto tunes itself.", one_of(*LIKELIHOODS), page="models.md"),
+    ] = "auto"
+    weighting: Annotated[
+        str | None,
+        _scoring("How repeated words count.", Unless("auto", one_of(*WEIGHTINGS)), usual="tuned, or count"),
+    ] = None
+    alpha: Annotated[
+        float | None,
+        _scoring("Additive smoothing.", Unless("auto", number_within(1e-12, 1e6)), "A", "tuned, or 1"),
+    ] = None
+    prior: Annotated[
+        str | dict[str, float] | None,
+        _scoring("Class shares.", Unless("auto", read_prior), "learned|uniform|a=0.9,b=0.1", "learned"),
+    ] = None
+    unknown: Annotated[
+        str, _scoring("Skip unknown words, or score them as one.", one_of("ignore", "token"))
+    ] = "ignore"
+    calibrate: Annotated[
+        bool | None, _scoring("Calibrate probabilities.", Unless("auto", read_switch), usual="under auto")
+    ] = None
+    min_confidence: Annotated[
+        MinConfidence,
+        _scoring(
+            "Below this, the status is low_confidence.",
+            read_min_confidence,
+            "P|a=0.99,b=0.6",
+            page="decisions.md#statuses",
+        ),
+    ] = 0.0
+    layer: Annotated[
+        str,
+        _scoring("Under auto, blend in a linear layer if it helps.", one_of("auto", "off"), page="layer.md"),
+    ] = "auto"
 
-    embeddings: str | None = None
-    keep_text: bool = False
-    field_pairs: bool = False
-    target_precision: float | None = None
-    unfamiliar: float | None = None
+    embeddings: Annotated[
+        str | None,
+        _feature(
+            "Also use a sentence model in ONNX, from Hugging Face or a folder.",
+            Unless("off", read_source),
+            "NAME|FOLDER",
+            page="embeddings.md",
+        ),
+    ] = None
+    keep_text: Annotated[
+        bool, _feedback("Keep each record's text beside its tokens.", read_switch, page="feedback.md")
+    ] = False
+    field_pairs: Annotated[
+        bool, _feature("Count pairs of categories, for --likelihood aode.", read_switch, page="models.md")
+    ] = False
+    target_precision: Annotated[
+        float | None,
+        _scoring("The share of ok answers that must be right.", _SHARE_OR_OFF, "P", page="decisions.md"),
+    ] = None
+    unfamiliar: Annotated[
+        float | None,
+        _scoring("Flag messages unlike any class, and this share of ordinary ones.", _SHARE_OR_OFF, "SHARE"),
+    ] = None
 
 
 class Choices(msgspec.Struct, frozen=True):
@@ -120,10 +170,8 @@ class Choices(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, options: RawOptions, names: Iterable[str] = Settings.__struct_fields__) -> Self:
         """Raises `WrongValue`."""
-        checked = {
-            name: read_option(name, _READERS[name], value) for name, value in given(options, names).items()
-        }
-        return cls(Settings(**checked), tuple(checked))
+        chosen = given(options, names)
+        return cls(Settings.of(chosen), tuple(chosen))
 
     @classmethod
     def all_of(cls, settings: Settings) -> Self:
@@ -144,58 +192,57 @@ class Choices(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(settings, **{name: getattr(self.values, name) for name in self.names})
 
 
-class Limits(msgspec.Struct, frozen=True):
+class Limits(Options, frozen=True):
     """Past a limit, a record is rejected with the limit's name as the reason."""
 
-    max_record_bytes: int = 2**20
-    max_features: int = 50_000
-    max_classes: int = 1_000
-    max_fields: int = 1_000
-    max_label_length: int = 128
-    max_id_length: int = 512
-    max_nesting: int = 64
-
-    @classmethod
-    def of(cls, options: RawOptions) -> "Limits":
-        return cls(
-            **{name: read_option(name, read_whole, options[name]) for name in given(options, LIMIT_OPTIONS)}
-        )
+    max_record_bytes: Annotated[int, _limit("Bytes in a record.")] = 2**20
+    max_features: Annotated[int, _limit("Distinct features in a learned record.")] = 50_000
+    max_classes: Annotated[int, _limit("Classes in the model.")] = 1_000
+    max_fields: Annotated[int, _limit("Numeric and categorical fields in the model.")] = 1_000
+    max_label_length: Annotated[int, _limit("Characters in a label.")] = 128
+    max_id_length: Annotated[int, _limit("Characters in an id.")] = 512
+    max_nesting: Annotated[int, _limit("Depth of JSON.")] = 64
 
 
-class InputFields(msgspec.Struct, frozen=True):
+class InputFields(Options, frozen=True):
     """Where a record's parts are found in the user's objects. Each name may be a dotted path.
 
     `optional` holds the names that only the model asked for. A file or a record may lack those.
     """
 
-    text_field: tuple[str, ...] = ("text",)
-    label_field: str = "label"
-    id_fields: tuple[str, ...] = msgspec.field(default=("id",), name="id_field")
-    ts_field: str = "ts"
-    numeric_field: tuple[str, ...] = ()
-    categorical_field: tuple[str, ...] = ()
-    no_ids: bool = False
-    weight_field: str | None = None
-    meta_field: tuple[str, ...] = ()
-    only: Conditions = ()
-    skip_unlabelled: bool = False
-    envelope: str | None = None
-    allow_reused_ids: bool = False
+    text_field: Annotated[tuple[str, ...], _fields("The text. Several are joined.")] = ("text",)
+    label_field: Annotated[str, _field("The label.")] = "label"
+    id_fields: Annotated[
+        tuple[str, ...], _fields("The id, or one part of it. On a topic, @key is the message's key.")
+    ] = msgspec.field(default=("id",), name="id_field")
+    ts_field: Annotated[str, _field("When the label was given.")] = "ts"
+    numeric_field: Annotated[tuple[str, ...], _fields("A number to use as a feature.")] = ()
+    categorical_field: Annotated[tuple[str, ...], _fields("A category to use as a feature.")] = ()
+    no_ids: Annotated[bool, _field("Ignore ids: every record counts as a new one.", read_switch)] = False
+    weight_field: Annotated[
+        str | None, _field("How many times the record counts, from 1 to 1,000.", page="feedback.md#weights")
+    ] = None
+    meta_field: Annotated[
+        tuple[str, ...], _fields("Keep this field, such as an agent or a customer.", page="feedback.md")
+    ] = ()
+    only: Annotated[
+        Conditions, _fields("Skip the records without this value.", read=read_conditions, shape="PATH=VALUE")
+    ] = ()
+    skip_unlabelled: Annotated[bool, _field("Skip records that have no label.", read_switch)] = False
+    envelope: Annotated[
+        str | None,
+        _field("Read a table's change events.", Unless("off", one_of("debezium")), page="other-systems.md"),
+    ] = None
+    allow_reused_ids: Annotated[
+        bool, _field("Go on although ids come again with unrelated text.", read_switch)
+    ] = False
     optional: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, options: RawOptions) -> "InputFields":
-        fields = given(options, INPUT_OPTIONS)
-        for name in given(
-            fields, ("text_field", "id_field", "numeric_field", "categorical_field", "meta_field")
-        ):
-            fields[name] = (fields[name],) if isinstance(fields[name], str) else tuple(fields[name])
-        for name, read in ("only", read_conditions), ("envelope", unless("off", one_of(*ENVELOPES))):
-            if name in fields:
-                fields[name] = read_option(name, read, fields[name])
-        if "id_field" in fields:
-            fields["id_fields"] = fields.pop("id_field")
-        return cls(**fields).respelled(_within_row) if fields.get("envelope") else cls(**fields)
+    def of(cls, options: RawOptions, **others: Any) -> Self:
+        fields = super().of(options, **others)
+        fields = msgspec.structs.replace(fields, id_fields=tuple(dict.fromkeys(fields.id_fields)) or ("id",))
+        return fields.respelled(_within_row) if fields.envelope else fields
 
     @property
     def id_field(self) -> str:
@@ -235,7 +282,7 @@ class InputFields(msgspec.Struct, frozen=True):
     def may_skip(self) -> bool:
         return bool(self.only or self.skip_unlabelled or self.envelope)
 
-    def respelled(self, spell: Callable[[str], str]) -> "InputFields":
+    def respelled(self, spell: Callable[[str], str]) -> Self:
         """With each path as `spell` gives it."""
         names = (name for name in self.__struct_fields__ if "_field" in name or name == "optional")
         paths = {name: getattr(self, name) for name in names}
@@ -255,6 +302,39 @@ def _within_row(path: str) -> str:
     """A path into a change event may be given from the top of the message, too."""
     whole = path.removeprefix("payload.")
     return whole.removeprefix("after.") if whole.startswith(("after.", "source.")) or whole == "op" else path
+
+
+class FileOptions(Options, frozen=True, kw_only=True):
+    """How files are read. What is None is worked out from each file."""
+
+    fields: InputFields = InputFields()
+    limits: Limits = Limits()
+    format: Annotated[str | None, _file("The kind of file.", one_of(*FORMATS), usual="by its content")] = None
+    sheet: Annotated[str | None, _file("A workbook's sheet.", str, "NAME|N", "the one with the columns")] = (
+        None
+    )
+    records_at: Annotated[
+        str | None, _file("The records are the array at this path of a JSON document.", str, "PATH")
+    ] = None
+    encoding: Annotated[str, _file("Such as cp1252, latin-1, utf-16 or gb18030.", read_encoding, "NAME")] = (
+        "utf-8"
+    )
+    columns: Annotated[
+        tuple[str, ...], _file("Names for a table with no header, such as label,text.", read_columns, "A,B")
+    ] = ()
+    delimiter: Annotated[
+        str | None, _file("What separates columns.", read_delimiter, "CHAR", "comma, semicolon, tab or |")
+    ] = None
+    decimal: Annotated[
+        str | None,
+        _file("The decimal mark, where the file leaves it open (1,234).", one_of("point", "comma")),
+    ] = None
+    date_order: Annotated[
+        str | None, _file("The order in a date, where it is open (01/02/2026).", one_of("dmy", "mdy", "ymd"))
+    ] = None
+    rejects: Annotated[
+        str | None, _file("Keep rejected records here, to mend them and learn that file.", str, "FILE")
+    ] = None
 
 
 class ModelOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -283,9 +363,12 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-STORED_OPTIONS = Settings.__struct_fields__
-LIMIT_OPTIONS = Limits.__struct_fields__
-INPUT_OPTIONS = tuple(name for name in InputFields.__struct_encode_fields__ if name != "optional")
+STORED_OPTIONS = tuple(declared(Settings))
+FEATURE_OPTIONS = tuple(declared(Settings, Group.FEATURES))
+FEEDBACK_OPTIONS = tuple(declared(Settings, Group.FEEDBACK))
+SCORING_OPTIONS = tuple(declared(Settings, Group.SCORING))
+LIMIT_OPTIONS = tuple(declared(Limits))
+INPUT_OPTIONS = tuple(declared(InputFields))
 
 
 def needs_format_2(settings: Settings) -> bool:
@@ -293,41 +376,3 @@ def needs_format_2(settings: Settings) -> bool:
     uses = settings.layer != "auto", settings.embeddings, settings.field_pairs, settings.keep_text
     decides = settings.target_precision, settings.unfamiliar, isinstance(settings.min_confidence, dict)
     return any(uses) or any(decides)
-
-
-def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
-    """Those of the named options that have a value. A repeatable flag that was left out is ()."""
-    values = {name: options.get(name) for name in names}
-    return {
-        name: value
-        for name, value in values.items()
-        if value is not None and not (isinstance(value, tuple) and not value)
-    }
-
-
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "tokenizer": one_of(*TOKENIZERS),
-    "ngrams": one_of(1, 2, 3),
-    "stop_words": unless("off", str),
-    "stem": unless("off", lambda value: str(value).strip().lower()),
-    "html": one_of(True, False),
-    "tokenizer_version": one_of(*TOKENIZER_VERSIONS),
-    "embeddings": unless("off", read_source),
-    "field_pairs": one_of(True, False),
-    "remember": lambda value: unless("all", read_span)(value) or "all",
-    "forget_after": unless("off", read_span),
-    "await_labels": unless("off", read_duration),
-    "await_max_bytes": read_whole,
-    "allowed_labels": unless("any", read_labels),
-    "keep_text": one_of(True, False),
-    "likelihood": one_of(*LIKELIHOODS),
-    "weighting": unless("auto", one_of(*WEIGHTINGS)),
-    "alpha": unless("auto", number_within(1e-12, 1e6)),
-    "prior": unless("auto", read_prior),
-    "unknown": one_of(*UNKNOWNS),
-    "calibrate": unless("auto", one_of(True, False)),
-    "min_confidence": read_min_confidence,
-    "target_precision": unless("off", share_between(0, 1)),
-    "unfamiliar": unless("off", share_between(0, 1)),
-    "layer": one_of("auto", "off"),
-}
