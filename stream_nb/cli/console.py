@@ -19,6 +19,7 @@ _WORD = re.compile(r"\S+")
 _URL_LOGIN = re.compile(r"((?>.*?://(?!/))).*@")
 _SECRET_PAIR = re.compile(r"((?:password|secret|token|jaas)[\w.-]{0,100}=).+", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CONTROL_IN_LINES = re.compile(rf"(?!\r?\n){_CONTROL.pattern}")
 _bars: list[Any] = []
 
 
@@ -62,7 +63,9 @@ def _json_escape(control: re.Match[str]) -> str:
 
 
 def write(output: bytes) -> None:
-    """Print part of a result at once, in UTF-8 whatever the locale."""
+    """Print part of a result at once, in UTF-8 whatever the locale. It cannot drive a terminal."""
+    if sys.stdout.isatty():
+        output = _CONTROL_IN_LINES.sub(_json_escape, output.decode()).encode()
     _clear_bars()
     click.echo(output, nl=False)
 

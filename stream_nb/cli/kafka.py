@@ -99,7 +99,7 @@ _dead_letter_options = together(
 def _settings(kind: type[S], role: str, options: RawOptions, model_options: ModelOptions) -> S:
     topic = options["topic"]
     defaults = {"group": f"stream-nb.{role}.{options['model']}.{topic}", "dead_letter": f"{topic}.dlq"}
-    return kind.of(options, **defaults, model_options=model_options)
+    return kind.of(options, **defaults, model_options=model_options, names_ids=bool(options["id_field"]))
 
 
 def _run(

@@ -65,7 +65,6 @@ def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None,
     options go to the models that /learn creates. Scoring options apply to this server only.
     """
     from stream_nb.store import open_store
-    from stream_nb.web.options import ServerOptions as Served
     from stream_nb.web.server import Server
     from stream_nb.web.service import Service
 
@@ -73,7 +72,7 @@ def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None,
     with (
         Server(listen, api_token, tag_token) as server,
         open_store(options["store"], options["model"]) as store,
-        Service(store, Served.of(options)) as service,
+        Service(store, ServerOptions.of(options)) as service,
     ):
         log.info("Serving %s at %s/ (the API reference is at /docs).", store.url, server.url)
         _run(server, service)
@@ -100,7 +99,6 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
             return
 
         from stream_nb.demo.feed import feeding
-        from stream_nb.web.options import ServerOptions as Served
         from stream_nb.web.server import Server
         from stream_nb.web.service import Service
 
@@ -108,7 +106,7 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
         tickets.prepare_review(store)
         with (
             Server(listen, api_token) as server,
-            Service(store, Served(drift=tickets.DRIFT_OPTIONS)) as service,
+            Service(store, ServerOptions(drift=tickets.DRIFT_OPTIONS)) as service,
             service.model(store.model) as served,
             feeding(served.tag),
         ):

@@ -88,6 +88,7 @@ class WorkerSettings(Options, frozen=True, kw_only=True):
     group: Annotated[str, _worker("The consumer group.", str, "NAME", "stream-nb.ROLE.MODEL.TOPIC")]
     dead_letter: Annotated[str, _worker("Where rejected messages go.", str, "TOPIC", "TOPIC.dlq")]
     model_options: ModelOptions = ModelOptions()
+    names_ids: bool = False  # whether --id-field was given
     # A learner cuts a batch into commits, and plans each while the store applies the one before.
     batch_size: _BatchSize = 50_000
     batch_wait: Annotated[

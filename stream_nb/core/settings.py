@@ -314,7 +314,10 @@ class FileOptions(Options, frozen=True, kw_only=True):
         None
     )
     records_at: Annotated[
-        str | None, _file("The records are the array at this path of a JSON document.", str, "PATH")
+        str | None,
+        _file(
+            "The path of the array of records in a JSON document. '.' is the document itself.", str, "PATH"
+        ),
     ] = None
     encoding: Annotated[str, _file("Such as cp1252, latin-1, utf-16 or gb18030.", read_encoding, "NAME")] = (
         "utf-8"

@@ -1,7 +1,7 @@
 """Users' objects to checked records. A bad one comes back as its error, and keeps its place in the batch."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import filterfalse, repeat
 from types import NoneType
@@ -12,7 +12,7 @@ import msgspec
 from stream_nb.core.batch import Batch
 from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidRecord, Reason, shown
-from stream_nb.core.paths import path_getter, steps_of
+from stream_nb.core.paths import Getter, path_getter, steps_of
 from stream_nb.core.records import Item, Label, Provenance, Record, Withdrawal
 from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits, joined_id
 from stream_nb.formats import values
@@ -49,6 +49,10 @@ class RecordParser:
         self._ids = [] if fields.no_ids else [(name, path_getter(name)) for name in fields.id_fields]
         self._label, self._ts = path_getter(fields.label_field), path_getter(fields.ts_field)
         names = (*fields.text_field, fields.label_field, *fields.id_fields, fields.ts_field)
+        # Standard names that an option has given another meaning, as `--numeric-field tokens` does.
+        self._renamed = (_OTHER_CONTENT | _OTHER_FEEDBACK).intersection(
+            (*names, *fields.numeric_field, *fields.categorical_field, fields.weight_field)
+        )
         flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in n or "[" in n for n in names)
         # Where the usual record has its parts. None stands for a part that is not read.
         self._flat_names: tuple[str | None, ...] | None = None
@@ -218,28 +222,42 @@ class RecordParser:
             values.read_text(name, value) for name, get in self._texts if (value := get(obj)) is not None
         ]
         record.text = "\n".join(texts) if texts else None
+        standard = {name: obj[name] for name in obj.keys() - self._renamed} if self._renamed else obj
         if self._feedback:
             record.label = self._name(fields.label_field, self._label(obj), "max_label_length")
             record.ts = values.read_timestamp(fields.ts_field, self._ts(obj))
-            record.auto = values.is_auto(obj.get("label_source"))
-            record.retract = values.read_flag("retract", obj.get("retract"))
+            record.auto = values.is_auto(standard.get("label_source"))
+            record.retract = values.read_flag("retract", standard.get("retract"))
             if fields.weight_field:
                 record.weight = values.read_weight(fields.weight_field, self._weight(obj))
         record.meta = self._provenance(obj) if self._meta else None
         size = len(record.text.encode()) if record.text else 0
-        if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(obj):
-            record.tokens = values.read_tokens(obj.get("tokens"))
-            record.counts = values.read_entries(obj, "counts", [], values.read_count)
-            record.numeric = values.read_entries(
-                obj, "numeric", self._numeric, values.read_number, fields.optional
-            )
-            record.categorical = values.read_entries(
-                obj, "categorical", self._categorical, values.read_category, fields.optional
-            )
+        if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(standard):
+            record.tokens = values.read_tokens(standard.get("tokens"))
+            record.counts = values.read_entries("counts", standard, values.read_count)
+            numeric = values.read_entries("numeric", standard, values.read_number)
+            categorical = values.read_entries("categorical", standard, values.read_category)
+            record.numeric = self._with_named(numeric, obj, self._numeric, values.read_number)
+            record.categorical = self._with_named(categorical, obj, self._categorical, values.read_category)
             parts = (record.tokens, record.counts, record.numeric, record.categorical)
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self.limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
+
+    def _with_named(
+        self,
+        entries: dict[str, Any] | None,
+        obj: Mapping[str, Any],
+        named: list[tuple[str, Getter]],
+        read: Callable[[str, Any], Any],
+    ) -> dict[str, Any] | None:
+        """A named field takes the place of an entry of that name, unless only the model has named it."""
+        for name, get in named:
+            is_given = entries and name in entries and name in self.fields.optional
+            if not is_given and (value := read(name, get(obj))) is not None:
+                entries = entries or {}
+                entries[name] = value
+        return entries
 
     def _id(self, obj: Mapping[str, Any], key: bytes | None) -> Label | None:
         parts = {}

@@ -3,14 +3,13 @@
 import math
 import numbers
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from types import NoneType
 from typing import Any
 
 from stream_nb.core.errors import InvalidRecord, shown
-from stream_nb.core.paths import Getter
 from stream_nb.core.records import label_text
 
 MAX_COUNT = 10**9  # sums must stay exact in the doubles of Redis scripts
@@ -53,8 +52,16 @@ def sole(field: str, value: Any) -> Any:
 
 
 def read_text(field: str, value: Any) -> str:
-    if isinstance(value, list | tuple) and all(isinstance(part, str | None) for part in value):
-        value = "\n".join(filter(None, value))
+    """A list of strings is lines. In a chat export, a list with objects is one text in several styles.
+
+    >>> read_text("text", ["A ", {"type": "bold", "text": "sure"}, " win"]), read_text("text", ["A", "win"])
+    ('A sure win', 'A\\nwin')
+    """
+    if isinstance(value, list | tuple):
+        parts = [part.get("text", part) if isinstance(part, Mapping) else part for part in value]
+        if all(isinstance(part, str | None) for part in parts):
+            is_styled = any(isinstance(part, Mapping) for part in value)
+            value = ("" if is_styled else "\n").join(filter(None, parts))
     if isinstance(value, str):
         # Half an emoji, left by cutting a string short, is no reason to lose the message.
         return value.encode(errors="replace").decode()
@@ -116,24 +123,15 @@ def read_tokens(value: Any) -> list[str] | None:
 
 
 def read_entries(
-    obj: Mapping[str, Any],
-    group: str,
-    mapped: list[tuple[str, Getter]],
-    read: Callable[[str, Any], Any],
-    optional: Container[str] = (),
+    group: str, obj: Mapping[str, Any], read: Callable[[str, Any], Any]
 ) -> dict[str, Any] | None:
-    """The object under `group` together with the mapped fields, without their missing values.
-
-    A mapped field takes the place of an entry with its name, unless it is `optional`.
-    """
-    given = obj.get(group)
-    if given is not None and not isinstance(given, Mapping):
+    """The object under `group`, without its missing values."""
+    if (given := obj.get(group)) is None:
+        return None
+    if not isinstance(given, Mapping):
         raise wrong(group, "an object", given)
-    values = {str(name): read(f"{group}.{name}", value) for name, value in (given or {}).items()}
-    mapped = [(name, get) for name, get in mapped if name not in optional or values.get(name) is None]
-    values |= {name: value for name, get in mapped if (value := read(name, get(obj))) is not None}
-    entries = {name: value for name, value in values.items() if value is not None}
-    return entries if entries or given is not None else None
+    entries = {str(name): read(f"{group}.{name}", value) for name, value in given.items()}
+    return {name: value for name, value in entries.items() if value is not None}
 
 
 def read_count(field: str, value: Any) -> int:

@@ -250,3 +250,9 @@ def test_names_that_the_model_stores_are_read_where_a_record_has_them():
     assert record.categorical == {"plan": "pro"}
     assert parse({"text": "hi"}) == RecordParser().parse({"text": "hi"})
     assert parse({"categorical": {"plan": "free"}, "plan": {"id": 4}}).categorical == {"plan": "free"}
+
+
+def test_a_standard_name_that_an_option_names_has_only_that_meaning():
+    fields = InputFields(label_field="retract", numeric_field=("tokens",), categorical_field=("counts",))
+    record = RecordParser(fields).parse({"text": "hi", "retract": "yes", "tokens": 12, "counts": "twice"})
+    assert record == Record("hi", "yes", numeric={"tokens": 12}, categorical={"counts": "twice"})
