@@ -1,20 +1,17 @@
 """Apache Kafka in KRaft mode as a child process, run from its Maven artifacts."""
 
 import base64
-import hashlib
-import os
 import shutil
-import subprocess
 import tempfile
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-from tests.services import compose
+from tests.services import compose, maven
 from tests.services.certificates import Certificates
 from tests.services.process import Process, free_port
-from tests.services.programs import CACHE, installing, program, unavailable
+from tests.services.programs import unavailable
 
 POM = Path(__file__).with_name("pom.xml")
 USER = "stream-nb"
@@ -24,44 +21,11 @@ READY = "Kafka Server started"  # in the log
 _JAAS = "org.apache.kafka.common.security.{} required {};"
 
 
-def jars() -> Path:
-    """The directory of the broker's jars, fetched on first use."""
-    directory = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if directory.exists():
-        return directory
-    maven = program("mvn")
-    path = f"{Path(program('java')).parent}{os.pathsep}{os.environ['PATH']}"
-    with installing():
-        if not directory.exists():
-            partial = directory.with_suffix(".partial")
-            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-            done = subprocess.run(
-                [
-                    maven,
-                    "-q",
-                    "-B",
-                    "-f",
-                    POM,
-                    goal,
-                    "-DincludeScope=runtime",
-                    f"-DoutputDirectory={partial}",
-                ],
-                capture_output=True,
-                text=True,
-                env={**os.environ, "PATH": path},
-            )
-            if done.returncode:
-                unavailable(f"Maven could not fetch Kafka: {(done.stdout + done.stderr)[-1000:]}")
-            partial.rename(directory)
-    return directory
-
-
 def format_broker(directory: Path, settings: Mapping[str, object], *options: str) -> list[object]:
     """Write a broker's settings and format its storage with `options`. Returns the command that starts it."""
     properties = directory / "server.properties"
     properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-    # The quick compiler and the serial collector halve the start-up time on a small machine.
-    java = [program("java"), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{jars()}/*"]
+    java = [*maven.java(), "-cp", f"{maven.fetched(POM)}/*"]
     cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
     with Process(
         [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties, *options]

@@ -45,6 +45,13 @@ SOURCES = {
     ),
     "java": Source("default-jre-headless", "openjdk", "openjdk"),
     "mvn": Source("maven", "maven", "maven"),
+    "postgres": Source(
+        "postgresql",
+        "postgresql",
+        "postgresql@17",
+        # Debian keeps the server's programs off PATH.
+        aliases=tuple(f"/usr/lib/postgresql/{version}/bin/postgres" for version in range(20, 12, -1)),
+    ),
     "prometheus": Source("prometheus", "prometheus", "prometheus"),
     "promtool": Source(
         "prometheus",
