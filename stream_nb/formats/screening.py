@@ -1,17 +1,88 @@
-"""What happens to an object before it is parsed: it is taken out of its envelope, or passed over."""
+"""Passing over an object before it is parsed, as `--only` and `--skip-unlabelled` ask."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
+from stream_nb.core.errors import InvalidRecord, Skipped
+from stream_nb.core.paths import path_getter
+from stream_nb.core.records import label_key, whole_number
 from stream_nb.core.settings import InputFields
-from stream_nb.formats.debezium import ChangeEvents
-from stream_nb.formats.rules import Rules
+from stream_nb.formats import values
+
+_LONGEST_VALUE = 1000  # characters; normalising a much longer text can take quadratic time
 
 # Gives the object to parse, or the `InvalidRecord` or `Skipped` that takes its place.
 Screen = Callable[[object], object]
 
 
+class Condition:
+    """A path has one of some values, matched as labels are. An empty value stands for a missing one.
+
+    >>> closed = Condition("status", ("closed", "solved"))
+    >>> [closed.holds({"status": status}) for status in ("Closed ", "open", None, ["new", "solved"])]
+    [True, False, False, True]
+    """
+
+    def __init__(self, path: str, wanted: tuple[str, ...]) -> None:
+        self.path, self.get, self._wanted = path, path_getter(path), set(map(_matched, wanted))
+
+    def holds(self, obj: Mapping[str, Any]) -> bool:
+        value = self.get(obj)
+        found = (value or [None]) if isinstance(value, list | tuple) else [value]
+        return not self._wanted.isdisjoint(map(_matched, found))
+
+    def skip(self) -> Skipped:
+        return Skipped(f"{self.path} has another value.", self.path, "only")
+
+
+def _matched(value: Any) -> str | None:
+    value = "" if value is None else values.scalar(value)
+    with suppress(ValueError):  # Python refuses to write an integer of thousands of digits
+        if isinstance(value, str | int | float) and len(str(value)) <= _LONGEST_VALUE:
+            return whole_number(label_key(str(value)))
+    return None if not isinstance(value, str) else value
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, list | tuple) and len(value) < 2:
+        value = value[0] if value else None
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def unlabelled() -> Skipped:
+    return Skipped("The record has no label.", "label", "skip_unlabelled")
+
+
+class Rules:
+    def __init__(self, fields: InputFields, feedback: bool) -> None:
+        self._conditions = [Condition(path, wanted) for path, wanted in fields.only]
+        self._label = path_getter(fields.label_field) if fields.skip_unlabelled and feedback else None
+
+    @classmethod
+    def screen(cls, fields: InputFields, feedback: bool) -> Screen | None:
+        """None where the options pass over nothing."""
+        rules = cls(fields, feedback)
+        return rules.screened if rules._conditions or rules._label else None
+
+    def screened(self, obj: object) -> object:
+        """A retraction has no label, and need not have the fields that `--only` asks about."""
+        if not isinstance(obj, Mapping):
+            return obj
+        for condition in self._conditions:
+            if not condition.holds(obj) and not (is_blank(condition.get(obj)) and _retracts(obj)):
+                return condition.skip()
+        return unlabelled() if self._label and is_blank(self._label(obj)) and not _retracts(obj) else obj
+
+
+def _retracts(obj: Mapping[str, Any]) -> bool:
+    try:
+        return values.read_flag("retract", obj.get("retract"))
+    except InvalidRecord:
+        return True  # so that the parser says what is wrong with it
+
+
 def screen_for(fields: InputFields, feedback: bool) -> Screen | None:
-    """None where the options ask for nothing of the kind."""
-    if fields.envelope:
-        return ChangeEvents(fields, feedback).screened
-    return Rules(fields, feedback).screened if fields.only or (fields.skip_unlabelled and feedback) else None
+    from stream_nb.formats.debezium import ChangeEvents
+
+    return ChangeEvents(fields, feedback).screened if fields.envelope else Rules.screen(fields, feedback)

@@ -11,12 +11,12 @@ from collections.abc import Callable, Collection
 import msgspec
 
 from stream_nb.core.errors import StoreUnavailable
+from stream_nb.core.services import TagSettings
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.consumer import Consumer
 from stream_nb.kafka.client.messages import Membership, OffsetCommit, Offsets, Topic
 from stream_nb.kafka.offsets import OffsetStore
 from stream_nb.kafka.reader import Reader
-from stream_nb.kafka.settings import TagSettings
 from stream_nb.learning.committer import Committer, give_up
 from stream_nb.store.protocol import Commit, Conflict, Store
 

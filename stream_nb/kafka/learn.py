@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from stream_nb.core.errors import InvalidRecord, PositionMoved, StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.core.records import Tally
+from stream_nb.core.services import WorkerSettings
 from stream_nb.core.settings import Choices
 from stream_nb.engine.engine import Engine
 from stream_nb.kafka.client.cluster import Cluster
@@ -16,7 +17,6 @@ from stream_nb.kafka.client.messages import Fetched, Offsets, Topic
 from stream_nb.kafka.dead_letters import DeadLetters
 from stream_nb.kafka.offsets import OffsetStore
 from stream_nb.kafka.reader import Reader
-from stream_nb.kafka.settings import WorkerSettings
 from stream_nb.kafka.worker import Stopped, Worker
 from stream_nb.learning.outcome import Outcome
 from stream_nb.monitoring import Monitor
@@ -116,10 +116,9 @@ class LearnWorker(Worker):
 
     def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: WorkerSettings) -> None:
         store.check_writable()
-        engine = Engine(store, settings.model_options, judging=True, wait=self._wait)
+        engine = Engine(store, settings.model_options, stream=True, wait=self._wait)
         super().__init__(cluster, settings, monitor, engine)
         self.tally = Tally()
-        self._store = store
         self._offsets = ModelOffsets(cluster, self._settings, engine)
         self._has_model = False
         self._last_settings: Choices | None = None
@@ -130,27 +129,27 @@ class LearnWorker(Worker):
         try:
             super()._step()
         except PositionMoved:
-            self._go_back()
+            log.warning(
+                "The store's offsets are not where this worker left them: the store came back older, "
+                "or another commit got there first. Going to the stored offsets."
+            )
+            self._rewind()
         except UnknownModel:
+            log.warning("Model %r has gone from the store. Learning it anew.", self._engine.name)
             self._has_model = False
-            if self._reader:
-                self._reader.rewind()
+            self._rewind()
 
     def _prepare(self) -> None:
         if self._has_model:
-            self._store.ping()
+            self._engine.store.ping()
             return
-        if self._last_settings and self._store.model not in self._store.models():
-            log.warning(
-                "Model %r has gone from the store. Learning it anew from the topic.", self._store.model
-            )
         self._engine.create(self._last_settings)
-        self._engine.refresh().featurizer.warm_up()
-        self._last_settings, self._has_model = Choices.all_of(self._engine.refresh().settings), True
+        (model := self._engine.refresh()).featurizer.warm_up()
+        self._last_settings, self._has_model = Choices.all_of(model.settings), True
 
     def _work(self, reader: Reader, batch: Fetched) -> None:
         self._timed_from = time.perf_counter()
-        messages, _, items = self._unpack(batch.messages)
+        messages, _, items = self._unpack(batch.messages, self._engine.feedback)
         fetched = Fetched(messages, batch.ends)
         self._engine.learn(
             items, _Checkpoint(fetched, reader, self._offsets, self._dead_letters, self._count)
@@ -173,14 +172,6 @@ class LearnWorker(Worker):
 
     def _finish(self) -> None:
         self._engine.finish()
-
-    def _go_back(self) -> None:
-        log.warning(
-            "The store's offsets are not where this worker left them: the store came back older, or another "
-            "commit got there first. Going to the stored offsets."
-        )
-        if self._reader:
-            self._reader.rewind()
 
     def _report(self, reader: Reader, *, wait: bool) -> None:
         """Offsets in Kafka only serve lag dashboards."""

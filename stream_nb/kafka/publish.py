@@ -28,7 +28,8 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
     if record.ts is not None:
         fields["ts"] = iso_time(record.ts)
     fields["label_source"] = "auto" if fields.pop("auto") else None
-    del fields["meta"]  # its fields keep their own names, beside these
+    del fields["meta"], fields["arrived"]  # meta fields keep their own names, beside these
+    fields.pop("checks", None)
     fields["retract"] = record.retract or None
     if (weight := fields.pop("weight")) and weight_field:
         fields[weight_field] = weight
@@ -38,7 +39,7 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
 def check_meta_fields(fields: InputFields) -> None:
     """A meta field goes out under its own name, which must not be that of another part of the record."""
     sources = {"text": "\n".join(fields.text_field), "label": fields.label_field, "ts": fields.ts_field}
-    sources |= {"id": "" if fields.no_ids else fields.id_field}
+    sources |= {"id": "" if fields.no_ids else ":".join(fields.id_fields)}
     sources |= dict.fromkeys(("tokens", "counts", "numeric", "categorical"), "")
     for name in fields.meta_field:
         if sources.get(name, name) != name:

@@ -2,12 +2,12 @@
 
 import logging
 
+from stream_nb.core.services import WorkerSettings
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.consumer import Consumer
 from stream_nb.kafka.client.errors import LogTruncated, NoPosition, TopicChanged
 from stream_nb.kafka.client.messages import Fetched, Membership, OffsetCommit, Offsets, Topic
 from stream_nb.kafka.offsets import OffsetStore
-from stream_nb.kafka.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 

@@ -3,12 +3,17 @@
 import logging
 import time
 import uuid
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from stream_nb.core.errors import InvalidRecord, UnknownModel
-from stream_nb.core.records import Prediction, Status
+from stream_nb.core.records import Prediction, Status, whole_number
+from stream_nb.core.services import TagSettings
+from stream_nb.core.settings import KAFKA_KEY
 from stream_nb.engine.engine import Engine
+from stream_nb.formats.debezium import row_of
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import Rebalanced
 from stream_nb.kafka.client.messages import Fetched, Incoming, Outgoing, headers_of
@@ -16,11 +21,9 @@ from stream_nb.kafka.client.producer import Producer
 from stream_nb.kafka.dead_letters import PREFIX_BYTES
 from stream_nb.kafka.group_offsets import GroupOffsets
 from stream_nb.kafka.reader import Reader
-from stream_nb.kafka.self_training import SelfTraining
-from stream_nb.kafka.settings import TagSettings
 from stream_nb.kafka.worker import NotYet, Worker
+from stream_nb.model.state import Model
 from stream_nb.monitoring import Monitor
-from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
 
@@ -33,19 +36,14 @@ class TagWorker(Worker):
     _role = "tag"
 
     def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: TagSettings) -> None:
-        super().__init__(cluster, settings, monitor, Engine(store, settings.model_options))
+        super().__init__(cluster, settings, monitor, Engine(store, settings.model_options, stream=True))
         self.tagged = 0
-        self._model = store.model
-        self._scorer = self._engine.scorer
         self._offsets = GroupOffsets(cluster, settings, store)
         self._idle = True  # no batch since the last chores
         self._output = settings.output_topic
         self._review = settings.review_topic or self._output
         self._outputs += dict.fromkeys((self._output, self._review))
-        self._self_training = None
         if settings.self_train is not None and settings.feedback_topic:
-            fields = settings.model_options.fields
-            self._self_training = SelfTraining(settings.feedback_topic, settings.self_train, fields)
             self._outputs.append(settings.feedback_topic)
         # The group's generation fences a zombie, so the id need not be the same after a restart.
         name = cluster.transactional_id or f"{settings.group}.{uuid.uuid4().hex}"
@@ -55,28 +53,29 @@ class TagWorker(Worker):
         try:
             super()._step()
         except UnknownModel as error:
-            if self._engine.store.role != "current":  # such as a candidate that has been promoted
+            if self._engine.role != "current":  # such as a candidate that has been promoted
                 raise NotYet(str(error)) from None
             raise NotYet(
-                f"Model {self._model!r} does not exist yet. Check --model, or learn some labels."
+                f"Model {self._engine.name!r} does not exist yet. Check --model, or learn some labels."
             ) from None
         except Rebalanced:
             log.warning("The group moved on before this worker's offsets were committed. Rejoining it.")
-            if self._reader:
-                self._reader.rewind()
+            self._rewind()
 
     def _prepare(self) -> None:
-        model = self._scorer.refresh()
-        model.featurizer.warm_up()
-        self._require_trained(model.trained)
+        self._check_store().featurizer.warm_up()
         # Aborts an unfinished transaction, which would hold up the reading of the group's offsets.
         self._producer.connect()
 
     def _chores(self, reader: Reader) -> None:
-        # Keeps the readiness probe true to the store while the topic is idle.
-        self._require_trained(self._scorer.refresh().trained)
+        self._check_store()  # keeps the readiness probe true while the topic is idle
         self._offsets.copy(reader, at_rest=self._idle)
         self._idle = True
+
+    def _check_store(self) -> Model:
+        self._engine.store.ping()
+        self._require_trained(model := self._engine.current(fresh=True))
+        return model
 
     def _leave(self, reader: Reader) -> None:
         self._offsets.copy(reader, at_rest=True)
@@ -86,7 +85,7 @@ class TagWorker(Worker):
         self._offsets.before_batch(reader)
         start = 0
         while True:
-            stop = start + next_step(self._scorer, len(batch.messages) - start)
+            stop = start + self._engine.next_step(len(batch.messages) - start)
             self._deliver(reader, Fetched(batch.messages[start:stop], batch.ends_of(start, stop)))
             self._recovered()
             # After a stop or a rebalance, the partitions' next owner reads the rest.
@@ -96,12 +95,12 @@ class TagWorker(Worker):
     def _deliver(self, reader: Reader, batch: Fetched) -> None:
         """Tags one step of a batch, and commits its offsets once the output is confirmed."""
         began = time.perf_counter()
-        messages, objects, items = self._unpack(batch.messages)
+        messages, objects, items = self._unpack(batch.messages, self._engine.messages)
         if len(kept := items.unskipped()) < len(items):
             messages, objects = [messages[at] for at in kept], [objects[at] for at in kept]
             items = items.taken(kept)
-        tagged = self._scorer.tag(items, top=self._settings.top, explain=self._settings.explain)
-        self._require_trained(self._scorer.model is not None and self._scorer.model.trained)
+        tagged = self._engine.tag(items, top=self._settings.top, explain=self._settings.explain)
+        self._require_trained(self._engine.last_tagged_with)
         seconds = time.perf_counter() - began
 
         def shrink(index: int) -> Outgoing | None:
@@ -111,10 +110,7 @@ class TagWorker(Worker):
             return self._stand_in(messages[index], tagged.predictions[index])
 
         outputs = self._predictions(messages, objects, tagged)
-        if self._self_training:
-            outputs += self._self_training.labels(
-                self._offsets.topic_key, messages, objects, tagged.predictions
-            )
+        outputs += self._automatic_labels(messages, objects, tagged)
         self._dead_letters.send([(messages[index], error) for index, error in tagged.rejects])
         if self._settings.exactly_once:
             self._producer.send(outputs, shrink, reader.offset_commit(batch.ends))
@@ -124,7 +120,7 @@ class TagWorker(Worker):
         reader.done.update(batch.ends)
         self._monitor.skipped(len(batch.messages) - len(messages))
         if messages:
-            self._monitor.tagged(tagged, seconds, self._scorer)
+            self._engine.report(self._monitor, tagged, seconds)
             self.tagged += len(messages)
 
     def _predictions(self, messages: list[Incoming], objects: list[object], tagged: Tagged) -> list[Outgoing]:
@@ -135,6 +131,30 @@ class TagWorker(Worker):
             (topic, message.key, value, headers_of(message) if message.headers else [], message.partition)
             for topic, message, value in zip(topics, messages, values, strict=True)
         ]
+
+    def _automatic_labels(
+        self, messages: list[Incoming], objects: list[object], tagged: Tagged
+    ) -> Iterator[Outgoing]:
+        """Each is the message itself with more fields, so the learner takes the tagger's field options."""
+        threshold, topic = self._settings.self_train, self._settings.feedback_topic
+        if threshold is None or not topic:
+            return
+        fields = self._engine.options.fields
+        for message, obj, prediction in zip(messages, objects, tagged.predictions, strict=True):
+            if prediction.status != "ok" or (prediction.confidence or 0) < threshold:
+                continue
+            if (id_ := prediction.id) is None:
+                # Named by its origin, a message that is tagged twice is still learned once.
+                origin = f"{self._offsets.topic_key}/{message.partition}/{message.offset}"
+                ids: dict[str, Any] = dict.fromkeys(fields.id_fields, id_ := origin)
+            else:
+                ids = fields.id_values(id_)
+            key = whole_number(str(ids.pop(KAFKA_KEY, id_))).encode()
+            row = row_of(obj) if fields.envelope else obj
+            assert isinstance(row, dict)  # anything else is rejected
+            record = row | ids | {fields.label_field: prediction.label, "label_source": "auto"}
+            record.pop("retract", None)
+            yield topic, key, msgspec.json.encode(record), [], 0
 
     def _topic_for(self, status: Status) -> str:
         return self._output if status == "ok" else self._review
@@ -148,9 +168,9 @@ class TagWorker(Worker):
         key = message.key and message.key[:PREFIX_BYTES]
         return topic, key, msgspec.json.encode(body.to_dict(top=1)), [], message.partition
 
-    def _require_trained(self, trained: bool) -> None:
-        if not trained:
-            raise NotYet(f"Model {self._model!r} is not trained yet: it needs two classes.")
+    def _require_trained(self, model: Model | None) -> None:
+        if not (model and model.trained):
+            raise NotYet(f"Model {self._engine.name!r} is not trained yet: it needs two classes.")
 
     def _disconnect(self) -> None:
         self._producer.close()

@@ -1,20 +1,18 @@
-"""Kafka messages to objects and ids, whatever framing and envelope they come in."""
+"""Kafka messages to objects and records, whatever framing and envelope they come in."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import msgspec
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord
-from stream_nb.core.records import label_text
-from stream_nb.formats.debezium import TOMBSTONE, unwrapped
+from stream_nb.core.records import Record
+from stream_nb.core.services import WorkerSettings
+from stream_nb.formats.debezium import Keyed, id_in, key_of
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.formats.registry.client import RegistryClient
 from stream_nb.formats.registry.framing import Unframer, is_framed
-from stream_nb.kafka.client.messages import Incoming
-from stream_nb.kafka.dead_letters import REPLAYED_FOR
+from stream_nb.kafka.client.messages import Incoming, header_of
+from stream_nb.kafka.dead_letters import REPLAYED_FOR, first_rejected
 
 _FRAMED = "The {} starts with the five bytes of a schema registry's framing. Give the registry's URL."
 
@@ -30,96 +28,80 @@ class Unpacked(NamedTuple):
 class Unpacker:
     """`reader` is this worker's name in the header of a replayed message, which only that worker reads."""
 
-    def __init__(self, parser: RecordParser, registry: str | None, reader: str, *, feedback: bool) -> None:
-        self._parser, self._reader, self._fields = parser, reader.encode(), parser.fields
-        self._unframer = Unframer(RegistryClient(registry)) if registry else None
-        self._reads_nulls = feedback and (parser.ids_are_keys or bool(parser.fields.envelope))
+    def __init__(self, settings: WorkerSettings, reader: str, learns: bool) -> None:
+        url, self._has_envelope = settings.schema_registry, bool(settings.model_options.fields.envelope)
+        self._unframer = Unframer(RegistryClient(url)) if url else None
+        self._reader, self._learns, self._names_ids = reader.encode(), learns, settings.names_ids
 
-    def unpack(self, fetched: Sequence[Incoming]) -> Unpacked:
+    def unpack(self, fetched: Sequence[Incoming], parser: RecordParser) -> Unpacked:
         """Raises `RegistryUnavailable`."""
+        reads_nulls = self._learns and (parser.ids_are_keys or self._has_envelope)
         messages = [
             message
             for message in fetched
-            if (message.value is not None or self._reads_nulls)
-            and (not message.headers or self._is_ours(message))
+            if (message.value is not None or reads_nulls) and (not message.headers or self._is_ours(message))
         ]
-        objects = self._objects(messages)
-        keys = None
-        if self._parser.ids_are_keys:
-            keys = [self._id_in_key(message, objects, at) for at, message in enumerate(messages)]
-        items = self._parser.parse_many(objects, keys)
+        objects = self._objects(messages, parser)
+        items = self._items(messages, objects, parser)
         for at, error in () if self._unframer else items.rejects():
             if error.reason == "invalid_json" and is_framed(messages[at].value or b""):
                 items[at] = InvalidRecord("invalid_json", _FRAMED.format("value"), option="schema_registry")
+        for at in [at for at, message in enumerate(messages) if message.headers] if self._learns else ():
+            if (arrived := first_rejected(messages[at])) and isinstance(record := items[at], Record):
+                record.arrived = arrived
+                items[at] = record
         return Unpacked(messages, objects, items)
 
     def _is_ours(self, message: Incoming) -> bool:
-        wanted = _header(message, REPLAYED_FOR)
+        wanted = header_of(message, REPLAYED_FOR)
         return wanted is None or self._reader.startswith(wanted)
 
-    def _objects(self, messages: list[Incoming]) -> list[object]:
-        raws: list[Any] = [b"null" if message.value is None else message.value for message in messages]
+    def _objects(self, messages: list[Incoming], parser: RecordParser) -> list[object]:
+        null = b"null" if self._has_envelope else b'{"retract": true}'
+        raws: list[Any] = [null if message.value is None else message.value for message in messages]
         faults = {}
         for at, message in enumerate(messages) if self._unframer else ():
             if message.value is not None:
-                raws[at] = self._unframed(message, message.value, "value")
+                raws[at] = self._unframed(message, message.value, "value", parser)
                 if isinstance(raws[at], InvalidRecord):
                     faults[at], raws[at] = raws[at], b"null"
-        objects = self._parser.decode_many(raws)
+        objects = parser.decode_many(raws)
         for at, fault in faults.items():
             objects[at] = fault
-        for at, message in enumerate(messages) if self._reads_nulls else ():
-            if self._fields.envelope:
-                objects[at] = self._with_deleted_row(message, objects[at])
-            elif message.value is None:
-                objects[at] = {"retract": True}
         return objects
 
-    def _unframed(self, message: Incoming, raw: bytes, part: str) -> bytes | InvalidRecord:
-        if not self._unframer or len(raw) > self._parser.limits.max_record_bytes:
+    def _items(self, messages: list[Incoming], objects: list[object], parser: RecordParser) -> Batch:
+        if not (self._has_envelope or (self._unframer and parser.ids_are_keys)):
+            return parser.parse_many(objects, [one.key for one in messages] if parser.ids_are_keys else None)
+        given, ids = [], []
+        for message, obj in zip(messages, objects, strict=True):
+            key = self._key(message, parser)
+            if parser.ids_are_keys:
+                is_faulty = isinstance(key, InvalidRecord)
+                obj = key if is_faulty and not isinstance(obj, InvalidRecord) else obj
+                ids.append(None if is_faulty or (id_ := id_in(key)) is None else str(id_).encode())
+            given.append(Keyed(obj, key, self._names_ids) if self._has_envelope else obj)
+        return parser.parse_many(given, ids or None)
+
+    def _unframed(self, message: Incoming, raw: bytes, part: str, parser: RecordParser) -> Any:
+        if not self._unframer or len(raw) > parser.limits.max_record_bytes:
             return raw
-        return self._unframer.json(raw, _header(message, f"__{part}_schema_id") if message.headers else None)
+        return self._unframer.json(
+            raw, header_of(message, f"__{part}_schema_id") if message.headers else None
+        )
 
-    def _with_deleted_row(self, message: Incoming, obj: object) -> object:
-        """A tombstone, and a delete from some databases, name their row only in the key."""
-        event = {"op": TOMBSTONE, "before": None} if unwrapped(obj) is None else unwrapped(obj)
-        if not (isinstance(event, dict) and event.get("op") in ("d", TOMBSTONE) and not event.get("before")):
-            return obj
-        if isinstance(key := self._key(message), InvalidRecord):
-            return key
-        # A bare key is the primary key's value, which an --id-field of another name need not be.
-        return event | {"before": key if isinstance(key, Mapping) else {"id": key}}
-
-    def _key(self, message: Incoming) -> object:
-        """The key's value. One that is neither framed nor an object in JSON is text."""
+    def _key(self, message: Incoming, parser: RecordParser) -> object:
+        """The key's value, or an `InvalidRecord`. One that is neither framed nor JSON is text."""
         if not message.key:
             return None
-        if not self._unframer and self._fields.envelope and is_framed(message.key):
+        if not self._unframer and is_framed(message.key):
             return InvalidRecord("invalid_field", _FRAMED.format("key"), "@key", "schema_registry")
-        if isinstance(raw := self._unframed(message, message.key, "key"), InvalidRecord):
+        if isinstance(raw := self._unframed(message, message.key, "key", parser), InvalidRecord):
             return raw
-        if raw is not message.key or (self._fields.envelope and raw.startswith((b"{", b'"'))):
-            return unwrapped(self._parser.decode(raw))
-        with suppress(UnicodeError):
-            return raw.decode()
-        return InvalidRecord("invalid_field", "The key is not valid Unicode.", "@key")
-
-    def _id_in_key(self, message: Incoming, objects: list[object], at: int) -> bytes | None:
-        """A key of several columns gives their values, joined by /. A fault replaces the object."""
-        if not (self._unframer or self._fields.envelope):
-            return message.key
-        if isinstance(key := self._key(message), InvalidRecord):
-            objects[at] = objects[at] if isinstance(objects[at], InvalidRecord) else key
-            return None
-        parts = key.values() if isinstance(key, Mapping) else [key]
-        return "/".join(map(_id_part, parts)).encode()
-
-
-def _id_part(value: object) -> str:
-    if value is None or isinstance(value, str | int):
-        return "" if value is None else label_text(value)
-    return msgspec.json.encode(value).decode()
-
-
-def _header(message: Incoming, name: str) -> bytes | None:
-    return next((value for key, value in reversed(message.headers) if key == name), None)
+        try:
+            is_json = raw is not message.key or (self._has_envelope and raw.startswith((b"{", b'"')))
+            return key_of(parser.decode(raw)) if is_json else raw.decode()
+        except InvalidRecord as error:
+            return error
+        except UnicodeError:
+            return InvalidRecord("invalid_field", "The key is not valid Unicode.", "@key")

@@ -3,14 +3,18 @@
 import gc
 import logging
 import random
+import signal
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import ClassVar
 
 from stream_nb.core.errors import StoreUnavailable, StreamNBError
+from stream_nb.core.services import WorkerSettings
 from stream_nb.engine.engine import Engine
 from stream_nb.engine.upkeep import Background
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.formats.registry.client import RegistryUnavailable
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import KafkaUnavailable, TopicChanged
@@ -18,7 +22,6 @@ from stream_nb.kafka.client.messages import Fetched, Incoming
 from stream_nb.kafka.dead_letters import DeadLetters, reader_name
 from stream_nb.kafka.offsets import OffsetStore
 from stream_nb.kafka.reader import Reader
-from stream_nb.kafka.settings import WorkerSettings
 from stream_nb.kafka.unpacking import Unpacked, Unpacker
 from stream_nb.monitoring import Monitor
 
@@ -28,6 +31,8 @@ LONGEST_PAUSE = 4.0  # seconds between tries in an outage
 STALL_SECONDS = 15.0
 _REMIND_SECONDS = 30.0  # between log lines about one outage
 _FAILURES_PER_CONNECTION = 5
+# Under the 10 seconds that Docker allows, with time left to leave the group.
+GRACE_SECONDS = 6
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +63,8 @@ class Worker(ABC):
         self._settings = settings
         self._monitor = monitor
         self._engine = engine
-        self._dead_letters = DeadLetters(cluster, settings.dead_letter, engine.store.model, self._role)
-        learns, name = self._role == "learn", reader_name(engine.store.model, self._role)
-        parser = engine.feedback if learns else engine.messages
-        self._unpacker = Unpacker(parser, settings.schema_registry, name, feedback=learns)
+        self._dead_letters = DeadLetters(cluster, settings.dead_letter, engine.name, self._role)
+        self._unpacker = Unpacker(settings, reader_name(engine.name, self._role), self._role == "learn")
         self._outputs = [settings.dead_letter]
         self._reader: Reader | None = None
         self._trouble: str | None = None
@@ -115,8 +118,7 @@ class Worker(ABC):
         try:
             self._step()
         except (KafkaUnavailable, StoreUnavailable, NotYet) as trouble:
-            if self._reader:
-                self._reader.rewind()
+            self._rewind()
             # Reconnecting costs the group a rebalance, so the client first gets some chances to recover.
             reconnect = (
                 isinstance(trouble, KafkaUnavailable) and (self._failures + 1) % _FAILURES_PER_CONNECTION == 0
@@ -166,6 +168,10 @@ class Worker(ABC):
         self._reader = Reader(self._cluster, self._settings, topic, self._offsets)
         return self._reader
 
+    def _rewind(self) -> None:
+        if self._reader:
+            self._reader.rewind()
+
     def _disconnect(self) -> None:
         reader, self._reader = self._reader, None
         if reader:
@@ -192,11 +198,11 @@ class Worker(ABC):
         while not self.stopping and time.monotonic() < wake:
             time.sleep(0.05)
 
-    def _unpack(self, messages: list[Incoming]) -> Unpacked:
+    def _unpack(self, messages: list[Incoming], parser: RecordParser) -> Unpacked:
         """Waits for the registry with the batch in hand, since reading it again would not help."""
         while True:
             try:
-                return self._unpacker.unpack(messages)
+                return self._unpacker.unpack(messages, parser)
             except RegistryUnavailable as trouble:
                 self._pause(trouble)
                 if self.stopping:
@@ -207,3 +213,24 @@ class Worker(ABC):
             log.info("Going on.")
         self._trouble, self._failures, self._has_read = None, 0, True
         self._alive = time.monotonic()
+
+
+@contextmanager
+def stopping_on_signals(worker: Worker) -> Iterator[None]:
+    """A signal lets the batch in hand finish. A second one, or the end of the grace time, abandons it."""
+
+    def on_signal(number: int, frame: object) -> None:
+        if worker.stopping:
+            raise Stopped
+        worker.stopping = True
+        signal.alarm(GRACE_SECONDS)
+
+    earlier = {
+        number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT, signal.SIGALRM)
+    }
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

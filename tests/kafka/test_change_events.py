@@ -74,7 +74,7 @@ def test_a_tombstone_alone_retracts_and_its_row_can_come_back(rig, topics):
         (b"", None),
     ]
     send(topics, topic := topics.create(), pairs)
-    log = rig.drain("learn", topic, *COLUMNS)
+    log = rig.drain("learn", topic, *COLUMNS, "--id-field", "id")
     assert "5 learned, 0 corrected, 3 retracted, 0 duplicates, 0 rejected, 3 skipped" in log
     assert rig.counts() == batch_fit([{"text": "word3", "label": "a"}, {"text": "word4", "label": "a"}])
 

@@ -4,7 +4,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 from kafka.partitioner import murmur2
 
-from stream_nb.kafka.client.partitions import key_hashes
+from stream_nb.kafka.client.producer import key_hashes
 
 
 @seed(1)

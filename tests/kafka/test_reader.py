@@ -4,10 +4,10 @@ from contextlib import closing
 
 from kafka.errors import KafkaError
 
+from stream_nb.core.services import TagSettings
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.group_offsets import GroupOffsets
 from stream_nb.kafka.reader import Reader
-from stream_nb.kafka.settings import TagSettings
 from stream_nb.store import open_store
 from tests.services import wait_until
 

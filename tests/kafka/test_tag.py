@@ -7,7 +7,7 @@ import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_nb.core.errors import InvalidSetting
-from stream_nb.kafka.settings import TagSettings
+from stream_nb.core.services import TagSettings
 from tests.kafka.rig import TRAINING, batch_fit
 from tests.services.topics import send
 

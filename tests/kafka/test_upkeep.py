@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from stream_nb.core.services import TagSettings, WorkerSettings
 from stream_nb.engine.upkeep import Upkeep
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.learn import LearnWorker
-from stream_nb.kafka.settings import TagSettings, WorkerSettings
 from stream_nb.kafka.tag import TagWorker
 from stream_nb.monitoring import DriftOptions, Monitoring
 from stream_nb.store import open_store

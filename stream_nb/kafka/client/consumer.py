@@ -1,6 +1,7 @@
-"""One member of a consumer group. It never commits or chooses an offset by itself."""
+"""Reading a topic: as a member of a group that never chooses an offset by itself, or once, outside any."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -10,12 +11,13 @@ from kafka.structs import MemberState
 
 from stream_nb.kafka.client import compat
 from stream_nb.kafka.client.cluster import Cluster
-from stream_nb.kafka.client.errors import LogTruncated, NoPosition
-from stream_nb.kafka.client.messages import Fetched, Membership, OffsetCommit, Offsets
+from stream_nb.kafka.client.errors import KafkaUnavailable, LogTruncated, NoPosition
+from stream_nb.kafka.client.messages import Fetched, Incoming, Membership, OffsetCommit, Offsets, Topic
 
 # kafka-python starts its join afresh if the answer arrives between two polls, so those polls are long.
 _POLL_MS, _JOINING_POLL_MS = 100, 500
 _COORDINATOR_MS = 5_000  # how long to wait for the group's offsets to be read or committed
+_PATIENCE_SECONDS = 30  # of a scan without any progress
 
 
 class _Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -140,3 +142,33 @@ def client_offsets(commit: OffsetCommit) -> dict[object, object]:
         TopicPartition(commit.topic, partition): OffsetAndMetadata(offset, commit.metadata)
         for partition, offset in commit.offsets.items()
     }
+
+
+def scan(cluster: Cluster, topic: Topic) -> Iterator[Incoming]:
+    """The committed messages, one partition after another."""
+    firsts = cluster.first_offsets(topic.name, topic.partitions)
+    ends = cluster.end_offsets(topic.name, topic.partitions)
+    fixed: dict[str, object] = {
+        "group_id": None,
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "isolation_level": "read_committed",
+    }
+    with cluster.translating():
+        client = cluster.client(KafkaConsumer, fixed, fetch_max_wait_ms=_POLL_MS, max_poll_records=5000)
+        try:
+            for partition in topic.partitions:
+                place, reached = TopicPartition(topic.name, partition), firsts[partition]
+                client.assign([place])
+                client.seek(place, reached)
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+                while reached < ends[partition]:
+                    if time.monotonic() > deadline:
+                        raise KafkaUnavailable(f"Kafka has stopped sending topic {topic.name}. Try again.")
+                    messages = client.poll(_POLL_MS).get(place, ())
+                    yield from (message for message in messages if message.offset < ends[partition])
+                    if (position := client.position(place, _POLL_MS) or reached) > reached:
+                        reached, deadline = position, time.monotonic() + _PATIENCE_SECONDS
+        finally:
+            with suppress(errors.KafkaError):
+                client.close(autocommit=False, timeout_ms=2_000)

@@ -81,3 +81,8 @@ class OffsetCommit(NamedTuple):
 def headers_of(message: Incoming) -> Headers:
     """A consumed message's headers, fit to send: kafka-python cannot write a null one."""
     return [(name, value or b"") for name, value in message.headers]
+
+
+def header_of(message: Incoming, name: str) -> bytes | None:
+    """The last one of that name."""
+    return next((value for key, value in reversed(message.headers) if key == name), None)

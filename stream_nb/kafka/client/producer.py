@@ -1,22 +1,27 @@
 """Sending that returns only once the broker has confirmed every message."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from kafka import ConsumerGroupMetadata, errors
+from kafka.partitioner import murmur2
 
 from stream_nb.core.errors import StreamNBError
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.compat import UnflushedProducer
 from stream_nb.kafka.client.consumer import client_offsets
 from stream_nb.kafka.client.messages import OffsetCommit, Outgoing
-from stream_nb.kafka.client.partitions import key_hashes
 
 # Given the index of a message that Kafka finds too large: a smaller one to send, or None to leave it out.
 Shrink = Callable[[int], Outgoing | None]
 
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+# The constants of MurmurHash2, with the seed of Kafka's Java client.
+_SEED, _MULTIPLIER = 0x9747B28C, np.uint32(0x5BD1E995)
+_MIN_KEYS_FOR_NUMPY = 16  # fewer keys of one length are quicker to hash one by one
 
 
 class Producer:
@@ -137,3 +142,37 @@ def _await(producer: Any, futures: dict[int, Any], failures: dict[int, Exception
             except errors.KafkaError as error:
                 failures.setdefault(index, error)
                 patience = patience if future.is_done else 0
+
+
+def key_hashes(keys: Sequence[bytes | None]) -> list[int | None]:
+    """What Java's client takes modulo the number of partitions, so a key lands where other clients put it.
+
+    >>> key_hashes([b"abc", None])
+    [479470107, None]
+    """
+    by_length = defaultdict(list)
+    for index, key in enumerate(keys):
+        if key is not None:
+            by_length[len(key)].append((index, key))
+    hashes: list[int | None] = [None] * len(keys)
+    for length, group in by_length.items():
+        places, alike = zip(*group, strict=True)
+        found = _murmur2_at_once(alike, length) if len(alike) >= _MIN_KEYS_FOR_NUMPY else map(murmur2, alike)
+        for place, value in zip(places, found, strict=True):
+            hashes[place] = value & 0x7FFFFFFF
+    return hashes
+
+
+def _murmur2_at_once(keys: Sequence[bytes], length: int) -> list[int]:
+    padding = bytes(-length % 4)
+    words = np.frombuffer(padding.join([*keys, b""]), "<u4").reshape(len(keys), (length + 3) // 4)
+    mixed = words[:, : length // 4] * _MULTIPLIER
+    mixed = (mixed ^ mixed >> 24) * _MULTIPLIER
+    state = np.full(len(keys), _SEED ^ length, np.uint32)
+    for column in mixed.T:
+        state = state * _MULTIPLIER ^ column
+    if padding:
+        state = (state ^ words[:, -1]) * _MULTIPLIER
+    state = (state ^ state >> 13) * _MULTIPLIER
+    hashes: list[int] = (state ^ state >> 15).tolist()
+    return hashes
