@@ -7,13 +7,19 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord
 from stream_nb.core.extras import import_extra
 from stream_nb.core.option_values import one_of, read_option
+from stream_nb.core.options import given
 from stream_nb.core.records import Record, taggable
-from stream_nb.core.settings import Choices, given
 from stream_nb.formats.frames import CONTENT_NAMES, object_of
 from stream_nb.formats.frames.cells import plain
 from stream_nb.python.classifier import Classifier
-from stream_nb.python.estimators.arguments import HidesPassword, whole_counts, whole_weights
-from stream_nb.python.estimators.model import CONTENT_OPTIONS, Adapted, parser_for
+from stream_nb.python.estimators import (
+    FIELD_OPTIONS,
+    Adapted,
+    Estimator,
+    check_options,
+    whole_counts,
+    whole_weights,
+)
 
 import_extra("river", "river", "stream_nb.river")
 
@@ -22,7 +28,7 @@ from river import base  # noqa: E402
 __all__ = ["StreamNBClassifier"]
 
 
-class StreamNBClassifier(HidesPassword, base.Classifier):
+class StreamNBClassifier(Estimator, base.Classifier):
     """Online Naive Bayes on texts, records, or River's dicts of features.
 
     In a dict of features, a string or a boolean is a category. By default an integer is a count, as
@@ -31,7 +37,7 @@ class StreamNBClassifier(HidesPassword, base.Classifier):
     given: then only the named fields are read.
 
     `options` are the feature, feedback, scoring and limit options of `Classifier`, and `text_field`,
-    `numeric_field` and `categorical_field`. The model is in memory unless `store` is given.
+    `numeric_field`, `categorical_field` and `id_field`. The model is in memory unless `store` is given.
 
     >>> model = StreamNBClassifier()
     >>> model.learn_one("card charged twice", "billing")
@@ -40,11 +46,12 @@ class StreamNBClassifier(HidesPassword, base.Classifier):
     'billing'
     """
 
+    _MODEL = "_opened"
+
     def __init__(
         self, store: str | None = None, model: str = "default", numbers: str = "auto", **options: Any
     ) -> None:
-        parser_for(options)  # these two raise for a wrong option
-        Choices.of(options)
+        check_options(options)
         self.store, self.model, self.options = store, model, options
         self.numbers = read_option("numbers", one_of("auto", "counts", "measurements"), numbers)
         self._opened: Adapted | None = None  # on first use, since River makes many clones
@@ -62,7 +69,9 @@ class StreamNBClassifier(HidesPassword, base.Classifier):
             self._adapted.learn(Batch.of([self._record(x)]), [y], weights)
         except InvalidRecord as error:
             if error.reason == "max_fields":
-                error.add_note('If the numbers are the weights of words, give numbers="counts".')
+                error.add_note(
+                    "If the numbers are the weights of words, give texts or BagOfWords' counts instead."
+                )
             raise
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
@@ -80,12 +89,18 @@ class StreamNBClassifier(HidesPassword, base.Classifier):
 
     def _record(self, x: Any) -> Record:
         parser = self.classifier._engine.messages
+        is_named = (
+            given(self.options, FIELD_OPTIONS)
+            or parser.fields.numeric_field
+            or parser.fields.categorical_field
+        )
         if isinstance(x, Mapping):
             x = plain(dict(x))
-            x = x if given(self.options, CONTENT_OPTIONS) or _is_record(x) else self._from_features(x)
+            x = x if is_named or _is_record(x) else self._from_features(x)
         if isinstance(record := taggable(parser.parse(object_of(x, parser.fields))), InvalidRecord):
             raise record
-        record.id = None  # in River every example counts, even if it comes twice
+        if not self.options.get("id_field"):
+            record.id = None  # in River every example counts, even if it comes twice
         return record
 
     def _from_features(self, features: dict[Hashable, Any]) -> dict[str, Any]:

@@ -1,37 +1,64 @@
 """An estimator for scikit-learn. Needs the extra `sklearn`."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import field, make_dataclass
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.extras import import_extra
-from stream_nb.core.settings import given
-from stream_nb.formats.frames.cells import cells_of
+from stream_nb.core.options import given
+from stream_nb.core.records import Record
+from stream_nb.core.settings import FEATURE_OPTIONS, SCORING_OPTIONS, InputFields, Limits, Settings
+from stream_nb.formats.frames import CONTENT_NAMES, batches_of
+from stream_nb.formats.frames.cells import cells_of, is_column
+from stream_nb.formats.frames.tables import holds_numbers, is_frame, parts_of
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.maths.bayes.counts import Floats
-from stream_nb.python.classifier import Classifier
-from stream_nb.python.estimators.arguments import HidesPassword, whole_weights
-from stream_nb.python.estimators.model import CONTENT_OPTIONS, Adapted, parser_for
-from stream_nb.python.estimators.samples import batch_of_counts, batch_of_records, records_in
+from stream_nb.python.classifier import Classifier, raise_first
+from stream_nb.python.estimators import (
+    FIELD_OPTIONS,
+    Adapted,
+    Estimator,
+    are_whole,
+    check_options,
+    whole_counts,
+    whole_weights,
+)
 
 import_extra("sklearn", "sklearn", "stream_nb.sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
-from sklearn.exceptions import DataConversionWarning  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
 __all__ = ["StreamNBClassifier"]
 
 
-@dataclass(repr=False, eq=False)
-class StreamNBClassifier(HidesPassword, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Online Naive Bayes on texts, record dicts, frames, or a dense or sparse matrix of counts.
+# scikit-learn finds an estimator's parameters in the signature of its constructor.
+_PARAMETERS = (*SCORING_OPTIONS, *FEATURE_OPTIONS, *FIELD_OPTIONS)
+_Parameters: Any = make_dataclass(
+    "_Parameters",
+    [
+        ("store", str | None, None),
+        ("model", str, "default"),
+        *((name, Any, field(default=None, kw_only=True)) for name in (*_PARAMETERS, "options")),
+    ],
+    repr=False,
+    eq=False,
+)
 
-    The parameters are the options of `Classifier`, and None leaves one at its default. `options` is a dict
-    of any other feature, feedback, scoring or limit options, such as `{"max_classes": 5000}`.
+
+class StreamNBClassifier(Estimator, _Parameters, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Online Naive Bayes on texts, record dicts, frames, or a matrix of counts or of measurements.
+
+    The parameters are the scoring, feature and field options of `Classifier`, and None leaves one at its
+    default. `options` is a dict of feedback or limit options, such as `{"max_classes": 5000}`. With
+    `id_field`, a row that comes again is a duplicate or a correction. Without it, every row counts.
 
     The model is in memory unless `store` is given. There, `fit` only ever makes a new model, and
     `partial_fit` adds to one. Once fitted, `classifier_` is the `Classifier`.
@@ -41,27 +68,7 @@ class StreamNBClassifier(HidesPassword, ClassifierMixin, BaseEstimator):  # type
     (['billing'], ['account', 'billing'])
     """
 
-    store: str | None = None
-    model: str = "default"
-    _: KW_ONLY
-    likelihood: str | None = None
-    weighting: str | None = None
-    alpha: float | None = None
-    prior: str | dict[Any, float] | None = None
-    unknown: str | None = None
-    calibrate: bool | None = None
-    layer: str | None = None
-    tokenizer: str | None = None
-    ngrams: int | None = None
-    stop_words: str | None = None
-    stem: str | None = None
-    html: bool | None = None
-    embeddings: str | None = None
-    field_pairs: bool | None = None
-    text_field: str | list[str] | None = None
-    numeric_field: str | list[str] | None = None
-    categorical_field: str | list[str] | None = None
-    options: dict[str, Any] | None = None
+    _measures = False  # whether it was fitted on a matrix of measurements, rather than of counts
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Starts afresh. A weight is a whole number up to 1,000, and counts its row that many times."""
@@ -103,19 +110,20 @@ class StreamNBClassifier(HidesPassword, ClassifierMixin, BaseEstimator):  # type
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.input_tags.string = tags.input_tags.dict = True
+        tags.input_tags.categorical = True  # scikit-learn's only way to say that X holds whole numbers
         tags.classifier_tags.poor_score = True  # on scikit-learn's blobs, which are no counts
         return tags
 
     def _learn(self, X: Any, y: Any, classes: Any, weights: Any, is_new: bool) -> Self:
         """All arguments are checked before a model is made or changed."""
         is_first = is_new or not self.__sklearn_is_fitted__()
-        own = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
-        options = {name: own[name] for name in own.keys() - {"store", "model", "options"}}
-        options = {**(self.options or {}), **options} if is_first else self._options
+        own = {name: getattr(self, name) for name in _PARAMETERS if getattr(self, name) is not None}
+        options = {**(self.options or {}), **own} if is_first else self._options
+        check_options(options)
         labels = _labels_in(y)
         # scikit-learn notes a matrix's shape on the estimator, so a stand-in takes that until all is well.
         shaped = BaseEstimator() if is_first else self
-        batch = _batch_of(X, options, shaped, is_first)
+        batch, measures = self._batch_of(X, options, shaped, is_first)
         if len(batch) != len(labels):
             raise InvalidSetting(f"X has {len(batch)} rows, but y has {len(labels)}.")
         weights = None if weights is None else _weights_in(weights, len(batch))
@@ -125,6 +133,7 @@ class StreamNBClassifier(HidesPassword, ClassifierMixin, BaseEstimator):  # type
         if is_first:
             self._adapted: Adapted = Adapted(self.store, self.model, options, is_new)
             self._options: dict[str, Any] = options
+            self._measures = measures
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(shaped, name):
                     setattr(self, name, getattr(shaped, name))
@@ -136,13 +145,44 @@ class StreamNBClassifier(HidesPassword, ClassifierMixin, BaseEstimator):  # type
 
     def _scored(self, X: Any) -> tuple[NDArray[Any], Floats]:
         validation.check_is_fitted(self)
-        batch = _batch_of(X, self._options, self, is_first=False)
-        learned, log_shares = self._adapted.log_shares(batch, getattr(self, "n_features_in_", None))
+        batch, measures = self._batch_of(X, self._options, self, is_first=False)
+        columns = None if measures else getattr(self, "n_features_in_", None)
+        learned, log_shares = self._adapted.log_shares(batch, columns)
         classes = self._with_others(learned)
         places = {label: place for place, label in enumerate(classes.tolist())}
         ordered = np.full((len(batch), len(classes)), -np.inf)
         ordered[:, [places[label] for label in learned]] = log_shares
         return classes, ordered
+
+    def _batch_of(self, X: Any, options: dict[str, Any], shaped: Any, is_first: bool) -> tuple[Batch, bool]:
+        """And whether X is a matrix of measurements. Of a record, only content and a named id are read."""
+        fields = msgspec.structs.replace(self._fields(options, is_first), no_ids=not options.get("id_field"))
+        names_columns = given(options, FIELD_OPTIONS) or fields.numeric_field or fields.categorical_field
+        records = _records_in(X, bool(names_columns))
+        if not is_first and (records is None) != (was_matrix := hasattr(shaped, "n_features_in_")):
+            kind = "a matrix" if was_matrix else "texts or records"
+            raise InvalidSetting(f"This estimator was fitted on {kind}, so X must be {kind} too.")
+        if records is not None:
+            return _batch_of_records(records, RecordParser(fields, Limits.of(options), feedback=False)), False
+        if not fields.no_ids:
+            raise InvalidSetting("A matrix has no ids. Give records or a frame, or leave out id_field.")
+        matrix = validation.validate_data(shaped, X, reset=is_first, accept_sparse="csr")
+        validation.check_non_negative(matrix, "StreamNBClassifier (input X)")
+        rows = sparse.csr_array(matrix, dtype=float, copy=True)
+        rows.sum_duplicates()
+        # Whoever names a likelihood expects that textbook model of counts.
+        may_measure = Settings.of(given(options, ["likelihood"])).likelihood == "auto"
+        measures = (may_measure and _are_measurements(rows)) if is_first else self._measures
+        return _batch_of_measurements(rows) if measures else _batch_of_counts(rows), measures
+
+    def _fields(self, options: dict[str, Any], is_first: bool) -> InputFields:
+        """With the names that a stored model has. Looking them up makes no model."""
+        if not is_first:
+            return self.classifier_._engine.fields
+        if not self.store:
+            return InputFields.of(options)
+        with Classifier(self.store, self.model, **given(options, FIELD_OPTIONS)) as stored:
+            return stored._engine.fields
 
     def _with_others(self, learned: list[Any]) -> NDArray[Any]:
         own = self._classes.tolist()
@@ -150,19 +190,6 @@ class StreamNBClassifier(HidesPassword, ClassifierMixin, BaseEstimator):  # type
             return self._classes
         labels = sorted([*own, *others], key=lambda label: (isinstance(label, str), label))
         return np.array(labels, object if len(set(map(type, labels))) > 1 else None)
-
-
-def _batch_of(X: Any, options: dict[str, Any], shaped: Any, is_first: bool) -> Batch:
-    parser = parser_for(options)
-    records = records_in(X, bool(given(options, CONTENT_OPTIONS)))
-    if not is_first and (records is None) != (was_matrix := hasattr(shaped, "n_features_in_")):
-        kind = "a matrix of counts" if was_matrix else "texts or records"
-        raise InvalidSetting(f"This estimator was fitted on {kind}, so X must be {kind} too.")
-    if records is not None:
-        return batch_of_records(records, parser)
-    matrix = validation.validate_data(shaped, X, reset=is_first, accept_sparse="csr")
-    validation.check_non_negative(matrix, "StreamNBClassifier (input X)")
-    return batch_of_counts(matrix, DataConversionWarning)
 
 
 def _labels_in(y: Any) -> NDArray[Any]:
@@ -186,3 +213,52 @@ def _weights_in(sample_weight: Any, rows: int) -> list[int]:
     if not weights.any():
         raise InvalidSetting("Every sample_weight is zero, so there is nothing to learn.")
     return list(np.broadcast_to(weights, rows).tolist())
+
+
+def _records_in(samples: Any, has_field_options: bool) -> Any:
+    """Its texts or records, as `tag_many` takes them. None if it is a matrix, or else nothing usable."""
+    if sparse.issparse(samples):
+        return None
+    if is_frame(samples):
+        if has_field_options or not hasattr(samples, "__len__"):
+            return samples
+        _, names, columns = next(parts_of(samples, len(samples) or 1))
+        if all(map(holds_numbers, columns)):
+            return None
+        return columns[0] if len(names) == 1 and names[0] not in CONTENT_NAMES else samples
+    if is_column(samples) or isinstance(samples, list | tuple):
+        cells = samples if isinstance(samples, list | tuple) else cells_of(samples)
+        if any(isinstance(cell, str | Mapping) for cell in cells):
+            return cells
+    if isinstance(samples, np.ndarray | list) and len(samples) and np.shape(samples[0]) == (1,):
+        texts = [row[0] for row in samples]  # one column, as a ColumnTransformer passes it on
+        return texts if isinstance(texts[0], str) else None
+    is_array = isinstance(samples, list | tuple) or hasattr(samples, "__array__")
+    return samples if isinstance(samples, Iterable) and not is_array else None
+
+
+def _batch_of_records(records: Any, parser: RecordParser) -> Batch:
+    batch = Batch.joined(batches_of(records, None, parser))
+    if not batch:
+        raise InvalidSetting("X has no rows.")
+    raise_first(batch.untaggable())
+    return batch
+
+
+def _are_measurements(rows: Any) -> bool:
+    """Fractions in most cells. The weights of words are fractions too, but most words are absent."""
+    return not are_whole(rows.data).all() and 2 * rows.count_nonzero() > rows.shape[0] * rows.shape[1]
+
+
+def _batch_of_measurements(rows: Any) -> Batch:
+    names = [f"x{column}" for column in range(rows.shape[1])]
+    return Batch.of([Record(numeric=dict(zip(names, row, strict=True))) for row in rows.toarray().tolist()])
+
+
+def _batch_of_counts(rows: Any) -> Batch:
+    """Column 7 is the token x7, as scikit-learn names it."""
+    used, places = np.unique(rows.indices, return_inverse=True)
+    tokens = np.array([f"x{column}" for column in used.tolist()], object)[places].tolist()
+    counts, edges = whole_counts(rows.data).tolist(), rows.indptr.tolist()
+    spans = map(slice, edges, edges[1:])
+    return Batch.of([Record(counts=dict(zip(tokens[span], counts[span], strict=True))) for span in spans])

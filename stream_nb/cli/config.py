@@ -1,15 +1,14 @@
 """Option values from outside the command line: the environment, then a TOML file."""
 
 import difflib
-import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 
 from stream_nb.core.errors import InvalidSetting
+from stream_nb.core.options import from_environment, read_text
 
 
 class Supplied(NamedTuple):
@@ -42,17 +41,9 @@ def supplied(ctx: click.Context, path: str | None) -> dict[str, Supplied]:
 
 
 def _from_environment(key: str, option: click.Option) -> Supplied | None:
-    name = "STREAM_NB_" + key.upper().replace("-", "_")
-    value, path = os.environ.get(name), os.environ.get(f"{name}_FILE")
-    if value and path:
-        raise InvalidSetting(f"Both {name} and {name}_FILE are set. Unset one of them.")
-    if path:
-        name += "_FILE"
-        value = _read(path, f"the file that {name} names").strip()
-        if not value:
-            raise InvalidSetting(f"The file that {name} names is empty. Fill it, or unset the variable.")
-    if not value:
+    if not (found := from_environment(key)):
         return None
+    value, name = found
     if not option.multiple:
         return Supplied(value, name)
     # Only field names are split at commas: other values, such as passwords, may hold them.
@@ -60,19 +51,10 @@ def _from_environment(key: str, option: click.Option) -> Supplied | None:
     return Supplied([part.strip() for part in parts if part.strip()], name)
 
 
-def _read(path: str, what: str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InvalidSetting(f"Cannot read {what}: {error.strerror}. Check the path.") from None
-    except UnicodeError:
-        raise InvalidSetting(f"Cannot read {what}: it is not UTF-8. Save it as UTF-8.") from None
-
-
 def _from_file(ctx: click.Context, path: str) -> dict[str, Any]:
     """The top level, overlaid by each section on the way to the running command."""
     try:
-        table = tomllib.loads(_read(path, f"the settings file {path}"))
+        table = tomllib.loads(read_text(path, f"the settings file {path}"))
     except tomllib.TOMLDecodeError as error:
         raise InvalidSetting(f"{path} is not valid TOML: {error}. Text values need quotes.") from None
     chain = [ctx]

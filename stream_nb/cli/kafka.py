@@ -46,7 +46,7 @@ from stream_nb.core.settings import (
 
 if TYPE_CHECKING:
     from stream_nb.kafka.client.cluster import Cluster
-    from stream_nb.kafka.replay import DeadLetterTopic, Letter
+    from stream_nb.kafka.dead_letters import DeadLetterTopic, Letter
     from stream_nb.kafka.worker import Worker
     from stream_nb.monitoring import Monitor
     from stream_nb.store.protocol import Store
@@ -109,8 +109,7 @@ def _run(
     options: RawOptions,
 ) -> W:
     from stream_nb.kafka.client.cluster import Cluster
-    from stream_nb.kafka.signals import stopping_on_signals
-    from stream_nb.kafka.worker import collect_garbage_rarely
+    from stream_nb.kafka.worker import collect_garbage_rarely, stopping_on_signals
     from stream_nb.monitoring import DriftOptions as Drift
     from stream_nb.monitoring import Monitoring, Probes
     from stream_nb.store import open_store
@@ -245,7 +244,7 @@ def dead_letters() -> None:
 def _opened(options: RawOptions) -> Iterator["tuple[DeadLetterTopic, Callable[[Letter], bool]]"]:
     """The dead letters of --topic, and which of them the options choose."""
     from stream_nb.kafka.client.cluster import Cluster
-    from stream_nb.kafka.replay import DeadLetterTopic
+    from stream_nb.kafka.dead_letters import DeadLetterTopic
 
     topic, name = options["topic"], options["dead_letter"] or f"{options['topic']}.dlq"
     check_topics({"topic": topic, "dead_letter": name})

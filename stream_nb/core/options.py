@@ -4,14 +4,16 @@ Flags, environment variables, TOML keys, Python's keyword arguments, HTTP's bodi
 follow from that. The declarations are in `settings` and `services`.
 """
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import cache
+from pathlib import Path
 from typing import Any, Self, get_args
 
 import msgspec
 
-from stream_nb.core.errors import flag
+from stream_nb.core.errors import InvalidSetting, flag
 from stream_nb.core.option_values import OneOf, Unless, read_option, read_switch
 
 # Options as a user typed them, by their Python names. None means "not given". Each entrance turns them into
@@ -138,3 +140,26 @@ def given(options: RawOptions, names: Iterable[str]) -> dict[str, Any]:
         for name, value in values.items()
         if value is not None and not (isinstance(value, tuple) and not value)
     }
+
+
+def from_environment(option: str) -> tuple[str, str] | None:
+    """The option's value, and the variable that gave it or named its file."""
+    name = "STREAM_NB_" + option.upper().replace("-", "_")
+    value, path = os.environ.get(name), os.environ.get(f"{name}_FILE")
+    if value and path:
+        raise InvalidSetting(f"Both {name} and {name}_FILE are set. Unset one of them.")
+    if path:
+        name += "_FILE"
+        value = read_text(path, f"the file that {name} names").strip()
+        if not value:
+            raise InvalidSetting(f"The file that {name} names is empty. Fill it, or unset the variable.")
+    return (value, name) if value else None
+
+
+def read_text(path: str, what: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InvalidSetting(f"Cannot read {what}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise InvalidSetting(f"Cannot read {what}: it is not UTF-8. Save it as UTF-8.") from None

@@ -278,6 +278,10 @@ class InputFields(Options, frozen=True):
             optional=self.optional + tuple(n for n in (*meta, *numeric, *categorical) if n not in named),
         )
 
+    def with_those_of(self, other: "InputFields") -> Self:
+        """For records that two models are to score."""
+        return self.with_stored((), other.numeric_field, other.categorical_field)
+
     @property
     def may_skip(self) -> bool:
         return bool(self.only or self.skip_unlabelled or self.envelope)

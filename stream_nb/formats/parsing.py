@@ -13,12 +13,12 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidRecord, Reason, shown
 from stream_nb.core.paths import Getter, path_getter, steps_of
-from stream_nb.core.records import Item, Label, Provenance, Record, Withdrawal
+from stream_nb.core.records import Item, Label, Provenance, Record
 from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits, joined_id
 from stream_nb.formats import values
-from stream_nb.formats.debezium import Withdrawn
+from stream_nb.formats.debezium import ChangeEvents, Row
 from stream_nb.formats.json_shape import depth, most_brackets
-from stream_nb.formats.screening import screen_for
+from stream_nb.formats.screening import Rules
 from stream_nb.formats.values import is_plain, odd_names
 
 _COLUMNS_FROM = 8  # records; fewer are checked faster one by one
@@ -36,7 +36,9 @@ class RecordParser:
         self._feedback = feedback
         self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
         self.fields = fields = fields or InputFields()
-        self._screen = screen_for(fields, feedback)
+        self._screen = (
+            ChangeEvents(fields, feedback).screened if fields.envelope else Rules.screen(fields, feedback)
+        )
         self._weight = path_getter(fields.weight_field or "")
         if feedback and fields.weight_field:
             self._rare_fields |= {fields.weight_field, steps_of(fields.weight_field)[0]}
@@ -196,10 +198,9 @@ class RecordParser:
             return obj
         if not isinstance(obj, Mapping):
             return InvalidRecord("invalid_record", f"A record must be an object, not {shown(obj)}.")
-        record = Withdrawal() if type(obj) is Withdrawn else Record()
+        record = obj.record if isinstance(obj, Row) else Record()
         try:
             self._fill(record, obj, key)
-            record.retract |= type(record) is Withdrawal
             return record
         except InvalidRecord as error:
             error.id = record.id

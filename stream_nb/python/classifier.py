@@ -1,46 +1,114 @@
 """The Python API."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+import inspect
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import wraps
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from pickle import PicklingError
+from typing import Any, Literal, NoReturn, ParamSpec, Self, TypeVar
+
+import msgspec
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import UnknownModel, WrongValue, shown
-from stream_nb.core.records import Item, Label, Prediction, Tally
+from stream_nb.core.errors import (
+    InvalidRecord,
+    InvalidSetting,
+    Skipped,
+    StreamNBError,
+    UnknownModel,
+    WrongValue,
+    keyword,
+    shown,
+)
+from stream_nb.core.option_values import read_option, read_whole
+from stream_nb.core.options import given
+from stream_nb.core.records import Item, Label, Prediction, Record, Rejects, Tally, taggable
+from stream_nb.core.services import FileDriftOptions
 from stream_nb.core.settings import (
     FEATURE_OPTIONS,
+    FEEDBACK_OPTIONS,
     INPUT_OPTIONS,
     LIMIT_OPTIONS,
     SCORING_OPTIONS,
     STORED_OPTIONS,
     Choices,
+    InputFields,
     ModelOptions,
+    Settings,
 )
-from stream_nb.formats.frames import batches_of, object_of
+from stream_nb.engine.engine import Engine
+from stream_nb.engine.upkeep import Background
+from stream_nb.evaluation import runs
+from stream_nb.evaluation.compare import compare
+from stream_nb.evaluation.report import method_sentence, render
+from stream_nb.formats.frames import CONTENT_NAMES, batches_of, object_of, with_originals
+from stream_nb.formats.parsing import RecordParser
+from stream_nb.learning.outcome import Outcome
+from stream_nb.lifecycle.selection import SELECTORS, Selection
 from stream_nb.maths.bayes.counts import Floats
-from stream_nb.model.creation import check_settings
-from stream_nb.model.state import read_model
-from stream_nb.monitoring.describe import describe
-from stream_nb.python.arguments import Strict, raise_first, raises_errors, refuse_others
-from stream_nb.python.life_cycle import LifeCycle
-from stream_nb.python.managing import Managing
-from stream_nb.python.measuring import Measuring
-from stream_nb.python.opened import Opened
+from stream_nb.model.creation import check_settings, new_meta, start_generation
+from stream_nb.model.migrations.documents import FORMAT
+from stream_nb.model.migrations.pickles import upgraded_state
+from stream_nb.model.state import Model, read_model
+from stream_nb.monitoring.replay import replayed
+from stream_nb.python import pickling
+from stream_nb.python.summary import Summary
+from stream_nb.review.queue import for_learning
+from stream_nb.review.suggest import Wanted
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.scoring.view import distinct_labels
+from stream_nb.store import open_store
 from stream_nb.tuning.validation import unusable
 
 _WAITS_FROM = 100  # records; a call with fewer never waits for a refit
+# What `_open` makes anew. Any other attribute is a user's or a subclass's, and is pickled as usual.
+_OWN = "_store", "_address", "_was_closed", "_own_engine", "_background", "_watched", "_lock", "_pid"
+
+log = logging.getLogger(__name__)
 
 Content = str | Mapping[str, Any]
+Errors = Literal["raise", "skip"]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
-class Classifier(Opened, LifeCycle, Managing, Measuring):
+def _takes(*names: str) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    """Puts these options in the place of a method's `**options`, for `help` and against a mistyped name."""
+
+    def decorate(method: Callable[_P, _T]) -> Callable[_P, _T]:
+        signature = inspect.signature(method)
+        *own, _ = signature.parameters.values()
+        own += [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in names]
+
+        @wraps(method)
+        def checked(*arguments: _P.args, **keywords: _P.kwargs) -> _T:
+            refuse_others(keywords, [parameter.name for parameter in own[1:]])
+            return method(*arguments, **keywords)
+
+        vars(checked)["__signature__"] = signature.replace(parameters=own)
+        return checked
+
+    return decorate
+
+
+class Classifier:
     """A model in Redis or SQLite, or without a URL in memory. Safe in threads and forked processes.
 
     It sees its own writes at once, and those of others within `max_staleness` seconds. `options` are the
     input, feature, feedback, scoring and limit options of the command line, under the same names. A new model
     stores them. An existing one must agree on features and feedback; scoring options then hold for this
-    object only. A pickle holds the whole of a model in memory, and otherwise its URL, with any password.
+    object only. A pickle holds the whole of a model in memory, and otherwise its URL, without any password.
+
+    A method with the name of a command returns what that command prints with `--json`, and never asks first.
+    The selectors are `id` (one or several), `label`, `where` (a dict of meta fields), `since`, `until` (a
+    time, or a duration ago) and `contains`. All that are given must hold.
 
     >>> with Classifier() as nb:
     ...     _ = nb.learn_many(["card was charged twice", "cannot log in"], ["billing", "account"])
@@ -48,6 +116,9 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
     'billing'
     """
 
+    __module__ = "stream_nb"  # so that pickles name the public path
+
+    @_takes(*INPUT_OPTIONS, *STORED_OPTIONS, *LIMIT_OPTIONS)
     def __init__(
         self,
         store: str | None = None,
@@ -57,7 +128,6 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
         cache_size: int = 100_000,
         **options: Any,
     ) -> None:
-        refuse_others(options, (*STORED_OPTIONS, *INPUT_OPTIONS, *LIMIT_OPTIONS))
         options |= {"max_staleness": max_staleness, "cache_size": cache_size}
         typed = ModelOptions.of(options, stored=STORED_OPTIONS, own=SCORING_OPTIONS)
         self._open(store, model, typed)
@@ -67,28 +137,30 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
             else:
                 check_settings(read_model(self._store), typed.stored.without(SCORING_OPTIONS))
         if typed.stored.only(FEATURE_OPTIONS).names:
-            self._engine.scorer.refresh()  # it has agreed with them now, so it will follow a `promote`
+            self._engine.current(fresh=True)  # it has agreed with them now, so it will follow a `promote`
 
     def learn(
         self,
         text: Content | None = None,
         label: Label | None = None,
         *,
-        errors: Literal["raise", "skip"] = "raise",
+        errors: Errors = "raise",
         **fields: Any,
     ) -> dict[str, int]:
         """Learns one text or record. `fields` are more of its fields, such as `id`, `ts` or a meta field."""
-        return self.learn_many([self._object(text, {**fields, "label": label})], errors=errors)
+        return self.learn_many(
+            [_object(text, {**fields, "label": label}, self._engine.fields)], errors=errors
+        )
 
     def learn_many(
-        self, records: Any, labels: Iterable[Any] | None = None, *, errors: Literal["raise", "skip"] = "raise"
+        self, records: Any, labels: Iterable[Any] | None = None, *, errors: Errors = "raise"
     ) -> dict[str, int]:
         """Learns record dicts, a frame, or texts with `labels`. Returns what became of them.
 
         A bad record raises `InvalidRecord`, unless `errors="skip"`. Long input is committed in steps, and the
         steps before a bad record's stay learned; a note on the error says how many records that is.
         """
-        is_strict, engine, tally = raises_errors(errors), self._engine, Tally()
+        is_strict, engine, tally = _raises_errors(errors), self._engine, Tally()
         for items in batches_of(records, labels, engine.feedback):
             if not engine.exists:
                 engine.create()  # also for bad records alone, since the caller may go on to `info`
@@ -99,7 +171,7 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
         else:
             engine.keep_up_aside()
         self._watch_the_clock()
-        return tally.to_dict(self._fields.may_skip)
+        return tally.to_dict(engine.options.fields.may_skip)
 
     def retract(self, id: str | int, **fields: Any) -> dict[str, int]:
         """Unlearns a record. Raises `InvalidRecord` if the ledger does not have it."""
@@ -108,12 +180,12 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
     def tag(self, text: Content | None = None, **fields: Any) -> Prediction:
         """A bad record does not raise: its prediction has the status `rejected`."""
         engine = self._engine
-        item = engine.messages.parse(self._object(text, fields))
+        item = self._message(text, fields)
         try:
-            prediction = engine.scorer.tag_one(item)
+            prediction = engine.tag_one(item)
         except UnknownModel:
-            return engine.scorer.without_model([item]).predictions[0]
-        if engine.scorer.model is not self._watched:
+            return engine.without_model([item]).predictions[0]
+        if engine.last_tagged_with is not self._watched:
             self._watch_the_clock()
         return prediction
 
@@ -136,18 +208,17 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
         columns = PredictionColumns(self.classes, probabilities)
         for batch in batches_of(frame, None, self._engine.messages):
             columns.add(self._tag(batch, None if probabilities else 1, explain=False))
-        return columns.like(frame, self._fields)
+        return columns.like(frame, self._engine.options.fields)
 
     def explain(self, text: Content | None = None, **fields: Any) -> Prediction:
         """Like `tag`, with `explanation` filled in."""
-        item = self._engine.messages.parse(self._object(text, fields))
-        return self._tag([item], None, explain=True).predictions[0]
+        return self._tag([self._message(text, fields)], None, explain=True).predictions[0]
 
     @property
     def classes(self) -> list[Label]:
         """The labels that have records, sorted. These are the columns of `predict_proba`."""
         try:
-            return distinct_labels(self._engine.scorer.current())
+            return distinct_labels(self._engine.current())
         except UnknownModel:
             return []
 
@@ -163,17 +234,17 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
         """
         batch = Batch.joined(batches_of(records, None, self._engine.messages))
         raise_first(batch.untaggable())
-        _, shares = self._engine.scorer.probabilities(batch)
+        _, shares = self._engine.probabilities(batch)
         self._watch_the_clock()
         return shares
 
     def info(self, top: int = 0) -> dict[str, Any]:
         """What `stream-nb info --json` prints. Raises `UnknownModel` if nothing has made the model yet."""
-        return describe(self._store, top)
+        return self._engine.describe(top)
 
+    @_takes(*STORED_OPTIONS)
     def configure(self, **options: Any) -> dict[str, Any]:
         """Changes the stored feedback and scoring settings, for every process. Returns `info()`."""
-        refuse_others(options, STORED_OPTIONS)
         self._engine.configure(Choices.of(options))
         self._engine.finish()
         self._watch_the_clock()
@@ -189,29 +260,459 @@ class Classifier(Opened, LifeCycle, Managing, Measuring):
         if validation is not None:
             items = Batch.joined(batches_of(validation, None, self._engine.feedback))
             raise_first(unusable(items))
-        tuning = self._engine.upkeep.tune_afresh(freeze, items)
-        self._engine.scorer.invalidate()
-        return tuning
+        return self._engine.tune(freeze, items)
 
-    def _object(self, text: Content | None, fields: dict[str, Any]) -> Any:
-        record = object_of(text, self._fields)
-        if not fields or not isinstance(record, Mapping):
-            return record
-        names = {"label": self._fields.label_field, "id": self._fields.id_field, "ts": self._fields.ts_field}
-        if self._fields.weight_field:
-            names["weight"] = self._fields.weight_field
-        others = "tokens", "counts", "numeric", "categorical", "label_source", "retract"
-        refuse_others(fields, (*names, *others, *self._fields.meta_field))
+    @_takes(*STORED_OPTIONS)
+    def evaluate(
+        self,
+        records: Any,
+        labels: Iterable[Any] | None = None,
+        *,
+        progressive: bool = False,
+        label_delay: int = 0,
+        step: int | None = None,
+        report: str | PathLike[str] | None = None,
+        errors: Errors = "raise",
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Measures the model on what `learn_many` takes, and learns nothing. `report` names an HTML file.
+
+        Scoring `options` hold for this call. With `progressive`, a scratch model tests each record and then
+        learns it. That one has this object's options and those of the call, and none of the stored model's.
+
+        >>> with Classifier() as nb:
+        ...     _ = nb.learn_many(["win a prize", "lunch at noon"], ["spam", "ham"])
+        ...     nb.evaluate(["a prize", "win lunch at noon"], ["spam", "spam"])["accuracy"]
+        0.5
+        """
+        delay = read_option("label_delay", read_whole, label_delay) if label_delay else 0
+        step = None if step is None else read_option("step", read_whole, step)
+        asked = {**options, "label_delay": delay or None, "step": step}
+        if not progressive and (others := given(asked, ("label_delay", "step", *FEEDBACK_OPTIONS))):
+            raise InvalidSetting(f"{next(iter(others))} needs progressive=True.")
+        path = None if report is None else _report_path(report)
+        engine = self._engine
+        own = engine.options
+        parser = RecordParser(own.fields, own.limits) if progressive else engine.feedback
+        cases, reject = _cases_of(records, labels, parser, errors)
+        if progressive:
+            scratch = ModelOptions(stored=own.stored.but(Choices.of(options)), limits=own.limits)
+            board = runs.progressive(cases, scratch, delay=delay, step=step, reject=reject)
+        else:
+            board = runs.holdout(self._store, cases, self._scoring_with(options), reject)
+        if not board.documents:
+            raise StreamNBError("No record has content and a human label. Check label_field.")
+        if path:
+            asked = {name: getattr(own.stored.values, name) for name in own.stored.names} | given(
+                asked, asked
+            )
+            method = method_sentence(self._store.model, asked, progressive, keyword)
+            page = render(board, f"Evaluation of model {self._store.model}", method, progressive=progressive)
+            path.write_text(page, encoding="utf-8", errors="replace")
+        return board.summary()
+
+    @_takes("drift_window", "drift_effect", *SCORING_OPTIONS)
+    def drift(
+        self, records: Any, *, reference: Any, errors: Errors = "raise", **options: Any
+    ) -> list[dict[str, Any]]:
+        """A report on each full window of `records`, against `reference`. Both take what `tag_many` takes.
+
+        The reference stands for normal traffic, and should be messages that the model has not learned.
+        """
+        is_strict, chosen = _raises_errors(errors), FileDriftOptions.of(options)
+        scorer = Engine(self._store, self._scoring_with(options)).scorer
+        normal, tested = self._messages(reference, is_strict), self._messages(records, is_strict)
+        return list(replayed(scorer, normal, tested, chosen, log.warning, keyword, "the reference"))
+
+    def reset_baseline(self) -> dict[str, Any]:
+        """Ends the drift alarms of workers and servers, and takes the traffic that follows as normal."""
+        self._store.check_writable()
+        return {"model": self._store.model, "ended": self._engine.reset_baseline()}
+
+    @_takes(*STORED_OPTIONS)
+    def create(self, **options: Any) -> dict[str, Any]:
+        """Makes an empty model, with these settings over this object's. Raises if one is in the way."""
+        self._store.check_writable()
+        own, chosen = self._engine.options, Choices.of(options)
+        choices, untouched = own.stored.but(chosen), self._untouched()
+        if untouched and self._address is None:
+            start_generation(self._store, new_meta(choices.over(Settings())), replace=True)
+        elif not (untouched and untouched.settings == choices.over(Settings())):
+            self._engine.create_new(choices)
+        self._restart(msgspec.structs.replace(own, stored=choices, scoring=own.scoring.without(chosen.names)))
+        return self.info()
+
+    def models(self) -> list[dict[str, Any]]:
+        """Every model in this object's store."""
+        return self._engine.models()
+
+    def drop(self) -> dict[str, Any]:
+        """Deletes the model for good, with its candidate and its previous one. Raises `UnknownModel`."""
+        result = self._engine.drop()
+        self._restart(self._engine.options)
+        return result
+
+    def merge_labels(self, old: Label, new: Label) -> dict[str, Any]:
+        """Renames a class, or merges it into another. Later feedback for `old` goes to `new`.
+
+        >>> with Classifier() as nb:
+        ...     _ = nb.learn_many(["refund", "invoice", "log in"], ["payments", "billing", "account"])
+        ...     nb.merge_labels("payments", "billing")["documents"], nb.classes
+        (2, ['account', 'billing'])
+        """
+        return self._engine.merge_labels(old, new)
+
+    def prune(self, *, min_count: int | None = None, keep: int | None = None) -> dict[str, int]:
+        """Drops tokens seen fewer than `min_count` times, and all but the `keep` best, for good."""
+        if min_count is None and keep is None:
+            raise InvalidSetting("Say what to prune: min_count, keep or both.")
+        min_count = None if min_count is None else read_option("min_count", read_whole, min_count)
+        keep = None if keep is None else read_option("keep", read_whole, keep)
+        return self._engine.prune(min_count, keep)
+
+    def verify(self) -> dict[str, Any]:
+        """Checks the model for damage. That does not raise: `ok` is then false, and `problems` lists it."""
+        problems = self._engine.verify()
+        return {"model": self._store.model, "ok": not problems, "problems": problems}
+
+    def export(self, file: str | PathLike[str]) -> dict[str, Any]:
+        """Writes the model to a snapshot file, which any store can import."""
+        self._engine.wait_for_tuning()
+        return self._engine.export(self._snapshot_path(file))
+
+    def import_(self, file: str | PathLike[str], *, replace: bool = False) -> dict[str, Any]:
+        """Loads a snapshot file as the model. Its features and feedback settings then beat this object's."""
+        self._store.check_writable()
+        path, own = self._snapshot_path(file), self._engine.options
+        replace = replace or (self._address is None and self._untouched() is not None)
+        if not replace and self._store.model in self._store.models():
+            raise StreamNBError(
+                f"Model {self._store.model!r} exists in {self._store.url}. Give replace=True to replace it."
+            )
+        result = self._engine.import_(path, replace)
+        self._restart(msgspec.structs.replace(own, stored=own.stored.only(SCORING_OPTIONS)))
+        return result
+
+    @_takes(*SELECTORS)
+    def records(
+        self, *, awaiting: bool = False, limit: int | None = None, **selectors: Any
+    ) -> Iterator[dict[str, Any]]:
+        """What was learned, newest first, or what waits for a label. The store is read as you iterate."""
+        return self._engine.records(_selection(selectors), awaiting, limit)
+
+    def suggest(
+        self,
+        records: Any = None,
+        *,
+        limit: int = 20,
+        random_share: float = 0.1,
+        reviewer: str | None = None,
+        release: Iterable[str | int] = (),
+    ) -> list[dict[str, Any]]:
+        """What is most worth labelling, of what `tag_many` takes, or else of the awaiting messages.
+
+        Those are kept from other reviewers for five minutes, if you name a `reviewer`. `release` holds the
+        ids that this one skips. Records that cannot be tagged are passed over.
+
+        >>> with Classifier() as nb:
+        ...     _ = nb.learn_many(["card charged twice", "cannot log in"], ["billing", "account"])
+        ...     nb.suggest(["charged twice", "log my card"], limit=1, random_share=0)[0]["text"]
+        'log my card'
+        """
+        engine, wanted = self._engine, Wanted(limit, random_share)
+        if not (reviewer is None or (isinstance(reviewer, str) and reviewer)):
+            raise WrongValue("reviewer", f"a name, not {shown(reviewer)}")
+        skipped = [release] if isinstance(release, str | int) else list(release)
+        if records is None:
+            found = engine.suggest_awaiting(wanted, reviewer, skipped).records
+            return [for_learning(record, engine.current()) for record in found]
+        if reviewer or skipped:
+            raise InvalidSetting("Only awaiting messages can be claimed. Leave out reviewer and release.")
+        return engine.suggest_from(with_originals(records, engine.messages), wanted)
+
+    def audit(self, *, limit: int = 20) -> list[dict[str, Any]]:
+        """The labels that are probably wrong, likeliest first."""
+        return self._engine.audit(limit)
+
+    def sample(self) -> dict[str, Any]:
+        """Live accuracy and precision, from the labels on the awaiting messages that `suggest` drew."""
+        return self._engine.sample()
+
+    @_takes(*SELECTORS)
+    def revert(self, *, dry_run: bool = False, **selectors: Any) -> dict[str, int]:
+        """Takes labels back, so that each id returns to its latest other one. Raises `NothingSelected`.
+
+        >>> with Classifier(meta_field="agent") as nb:
+        ...     _ = nb.learn("charged twice", "billing", id=1, agent="ann")
+        ...     _ = nb.learn(id=1, label="spam", agent="bob")
+        ...     nb.revert(where={"agent": "bob"})["restored"], nb.classes
+        (1, ['billing'])
+        """
+        return self._engine.revert(_selection(selectors), dry_run=dry_run)
+
+    @_takes(*SELECTORS)
+    def erase(self, *, dry_run: bool = False, **selectors: Any) -> dict[str, Any]:
+        """Unlearns records, and removes their content from the store for good. Raises `NothingSelected`."""
+        return self._engine.erase(_selection(selectors), dry_run=dry_run)
+
+    @_takes(*FEATURE_OPTIONS)
+    def rebuild(
+        self, *, balance: Literal["over", "under"] | None = None, partial: bool = False, **features: Any
+    ) -> dict[str, Any]:
+        """Makes the candidate from the ledger. Feature options that are left out stay as they are."""
+        return self._engine.rebuild(Choices.of(features), balance, partial)
+
+    def compare(
+        self,
+        records: Any = None,
+        labels: Iterable[Any] | None = None,
+        *,
+        with_: str | None = None,
+        errors: Errors = "raise",
+    ) -> dict[str, Any]:
+        """Measures this model against its candidate, or against the model that `with_` names.
+
+        Takes what `learn_many` takes, or else holds records out of the ledger. Neither model changes.
+        """
+        if records is None and labels is not None:
+            raise InvalidSetting("There are labels, but no texts. Give both, or neither.")
+        _raises_errors(errors)
+        engine, reject, cases = self._engine, None, None
+        other = engine.sibling(f"{self._store.name}@candidate" if with_ is None else with_)
+        if records is not None:
+            parser = RecordParser(engine.fields.with_those_of(other.fields), engine.options.limits)
+            cases, reject = _cases_of(records, labels, parser, errors)
+        return compare(self._store, other.store, cases, engine.options, reject)
+
+    def promote(self, *, partial: bool = False) -> dict[str, Any]:
+        """Catches the candidate up, and makes it the model for every process."""
+        return self._engine.promote(partial)
+
+    def rollback(self, *, partial: bool = False) -> dict[str, Any]:
+        """Does the same with the previous model. The one that it replaces becomes the candidate."""
+        return self._engine.rollback(partial)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Waits for a refit that is under way, and lets the last labels move the thresholds."""
+        if self._pid == os.getpid():
+            self._stop_upkeep()
+            self._own_engine.follow_sample(paced=False)
+        self._store.close()
+        self._was_closed = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        engine, snapshots = self._engine, {}
+        if self._address is None:
+            engine.wait_for_tuning()  # so that the copy answers as this object will
+            snapshots = pickling.snapshots_of(self._store)
+            if self._was_closed and not snapshots:
+                raise PicklingError("This Classifier's model was in memory, and went when it was closed.")
         return {
-            **record,
-            **{names.get(name, name): value for name, value in fields.items() if value is not None},
+            "format": FORMAT,
+            **pickling.sealed(self._address),
+            "model": self._store.model,
+            "options": pickling.plain_options(engine),
+            "snapshots": snapshots,
+            "attributes": {name: value for name, value in vars(self).items() if name not in _OWN},
         }
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A stored model is neither contacted nor created until it is used."""
+        state = upgraded_state(state)
+        self._open(pickling.unsealed(state), state["model"], pickling.options_from(state["options"]))
+        pickling.restore(self._store, state["snapshots"])
+        vars(self).update(state["attributes"])
+
+    def __copy__(self) -> Self:
+        """A shallow copy shares the model, even one in memory."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
+
+    def __repr__(self) -> str:
+        return self._summary().line(type(self).__name__)
+
+    def _repr_html_(self) -> str:
+        return self._summary().html(type(self).__name__)
+
+    def _summary(self) -> Summary:
+        if not hasattr(self, "_pid"):  # a traceback shows the object whose constructor has raised
+            return Summary("?", "no store", "not opened")
+        summary = Summary.of(self._store, self._address is None)
+        is_gone = self._address is None and self._was_closed and isinstance(summary.found, str)
+        return summary._replace(found="closed") if is_gone else summary
+
+    def _open(self, url: str | None, model: str, options: ModelOptions) -> None:
+        self._store, self._address = open_store(url, model), pickling.lasting_address(url)
+        self._was_closed = False
+        self._start_engine(options)
+
+    @property
+    def _engine(self) -> Engine:
+        # A forked child inherits a writer id, locks that may be held, and none of the threads.
+        if self._pid != os.getpid():
+            self._start_engine(self._own_engine.options)
+        return self._own_engine
+
+    def _start_engine(self, options: ModelOptions) -> None:
+        self._own_engine = Engine(self._store, options, keyword)
+        self._background: Background | None = None
+        self._watched: object = None  # the model version at which `_watch_the_clock` last looked
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+
+    def _restart(self, options: ModelOptions) -> None:
+        self._stop_upkeep()
+        self._start_engine(options)
+
+    def _stop_upkeep(self) -> None:
+        engine = self._engine
+        if self._background:
+            self._background.stop()
+        engine.wait_for_tuning()
+
+    def _watch_the_clock(self) -> None:
+        """Starts a thread, but only for a model whose records must also expire between calls."""
+        engine = self._engine
+        with self._lock:
+            self._watched = engine.last_tagged_with
+            if not self._background and engine.needs_idle_upkeep:
+                self._background = Background(engine.keep_up_aside)
+                self._background.start()
+                weakref.finalize(self, self._background.stopping.set)
+
+    def _message(self, text: Content | None, parts: dict[str, Any]) -> Item:
+        parser = self._engine.messages
+        return parser.parse(_object(text, parts, parser.fields))
+
     def _tag(self, items: Sequence[Item], top: int | None, explain: bool) -> Tagged:
-        scorer = self._engine.scorer
         try:
-            tagged = scorer.tag(items, top=top, explain=explain)
+            tagged = self._engine.tag(items, top=top, explain=explain)
         except UnknownModel:
-            return scorer.without_model(items)
+            return self._engine.without_model(items)
         self._watch_the_clock()
         return tagged
+
+    def _scoring_with(self, options: dict[str, Any]) -> ModelOptions:
+        """For a scorer of its own, which sees the model as this object's would."""
+        self._engine.wait_for_tuning()
+        own = self._engine.options
+        scoring = own.scoring.but(Choices.of(options, SCORING_OPTIONS))
+        return msgspec.structs.replace(own, stored=Choices.of(options, FEATURE_OPTIONS), scoring=scoring)
+
+    def _messages(self, records: Any, is_strict: bool) -> Iterator[Record]:
+        items = chain.from_iterable(batches_of(records, None, self._engine.messages))
+        for index, item in enumerate(map(taggable, items)):
+            if not isinstance(item, InvalidRecord):
+                yield item
+            elif is_strict and not isinstance(item, Skipped):
+                _raise_at(index, item)
+
+    def _untouched(self) -> Model | None:
+        """The model, if nothing has happened to it since it was made, as by this object's constructor."""
+        with suppress(UnknownModel):
+            if (model := read_model(self._store)).version == 0:
+                return model
+        return None
+
+    def _snapshot_path(self, file: str | PathLike[str]) -> Path:
+        path = Path(file)
+        if self._address and path.resolve() == Path(self._address.removeprefix("sqlite:///")).resolve():
+            raise InvalidSetting(f"{path} is the store itself. Name another file.")
+        return path
+
+
+# For doctest, which passes over a class that names another module as its own.
+__test__ = {"Classifier": Classifier}
+
+
+def refuse_others(options: Mapping[str, Any], known: Collection[str]) -> None:
+    if others := sorted(options.keys() - set(known)):
+        raise TypeError(f"Unknown argument {others[0]!r}. Choose from: {', '.join(known)}.")
+
+
+def _raises_errors(errors: str) -> bool:
+    if errors not in ("raise", "skip"):
+        raise WrongValue("errors", f"'raise' or 'skip', not {errors!r}")
+    return errors == "raise"
+
+
+def _raise_at(index: int, error: InvalidRecord) -> NoReturn:
+    error.add_note(f"At index {index}.")
+    raise error
+
+
+def raise_first(rejects: Rejects) -> None:
+    if rejects:
+        _raise_at(*rejects[0])
+
+
+def _cases_of(
+    records: Any, labels: Iterable[Any] | None, parser: RecordParser, errors: str
+) -> tuple[Iterator[runs.Case], runs.Reject | None]:
+    """Records to test a model on, and what to do with one that is rejected later."""
+    cases = runs.numbered(chain.from_iterable(batches_of(records, labels, parser)))
+    return (map(_well_formed, cases), _raise) if _raises_errors(errors) else (cases, None)
+
+
+def _well_formed(case: runs.Case) -> runs.Case:
+    if type(case.item) is InvalidRecord:
+        _raise(case, case.item)
+    return case
+
+
+def _raise(case: runs.Case, error: InvalidRecord) -> None:
+    _raise_at(case.line - 1, error)
+
+
+class Strict:
+    """A source that stops at its first bad record, before the commit that would move past it."""
+
+    def __init__(self, before: int, size: int) -> None:
+        self._before, self._committed, self._is_batch = before, before, before + size > 1
+
+    def set_aside(self, rejects: Rejects) -> None:
+        index, error = rejects[0]
+        if self._is_batch:
+            error.add_note(
+                f"At index {self._before + index}. The first {self._committed} records were committed."
+            )
+        raise error
+
+    def moves(self, start: int, stop: int) -> dict[str, tuple[bytes | None, bytes]]:
+        return {}
+
+    def committed(self, start: int, stop: int, outcome: Outcome) -> None:
+        self._committed = self._before + stop
+
+
+def _object(text: Content | None, parts: dict[str, Any], fields: InputFields) -> Any:
+    """A text or a record, with the parts that were given as keyword arguments."""
+    record = object_of(text, fields)
+    if not parts or not isinstance(record, Mapping):
+        return record
+    names = {"label": fields.label_field, "id": "id", "ts": fields.ts_field}
+    names |= {"weight": fields.weight_field} if fields.weight_field else {}
+    refuse_others(parts, (*names, *CONTENT_NAMES, "label_source", "retract", *fields.meta_field))
+    parts = {name: value for name, value in parts.items() if value is not None}
+    ids = fields.id_values(parts.pop("id")) if "id" in parts else {}
+    return {**record, **ids, **{names.get(name, name): value for name, value in parts.items()}}
+
+
+def _selection(selectors: Mapping[str, Any]) -> Selection:
+    """An empty tuple is an empty list of values here. On the command line, it is a flag that was left out."""
+    return Selection.of({name: list(v) if isinstance(v, tuple) else v for name, v in selectors.items()})
+
+
+def _report_path(report: str | PathLike[str]) -> Path:
+    """Checked before the work, which may be long. The suffix keeps a slip from overwriting data."""
+    path = Path(report)
+    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
+        raise WrongValue("report", f"a file ending in .html, in a folder that exists, not {shown(str(path))}")
+    return path

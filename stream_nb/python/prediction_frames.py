@@ -119,4 +119,5 @@ def _example_ids(frame: Any, fields: InputFields) -> list[int]:
     if not (hasattr(frame, "__len__") and is_frame(frame)):
         return []
     _, names, columns = next(parts_of(frame, 1))
-    return [0] if fields.id_field in names and holds_numbers(columns[names.index(fields.id_field)]) else []
+    name, *others = fields.id_fields
+    return [0] if not others and name in names and holds_numbers(columns[names.index(name)]) else []

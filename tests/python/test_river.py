@@ -97,8 +97,10 @@ def test_a_stored_model_is_shared_with_other_entrances(store_url, model_name):
 
 def test_mistakes_are_named_and_a_password_is_not_printed():
     model = StreamNBClassifier(max_fields=2)
-    with pytest.raises(InvalidRecord, match='numbers="counts"'):
+    with pytest.raises(InvalidRecord, match="BagOfWords"):
         (feature_extraction.TFIDF() | model).learn_one("one two three", "a")
+    with pytest.raises(InvalidSetting, match="In place of TF-IDF values"):
+        (feature_extraction.TFIDF() | StreamNBClassifier(numbers="counts")).learn_one("one two", "a")
     with pytest.raises(InvalidRecord, match="no label"):
         model.learn_one("win", np.nan)
     with pytest.raises(InvalidSetting, match="w takes whole numbers"):

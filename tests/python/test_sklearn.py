@@ -9,10 +9,11 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
+from sklearn.naive_bayes import BernoulliNB, ComplementNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
@@ -26,21 +27,20 @@ TEXTS, LABELS = FRAME["text"].tolist(), FRAME["label"].tolist()
 
 # No check is excused. scikit-learn itself leaves out those for several outputs or labels a row and for
 # `class_weight`, which this estimator does not have. It skips the array API's unless SCIPY_ARRAY_API is set.
-# The tag `poor_score` waives the accuracy on Gaussian blobs, which are no counts, as for MultinomialNB.
-@pytest.mark.filterwarnings("ignore:StreamNBClassifier takes whole counts")
+# The tag `poor_score` waives the accuracy on Gaussian blobs, which are no counts, as for MultinomialNB. The
+# tag `categorical` has the checks give whole numbers.
 @parametrize_with_checks([StreamNBClassifier()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.filterwarnings("ignore:StreamNBClassifier takes whole counts")
 def test_a_frame_of_counts_must_keep_its_columns():
-    class Positive(StreamNBClassifier):  # this check ignores the tag `positive_only`
+    class Positive(StreamNBClassifier):  # this check ignores the tags that ask for counts
         def _learn(self, X, *rest, **named):
-            return super()._learn(abs(X), *rest, **named)
+            return super()._learn(abs(X).round(), *rest, **named)
 
         def _scored(self, X):
-            return super()._scored(abs(X))
+            return super()._scored(abs(X).round())
 
     check_dataframe_column_names_consistency("Positive", Positive())
 
@@ -155,10 +155,44 @@ def test_it_works_in_pipelines_and_cross_validation():
         (make_pipeline(make_column_transformer(("passthrough", ["text"])), textbook), FRAME),
     ]:
         assert cross_val_score(estimator, X, LABELS, cv=3, error_score="raise").tolist() == expected.tolist()
-    with pytest.warns(DataConversionWarning, match="rounded up"):
-        weighted = make_pipeline(TfidfVectorizer(), textbook).fit(TEXTS, LABELS).predict_proba(TEXTS)
-    present = make_pipeline(CountVectorizer(binary=True), MultinomialNB()).fit(TEXTS, LABELS)
-    np.testing.assert_allclose(weighted, present.predict_proba(TEXTS))
+
+
+def test_tf_idf_values_are_refused_rather_than_taken_for_presence():
+    fitted = StreamNBClassifier().fit(CountVectorizer().fit_transform(TEXTS), LABELS)
+    values = TfidfVectorizer().fit_transform(TEXTS)
+    for call in (clone(fitted).fit, fitted.partial_fit, fitted.score):
+        with pytest.raises(InvalidSetting, match=r"whole number .* In place of TF-IDF values, give texts"):
+            call(values, LABELS)
+    assert fitted.classifier_.info()["records"] == len(TEXTS)
+
+
+def test_a_matrix_of_measurements_is_learned_as_well_as_by_scikit_learns_gaussian_model():
+    X, y = load_iris(return_X_y=True)
+    X = X / 10  # so that rounding in either direction would leave nothing
+    expected = cross_val_score(GaussianNB(), X, y, cv=2).mean()
+    assert cross_val_score(StreamNBClassifier(), X, y, cv=2, error_score="raise").mean() > expected - 0.03
+    with pytest.raises(InvalidSetting, match="A count is a whole number"):
+        StreamNBClassifier(likelihood="multinomial").fit(X, y)
+
+
+@pytest.mark.parametrize("id_field", ["id", ["desk", "id"]])
+def test_with_an_id_field_rows_that_come_again_count_once(id_field):
+    frame = pd.DataFrame({"desk": "a", "id": [1, 2, 3], "text": ["win", "lunch", "noon"]})
+    fitted = StreamNBClassifier(id_field=id_field).fit(frame, ["spam", "ham", "ham"])
+    fitted.partial_fit(frame, ["spam", "ham", "spam"])
+    assert class_sizes(fitted.classifier_.info()) == {"ham": 1, "spam": 2}
+    assert fitted.predict(["noon"]).tolist() == ["spam"]
+    with pytest.raises(InvalidSetting, match="has no ids"):
+        clone(fitted).fit([[1], [2]], ["a", "b"])
+
+
+def test_it_reads_the_fields_that_a_stored_model_names(store_url, model_name):
+    with Classifier(store_url, model_name, categorical_field="plan") as nb:
+        nb.learn_many([{"plan": 1, "label": "sales"}])
+        fitted = StreamNBClassifier(store_url, model_name).partial_fit(
+            pd.DataFrame({"plan": [2]}), ["support"]
+        )
+    assert fitted.predict(pd.DataFrame({"plan": [2, 1]})).tolist() == ["support", "sales"]
 
 
 @pytest.mark.slow
