@@ -70,11 +70,12 @@ class ParquetFormatter(Formatter):
     ) -> None:
         super().__init__(labels, files, top, explain, keep_input)
         typed = _shared_types(files)
-        ids = [
-            typed.get(self._columns[at])
-            for file in files[:1]
-            for at in matches(file.options.fields.id_field, self._columns)
-        ]
+        names = files[0].options.fields.id_fields if files else ()
+        ids = (
+            [typed.get(self._columns[at]) for at in matches(names[0], self._columns)]
+            if len(names) == 1
+            else []
+        )
         is_numbered = len(ids) == 1 and ids[0] is not None and pa.types.is_signed_integer(ids[0])
         kinds = set(map(type, labels))
         self._label_kind = kinds.pop() if len(kinds) == 1 else str

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from stream_nb.cli.console import count, notice, progress
 from stream_nb.cli.doubts import doubtful_values
@@ -24,8 +25,6 @@ _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them
 
 def file_options_of(options: RawOptions) -> FileOptions:
     fields = InputFields.of(options)
-    if fields.id_field == KAFKA_KEY:  # One settings file serves topics and files, and files have no keys.
-        fields = msgspec.structs.replace(fields, id_field="id")
     encoding, delimiter = options.get("encoding") or "utf-8", options.get("delimiter") or None
     try:
         "".encode(encoding)
@@ -56,11 +55,24 @@ def without_meta(options: RawOptions) -> RawOptions:
 
 
 class InputFiles(ExitStack):
-    def __init__(self, paths: Sequence[str], options: RawOptions, *, labelled: bool | None = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        options: RawOptions,
+        *,
+        labelled: bool | None = None,
+        fields: InputFields | None = None,
+    ) -> None:
+        """`fields`, if given, take the place of those that the options name."""
         super().__init__()
         if list(paths).count("-") > 1:
             raise click.UsageError("Standard input can be read only once. Give - once.")
-        self.files = [_checked(path, file_options_of(options), labelled) for path in paths]
+        how = file_options_of(options)
+        fields = fields or how.fields
+        # One settings file serves topics and files, and files have no keys.
+        ids = tuple(name for name in fields.id_fields if name != KAFKA_KEY) or ("id",)
+        how = replace(how, fields=replace(fields, id_fields=ids))
+        self.files = [_checked(path, how, labelled) for path in paths]
         self.rejected = self.skipped = 0
         self._kept = (
             self.enter_context(_rejects_file(path, paths)) if (path := options.get("rejects")) else None

@@ -10,8 +10,10 @@ from stream_nb.formats.files.names import listed
 
 EXPONENT = re.compile(r"\+(?<=\d[eE]\+)[1-9]\d")  # starts with its rarest character, to search quickly
 # A spreadsheet shows a number of 12 digits or more with at most 6 of them, and keeps only the first 15.
-_SHORTENED = re.compile(r"\d(?:[.,]\d{1,5})?[eE]\+(?:1[1-9]|[2-9]\d|\d{3})")
-_MAYBE_ROUNDED = re.compile(r"\d{15}0+(?:[.,]0+)?|\d[.,]\d+[eE]\+[1-9]\d")
+_AS_PART = "(?:.*:)?(?:{})(?::.*)?".format  # an id of several fields has colons between them
+_SHORTENED = re.compile(_AS_PART(r"\d(?:[.,]\d{1,5})?[eE]\+(?:1[1-9]|[2-9]\d|\d{3})"))
+_MAYBE_ROUNDED = re.compile(_AS_PART(r"\d{15}0+(?:[.,]0+)?|\d[.,]\d+[eE]\+[1-9]\d"))
+_LONG = re.compile(_AS_PART(r"\d{16,}"))
 _SAMPLE = 1000  # records after which a file with no sign of rounding is left alone
 _REMEMBERED = 100_000  # ids held while looking for two records that share one
 
@@ -31,13 +33,13 @@ def rounded_ids(items: Iterable[Item], has_exponents: bool) -> str:
         if _SHORTENED.fullmatch(name := str(item.id)):
             found[name] = None
         elif not _MAYBE_ROUNDED.fullmatch(name):
-            keeps_digits |= len(name) > 15 and name.isdigit()
+            keeps_digits |= bool(_LONG.fullmatch(name))
         elif isinstance(item, Record) and (item.text or item.numeric or item.categorical):
             contents = contents if len(contents) < _REMEMBERED else {}
             content = hash(repr((item.text, item.numeric, item.categorical)))
             if contents.setdefault(name, content) != content and not keeps_digits:
                 found[name] = None
-    return listed(name for name in found if not (keeps_digits and name.isdigit()))
+    return listed(name for name in found if not (keeps_digits and _LONG.fullmatch(name)))
 
 
 def shortened(values: Iterable[str]) -> list[str]:

@@ -31,16 +31,21 @@ class Layout(ABC):
 
     columns: list[str]  # empty where each record has keys of its own
     notices: list[str]
-    identity: list[tuple[str, Any]]  # which field or column is read as what
+    identities: list[list[tuple[str, Any]]]  # which field or column is read as what: see `identities_of`
     has_content: bool
     has_ids: bool
 
     unit = "line"  # what a record's number counts
     sheet: str | None = None
+    partition = ""  # the folders, such as "day=3", whose values a Parquet file's rows have as columns
     has_rows = False  # its records are cells of text, so half a line looks like a whole one
     # A binary file has no text to search for ids that have lost digits, so its layout tells of them.
     has_exponents = False
     rounded_id: float | None = None
+
+    @property
+    def identity(self) -> list[tuple[str, Any]]:
+        return self.identities[0]
 
     @abstractmethod
     def blocks(self, text: Text, preview: bool) -> Iterator[Block | None]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence, Set
+from typing import Any
 
 import msgspec
 
@@ -36,7 +37,7 @@ def flags_of(fields: InputFields) -> dict[str, str]:
     flags = {
         **dict.fromkeys(fields.text_field, "--text-field"),
         fields.label_field: "--label-field",
-        fields.id_field: "--id-field",
+        **dict.fromkeys(fields.id_fields, "--id-field"),
         fields.ts_field: "--ts-field",
         **dict.fromkeys(fields.numeric_field, "--numeric-field"),
         **dict.fromkeys(fields.categorical_field, "--categorical-field"),
@@ -64,7 +65,7 @@ def content_of(fields: InputFields) -> set[str]:
 def names_read(fields: InputFields, labelled: bool | None) -> list[str]:
     feedback = {fields.label_field, fields.ts_field, fields.weight_field, *FEEDBACK_FIELDS}
     unread = feedback if labelled is False else set()
-    unread |= {fields.id_field} if fields.no_ids else set()
+    unread |= set(fields.id_fields if fields.no_ids else ())
     unread -= {*content_of(fields), *fields.meta_field, *dict(fields.only)}
     return [name for name in (*flags_of(fields), *FEEDBACK_FIELDS) if name not in unread]
 
@@ -92,9 +93,12 @@ def lacking_columns(
     """
     flags = flags_of(fields)
     needed = (set(names_read(fields, labelled)) - DEFAULT_FIELDS).union(fields.meta_field, dict(fields.only))
+    needed.difference_update(fields.optional)
+    if len(fields.id_fields) > 1 and not fields.no_ids:
+        needed.update(fields.id_fields)
     if labelled and "retract" not in found:
         needed.add(fields.label_field)
-    is_by_id = labelled is not False and fields.id_field in found and not (fields.no_ids or has_prose)
+    is_by_id = labelled is not False and found >= {*fields.id_fields} and not (fields.no_ids or has_prose)
     if found.isdisjoint({*content_of(fields), *CONTENT_FIELDS}) and not is_by_id:
         needed.update(fields.text_field)
     if not (missing := [name for name in flags if name in needed and name not in found]):
@@ -105,7 +109,15 @@ def lacking_columns(
     )
 
 
-def selection_of(fields: InputFields) -> list[tuple[str, str]]:
-    """For a file's identity: under other such options it is another set of records."""
-    named = {"--only": fields.only, "--envelope": fields.envelope}
-    return [(flag, repr(value)) for flag, value in named.items() if value]
+def identities_of(roles: Sequence[tuple[str, str, Any]], fields: InputFields) -> list[list[tuple[str, Any]]]:
+    """From each field that is read, its option and its place: what makes a file one set of records.
+
+    The first is the file's now. The others are those that it had before the model came to store more fields.
+    """
+    selection = {"--only": fields.only, "--envelope": fields.envelope}
+    chosen = [(flag, repr(value)) for flag, value in selection.items() if value]
+    gained = [name for name in fields.optional if any(name == role[0] for role in roles)]
+    return [
+        sorted((flag, place) for name, flag, place in roles if name not in gained[known:]) + chosen
+        for known in range(len(gained), -1, -1)
+    ]

@@ -21,10 +21,10 @@ from stream_nb.formats.files.names import (
     as_spelled,
     content_of,
     flags_of,
+    identities_of,
     listed,
     names_read,
     numbers_read,
-    selection_of,
     without_meta,
 )
 from stream_nb.formats.files.spelling import Spelling
@@ -95,11 +95,14 @@ class Objects(TextLayout):
         present = {name for name in names if any(v is not None for v in map(path_getter(name), sample))}
         present |= {name for name in names if name in columns or steps_of(name)[0] in columns}
         self.has_content = bool(present & {*content_of(fields), *CONTENT_FIELDS}) or names.issuperset(keys)
-        self.has_ids = fields.id_field in present and not fields.no_ids
-        ignored = present & {fields.id_field} if fields.no_ids else ()
+        self.has_ids = present.issuperset(fields.id_fields) and not fields.no_ids
+        unread = (
+            present.intersection(fields.id_fields if fields.no_ids else ()) | {*fields.optional} - present
+        )
         roles = flags_of(without_meta(fields))  # naming a meta field must not make a learned file look new
-        self.identity = sorted((flag, name) for name, flag in roles.items() if name not in ignored)
-        self.identity += selection_of(fields)
+        self.identities = identities_of(
+            [(n, flag, n) for n, flag in roles.items() if n not in unread], fields
+        )
 
         missing = []  # what seems to stand under another key
         if not self.has_content and (labelled is False or not self.has_ids):
@@ -115,7 +118,7 @@ class Objects(TextLayout):
                 f"The first records of {name} have no {' or '.join(map(repr, missing))}; "
                 f"they have {listed(keys)}. Choose with {' and '.join(map(flags.__getitem__, missing))}."
             )
-        unseen = set(names_read(fields, labelled)) - DEFAULT_FIELDS - present
+        unseen = set(names_read(fields, labelled)) - DEFAULT_FIELDS - present - unread
         absent = listed(sorted(unseen - (dict(fields.only).keys() if fields.envelope else set())))
         self.notices = (
             [f"{name}: none of the first records has {absent}."] if absent and keys and check else []

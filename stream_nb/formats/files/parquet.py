@@ -28,7 +28,7 @@ class Parquet(Objects):
 
     def __init__(self, text: Text, options: FileOptions, labelled: bool | None) -> None:
         self._text, self._encoding = text, options.encoding
-        self._large_ids: str | None = None  # the id column, if its floats are too large to parse
+        self._large_ids: set[str] = set()  # id columns whose floats are too large to parse
         with self._opened() as file:
             self.schema: pa.Schema = file.schema_arrow
             self._index = _range_index(self.schema, file.metadata.num_rows)
@@ -36,7 +36,7 @@ class Parquet(Objects):
         asked = flags_of(options.fields)
         self.columns = [name for name in names if name in asked or not name.startswith(_UNNAMED_INDEX)]
         fields = as_spelled(options.fields, self.columns)
-        self._check(None if fields.no_ids else fields.id_field)
+        self._check(() if fields.no_ids else fields.id_fields)
 
         sample = [row for _, _, rows in islice(self.blocks(text, preview=True), 2) for row in rows]
         if not fields.envelope:
@@ -78,22 +78,24 @@ class Parquet(Objects):
                     done += len(batch)
                     yield batch, done / max(about.num_rows, done, 1)
 
-    def _check(self, id_name: str | None) -> None:
+    def _check(self, id_names: Sequence[str]) -> None:
         """Decode every page, so that a damaged file is refused whole, and look for ids that lost digits."""
-        place = self.schema.get_field_index(id_name or "")
         for batch, share in self._batches():
             self._text.reach(share)
-            if place < 0:
-                continue
-            ids = batch[place]
-            ids = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
-            if ids.type in (pa.string(), pa.large_string()):
-                self.has_exponents |= bool(pc.any(pc.match_substring(ids, "+")).as_py())
-            elif ids.type in (pa.float32(), pa.float64()):
-                largest = pc.max(pc.abs(ids)).as_py() or 0
-                first_gap = 2 ** (24 if ids.type == pa.float32() else 53)
-                if largest >= first_gap:
-                    self.rounded_id, self._large_ids = largest, id_name
+            for name in id_names:
+                if (place := self.schema.get_field_index(name)) >= 0:
+                    self._check_ids(name, batch[place])
+
+    def _check_ids(self, name: str, ids: pa.Array) -> None:
+        ids = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
+        if ids.type in (pa.string(), pa.large_string()):
+            self.has_exponents |= bool(pc.any(pc.match_substring(ids, "+")).as_py())
+        elif ids.type in (pa.float32(), pa.float64()):
+            largest = pc.max(pc.abs(ids)).as_py() or 0
+            first_gap = 2 ** (24 if ids.type == pa.float32() else 53)
+            if largest >= first_gap:
+                self.rounded_id = largest
+                self._large_ids.add(name)
 
     def blocks(self, text: Text, preview: bool) -> Iterator[Block]:
         done = 0
@@ -120,10 +122,8 @@ class Parquet(Objects):
             filled = [
                 any(cell not in (None, "") for cell in row) for row in zip(*columns.values(), strict=True)
             ]
-        if self._large_ids:
-            columns[self._large_ids] = [
-                int(cell) if cell and cell.is_integer() else cell for cell in columns[self._large_ids]
-            ]
+        for name in self._large_ids:
+            columns[name] = [int(cell) if cell and cell.is_integer() else cell for cell in columns[name]]
         if "counts" in columns:  # as a struct, it has every row's keys in each row
             columns["counts"] = list(map(_without_nulls, columns["counts"]))
         for name, index in self._index.items():

@@ -86,7 +86,7 @@ class FileBatch:
         original = row_of(original) if fields.envelope else original
         obj = dict(original) if isinstance(original, dict) else {fields.text_field[0]: record.text}
         obj.pop("label_source", None)  # as `tag` writes it
-        read: dict[str, object] = {} if fields.no_ids else {fields.id_field: record.id}
+        read: dict[str, object] = {} if fields.no_ids else dict(fields.id_values(record.id))
         for names, values in (
             (fields.categorical_field, record.categorical),
             (fields.numeric_field, record.numeric),

@@ -74,7 +74,7 @@ class Rejects(TextLayout):
 
     def __init__(self, name: str, options: FileOptions, labelled: bool | None, by_line: bool) -> None:
         self.columns, self.notices = [], []
-        self.identity = [("--rejects", Objects("", name, options, labelled, by_line=True).identity)]
+        self.identities = [[("--rejects", Objects("", name, options, labelled, by_line=True).identity)]]
         self._name, self._options, self._labelled, self._by_line = name, options, labelled, by_line
         self._longest = options.limits.max_record_bytes
         self._layouts: dict[object, Table | Objects] = {}

@@ -15,12 +15,12 @@ from stream_nb.formats.files.names import (
     content_of,
     flags_of,
     folded,
+    identities_of,
     is_prose,
     lacking_columns,
     matches,
     names_read,
     numbers_read,
-    selection_of,
     without_meta,
 )
 from stream_nb.formats.files.rows import rows
@@ -57,7 +57,6 @@ class Table(TextLayout):
         self._column_parser = RecordParser(
             without_meta(fields), options.limits, feedback=labelled is not False
         )
-        self._meta, self._longest_meta = fields.meta_field, options.limits.max_id_length
         self.columns, self._dialect, self._header_end, titles = header
         if not any(self.columns):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
@@ -78,13 +77,12 @@ class Table(TextLayout):
             places.keys() & names_read(without_meta(fields), labelled),
             flags_of(without_meta(fields)),
         )
-        self.identity = [
-            *sorted((roles.get(name, name), place) for name in parts for place in places[name]),
-            *selection_of(fields),
-        ]
+        self.identities = identities_of([(n, roles.get(n, n), at) for n in parts for at in places[n]], fields)
+        self._meta = [name for name in fields.meta_field if name in places]
+        self._longest_meta = options.limits.max_id_length
         self.has_content = not content_of(fields).isdisjoint(places)
-        self.has_ids = fields.id_field in parts
-        self._usual = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+        self.has_ids = parts.issuperset(fields.id_fields)
+        self._usual = fields.text_field[0], fields.label_field, fields.id_fields[0], fields.ts_field
         self._is_usual = fields.text_field[0] in parts and parts <= set(self._usual)
         # Whether an unread column looks like the text. Only a table without one needs to know.
         read = {place for some in places.values() for place in some}
@@ -98,7 +96,7 @@ class Table(TextLayout):
         self._named = max(index for index, column in enumerate(self.columns) if column) + 1
         self._text_is_last = self._named - 1 in texts
         # With a second column that may hold delimiters, there is no telling which of the two spilled.
-        plain = {"", *map(folded, (fields.label_field, fields.id_field, fields.ts_field, *FEEDBACK_FIELDS))}
+        plain = {"", *map(folded, (fields.label_field, *fields.id_fields, fields.ts_field, *FEEDBACK_FIELDS))}
         plain.add(folded(fields.weight_field or ""))
         self._only_text_spills = plain.issuperset(self._folded[: self._named - 1])
         if not texts and self.has_content and has_prose:
@@ -106,13 +104,13 @@ class Table(TextLayout):
         # Exports leave off the empty cells at the end of a row, such as the comments that it does not have.
         self._needed = max(places.get(name, [0])[0] for name in (*fields.text_field, fields.label_field)) + 1
         ts = fields.ts_field if fields.ts_field in parts else None
-        self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
+        self._spelling = Spelling(filter(places.get, numbers_read(fields, labelled)), ts, options)
         # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
         marks = dict.fromkeys(
             (fields.label_field, *fields.categorical_field, *fields.meta_field), MISSING_MARKS
         )
         marks |= {fields.weight_field: MISSING_MARKS} if fields.weight_field else {}
-        marks |= dict.fromkeys((fields.id_field, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
+        marks |= dict.fromkeys((*fields.id_fields, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
         self._marks = [(n, marks[n]) for n in places if n in marks and n not in fields.text_field]
 
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:

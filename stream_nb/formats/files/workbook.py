@@ -142,10 +142,13 @@ class Sheet(Table):
 
         # A number in a numeric field stays one, so that 1.234 is never taken for a text with two readings.
         others = {*fields.text_field, *fields.categorical_field, *fields.meta_field, *dict(fields.only)}
-        others |= {fields.label_field, fields.id_field, fields.ts_field, fields.weight_field or ""}
-        self._numbers = [self._places[name][0] for name in fields.numeric_field if name not in others]
+        others |= {fields.label_field, *fields.id_fields, fields.ts_field, fields.weight_field or ""}
+        self._numbers = [
+            self._places[n][0] for n in self._places.keys() & fields.numeric_field if n not in others
+        ]
+        ids = [self._places[name][0] for name in fields.id_fields if self.has_ids]
         for _, cells, _ in dump.rows(sheet) if self.has_ids else ():
-            for cell in cells[(place := self._places[fields.id_field][0]) : place + 1]:
+            for cell in (cells[at] for at in ids if at < len(cells)):
                 if isinstance(cell, float) and abs(cell) >= _EXACT:
                     self.rounded_id = cell
                 self.has_exponents |= isinstance(cell, str) and bool(EXPONENT.search(cell))
