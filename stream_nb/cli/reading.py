@@ -1,7 +1,9 @@
 """A command's input files: checked first, read under a progress bar, and with their rejects reported."""
 
 import gc
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,41 +14,21 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_nb.cli.console import count, notice, progress
-from stream_nb.cli.doubts import doubtful_values
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
-from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits, RawOptions
-from stream_nb.formats.files import FileBatch, FileOptions, RecordFile
+from stream_nb.core.options import RawOptions
+from stream_nb.core.records import Record
+from stream_nb.core.settings import KAFKA_KEY, FileOptions, InputFields, Limits
+from stream_nb.formats.files import FileBatch, RecordFile
+from stream_nb.formats.files.ids import shortened
+from stream_nb.formats.files.names import listed
+from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_MOST_LABELS = 1000  # that are remembered, to compare their parts
+_TIGHT_LIST = re.compile(r"""[,;|]\S|^[\[{]["']""")  # prose has a space after a comma
 _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them all
-
-
-def file_options_of(options: RawOptions) -> FileOptions:
-    fields = InputFields.of(options)
-    encoding, delimiter = options.get("encoding") or "utf-8", options.get("delimiter") or None
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise InvalidSetting(
-            f"--encoding takes a name such as cp1252, latin-1 or utf-16, not {encoding!r}."
-        ) from None
-    if delimiter and delimiter.lower() in ("tab", "\\t"):
-        delimiter = "\t"
-    if delimiter and (len(delimiter) != 1 or delimiter in '"\r\n '):
-        raise InvalidSetting(f"--delimiter takes one character, such as ';', or tab, not {delimiter!r}.")
-    return FileOptions(
-        fields=fields,
-        limits=Limits.of(options),
-        format=options.get("format"),
-        encoding=encoding,
-        columns=tuple(map(str.strip, options["columns"].split(","))) if options.get("columns") else (),
-        delimiter=delimiter,
-        decimal=options.get("decimal"),
-        date_order=options.get("date_order"),
-        sheet=options.get("sheet") or None,
-    )
 
 
 def without_meta(options: RawOptions) -> RawOptions:
@@ -67,16 +49,13 @@ class InputFiles(ExitStack):
         super().__init__()
         if list(paths).count("-") > 1:
             raise click.UsageError("Standard input can be read only once. Give - once.")
-        how = file_options_of(options)
-        fields = fields or how.fields
+        fields = fields or InputFields.of(options)
         # One settings file serves topics and files, and files have no keys.
         ids = tuple(name for name in fields.id_fields if name != KAFKA_KEY) or ("id",)
-        how = replace(how, fields=replace(fields, id_fields=ids))
+        how = FileOptions.of(options, fields=replace(fields, id_fields=ids), limits=Limits.of(options))
         self.files = [_checked(path, how, labelled) for path in paths]
         self.rejected = self.skipped = 0
-        self._kept = (
-            self.enter_context(_rejects_file(path, paths)) if (path := options.get("rejects")) else None
-        )
+        self._kept = self.enter_context(_rejects_file(how.rejects, paths)) if how.rejects else None
         # Where nothing else keeps them, a log gets every reject.
         self._shown = _SHOWN if self._kept or sys.stderr.isatty() else sys.maxsize
         self._noticed: set[str] = set()
@@ -89,7 +68,7 @@ class InputFiles(ExitStack):
 
     def _point_out(self, file: RecordFile, items: Batch) -> None:
         """Give each notice once."""
-        doubts = [(kind, f"{file.name}: {text}") for kind, text in doubtful_values(items, self._labels)]
+        doubts = [(kind, f"{file.name}: {text}") for kind, text in _doubtful_values(items, self._labels)]
         for kind, text in [*((text, text) for text in file.layout.notices), *doubts]:
             if kind not in self._noticed:
                 self._noticed.add(kind)
@@ -172,3 +151,37 @@ def _rejects_file(path: str, inputs: Sequence[str]) -> BinaryIO:
 def _checked(path: str, options: FileOptions, labelled: bool | None) -> RecordFile:
     with progress(f"Checking {path}", unit="B") as advance:
         return RecordFile(path, options, labelled=labelled, progress=advance)
+
+
+def _doubtful_values(batch: Batch, labels: set[str]) -> Iterator[tuple[str, str]]:
+    """Each kind of doubt that the records raise, with its notice. `labels` gathers those seen so far."""
+    records = [item for item in batch.others.values() if isinstance(item, Record)]
+    new = set(map(str, {*batch.labels, *(record.label for record in records)} - {None})) - labels
+    categories = {value for record in records if record.categorical for value in record.categorical.values()}
+    metas = (*batch.metas.values(), *(record.meta for record in records if record.meta))
+    kept = {value for meta in metas for value in meta.values()}
+    if rounded := listed(shortened(kept)[:3]):
+        yield (
+            "rounded",
+            f"a spreadsheet has rounded meta values such as {rounded}. For --where, export them as text.",
+        )
+    for kind, values in ("label", new), ("category", categories), ("id", batch.ids), ("meta value", kept):
+        for mark in sorted((MISSING_MARKS | AMBIGUOUS_MARKS).intersection(values)):
+            yield kind + mark, f"{mark!r} is read as a real {kind}. If it means that there is none, blank it."
+    if new and len(labels) < _MOST_LABELS:
+        labels |= new
+        if lists := listed(_lists(sorted(labels))):
+            yield "lists", f"labels such as {lists} look like lists, but each is read as one class."
+
+
+def _lists(labels: list[str]) -> list[str]:
+    """
+    >>> _lists(["Food, drink", "a|b", "['spam']", "ham", "ham; urgent"])
+    ['a|b', "['spam']", 'ham; urgent']
+    """
+    parts = {label: set(re.split(r"[,;|，；、] ?", label.casefold())) - {""} for label in labels}
+    uses = Counter(part for some in parts.values() for part in some)
+    shares_a_part = {
+        label for label, some in parts.items() if len(some) > 1 and any(uses[p] > 1 for p in some)
+    }
+    return [label for label in labels if label in shares_a_part or _TIGHT_LIST.search(label)]

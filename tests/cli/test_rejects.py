@@ -97,12 +97,13 @@ def test_the_entries_own_fields_can_still_be_learned(nb):
     assert nb.classes() == {"ham": 1, "missing_label": 1}
 
 
-def test_what_the_release_wrote_is_read_and_a_table_needs_its_columns(nb, released, tmp_path):
-    for kind in ("jsonl", "csv"):
-        (tmp_path / kind).write_bytes(WRITERS[kind](RECORDS))
-        bad = tmp_path / f"{kind}.bad"
-        released.run("learn", tmp_path / kind, *ONLY, "--model", kind, "--rejects", bad, code=3)
-        mend("smap", "spam", name=bad)
+def test_an_entry_with_only_the_basic_keys_is_read_and_a_table_needs_its_columns(nb):
+    inputs = {"jsonl": list(map(json.dumps, RECORDS[1:])), "csv": ['"one, two",one two,a', "three,three,b"]}
+    for kind, raws in inputs.items():
+        fault = {"reason": "label_not_allowed", "error": "The label is not allowed."}
+        nb.write(
+            f"{kind}.bad", *({"file": kind, "line": at, **fault, "input": raw} for at, raw in enumerate(raws))
+        )
     assert nb.json("learn", "jsonl.bad", "--model", "new")["learned"] == 2
     assert nb.json("learn", "jsonl.bad", "--model", "new", "--again")["duplicates"] == 2
     assert "--columns" in nb.error("learn", "csv.bad", "--model", "new")

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from stream_nb.formats.files.layout import FileOptions
-from stream_nb.formats.files.names import flags_of, folded
+from stream_nb.core.settings import FileOptions
+from stream_nb.formats.files.layout import TextLayout
+from stream_nb.formats.files.names import Wanted, folded
 from stream_nb.formats.files.objects import Objects
 from stream_nb.formats.files.rows import too_large
 from stream_nb.formats.files.text import Block, lines
@@ -24,11 +25,13 @@ def is_fasttext(head: str, options: FileOptions) -> bool:
     first, *others = [*filter(str.strip, head.lstrip().split("\n", _SAMPLE)[:_SAMPLE])] or [""]
     if _PLAIN_LABEL.search(first):
         return True
-    is_header = set(map(folded, flags_of(options.fields))) & set(map(folded, re.split('[\t,;|"]', first)))
+    is_header = set(map(folded, Wanted(options.fields, None).flags)) & set(
+        map(folded, re.split('[\t,;|"]', first))
+    )
     return not is_header and 2 * sum(bool(_PLAIN_LABEL.search(line)) for line in others) > len(others)
 
 
-class FastText(Objects):
+class FastText(Objects, TextLayout):
     has_rows = True
 
     def __init__(self, name: str, options: FileOptions, labelled: bool | None) -> None:

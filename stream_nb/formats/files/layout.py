@@ -5,25 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-import msgspec
-
 from stream_nb.core.batch import Batch
-from stream_nb.core.settings import InputFields, Limits
 from stream_nb.formats.files.text import PAUSE, Block, Text
-
-
-class FileOptions(msgspec.Struct, frozen=True, kw_only=True):
-    """How files are read. What is None is worked out from each file."""
-
-    fields: InputFields = InputFields()
-    limits: Limits = Limits()
-    format: str | None = None
-    encoding: str = "utf-8"
-    columns: tuple[str, ...] = ()  # names for a table that has no header
-    delimiter: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    sheet: str | None = None
 
 
 class Layout(ABC):

@@ -5,15 +5,81 @@ import unicodedata
 from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
-import msgspec
-
 from stream_nb.core.settings import InputFields
 
 # Fields that no option renames.
 FEEDBACK_FIELDS = ("label_source", "retract")
 CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
-DEFAULT_FIELDS = frozenset({"text", "label", "id", "ts", *FEEDBACK_FIELDS})
+_DEFAULT_FIELDS = frozenset({"text", "label", "id", "ts", *FEEDBACK_FIELDS})
 _LONGEST_NAME = 1000  # a longer cell is text, on which Unicode normalisation can take quadratic time
+
+
+class Wanted:
+    """What a command needs of a file. `labelled` is as for `RecordFile`."""
+
+    def __init__(self, fields: InputFields, labelled: bool | None) -> None:
+        self._fields, self._labelled = fields, labelled
+        weight, only = [*filter(None, [fields.weight_field])], dict(fields.only)
+        self.flags = {
+            **dict.fromkeys(fields.text_field, "--text-field"),
+            fields.label_field: "--label-field",
+            **dict.fromkeys(fields.id_fields, "--id-field"),
+            fields.ts_field: "--ts-field",
+            **dict.fromkeys(fields.numeric_field, "--numeric-field"),
+            **dict.fromkeys(fields.categorical_field, "--categorical-field"),
+            **dict.fromkeys(weight, "--weight-field"),
+        }
+        self.flags |= {name: "--only" for name in only if name not in self.flags}
+        self.content = {*fields.text_field, *fields.numeric_field, *fields.categorical_field}
+        self.ids = () if fields.no_ids else fields.id_fields
+        self.numbers = list(dict.fromkeys([*fields.numeric_field, *(() if labelled is False else weight)]))
+
+        feedback = {fields.label_field, fields.ts_field, *weight, *FEEDBACK_FIELDS}
+        unread = {*(feedback if labelled is False else ()), *(fields.id_fields if fields.no_ids else ())}
+        unread -= {*self.content, *only}
+        # Meta fields change no count, so naming one must not make a learned file look new.
+        self.counted = [name for name in (*self.flags, *FEEDBACK_FIELDS) if name not in unread]
+        self.roles = dict(self.flags)
+        self.flags |= {name: "--meta-field" for name in fields.meta_field if name not in self.flags}
+        self.read = [*self.counted, *fields.meta_field]
+        self.named = set(self.read).difference(_DEFAULT_FIELDS, fields.optional)  # by the user
+
+    def lacking(self, columns: list[str], found: Set[str], has_prose: bool) -> str:
+        """What is wrong with a file in which only the fields `found` have a column, or "".
+
+        With `has_prose`, an unread column looks like the text, so the file is no list of labels by id.
+        """
+        fields = self._fields
+        needed = self.named.union({*fields.meta_field} - {*fields.optional}, dict(fields.only))
+        needed.update(self.ids if len(self.ids) > 1 else ())
+        if self._labelled and "retract" not in found:
+            needed.add(fields.label_field)
+        is_by_id = self._labelled is not False and self.has_ids(found) and not has_prose
+        if found.isdisjoint({*self.content, *CONTENT_FIELDS}) and not is_by_id:
+            needed.update(fields.text_field)
+        if not (missing := [name for name in self.flags if name in needed and name not in found]):
+            return ""
+        return (
+            f"has no column named {' or '.join(map(repr, missing))}; it has {listed(columns)}. "
+            f"Choose with {' and '.join(dict.fromkeys(map(self.flags.__getitem__, missing)))}"
+        )
+
+    def has_ids(self, found: Set[str]) -> bool:
+        return bool(self.ids) and found >= set(self.ids)
+
+    def identities(self, places: Sequence[tuple[str, Any]]) -> list[list[tuple[str, Any]]]:
+        """Which place is read as what. Under another identity, a file is another set of records.
+
+        The first is the file's now. The others are those that it had while the model stored fewer fields.
+        """
+        selection = {"--only": self._fields.only, "--envelope": self._fields.envelope}
+        chosen = [(flag, repr(value)) for flag, value in selection.items() if value]
+        gained = [name for name in self._fields.optional if name in dict(places)]
+        return [
+            sorted((self.roles.get(name, name), at) for name, at in places if name not in gained[known:])
+            + chosen
+            for known in range(len(gained), -1, -1)
+        ]
 
 
 def folded(name: str) -> str:
@@ -32,47 +98,11 @@ def matches(name: str, present: Sequence[str]) -> list[int]:
     return exact or [index for index, other in enumerate(present) if folded(other) == folded(name)]
 
 
-def flags_of(fields: InputFields) -> dict[str, str]:
-    """Each field that is read, and the option that names it. A meta field may also have another part."""
-    flags = {
-        **dict.fromkeys(fields.text_field, "--text-field"),
-        fields.label_field: "--label-field",
-        **dict.fromkeys(fields.id_fields, "--id-field"),
-        fields.ts_field: "--ts-field",
-        **dict.fromkeys(fields.numeric_field, "--numeric-field"),
-        **dict.fromkeys(fields.categorical_field, "--categorical-field"),
-        **({fields.weight_field: "--weight-field"} if fields.weight_field else {}),
-    }
-    others = dict.fromkeys(fields.meta_field, "--meta-field") | dict.fromkeys(dict(fields.only), "--only")
-    return flags | {name: flag for name, flag in others.items() if name not in flags}
-
-
-def without_meta(fields: InputFields) -> InputFields:
-    return msgspec.structs.replace(fields, meta_field=())
-
-
 def as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
     def spelled(name: str) -> str:
         return keys[found[0]] if (found := matches(name, keys)) else name
 
     return fields.respelled(spelled)
-
-
-def content_of(fields: InputFields) -> set[str]:
-    return {*fields.text_field, *fields.numeric_field, *fields.categorical_field}
-
-
-def names_read(fields: InputFields, labelled: bool | None) -> list[str]:
-    feedback = {fields.label_field, fields.ts_field, fields.weight_field, *FEEDBACK_FIELDS}
-    unread = feedback if labelled is False else set()
-    unread |= set(fields.id_fields if fields.no_ids else ())
-    unread -= {*content_of(fields), *fields.meta_field, *dict(fields.only)}
-    return [name for name in (*flags_of(fields), *FEEDBACK_FIELDS) if name not in unread]
-
-
-def numbers_read(fields: InputFields, labelled: bool | None) -> list[str]:
-    weight = [fields.weight_field] if fields.weight_field and labelled is not False else []
-    return list(dict.fromkeys([*fields.numeric_field, *weight]))
 
 
 def listed(names: Iterable[str]) -> str:
@@ -82,42 +112,3 @@ def listed(names: Iterable[str]) -> str:
 
 def is_prose(cell: str) -> bool:
     return len(cell.split()) > 2 or len(cell.encode(errors="replace")) > 40
-
-
-def lacking_columns(
-    columns: list[str], found: Set[str], fields: InputFields, labelled: bool | None, has_prose: bool
-) -> str:
-    """What is wrong with a file in which only the fields `found` have a column, or "".
-
-    With `has_prose`, an unread column looks like the text, so the file is no list of labels by id.
-    """
-    flags = flags_of(fields)
-    needed = (set(names_read(fields, labelled)) - DEFAULT_FIELDS).union(fields.meta_field, dict(fields.only))
-    needed.difference_update(fields.optional)
-    if len(fields.id_fields) > 1 and not fields.no_ids:
-        needed.update(fields.id_fields)
-    if labelled and "retract" not in found:
-        needed.add(fields.label_field)
-    is_by_id = labelled is not False and found >= {*fields.id_fields} and not (fields.no_ids or has_prose)
-    if found.isdisjoint({*content_of(fields), *CONTENT_FIELDS}) and not is_by_id:
-        needed.update(fields.text_field)
-    if not (missing := [name for name in flags if name in needed and name not in found]):
-        return ""
-    return (
-        f"has no column named {' or '.join(map(repr, missing))}; it has {listed(columns)}. "
-        f"Choose with {' and '.join(dict.fromkeys(map(flags.__getitem__, missing)))}"
-    )
-
-
-def identities_of(roles: Sequence[tuple[str, str, Any]], fields: InputFields) -> list[list[tuple[str, Any]]]:
-    """From each field that is read, its option and its place: what makes a file one set of records.
-
-    The first is the file's now. The others are those that it had before the model came to store more fields.
-    """
-    selection = {"--only": fields.only, "--envelope": fields.envelope}
-    chosen = [(flag, repr(value)) for flag, value in selection.items() if value]
-    gained = [name for name in fields.optional if any(name == role[0] for role in roles)]
-    return [
-        sorted((flag, place) for name, flag, place in roles if name not in gained[known:]) + chosen
-        for known in range(len(gained), -1, -1)
-    ]

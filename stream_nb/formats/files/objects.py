@@ -1,5 +1,7 @@
-"""JSON Lines and JSON arrays: objects to records."""
+"""Objects to records, and the JSON files that hold them."""
 
+import shlex
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,24 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import InvalidRecord, StreamNBError
+from stream_nb.core.errors import InvalidRecord
 from stream_nb.core.paths import path_getter, steps_of
+from stream_nb.core.settings import FileOptions, InputFields
 from stream_nb.formats.debezium import row_of
-from stream_nb.formats.files.elements import BrokenJson, elements
-from stream_nb.formats.files.layout import FileOptions, TextLayout
-from stream_nb.formats.files.names import (
-    CONTENT_FIELDS,
-    DEFAULT_FIELDS,
-    FEEDBACK_FIELDS,
-    as_spelled,
-    content_of,
-    flags_of,
-    identities_of,
-    listed,
-    names_read,
-    numbers_read,
-    without_meta,
-)
+from stream_nb.formats.files.elements import BrokenJson, Walk, elements, paths_in
+from stream_nb.formats.files.layout import Layout, TextLayout
+from stream_nb.formats.files.names import CONTENT_FIELDS, FEEDBACK_FIELDS, Wanted, as_spelled, listed
 from stream_nb.formats.files.spelling import Spelling
 from stream_nb.formats.files.text import HEAD, PAUSE, Block, in_blocks, lines, records
 from stream_nb.formats.parsing import RecordParser
@@ -34,29 +25,8 @@ from stream_nb.formats.parsing import RecordParser
 SAMPLE = 1000  # records from which the keys of a file are learned
 
 
-class Objects(TextLayout):
-    """Reads JSON. A subclass reads another format, by giving its records as objects."""
-
-    _by_line = True
-
-    def __init__(
-        self,
-        head: str,
-        name: str,
-        options: FileOptions,
-        labelled: bool | None,
-        by_line: bool,
-        check: bool = True,
-    ) -> None:
-        """With `check`, a file whose first records lack the text or the label is refused."""
-        self.columns = []
-        self._name, self._by_line, self._longest = name, by_line, options.limits.max_record_bytes
-        self._parser = RecordParser(limits=options.limits)
-        sample: list[dict[str, Any]] = []
-        with suppress(BrokenJson):
-            decoded = (self.original(raw, None) for _, raw, _ in records(self.split([head, PAUSE])))
-            sample.extend(islice((obj for obj in decoded if isinstance(obj, dict)), SAMPLE))
-        self._choose_fields(sample, name, options, labelled, check, is_long=len(head) >= HEAD)
+class Objects(Layout):
+    """Records that come as objects. A subclass reads one format, and gives its records in that form."""
 
     def _choose_fields(
         self,
@@ -64,10 +34,12 @@ class Objects(TextLayout):
         name: str,
         options: FileOptions,
         labelled: bool | None,
-        check: bool = True,
         is_long: bool = False,
-    ) -> None:
-        """Match the options with the keys of the first records, or with the columns if there are any."""
+    ) -> str:
+        """Match the options with the keys of the first records, or with the columns if there are any.
+
+        Returns what is wrong, if those records seem to have their text or label under another key.
+        """
         self._name, self._longest = name, options.limits.max_record_bytes
         is_long |= len(sample) == SAMPLE
         columns = self.columns
@@ -85,24 +57,21 @@ class Objects(TextLayout):
             replace(fields, meta_field=asked), options.limits, feedback=labelled is not False
         )
         ts = None if labelled is False else fields.ts_field
-        self._spelling = Spelling(numbers_read(fields, labelled), ts, options)
+        wanted = Wanted(fields, labelled)
+        self._spelling = Spelling(wanted.numbers, ts, options)
         cells = (pair for obj in sample for pair in self._spelling.cells(obj))
         # Decoding everything twice is slow, so only files that show odd spellings early are surveyed.
         self._is_odd = any(c.name != ts or cell not in c.readings(cell).values() for c, cell in cells)
 
-        flags = flags_of(fields)
-        names = {*flags, *CONTENT_FIELDS, *FEEDBACK_FIELDS}
+        names = {*wanted.flags, *CONTENT_FIELDS, *FEEDBACK_FIELDS}
         present = {name for name in names if any(v is not None for v in map(path_getter(name), sample))}
         present |= {name for name in names if name in columns or steps_of(name)[0] in columns}
-        self.has_content = bool(present & {*content_of(fields), *CONTENT_FIELDS}) or names.issuperset(keys)
-        self.has_ids = present.issuperset(fields.id_fields) and not fields.no_ids
+        self.has_content = bool(present & {*wanted.content, *CONTENT_FIELDS}) or names.issuperset(keys)
+        self.has_ids = wanted.has_ids(present)
         unread = (
             present.intersection(fields.id_fields if fields.no_ids else ()) | {*fields.optional} - present
         )
-        roles = flags_of(without_meta(fields))  # naming a meta field must not make a learned file look new
-        self.identities = identities_of(
-            [(n, flag, n) for n, flag in roles.items() if n not in unread], fields
-        )
+        self.identities = wanted.identities([(field, field) for field in wanted.roles if field not in unread])
 
         missing = []  # what seems to stand under another key
         if not self.has_content and (labelled is False or not self.has_ids):
@@ -113,35 +82,18 @@ class Objects(TextLayout):
         )
         if labelled and not names.issuperset(keys) and not has_labels:
             missing.append(fields.label_field)
-        if missing and check:
-            raise StreamNBError(
-                f"The first records of {name} have no {' or '.join(map(repr, missing))}; "
-                f"they have {listed(keys)}. Choose with {' and '.join(map(flags.__getitem__, missing))}."
-            )
-        unseen = set(names_read(fields, labelled)) - DEFAULT_FIELDS - present - unread
-        absent = listed(sorted(unseen - (dict(fields.only).keys() if fields.envelope else set())))
+        absent = wanted.named.difference(present, dict(fields.only) if fields.envelope else ())
         self.notices = (
-            [f"{name}: none of the first records has {absent}."] if absent and keys and check else []
+            [f"{name}: none of the first records has {listed(sorted(absent))}."] if absent and keys else []
         )
-
-    def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
-        if not self._by_line:
-            return in_blocks(elements(chunks, self._longest, self._name))
-        return (block and self._trimmed(*block) for block in lines(chunks, self._longest))
-
-    def _trimmed(self, first: int, texts: list[str]) -> Block:
-        bare = [text.strip(" \t\xa0\x1a\0") for text in texts]
-        # Lines copied out of an array end with a comma. A line that was cut short must stay too long.
-        pairs, longest = zip(texts, bare, strict=True), self._longest
-        raws = [text if len(text) > longest else raw.rstrip(",") for text, raw in pairs if raw]
-        return list(compress(count(first), bare)), raws, [None] * len(raws)
+        problem = f"have no {' or '.join(map(repr, missing))}; they have {listed(keys)}"
+        flags = " and ".join(wanted.flags[field] for field in missing)
+        return f"The first records of {name} {problem}. Choose with {flags}." if missing else ""
 
     def survey(self, blocks: Iterable[Block]) -> None:
         if self._is_odd:
             objects = ((line, self.original(raw, cells)) for line, raw, cells in records(blocks))
             self.notices += self._spelling.settle(self._name, objects, commas_likely=False, unit=self.unit)
-        elif not self._by_line:
-            deque(blocks, maxlen=0)  # finds broken JSON
 
     def adopt(self, conventions: dict[str, str]) -> None:
         self._spelling.adopt(conventions)
@@ -150,8 +102,8 @@ class Objects(TextLayout):
     def context(self, cells: Any) -> dict[str, Any]:
         return {"conventions": self._spelling.conventions() if self._is_odd else {}}
 
-    def _objects(self, block: Block) -> Sequence[object]:
-        return self._parser.decode_many([raw.encode("utf-8", "replace") for raw in block[1]])
+    @abstractmethod
+    def _objects(self, block: Block) -> Sequence[object]: ...
 
     def items(self, block: Block) -> Batch:
         objects = self._objects(block)
@@ -163,6 +115,88 @@ class Objects(TextLayout):
         for at, _ in batch.rejects():
             batch[at] = self._parser.parse(self._spelling.respelled(objects[at]))
         return batch
+
+
+class Json(Objects, TextLayout):
+    """JSON Lines, or with `by_line` off, arrays and indented objects.
+
+    Its `problem` is for a whole file. A record from a rejects file is read whatever it lacks.
+    """
+
+    def __init__(
+        self, start: Iterable[str], name: str, options: FileOptions, labelled: bool | None, by_line: bool
+    ) -> None:
+        self.columns, self._by_line = [], by_line
+        self._name, self._longest = name, options.limits.max_record_bytes
+        self._at = ".".join(step for step in steps_of(options.records_at or "") if step not in ("", "$", "*"))
+        self._parser = RecordParser(limits=options.limits)
+        raws, size = list[str](), 0
+        with suppress(BrokenJson):
+            for _, raw, _ in islice(records(self.split(chain(start, [PAUSE]))), SAMPLE):
+                raws.append(raw)
+                if (size := size + len(raw)) >= HEAD and len(raws) > 1:
+                    break
+        self._first = raws[:2]
+        sample = [obj for raw in raws if isinstance(obj := self.original(raw, None), dict)]
+        self.problem = self._choose_fields(sample, name, options, labelled, is_long=size >= HEAD)
+        for identity in self.identities if self._at else ():
+            identity.append(("--records-at", self._at))
+
+    def wrapping(self, head: str, fields: InputFields) -> str:
+        """A refusal, if what would be read as a record looks like a page or an export that holds them."""
+        document, is_alone = self._first[0] if self._first else head, len(self._first) < 2
+        is_huge = is_alone and len(document) >= min(self._longest + 1, HEAD)
+        texts = [".".join(step for step in steps_of(field) if step != "*") for field in fields.text_field]
+        if not (self.problem or is_huge or all("." in text for text in texts)):
+            return ""
+        paths = paths_in(document[:HEAD])
+        arrays = [path.removesuffix(".*") for path in paths if path.endswith(".*") and path != ".*"]
+        around = [
+            path for path in arrays if all(text in paths and text.startswith(f"{path}.") for text in texts)
+        ]
+        if around:
+            # A ticket with its comments has the same shape, but the label or the id is the ticket's own.
+            path = max(around, key=len)
+            has_label, has_id = (
+                f"{path}.{field.removeprefix(f'{path}.')}" in paths
+                for field in (fields.label_field, fields.id_fields[0])
+            )
+            is_labelled = fields.label_field in paths and not fields.label_field.startswith(f"{path}.")
+            looks_wrapped = has_label or (is_alone and (has_id or fields.id_fields[0] not in paths))
+            if is_labelled or not looks_wrapped or paths[f"{path}.*"] < 2:
+                return ""
+        elif arrays and (is_huge or (self.problem and texts[0] not in paths)):
+            path = max(arrays, key=lambda path: (f"{path}.{texts[0]}" in paths, paths[f"{path}.*"]))
+        else:
+            return ""
+        keys = dict.fromkeys(
+            key.removeprefix(f"{path}.").partition(".")[0] for key in paths if key.startswith(f"{path}.")
+        )
+        advice = (
+            f"If the records of {self._name} are the array {path!r}, give --records-at {shlex.quote(path)}, "
+            f"and name their fields as they have them: {listed(key for key in keys if key != '*')}."
+        )
+        return advice if self.problem else f"{advice} If the document is one record, give '--records-at .'."
+
+    def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
+        if not self._by_line:
+            return in_blocks(elements(chunks, self._longest, self._name, Walk(self._at)))
+        return (block and self._trimmed(*block) for block in lines(chunks, self._longest))
+
+    def _trimmed(self, first: int, texts: list[str]) -> Block:
+        bare = [text.strip(" \t\xa0\x1a\0") for text in texts]
+        # Lines copied out of an array end with a comma. A line that was cut short must stay too long.
+        pairs, longest = zip(texts, bare, strict=True), self._longest
+        raws = [text if len(text) > longest else raw.rstrip(",") for text, raw in pairs if raw]
+        return list(compress(count(first), bare)), raws, [None] * len(raws)
+
+    def survey(self, blocks: Iterable[Block]) -> None:
+        super().survey(blocks)
+        if not self._by_line:
+            deque(blocks, maxlen=0)  # finds broken JSON
+
+    def _objects(self, block: Block) -> Sequence[object]:
+        return self._parser.decode_many([raw.encode("utf-8", "replace") for raw in block[1]])
 
     def original(self, raw: str, cells: Any) -> object:
         obj = self._parser.decode(raw.encode(errors="replace"))

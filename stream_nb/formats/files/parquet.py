@@ -12,9 +12,9 @@ from pyarrow.parquet import ParquetFile
 from stream_nb.core.columns import Columns
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.paths import steps_of
+from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files.arrow_values import values_of
-from stream_nb.formats.files.layout import FileOptions
-from stream_nb.formats.files.names import CONTENT_FIELDS, as_spelled, flags_of, is_prose, lacking_columns
+from stream_nb.formats.files.names import CONTENT_FIELDS, Wanted, as_spelled, is_prose
 from stream_nb.formats.files.objects import SAMPLE, Objects
 from stream_nb.formats.files.text import Block, Text
 
@@ -33,20 +33,22 @@ class Parquet(Objects):
             self.schema: pa.Schema = file.schema_arrow
             self._index = _range_index(self.schema, file.metadata.num_rows)
         names = dict.fromkeys([*self._index, *self.schema.names])
-        asked = flags_of(options.fields)
+        asked = Wanted(options.fields, labelled).flags
         self.columns = [name for name in names if name in asked or not name.startswith(_UNNAMED_INDEX)]
         fields = as_spelled(options.fields, self.columns)
-        self._check(() if fields.no_ids else fields.id_fields)
+        wanted = Wanted(fields, labelled)
+        self._check(wanted.ids)
 
         sample = [row for _, _, rows in islice(self.blocks(text, preview=True), 2) for row in rows]
         if not fields.envelope:
-            found = {name for name in flags_of(fields) if name in names or steps_of(name)[0] in names}
+            found = {name for name in wanted.flags if name in names or steps_of(name)[0] in names}
             found |= names.keys() & {"retract", *CONTENT_FIELDS}
             unread = (cell for row in sample[:200] for name, cell in row.items() if name not in found)
             has_prose = any(is_prose(cell) for cell in unread if isinstance(cell, str))
-            if problem := lacking_columns(self.columns, found, fields, labelled, has_prose):
+            if problem := wanted.lacking(self.columns, found, has_prose):
                 raise StreamNBError(f"{text.name} {problem}.")
-        self._choose_fields(sample[:SAMPLE], text.name, options, labelled)
+        if problem := self._choose_fields(sample[:SAMPLE], text.name, options, labelled):
+            raise StreamNBError(problem)
 
     @contextmanager
     def _opened(self) -> Iterator[ParquetFile]:

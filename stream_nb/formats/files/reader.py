@@ -10,16 +10,16 @@ from typing import Any
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.records import Item, Record, can_start_a_model
+from stream_nb.core.settings import FileOptions
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.elements import BrokenJson
 from stream_nb.formats.files.fasttext import FastText, is_fasttext
-from stream_nb.formats.files.header import TITLE_ROWS
 from stream_nb.formats.files.ids import EXPONENT, reject_rounded, rounded_ids
-from stream_nb.formats.files.layout import FileOptions, Layout
+from stream_nb.formats.files.layout import Layout
 from stream_nb.formats.files.names import matches
-from stream_nb.formats.files.objects import Objects
+from stream_nb.formats.files.objects import Json
 from stream_nb.formats.files.rejects import Rejects, entry_for, is_rejects
-from stream_nb.formats.files.table import Table, delimited
+from stream_nb.formats.files.table import TITLE_ROWS, Table, delimited
 from stream_nb.formats.files.text import Block, Text
 from stream_nb.formats.files.workbook import SIGNATURES, chosen_sheet
 
@@ -164,7 +164,17 @@ class RecordFile:
                     if final or head.count("\n") > TITLE_ROWS:
                         raise
             elif kind != "table" and (final or "}" in head):
-                return Objects(head, self.name, self.options, self._labelled, by_line=kind == "jsonl")
+                return self._json(head, by_line=kind == "jsonl")
+
+    def _json(self, head: str, by_line: bool) -> Json:
+        at = self.options.records_at
+        layout = Json(
+            self.text.preview(), self.name, self.options, self._labelled, by_line and at in (None, ".")
+        )
+        wrapping = "" if at or self.options.fields.envelope else layout.wrapping(head, self.options.fields)
+        if layout.problem or wrapping:
+            raise StreamNBError(f"{layout.problem} {wrapping}".strip())
+        return layout
 
     def _scan(self) -> None:
         line, previous, self._has_exponents = 1, "", False

@@ -14,17 +14,19 @@ from msgspec.structs import replace
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.records import Item, Record
+from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files.elements import elements
 from stream_nb.formats.files.fasttext import FastText
-from stream_nb.formats.files.header import Header
-from stream_nb.formats.files.layout import FileOptions, TextLayout
-from stream_nb.formats.files.objects import Objects
+from stream_nb.formats.files.layout import TextLayout
+from stream_nb.formats.files.objects import Json
 from stream_nb.formats.files.rows import Dialect, too_large
-from stream_nb.formats.files.table import Table, delimited, first_rows
+from stream_nb.formats.files.table import Header, Table, delimited, first_rows
 from stream_nb.formats.files.text import Block, Unit, in_blocks, lines, records
 
 _KEYS = {"file", "line", "reason", "error", "input"}  # that every entry has
 _AS_WRITTEN = re.compile(r'\{"file":".*?","line":\d+,"reason":"\w+","error":"')
+
+_OwnLayout = Table | Json | FastText
 
 
 class _Entry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,7 +34,7 @@ class _Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int
     reason: str
     input: Any
-    key: str | None = None  # release 1.0 wrote only the fields above
+    key: str | None = None  # an entry needs only the fields above
     partial: bool = False
     sheet: str | None = None
     format: Literal["json", "csv", "fasttext"] = "json"
@@ -46,7 +48,7 @@ class _Kept(NamedTuple):
     """One record of an entry, as the layout of its own file has split it."""
 
     entry: _Entry
-    layout: Table | Objects
+    layout: _OwnLayout
     cells: Any
 
 
@@ -73,11 +75,11 @@ class Rejects(TextLayout):
     has_content = has_ids = True
 
     def __init__(self, name: str, options: FileOptions, labelled: bool | None, by_line: bool) -> None:
-        self.columns, self.notices = [], []
-        self.identities = [[("--rejects", Objects("", name, options, labelled, by_line=True).identity)]]
+        self.columns, self.notices, options = [], [], replace(options, records_at=None)
+        self.identities = [[("--rejects", Json([], name, options, labelled, by_line=True).identity)]]
         self._name, self._options, self._labelled, self._by_line = name, options, labelled, by_line
         self._longest = options.limits.max_record_bytes
-        self._layouts: dict[object, Table | Objects] = {}
+        self._layouts: dict[object, _OwnLayout] = {}
 
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
         longest = 8 * max(self._longest, 2**20)  # JSON may spell a character with six
@@ -121,18 +123,19 @@ class Rejects(TextLayout):
                 key = f"{entry.key}-{at}" if at and entry.key else entry.key
                 yield _Kept(replace(entry, input=raw, key=key, partial=False), layout, cells)
 
-    def _layout(self, entry: _Entry, name: str) -> Table | Objects:
+    def _layout(self, entry: _Entry, name: str) -> _OwnLayout:
         options, labelled, text = self._options, self._labelled, entry.input
         keys = _keys(text) if entry.format == "json" else None
         if entry.key is None and entry.format == "json" and keys is None and not _is_json(entry):
             return self._unnamed_table(entry, name)
         kind = entry.format, entry.columns, entry.delimiter, entry.quoted, keys, *entry.conventions.items()
         if kind not in self._layouts:
-            layout: Table | Objects
+            layout: _OwnLayout
             if entry.format == "fasttext":
                 layout = FastText(name, options, labelled)
             elif entry.format == "json":
-                layout = Objects(text.replace("\n", " ") + "\n", name, options, labelled, True, check=False)
+                layout = Json([text.replace("\n", " ")], name, options, labelled, by_line=True)
+                layout.notices.clear()  # one record says nothing of its file
             elif len(entry.delimiter) != 1 or entry.delimiter in '"\r\n':
                 raise StreamNBError(f"{name} has the delimiter {entry.delimiter!r}. Give it one character.")
             else:
@@ -143,17 +146,17 @@ class Rejects(TextLayout):
             self._remember(kind, layout)
         return self._layouts[kind]
 
-    def _unnamed_table(self, entry: _Entry, name: str) -> Table | Objects:
+    def _unnamed_table(self, entry: _Entry, name: str) -> _OwnLayout:
         if not self._options.columns:
             raise StreamNBError(
-                f"{name} is a table, and release 1.0 did not keep a rejected row's column names. "
+                f"{name} is a table, and the entry does not have its column names. "
                 "Give all of them with --columns, in the table's order."
             )
         if entry.file not in self._layouts:
             self._remember(entry.file, delimited(entry.input + "\n", name, self._options, self._labelled))
         return self._layouts[entry.file]
 
-    def _remember(self, kind: object, layout: Table | Objects) -> None:
+    def _remember(self, kind: object, layout: _OwnLayout) -> None:
         if len(self._layouts) >= 1000:  # each JSON record could have other keys
             self._layouts.clear()
         self._layouts[kind] = layout

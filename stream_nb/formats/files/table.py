@@ -1,44 +1,104 @@
-"""CSV and TSV: rows to records."""
+"""CSV and TSV: finding the delimiter and the header, and turning rows into records."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, filterfalse, islice, repeat
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.records import Record
-from stream_nb.formats.files.header import Header, find_header
-from stream_nb.formats.files.layout import FileOptions, TextLayout
-from stream_nb.formats.files.names import (
-    FEEDBACK_FIELDS,
-    content_of,
-    flags_of,
-    folded,
-    identities_of,
-    is_prose,
-    lacking_columns,
-    matches,
-    names_read,
-    numbers_read,
-    without_meta,
-)
-from stream_nb.formats.files.rows import rows
+from stream_nb.core.settings import FileOptions
+from stream_nb.formats.files.layout import TextLayout
+from stream_nb.formats.files.names import FEEDBACK_FIELDS, Wanted, folded, is_prose, matches
+from stream_nb.formats.files.rows import Dialect, rows, uses_quotes
 from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
 from stream_nb.formats.files.text import Block, Unit, in_blocks, lines
 from stream_nb.formats.parsing import RecordParser
+
+TITLE_ROWS = 20
+_DELIMITERS = "\t,;|"
+
+
+class Header(NamedTuple):
+    columns: list[str]
+    dialect: Dialect
+    last_line: int  # 0 without a header
+    titles: int  # rows above it
 
 
 def delimited(head: str, name: str, options: FileOptions, labelled: bool | None) -> "Table":
     """The table whose text starts with `head`."""
     first = head.split("\n")[:-1]
-    header = find_header(first, name, list(flags_of(options.fields)), options)
+    header = _find_header(first, name, list(Wanted(options.fields, labelled).flags), options)
     return Table(header, first_rows(first, header), name, options, labelled)
 
 
 def first_rows(lines: list[str], header: Header) -> Iterator[list[str]]:
     body = rows(islice(enumerate(lines, 1), header.last_line, None), header.dialect, 2**31)
     return (row[2] for row in body if row and isinstance(row[2], list))
+
+
+def _find_header(lines: list[str], name: str, wanted: Sequence[str], options: FileOptions) -> Header:
+    """The row that holds most of the `wanted` names; without any, the first that is as wide as the rest."""
+    delimiters = options.delimiter or ("\t" if options.format == "tsv" else _DELIMITERS)
+    samples = {delimiter: _sample(lines[:2000], delimiter) for delimiter in delimiters}
+    if columns := list(options.columns):
+        return Header(columns, _dialect(lines, _fitting(samples, len(columns), name), len(columns)), 0, 0)
+    best, header = None, Header([], Dialect(",", 0), 0, 0)
+    for delimiter, sample in samples.items():
+        if sample:
+            rank, index = likeliest_header([cells for _, _, cells in sample], wanted)
+            if best is None or rank > best:
+                line, raw, cells = sample[index]
+                columns = [cell.strip() for cell in cells]
+                best, header = rank, Header(columns, Dialect(delimiter, 0), line + raw.count("\n"), index)
+    return header._replace(dialect=_dialect(lines, header.dialect.delimiter, len(header.columns)))
+
+
+def likeliest_header(sample: list[list[str]], wanted: Sequence[str]) -> tuple[tuple[int, ...], int]:
+    """The rank of the best of the first rows, and its place."""
+    names = set(map(folded, wanted))
+
+    def rank(index: int) -> tuple[int, ...]:
+        cells = sample[index]
+        found = len(names.intersection(map(folded, cells)))
+        alike = sum(len(below) == len(cells) for below in sample[index:]) / len(sample[index:])
+        named = sum(1 for cell in cells if cell.strip())
+        return found, named > 1 and alike > 0.5, -index, named
+
+    return max((rank(index), index) for index in range(min(len(sample), TITLE_ROWS + 1)))
+
+
+def _sample(lines: list[str], delimiter: str) -> list[Unit]:
+    found = islice(rows(enumerate(lines, 1), _dialect(lines, delimiter, 2), 2**31), 200)
+    return [row for row in found if row and isinstance(row[2], list)]
+
+
+def _dialect(lines: list[str], delimiter: str, width: int) -> Dialect:
+    # Commas and semicolons in text must be quoted. Tabs are rare in text, so many TSV files quote nothing.
+    return Dialect(delimiter, width, (delimiter != "\t" and width > 1) or uses_quotes(lines, delimiter))
+
+
+def _fitting(samples: dict[str, list[Unit]], width: int, name: str) -> str:
+    """The delimiter that splits rows into `width` cells, given some rows under each."""
+
+    def fit(delimiter: str) -> tuple[float, float]:
+        widths = [len(cells) for _, _, cells in samples[delimiter]] or [0]
+        return sum(n >= width for n in widths) / len(widths), widths.count(width) / len(widths)
+
+    best, *others = sorted(samples, key=fit, reverse=True)
+    if not fit(best)[0] and samples[best]:
+        raise StreamNBError(
+            f"No row of {name} has the {width} cells that --columns names. Check --delimiter."
+        )
+    if width > 1 and best != "\t" and others and fit(others[0]) == fit(best):
+        raise StreamNBError(
+            f"The columns of {name} could be separated by {best!r} or by {others[0]!r}. Give --delimiter."
+        )
+    return best
 
 
 class Table(TextLayout):
@@ -53,10 +113,6 @@ class Table(TextLayout):
         labelled: bool | None,
     ) -> None:
         self._name, self._longest, fields = name, options.limits.max_record_bytes, options.fields
-        self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
-        self._column_parser = RecordParser(
-            without_meta(fields), options.limits, feedback=labelled is not False
-        )
         self.columns, self._dialect, self._header_end, titles = header
         if not any(self.columns):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
@@ -67,28 +123,30 @@ class Table(TextLayout):
         )
         self.notices = [skipped] if titles else []
 
-        found = ((field, matches(field, self.columns)) for field in names_read(fields, labelled))
-        self._places = places = {field: some for field, some in found if some}
+        wanted = Wanted(fields, labelled)
+        self._places = places = {
+            field: some for field in wanted.read if (some := matches(field, self.columns))
+        }
         for field, some in places.items():
             if len(some) > 1 and field not in fields.text_field:
                 raise StreamNBError(f"{name} has {len(some)} columns named {field!r}. Rename all but one.")
-        # Meta fields change no count, so naming one must not make a learned file look new.
-        parts, roles = (
-            places.keys() & names_read(without_meta(fields), labelled),
-            flags_of(without_meta(fields)),
-        )
-        self.identities = identities_of([(n, roles.get(n, n), at) for n in parts for at in places[n]], fields)
-        self._meta = [name for name in fields.meta_field if name in places]
-        self._longest_meta = options.limits.max_id_length
-        self.has_content = not content_of(fields).isdisjoint(places)
-        self.has_ids = parts.issuperset(fields.id_fields)
+        parts = places.keys() & wanted.counted
+        self.identities = wanted.identities([(field, at) for field in parts for at in places[field]])
+        self.has_content, self.has_ids = not wanted.content.isdisjoint(places), wanted.has_ids(parts)
+        self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
+        # The usual table is parsed a column at a time, and gets its meta values afterwards.
         self._usual = fields.text_field[0], fields.label_field, fields.id_fields[0], fields.ts_field
         self._is_usual = fields.text_field[0] in parts and parts <= set(self._usual)
+        self._is_usual &= parts.isdisjoint((*fields.numeric_field, *fields.categorical_field))
+        plainly = replace(fields, meta_field=(), numeric_field=(), categorical_field=())
+        self._column_parser = RecordParser(plainly, options.limits, feedback=labelled is not False)
+        self._meta = [field for field in fields.meta_field if field in places]
+        self._longest_meta = options.limits.max_id_length
         # Whether an unread column looks like the text. Only a table without one needs to know.
         read = {place for some in places.values() for place in some}
         unread = (cell for row in islice(sample, 200) for at, cell in enumerate(row) if at not in read)
         has_prose = places.keys().isdisjoint(fields.text_field) and any(map(is_prose, unread))
-        if problem := lacking_columns(self.columns, places.keys(), fields, labelled, has_prose):
+        if problem := wanted.lacking(self.columns, places.keys(), has_prose):
             headless = "" if options.columns else ", or give --columns if that row is not a header"
             raise StreamNBError(f"{name} {problem}{headless}.")
 
@@ -104,7 +162,7 @@ class Table(TextLayout):
         # Exports leave off the empty cells at the end of a row, such as the comments that it does not have.
         self._needed = max(places.get(name, [0])[0] for name in (*fields.text_field, fields.label_field)) + 1
         ts = fields.ts_field if fields.ts_field in parts else None
-        self._spelling = Spelling(filter(places.get, numbers_read(fields, labelled)), ts, options)
+        self._spelling = Spelling(filter(places.get, wanted.numbers), ts, options)
         # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
         marks = dict.fromkeys(
             (fields.label_field, *fields.categorical_field, *fields.meta_field), MISSING_MARKS

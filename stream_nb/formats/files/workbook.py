@@ -18,13 +18,12 @@ import msgspec
 
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import label_text
+from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files import sheet_dump
-from stream_nb.formats.files.header import Header, likeliest_header
 from stream_nb.formats.files.ids import EXPONENT
-from stream_nb.formats.files.layout import FileOptions
-from stream_nb.formats.files.names import flags_of, listed
+from stream_nb.formats.files.names import Wanted, listed
 from stream_nb.formats.files.rows import Dialect
-from stream_nb.formats.files.table import Table
+from stream_nb.formats.files.table import Header, Table, likeliest_header
 from stream_nb.formats.files.text import Block, Text, Unit, in_blocks
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # of xlsx, xlsb and ods; of xls, and of any with a password
@@ -131,7 +130,7 @@ class Sheet(Table):
         sample = [cells for _, cells in first]
         columns, last, titles = list(options.columns), 0, 0
         if not columns:
-            titles = likeliest_header(sample, list(flags_of(fields)))[1]
+            titles = likeliest_header(sample, list(Wanted(fields, labelled).flags))[1]
             last, sample = first[titles][0], sample[titles + 1 :]
             columns = [cell.strip() for cell in first[titles][1]]
         while columns and not columns[-1]:

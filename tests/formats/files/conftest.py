@@ -1,6 +1,6 @@
 import pytest
 
-from stream_nb.cli.reading import file_options_of
+from stream_nb.core.settings import FileOptions, InputFields, Limits
 from stream_nb.formats.files import RecordFile
 
 
@@ -9,7 +9,8 @@ def open_file(tmp_path):
     def open_(content, name="data.csv", labelled=True, **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return RecordFile(str(path), file_options_of(options), labelled=labelled)
+        how = FileOptions.of(options, fields=InputFields.of(options), limits=Limits.of(options))
+        return RecordFile(str(path), how, labelled=labelled)
 
     return open_
 

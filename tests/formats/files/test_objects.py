@@ -121,3 +121,65 @@ def test_elements_are_the_same_wherever_the_chunks_end(array, indent, size):
     found = list(elements((whole[at : at + size] for at in range(0, len(whole), size)), 10**6, "a"))
     assert [json.loads(raw) for _, raw, _ in found] == array
     assert found == list(elements([whole], 10**6, "a"))
+
+
+NOTES = [
+    {"id": n, "text": f"note {n} ]}}", "label": "ab"[n % 2], "tags": [{"name": "x"}] * 3} for n in range(3)
+]
+WRAPPED = {
+    "items": {"id": 9, "users": [{"name": n} for n in "abcde"], "items": NOTES, "next": None},
+    "data.rows": {"meta": {"rows": [{"text": "no"}]}, "data": {"rows": NOTES}},
+    "chats.list.posts": {"chats": {"list": [{"posts": NOTES[:2]}, {"posts": []}, {"posts": NOTES[2:]}]}},
+}
+AS_RECORDS = [Record(note["text"], note["label"], note["id"]) for note in NOTES]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("path", WRAPPED)
+def test_the_refusal_of_a_wrapped_array_gives_the_option_that_reads_it(items, path, indent):
+    content = json.dumps(WRAPPED[path], indent=indent)
+    for options in {}, {"labelled": False}, {"labelled": False, "text_field": f"{path}.text"}:
+        with pytest.raises(StreamNBError, match=f"give --records-at {path},.*'id', 'text', 'label', 'tags'"):
+            items(content, "a.json", **options)
+    assert items(content, "a.json", records_at=path) == AS_RECORDS
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_document_far_past_the_size_limit_is_named_and_read(items, monkeypatch, indent):
+    monkeypatch.setattr("stream_nb.formats.files.elements._MOST_HELD", 100)
+    monkeypatch.setattr("stream_nb.formats.files.text._CHUNK", 50)
+    content = json.dumps({"users": [{"name": "a"}] * 5, "items": NOTES * 50}, indent=indent)
+    with pytest.raises(StreamNBError, match="--records-at items"):
+        items(content, "a.json", max_record_bytes=300)
+    assert items(content, "a.json", max_record_bytes=300, records_at="$.items[*]") == AS_RECORDS * 50
+
+
+def test_pages_in_a_row_are_all_read_and_never_joined(items):
+    content = "".join(json.dumps({"items": page}) + "\n" for page in (NOTES[:2], [], NOTES[2:]))
+    assert items(content, "a.jsonl", records_at="items") == AS_RECORDS
+    with pytest.raises(StreamNBError, match="--records-at items"):
+        items(content, "a.jsonl", labelled=False, text_field="items[].text")
+
+
+def test_a_wrong_path_or_an_unfinished_document_is_refused(items):
+    with pytest.raises(StreamNBError, match=r"nothing at 'item'\. Check --records-at"):
+        items(json.dumps(WRAPPED["items"]), "a.json", records_at="item")
+    with pytest.raises(StreamNBError, match="never closed"):
+        items(json.dumps({"items": NOTES})[:-2], "a.json", records_at="items")
+
+
+@pytest.mark.parametrize(
+    ("own", "comment", "options"),
+    [
+        ({"label": "a"}, {"id": 1}, {}),
+        ({"id": 7}, {}, {}),
+        ({"subject": ""}, {"id": 1}, {"text_field": ("subject", "comments.body")}),
+        ({}, {"id": 1}, {"records_at": "."}),
+    ],
+)
+def test_one_ticket_with_its_comments_is_still_one_record(items, own, comment, options):
+    ticket = own | {"comments": [comment | {"body": "x"}, comment | {"body": "y"}]}
+    (record,) = items(
+        json.dumps(ticket), "a.json", labelled=False, **{"text_field": "comments.body"} | options
+    )
+    assert record.text.split() == ["x", "y"]

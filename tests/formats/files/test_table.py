@@ -174,7 +174,7 @@ def test_what_is_ambiguous_is_refused_with_the_option_to_use(open_file, content,
 
 def test_a_delimiter_can_be_named(items):
     assert items("ham;a, b\n", columns="label,text", delimiter=";") == [Record("a, b", "ham")]
-    with pytest.raises(InvalidSetting, match="--delimiter"):
+    with pytest.raises(InvalidSetting, match="delimiter takes one character"):
         items("a\n", delimiter="::")
 
 
