@@ -10,27 +10,34 @@ from dataclasses import dataclass, field
 from tests.oracles import Document, repeated
 
 CONTENT = ("text", "tokens", "counts", "categorical", "numeric")
-KEPT = 8  # earlier labels of an id, and reverted ones
+KEPT = 8  # earlier labels of an id, the first among them; and reverted ones
+NOW = 10**10  # later than any date that tests give. Each piece of feedback moves the clock on by 1
 
 
 @dataclass(eq=False)
 class Feedback:
-    """A retraction has no label. Only a label with content can come back into force."""
+    """A retraction has no label. `first` and `time` are when it was first and last given."""
 
     is_human: bool
-    time: tuple
+    first: int
+    time: int
     label: str | None
     agent: str | None
     content: dict | None = None
     weight: int = 1
+    is_undated_original: bool = False
 
     @property
     def rank(self):
-        return self.is_human, self.time
+        return self.is_human, not self.is_undated_original, self.time
 
-    @property
-    def who_said_what(self):
-        return self.is_human, self.agent, self.label
+    def is_about(self, other):
+        return (self.is_human, self.label) == (other.is_human, other.label) and (
+            not (self.content and other.content) or self.content == other.content
+        )
+
+    def repeats(self, other):
+        return self.is_about(other) and self.weight == other.weight and self.agent in (None, other.agent)
 
     def has(self, selector, value):
         if selector == "contains":
@@ -43,6 +50,7 @@ class Entry:
     """What was said of one id. `standing` starts with the last word, `reverted` with the latest revert."""
 
     born: int
+    aged_from: int = 0
     standing: list = field(default_factory=list)
     reverted: list = field(default_factory=list)
     pruned: set = field(default_factory=set)
@@ -56,13 +64,40 @@ class Entry:
         last = self.last
         return (last.label, last.content, last.weight) if last and last.label is not None else None
 
-    def add(self, new):
-        ranked = sorted([new, *self.standing], key=lambda one: one.rank, reverse=True)
-        repeats = [one for one in ranked if one.who_said_what == new.who_said_what][1:]
-        self.standing = [one for one in ranked if one not in repeats][: 1 + KEPT]
-        for at, one in enumerate(self.standing):
-            if any(above.label is None for above in self.standing[:at]):
-                one.content = None
+    @property
+    def content(self):
+        ranked = sorted(self.standing + self.reverted, key=lambda one: (one is self.last, one.rank))
+        return next((one.content for one in reversed(ranked) if one.content), None)
+
+    def add(self, new, is_dated):
+        """Feedback that repeats its neighbour in rank is the same feedback, and only its dates are noted."""
+        above = [one for one in self.standing if one.rank > new.rank]
+        spanning = [one for one in self.standing if is_dated and one.first <= new.time <= one.time]
+        near = [*spanning, *self.standing[len(above) :][:1], *above[-1:]]
+        if twin := next((one for one in near if new.repeats(one)), None):
+            if not is_dated:
+                return
+            twin.time = new.time if twin.is_undated_original else max(twin.time, new.time)
+            twin.first, twin.is_undated_original = min(twin.first, new.time), False
+            if twin.time > new.time:
+                return
+            self.standing.remove(new := twin)
+        self.standing = sorted([new, *self.standing], key=lambda one: one.rank, reverse=True)
+        del self.standing[KEPT:-1]
+        self.cut_off()
+
+    def cut_off(self):
+        """A retraction destroys the content of all before it."""
+        retractions = [one for one in self.standing if one.label is None]
+        for one in self.standing + self.reverted if retractions else ():
+            is_after = one in self.standing[: self.standing.index(retractions[0])] or (
+                one in self.reverted and one.rank > retractions[0].rank
+            )
+            one.content = one.content if is_after and self.counted else None
+
+    def note_age(self):
+        dates = [self.born if one.is_undated_original else one.time for one in self.standing + self.reverted]
+        self.aged_from = max(self.aged_from, min(self.born, max(dates)))
 
 
 class Ledger:
@@ -70,11 +105,27 @@ class Ledger:
 
     def __init__(self):
         self.entries, self.awaiting, self.erased, self.aliases = {}, {}, set(), {}
-        self.clock, self.ngrams = 0, 1
+        self.clock, self.ngrams, self.renames = NOW, 1, []
 
     def tag(self, message):
-        if (key := str(message["id"])) not in self.erased:
-            self.awaiting[key] = _content(message)
+        """A message does not take the place of an unrelated one, or of an unrelated record."""
+        key, content = str(message["id"]), _content(message)
+        held = (key in self.entries and self.entries[key].content) or self.awaiting.get(key)
+        if key not in self.erased and not (held and self.are_unrelated(held, content)):
+            self.awaiting[key] = content
+
+    def are_unrelated(self, *contents):
+        first, second = (
+            {*one.words, *one.categorical.items(), *one.numeric.items()}
+            for one in (Document.of(content, self.ngrams) for content in contents)
+        )
+        return 2 * len(first & second) <= min(len(first), len(second)) > 0
+
+    def take_all(self, records):
+        outcomes = Counter(map(self.take, records))
+        for entry in self.entries.values():
+            entry.note_age()
+        return outcomes
 
     def take(self, record):
         """Says what became of the record."""
@@ -83,26 +134,30 @@ class Ledger:
         if not record.get("retract") and "label" not in record:
             return "rejected"
         label = None if record.get("retract") else self.resolve(record["label"])
-        time = "ts" not in record, record.get("ts", self.clock)
-        new = Feedback(record.get("label_source") != "auto", time, label, record.get("agent"))
+        time, content = record.get("ts", self.clock), _content(record)
+        new = Feedback(record.get("label_source") != "auto", time, time, label, record.get("agent"))
         entry = self.entries.get(key, Entry(self.clock))
+        old, before = entry.last, entry.counted
+        if label is not None:
+            new.content = content or entry.content or self.awaiting.get(key)
+            new.weight = record.get("weight", old.weight if old and not content else 1)
+            is_resent = old and old.is_undated_original and (label, new.content, new.weight) == before
+            is_first = key not in self.entries or is_resent
+            new.is_undated_original = bool(content and "ts" not in record and is_first)
         if key in self.erased or any(
-            one.who_said_what == new.who_said_what and ("ts" not in record or time <= one.time)
+            new.is_about(one) and new.agent == one.agent and ("ts" not in record or time <= one.time)
             for one in entry.reverted
         ):
             return "duplicates"
 
-        old, before = entry.last, entry.counted
         is_outranked = old and new.rank < old.rank
-        if label is not None:
-            new.content = _content(record) or (old and old.content) or self.awaiting.get(key)
-            new.weight = record.get("weight", old.weight if old and not _content(record) else 1)
         if not (key in self.entries if label is None else new.content):
             return "duplicates" if is_outranked else "rejected"
-        if label is None and not is_outranked:
+        is_another = content and key in self.awaiting and self.are_unrelated(self.awaiting[key], content)
+        if (label is None or is_another) and not is_outranked:
             self.awaiting.pop(key, None)
         self.entries[key] = entry
-        entry.add(new)
+        entry.add(new, "ts" in record)
         if entry.counted == before:
             return "duplicates"
         entry.pruned = set()
@@ -117,8 +172,7 @@ class Ledger:
                 last, before = entry.last, entry.counted
                 entry.standing = [one for one in entry.standing if one not in chosen]
                 entry.reverted = (chosen + entry.reverted)[:KEPT]
-                for one in chosen:
-                    one.content = None
+                entry.cut_off()
                 entry.pruned = entry.pruned if entry.counted == before else set()
                 results[
                     "superseded" if entry.last is last else "restored" if entry.counted else "retracted"
@@ -149,13 +203,16 @@ class Ledger:
         return selectors | ({"label": self.resolve(selectors["label"])} if "label" in selectors else {})
 
     def forget(self, until):
-        self.entries = {key: entry for key, entry in self.entries.items() if entry.born > until}
+        self.entries = {key: entry for key, entry in self.entries.items() if entry.aged_from > until}
 
     def merge(self, old, new):
+        """`new` is the class that has this name now, if any."""
         self.aliases = {was: new if to == old else to for was, to in self.aliases.items()} | {old: new}
+        self.aliases.pop(new, None)
+        self.renames.append((old, new))
         for entry in self.entries.values():
             for one in entry.standing + entry.reverted:
-                one.label = self.resolve(one.label)
+                one.label = new if one.label == old else one.label
 
     def prune(self, min_count):
         seen = sum((document.words for document in repeated(self.documents())), Counter())
@@ -174,10 +231,14 @@ class Ledger:
 
 
 class Generations:
-    """The model, and by role its candidate and previous model. Those only change by `erase`."""
+    """The model, and by role its candidate and previous model. Those only erase and forget."""
 
     def __init__(self):
         self.current, self.others = Ledger(), {}
+
+    def forget(self, until):
+        for ledger in (self.current, *self.others.values()):
+            ledger.forget(until)
 
     def rebuild(self, ngrams):
         self.others["candidate"] = candidate = deepcopy(self.current)
@@ -188,7 +249,7 @@ class Generations:
     def switch(self, role, leaves_as):
         """The other keeps its features, and its own pruning of the records that have not changed."""
         other, new = self.others.pop(role), deepcopy(self.current)
-        for old, merged_into in new.aliases.items():
+        for old, merged_into in new.renames[len(other.renames) :]:
             other.merge(old, merged_into)
         for key, entry in new.entries.items():
             own = other.entries.get(key)
@@ -208,15 +269,18 @@ class Generations:
                 for key in ledger.to_erase(ledger.resolved(selectors))
                 if key not in current.entries or current.has_label(key, current.resolved(selectors))
             }
-        for key, content in _named(current.awaiting, selectors).items():
-            if all(Feedback(False, (), None, None, content).has(*test) for test in _besides_id(selectors)):
-                keys.add(key)
+        messages = {
+            key
+            for key, content in _named(current.awaiting, selectors).items()
+            if all(Feedback(False, 0, 0, None, None, content).has(*test) for test in _besides_id(selectors))
+        }
         for ledger in ledgers:
-            ledger.erased |= keys
-            for key in keys:
-                ledger.entries.pop(key, None)
-                ledger.awaiting.pop(key, None)
-        return len(keys)
+            # A record stays if only a message under its id was selected.
+            gone = keys | (messages - ledger.entries.keys())
+            ledger.erased |= gone
+            ledger.entries = {key: entry for key, entry in ledger.entries.items() if key not in gone}
+            ledger.awaiting = {key: one for key, one in ledger.awaiting.items() if key not in keys | messages}
+        return len(keys | messages)
 
 
 def _content(record):

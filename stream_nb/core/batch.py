@@ -88,7 +88,7 @@ class Batch(Sequence[Item]):
         if (
             type(item) is Record
             and item.has_only_text
-            and not (item.auto or item.retract or item.arrived)
+            and not (item.auto or item.retract or item.arrived or item.checks)
             and item.weight in (None, 1)
         ):
             self.texts[at], self.labels[at], self.times[at] = item.text or "", item.label, item.ts

@@ -14,7 +14,8 @@ Provenance = dict[str, str]  # the values of a record's meta fields
 Status = Literal["ok", "low_confidence", "unfamiliar", "no_evidence", "untrained", "rejected", "skipped"]
 
 _T = TypeVar("_T")
-_WITH_ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*+)\.0++")
+# "1,000" may be a thousand.
+_WITH_ZERO_DECIMALS = re.compile(r"(?!-?[1-9][0-9]{0,2},000\Z)(0|-?[1-9][0-9]*+)[.,]0++")
 
 
 def label_text(label: Label) -> str:
@@ -40,7 +41,7 @@ def label_key(label: Label) -> str:
 def whole_number(name: str) -> str:
     """A label or id without the ".0" that pandas and spreadsheets add to whole numbers.
 
-    >>> [whole_number(name) for name in ("101.0", "-2.00", "1.10", "v1.0", "007.0")]
+    >>> [whole_number(name) for name in ("101.0", "-2,00", "1.10", "v1.0", "007.0")]
     ['101', '-2', '1.10', 'v1.0', '007.0']
     """
     match = _WITH_ZERO_DECIMALS.fullmatch(name)
@@ -81,7 +82,8 @@ class Record(msgspec.Struct, gc=False):
     """A checked record. `ts` is in epoch microseconds, and `auto` stands for `label_source: auto`.
 
     `weight` is None where none was given, so that a label by id alone can keep the earlier one. A replayed
-    dead letter has `arrived`: when it first came, and so how it ranks if it has no `ts`.
+    dead letter has `arrived`: when it first came, and so how it ranks if it has no `ts`. A table's
+    row has `checks`: a checksum of each column of its content, or None where a change event left that out.
     """
 
     text: str | None = None
@@ -97,6 +99,7 @@ class Record(msgspec.Struct, gc=False):
     weight: int | None = None
     meta: Provenance | None = None
     arrived: int | None = None
+    checks: tuple[int | None, ...] = ()
 
     @property
     def has_content(self) -> bool:

@@ -15,17 +15,19 @@ from stream_nb.core.errors import StreamNBError, UnknownModel, Wording, flag
 from stream_nb.core.option_values import MinConfidence
 from stream_nb.core.progress import UNWATCHED
 from stream_nb.core.progress import Progress as Stages
-from stream_nb.core.records import Item, Label, Prediction, can_start_a_model
+from stream_nb.core.records import Item, Label, Prediction, Record, can_start_a_model
+from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, InputFields, ModelOptions
 from stream_nb.engine.parsers import Parsers
 from stream_nb.engine.upkeep import Upkeep
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.committer import Wait, wait_briefly
 from stream_nb.learning.judge import Judge
-from stream_nb.learning.learner import Learner, Outcome, Source
+from stream_nb.learning.learner import Learner, Outcome, Reuse, Source
 from stream_nb.lifecycle import switch
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.erase import erase
+from stream_nb.lifecycle.expiry import has_evicted_since
 from stream_nb.lifecycle.listing import Listed, list_records
 from stream_nb.lifecycle.merge import describe_merge, is_merge, merge_labels
 from stream_nb.lifecycle.prune import prune
@@ -43,10 +45,12 @@ from stream_nb.model.creation import (
     doubts_about,
     ensure_model,
 )
+from stream_nb.model.meta import Fields
 from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring import Monitor, Monitoring, reset_baseline
 from stream_nb.monitoring.describe import describe, describe_tuning, list_models
+from stream_nb.monitoring.replay import replayed
 from stream_nb.review.audit import audit
 from stream_nb.review.live_sample import live_figures
 from stream_nb.review.queue import Queue, suggest_awaiting_
@@ -109,11 +113,12 @@ class Engine:
     ) -> None:
         self.store, self.options = store, options
         self.name, self.role, self.url = store.model, store.role, store.url
-        self._parsers = Parsers(store, options)
+        self._wording, self._parsers = wording, Parsers(store, options)
         self.scorer = Scorer(store, options, wording)
         self.upkeep = Upkeep(store)
         judge = Judge(self.scorer.guess_with_status) if judging or stream else None
-        self._learner = Learner(store, options.limits, wait=wait, judge=judge)
+        self._is_stream = stream or judging
+        self._learner = Learner(store, options.limits, wait=wait, judge=judge, wording=wording)
         self._clock, self._is_open = clock, False
         self._changes_counts = False
         self._trouble: tuple[str, float] = ("", 0.0)  # the last failure that was logged, and when
@@ -126,6 +131,7 @@ class Engine:
     export = _reads(export_snapshot)
     audit = _reads(audit)
     sample = _reads(live_figures)
+    has_evicted_since = _reads(has_evicted_since)
     is_merge = _reads(is_merge)
     check_droppable = _reads(check_droppable)
     reset_baseline = _reads(reset_baseline)
@@ -187,6 +193,17 @@ class Engine:
     def report(self, monitor: Monitor, tagged: Tagged, seconds: float, requests: int = 1) -> None:
         """Tells a monitor of a batch that this engine has tagged."""
         monitor.tagged(tagged, seconds, self.scorer, requests)
+
+    def drift(
+        self,
+        reference: Iterator[Record],
+        records: Iterator[Record],
+        options: DriftOptions,
+        notice: Callable[[str], object],
+        name: str,
+    ) -> Iterator[dict[str, Any]]:
+        """The report on each full window of `records`. `name` is that of the reference."""
+        return replayed(self.scorer, reference, records, options, notice, self._wording, name)
 
     def suggest_awaiting(
         self, wanted: Wanted, reviewer: str | None = None, release: Sequence[str | int] = ()
@@ -282,15 +299,27 @@ class Engine:
         with self._noticing_a_drop():
             return self._learner_for(()).positions(names)
 
-    def learn(self, items: Sequence[Item], source: Source | None = None) -> Outcome:
-        """Creates the model if there is something to learn. Raises `UnknownModel` once after a drop."""
+    def learn(
+        self, items: Sequence[Item], source: Source | None = None, fields: InputFields | None = None
+    ) -> Outcome:
+        """Creates the model if there is something to learn. Raises `UnknownModel` once after a drop.
+
+        `fields` are those that the items were parsed with, if they are not the engine's.
+        """
+        fields = fields or self.options.fields
+        reuse: Reuse = (
+            "allow" if fields.allow_reused_ids or fields.envelope else "warn" if self._is_stream else "stop"
+        )
         self.store.check_writable()
         try:
             with self._noticing_a_drop():
                 learner = self._learner_for(items)
                 if self._is_open:
-                    self._parsers.store_names(learner.model)
-                outcome = learner.learn(items, source)
+                    self._parsers.store_names(
+                        learner.model,
+                        Fields(fields.meta_field, fields.numeric_field, fields.categorical_field),
+                    )
+                outcome = learner.learn(items, source, reuse)
         finally:
             self.scorer.invalidate()
         for notice in outcome.notices():

@@ -36,6 +36,7 @@ class Position(msgspec.Struct, frozen=True):
     last_length: int = 0
     anonymous: bool = False  # some record had no id, so learning it again would count it twice
     unfinished: str | None = None  # the last record may yet grow; if so, the id under which to correct it
+    began: int = 0  # a time before which none of its records was learned
 
 
 class FileLearning:
@@ -141,6 +142,9 @@ class FileLearning:
         stored = self._engine.positions(names)
         self._stored = {name: stored[name] for name in names}
         own, alike = (msgspec.json.decode(v, type=Position) if v else None for v in self._stored.values())
+        self._position = replace(
+            start, began=min((p.began for p in (own, alike) if p), default=self._engine.model.head.time)
+        )
         if self._again:
             return file.blocks()
         if alike and not alike.anonymous and alike.records <= _LONGEST_FEEDBACK:
@@ -149,6 +153,8 @@ class FileLearning:
         for position in sorted(known, key=lambda position: -position.records):
             if (rest := self._resume(position)) is not None:
                 return rest
+        for earlier in filter(None, (own, alike)):
+            self._check_remembered(earlier)
         if own:
             self._start_over(own)
         elif alike:
@@ -185,13 +191,25 @@ class FileLearning:
         self._notice(f"Resuming {name} at {place}; records read before{copy}: {read}.")
         return chain([following], blocks)
 
+    def _check_remembered(self, earlier: Position) -> None:
+        """Only the ledger keeps a record that is learned again from counting twice."""
+        if self._engine.has_evicted_since(earlier.began) and self._has_rows_of(earlier):
+            raise StreamNBError(
+                f"{self._file.name} was learned before it was changed, and records from that time have left "
+                "the ledger (--remember), so they would count twice. Learn the changed rows from their own "
+                "file, drop the model first, or use --again."
+            )
+
+    def _has_rows_of(self, earlier: Position) -> bool:
+        marks = {earlier.first, earlier.last}
+        return any(_hash(raw) in marks for _, raw, _ in records(self._file.blocks()))
+
     def _start_over(self, earlier: Position) -> None:
         name = self._file.name
         if earlier.fields != self._start.fields:
             self._notice(f"{name} was learned before with other fields or columns; learning all of it.")
             return
-        marks = {earlier.first, earlier.last}
-        if earlier.anonymous and any(_hash(raw) in marks for _, raw, _ in records(self._file.blocks())):
+        if earlier.anonymous and self._has_rows_of(earlier):
             raise StreamNBError(
                 f"{name} has been edited since it was learned, and its records have no ids, so they would "
                 "count twice. Learn the new rows from their own file, drop the model first, or use --again."

@@ -17,8 +17,6 @@ class Parsers:
 
     def __init__(self, store: Store, options: ModelOptions) -> None:
         self._store, self._options, self._reader = store, options, Committer(store, give_up)
-        given = options.fields
-        self._own = Fields(given.meta_field, given.numeric_field, given.categorical_field)
         self._made: tuple[Fields, tuple[RecordParser, RecordParser]] | None = None
         self._read_at = 0.0
 
@@ -43,11 +41,11 @@ class Parsers:
         self._made, self._read_at = made, now
         return made[1]
 
-    def store_names(self, seen: Model, only_meta: bool = False) -> None:
-        """To be called before anything is stored that has this process's fields."""
-        own = Fields(self._own.meta) if only_meta else self._own
+    def store_names(self, seen: Model, own: Fields) -> None:
+        """To be called before anything is stored that has these fields."""
         if seen.meta.fields.plus(own) != seen.meta.fields:
             update(
                 self._store,
                 lambda model, now: model.commit(now, model.meta.but(fields=model.meta.fields.plus(own))),
             )
+            self._read_at = 0.0

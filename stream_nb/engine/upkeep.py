@@ -13,14 +13,14 @@ from typing import Any, Self
 from stream_nb.core.records import Item
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, Wait, give_up
-from stream_nb.lifecycle.expiry import expiry_commit
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.maths.layer.trial import Progress
 from stream_nb.model import ledger
 from stream_nb.model.decisions import Decisions
 from stream_nb.model.meta import decides, stored_decisions, tunes
 from stream_nb.model.state import Model
 from stream_nb.monitoring.describe import describe_tuning
-from stream_nb.store.protocol import QUEUES, Conflict, Store
+from stream_nb.store.protocol import Conflict, Store
 from stream_nb.tuning import tuner
 from stream_nb.tuning.deciding import SampleWatch, decide, with_sample
 from stream_nb.tuning.refit import refit
@@ -40,6 +40,7 @@ class Upkeep:
     def __init__(self, store: Store, wait: Wait = give_up) -> None:
         self._store, self._committer, self._sizer = store, Committer(store, wait), CommitSizer()
         self._watch = SampleWatch()
+        self._expiry = Expiry(store, wait)
 
     @property
     def model(self) -> Model:
@@ -52,24 +53,8 @@ class Upkeep:
         return self._committer.last_read
 
     def expire(self, now: int | None = None, most: int | None = None) -> int:
-        """Takes what is due off the ledger, and returns how many records that was.
-
-        `now` is in epoch microseconds, and by default the store's time. `most` holds for each queue.
-        """
-        model, reading = self._committer.read({})
-        now, total = now or reading.now, 0
-        for queue in QUEUES:
-            done = 0
-            while most is None or done < most:
-                size = self._sizer.records if most is None else min(self._sizer.records, most - done)
-                due = self._committer.patiently(expiry_commit, self._store, model, queue, size, now)
-                if due is None:
-                    break
-                commit, records = due
-                if self._sizer.fits(commit, records, len(model.labels)) and self._committer.apply(commit):
-                    done += records
-                model, _ = self._committer.read({})
-            total += done
+        total = self._expiry.expire(now, most)
+        self._committer.last_read = self._expiry.last_seen
         return total
 
     def drop_awaiting(self) -> None:

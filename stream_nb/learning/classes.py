@@ -10,6 +10,7 @@ from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.keys import namespace
+from stream_nb.text.labels import look_alike
 
 
 def check_allowed(model: Model, label: Label) -> None:
@@ -19,7 +20,7 @@ def check_allowed(model: Model, label: Label) -> None:
         raise InvalidRecord("label_not_allowed", message, "label", "allowed_labels")
 
 
-class Catalogue:
+class Classes:
     def __init__(self, model: Model, limits: Limits) -> None:
         self._model, self._limits = model, limits
         self._ids = ByLabel(
@@ -67,6 +68,11 @@ class Catalogue:
         first = dict(zip(reversed(names), reversed(labels), strict=True)) if names is not labels else {}
         ids = {name: self.class_id(first.get(name, name)) for name in dict.fromkeys(names)}
         return list(map(ids.__getitem__, names))
+
+    def look_alikes(self) -> list[str]:
+        """A sentence on each class that was added, and is probably another spelling of an earlier one."""
+        labels, known = [*self._model.labels, *self._added.values()], len(self._model.labels)
+        return list(filter(None, (look_alike(labels[at], labels[:at]) for at in range(known, len(labels)))))
 
     def within_limits(self, bags: Bags) -> bool:
         """Whether none of these bags of words passes a limit."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from stream_nb.core.records import whole_number
 from stream_nb.model.ledger import id_key
 
-_WHOLE_NUMBER = re.compile(rb"-?\d++(?:\.0++)?")
+_WHOLE_NUMBER = re.compile(rb"-?\d++(?:[.,]0++)?")
 
 
 class RecordIds:
@@ -51,7 +51,7 @@ class RecordIds:
 
 
 def _spellings(key: bytes) -> tuple[bytes, ...]:
-    if b"." not in key:
+    if b"." not in key and b"," not in key:
         digits = key.removeprefix(b"-")
         return (key, key + b".0") if digits.isdigit() and (digits == b"0" or digits[0] != ord("0")) else ()
     bare = whole_number(key.decode()).encode()

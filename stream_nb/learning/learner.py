@@ -3,11 +3,11 @@
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import InvalidRecord, PositionMoved
+from stream_nb.core.errors import InvalidRecord, PositionMoved, Wording, flag
 from stream_nb.core.records import Item, Rejects
 from stream_nb.core.settings import Limits
 from stream_nb.learning.commit_sizer import CommitSizer
@@ -16,12 +16,15 @@ from stream_nb.learning.ids import RecordIds
 from stream_nb.learning.judge import Judge
 from stream_nb.learning.outcome import Outcome
 from stream_nb.learning.plan import Plan
-from stream_nb.model import pause
+from stream_nb.learning.reuse import refuse_reused
+from stream_nb.model import catalogue
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import ABSENT, Commit, Store
 from stream_nb.text.bags import Bags
 
-__all__ = ["Learner", "Outcome", "Source"]
+__all__ = ["Learner", "Outcome", "Reuse", "Source"]
+
+Reuse = Literal["allow", "warn", "stop"]
 
 _GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
 _PAUSE_POLL_SECONDS = 0.01
@@ -65,7 +68,7 @@ def _moves(source: Source | None, start: int, stop: int) -> dict[bytes, tuple[by
 
 
 class Learner:
-    """Safe to share between threads. It only commits records; `maintenance.upkeep` expires and tunes."""
+    """Safe to share between threads. It only commits records; `engine.upkeep` expires and tunes."""
 
     def __init__(
         self,
@@ -74,7 +77,9 @@ class Learner:
         *,
         wait: Wait = wait_briefly,
         judge: Judge | None = None,
+        wording: Wording = flag,
     ) -> None:
+        self._wording = wording
         self._committer, self._limits, self._judge = Committer(store, wait), limits or Limits(), judge
         self._sizer = CommitSizer()
         self._featured: _Featured | None = None  # the next commit's, made while the store applies this one
@@ -90,13 +95,17 @@ class Learner:
         _, reading = self._committer.read({"positions": [name.encode() for name in names]})
         return {name: value or None for name, value in zip(names, reading.values["positions"], strict=True)}
 
-    def learn(self, items: Sequence[Item], source: Source | None = None) -> Outcome:
-        """Commits in bounded steps."""
+    def learn(self, items: Sequence[Item], source: Source | None = None, reuse: Reuse = "allow") -> Outcome:
+        """Commits in bounded steps. `reuse` says what to do about ids that come with unrelated content."""
         batch, total, start = Batch.of(items), Outcome(), 0
+        may_stop = reuse == "stop"
         with self._lock:
             try:
                 while True:
-                    step = self._plan(batch, start, source)
+                    step = self._plan(batch, start, source, reuse != "allow")
+                    if step and step.plan.outcome.reused and may_stop:
+                        refuse_reused(self._committer, batch, start, self._wording)
+                        may_stop = False
                     if step is None or not self._commit(step, batch, source):
                         continue
                     total.add(step.plan.outcome)
@@ -149,7 +158,7 @@ class Learner:
             )
         return last
 
-    def _plan(self, batch: Batch, start: int, source: Source | None) -> _Step | None:
+    def _plan(self, batch: Batch, start: int, source: Source | None, notes_reuse: bool) -> _Step | None:
         """None if the model is paused, or turned out to have other settings than were assumed."""
         _, generation, some, bags, ids = self._features(batch, start)
         stop, awaits = start + len(some), bool(self.model.settings.await_labels)
@@ -161,10 +170,14 @@ class Learner:
                 "ledger": looked_for,
                 "awaiting": looked_for if awaits else (),
                 "positions": list(moves),
-                "notes": [pause.NOTE],
+                "notes": [catalogue.PAUSE.key],
             }
         )
-        if pause.is_paused(reading.values["notes"][0], reading.now):
+        if (
+            0
+            < (catalogue.PAUSE.decode(reading.values["notes"][0]) or 0) - reading.now
+            <= catalogue.LONGEST_PAUSE * 10**6
+        ):
             time.sleep(_PAUSE_POLL_SECONDS)
             return None
         if reading.values["positions"] != [old for old, _ in moves.values()]:
@@ -183,5 +196,5 @@ class Learner:
         if commit is None and is_guessed:
             return None  # its rejects would rest on the guess
         if commit is None:
-            plan.take_each(some, bags, keys, start)
+            plan.take_each(some, bags, keys, start, notes_reuse)
         return _Step(start, stop, plan, commit or plan.commit(), is_guessed)

@@ -32,6 +32,8 @@ class Outcome:
     # The tally counts these two among its duplicates.
     outranked: list[Outranked] = field(default_factory=list)
     barred: list[tuple[str | int | None, Literal["erased", "reverted"]]] = field(default_factory=list)
+    look_alikes: list[str] = field(default_factory=list)  # a sentence on each new class that has one
+    reused: list[str | int | None] = field(default_factory=list)  # ids that came with unrelated content
 
     def add(self, other: "Outcome") -> None:
         self.tally.add(other.tally)
@@ -41,6 +43,8 @@ class Outcome:
         self.origins += other.origins
         self.outranked += other.outranked
         self.barred += other.barred
+        self.reused += other.reused
+        self.look_alikes += other.look_alikes
 
     def judge(self, key: bytes, predicted: Label, status: str | None, actual: Label) -> None:
         self.verdicts.append((predicted, actual))
@@ -55,7 +59,13 @@ class Outcome:
                 notices.append(
                     f"The feedback for id {ids[0]!r} was passed over: {why}{_others(len(ids) - 1)}"
                 )
-        return notices
+        if self.reused:
+            more = f", and so did {len(self.reused) - 1:,} more" * (len(self.reused) > 1)
+            notices.append(
+                f"The id {self.reused[0]!r} came again with unrelated text{more}. An id holds one record. "
+                "If these are different ones, give them ids of their own, and 'revert' the replacements."
+            )
+        return notices + self.look_alikes
 
 
 def _others(more: int) -> str:
@@ -69,7 +79,7 @@ def _notice(first: Outranked, more: int) -> str:
     if not first.by_human:
         why = (
             f"it is dated {_shown(first.ts)}, and the feedback in force {_shown(first.winner_ts)}. "
-            "Feedback without a time is dated when it is learned."
+            "A correction without a time is dated when it is learned."
         )
     return f"The {what} for id {record.id!r} was outranked: {why}{_others(more)}"
 

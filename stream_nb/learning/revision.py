@@ -1,4 +1,4 @@
-"""Changes to some ids' ledger entries, and the commit that also brings the counts and queues in line."""
+"""Changes to some ids' ledger entries, and the commits that also bring the counts and queues in line."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
@@ -6,15 +6,17 @@ from typing import TypeVar
 
 from stream_nb.core.bounds import CURATION_MICROSECONDS
 from stream_nb.core.settings import Limits
-from stream_nb.learning.classes import Catalogue
+from stream_nb.learning.classes import Classes
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, wait_briefly
 from stream_nb.learning.delta import Delta
 from stream_nb.model import counters, ledger
 from stream_nb.model.history import History
-from stream_nb.model.ledger import Entry
+from stream_nb.model.ledger import Entry, Slot
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import ABSENT, QUEUES, VERSION_BYTES, Commit, Entries, Store
+
+_T = TypeVar("_T")
 
 
 class Revision:
@@ -22,14 +24,14 @@ class Revision:
 
     def __init__(self, model: Model, now: int, stored: Entries, limits: Limits | None = None) -> None:
         self.model, self.now, self.stored = model, now, stored
-        self.catalogue = Catalogue(model, limits or Limits())
+        self.until = now  # the next commit's records arrive after this
+        self.classes = Classes(model, limits or Limits())
         self._before = {key: self._decoded(stored[key]) for key in compress(stored, stored.values())}
         self._after: dict[bytes, History | None] = {}
         self._recounted: set[bytes] = set()
         self._evicted: set[bytes] = set()
         self._arrivals: tuple[list[bytes], list[bytes]] = ([], [])  # new ids: human, automatic
-        # Ids that changed queue, with their `born`.
-        self._moves: tuple[list[tuple[bytes, int]], ...] = ([], [])
+        self._moves: tuple[list[bytes], list[bytes]] = ([], [])  # ids that changed queue
         self._no_longer_awaiting: list[bytes] = []
 
     @property
@@ -55,7 +57,7 @@ class Revision:
         """
         self._after[key] = history
         if history and was_auto not in (None, history.auto):
-            self._moves[history.auto].append((key, history.born))
+            self._moves[history.auto].append(key)
         if recount:
             self._recounted.add(key)
 
@@ -69,14 +71,20 @@ class Revision:
 
     def commit(self) -> Commit:
         delta, learned, rewritten, evicted = Delta(), {}, {}, 0
+        renames, entries = len(self.model.meta.renames), {}
         for key, history in self._after.items():
-            old, new = self._before.get(key), history.entry(self.catalogue.own_id) if history else None
+            old, new = (
+                self._before.get(key),
+                history.entry(self.classes.own_id, renames) if history else None,
+            )
+            if new:
+                entries[key] = new
             if old and key in self._evicted:
                 evicted += old.weight if old.bag is not None else 0
                 old = None
             if old and new and key not in self._recounted and _counted(old) == _counted(new):
                 if old != new:  # its counts stay those of the version that learned it
-                    rewritten[key] = self.stored[key][:VERSION_BYTES] + ledger.encode_entry(new)
+                    rewritten[key] = self.stored[key][:VERSION_BYTES] + ledger.encode(new)
                 continue
             if old and old.bag is not None:
                 delta.unlearn(old.class_id, old.bag, ledger.learned_at(self.stored[key]), old.weight)
@@ -85,21 +93,26 @@ class Revision:
                 continue
             if new.bag is not None:
                 delta.learn(new.class_id, new.bag, new.weight)
-            learned[key] = ledger.encode_entry(new)
-        commit = self._commit(delta, learned, rewritten)
+            learned[key] = ledger.encode(new)
+        commit = self._commit(delta, learned, rewritten, entries)
+        commit.frees = all(new.bag is None and key in self._before for key, new in entries.items())
         if evicted:
             commit.counters[counters.EVICTED] = evicted
         return commit
 
-    def commit_new(self, delta: Delta, ids: Sequence[bytes], entries: Sequence[bytes]) -> Commit:
+    def commit_new(self, delta: Delta, ids: Sequence[bytes], entries: Sequence[Entry]) -> Commit:
         """For new ids with human labels, born from `now` on."""
         self._arrivals[False].extend(ids)
-        return self._commit(delta, dict(zip(ids, entries, strict=True)), {})
+        self.until = self.now + len(ids)
+        dated = dict(zip(ids, entries, strict=True)) if self.model.settings.forget_after else {}
+        return self._commit(delta, dict(zip(ids, map(ledger.encode, entries), strict=True)), {}, dated)
 
-    def _commit(self, delta: Delta, learned: Entries, rewritten: Entries) -> Commit:
-        meta, still_empty = self.catalogue.changed()
+    def _commit(
+        self, delta: Delta, learned: Entries, rewritten: Entries, entries: dict[bytes, Entry]
+    ) -> Commit:
+        meta, still_empty = self.classes.changed()
         commit = self.model.commit(
-            self.now + len(self._after or learned),  # so that the next commit's records are born after these
+            self.until,
             meta,
             assumes={"ledger": self.stored, **self.model.unchanged(*still_empty)},
             writes={"ledger": rewritten},
@@ -110,14 +123,22 @@ class Revision:
         for queue, ids, moved in zip(QUEUES, self._arrivals, self._moves, strict=True):
             if ids or moved:
                 commit.counters[counters.slots_of(queue)] = len(ids) + len(moved)
-                commit.writes[queue] = ledger.pages(self.now, ids)
-                for key, born in moved:
-                    commit.writes[queue] |= ledger.pages(born, [key])
+                commit.writes[queue] = self._pages(ids, moved, entries)
         if self._moves[True]:
             commit.counters[counters.VACATED] = len(self._moves[True])
         if self._no_longer_awaiting:
             commit.writes["awaiting"] = dict.fromkeys(self._no_longer_awaiting, ABSENT)
         return commit
+
+    def _pages(self, arrived: list[bytes], moved: list[bytes], entries: dict[bytes, Entry]) -> Entries:
+        if self.model.settings.forget_after:
+            return ledger.pages(
+                sorted(Slot(entries[key].dated, entries[key].born, key) for key in arrived + moved)
+            )
+        pages = ledger.plain_pages(self.now, arrived)
+        for key in moved:
+            pages |= ledger.plain_pages(entries[key].born, [key])
+        return pages
 
     def _decoded(self, stored: bytes) -> Entry:
         entry = ledger.decode_entry(stored)
@@ -127,9 +148,6 @@ class Revision:
 
 def _counted(entry: Entry) -> object:
     return entry.class_id, entry.bag, entry.weight
-
-
-_T = TypeVar("_T")
 
 
 class Reviser:

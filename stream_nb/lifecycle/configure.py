@@ -27,7 +27,9 @@ def configure_model(store: Store, choices: Choices) -> Model:
                 "Create a new model with --forget-after and learn them again."
             )
         assumes = model.unchanged(counters.EVICTED) if starts_forgetting else {}
-        return model.commit(now, reconfiguration.meta(model, settings, now), assumes=assumes, frees=True)
+        meta = reconfiguration.meta(model, settings, now)
+        meta = meta.but(queued_by_date=meta.queued_by_date and not starts_forgetting)
+        return model.commit(now, meta, assumes=assumes, frees=True)
 
     model = update(store, change)
     if not blends(model.settings):

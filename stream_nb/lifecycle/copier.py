@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from stream_nb.core.errors import StreamNBError, flag
@@ -9,26 +10,34 @@ from stream_nb.core.records import label_text
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle.reading import Step
 from stream_nb.model import counters, ledger
+from stream_nb.model.catalogue import COPIER
 from stream_nb.model.conversion import Converter, keys_by_kind, lacks_text, needing_text
 from stream_nb.model.history import History, counts_alike
 from stream_nb.model.ledger import Content, Entry, Labelling
 from stream_nb.model.meta import Era
 from stream_nb.model.state import Model, read_model
-from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.protocol import ABSENT, TIME_BYTES, Commit, Store
 
 Balance = Callable[[Labelling], int]  # how many times the next record counts
 
-OWNER = b"copier"  # a note with the token of the one that may write
+_LEASE = 3600 * 10**6  # microseconds, after which a copier is taken to have been killed
+
+
+def is_copying(token: bytes, now: int) -> bool:
+    return abs(now - int.from_bytes(token[:TIME_BYTES])) < _LEASE
 
 
 class Copier:
-    """Records that the source learned up to version `level` are in the target already."""
+    """Records that the source learned up to version `level` are in the target already.
 
-    def __init__(self, source: Store, target: Store, level: int) -> None:
-        self._store, self._level, self._reviser = target, level, Reviser(target)
+    It takes the target over from any other copier, and keeps it from expiring records until `release`.
+    """
+
+    def __init__(self, source: Store, target: Store) -> None:
+        self._store, self.level, self._reviser = target, 0, Reviser(target)
         self.has_evicted = False
-        self._token = {OWNER: secrets.token_bytes(8)}
-        theirs, own = read_model(source), self._reviser.committer.model
+        theirs, (own, reading) = read_model(source), self._reviser.committer.read({})
+        self._token = {COPIER.key: reading.now.to_bytes(TIME_BYTES) + secrets.token_bytes(8)}
         self._generation = own.head.cursor.generation
         target.put(self._generation, "notes", self._token)
         self._forward, self._back = Converter(theirs.meta.own_era, own), Converter(own.meta.own_era, theirs)
@@ -44,6 +53,10 @@ class Copier:
         if model.head.cursor.generation != self._generation:
             raise self._taken_over()
         return model
+
+    def release(self) -> None:
+        with suppress(StreamNBError):  # it then lapses by itself
+            self._store.put(self._generation, "notes", {COPIER.key: ABSENT}, self._token)
 
     def notices(self) -> list[str]:
         options = " and ".join(map(flag, self._needing_text))
@@ -68,7 +81,7 @@ class Copier:
                 keys.append(key)
                 if balance and (learned := History.of(entry, step.model).learned):
                     copies[key] = balance(learned)
-            elif ledger.learned_at(stored) > self._level or not _are_plainly_equal(
+            elif ledger.learned_at(stored) > self.level or not _are_plainly_equal(
                 entry, step.model, held, model
             ):
                 keys.append(key)
@@ -124,10 +137,10 @@ class Copier:
 
     def _owned(self, commit: Commit) -> Commit:
         if not commit.is_empty:
-            model, reading = self._reviser.committer.read({"notes": [OWNER]})
+            model, reading = self._reviser.committer.read({"notes": [COPIER.key]})
             if (model.head.cursor.generation, *reading.values["notes"]) != (
                 self._generation,
-                self._token[OWNER],
+                self._token[COPIER.key],
             ):
                 raise self._taken_over()
             commit.assumes["notes"] = self._token
@@ -148,10 +161,10 @@ def _are_plainly_equal(entry: Entry, source: Model, held: bytes, target: Model) 
 
 def _besides_the_bag(entry: Entry, model: Model) -> object:
     label = entry.bag and label_text(model.labels[model.columns[entry.class_id]])
-    return entry.born, entry.ts, entry.auto, entry.weight, entry.about, label
+    return entry.born, entry.ts, entry.undated, entry.auto, entry.weight, entry.about, label
 
 
 def _besides_words(content: Content) -> object:
     """All that feature settings do not change."""
     _, given, values = keys_by_kind(content, Era(1, False, None))
-    return content.text, given, values, content.bag.counts, content.bag.numeric
+    return content.text, content.checks, given, values, content.bag.counts, content.bag.numeric

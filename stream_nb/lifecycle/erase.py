@@ -7,26 +7,25 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_nb.core.errors import NothingSelected, UnknownModel
+from stream_nb.core.errors import DamagedModel, NothingSelected, StoreFull, UnknownModel
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
+from stream_nb.core.records import Provenance
 from stream_nb.learning.committer import wait_briefly
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.selection import Matcher, Selection
-from stream_nb.model import counters, ledger, random_sample
+from stream_nb.model import counters, ledger
+from stream_nb.model.catalogue import ERASING, NOTES
 from stream_nb.model.creation import update
 from stream_nb.model.history import History
 from stream_nb.model.layer_notes import clear_layers
 from stream_nb.model.ledger import Labelling
 from stream_nb.model.meta import blends
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring.notes import forget_words
-from stream_nb.review import claims
-from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.protocol import ABSENT, Commit, Store
 from stream_nb.store.roles import Role
 from stream_nb.tuning.refit import Refitter
 
-_PENDING = "erase"  # a note that says that traces are still to be removed; any later erase does that
 _ROLES: tuple[Role, ...] = ("current", "candidate", "previous")
 
 
@@ -36,6 +35,9 @@ def erase(
     """Raises `NothingSelected`."""
     selection.require_any("erase")
     store.check_writable()
+    if not (dry_run or Matcher(selection, read_model(store)).is_sure):
+        with suppress(NothingSelected):
+            erase(store, selection, True)  # it stops at a doubt, before anything has changed
     eraser, generations = _Eraser(store, dry_run), None
     # A model that is promoted or rebuilt meanwhile may have been missed.
     while generations != (
@@ -49,8 +51,10 @@ def erase(
                 with suppress(UnknownModel):
                     for keys in _selected(store.in_role(role), selection, advance):
                         eraser.erase(keys, found_in=role)
+            for keys in _selected_messages(store, selection):
+                eraser.erase(keys, found_in=None)
     model = read_model(store)
-    if not (eraser.erased or store.note(_PENDING)):
+    if not (eraser.erased or ERASING.read(store)):
         raise NothingSelected(
             " ".join([f"Model {store.model!r} has no record that these selectors match.", *_evicted(model)])
         )
@@ -66,31 +70,43 @@ class _Eraser:
         self._revisers = {role: Reviser(store.in_role(role)) for role in _ROLES}
         self._counted: set[bytes] = set()  # only in a dry run, which meets an id again in each place
 
-    def erase(self, keys: list[bytes], found_in: Role) -> None:
+    def erase(self, keys: list[bytes], found_in: Role | None) -> None:
+        """Ids that were found in no ledger are those of awaiting messages."""
         keys = [key for key in keys if key not in self._counted]
         self.erased, self.unnamed = self.erased + len(keys), self.unnamed + sum(map(ledger.is_unnamed, keys))
         if self._dry_run:
             self._counted.update(keys)
         elif keys:
-            self._store.swap_note(_PENDING, None, b"1")
+            notes = {"notes": {ERASING.key: ERASING.encode(1)}}  # any later `erase` then removes the traces
+            update(self._store, lambda model, now: model.commit(now, writes=notes, frees=True))
             # Last where they were found, so that a run which is killed finds them there again.
-            for role in sorted(_ROLES, key=lambda role: role == found_in):
+            for role in sorted(_ROLES, key=lambda role: role == (found_in or "current")):
                 with suppress(UnknownModel):
-                    claims.forget(self._store.in_role(role), keys)
-                    random_sample.forget(self._store.in_role(role), keys)
-                    list(self._revisers[role].revise(keys, _leave_markers))
+                    _erase_from_notes(self._store.in_role(role), keys)
+                    list(self._revisers[role].revise(keys, partial(_leave_markers, spares=not found_in)))
 
 
-def _leave_markers(revision: Revision) -> tuple[Commit, None]:
+def _leave_markers(revision: Revision, spares: bool) -> tuple[Commit, None]:
+    """With `spares`, only the awaiting message was selected, and a record that has its id stays."""
     new = 0
     for key in revision.stored:
         history = revision.history(key) or History(0, False)
-        revision.put(key, History(history.born, history.auto, erased=True))
         revision.stop_awaiting(key)
-        new += not history.erased
+        if not (spares and history.labellings):
+            revision.put(key, History(history.born, history.auto, erased=True))
+            new += not history.erased
     commit = revision.commit()
     commit.counters[counters.ERASED], commit.frees = new, True
     return commit, None
+
+
+def _erase_from_notes(store: Store, keys: list[bytes]) -> None:
+    for note in NOTES:
+        if callable(without := note.erase):
+            try:
+                note.change(store, lambda value: value and without(value, set(keys)))
+            except DamagedModel:
+                store.put(read_model(store).head.cursor.generation, "notes", {note.key: ABSENT})
 
 
 def _selected(store: Store, selection: Selection, advance: Advance) -> Iterator[list[bytes]]:
@@ -102,18 +118,25 @@ def _selected(store: Store, selection: Selection, advance: Advance) -> Iterator[
             for key, history in step.histories()
             if history.labellings
             and _is_latest_selected(history, matcher)
-            and any(matcher.has_meta(one.meta) for one in history.labellings)
+            and any(map(matcher.has_meta, _metas(history)))
             and any(matcher.has_word(one.content) for one in history.labellings)
         ]
         yield _unless_relabelled(store, selection, keys) if keys and store.role != "current" else keys
         advance(len(step.entries))
-    for model, messages in reading.awaiting_steps(store, selection) if store.role == "current" else ():
+
+
+def _selected_messages(store: Store, selection: Selection) -> Iterator[list[bytes]]:
+    for model, messages in reading.awaiting_steps(store, selection):
         matcher = Matcher(selection, model)  # the label that a message was served is not its label
         yield [
             key
             for key, (time, one) in messages.items()
             if matcher.takes(Labelling(None, time, meta=one.meta, content=one.content))
         ]
+
+
+def _metas(history: History) -> list[Provenance]:
+    return [history.meta, *(history.meta | (one.meta or {}) for one in history.labellings)]
 
 
 def _is_latest_selected(history: History, matcher: Matcher) -> bool:
@@ -136,18 +159,18 @@ def _remove_traces(store: Store, progress: Progress) -> None:
     for role in _models(store):
         with suppress(UnknownModel):
             _renew_layer(store.in_role(role), progress)
-            forget_words(store.in_role(role))
+            _erase_from_notes(store.in_role(role), [])  # taggers may have sent words meanwhile
     store.scrub()
-    store.swap_note(_PENDING, b"1", None)
+    ERASING.change(store, lambda _: None)
 
 
 def _renew_layer(store: Store, progress: Progress) -> None:
-    """A layer holds hashes of words, and their weights."""
+    """A layer holds hashes of words, and their weights. One that cannot be fitted anew is removed."""
     model = read_model(store)
     if blends(model.settings):
-        with progress.tuning() as advance:
+        with suppress(StoreFull), progress.tuning() as advance:
             Refitter(store, wait_briefly).tune(bool(model.meta.tuning and model.meta.tuning.frozen), advance)
-        return
+            return
 
     def without_layer(model: Model, now: int) -> Commit:
         tuning = model.meta.tuning and replace(model.meta.tuning, layer=None)

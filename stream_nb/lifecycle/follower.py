@@ -1,9 +1,9 @@
 """Bringing another generation level with the current one: its records, positions, classes and settings."""
 
+import functools
 from collections.abc import Callable
 from itertools import islice
-
-import msgspec
+from typing import Self
 
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.progress import Advance
@@ -11,18 +11,16 @@ from stream_nb.core.records import Label
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.copier import Balance, Copier
-from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.merge import move_rows, renamed
 from stream_nb.lifecycle.reading import Step
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.model import counters
+from stream_nb.model.catalogue import LEVEL_WITH, TABLES
 from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model, read_model
-from stream_nb.store.damage import decoder
-from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Cursor, Entries, Store, Table
+from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Entries, Store, Table
 
-LEVEL_WITH = b"level-with"  # a note: the version of the current generation that this one last equalled
-
-_VERBATIM: tuple[Table, ...] = ("human", "auto", "positions")
+_VERBATIM = [name for name, table in TABLES.items() if table.switch == "verbatim"]
 _VERBATIM_STEP = 200  # entries; a page of a queue has up to 250 ids
 _COPIED_TOTALS = (*map(counters.slots_of, QUEUES), *map(counters.expired_of, QUEUES), counters.VACATED)
 _ATTEMPTS = 3
@@ -30,14 +28,13 @@ _SIZES_DIFFER = (
     "The classes' sizes differ between the two models. Some records left the ledger before they were "
     "copied, so any late correction to those has not come along."
 )
-_decode_cursor = decoder(Cursor, "a note")
 
 
 def is_behind(store: Store) -> bool:
     """Whether this is a generation that lacks changes to the current one's ledger."""
-    if store.role == "current" or not (note := store.note(LEVEL_WITH.decode())):
+    if store.role == "current" or not (cursor := LEVEL_WITH.read(store)):
         return False
-    cursor, live = _decode_cursor(note), store.in_role("current")
+    live = store.in_role("current")
     while (followed := live.follow(cursor)) and not followed[1].get("ledger"):
         cursor, _, head = followed
         if head:
@@ -47,10 +44,11 @@ def is_behind(store: Store) -> bool:
 
 def point_at_copy(store: Store) -> None:
     """For a generation that was copied with the current one, which then has another name and stamp."""
-    if note := store.note(LEVEL_WITH.decode()):
-        was, now = _decode_cursor(note), read_model(store.in_role("current")).head.cursor
-        level = now if was.version == now.version else was._replace(generation=now.generation)
-        store.swap_note(LEVEL_WITH.decode(), note, msgspec.msgpack.encode(level))
+    now = read_model(store.in_role("current")).head.cursor
+    LEVEL_WITH.change(
+        store,
+        lambda was: was and (now if was.version == now.version else was._replace(generation=now.generation)),
+    )
 
 
 class _LogTooShort(Exception):
@@ -64,13 +62,19 @@ class Follower:
         self._source, self._target, self._partial = source, target, partial
         self._model = read_model(source)
         self._generation = self._model.head.cursor.generation
-        note = target.note(LEVEL_WITH.decode())
-        cursor = _decode_cursor(note) if note else None
+        self._copier = Copier(source, target)
+        cursor = LEVEL_WITH.read(target)
         self._cursor = cursor if cursor and cursor.generation == self._generation else None
         self._adopted: Meta | None = None
-        self._copier = Copier(source, target, self._cursor.version if self._cursor else 0)
+        self._copier.level = self._cursor.version if self._cursor else 0
         self._balance, self._is_new = balance, self.target.version == 0
         self._sizes_differ = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._copier.release()
 
     @property
     def target(self) -> Model:
@@ -79,6 +83,12 @@ class Follower:
     @property
     def notices(self) -> list[str]:
         return self._copier.notices() + [_SIZES_DIFFER] * self._sizes_differ
+
+    def lost_classes(self) -> str:
+        """The names of those that only the source has, since all their records have left its ledger."""
+        target = self.target
+        lost = [label for label in self._model.labels if not target.has_class(label)]
+        return ", ".join(map(repr, lost[:30])) + f" and {len(lost) - 30:,} more" * (len(lost) > 30)
 
     def catch_up(self, advance: Advance = lambda done: None) -> Model:
         """Returns the source at the version that the target now equals."""
@@ -161,20 +171,16 @@ class Follower:
     def _adopt_settings(self) -> None:
         """All but the features. A merge is repeated, since it changes no ledger entry."""
         source = self._model
-        merges = [(old, new) for old in self.target.labels if (new := source.resolve(old)) != old]
-        if merges:
-            self._change_meta(
-                lambda meta: meta.but(
-                    aliases={}, settings=msgspec.structs.replace(meta.settings, allowed_labels=None)
-                )
-            )
-            for old, new in merges:
-                merge_labels(self._target, old, new)
+        for old, new in source.meta.renames[len(self.target.meta.renames) :]:
+            self._change_meta(functools.partial(renamed, old=old, new=new))
+        move_rows(self._target)
         theirs = Choices.all_of(source.settings).without(FEATURE_OPTIONS)
         self._change_meta(
             lambda meta: meta.but(
                 settings=theirs.over(meta.settings),
                 aliases=source.meta.aliases,
+                renames=source.meta.renames,
+                queued_by_date=source.meta.queued_by_date,
                 eras=max(meta.eras, source.meta.eras, key=len),
                 first_format=source.meta.first_format,
                 fields=source.meta.fields,
@@ -204,7 +210,7 @@ class Follower:
             totals = {name: source.count(name) - model.count(name) for name in _COPIED_TOTALS}
             # An erase may have reached the target first.
             totals[counters.ERASED] = max(0, source.count(counters.ERASED) - model.count(counters.ERASED))
-            notes = {LEVEL_WITH: msgspec.msgpack.encode(source.head.cursor)}
+            notes = {LEVEL_WITH.key: LEVEL_WITH.encode(source.head.cursor)}
             return model.commit(
                 now, counters={name: n for name, n in totals.items() if n}, writes={"notes": notes}
             )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from stream_nb.core.errors import WrongValue, shown
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
 from stream_nb.formats.values import iso_time
@@ -53,7 +55,13 @@ def shown_record(key: bytes, history: History, model: Model) -> Listed:
         _labelling(one) | {"reverted": bool(one.reverted)} for one in history.labellings if one is not own
     ]
     balance = {"copies": history.copies} if history.copies != 1 else {}
-    return {"id": _id(key), **_labelling(own), "history": others, **_content(own.content, model), **balance}
+    return {
+        "id": _id(key),
+        **_labelling(replace(own, meta=history.meta_in_force)),
+        "history": others,
+        **_content(own.content, model),
+        **balance,
+    }
 
 
 def shown_message(key: bytes, time: int, message: Awaiting, model: Model) -> Listed:
@@ -68,7 +76,7 @@ def waiting(
     live = store.in_role("current")
     now = live.read({}).now
     for model, messages in reading.awaiting_steps(live, selection):
-        matcher, oldest = Matcher(selection, model), ledger.oldest_awaited(model.settings, now)
+        matcher, oldest = Matcher(selection, model, lists=True), ledger.oldest_awaited(model.settings, now)
         found = [
             key
             for key, (time, one) in messages.items()
@@ -82,15 +90,15 @@ def waiting(
 
 def _learned(store: Store, selection: Selection, advance: Advance) -> Iterator[Listed]:
     for step in reading.steps(store, selection) if selection.ids else reading.newest_first(store):
-        matcher = Matcher(selection, step.model)
+        matcher = Matcher(selection, step.model, lists=True)
         for key, history in step.histories():
-            if (own := history.learned) and matcher.takes(own):
+            if (own := history.learned) and matcher.takes(replace(own, meta=history.meta_in_force)):
                 yield shown_record(key, history, step.model)
         advance(len(step.entries))
 
 
 def _served(time: int, message: Awaiting, model: Model) -> Labelling:
-    label = None if message.served is None else model.resolve(message.served)
+    label = None if message.served is None else model.renamed(message.served, message.renames)
     return Labelling(label, time, True, message.meta, content=message.content)
 
 

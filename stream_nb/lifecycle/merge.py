@@ -33,7 +33,13 @@ def merge_labels(
     checked = RecordParser().parse({"label": new})
     if not isinstance(checked, Record) or (label := checked.label) is None:
         raise InvalidSetting("The new label must have 1 to 128 characters.")
-    model = update(store, lambda model, now: model.commit(now, _redirected(model, old, label), frees=True))
+    update(store, lambda model, now: model.commit(now, _redirected(model, old, label), frees=True))
+    return move_rows(store, progress)
+
+
+def move_rows(store: Store, progress: Callable[[int], object] | None = None) -> Model:
+    """Finishes every merge that has begun."""
+    model = read_model(store)
     if not (sources := set(model.meta.folding)):
         return model
     for entries in scan_rows(store, model):
@@ -65,28 +71,34 @@ def _redirected(model: Model, old: Label, new: Label) -> Meta:
     meta = model.meta
     old_key = ByLabel((key, key) for key in (*map(label_key, meta.classes.values()), *meta.aliases)).get(old)
     old_key = old_key or label_key(old)
-    if label_key(model.resolve(new)) != old_key:  # otherwise it takes back an earlier name, or changes case
-        new = model.resolve(new)
-    new_key = label_key(new)
-    ids = {label_key(label): class_id for class_id, label in meta.classes.items()}
+    if (alike := ByLabel((label, label) for label in model.labels).get(new)) is not None and label_key(
+        alike
+    ) != old_key:
+        new = alike
     if old_key in meta.aliases:
-        if label_key(meta.aliases[old_key]) == new_key:
+        if label_key(meta.aliases[old_key]) == label_key(new):
             return meta
         raise StreamNBError(
             f"The label {old!r} has been merged into {meta.aliases[old_key]!r}. Merge that one."
         )
-    if old_key not in ids and old_key not in map(label_key, meta.settings.allowed_labels or ()):
+    allowed = list(map(label_key, meta.settings.allowed_labels or ()))
+    if old_key not in (*map(label_key, meta.classes.values()), *allowed):
         known = ", ".join(map(label_text, model.labels[:30])) or "none"
         raise StreamNBError(f"Model {model.name!r} has no class {old!r}. Its classes: {known}.")
+    if allowed and old_key not in allowed and label_key(new) not in allowed:
+        raise StreamNBError(f"The label {new!r} is not among --allowed-labels. Configure it first.")
+    return renamed(meta.but(settings=_renamed(meta.settings, old_key, new)), old_key, new)
 
-    aliases = {key: new if label_key(to) == old_key else to for key, to in meta.aliases.items()} | {
-        old_key: new
-    }
-    aliases.pop(new_key, None)
-    meta = meta.but(aliases=aliases, settings=_renamed(meta.settings, old_key, new))
-    if old_key not in ids:
+
+def renamed(meta: Meta, old: str, new: Label) -> Meta:
+    """`old` is a label key. `new` means the class that has this name now, whichever one had it before."""
+    ids = {label_key(label): class_id for class_id, label in meta.classes.items()}
+    aliases = {key: new if label_key(to) == old else to for key, to in meta.aliases.items()} | {old: new}
+    aliases.pop(label_key(new), None)
+    meta = meta.but(aliases=aliases, renames=(*meta.renames, (old, new)))
+    if old not in ids:
         return meta
-    source, target = ids[old_key], ids.get(new_key, ids[old_key])
+    source, target = ids[old], ids.get(label_key(new), ids[old])
     if source == target:
         return meta.but(classes=meta.classes | {source: new})
     return meta.but(
@@ -100,10 +112,8 @@ def _redirected(model: Model, old: Label, new: Label) -> Meta:
 def _renamed(settings: Settings, old_key: str, new: Label) -> Settings:
     allowed, prior = settings.allowed_labels, settings.prior
     if allowed:
-        renamed = [new if label_key(label) == old_key else label for label in allowed]
-        if label_key(new) not in map(label_key, renamed):
-            raise StreamNBError(f"The label {new!r} is not among --allowed-labels. Configure it first.")
-        allowed = tuple({label_key(label): label for label in renamed}.values())
+        labels = (new if label_key(label) == old_key else label for label in allowed)
+        allowed = tuple({label_key(label): label for label in labels}.values())
     if isinstance(prior, dict) and old_key in prior:
         prior = dict(prior)
         share = prior.pop(old_key)

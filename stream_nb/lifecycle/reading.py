@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.model import counters, ledger
 from stream_nb.model.history import History
-from stream_nb.model.ledger import Awaiting, Entry
+from stream_nb.model.ledger import Awaiting, Entry, Slot
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import QUEUES, Entries, Queue, Store, Table
 
@@ -65,13 +65,13 @@ def steps_of_one_generation(store: Store, selection: Selection) -> Iterator[Step
 
 
 def newest_first(store: Store) -> Iterator[Step]:
-    """The ledger, by when each id was first learned."""
-    slots = heapq.merge(*(_slots(store, queue) for queue in QUEUES), key=lambda slot: -slot[0])
+    """The ledger, by when each id was first learned. Under forgetting, page by page in order of date."""
+    slots = heapq.merge(*(_slots(store, queue) for queue in QUEUES), key=lambda pair: -pair[0].time)
     model, size = read_model(store), STEP // 10
     moved: set[bytes] = set()  # ids that `revert` may have given a second slot in one queue
     while some := list(islice(slots, size)):
-        (model, stored), size, entries = read_entries(store, model, [key for *_, key in some]), STEP, {}
-        for born, queue, key in some:
+        (model, stored), size, entries = read_entries(store, model, [slot.key for slot, _ in some]), STEP, {}
+        for (_, born, key), queue in some:
             entry = ledger.decode_entry(stored[key]) if stored[key] else None
             if entry and (entry.born, entry.auto) == (born, queue == "auto") and key not in moved:
                 entries[key] = stored[key]
@@ -93,9 +93,9 @@ def awaiting_steps(
         yield model, {key: (ledger.tagged_at(entries[key]), one) for key, one in decoded.items() if one}
 
 
-def _slots(store: Store, queue: Queue) -> Iterator[tuple[int, Queue, bytes]]:
+def _slots(store: Store, queue: Queue) -> Iterator[tuple[Slot, Queue]]:
     before = b"\xff"
     while pages := store.queue_before(queue, before, _PAGES):
         for page in map(ledger.decode_page, pages.values()):
-            yield from ((born, queue, key) for born, key in reversed(list(enumerate(page.ids, page.born))))
+            yield from ((slot, queue) for slot in reversed(page.slots()))
         before = next(reversed(pages))

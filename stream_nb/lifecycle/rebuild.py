@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -24,6 +25,8 @@ from stream_nb.store.protocol import Store
 from stream_nb.text.featurizer import splitter
 from stream_nb.tuning.refit import Refitter
 from stream_nb.tuning.tuner import MIN_SAMPLE
+
+BALANCES = ("over", "under")
 
 
 def rebuild(
@@ -48,19 +51,28 @@ def rebuild(
 
     unfinished = store.in_role("unfinished")
     start_generation(unfinished, meta, replace=True)
-    follower = Follower(store, unfinished, partial, Balancer(sizes, balance) if balance else None)
-    with progress.stage("Rebuilding", live.ledger_size) as advance:
-        follower.catch_up(advance)
-    generation, tuning = follower.target.head.cursor.generation, live.meta.tuning
-    with progress.tuning() as advance_tuning:
-        if follower.target.records >= MIN_SAMPLE:
-            Refitter(unfinished, wait_briefly).tune(bool(tuning and tuning.frozen), advance_tuning)
-    built = follower.target
-    if not store.in_role("candidate").publish(generation, replace=True):
-        raise unfinished.unknown_model()
-    notices = follower.notices + [
-        f"{evicted:,} records had left the ledger, and are not in the candidate."
-    ] * bool(evicted)
+    generation = read_model(unfinished).head.cursor.generation
+    try:
+        with Follower(store, unfinished, partial, Balancer(sizes, balance) if balance else None) as follower:
+            with progress.stage("Rebuilding", live.ledger_size) as advance:
+                follower.catch_up(advance)
+            frozen = bool(live.meta.tuning and live.meta.tuning.frozen)
+            with progress.tuning() as advance_tuning:
+                if follower.target.records >= MIN_SAMPLE:
+                    Refitter(unfinished, wait_briefly).tune(frozen, advance_tuning)
+            built, lost = follower.target, follower.lost_classes()
+            if not store.in_role("candidate").publish(generation, replace=True):
+                raise unfinished.unknown_model()
+    except BaseException:
+        with suppress(StreamNBError):  # what it leaves could be what has filled the store
+            if read_model(unfinished).head.cursor.generation == generation:
+                unfinished.drop()
+        raise
+    notices = follower.notices
+    if evicted:
+        notices.append(f"{evicted:,} records had left the ledger, and are not in the candidate.")
+    if lost:
+        notices.append(f"The candidate lacks the classes {lost}, so 'promote' needs --partial too.")
     return {
         "documents": int(built.documents.sum()),
         "records": built.records,
@@ -103,9 +115,6 @@ def _survey(store: Store, live: Model, needs: list[str], progress: Progress) -> 
             "with --keep-text, or add --partial to leave their words as they are."
         )
     return sizes
-
-
-BALANCES = ("over", "under")
 
 
 class Balancer:

@@ -1,19 +1,19 @@
 """`revert`: taking labels back, so that each id returns to its latest other label."""
 
 from collections import Counter
+from contextlib import suppress
 
-import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from stream_nb.core.errors import NothingSelected
+from stream_nb.core.errors import NothingSelected, StoreFull
 from stream_nb.core.progress import UNWATCHED, Progress
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.selection import Matcher, Selection
+from stream_nb.model.catalogue import REVERTING
 from stream_nb.model.history import History
 from stream_nb.model.ledger import Labelling
 from stream_nb.model.state import read_model
-from stream_nb.store.damage import whole_number
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.tuning.refit import Refitter
 
@@ -27,11 +27,14 @@ def revert(
     """Counts ids. Raises `NothingSelected`."""
     selection.require_any("revert")
     store.check_writable()
+    if not (dry_run or Matcher(selection, read_model(store)).is_sure):
+        with suppress(NothingSelected):
+            revert(store, selection, True)  # it stops at a doubt, before anything has changed
     # A run leaves its time on what it reverts, and in this note until it ends. So if it is killed, the next
     # run with the same selectors goes on, and does not take a second label from the ids that are done.
-    note = f"revert/{xxh3_64_hexdigest(selection.as_given.encode())}"
-    pending = store.note(note)
-    began = whole_number(pending, "a note") if pending else store.read({}).now
+    note = REVERTING.at(xxh3_64_hexdigest(selection.as_given.encode()))
+    pending = note.read(store)
+    began = pending or store.read({}).now
     reviser, totals = Reviser(store), Counter[str]()
 
     def change(revision: Revision) -> tuple[Commit, Counter[str]]:
@@ -41,16 +44,12 @@ def revert(
                 before, was_auto = history.in_force, history.auto
                 history.revert(chosen, began)
                 revision.put(key, history, was_auto=was_auto)
-                results[
-                    "superseded"
-                    if history.in_force is before
-                    else "restored"
-                    if history.learned
-                    else "retracted"
-                ] += 1
+                outcome = "restored" if history.learned else "retracted"
+                results["superseded" if history.in_force is before else outcome] += 1
         commit = revision.commit()
         if results:
-            commit.writes["notes"] = {note.encode(): msgspec.json.encode(began)}
+            commit.writes["notes"] = {note.key: note.encode(began)}
+        commit.frees = True
         return commit, results
 
     with progress.stage("Reverting", read_model(store).ledger_size) as advance:
@@ -64,9 +63,9 @@ def revert(
             f"Model {store.model!r} has no label that these selectors match. See 'stream-nb records'."
         )
     if not dry_run:
-        with progress.tuning() as advance_tuning:
+        with suppress(StoreFull), progress.tuning() as advance_tuning:
             Refitter(store).tune_if_stale(advance_tuning)
-        store.swap_note(note, b"%d" % began, None)
+        note.change(store, lambda time: None if time == began else time)
     return {name: totals[name] for name in RESULTS}
 
 
@@ -75,4 +74,4 @@ def _chosen(history: History, selection: Selection, matcher: Matcher, began: int
     if any(one.reverted == began for one in history.labellings):
         return []
     candidates = history.labellings if selection.names_labellings else [history.learned]
-    return [one for one in candidates if one and one.content and matcher.takes(one)]
+    return [one for one in candidates if one and one.content and not one.reverted and matcher.takes(one)]

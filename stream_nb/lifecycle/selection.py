@@ -2,11 +2,13 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
 import msgspec
+import regex
 
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, WrongValue, shown
 from stream_nb.core.option_values import read_duration, seconds
@@ -17,10 +19,12 @@ from stream_nb.learning.ids import RecordIds
 from stream_nb.model.conversion import keys_by_kind
 from stream_nb.model.ledger import Content, Labelling
 from stream_nb.model.state import Model
+from stream_nb.text.featurizer import splitter
 from stream_nb.text.keys import readable, word_key
 
 SELECTORS = ("id", "label", "where", "since", "until", "contains")
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af"  # scripts in which a word may touch its neighbours
+_SIGN = regex.compile(r"[\p{P}\p{S}]")
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -74,18 +78,24 @@ class Selection(msgspec.Struct, frozen=True):
 
 
 class Matcher:
-    """A selection, in the terms of one model. The ids are left to whoever reads the entries."""
+    """A selection, in the terms of one model. The ids are left to whoever reads the entries.
 
-    def __init__(self, selection: Selection, model: Model) -> None:
+    Without a record's text, its tokens may match although it never had the phrase. That raises
+    `InvalidSetting`, unless the matcher only `lists` and only stemming or stop words leave the doubt.
+    """
+
+    def __init__(self, selection: Selection, model: Model, lists: bool = False) -> None:
         self._selection, self._era = selection, model.meta.own_era
         self._label = None if selection.label is None else _class_name(selection.label, model)
         self._model, self._where = model, [(name, whole_number(value)) for name, value in selection.where]
-        word = selection.contains or ""
-        self._phrase = b" ".join([b"", *map(word_key, model.featurizer.words(word) if word else ()), b""])
-        self._word = word.casefold()
-        before, after = (rf"(?<![^\W{_UNSPACED}])", rf"(?![^\W{_UNSPACED}])")
-        is_spaced = not re.search(f"[{_UNSPACED}]", word)
-        self._in_text = re.compile(before * is_spaced + re.escape(self._word) + after * is_spaced)
+        phrase = selection.contains or ""
+        self._words = model.featurizer.words(phrase) if phrase else []
+        self._phrase = b" ".join([b"", *map(word_key, self._words), b""])
+        self._word, self._in_text = phrase.casefold(), _pattern(phrase.casefold())
+        split = splitter(model.settings)(phrase) if phrase else []
+        is_refined = bool(phrase) and (split != self._words or model.settings.stem is not None)
+        keeps_signs = Counter(_SIGN.findall(phrase)) <= Counter(_SIGN.findall("".join(split)))
+        self.is_sure = keeps_signs and (lists or not is_refined)
 
     def takes(self, labelling: Labelling) -> bool:
         return (
@@ -104,16 +114,37 @@ class Matcher:
         return all(meta and whole_number(meta.get(name, "")) == value for name, value in self._where)
 
     def has_word(self, content: Content | None) -> bool:
-        """As the model reads the word, or as the text, a given token or a categorical value has it."""
+        """As the text, a given token or a categorical value has it, or as the model reads it."""
         if not self._word or content is None:
             return not self._word
         if content.text and self._word in (text := content.text.casefold()) and self._in_text.search(text):
             return True
         words, tokens, fields = keys_by_kind(content, self._era)
-        if self._phrase.strip() and self._phrase in b" ".join([b"", *words, b""]):
-            return True
         others = map(readable, (*tokens, *fields, *(content.bag.counts or ())))
-        return any(self._in_text.search(other.casefold()) for other in others)
+        if any(self._in_text.search(other.casefold()) for other in others):
+            return True
+        has_tokens = bool(self._words) and self._phrase in b" ".join([b"", *words, b""])
+        if has_tokens and content.text is None and not self.is_sure:
+            raise InvalidSetting(
+                f"Model {self._model.name!r} cannot tell which records have {self._selection.contains!r}: it "
+                f"reads that as {' '.join(self._words)!r}, and they were learned without --keep-text. Search "
+                "for plain words with 'stream-nb records --contains', and select the right records by --id."
+            )
+        return has_tokens and self.is_sure
+
+
+def _pattern(phrase: str) -> re.Pattern[str]:
+    """Finds it where it is no part of a longer word. With signs in it, nor of a longer address or name.
+
+    >>> [bool(_pattern("bob@acme.com").search(text)) for text in ("ask bob@acme.com.", "jim.bob@acme.com")]
+    [True, False]
+    """
+    letter = rf"[^\W{_UNSPACED}]"
+    before = rf"(?<!{letter})" if re.match(letter, phrase) else ""
+    after = rf"(?!{letter})" if re.match(letter, phrase[-1:]) else ""
+    if _SIGN.search(phrase) and " " not in phrase:
+        before, after = before and rf"{before}(?<!{letter}[-.+])", after and rf"{after}(?![-.]{letter})"
+    return re.compile(before + re.escape(phrase) + after)
 
 
 def _class_name(label: Label, model: Model) -> str:

@@ -135,6 +135,12 @@ def _without_words(window: Window, erased: Collection[bytes]) -> Window:
     return window | {"new_words": {}, "usual_words": {}, "usual_messages": 0}
 
 
+def _without_ids(window: Window, erased: Collection[bytes]) -> Window:
+    """A monitor takes the verdicts on the empty id out of its figures."""
+    origins = msgspec.convert(window.get("origins", []), list[tuple[bytes, str | None]])
+    return window | {"origins": [(b"" if key in erased else key, status) for key, status in origins]}
+
+
 def _without_claims(claims: list[Claim], erased: Collection[bytes]) -> list[Claim]:
     return [one for one in claims if one.key not in erased]
 
@@ -146,8 +152,7 @@ def _without_draws(draws: list[Draw], erased: Collection[bytes]) -> list[Draw]:
 _JSON = msgspec.json
 
 TRAFFIC = Note(b"drift.traffic", "the drift reference", Window, _only_options, True, _without_words, _JSON)
-# Monitors look its ids up in the ledger, and so drop those that were erased.
-FEEDBACK = Note(b"drift.feedback", "the drift reference", Window, _only_options, True, None, _JSON)
+FEEDBACK = Note(b"drift.feedback", "the drift reference", Window, _only_options, True, _without_ids, _JSON)
 CLAIMS = Note(b"review/claims", "the reviewers' claims", list[Claim], "moves", True, _without_claims)
 SAMPLE = Note(b"review/sample", "the random sample of messages", list[Draw], "moves", True, _without_draws)
 # By topic and group: the offsets at which reading began under each id that the topic has had; and a copy
@@ -162,10 +167,11 @@ LAYER_PARTS = Note(b"layer/", "its layer", bytes, "stays", False, "refitted")
 REFIT_LEASE = Note(b"layer/lease", "the time of its last refit", bytes, "stays", False)
 # The version of the current generation that this one last equalled.
 LEVEL_WITH = Note(b"level-with", "how far it has been copied", Cursor, "stays", True)
-# A random token of the one process that may copy records into this generation.
+# The time and a random token of the one process that may copy records into this generation.
 COPIER = Note(b"copier", "who is copying it", bytes, "stays", False)
 # Until when learners wait for a switch. Times are in epoch microseconds.
 PAUSE = Note(b"pause", "the end of a pause", int, "stays", False, None, _JSON)
+LONGEST_PAUSE = 4  # seconds. A switch asks for no more, so a longer one means that the clock was set back
 # By a hash of its selectors: when a `revert` began that has not finished.
 REVERTING = Note(b"revert/", "an unfinished revert", int, "moves", True, None, _JSON)
 # 1 while an `erase` has traces left to remove.

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from msgspec.structs import replace
+
 from stream_nb.core.batch import Batch
 from stream_nb.model.ledger import Awaiting, Content
 from stream_nb.model.meta import Era, Meta
@@ -84,4 +86,4 @@ class Converter:
             keys = b" ".join(_with_ngrams(words, self._featurizer.settings.ngrams))
         vector = old.vector if self._keeps_vectors else of_text.vector
         bag = Bag(b" ".join([keys, *given, *values]), old.counts, old.numeric, vector)
-        return Content(bag, content.text, content.given)
+        return replace(content, bag=bag)

@@ -174,6 +174,7 @@ def new_meta(
     return Meta(
         settings=settings,
         stop_list=stop_list,
+        queued_by_date=bool(settings.forget_after),
         embeddings=embeddings or (loading.pin(settings.embeddings) if settings.embeddings else None),
     )
 

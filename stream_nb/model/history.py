@@ -1,16 +1,15 @@
 """All that the ledger holds on one id: its labellings, and which of them is in force. Pure."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from stream_nb.core.records import Label, Record, label_key, label_text, whole_number
-from stream_nb.model.ledger import About, Content, Entry, Labelling
+from stream_nb.core.records import Label, Provenance, Record, label_key, label_text, whole_number
+from stream_nb.model.ledger import NEVER, About, Content, Entry, Labelling
 from stream_nb.model.state import Model
 
-KEPT = 8  # labellings besides the one in force, and as many reverted ones
-_NEVER = -(2**62)  # as an entry's `ts`: its own fields hold no labelling
+KEPT = 8  # labellings besides the one in force, the first among them; and as many reverted ones
 _PLAIN = About()
 
 
@@ -19,6 +18,7 @@ class History:
     """`labellings` runs from the highest rank down. `auto` says which queue the id is in.
 
     `copies` is how many times balancing lets the one in force count. With 0 it is kept, but not counted.
+    `meta` holds the meta fields that came with the record's content, and stay whatever its label.
     """
 
     born: int
@@ -26,48 +26,47 @@ class History:
     labellings: list[Labelling] = field(default_factory=list)
     copies: int = 1
     erased: bool = False
+    meta: Provenance = field(default_factory=dict)
 
     @staticmethod
     def of(entry: Entry, model: Model) -> "History":
         """Labels are spelled as `model` now has them."""
         about, labellings, content = entry.about or _PLAIN, [], None
-        if entry.ts != _NEVER:
+        if entry.ts != NEVER:
             own = Labelling(None, entry.ts, entry.auto, about.meta, entry.weight // (about.copies or 1))
+            own.undated, own.repeated = entry.undated, about.repeated
             if entry.bag is not None:
                 own.label = model.labels[model.columns[entry.class_id]]
-                own.content = content = Content(entry.bag, about.text, about.given)
+                own.content = content = Content(entry.bag, about.text, about.given, about.checks)
             labellings.append(own)
         for other in about.history:
-            label, content = (
-                None if other.label is None else model.resolve(other.label),
-                other.content or content,
-            )
-            labellings.append(replace(other, label=label, content=content if _can_return(other) else None))
+            content = other.content or content
+            label = None if other.label is None else model.renamed(other.label, about.renames)
+            labellings.append(replace(other, label=label, content=None if label is None else content))
         if about.history:
             labellings.sort(key=rank, reverse=True)
             _cut_off(labellings)
-        return History(entry.born, entry.auto, labellings, about.copies, about.erased)
+        meta = about.meta if about.record_meta is None else about.record_meta
+        return History(entry.born, entry.auto, labellings, about.copies, about.erased, meta or {})
 
-    def entry(self, class_id: Callable[[Label], int]) -> Entry:
+    def entry(self, class_id: Callable[[Label], int], renames: int) -> Entry:
         """A labelling's content is stored only where it differs from the last one before it."""
         own = self.in_force if self.copies else None
-        entry, about, content = Entry(0, self.born, _NEVER, self.auto, None), About(), None
-        about.copies, about.erased = self.copies, self.erased
+        entry, content = Entry(0, self.born, NEVER, self.auto, None), None
+        about = About(copies=self.copies, erased=self.erased)
         if own:
-            entry.ts, about.meta = own.ts, own.meta
+            entry.ts, entry.undated, about.meta, about.repeated = own.ts, own.undated, own.meta, own.repeated
         if own and own.label is not None and (content := own.content):
-            entry.class_id, entry.bag, entry.weight = (
-                class_id(own.label),
-                content.bag,
-                own.weight * self.copies,
-            )
-            about.text, about.given = content.text, content.given
+            entry.class_id, entry.bag = class_id(own.label), content.bag
+            entry.weight = own.weight * self.copies
+            about.text, about.given, about.checks = content.text, content.given, content.checks
         others = []
         for other in self.labellings:
             if other is not own:
                 others.append(replace(other, content=None if other.content == content else other.content))
                 content = other.content or content
-        about.history = tuple(others)
+        about.history, about.renames = tuple(others), renames if others else 0
+        about.record_meta = None if self.meta == (about.meta or {}) else self.meta
         entry.about = None if about == _PLAIN else about
         return entry
 
@@ -81,31 +80,63 @@ class History:
         """The one in force, unless that is a retraction."""
         return one if (one := self.in_force) and one.label is not None else None
 
-    def add(self, new: Labelling) -> None:
-        """Of two with the same label, source and provenance, only the higher stays. A tie goes to `new`."""
-        ranked, name = sorted([new, *self.labellings], key=rank, reverse=True), _identity(new)
-        repeats = [id(one) for one in ranked if not one.reverted and _identity(one) == name][1:]
-        self._keep([one for one in ranked if id(one) not in repeats], self.in_force)
+    @property
+    def content(self) -> Content | None:
+        """What a label by id alone is about. It outlasts a `revert` of the only label."""
+        return next((one.content for one in (self.in_force, *self.labellings) if one and one.content), None)
 
-    def revert(self, chosen: Iterable[Labelling], time: int) -> None:
+    @property
+    def meta_in_force(self) -> Provenance:
+        """The record's meta fields, and those of its label."""
+        return self.meta | (own.meta or {} if (own := self.in_force) else {})
+
+    def add(self, new: Labelling, is_dated: bool) -> None:
+        """A tie goes to `new`. One that only repeats what was said at that point is not added.
+
+        Its date is noted, so that the outcome does not depend on the order in which dated feedback arrives.
+        """
+        before, standing = self.in_force, [one for one in self.labellings if not one.reverted]
+        above = sum(rank(one) > rank(new) for one in standing)
+        spanning = [one for one in standing if is_dated and one.ts <= new.ts <= one.latest]
+        around = (*spanning, *standing[above : above + 1], *standing[max(above - 1, 0) : above])
+        if twin := next((one for one in around if _repeats(new, one)), None):
+            twin.content = twin.content and updated(twin.content, new.content)
+            if not is_dated:
+                return
+            latest = new.ts if twin.undated else max(twin.latest, new.ts)
+            twin.ts, twin.undated = min(twin.ts, new.ts), False
+            twin.repeated = latest if latest > twin.ts else None
+            if latest > new.ts:
+                return
+            new = twin
+        others = [one for one in self.labellings if one is not new]
+        self._keep(sorted([new, *others], key=rank, reverse=True), before)
+
+    def revert(self, chosen: Sequence[Labelling], time: int) -> None:
         before = self.in_force
         for one in chosen:
-            one.reverted, one.content = time, None
+            one.reverted = time
+        # What only a correction has said of the record goes with it.
+        staying = [one for one in self.labellings if not one.reverted] + self.labellings[-1:]
+        taken_back = _pairs(chosen) - _pairs(staying)
+        self.meta = {name: value for name, value in self.meta.items() if (name, value) not in taken_back}
         self._keep(self.labellings, before)
 
     def has_reverted(self, record: Record, new: Labelling) -> bool:
         """Whether this feedback repeats one that was taken back. With a later time it is new feedback."""
         return new.label is not None and any(
             (_name(one.label), one.auto) == (_name(new.label), new.auto)
-            and (record.ts is None or record.ts <= one.ts)
-            # Some of the stored provenance may be from an awaiting message that has expired since.
+            and (record.ts is None or record.ts <= one.latest)
+            and _say_the_same(one, new)
+            # Some of the stored meta fields may be from an awaiting message that has expired since.
             and (new.meta == one.meta or (record.meta and record.meta.items() <= (one.meta or {}).items()))
             for one in self.labellings
             if one.reverted
         )
 
     def _keep(self, labellings: list[Labelling], before: Labelling | None) -> None:
-        standing = [one for one in labellings if not one.reverted][: 1 + KEPT]
+        standing = [one for one in labellings if not one.reverted]
+        del standing[KEPT:-1]
         reverted = sorted((one for one in labellings if one.reverted), key=lambda one: -one.reverted)[:KEPT]
         kept = set(map(id, standing + reverted))
         self.labellings = [one for one in labellings if id(one) in kept]
@@ -113,20 +144,29 @@ class History:
         self.auto = now.auto if now else self.auto
         if not (now and before and counts_alike(now, before)):
             self.copies = 1
-        _cut_off(standing)
+        _cut_off(self.labellings)
 
 
 def _cut_off(ranked: list[Labelling]) -> None:
     """Nothing before a retraction can return, so the retraction takes its content away too."""
-    is_cut_off = False
+    is_cut_off = next((one.label is None for one in ranked if not one.reverted), False)
     for one in ranked:
         is_cut_off |= one.label is None
         one.content = None if is_cut_off else one.content
 
 
-def rank(labelling: Labelling) -> tuple[bool, int]:
+def updated(held: Content | None, given: Content | None) -> Content | None:
+    """What is given replaces what the ledger holds. Where they count alike, it only adds to that."""
+    if not (given and held and given.bag.is_like(held.bag)):
+        return given or held
+    return Content(
+        held.bag, held.text if given.text is None else given.text, given.given, given.checks or held.checks
+    )
+
+
+def rank(labelling: Labelling) -> tuple[bool, bool, int]:
     """A person's feedback beats automatic feedback, and then the later one wins."""
-    return not labelling.auto, labelling.ts
+    return not labelling.auto, not labelling.undated, labelling.latest
 
 
 def counts_alike(one: Labelling, other: Labelling) -> bool:
@@ -143,13 +183,19 @@ def _counted(labelling: Labelling) -> object:
     )
 
 
-def _can_return(labelling: Labelling) -> bool:
-    return labelling.label is not None and not labelling.reverted
+def _repeats(new: Labelling, old: Labelling) -> bool:
+    is_same = (_name(new.label), new.auto, new.weight) == (_name(old.label), old.auto, old.weight)
+    return is_same and _say_the_same(old, new) and _pairs([new]) <= _pairs([old])
+
+
+def _say_the_same(old: Labelling, new: Labelling) -> bool:
+    """As far as that is still known."""
+    return not (old.content and new.content) or old.content.bag.is_like(new.content.bag)
+
+
+def _pairs(labellings: Iterable[Labelling]) -> set[tuple[str, str]]:
+    return {pair for one in labellings for pair in (one.meta or {}).items()}
 
 
 def _name(label: Label | None) -> str | None:
     return None if label is None else whole_number(label_key(label))
-
-
-def _identity(labelling: Labelling) -> object:
-    return _name(labelling.label), labelling.auto, frozenset((labelling.meta or {}).items())

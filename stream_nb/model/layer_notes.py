@@ -8,19 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from zipfile import BadZipFile
 
-import msgspec
-
 from stream_nb.core.errors import DamagedModel
 from stream_nb.maths.layer.fitted import Layer
+from stream_nb.model.catalogue import LAYER_PARTS, LAYERS
 from stream_nb.model.meta import Meta, StoredLayer, decode_meta
-from stream_nb.store.damage import damaged, decoder
+from stream_nb.store.damage import damaged
 from stream_nb.store.protocol import ABSENT, Entries, Store
 
-PREFIX = b"layer/"
-INDEX = PREFIX + b"all"  # lists every layer that may have parts, so that none is left behind
+PREFIX = LAYER_PARTS.key
+INDEX = LAYERS.key  # lists every layer that may have parts, so that none is left behind
 
 _PART_BYTES = 2**20
-_decode_index = decoder(list[StoredLayer], "the list of its layers")
 
 Put = Callable[[Entries], None]
 
@@ -30,7 +28,7 @@ def part_keys(stored: StoredLayer) -> list[bytes]:
 
 
 def index_of(*layers: StoredLayer) -> Entries:
-    return {INDEX: msgspec.msgpack.encode(layers) if layers else ABSENT}
+    return {INDEX: LAYERS.encode(list(layers))}
 
 
 def write_layer(store: Store, layer: Layer, put: Put) -> StoredLayer:
@@ -86,5 +84,4 @@ def _meta(store: Store) -> Meta:
 
 
 def _listed(store: Store) -> list[StoredLayer]:
-    (index,) = store.read({"notes": [INDEX]}).values["notes"]
-    return _decode_index(index) if index else []
+    return LAYERS.read(store) or []

@@ -94,6 +94,7 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     # Each label key that was renamed or merged, and to what, in order. A name can be used again, so whatever
     # stores a label also stores how many of these there were.
     renames: tuple[tuple[str, Label], ...] = ()
+    queued_by_date: bool = False  # as forgetting needs; `lifecycle.expiry` sorts the queues otherwise
     tuning: Tuning | None = None
     # Once it has taken part in a rebuild: the feature settings that the model has had, and which are these.
     eras: tuple[Era, ...] = ()

@@ -4,38 +4,19 @@ One note holds their ids and the answers that they got. Their labels are looked 
 counts whichever entrance it came through, and so does its correction.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
-
-import msgspec
 
 from stream_nb.core.records import Label
 from stream_nb.model import ledger
+from stream_nb.model.catalogue import SAMPLE, Draw
 from stream_nb.model.history import History
 from stream_nb.model.state import Model
-from stream_nb.store.damage import decoder
-from stream_nb.store.protocol import ABSENT, Store
+from stream_nb.store.protocol import Store
 
 NOTE = "review/sample"
 MOST = 2000  # draws that are remembered; they give an accuracy to about two points
 _STEP = 1000  # ledger entries read at a time
-
-
-class Draw(msgspec.Struct, array_like=True, gc=False):
-    """A message, and the answer that it was served. Times are in epoch microseconds.
-
-    A message that was drawn after someone had taken it for other reasons is probably a hard one. It counts
-    only once the message `counts_with` has a label, or hard ones would be counted sooner than the rest.
-    """
-
-    key: bytes
-    served: Label | None
-    confidence: float | None
-    status: str | None
-    drawn_at: int
-    tagged_at: int
-    era: int = 0
-    counts_with: bytes | None = None
 
 
 class Judged(NamedTuple):
@@ -48,15 +29,12 @@ class Judged(NamedTuple):
     drawn_at: int
 
 
-_decode = decoder(list[Draw], "the random sample of served messages")
-
-
 def decode(note: bytes | None) -> list[Draw]:
-    return _decode(note) if note else []
+    return SAMPLE.decode(note) or []
 
 
 def encode(draws: Sequence[Draw]) -> bytes:
-    return ledger.encode(draws[-MOST:]) if draws else ABSENT
+    return SAMPLE.encode(list(draws[-MOST:]))
 
 
 def judged(store: Store, model: Model) -> list[Judged]:
@@ -66,10 +44,12 @@ def judged(store: Store, model: Model) -> list[Judged]:
 
 def progress(store: Store, model: Model) -> tuple[list[Judged], int]:
     """`judged`, and the number of draws without a label. Answers from before a `promote` are left out."""
-    draws = [one for one in decode(store.note(NOTE)) if one.era == model.meta.era]
+    draws = [one for one in SAMPLE.read(store) or () if one.era == model.meta.era]
     labels = human_labels(store, model, [one.key for one in draws])
     found = [
-        Judged(model.resolve(one.served), one.confidence, one.status, labels[one.key], one.drawn_at)
+        Judged(
+            model.renamed(one.served, one.renames), one.confidence, one.status, labels[one.key], one.drawn_at
+        )
         for one in sorted(draws, key=lambda one: one.tagged_at)
         if one.served is not None and one.key in labels and (one.counts_with or one.key) in labels
     ]
@@ -88,16 +68,3 @@ def human_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[byte
             if own and own.label is not None and not own.auto:
                 labels[key] = own.label
     return labels
-
-
-def forget(store: Store, keys: Collection[bytes]) -> None:
-    while True:
-        note = store.note(NOTE)
-        draws = decode(note)
-        kept = _without(draws, set(keys))
-        if len(kept) == len(draws) or store.swap_note(NOTE, note, encode(kept)):
-            return
-
-
-def _without(draws: Iterable[Draw], keys: set[bytes]) -> list[Draw]:
-    return [one for one in draws if one.key not in keys and one.counts_with not in keys]

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.core import bounds
-from stream_nb.core.records import ByLabel, Label, label_text
+from stream_nb.core.records import ByLabel, Label, label_key, label_text
 from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Floats, Integers, Totals
 from stream_nb.model import counters
@@ -132,6 +132,13 @@ class Model:
         """The class that feedback with this label goes to; the label itself if that is new."""
         found = self._routes.get(label)
         return label if found is None else found
+
+    def renamed(self, label: Label, renames: int) -> Label:
+        """What a label is called now that was stored when the model had had so many renames."""
+        for old, new in self.meta.renames[renames:]:
+            label = new if label_key(label) == old else label
+        spelled = self._classes.get(label)
+        return label if spelled is None else spelled
 
     def has_class(self, label: Label) -> bool:
         return label in self._classes

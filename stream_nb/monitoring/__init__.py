@@ -5,10 +5,10 @@ with Monitoring("tag", options) as monitoring, Probes(monitoring, ("127.0.0.1", 
     monitor.tagged(scorer.tag(items), seconds, scorer)
 """
 
+from stream_nb.core.services import DriftOptions
 from stream_nb.monitoring.monitor import Monitor
 from stream_nb.monitoring.notes import reset_baseline
 from stream_nb.monitoring.probes import Probes
 from stream_nb.monitoring.process import CONTENT_TYPE, Monitoring
-from stream_nb.monitoring.window import DriftOptions
 
 __all__ = ["CONTENT_TYPE", "DriftOptions", "Monitor", "Monitoring", "Probes", "reset_baseline"]

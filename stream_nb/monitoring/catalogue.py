@@ -30,6 +30,7 @@ COUNTERS = {
     "predictions_total": Entry("Messages tagged, by predicted class.", ("label",)),
     "statuses_total": Entry("Predictions, by their status.", ("status",)),
     "rejected_total": Entry("Records rejected, by reason.", ("reason",)),
+    "reused_ids_total": Entry("Records whose id had held an unrelated record."),
     "tokens_total": Entry("Tokens in tagged messages."),
     "oov_tokens_total": Entry("Tokens in tagged messages that the model did not know."),
     "verdicts_total": Entry("Predictions judged by a human label.", ("label", "result")),

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from stream_nb.model.catalogue import FEEDBACK, TRAFFIC
 from stream_nb.monitoring.statistics import RISE, Moments, class_scores, error_score, oov_score
 from stream_nb.monitoring.window import FIRM_HOLD, LEAST_SAMPLE, DriftWindow, Observation, Scores, Verdict
 from stream_nb.monitoring.words import blended
@@ -48,7 +49,7 @@ class Traffic(DriftWindow[Observation]):
     `usual_words` holds the same for the first `usual_messages` that left the window with no alarm on.
     """
 
-    NOTE = "drift.traffic"
+    NOTE = TRAFFIC.key.decode()
     SIGNALS = ("class_ratio", "oov")
     WINDOWS_IN_REFERENCE = 10
 
@@ -118,7 +119,7 @@ class Traffic(DriftWindow[Observation]):
 class Feedback(DriftWindow[Verdict]):
     """Predictions beside the labels that people gave. `labelled` counts recent labels, oldest lot first."""
 
-    NOTE = "drift.feedback"
+    NOTE = FEEDBACK.key.decode()
     SIGNALS = ("error",)
     # Labels are far scarcer than messages.
     WINDOWS_IN_REFERENCE = 2

@@ -1,15 +1,15 @@
 """What one process knows about one model."""
 
 import copy
-import functools
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from stream_nb.core.errors import StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.core.records import label_text
+from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import Choices
 from stream_nb.model import counters, random_sample
 from stream_nb.model.state import Model, read_model
@@ -22,7 +22,6 @@ from stream_nb.monitoring.observations import answers, messages, new_words
 from stream_nb.monitoring.refits import RefitWatch
 from stream_nb.monitoring.relabelling import Pacer, amended
 from stream_nb.monitoring.report import full_report, ratios, verdict_counts
-from stream_nb.monitoring.window import DriftOptions
 from stream_nb.store.protocol import Store
 
 if TYPE_CHECKING:
@@ -57,6 +56,8 @@ class Monitor:
         self._durations = {job: Durations() for job in self._jobs}
         # Series start at zero, or Prometheus would miss their first increase.
         self._counts = Counter[Series]({("records_total", o): 0 for job in self._jobs for o in OUTCOMES[job]})
+        if "learn" in self._jobs:
+            self._counts["reused_ids_total",] = 0
         if "tag" in self._jobs:
             self._counts.update({("tokens_total",): 0, ("oov_tokens_total",): 0})
             self._counts.update({("statuses_total", status): 0 for status in STATUSES})
@@ -98,6 +99,7 @@ class Monitor:
         counts.update({("records_total", name): count for name, count in outcome.tally.to_dict().items()})
         counts.update({("learned_total", label): count for label, count in labels.items()})
         counts.update({("verdicts_total", *key): count for key, count in verdict_counts(verdicts).items()})
+        counts["reused_ids_total",] += len(outcome.reused)
         self._feedback.add(verdicts, labels, len(verdicts) + sum(labels.values()), outcome.origins)
         self._count(counts.items(), "learn", seconds, model)
 
@@ -127,11 +129,10 @@ class Monitor:
         self._store.ping()  # During an outage, callers should fail side by side and not queue for the lock.
         with self._syncing:
             model = self._exchange(("tag", "learn"), is_awaited=True)
-        resolve = _resolver(model)
         return {
             "model": model.name,
             "trained": _trained(model),
-            **full_report(self._traffic.view(resolve), self._feedback.view(resolve)),
+            **full_report(self._traffic.view(model), self._feedback.view(model)),
         }
 
     def sync(self) -> None:
@@ -200,9 +201,9 @@ class Monitor:
         self._forget_classes(series, set(map(label_text, model.labels)))
         self._notice(model)
         if "tag" in jobs:
-            self._traffic.sync(self._store, _resolver(model))
+            self._traffic.sync(self._store, model)
         if "learn" in jobs:
-            self._feedback.sync(self._store, _resolver(model))
+            self._feedback.sync(self._store, model)
             state = model.head.cursor, self._feedback.updated_at
             self._pacer.run(self._follow_labels, state, is_awaited)
         return model
@@ -251,9 +252,9 @@ class Monitor:
         settings = self._scoring.over(model.settings) if model.settings.await_labels else model.settings
         yield ("target_precision",), settings.target_precision
         if "tag" in self._jobs:
-            yield from gauges.of_traffic(self._traffic.view(_resolver(model)), labels)
+            yield from gauges.of_traffic(self._traffic.view(model), labels)
         if "learn" in self._jobs:
-            yield from gauges.of_feedback(feedback := self._feedback.view(_resolver(model)), labels)
+            yield from gauges.of_feedback(feedback := self._feedback.view(model), labels)
             yield from gauges.of_sample(self._sample, feedback.size)
 
     def _log_alarms(self) -> None:
@@ -263,10 +264,6 @@ class Monitor:
         for name in sorted(self._alarms - alarms):
             log.info("Model %r: the %s drift alarm has ended.", self._store.model, name)
         self._alarms = alarms
-
-
-def _resolver(model: Model) -> Callable[[str], str]:
-    return functools.cache(lambda label: label_text(model.resolve(label)))
 
 
 def _trained(model: Model) -> dict[str, float]:

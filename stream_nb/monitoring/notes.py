@@ -10,11 +10,12 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from stream_nb.core.errors import StoreFull, StreamNBError
+from stream_nb.core.services import DriftOptions
+from stream_nb.model.state import Model
 from stream_nb.monitoring.backlog import Backlog, Lot
 from stream_nb.monitoring.drift_windows import Feedback, Refit, Traffic
-from stream_nb.monitoring.relabelling import amended
-from stream_nb.monitoring.window import DriftOptions, DriftWindow
-from stream_nb.store.protocol import Entries, Store
+from stream_nb.monitoring.window import DriftWindow, with_options
+from stream_nb.store.protocol import Store
 
 T = TypeVar("T", bound=DriftWindow[Any])
 _KINDS: tuple[type[DriftWindow[Any]], ...] = (Traffic, Feedback)
@@ -27,24 +28,6 @@ def reset_baseline(store: Store) -> list[str]:
         for kind in _KINDS
         for signal in _rewrite(store, kind, lambda old: old.without_reference()).alarms
     ]
-
-
-def fresh_baselines(store: Store) -> Entries:
-    """The notes for another generation of the model, of which live quality is not known either."""
-    return {
-        kind.NOTE.encode(): msgspec.json.encode(_salvaged(kind, stored).restarted())
-        for kind in _KINDS
-        if (stored := store.note(kind.NOTE))
-    }
-
-
-def forget_words(store: Store) -> None:
-    """Empties the lists of words, which fill again from the traffic that follows, and drops erased ids."""
-    if store.note(Traffic.NOTE):
-        wordless: dict[str, Any] = {"new_words": {}, "usual_words": {}, "usual_messages": 0}
-        _rewrite(store, Traffic, lambda old: msgspec.structs.replace(old, **wordless))
-    if store.note(Feedback.NOTE):
-        _rewrite(store, Feedback, lambda old: amended(old, store))
 
 
 def _rewrite(store: Store, kind: type[T], change: Callable[[T], T]) -> T:
@@ -86,7 +69,7 @@ class SharedWindow(Generic[T]):
         self._lock = threading.Lock()
         self._new = Backlog()
         self._sending = Backlog()
-        self._adopt(None, self._merged(None, str))
+        self._adopt(None, self._merged(None, None))
 
     def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int, details: Sequence[Any]) -> None:
         with self._lock:
@@ -98,12 +81,12 @@ class SharedWindow(Generic[T]):
             self._new, refits = Backlog(), self._new.refits
             self._new.refits = [*refits, refit]
 
-    def view(self, resolve: Callable[[str], str]) -> T:
+    def view(self, model: Model) -> T:
         """The window as it will be after the next `sync`, unless another process adds to it."""
         with self._lock:
-            return self._merged(self._stored, resolve, self._sending, self._new)
+            return self._merged(self._stored, model, self._sending, self._new)
 
-    def sync(self, store: Store, resolve: Callable[[str], str]) -> None:
+    def sync(self, store: Store, model: Model) -> None:
         """Hand the backlog to the store and take in what others have added. One caller at a time."""
         with self._lock:
             if self._new.refits:
@@ -115,12 +98,12 @@ class SharedWindow(Generic[T]):
         while True:
             stored = store.note(self._kind.NOTE)
             if stored != self._stored:
-                drift = self._merged(stored, str)
+                drift = self._merged(stored, None)
                 with self._lock:
                     self._adopt(stored, drift)
             if not self._sending.lots:
                 return
-            drift = self._merged(stored, resolve, self._sending)
+            drift = self._merged(stored, model, self._sending)
             merged = msgspec.json.encode(drift)
             try:
                 if store.swap_note(self._kind.NOTE, stored, merged):
@@ -144,7 +127,7 @@ class SharedWindow(Generic[T]):
             except StoreFull:
                 return
             stored = encoded if is_done else store.note(self._kind.NOTE)
-            drift = self._merged(stored, str)
+            drift = self._merged(stored, None)
             with self._lock:
                 self._adopt(stored, drift)
             if is_done:
@@ -160,7 +143,7 @@ class SharedWindow(Generic[T]):
 
     def clear(self) -> None:
         with self._lock:
-            self._adopt(None, self._merged(None, str))
+            self._adopt(None, self._merged(None, None))
             self._sending = Backlog()
 
     def _adopt(self, stored: bytes | None, drift: T) -> None:
@@ -169,9 +152,10 @@ class SharedWindow(Generic[T]):
         # Of any run of rows, only so many from its start and from its end can matter.
         self.needs = drift.missing, drift.size
 
-    def _merged(self, stored: bytes | None, resolve: Callable[[str], str], *backlogs: Backlog) -> T:
-        drift = self._options.applied_to(_decode(self._kind, stored))
-        drift.rename(resolve)
+    def _merged(self, stored: bytes | None, model: Model | None, *backlogs: Backlog) -> T:
+        drift = with_options(_decode(self._kind, stored), self._options)
+        if model:
+            drift.follow_renames(model)
         for backlog in backlogs:
             for refit in backlog.refits:
                 assert isinstance(drift, Traffic)

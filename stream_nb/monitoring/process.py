@@ -8,11 +8,11 @@ from typing import Self
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 
+from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import Choices
 from stream_nb.monitoring.catalogue import families
 from stream_nb.monitoring.monitor import Monitor, Role
 from stream_nb.monitoring.rota import Rota
-from stream_nb.monitoring.window import DriftOptions
 from stream_nb.store.protocol import Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4

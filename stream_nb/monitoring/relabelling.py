@@ -32,7 +32,8 @@ class Pacer:
 
 def amended(feedback: Feedback, store: Store) -> Feedback:
     """A copy that follows corrections, retractions and `revert`. A record past the ledger stays as it is."""
-    keys, labels = [key for key, _ in feedback.origins], dict[bytes, str | None]()
+    keys = [key for key, _ in feedback.origins]
+    labels: dict[bytes, str | None] = {b"": None}  # what `erase` leaves of an id
     model = read_model(store)
     for start in range(0, len(keys), _STEP):
         some = keys[start : start + _STEP]
@@ -46,6 +47,6 @@ def amended(feedback: Feedback, store: Store) -> Feedback:
                 )
     new = copy.copy(feedback)
     new.alarms = copy.deepcopy(feedback.alarms)
-    new.rename(lambda label: label_text(model.resolve(label)))
+    new.follow_renames(model)
     new.amend(labels, time.time())
     return new

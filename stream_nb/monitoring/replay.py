@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from stream_nb.core.errors import StreamNBError, Wording
 from stream_nb.core.records import Record
+from stream_nb.core.services import DriftOptions
 from stream_nb.monitoring.drift_windows import Traffic
 from stream_nb.monitoring.observations import messages, new_words
 from stream_nb.monitoring.report import traffic_report
-from stream_nb.monitoring.window import LEAST_SAMPLE, DriftOptions
+from stream_nb.monitoring.window import LEAST_SAMPLE, with_options
 
 if TYPE_CHECKING:
     from stream_nb.scoring.scorer import Scorer
@@ -53,7 +54,7 @@ class Replay:
     """Nothing is stored. All of `reference` is used, however long it is."""
 
     def __init__(self, reference: Iterable["Tagged"], options: DriftOptions) -> None:
-        self._drift = options.applied_to(Traffic())
+        self._drift = with_options(Traffic(), options)
         for tagged in reference:
             self._drift.refer(rows := messages(tagged))
             self._drift.refer_words(

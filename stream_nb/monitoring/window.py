@@ -2,15 +2,17 @@
 
 Rows enter the window. Those that leave it join the reference until that is full, so the two never overlap.
 The fields of these structs are stored as JSON with the model, and belong to the storage format.
-Release 1.0 passes over the fields that it lacks, and drops them when it writes, so each must be able to go.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
-from stream_nb.core.settings import RawOptions
+from stream_nb.core.records import label_text
+from stream_nb.core.services import DriftOptions
+from stream_nb.model.state import Model
 
 Observation = tuple[str, int, int]  # predicted class, tokens, unknown tokens
 Verdict = tuple[str, str]  # predicted class, actual class
@@ -27,24 +29,10 @@ LEAST_SAMPLE = 30
 LOOSE_HOLD, FIRM_HOLD = 0.7, 0.25
 
 
-class DriftOptions(msgspec.Struct, frozen=True):
-    """What a process was told. An option that is None is adopted from the store."""
-
-    window: int | None = None
-    baseline: int | None = None
-    effect: float | None = None
-
-    @classmethod
-    def of(cls, options: RawOptions) -> Self:
-        return cls(*(options.get(f"drift_{name}") for name in cls.__struct_fields__))
-
-    def applied_to(self, drift: "W") -> "W":
-        return msgspec.structs.replace(
-            drift,
-            size=self.window or drift.size,
-            baseline=self.baseline or drift.baseline,
-            effect=self.effect or drift.effect,
-        )
+def with_options(drift: "W", options: DriftOptions) -> "W":
+    """An option that a process was not told is adopted from the store."""
+    given = {"size": options.window, "baseline": options.baseline, "effect": options.effect}
+    return msgspec.structs.replace(drift, **{name: value for name, value in given.items() if value})
 
 
 class Alarm(msgspec.Struct, omit_defaults=True):
@@ -70,6 +58,7 @@ class DriftWindow(msgspec.Struct, Generic[Row]):
     updated_at: float | None = None
     window: list[Row] = []
     referenced: int = 0
+    renames: int = 0  # of the model, which its labels have followed
     alarms: dict[str, Alarm] = {}
 
     @property
@@ -96,6 +85,10 @@ class DriftWindow(msgspec.Struct, Generic[Row]):
         """Add `rows` to the reference."""
         self.referenced += len(rows)
 
+    def follow_renames(self, model: Model) -> None:
+        since, self.renames = self.renames, max(self.renames, len(model.meta.renames))
+        self.rename(cache(lambda label: label_text(model.resolve(model.renamed(label, since)))))
+
     def rename(self, resolve: Callable[[str], str]) -> None:
         """Follow classes that were merged or renamed, which is no change in the traffic."""
         raise NotImplementedError
@@ -116,7 +109,7 @@ class DriftWindow(msgspec.Struct, Generic[Row]):
 
     def restarted(self) -> Self:
         """With the same options, and nothing else."""
-        return type(self)(size=self.size, baseline=self.baseline, effect=self.effect)
+        return type(self)(size=self.size, baseline=self.baseline, effect=self.effect, renames=self.renames)
 
     def without_reference(self) -> Self:
         """Like `restarted`, but with what live quality is worked out from."""

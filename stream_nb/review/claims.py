@@ -2,28 +2,12 @@
 
 from collections.abc import Collection, Iterable
 
-import msgspec
 from xxhash import xxh3_64_intdigest
 
-from stream_nb.model import ledger
-from stream_nb.store.damage import decoder
-from stream_nb.store.protocol import ABSENT, Store
+from stream_nb.model.catalogue import CLAIMS, Claim
 
-NOTE = "review/claims"
 HELD_FOR, SKIPPED_FOR = 5 * 60 * 10**6, 60 * 60 * 10**6  # microseconds
 _MOST_SKIPS = 5000  # beyond which the oldest are forgotten
-
-
-class Claim(msgspec.Struct, array_like=True, gc=False):
-    """`reviewer` is a hash of the name. A skipped message is free for everyone but that reviewer."""
-
-    key: bytes
-    reviewer: int
-    until: int
-    is_skip: bool = False
-
-
-_decode = decoder(list[Claim], "the reviewers' claims")
 
 
 class Claims:
@@ -32,7 +16,7 @@ class Claims:
     def __init__(self, note: bytes, reviewer: str | None, now: int) -> None:
         self._me = None if reviewer is None else xxh3_64_intdigest(reviewer.encode(errors="replace"))
         self._now = now
-        self._all = [one for one in (_decode(note) if note else ()) if one.until > now]
+        self._all = [one for one in CLAIMS.decode(note) or () if one.until > now]
 
     @property
     def own(self) -> list[bytes]:
@@ -53,17 +37,4 @@ class Claims:
         if self._me is not None:
             claims += [Claim(key, self._me, self._now + HELD_FOR) for key in keys]
             skips += [Claim(key, self._me, self._now + SKIPPED_FOR, True) for key in skipped]
-        return _encode(claims + skips[-_MOST_SKIPS:])
-
-
-def forget(store: Store, keys: Collection[bytes]) -> None:
-    gone = set(keys)
-    while note := store.note(NOTE):
-        claims = _decode(note)
-        kept = [one for one in claims if one.key not in gone]
-        if len(kept) == len(claims) or store.swap_note(NOTE, note, _encode(kept)):
-            return
-
-
-def _encode(claims: list[Claim]) -> bytes:
-    return ledger.encode(claims) if claims else ABSENT
+        return CLAIMS.encode(claims + skips[-_MOST_SKIPS:])

@@ -11,11 +11,10 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.listing import Listed, shown_message
 from stream_nb.model import ledger, random_sample
+from stream_nb.model.catalogue import CLAIMS, SAMPLE, Draw
 from stream_nb.model.conversion import awaited_content
 from stream_nb.model.ledger import Awaiting
-from stream_nb.model.random_sample import Draw
 from stream_nb.model.state import Model
-from stream_nb.review import claims
 from stream_nb.review.claims import Claims
 from stream_nb.review.shortlist import Candidate, Shortlist
 from stream_nb.review.suggest import STEP, Wanted, mixed, scored, verdict
@@ -25,7 +24,7 @@ from stream_nb.text.bags import Bags
 
 POOL = 5000  # awaiting messages that are scored for one answer, or five times the limit if that is more
 _ATTEMPTS = 50  # each is lost only to another reviewer who got an answer
-_NOTES = [claims.NOTE.encode(), random_sample.NOTE.encode()]
+_NOTES = [CLAIMS.key, SAMPLE.key]
 
 
 class Queue(NamedTuple):
@@ -134,7 +133,7 @@ def _hand_out(
     """Raises `Conflict` if anyone has claimed or drawn since the notes were read."""
     found = store.read({"notes": _NOTES})
     before = dict(zip(_NOTES, found.values["notes"], strict=True))
-    held, draws = Claims(before[_NOTES[0]], reviewer, found.now), random_sample.decode(before[_NOTES[1]])
+    held, draws = Claims(before[_NOTES[0]], reviewer, found.now), SAMPLE.decode(before[_NOTES[1]]) or []
     released, drawn = set(map(ledger.id_key, release)), [one.key for one in draws]
     pool.add([*held.own, *held.of_others, *drawn])
     barred = held.of_others | held.skipped | released
@@ -157,7 +156,10 @@ def _hand_out(
     # Another reviewer may have labelled one, and let go of it, since the pool was read.
     if pool.notice_labels(keys):
         raise store.conflict()
-    notes = held.holding(keys, released & pool.messages.keys()), random_sample.encode(draws + new)
+    notes = (
+        held.holding(keys, released & pool.messages.keys()),
+        SAMPLE.encode((draws + new)[-random_sample.MOST :]),
+    )
     if (after := dict(zip(_NOTES, notes, strict=True))) != before:
         store.put(pool.model.head.cursor.generation, "notes", after, before)
     return [_shown(pool, key) | verdict(pool.unlabelled[key], key in is_drawn) for key in keys]
@@ -177,7 +179,9 @@ def _draw(pool: _Pool, count: int, drawn: set[bytes], free: set[bytes], now: int
         if key in drawn or not (message := pool.messages.get(key)) or message.was_learned:
             continue
         one = message.awaiting
-        draw = Draw(key, one.served, one.confidence, one.status, now, message.tagged_at, one.era)
+        draw = Draw(
+            key, one.served, one.confidence, one.status, now, message.tagged_at, one.era, None, one.renames
+        )
         if key in free:
             for other in passed:
                 other.counts_with = key

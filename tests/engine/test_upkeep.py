@@ -7,9 +7,9 @@ import pytest
 
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices, ModelOptions
-from stream_nb.engine import upkeep
 from stream_nb.engine.engine import Engine
 from stream_nb.learning.learner import Learner
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.model.creation import configure_model
 from stream_nb.model.state import read_model
 from stream_nb.tuning import tuner
@@ -82,7 +82,7 @@ def test_a_scorer_answers_while_its_own_tuning_is_renewed(nb, store, monkeypatch
     assert engine.scorer.tag_one(Record("w1")).confidence != before.confidence
 
 
-@pytest.mark.parametrize(("module", "name"), [(tuner, "tune"), (upkeep, "expiry_commit")])
+@pytest.mark.parametrize(("module", "name"), [(tuner, "tune"), (Expiry, "expire")])
 def test_a_failure_is_logged_once_and_the_next_round_recovers(connect, monkeypatch, caplog, module, name):
     def broken(*_):
         raise MemoryError("no room")

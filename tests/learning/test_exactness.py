@@ -1,7 +1,6 @@
 """Whatever happens to a model, it equals one batch fit on the records in force."""
 
 import uuid
-from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -19,10 +18,11 @@ from hypothesis.stateful import (
 from stream_nb import Classifier
 from stream_nb.core.errors import NothingSelected
 from stream_nb.core.settings import Choices, InputFields
-from stream_nb.engine.upkeep import Upkeep
+from stream_nb.engine.engine import Engine
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Learner
 from stream_nb.lifecycle.erase import erase
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.lifecycle.prune import prune
 from stream_nb.lifecycle.rebuild import rebuild
@@ -31,6 +31,8 @@ from stream_nb.lifecycle.selection import Selection
 from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
 from stream_nb.lifecycle.switch import promote, rollback
 from stream_nb.model.creation import create_model
+from stream_nb.model.history import History
+from stream_nb.model.ledger import decode_entry
 from stream_nb.model.state import read_model
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
@@ -40,12 +42,14 @@ from tests.models import (
     assert_same_prediction,
     own_scoring,
     seeded,
+    stored_table,
     tally,
 )
 from tests.oracles import Document, posterior
 
 DAY = 86400 * 10**6
 PARSER = RecordParser(InputFields(weight_field="weight", meta_field=("agent",)))
+DATES = st.integers(1, 3).map(lambda days: 1_700_000_000 + days * 86400)
 AGENTS = st.sampled_from(["ann", "bob"])
 WORDS = ["pp", "qq", "rr", "ss", "tt", "uu"]  # the tokenizer would join a run of single letters
 LABELS = st.sampled_from("abcd")
@@ -64,7 +68,7 @@ CONTENT = st.fixed_dictionaries(
 STANDING = st.fixed_dictionaries(
     {},
     optional={
-        "ts": st.integers(1, 3),
+        "ts": DATES,
         "label_source": st.just("auto"),
         "weight": st.sampled_from([1, 2, 7]),
         "agent": AGENTS,
@@ -136,7 +140,7 @@ class Life(RuleBasedStateMachine):
     def send(self, records):
         self.learners.reverse()
         outcome = self.learners[0].learn(list(map(PARSER.parse, records)))
-        assert outcome.tally.to_dict() == tally(**Counter(map(self.ledger.take, records)))
+        assert outcome.tally.to_dict() == tally(**self.ledger.take_all(records))
         self.sent.append(records)
         self.moments.append((self.store.read({}).now, self.ledger.clock))
 
@@ -159,7 +163,7 @@ class Life(RuleBasedStateMachine):
 
     @rule(id_=IDS, content=CONTENT)
     def tag(self, id_, content):
-        self.warm[0].tag([PARSER.parse(message := {"id": id_, **content})])
+        Engine(self.readers).tag([PARSER.parse(message := {"id": id_, **content})])
         self.ledger.tag(message)
 
     @rule(record=LEARNING)
@@ -183,10 +187,37 @@ class Life(RuleBasedStateMachine):
         self.send(data.draw(st.sampled_from(self.sent)))
 
     @rule(data=st.data())
+    def resend_duplicates(self, data):
+        """What is in force, sent again without a date, must change nothing at all."""
+        before, records = stored_table(self.store, "ledger"), []
+        for key, entry in self.ledger.entries.items():
+            if isinstance(key, str) and entry.counted and entry.last.is_human:
+                records.append({"id": key, "label": entry.last.label, "agent": entry.last.agent})
+                if data.draw(st.booleans()):
+                    records[-1] |= {**entry.last.content, "weight": entry.last.weight}
+        if records:
+            self.send(records)
+            after = stored_table(self.store, "ledger")
+            assert list(map(self.labellings, after.values())) == [
+                self.labellings(before[key]) for key in after
+            ]
+
+    def labellings(self, stored):
+        labellings = History.of(decode_entry(stored), read_model(self.store)).labellings
+        return [(one.label, one.ts, one.latest, one.meta) for one in labellings]
+
+    @rule(date=DATES)
+    def expire_by_date(self, date):
+        Expiry(self.store).expire(date * 10**6 + DAY + 1)
+        self.generations.forget(date)
+        self.check_the_other_generations()
+
+    @rule(data=st.data())
     def expire(self, data):
         time, clock = self.moments[data.draw(st.integers(0, len(self.moments) - 1))]
-        Upkeep(self.store).expire(time + DAY)
-        self.ledger.forget(clock)
+        Expiry(self.store).expire(time + DAY)
+        self.generations.forget(clock)
+        self.check_the_other_generations()
 
     @rule(from_snapshot=st.booleans())
     def restart(self, from_snapshot):
@@ -207,7 +238,7 @@ class Life(RuleBasedStateMachine):
     @precondition(lambda self: self.labels())
     @rule(data=st.data(), new=st.sampled_from("abcde"), whole=st.booleans())
     def merge(self, data, new, whole):
-        old, new = data.draw(st.sampled_from(self.labels())), self.ledger.aliases.get(new, new)
+        old = data.draw(st.sampled_from(self.labels()))
         if old != new:
             with suppress(Interrupted):
                 merge_labels(self.store, old, new, None if whole else interrupt)

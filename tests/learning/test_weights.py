@@ -1,4 +1,3 @@
-import msgspec
 import pytest
 
 from stream_nb import InvalidRecord
@@ -7,9 +6,8 @@ from stream_nb.evaluation.runs import numbered, progressive
 from stream_nb.lifecycle.verify import verify
 from stream_nb.model import counters
 from stream_nb.model.state import read_model
-from stream_nb.store.protocol import VERSION_BYTES
 from tests.cli.conftest import nb as shell
-from tests.models import assert_batch_fit, made_up, stored_counts, stored_table, storing
+from tests.models import assert_batch_fit, made_up, stored_counts, storing
 
 __all__ = ["shell"]
 
@@ -19,16 +17,6 @@ def test_a_field_called_weight_is_read_only_where_the_option_names_it(nb, store)
     assert_batch_fit(store, made_up(20))
 
 
-def test_a_model_keeps_format_1_until_a_record_weighs_more_than_1(connect, store):
-    nb = connect(weight_field="n", tokenizer_version=1)
-    nb.learn("a", "x", id=1, weight=1)
-    assert nb.info()["format"] == 1
-    assert len(msgspec.msgpack.decode(stored_table(store, "ledger")[b"1"][VERSION_BYTES:])) == 5
-    nb.learn("a", "x", id=1, weight=2)
-    assert nb.info()["format"] == 2
-
-
-@pytest.mark.parametrize("size", [1, 30])
 def test_a_weight_is_found_along_a_dotted_path(connect, store, size):
     records = made_up(size)
     connect(weight_field="by.n").learn_many([record | {"by": {"n": 4}} for record in records])

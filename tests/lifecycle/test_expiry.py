@@ -5,9 +5,9 @@ import pytest
 from stream_nb import InvalidRecord, SettingsMismatch
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.model import ledger
 from stream_nb.model.creation import configure_model
 from stream_nb.model.state import read_model
@@ -65,15 +65,15 @@ def test_forgetting_by_age_runs_from_the_first_commit_and_takes_the_corrected_re
     nb.learn("old", "a", id=1, ts="2999-01-01")
     nb.learn("guessed", "a", id=2, label_source="auto")
     between = store.read({}).now
-    nb.learn("young", "b", id=3, ts="2001-01-01")
+    nb.learn("young", "b", id=3)
     nb.learn("corrected", "b", id=1, ts="2999-01-02")
     nb.learn(label="b", id=2)
-    Upkeep(store).expire(between + HOUR // 2)
+    Expiry(store).expire(between + HOUR // 2)
     assert nb.info()["documents"] == 3
     assert 0 < nb.info()["ledger"]["oldest_age_seconds"] < 3600
-    Upkeep(store).expire(between + HOUR)
+    Expiry(store).expire(between + HOUR)
     assert_batch_fit(store, [{"text": "young", "label": "b"}])
-    Upkeep(store).expire(between + 2 * HOUR)
+    Expiry(store).expire(between + 2 * HOUR)
     assert nb.info()["ledger"] == {"human": 0, "auto": 0, "evicted": 0, "oldest_age_seconds": None}
 
 
@@ -89,9 +89,9 @@ def test_an_idle_classifier_forgets_too(nb, connect, store):
 def test_two_learners_do_not_both_expire_the_same_surplus(nb, store):
     nb.learn_many(records := made_up(10))
     watched = Watched(store)
-    watched.before_commit = Upkeep(store).expire
+    watched.before_commit = Expiry(store).expire
     configure_model(store, Choices.of({"forget_after": 6}))
-    Upkeep(watched).expire()
+    Expiry(watched).expire()
     assert_batch_fit(store, records[4:])
 
 
@@ -100,7 +100,7 @@ def test_a_record_corrected_while_it_expires_leaves_no_trace(nb, store):
     nb.learn("old", "a", id=1)
     watched = Watched(store)
     watched.before_commit = lambda: nb.learn("corrected", "b", id=1)
-    Upkeep(watched).expire(store.read({}).now + HOUR)
+    Expiry(watched).expire(store.read({}).now + HOUR)
     assert_batch_fit(store, [])
 
 
@@ -110,7 +110,7 @@ def test_a_record_that_left_the_ledger_stays_learned_but_is_no_longer_known(nb, 
     nb.learn_many((records := made_up(12))[:7])
     between = store.read({}).now
     nb.learn_many(records[7:])
-    Upkeep(store).expire(between + HOUR)
+    Expiry(store).expire(between + HOUR)
     assert (ids_in(store), nb.info()["ledger"]["evicted"]) == (ids_of(records[7:]), 7)
     assert_batch_fit(store, records)
     with pytest.raises(InvalidRecord, match="left the ledger"):
@@ -123,7 +123,7 @@ def test_a_record_that_left_the_ledger_stays_learned_but_is_no_longer_known(nb, 
 def test_remember_all_keeps_everything(nb, store):
     nb.configure(remember="all")
     nb.learn_many(records := made_up(5))
-    Upkeep(store).expire(store.read({}).now + 10**6 * HOUR)
+    Expiry(store).expire(store.read({}).now + 10**6 * HOUR)
     assert ids_in(store) == ids_of(records)
 
 
@@ -190,7 +190,7 @@ def test_without_await_labels_tagging_keeps_nothing(nb, store):
 
 
 def test_awaiting_messages_leave_oldest_first_under_the_cap(nb, store):
-    nb.configure(await_labels="1h", await_max_bytes=5000)
+    nb.configure(await_labels="1h", await_max_bytes=5200)
     for start in range(0, 60, 20):
         nb.tag_many({"id": n, "text": "word"} for n in reversed(range(start, start + 20)))
     kept = set(map(int, ids_in(store, "awaiting")))

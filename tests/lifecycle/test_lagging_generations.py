@@ -9,7 +9,7 @@ from stream_nb.lifecycle.follower import Follower
 from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.lifecycle.switch import promote
-from stream_nb.model import pause
+from stream_nb.model.catalogue import PAUSE
 from stream_nb.model.creation import start_generation
 from stream_nb.model.state import read_model
 from tests.models import assert_batch_fit, made_up
@@ -33,7 +33,7 @@ def test_a_candidate_that_is_published_just_before_the_switch_is_not_promoted(nb
 
     def then_another_rebuild_ends(follower, *advance):
         level = catch_up(follower, *advance)
-        if store.note(pause.NOTE.decode()):
+        if PAUSE.read(store):
             store.in_role("candidate").publish(read_model(late).head.cursor.generation, replace=True)
         return level
 

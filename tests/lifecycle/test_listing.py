@@ -94,12 +94,12 @@ def test_each_record_comes_once_and_the_newest_first(nb, listed):
     assert ids(listed(limit=700)) == ids(records[:-701:-1])
 
 
-def test_history_is_bounded_has_no_repeats_and_follows_a_rename(nb, store, listed):
+def test_history_is_bounded_keeps_the_first_label_and_follows_a_rename(nb, store, listed):
     nb.learn_many({"id": 1, "text": "hi", "label": f"l{number % 12}"} for number in range(36))
     merge_labels(store, "l11", "last")
     nb.learn(id=1, label="l10")
     labels = [one["label"] for one in listed()[0]["history"]]
-    assert (len(labels), labels[:3]) == (KEPT, ["last", "l9", "l8"])
+    assert (len(labels), labels[:3], labels[-1]) == (KEPT, ["last", "l10", "l9"], "l0")
 
 
 def test_awaiting_messages_are_listed_until_a_person_labels_them(nb, listed):

@@ -17,7 +17,8 @@ def by(agent, records, **changes):
 
 
 @pytest.mark.parametrize("dated", [False, True])
-def test_one_persons_labels_are_taken_back_and_a_replay_does_not_undo_that(nb, store, dated, caplog):
+def test_one_persons_labels_are_taken_back_and_a_replay_does_not_undo_that(nb, connect, store, dated, caplog):
+    nb = connect(meta_field="agent", allow_reused_ids=True)
     good, spoiled = by("ann", made_up(30)), by("bob", made_up(40)[20:], label="wrong", text="vandal")
     feedback = [record | {"ts": 1e9 + at} if dated else record for at, record in enumerate(good + spoiled)]
     nb.learn_many(feedback)

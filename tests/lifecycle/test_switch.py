@@ -192,6 +192,6 @@ def test_it_says_so_if_a_corrected_record_left_the_ledger_before_it_could_be_cop
     nb.learn_many(made_up(10))
     rebuild(store, BIGRAMS)
     if is_corrected:
-        nb.learn(id="0-0", label="new")
+        nb.learn(id="0-0", label="a" if made_up(1)[0]["label"] != "a" else "b")
     nb.learn_many(made_up(5, seed=1))
     assert ["late correction" in notice for notice in promote(store)["notices"]] == [True] * is_corrected

@@ -126,7 +126,7 @@ def test_feedback_options_must_agree_with_the_model(connect):
 def test_info_describes_the_classes_and_their_most_telling_words(nb, store):
     nb.learn_many(["the win win prize", "the win", "the lunch", "the lunch noon"], ["spam"] * 2 + ["ham"] * 2)
     info = json.loads(json.dumps(nb.info(top=3)))
-    assert (info["model"], info["format"], info["documents"], info["vocabulary"]) == (store.model, 2, 4, 5)
+    assert (info["model"], info["format"], info["documents"], info["vocabulary"]) == (store.model, 3, 4, 5)
     assert info["classes"] == {
         "ham": {"documents": 2, "tokens": 5, "top_words": ["lunch", "noon"]},
         "spam": {"documents": 2, "tokens": 6, "top_words": ["win", "prize"]},

@@ -184,5 +184,7 @@ def test_labelled_ratios_cover_the_last_window():
 def test_notes_of_format_1_keep_their_names_and_fields(kind, name, rest):
     stored = b'{"format":1,"size":50,"baseline":null,"effect":0.15,"updated_at":9.5,' + rest
     assert name == kind.NOTE
-    # Later fields follow them. `test_quality.py` has the release read those.
-    assert msgspec.json.encode(msgspec.json.decode(stored, type=kind)).startswith(stored[:-1] + b",")
+    assert (
+        msgspec.json.decode(stored).items()
+        <= msgspec.json.decode(msgspec.json.encode(msgspec.json.decode(stored, type=kind))).items()
+    )

@@ -8,6 +8,7 @@ import pytest
 from stream_nb import Classifier
 from stream_nb.core.errors import StreamNBError
 from stream_nb.model import random_sample
+from stream_nb.model.catalogue import CLAIMS, SAMPLE
 from stream_nb.model.state import read_model
 from stream_nb.review import claims
 from stream_nb.review import queue as review_queue
@@ -132,8 +133,8 @@ def test_erase_removes_an_id_from_the_sample_and_the_claims(nb, store):
     serve_messages(nb, 2)
     nb.suggest(random_share=1, reviewer="ann")
     nb.erase(id="m1")
-    assert [one.key for one in random_sample.decode(store.note(random_sample.NOTE))] == [b"m0"]
-    assert Claims(store.note(claims.NOTE), "ann", 0).own == [b"m0"]
+    assert [one.key for one in SAMPLE.read(store)] == [b"m0"]
+    assert Claims(store.note(CLAIMS.key.decode()), "ann", 0).own == [b"m0"]
 
 
 def test_a_promotion_keeps_the_claims_and_starts_the_sample_anew(nb):
