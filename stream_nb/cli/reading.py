@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,7 +21,7 @@ from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError, 
 from stream_nb.core.options import RawOptions
 from stream_nb.core.records import Record
 from stream_nb.core.settings import KAFKA_KEY, FileOptions, InputFields, Limits
-from stream_nb.formats.files import FileBatch, RecordFile
+from stream_nb.formats.files import FileBatch, RecordFile, files_at
 from stream_nb.formats.files.ids import shortened
 from stream_nb.formats.files.names import listed
 from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
@@ -53,9 +54,10 @@ class InputFiles(ExitStack):
         # One settings file serves topics and files, and files have no keys.
         ids = tuple(name for name in fields.id_fields if name != KAFKA_KEY) or ("id",)
         how = FileOptions.of(options, fields=replace(fields, id_fields=ids), limits=Limits.of(options))
-        self.files = [_checked(path, how, labelled) for path in paths]
+        self._given = [[_checked(name, how, labelled) for name in files_at(path)] for path in paths]
+        self.files = list(chain(*self._given))
         self.rejected = self.skipped = 0
-        self._kept = self.enter_context(_rejects_file(how.rejects, paths)) if how.rejects else None
+        self._kept = self.enter_context(_rejects_file(how.rejects, self.files)) if how.rejects else None
         # Where nothing else keeps them, a log gets every reject.
         self._shown = _SHOWN if self._kept or sys.stderr.isatty() else sys.maxsize
         self._noticed: set[str] = set()
@@ -74,9 +76,9 @@ class InputFiles(ExitStack):
                 self._noticed.add(kind)
                 notice(text)
 
-    def batches(self, size: int = 5000) -> Iterator[FileBatch]:
-        """Every file's batches in turn. Records that could not be read have been reported already."""
-        for file in self.files:
+    def batches(self, size: int = 5000, *, of: int | None = None) -> Iterator[FileBatch]:
+        """Every file's batches in turn, or only those `of` one path, by its place. Rejects are reported."""
+        for file in self.files if of is None else self._given[of]:
             yield from self.batches_of(file, size)
 
     def batches_of(self, file: RecordFile, size: int = 5000) -> Iterator[FileBatch]:
@@ -138,9 +140,9 @@ def _printable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _rejects_file(path: str, inputs: Sequence[str]) -> BinaryIO:
+def _rejects_file(path: str, inputs: Sequence[RecordFile]) -> BinaryIO:
     """Only ever appended to: a resumed run does not see the rejects of the run before it again."""
-    if Path(path).exists() and any(name != "-" and Path(path).samefile(name) for name in inputs):
+    if Path(path).exists() and any(file.path != "-" and Path(path).samefile(file.path) for file in inputs):
         raise InvalidSetting(f"--rejects names an input, {path}. Choose another file.")
     try:
         return Path(path).open("ab", buffering=0)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from stream_nb import Classifier
@@ -159,3 +160,42 @@ def test_columns_of_one_name_are_joined(nb):
             "u\n4",
         }
         assert nb.lines("tag", file, *fields, "--keep-input")[0]["input"]["Comment"] == "one\ntwo"
+
+
+def partitioned(rows, *by):
+    pq.write_to_dataset(pa.Table.from_pylist(rows), "set", partition_cols=by)
+    Path("set/_SUCCESS").touch()
+    Path("set/.part-0.crc").write_bytes(b"crc")
+
+
+def test_a_folder_is_read_with_its_partition_columns_and_each_row_counts_once(nb, each_store):
+    rows = [{"text": "same words", "label": label, "day": day} for label in ("a/b", "é") for day in (9, 10)]
+    partitioned(rows, "label", "day")
+    assert nb.json("learn", "set")["learned"] == 4
+    assert nb.json("learn", "set")["learned"] == 0
+    assert nb.json("learn", *Path("set").rglob("*.parquet"))["learned"] == 0
+    partitioned([rows[0] | {"day": 1}, rows[0] | {"text": "other words"}], "label", "day")
+    Path("set").rename("moved")
+    assert nb.json("learn", "moved")["learned"] == 2
+    assert nb.classes() == {"a/b": 4, "é": 2}
+    tagged = nb.lines("tag", "moved/label=a%2Fb", "--keep-input")
+    assert [(one["input"]["label"], one["input"]["day"]) for one in tagged] == [
+        ("a/b", n) for n in (1, 9, 9, 10)
+    ]
+
+
+def test_a_rejected_row_keeps_its_partition_columns(nb):
+    partitioned([{"text": "x", "label": label} for label in ("ham", "smap", None)], "label")
+    result = nb("learn", "set", "--allowed-labels", "ham,spam", "--rejects", "bad", code=3)
+    assert "missing_label" in result.stderr
+    nb("learn", nb.write("bad", Path("bad").read_text().replace("smap", "spam")), code=3)
+    assert nb.classes() == {"ham": 1, "spam": 1}
+
+
+@pytest.mark.parametrize(
+    ("stray", "words"), [("notes.csv", "is not Parquet"), ("_delta_log", "rows that were deleted")]
+)
+def test_a_folder_that_is_no_plain_parquet_set_is_refused(nb, stray, words):
+    partitioned([{"text": "x", "label": "a"}], "label")
+    nb.write(f"set/{stray}", "text,label\n")
+    assert words in nb.error("learn", "set")

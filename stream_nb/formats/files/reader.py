@@ -7,6 +7,8 @@ from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.records import Item, Record, can_start_a_model
@@ -26,6 +28,7 @@ from stream_nb.formats.files.workbook import SIGNATURES, chosen_sheet
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
 # The control character tells it from a text that starts with the same letters.
 _PARQUET = re.compile(rb"PAR[1E].{0,16}?[\0-\x08\x0e-\x1f]", re.DOTALL)
+_TABLE_LOGS = "_delta_log", ".hoodie"
 _BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
@@ -67,6 +70,7 @@ class FileBatch:
     def reject_entry(self, index: int) -> dict[str, Any]:
         """What a rejects file keeps of a record, apart from its fault."""
         file, line, raw = self.file, self.lines[index], self.raws[index]
+        raw = msgspec.json.encode(self._cells[index]).decode() if file.layout.partition else raw
         place = {
             "file": file.name.encode(errors="replace").decode(),
             "sheet": file.layout.sheet,
@@ -129,6 +133,7 @@ class RecordFile:
                 )
             self.layout.notices.append(f"{problem}. They may not tell records apart; --no-ids ignores them.")
         self.text.progress = lambda more: None
+        self.text.opening = self.text.opening[:8]  # a folder may have thousands of files
 
     def _binary_layout(self) -> Layout | None:
         if _PARQUET.match(self.text.opening):
@@ -240,6 +245,41 @@ class RecordFile:
         if not (self.text.previews_all or self._labelled is False):
             reject_rounded(batch)
         return batch
+
+
+def files_at(path: str) -> list[str]:
+    """The file itself, or those of a Parquet data set, with `day=9` before `day=10`."""
+    if path == "-" or not Path(path).is_dir():
+        return [path]
+    try:
+        found = list(_parquet_files(Path(path)))
+    except OSError as error:
+        raise StreamNBError(f"Cannot read {error.filename}: {error.strerror}. Check the folder.") from None
+    if not found:
+        raise StreamNBError(f"The folder {path} has no Parquet files. Check the path.")
+    return sorted(found, key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name))
+
+
+def _parquet_files(folder: Path) -> Iterator[str]:
+    for entry in folder.iterdir():
+        if entry.name in _TABLE_LOGS or entry.name.endswith(".metadata.json"):
+            raise StreamNBError(
+                f"{entry} belongs to a Delta, Hudi or Iceberg table, whose files also hold rows that were "
+                "deleted. Export the table as plain Parquet."
+            )
+        if (
+            entry.name.startswith(("_", ".")) and "=" not in entry.name
+        ):  # marks, checksums and unfinished work
+            continue
+        if entry.is_dir():
+            yield from _parquet_files(entry)
+        elif entry.stat().st_size:
+            with entry.open("rb") as file:
+                if not _PARQUET.match(file.read(32)):
+                    raise StreamNBError(
+                        f"{entry} is not Parquet, so its folder cannot be read. Name the files."
+                    )
+            yield str(entry)
 
 
 def _format(head: str, path: str, options: FileOptions) -> str:

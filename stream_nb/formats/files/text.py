@@ -39,7 +39,7 @@ class Text:
         self.progress = progress  # told of each change in `bytes_read`, which falls when reading starts over
         self.bytes_read, self.ends_with_newline = 0, True
         self.size: int | None = None
-        self._path, self.encoding = path, encoding
+        self.path, self.encoding = path, encoding
         self._copy: IO[bytes] | None = None
         self._held: list[str] = []
         self._pipe: Iterator[str] | None = None
@@ -61,7 +61,7 @@ class Text:
 
     def binary(self) -> AbstractContextManager[IO[bytes]]:
         """For formats that are read from their end. A pipe or a gzip file is copied to a temporary file."""
-        if self.size is not None and self._path != "-" and not self._is_gzip:
+        if self.size is not None and self.path != "-" and not self._is_gzip:
             return cast(IO[bytes], self._open())
         if self._copy is None:
             try:
@@ -109,13 +109,12 @@ class Text:
         )
 
     def _open(self) -> Any:
-        if self._path == "-" and not sys.stdin:
+        if self.path == "-" and not sys.stdin:
             raise StreamNBError("Standard input is closed. Name a file.")
         try:
-            return nullcontext(sys.stdin.buffer) if self._path == "-" else Path(self._path).open("rb")
+            return nullcontext(sys.stdin.buffer) if self.path == "-" else Path(self.path).open("rb")
         except OSError as error:
-            remedy = "Name the files in that folder" if Path(self._path).is_dir() else "Check the path"
-            raise StreamNBError(f"Cannot read {self.name}: {error.strerror}. {remedy}.") from None
+            raise StreamNBError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
 
     def _decoded(self, opened: Any) -> Iterator[str]:
         self.ends_with_newline = True

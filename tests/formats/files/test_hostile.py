@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Record
-from stream_nb.formats.files import FileOptions, RecordFile
+from stream_nb.core.settings import FileOptions
+from stream_nb.formats.files import RecordFile
 from stream_nb.formats.files.elements import elements
 from stream_nb.formats.files.rows import Dialect, rows
 

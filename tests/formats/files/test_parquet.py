@@ -1,12 +1,13 @@
 import io
 import math
 import uuid
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow.parquet import ParquetFile
 
 from stream_nb.core.errors import Skipped, StreamNBError
 from stream_nb.core.records import Record
@@ -141,3 +142,71 @@ def test_a_long_value_that_is_stored_once_does_not_make_one_huge_block(open_file
         parquet({"text": pa.array(["x" * 100_000] * 100).dictionary_encode(), "label": ["a"] * 100})
     )
     assert max(sum(map(len, raws)) for _, raws, _ in file.blocks()) < 2**21
+
+
+@pytest.mark.parametrize(
+    "moment", [datetime(9999, 12, 31, 23, 59, 59), datetime(1, 1, 1), datetime(2026, 12, 24)]
+)
+def test_an_int96_time_keeps_its_year(open_file, moment):
+    table = ONE | {"ts": [moment], "history": [[{"until": moment}]]}
+    (batch,) = open_file(parquet(table, use_deprecated_int96_timestamps=True, store_schema=False)).batches()
+    assert batch.items[0].ts == (moment - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+    assert batch.original(0)["history"] == [{"until": moment.isoformat()}]
+
+
+def test_an_int96_time_keeps_its_nanoseconds_where_all_fit(open_file):
+    table = ONE | {"ts": pa.array([1], pa.timestamp("ns"))}
+    (batch,) = open_file(parquet(table, use_deprecated_int96_timestamps=True)).batches()
+    assert batch.original(0)["ts"] == "1970-01-01T00:00:00.000000001"
+
+
+def repeating(rows, kind):
+    """A column of one long value that the file stores once, and the options that write it so."""
+    value = pa.array(["x" * 900_000])
+    once = pa.DictionaryArray.from_arrays([None] + [0] * (rows - 1), value)
+    if kind == "deltas":
+        column = pa.chunked_array([value] * rows)
+        return column, {
+            "use_dictionary": False,
+            "column_encoding": "DELTA_BYTE_ARRAY",
+            "data_page_size": 2**30,
+        }
+    lists = pa.ListArray.from_arrays([0, *range(rows)], once[1:])
+    return {"plain": once, "typed": once, "lists": lists}[kind], {"store_schema": kind == "typed"}
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The bytes of each batch that Arrow hands over."""
+    sizes, real = [], ParquetFile.iter_batches
+
+    def counting(*args, **options):
+        for batch in real(*args, **options):
+            sizes.append(batch.nbytes)
+            yield batch
+
+    monkeypatch.setattr(ParquetFile, "iter_batches", counting)
+    return sizes
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows"), [("plain", 5000), ("typed", 5000), ("lists", 5000), ("deltas", 200)]
+)
+def test_an_unread_column_that_repeats_a_long_value_is_left_out(open_file, decoded, kind, rows):
+    column, options = repeating(rows, kind)
+    table = {"text": ["hi"] * rows, "label": ["a"] * rows, "note": ["kept"] * rows, "blob": column}
+    file = open_file(parquet(table, compression="zstd", **options))
+    (batch,) = file.batches(rows)
+    assert list(batch.items) == [Record("hi", "a")] * rows
+    assert batch.original(1) == {"text": "hi", "label": "a", "note": "kept"}
+    assert "leaving out 'blob'" in file.layout.notices[0]
+    assert max(decoded) < 2**26
+    assert sum(decoded) < 2**27
+
+
+@pytest.mark.parametrize("kind", ["plain", "lists"])
+def test_a_text_that_repeats_a_long_value_is_read_a_few_rows_at_a_time(open_file, decoded, kind):
+    column, options = repeating(100, kind)
+    file = open_file(parquet({"text": column}, **options), labelled=False)
+    assert sum(len(item.text or "") for batch in file.batches() for item in batch.items) == 99 * 900_000
+    assert max(decoded) < 2**25 + 2**20

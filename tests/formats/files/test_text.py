@@ -5,7 +5,8 @@ import pytest
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
 from stream_nb.core.records import Record
-from stream_nb.formats.files import FileOptions, RecordFile
+from stream_nb.core.settings import FileOptions
+from stream_nb.formats.files import RecordFile
 
 TABLE = "label,text\nham,café\n"
 
@@ -36,7 +37,7 @@ def test_files_that_cannot_be_read_are_named_with_the_cause(open_file, tmp_path)
         open_file(gzip.compress(TABLE.encode())[:-6])
     with pytest.raises(StreamNBError, match="damaged or encrypted workbook"):
         open_file(b"PK\x03\x04\x14\x00\x06\x00\xa4", "book.xlsx")
-    with pytest.raises(StreamNBError, match="folder"):
+    with pytest.raises(StreamNBError, match="Cannot read"):
         RecordFile(str(tmp_path), FileOptions())
     with pytest.raises(InvalidSetting, match="encoding takes a name"):
         open_file(TABLE, encoding="base64")
