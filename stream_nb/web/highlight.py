@@ -40,7 +40,7 @@ def highlights(
 
     With `named`, each also lists those features, with their weights as the explanation has them.
 
-    >>> from stream_nb.settings import Settings
+    >>> from stream_nb.core.settings import Settings
     >>> features = [{"feature": "win", "kind": "word", "count": 2, "weight": 3.0}]
     >>> highlights("WIN or win", features, Featurizer(Settings()))
     [{'start': 0, 'end': 3, 'weight': 1.5}, {'start': 7, 'end': 10, 'weight': 1.5}]

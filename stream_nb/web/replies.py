@@ -1,12 +1,13 @@
 """JSON replies, and the status that each error gets."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from fastapi import Request, Response
-from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 
 from stream_nb.core.errors import (
     InvalidRecord,
@@ -24,6 +25,17 @@ from stream_nb.core.errors import (
 from stream_nb.core.settings import INPUT_OPTIONS
 
 JSON = "application/json"
+ERRORS = {
+    400: "The body is not JSON.",
+    401: "The token is missing or wrong.",
+    403: "The request came from another site's page, or its token can only tag.",
+    404: "There is no such model, or nothing was selected.",
+    409: "The server's options contradict the model's settings, or its state does not allow this.",
+    413: "The request or its only record is too large.",
+    415: "`Content-Type` is not `application/json`.",
+    422: "A parameter is wrong, or every record was rejected.",
+    503: "The store is unreachable or full. Try again.",
+}
 
 # The first that fits.
 _STATUSES: list[tuple[type[Exception], int, str]] = [
@@ -33,9 +45,11 @@ _STATUSES: list[tuple[type[Exception], int, str]] = [
     (InvalidSetting, 422, "invalid_setting"),
     (StoreFull, 503, "store_full"),
     (StoreUnavailable, 503, "store_unavailable"),
-    (Exception, 500, "failed"),
+    (StreamNBError, 500, "failed"),
 ]
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+log = logging.getLogger(__name__)
 
 
 class Refusal(StreamNBError):
@@ -70,12 +84,12 @@ async def error_reply(request: Request, error: Exception) -> Response:
         return error.response()
     if isinstance(error, WrongValue):
         return Refusal(422, "invalid_parameter", error.detail(keyword), error.option).response()
-    if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        field = str(first["loc"][-1])
-        return Refusal(422, "invalid_parameter", f"{field}: {first['msg']}.", field).response()
     if isinstance(error, HTTPException):
         detail = f"{error.detail}. The routes are listed at /docs."
         return Refusal(error.status_code, "unknown_route", detail).response(error.headers)
-    status, reason = next((status, reason) for kind, status, reason in _STATUSES if isinstance(error, kind))
-    return Refusal(status, reason, str(error)).response()
+    for kind, status, reason in _STATUSES:
+        if isinstance(error, kind):
+            return Refusal(status, reason, str(error)).response()
+    # Only the log has the text of an unexpected error, which may be private.
+    log.error("A request for %r failed.", request.scope["path"], exc_info=error)
+    return Refusal(500, "failed", "The server failed. Its log has the cause.").response()

@@ -1,92 +1,232 @@
-"""The routes under /v1. Their docstrings are the API reference."""
+"""Every route of the API. The handlers' docstrings are its reference.
 
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+A handler takes the `Call`, and the struct that the request was read into. A plain function runs in a thread.
+"""
 
-from fastapi import FastAPI, Path, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.routing import APIRoute
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from stream_nb.monitoring import reset_baseline
-from stream_nb.monitoring.describe import describe
-from stream_nb.web import openapi, schemas
-from stream_nb.web.body import BodyReader
-from stream_nb.web.query import TagQuery
-from stream_nb.web.replies import reply
+from starlette.responses import PlainTextResponse, Response
+
+from stream_nb.core.errors import StreamNBError, WrongValue
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices
+from stream_nb.engine.engine import Engine
+from stream_nb.evaluation import compare as comparing
+from stream_nb.evaluation.runs import Case
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.model.creation import stop_word_languages
+from stream_nb.monitoring import CONTENT_TYPE
+from stream_nb.review.suggest import Wanted
+from stream_nb.web import schemas
+from stream_nb.web.routing import Route
+from stream_nb.web.schemas import Prediction, given_in
 from stream_nb.web.service import Service
 from stream_nb.web.tagging import Tagging
 
+ROUTES: list[Route] = []
 
-class _DirectRoute(APIRoute):
-    """For an endpoint that takes the request and the model's name, and needs no dependencies solved."""
+_MODEL = "/v1/models/{model}"
+# People send examples as they are, so the id is one that no real record has.
+_EXAMPLE = {"id": "api-reference-example", "text": "An example from the API reference"}
+_LESSON = _EXAMPLE | {"label": "billing"}
+_BOBS = {"where": {"agent": "bob"}, "since": "7d", "dry_run": True}
+_BY_ID = {"id": [_EXAMPLE["id"]], "dry_run": True}
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            response: Response = await self.endpoint(request, request.path_params["model"])
-            return response
-
-        return handle
+_Handler = TypeVar("_Handler", bound=Callable[..., Any])
 
 
-def add_routes(app: FastAPI, service: Service) -> None:
-    tagging, feedback = Tagging(service), BodyReader(service.options, feedback=True)
-    messages = BodyReader(service.options, feedback=False)
-    name = Path(description="The model's name.", examples=[service.store.model])
+@dataclass
+class Call:
+    """`model` is the name in the path, and `records` the body of a route that takes records."""
 
-    async def tag(request: Request, model: Annotated[str, name]) -> Response:
-        """One record gives one prediction, and an array gives an array in the same order.
+    service: Service
+    tagging: Tagging
+    model: str
+    records: bytes
 
-        A bad record among good ones has the status `rejected`, and its `error`.
-        """
-        query = TagQuery.of(request.scope["query_string"])
-        reader = messages.under(request.scope["query_string"])
-        return await tagging.reply(model, query, reader, await reader.receive(request))
+    @property
+    def engine(self) -> Engine:
+        with self.service.model(self.model) as served:
+            # Having seen this generation, the engine follows a switch whatever the server's options are.
+            served.engine.current(fresh=True)
+            return served.engine
 
-    async def learn(request: Request, model: Annotated[str, name]) -> Response:
-        """Learns, corrects or retracts one record or an array, and creates the model if needed.
 
-        The reply comes after the commit. Bad records among good ones are listed in `errors`, and the rest
-        are learned. Give records an `id`, and a request is safe to send again.
-        """
-        reader = feedback.under(request.scope["query_string"])
+def _route(*declared: Any, **more: Any) -> Callable[[_Handler], _Handler]:
+    """Takes the fields of a `Route`, after its handler."""
 
-        def answer(raw: bytes) -> Response:
-            body = reader.parse(raw)
-            outcome = service.learn(model, body.items)
-            errors, notices = body.errors(outcome.rejects), outcome.notices()
-            return reply(
-                schemas.Tally(**outcome.tally.to_dict(reader.fields.may_skip), errors=errors, notices=notices)
-            )
+    def declare(handler: _Handler) -> _Handler:
+        ROUTES.append(Route(handler, *declared, **more))
+        return handler
 
-        return await run_in_threadpool(answer, await reader.receive(request))
+    return declare
 
-    for endpoint, about in ((tag, openapi.TAG), (learn, openapi.LEARN)):
-        path = f"/v1/models/{{model}}/{endpoint.__name__}"
-        app.router.add_api_route(path, endpoint, methods=["POST"], route_class_override=_DirectRoute, **about)
 
-    @app.get("/v1/models", **openapi.MODELS)
-    def models() -> Response:
-        """Every model in the store."""
-        return reply(schemas.Models(service.store.models(), service.store.model))
+@_route("POST", f"{_MODEL}/tag", "Tag records", Prediction | list[Prediction], _EXAMPLE, records=True)
+async def tag(call: Call, asked: schemas.TagQuery) -> Response:
+    """One record gives one prediction, and an array gives an array in the same order.
 
-    @app.get("/v1/models/{model}", **openapi.INFO)
-    def info(
-        model: Annotated[str, name],
-        top: Annotated[int, Query(ge=0, le=1000, description="Add each class's most telling words.")] = 0,
-    ) -> Response:
-        """What `stream-nb info --json` prints."""
-        with service.model(model) as served:
-            return reply(describe(served.engine.store, top))
+    A bad record among good ones has the status `rejected`, and its `error`.
+    """
+    return await call.tagging.reply(call.model, asked, call.records)
 
-    @app.get("/v1/models/{model}/drift", **openapi.DRIFT)
-    def drift(model: Annotated[str, name]) -> Response:
-        """The three drift tests with their causes, and live quality, over all of the model's processes."""
-        with service.model(model) as served:
-            return reply(served.monitor.report())
 
-    @app.post("/v1/models/{model}/reset-baseline", **openapi.RESET)
-    def reset(model: Annotated[str, name]) -> Response:
-        """Ends the drift alarms, and takes a new reference from the traffic that follows."""
-        with service.model(model) as served:
-            served.monitor.sync()
-            return reply(schemas.Reset(reset_baseline(served.engine.store)))
+@_route("POST", f"{_MODEL}/learn", "Learn records", schemas.Tally, _LESSON, records=True, changes=True)
+def learn(call: Call, asked: schemas.FieldsQuery) -> object:
+    """Learns, corrects or retracts one record or an array, and creates the model if needed.
+
+    The reply comes after the commit. Bad records among good ones are listed in `errors`, and the rest
+    are learned. Give records an `id`, and a request is safe to send again.
+    """
+    body = call.service.body(call.records)
+    outcome, fields = call.service.learn(call.model, body.objects, asked)
+    counts = outcome.tally.to_dict(fields.may_skip)
+    return schemas.Tally(**counts, errors=body.errors(outcome.rejects), notices=outcome.notices())
+
+
+@_route("GET", "/v1/models", "List the models", schemas.Models)
+def models(call: Call) -> object:
+    """Every model in the store."""
+    return schemas.Models(call.service.store.models(), call.service.store.model)
+
+
+@_route("GET", _MODEL, "Describe a model", schemas.Model)
+def info(call: Call, asked: schemas.InfoQuery) -> object:
+    """What `stream-nb info --json` prints."""
+    with call.service.model(call.model) as served:
+        return served.engine.describe(asked.top)
+
+
+@_route("GET", f"{_MODEL}/drift", "Drift and live quality", schemas.Drift)
+def drift(call: Call) -> object:
+    """The three drift tests with their causes, and live quality, over all of the model's processes."""
+    with call.service.model(call.model) as served:
+        return served.monitor.report()
+
+
+@_route("POST", f"{_MODEL}/reset-baseline", "Accept today's traffic as normal", schemas.Reset, changes=True)
+def reset(call: Call) -> object:
+    """Ends the drift alarms, and takes a new reference from the traffic that follows."""
+    with call.service.model(call.model) as served:
+        served.monitor.sync()
+        return schemas.Reset(served.engine.reset_baseline())
+
+
+@_route("GET", f"{_MODEL}/records", "List records", schemas.Records, job="scan")
+def records(call: Call, asked: schemas.RecordsQuery) -> object:
+    """What was learned, or what waits for a label, newest first. Every given selector must hold."""
+    selection = Selection.of(given_in(asked))
+    found = list(call.engine.records(selection, asked.awaiting, asked.limit + 1))
+    return {"records": found[: asked.limit], "more": len(found) > asked.limit}
+
+
+@_route("POST", f"{_MODEL}/revert", "Take labels back", schemas.Reverted, _BOBS, job="scan", changes=True)
+def revert(call: Call, asked: schemas.Selectors) -> object:
+    """Each id returns to its latest other label, or is retracted."""
+    selection = Selection.of(given_in(asked))
+    return call.engine.revert(selection, dry_run=asked.dry_run)
+
+
+@_route("POST", f"{_MODEL}/erase", "Erase records", schemas.Erased, _BY_ID, job="scan", changes=True)
+def erase(call: Call, asked: schemas.Selectors) -> object:
+    """Unlearns the records, and removes their content from the store. This cannot be undone."""
+    selection = Selection.of(given_in(asked))
+    return call.engine.erase(selection, dry_run=asked.dry_run)
+
+
+@_route(
+    "POST",
+    f"{_MODEL}/rebuild",
+    "Build the candidate",
+    schemas.Rebuilt,
+    {"ngrams": 2},
+    job="rebuild",
+    changes=True,
+)
+def rebuild(call: Call, asked: schemas.Rebuild) -> object:
+    """Learns the ledger's records anew, as `NAME@candidate`. The reply comes when that is whole."""
+    features = Choices.of(given_in(asked), FEATURE_OPTIONS)
+    # A client must not make the server read a file, or fetch and run a model.
+    elsewhere, words = "with 'stream-nb rebuild' on the command line", features.values.stop_words
+    if features.values.embeddings is not None:
+        raise WrongValue("embeddings", f"only off over HTTP. Name a sentence model {elsewhere}")
+    if words is not None and words.lower() not in stop_word_languages():
+        raise WrongValue("stop_words", f"off or a language, such as english. Name a file {elsewhere}")
+    return call.engine.rebuild(features, asked.balance or None, asked.partial)
+
+
+@_route("POST", f"{_MODEL}/compare", "Compare two models", schemas.Comparison, {}, job="fit")
+def compare(call: Call, asked: schemas.Compare) -> object:
+    """The model against its candidate, or against another model. It changes nothing."""
+    engine, options = call.engine, call.service.options.model
+    store = engine.store
+    other = store.sibling(given_in(asked).get("other", f"{store.name}@candidate"))
+    if not asked.records:
+        return comparing.compare(store, other, None, options)
+    body = call.service.body(bytes(asked.records))
+    items = engine.feedback.parse_many(body.objects)
+    cases, rejects = (Case(item, at) for at, item in enumerate(items)), items.rejects()
+    try:
+        found = comparing.compare(
+            store, other, cases, options, lambda case, why: rejects.append((case.line, why))
+        )
+    finally:  # if all were rejected, the reasons say more than that there was nothing to compare on
+        errors = body.errors(sorted(rejects, key=lambda reject: reject[0]))
+    return found | ({"errors": errors} if errors else {})
+
+
+@_route("POST", f"{_MODEL}/promote", "Use the candidate", schemas.Switched, {}, job="promotion", changes=True)
+def promote(call: Call, asked: schemas.Switch) -> object:
+    """The candidate catches up and becomes the model. The model becomes `NAME@previous`."""
+    return call.engine.promote(asked.partial)
+
+
+@_route("POST", f"{_MODEL}/rollback", "Undo a promotion", schemas.Switched, {}, job="rollback", changes=True)
+def rollback(call: Call, asked: schemas.Switch) -> object:
+    """The previous model catches up and returns. The model becomes `NAME@candidate`."""
+    return call.engine.rollback(asked.partial)
+
+
+@_route("POST", f"{_MODEL}/suggest", "Pick what to label", schemas.Suggestions, {"limit": 10}, job="scan")
+def suggest(call: Call, asked: schemas.Suggest) -> object:
+    """The awaiting messages that are most worth a label, with a share that is drawn at random."""
+    wanted = Wanted(asked.limit, asked.random_share)
+    return call.engine.suggest_awaiting(wanted, asked.reviewer or None, asked.release)._asdict()
+
+
+@_route("GET", f"{_MODEL}/audit", "List doubtful labels", schemas.Suspects, job="fit")
+def audit(call: Call, asked: schemas.AuditQuery) -> object:
+    """The labels that are probably wrong. It reads the whole ledger, and changes nothing."""
+    return {"records": call.engine.audit(asked.limit)}
+
+
+@_route("GET", f"{_MODEL}/sample", "Accuracy on the random sample", schemas.Sampled, job="scan")
+def sample(call: Call) -> object:
+    """Live accuracy and precision, from the labels on the messages that `suggest` drew at random."""
+    return call.engine.sample()
+
+
+# These three stay off the other routes' threads, all of which a silent store may be holding.
+@_route("GET", "/healthz", "Liveness")
+async def healthz(call: Call) -> Response:
+    """The process is answering."""
+    return PlainTextResponse("ok\n")
+
+
+@_route("GET", "/readyz", "Readiness")
+async def readyz(call: Call) -> Response:
+    """The store is answering, or else the status is 503. No model need exist."""
+    try:
+        await asyncio.to_thread(call.service.store.ping)
+    except StreamNBError:
+        # Anyone may read this, so it does not say where the store is.
+        return PlainTextResponse("The store is not answering.\n", 503)
+    return PlainTextResponse("ok\n")
+
+
+@_route("GET", "/metrics", "Metrics")
+async def metrics(call: Call) -> Response:
+    """Prometheus metrics for each model that this process has served."""
+    return Response(await asyncio.to_thread(call.service.monitoring.render), media_type=CONTENT_TYPE)

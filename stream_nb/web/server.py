@@ -1,17 +1,37 @@
-"""The listening socket, and uvicorn on it."""
+"""The server: its socket, uvicorn on that, and the routes and the pages' files behind one guard."""
 
+import asyncio
 import re
 import socket
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from inspect import iscoroutinefunction
+from pathlib import Path
 from typing import Self
 
 import uvicorn
+from starlette import routing
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
-from stream_nb.web.app import create_app
-from stream_nb.web.guard import is_loopback
+from stream_nb.store.protocol import Conflict
+from stream_nb.web.guard import Guard, is_loopback
+from stream_nb.web.replies import Refusal, error_reply, reply
+from stream_nb.web.routes import ROUTES, Call
+from stream_nb.web.routing import Route, openapi
 from stream_nb.web.service import Service
+from stream_nb.web.tagging import Tagging
 
+_STATIC = Path(__file__).with_name("static")
+# Jobs that run at once. The others wait without a thread, so that tagging always has most of those.
+_SCANS, _FITS = 4, 2
 _GRACE_SECONDS = 20
 
 
@@ -51,7 +71,7 @@ class Server:
 
     def run(self, service: Service) -> None:
         """Serve until `stop`, SIGINT or SIGTERM, then finish the requests under way."""
-        self.run_app(create_app(service, self._token, self._tag_token))
+        self.run_app(_application(service, self._token, self._tag_token))
 
     def run_app(self, app: ASGIApp) -> None:
         config = uvicorn.Config(
@@ -85,3 +105,60 @@ def _check_tokens(token: str | None, tag_token: str | None) -> None:
         )
     if tag_token and tag_token == token:
         raise InvalidSetting("--tag-token and --api-token are the same. Give each its own value.")
+
+
+def _application(service: Service, token: str | None, tag_token: str | None) -> ASGIApp:
+    answer = _Dispatcher(service).answer
+    described = partial(openapi, ROUTES, version("stream-nb"), service.store.model)
+    routes = [
+        *(routing.Route(route.path, partial(answer, route), methods=[route.method]) for route in ROUTES),
+        routing.Route("/openapi.json", lambda _: reply(described())),
+        routing.Route("/", partial(_page, "index.html")),
+        routing.Route("/docs", partial(_page, "docs.html")),
+        routing.Mount("/static", StaticFiles(directory=_STATIC)),
+    ]
+    return Guard(Starlette(routes=routes, exception_handlers={HTTPException: error_reply}), token, tag_token)
+
+
+async def _page(name: str, request: Request) -> Response:
+    return FileResponse(_STATIC / name)
+
+
+class _Dispatcher:
+    """Runs each route's handler where it holds up no other. For one event loop."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._tagging = service, Tagging(service)
+        self._scans, self._fits = asyncio.Semaphore(_SCANS), asyncio.Semaphore(_FITS)
+        self._under_way: dict[str, str] = {}
+
+    async def answer(self, route: Route, request: Request) -> Response:
+        try:
+            asked, records = await route.parse(request, self._service.options.max_request_bytes)
+            call = Call(self._service, self._tagging, request.path_params.get("model", ""), records)
+            work = partial(route.handler, call, asked) if route.takes else partial(route.handler, call)
+            if iscoroutinefunction(route.handler):
+                response: Response = await work()
+                return response
+            if route.job:
+                return await self._job(route.job, call.model, work)
+            return await run_in_threadpool(lambda: reply(work()))
+        except Exception as error:
+            return await error_reply(request, error)
+
+    async def _job(self, job: str, model: str, work: Callable[[], object]) -> Response:
+        # A client that gave up waiting for a rebuild or a switch, and asks again, must not undo that work.
+        if is_alone := job not in ("scan", "fit"):
+            if other := self._under_way.get(model):
+                raise Refusal(409, "busy", f"A {other} of model {model!r} is under way. Try again after it.")
+            self._under_way[model] = job
+        try:
+            async with self._scans if job == "scan" else self._fits:
+                return await run_in_threadpool(lambda: reply(work()))
+        except StreamNBError as error:
+            if type(error) in (StreamNBError, Conflict):  # the model's state is at fault, not the server
+                raise Refusal(409, "not_possible", str(error)) from None
+            raise
+        finally:
+            if is_alone:
+                del self._under_way[model]

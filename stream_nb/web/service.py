@@ -4,30 +4,58 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Self
 
 from msgspec.structs import replace
 
+from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.core.records import Item
-from stream_nb.core.settings import Choices
+from stream_nb.core.services import ServerOptions
+from stream_nb.core.settings import Choices, InputFields
 from stream_nb.engine.engine import Engine
 from stream_nb.engine.upkeep import Background
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.outcome import Outcome
 from stream_nb.monitoring import Monitor, Monitoring
 from stream_nb.monitoring.rota import Rota
-from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
-from stream_nb.web.options import ServerOptions
-from stream_nb.web.query import TagQuery
+from stream_nb.web.body import Body, parser_under
 from stream_nb.web.replies import server_option
-from stream_nb.web.request_queue import RequestQueue
+from stream_nb.web.schemas import FieldsQuery, TagQuery
 
 _IDLE_PER_ROUND = 4  # models; with two rounds a second, upkeep comes to them as often as monitoring does
 _PLAIN = TagQuery()
-_THREADS = 40  # models that are tagged at once; as many threads as FastAPI has for the other routes
+_THREADS = 40  # models that are tagged at once; as many threads as Starlette has for the other routes
+
+
+class RequestQueue:
+    """One request at a time. When one finds the store down, those that were waiting behind it fail with it.
+
+    Otherwise each would wait out its own timeout in turn, and the last would get its 503 after minutes.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._failure: StoreUnavailable | None = None
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Calling this joins the queue, and entering the result waits for the turn."""
+        return self._wait(self._failure)
+
+    @contextmanager
+    def _wait(self, failure_on_arrival: StoreUnavailable | None) -> Iterator[None]:
+        with self._lock:
+            if self._failure and self._failure is not failure_on_arrival:
+                raise type(self._failure)(*self._failure.args)
+            try:
+                yield
+            except StoreUnavailable as error:
+                # A copy, because the traceback would keep the request's records alive.
+                self._failure = type(error)(*error.args)
+                raise
 
 
 class Served:
@@ -38,28 +66,38 @@ class Served:
         self.was_used = True  # since its last upkeep
         self._tagging, self._learning = RequestQueue(), RequestQueue()
 
+    def messages(self, objects: Sequence[object], query: TagQuery) -> Batch:
+        with self._tagging.turn():
+            usual = self.engine.messages
+        return parser_under(query, usual, feedback=False).parse_many(objects)
+
     def next_step(self, waiting: int) -> int:
         with self._tagging.turn():
-            return next_step(self.engine.scorer, waiting)
+            return self.engine.next_step(waiting)
 
     def tag(self, items: Sequence[Item], query: TagQuery = _PLAIN, requests: int = 1) -> Tagged:
-        started, scorer, explain = time.perf_counter(), self.engine.scorer, query.explain or query.highlight
+        started, top, explain = time.perf_counter(), query.top or None, query.explain or query.highlight
         with self._tagging.turn():
-            tagged = scorer.tag(
-                items, top=query.top, explain=explain, keep=not query.preview, min_confidence=query.thresholds
+            tagged = self.engine.tag(
+                items, top=top, explain=explain, keep=not query.preview, min_confidence=query.thresholds
             )
         self.was_used = True
         if not query.preview:
-            self.monitor.tagged(tagged, time.perf_counter() - started, scorer, requests)
+            self.engine.report(self.monitor, tagged, time.perf_counter() - started, requests)
         return tagged
 
-    def learn(self, items: Sequence[Item]) -> Outcome:
+    def learn(self, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
         started = time.perf_counter()
         with self._learning.turn():
-            outcome = self.engine.learn(items)
+            outcome, fields = _learn(self.engine, objects, query)
         self.was_used = True
         self.monitor.learned(outcome, time.perf_counter() - started, self.engine.model)
-        return outcome
+        return outcome, fields
+
+
+def _learn(engine: Engine, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
+    parser = parser_under(query, engine.feedback, feedback=True)
+    return engine.learn(parser.parse_many(objects), fields=parser.fields), parser.fields
 
 
 class Service:
@@ -70,6 +108,7 @@ class Service:
         self.options = options
         self.monitoring = Monitoring("serve", options.drift, scoring=options.model.scoring)
         self._served: dict[str, Served] = {}
+        self._decoder = RecordParser(limits=options.model.limits)
         self._upkeep = Background(self.keep_up)
         self._refitting = threading.Lock()  # one model at a time, which bounds the memory
         self._rota = Rota(_IDLE_PER_ROUND)
@@ -78,7 +117,7 @@ class Service:
     def __enter__(self) -> Self:
         # Options that contradict the named model should stop the start, not fail each request.
         with suppress(UnknownModel, StoreUnavailable), self.model(self.store.model) as served:
-            served.engine.scorer.refresh().featurizer.warm_up()
+            served.engine.current().featurizer.warm_up()
         self.monitoring.__enter__()
         self._upkeep.start()
         return self
@@ -98,27 +137,29 @@ class Service:
             self.monitoring.forget(name)
             raise
 
-    def learn(self, name: str, items: Sequence[Item]) -> Outcome:
+    def body(self, raw: bytes) -> Body:
+        return Body.of(raw, self._decoder, self.options.max_request_records)
+
+    def learn(self, name: str, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
+        """Also gives the fields by which the objects were read."""
         with suppress(UnknownModel), self.model(name) as served:
-            return served.learn(items)
+            return served.learn(objects, query)
         started, engine = time.perf_counter(), self._engine(name)
-        outcome = engine.learn(items)  # creates the model, if there is something to learn
+        outcome, fields = _learn(engine, objects, query)  # creates the model, if there is something to learn
         with suppress(UnknownModel):
             self._serve(engine).monitor.learned(outcome, time.perf_counter() - started, engine.model)
-        return outcome
+        return outcome, fields
 
     def _engine(self, name: str) -> Engine:
         store, options = self.store.sibling(name), self.options.model
         if store.role != "current":  # its feature settings are meant to differ from the server's
             options = replace(options, stored=Choices())
-        return Engine(store, options, server_option, judging=True)
+        return Engine(store, options, server_option, stream=True)
 
     def _serve(self, engine: Engine) -> Served:
         if not engine.exists:
-            raise engine.store.unknown_model()
-        return self._served.setdefault(
-            engine.store.model, Served(engine, self.monitoring.watch(engine.store))
-        )
+            raise self.store.sibling(engine.name).unknown_model()
+        return self._served.setdefault(engine.name, Served(engine, engine.watch(self.monitoring)))
 
     def keep_up(self) -> None:
         """One round of upkeep. Idle models get turns too, since another process may change their settings."""

@@ -1,27 +1,34 @@
 """From a request's body to the JSON of its predictions: small requests together, large ones in steps."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-from fastapi import Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response, StreamingResponse
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.records import Item, Prediction, Record
-from stream_nb.web.body import Body, BodyReader
+from stream_nb.core.errors import StoreUnavailable, StreamNBError
+from stream_nb.core.records import Item, Prediction, Record, Rejects
+from stream_nb.web.body import Body
 from stream_nb.web.highlight import highlights
-from stream_nb.web.query import TagQuery
 from stream_nb.web.replies import JSON, Refusal
+from stream_nb.web.schemas import TagQuery
 from stream_nb.web.service import Served, Service
-from stream_nb.web.sharing import SharedCalls
 
-_SMALL_BYTES = 16 * 2**10  # parsing so much holds up the event loop for a few milliseconds at worst
+_Answer = tuple[bytes, Rejects]
+
+_SMALL_BYTES = 16 * 2**10  # decoding so much holds up the event loop for a few milliseconds at worst
 _SMALL_RECORDS = 8  # so that a full shared call is about one step of a model with 1,000 classes
 _MOST_IN_A_STEP = 5_000  # records; other requests for the model wait for as long as a step takes
 BUFFERED_BYTES = 16 * 2**20  # a longer reply is streamed, and can then no longer change its status
+MOST_SHARING = 64  # requests in one call
+# Passes of the event loop: one sends the last answers, one reads their clients' next requests, one brings
+# those here, and one sees them. Without them, the clients would settle into two groups of half the size.
+_QUIET_PASSES = 4
 
 
 class Tagging:
@@ -29,70 +36,141 @@ class Tagging:
         self._service = service
         self._shared = SharedCalls(self._together, service.threads)
 
-    async def reply(self, model: str, query: TagQuery, reader: BodyReader, raw: bytes) -> Response:
-        body = reader.parse(raw) if len(raw) <= _SMALL_BYTES else None
-        if body is None or len(body.items) > _SMALL_RECORDS or query.highlight:
-            return await run_in_threadpool(lambda: self._alone(model, query, body or reader.parse(raw)))
-        answer = await self._shared.ask(model, query, body)
-        if body.items.others:
-            body.errors(body.items.untaggable())
+    async def reply(self, model: str, query: TagQuery, raw: bytes) -> Response:
+        body = self._service.body(raw) if len(raw) <= _SMALL_BYTES else None
+        if body is None or len(body.objects) > _SMALL_RECORDS or query.highlight:
+            return await run_in_threadpool(lambda: self._alone(model, query, body or self._service.body(raw)))
+        answer, rejects = await self._shared.ask(model, query, body)
+        if rejects:
+            body.errors(rejects)
         return Response(answer, media_type=JSON)
 
-    def _together(self, model: str, query: TagQuery, bodies: list[Body]) -> list[bytes]:
+    def _together(self, model: str, query: TagQuery, bodies: list[Body]) -> list[_Answer]:
         with self._service.model(model) as served:
-            tagged = served.tag(Batch.joined(body.items for body in bodies), query, len(bodies))
+            items = served.messages([obj for body in bodies for obj in body.objects], query)
+            tagged = served.tag(items, query, len(bodies))
         inputs = chain.from_iterable(body.inputs() for body in bodies) if query.keep_input else None
-        encoded = iter(tagged.json(inputs))
-        return [
-            next(encoded) if body.single else b"[%b]" % b",".join(islice(encoded, len(body.items)))
-            for body in bodies
-        ]
+        encoded, rejects, answers, start = list(tagged.json(inputs)), items.untaggable(), [], 0
+        for body in bodies:
+            end = start + len(body.objects)
+            answer = encoded[start] if body.single else b"[%b]" % b",".join(encoded[start:end])
+            answers.append((answer, [(at - start, error) for at, error in rejects if start <= at < end]))
+            start = end
+        return answers
 
     def _alone(self, model: str, query: TagQuery, body: Body) -> Response:
-        pieces, rejects = self._pieces(model, query, body), body.items.untaggable()
-        is_refused = bool(rejects) and sum(error.reason != "skipped" for _, error in rejects) == len(
-            body.items
-        )
-        first, size = [], 0
-        for piece in pieces:
-            if is_refused:
-                continue  # the request is refused below, once its rejects have been counted
-            first.append(piece)
-            if (size := size + len(piece)) > BUFFERED_BYTES:
-                return StreamingResponse(chain(first, pieces), media_type=JSON)
+        with self._service.model(model) as served:
+            items = served.messages(body.objects, query)
+            rejects, pieces = items.untaggable(), _pieces(served, query, body, items)
+            # Then the request is refused below, once its rejects have been counted.
+            is_refused = sum(error.reason != "skipped" for _, error in rejects) == len(items) > 0
+            first, size = [], 0
+            for piece in pieces:
+                first.append(b"" if is_refused else piece)
+                if (size := size + len(first[-1])) > BUFFERED_BYTES:
+                    return StreamingResponse(chain(first, pieces), media_type=JSON)
         body.errors(rejects)
         return Response(b"".join(first), media_type=JSON)
 
-    def _pieces(self, model: str, query: TagQuery, body: Body) -> Iterator[bytes]:
-        with self._service.model(model) as served:
-            if body.single:
-                yield _single(served, query, body)
-                return
-            if query.highlight:
-                detail = "highlight takes one record, not an array."
-                raise Refusal(422, "invalid_parameter", detail, "highlight")
-            inputs, start = body.inputs(), 0
-            while start < len(body.items):
-                size = served.next_step(min(len(body.items) - start, _MOST_IN_A_STEP))
-                tagged = served.tag(body.items[start : start + size], query)
-                encoded = tagged.json(islice(inputs, size) if query.keep_input else None)
-                yield (b"," if start else b"[") + b",".join(encoded)
-                start += size
-            yield b"]" if start else b"[]"
+
+def _pieces(served: Served, query: TagQuery, body: Body, items: Batch) -> Iterator[bytes]:
+    if body.single:
+        yield _single(served, query, body, items)
+        return
+    if query.highlight:
+        raise Refusal(422, "invalid_parameter", "highlight takes one record, not an array.", "highlight")
+    inputs, start = body.inputs(), 0
+    while start < len(items):
+        size = served.next_step(min(len(items) - start, _MOST_IN_A_STEP))
+        tagged = served.tag(items[start : start + size], query)
+        encoded = tagged.json(islice(inputs, size) if query.keep_input else None)
+        yield (b"," if start else b"[") + b",".join(encoded)
+        start += size
+    yield b"]" if start else b"[]"
 
 
-def _single(served: Served, query: TagQuery, body: Body) -> bytes:
-    (prediction,) = served.tag(body.items, query).predictions
+def _single(served: Served, query: TagQuery, body: Body, items: Batch) -> bytes:
+    (prediction,) = served.tag(items, query).predictions
     fields = prediction.to_dict()
     if query.highlight:
-        fields["highlights"] = _highlights(served, body.items[0], prediction, query.highlight_features)
+        fields["highlights"] = _highlights(served, items[0], prediction, query.highlight_features)
     if query.keep_input and (given := next(body.inputs())) is not msgspec.UNSET:
         fields["input"] = given
     return msgspec.json.encode(fields)
 
 
 def _highlights(served: Served, item: Item, prediction: Prediction, named: bool) -> list[dict[str, Any]]:
-    model = served.engine.scorer.model
+    model = served.engine.last_tagged_with
     if not (model and prediction.explanation and isinstance(item, Record) and item.text):
         return []
     return highlights(item.text, prediction.explanation["features"], model.featurizer, named)
+
+
+class _Waiting(NamedTuple):
+    query: TagQuery
+    body: Body
+    answer: asyncio.Future[_Answer]
+
+
+class SharedCalls:
+    """Small requests that arrive together share one call, and so one read of the store and one thread hop.
+
+    For one event loop. Each model has one call under way at most, which answers bodies with the same query.
+    A request never joins a call that has begun, whose read might lack a commit from before that request.
+    """
+
+    def __init__(
+        self, call: Callable[[str, TagQuery, list[Body]], Sequence[_Answer]], threads: Executor
+    ) -> None:
+        self._call, self._threads = call, threads
+        self._lines: dict[str, list[_Waiting]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()  # the loop itself holds a task only weakly
+
+    def ask(self, model: str, query: TagQuery, body: Body) -> asyncio.Future[_Answer]:
+        loop = asyncio.get_running_loop()
+        if model not in self._lines:
+            self._lines[model] = []
+            self._tasks.add(task := loop.create_task(self._work_off(model)))
+            task.add_done_callback(self._tasks.discard)
+        answer: asyncio.Future[_Answer] = loop.create_future()
+        self._lines[model].append(_Waiting(query, body, answer))
+        return answer
+
+    async def _work_off(self, model: str) -> None:
+        line = self._lines[model]
+        try:
+            while line:
+                await _while_growing(line)
+                front, query = line[:MOST_SHARING], line[0].query
+                line[:MOST_SHARING] = [one for one in front if one.query != query]
+                await self._answer(model, [one for one in front if one.query == query])
+        finally:
+            del self._lines[model]
+
+    async def _answer(self, model: str, group: list[_Waiting]) -> None:
+        loop, bodies = asyncio.get_running_loop(), [one.body for one in group]
+        try:
+            answers = await loop.run_in_executor(self._threads, self._call, model, group[0].query, bodies)
+        except Exception as error:
+            if isinstance(error, StoreUnavailable):
+                # As in `RequestQueue`: those behind would each wait out a timeout of their own.
+                group += self._lines[model]
+                self._lines[model].clear()
+            for one in group:
+                if len(group) > 1 and not isinstance(error, StreamNBError):
+                    await self._answer(model, [one])  # a fault that one request meets must not fail others
+                elif not one.answer.cancelled():
+                    one.answer.set_exception(error)
+        else:
+            for one, answer in zip(group, answers, strict=True):
+                if not one.answer.cancelled():
+                    one.answer.set_result(answer)
+
+
+async def _while_growing(line: Sequence[object]) -> None:
+    """Lets in the requests that have reached the server already. It never waits for one that has not."""
+    quiet = 0
+    while quiet < _QUIET_PASSES and len(line) < MOST_SHARING:
+        before = len(line)
+        await asyncio.sleep(0)
+        quiet = quiet + 1 if len(line) == before else 0

@@ -4,9 +4,9 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
+from stream_nb.core.services import ServerOptions
 from stream_nb.demo import tickets
 from stream_nb.store import open_store
-from stream_nb.web.options import ServerOptions
 from stream_nb.web.server import Server
 from stream_nb.web.service import Service
 from tests.web.site import Site

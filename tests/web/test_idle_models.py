@@ -1,26 +1,24 @@
-import threading
-
 from stream_nb import Classifier
 from stream_nb.core.records import Record
+from stream_nb.core.services import ServerOptions
 from stream_nb.engine.engine import Engine
 from stream_nb.monitoring import Monitor
 from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
-from stream_nb.web.options import ServerOptions
+from stream_nb.web.schemas import FieldsQuery
 from stream_nb.web.service import Service
 from tests.services import wait_until
 
-LESSONS = [Record("win", "spam"), Record("lunch", "ham")]
+LESSONS = [{"text": "win", "label": "spam"}, {"text": "lunch", "label": "ham"}]
 
 
 def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch):
     names, kept_up, synced = {f"m{number}" for number in range(300)}, [], []
-    own_thread = threading.get_ident()
     with open_store(None) as store:
         service = Service(store, ServerOptions())  # not entered, so that the test makes the rounds
 
         def note(visited, model_store):
-            if threading.get_ident() == own_thread:  # other tests' classifiers may still be syncing
+            if model_store.model in names:  # an earlier test's classifier may not have been collected yet
                 visited.append(model_store.model)
 
         def visits(rounds):
@@ -31,7 +29,7 @@ def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch)
             return set(kept_up), set(synced)
 
         for name in names:
-            service.learn(name, LESSONS)
+            service.learn(name, LESSONS, FieldsQuery())
         visits(1)
         monkeypatch.setattr(Engine, "keep_up_aside", lambda engine, _: note(kept_up, engine.store))
         monkeypatch.setattr(Monitor, "sync", lambda monitor: note(synced, monitor._store))

@@ -1,4 +1,4 @@
-"""Every shape of record at the size limit gets an answer from a server with 2 GB, which stays alive.
+"""Every shape of record at the size limit gets its right answer from a server with 2 GB, which stays alive.
 
 Nothing here reads the clock: where the time is quadratic, a record of this size takes minutes or hours.
 """
@@ -17,10 +17,30 @@ from stream_nb import Classifier
 from tests.services import Cli
 from tests.shapes import SHAPES
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")]
+pytestmark = [pytest.mark.long, pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")]
 
 SIZE = 2**20 - 1000
 JSON = {"Content-Type": "application/json"}
+
+# The reason and field of each refusal. All other shapes are learned, and tagged.
+NOT_TAGGED = {
+    "digits as a number": ("invalid_field", "numeric.n"),
+    "a long field name": ("invalid_field", "counts.://token"),
+}
+NOT_LEARNED = NOT_TAGGED | {
+    "digits as ts": ("invalid_field", "ts"),
+    "a long label": ("max_label_length", "label"),
+    **dict.fromkeys(
+        ("many counts", "many numbers", "many categories", "distinct words"), ("max_features", "")
+    ),
+}
+# These have no word, or were refused and so have none that the model knows. The others are spam.
+NO_EVIDENCE = {
+    *("many counts", "many numbers", "many categories", "distinct words"),
+    *("backslashes", "marks that come apart", "half-width voicing"),
+    *("nested blocks", "many attributes", "templates", "open comments", "stray end tags"),
+    *("many rules", "open rules", "a long style", "open scripts"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +65,32 @@ def post_while_probing(client, path, body):
         return reply.result()
 
 
+def assert_refused(reply, reason, field):
+    assert (reply.status_code, reply.json()["reason"]) == (422, reason)
+    assert (reply.json()["field"] or "").startswith(field)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_record_at_the_size_limit_is_learned_tagged_or_rejected(capped, model_name, shape):
+def test_a_record_at_the_size_limit_gets_its_one_right_result(capped, model_name, shape):
     options, make = SHAPES[shape]
     with Classifier(capped.store, model_name, likelihood="multinomial", **options) as teacher:
         teacher.learn_many(["a x", "b"], ["spam", "ham"])
     body = json.dumps({"label": "spam"} | make(SIZE), ensure_ascii=False).encode()
     assert 0.8 * SIZE < len(body) <= 2**20
-    for route in ("learn", "tag?highlight=true"):
-        reply = post_while_probing(capped, f"/v1/models/{model_name}/{route}", body)
-        assert reply.status_code == 200 or (reply.status_code in (413, 422) and reply.json()["reason"])
+    learned, tagged = (
+        post_while_probing(capped, f"/v1/models/{model_name}/{route}", body)
+        for route in ("learn", "tag?highlight=true")
+    )
+    if shape in NOT_LEARNED:
+        assert_refused(learned, *NOT_LEARNED[shape])
+    else:
+        assert (learned.status_code, learned.json()["learned"]) == (200, 1)
+    if shape in NOT_TAGGED:
+        assert_refused(tagged, *NOT_TAGGED[shape])
+    elif shape.removesuffix(", version 1") in NO_EVIDENCE:
+        assert tagged.json()["status"] == "no_evidence"
+    else:
+        assert (tagged.json()["status"], tagged.json()["label"]) == ("ok", "spam")
 
 
 @pytest.mark.parametrize("element", [b"1", b'""', b"[]"])

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_nb.core.errors import StoreUnavailable
-from stream_nb.web.request_queue import RequestQueue
+from stream_nb.web.service import RequestQueue
 
 
 def test_waiting_requests_share_a_failure_and_a_later_one_tries_again():

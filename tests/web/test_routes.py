@@ -1,6 +1,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream_nb import Classifier
 from stream_nb.core.records import Tally
 from stream_nb.monitoring.describe import describe
 from tests.services import RedisServer, wait_until
@@ -69,12 +70,96 @@ def test_bad_input_gets_a_4xx_that_names_the_field(api):
         (LEARN, {"id": "never", "retract": True}, "id"),
         (f"{TAG}?explain=maybe", {"text": "a"}, "explain"),
         (f"{TAG}?top=0", {"text": "a"}, "top"),
+        (f"{TAG}?min_confidence=2", {"text": "a"}, "min_confidence"),
+        (f"{TAG}?envelope=other", {"text": "a"}, "envelope"),
+        (f"{LEARN}?skip_unlabelled=maybe", {"text": "a"}, "skip_unlabelled"),
         (f"{TAG}?highlight=true", [{"text": "a"}], "highlight"),
         ("/v1/models/a b/tag", {"text": "a"}, "model"),
     ]
     replies = [api.post(route, json=body) for route, body, _ in cases]
     assert [(r.status_code, r.json()["field"]) for r in replies] == [(422, field) for *_, field in cases]
     assert api.get("/v1/models/m").json()["documents"] == 4
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "reason", "detail"),
+    [
+        ("POST", f"{TAG}?top=0", 422, "invalid_parameter", "top takes a whole number above 0."),
+        ("POST", f"{TAG}?explain=maybe", 422, "invalid_parameter", "explain takes true or false."),
+        ("GET", "/v1/models/m?top=1001", 422, "invalid_parameter", "top takes 0 to 1,000."),
+        ("GET", "/v1/model", 404, "unknown_route", "Not Found. The routes are listed at /docs."),
+        ("GET", "/static/none.js", 404, "unknown_route", "Not Found. The routes are listed at /docs."),
+        ("GET", TAG, 405, "unknown_route", "Method Not Allowed. The routes are listed at /docs."),
+    ],
+)
+def test_a_wrong_address_gets_an_error_of_the_usual_shape(api, method, path, status, reason, detail):
+    reply = api.request(method, path, json={"text": "a"})
+    assert (reply.status_code, reply.json()["reason"], reply.json()["detail"]) == (status, reason, detail)
+
+
+PLANS = [
+    {"id": at, "text": "hello", "label": label, "plan": plan, "seats": seats + at % 3, "customer": f"c{at}"}
+    for at, (label, plan, seats) in enumerate([("sales", "gold", 500), ("forum", "free", 2)] * 6)
+]
+
+
+@pytest.mark.parametrize("copies", [1, 20], ids=["shared", "alone"])
+@pytest.mark.parametrize("query", ["", "?text_field=body"])
+def test_each_model_is_asked_with_the_fields_that_it_stores(serve, store_url, model_name, query, copies):
+    for suffix, named in (("a", {"categorical_field": "plan"}), ("b", {"numeric_field": "seats"})):
+        with Classifier(store_url, model_name + suffix, likelihood="multinomial", **named) as teacher:
+            teacher.learn_many(PLANS)
+    client = serve(store_url)
+
+    def labels(suffix, **fields):
+        message = {"text": "hello", "body": "hello", **fields}
+        reply = client.post(f"/v1/models/{model_name}{suffix}/tag{query}", json=[message] * copies)
+        return {prediction["label"] for prediction in reply.json()}
+
+    assert labels("a", plan="gold", seats=2) == labels("b", plan="free", seats=500) == {"sales"}
+    assert labels("a", plan="free", seats=500) == labels("b", plan="gold", seats=2) == {"forum"}
+
+
+def test_a_field_that_a_request_names_stays_with_the_model(serve):
+    client = serve(likelihood="multinomial")
+    client.post(LEARN, json={"text": "hello", "label": "forum"})
+    client.post(TAG, json={"text": "hello"})
+    client.post(f"{LEARN}?categorical_field=plan", json=PLANS).raise_for_status()
+    answers = client.post(TAG, json=[{"text": "hello", "plan": plan} for plan in ("gold", "free")]).json()
+    assert [answer["label"] for answer in answers] == ["sales", "forum"]
+
+
+def test_a_server_without_the_meta_field_keeps_it_so_that_erase_finds_all(serve, store_url, model_name):
+    with Classifier(store_url, model_name, meta_field="customer", await_labels="1h") as teacher:
+        teacher.learn_many(PLANS)
+    client, route = serve(store_url), f"/v1/models/{model_name}"
+    client.post(f"{route}/learn", json={"id": "x", "text": "hi", "label": "sales", "customer": "c1"})
+    client.post(
+        f"{route}/learn?text_field=b", json={"id": "y", "b": "hi", "label": "sales", "customer": "c1"}
+    )
+    client.post(f"{route}/tag", json={"id": "z", "text": "hi", "customer": "c1"})
+    assert client.post(f"{route}/erase", json={"where": {"customer": "c1"}}).json()["erased"] == 4
+
+
+def test_reused_ids_are_learned_with_a_notice_unless_the_request_allows_them(serve):
+    client = serve()
+
+    def send(word, query=""):
+        records = [{"id": n, "text": f"{word} {word}{n} {word}{n}x", "label": word} for n in range(200)]
+        return client.post(LEARN + query, json=records).json()
+
+    send("parcel")
+    reused = send("refund")
+    assert reused["corrected"] == 200
+    assert "id" in " ".join(reused["notices"])
+    assert send("login", "?allow_reused_ids=true") == Tally(corrected=200).to_dict()
+
+
+def test_an_id_of_several_fields_keeps_tenants_apart(serve):
+    client = serve()
+    records = [{"tenant": tenant, "ticket": 1, "text": tenant, "label": tenant} for tenant in ("a", "b")]
+    assert client.post(f"{LEARN}?id_field=tenant&id_field=ticket", json=records).json()["learned"] == 2
+    assert {one["id"] for one in client.get("/v1/models/m/records").json()["records"]} == {"a:1", "b:1"}
 
 
 def test_tagged_record_can_be_labelled_by_id_unless_it_was_a_preview(serve, mail):
@@ -187,7 +272,7 @@ def test_openapi_describes_the_real_replies(api):
         "preview",
         "min_confidence",
         *("text_field", "label_field", "id_field", "ts_field", "numeric_field", "categorical_field"),
-        *("only", "skip_unlabelled", "envelope"),
+        *("no_ids", "only", "skip_unlabelled", "envelope", "allow_reused_ids"),
     ]
     referred = {part.partition('"')[0] for part in api.get("/openapi.json").text.split("/schemas/")[1:]}
     assert referred == schemas.keys()

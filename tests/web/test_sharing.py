@@ -9,16 +9,12 @@ from hypothesis import strategies as st
 
 from stream_nb import Classifier
 from stream_nb.core.errors import StoreUnavailable
+from stream_nb.core.services import ServerOptions
 from stream_nb.store import open_store
-from stream_nb.web.body import BodyReader
-from stream_nb.web.options import ServerOptions
-from stream_nb.web.query import TagQuery
 from stream_nb.web.replies import Refusal
+from stream_nb.web.schemas import ABSENT, TagQuery
 from stream_nb.web.service import Service
-from stream_nb.web.sharing import MOST_SHARING, SharedCalls
-from stream_nb.web.tagging import Tagging
-
-READER = BodyReader(ServerOptions(), feedback=False)
+from stream_nb.web.tagging import MOST_SHARING, SharedCalls, Tagging
 
 
 class Gate:
@@ -98,12 +94,11 @@ def service(tmp_path, mail):
 
 
 def test_requests_see_a_commit_made_after_an_earlier_read_began_and_share_one_read(service, monkeypatch):
+    monkeypatch.setattr("stream_nb.engine.engine._FIELDS_SECONDS", 3600)  # so that only tagging reads
     tagging, gate, reads = Tagging(service), Gate(), []
 
     async def status():
-        return json.loads((await tagging.reply("m", TagQuery(), READER, b'{"text": "jackpot"}')).body)[
-            "status"
-        ]
+        return json.loads((await tagging.reply("m", TagQuery(), b'{"text": "jackpot"}')).body)["status"]
 
     async def run():
         await status()
@@ -131,7 +126,7 @@ def test_requests_see_a_commit_made_after_an_earlier_read_began_and_share_one_re
 RECORDS = st.sampled_from(
     [{"text": "优惠"}, {"id": 7, "text": "会议 new"}, {"tokens": ["项目"]}, {"id": "x", "text": 1}, {}, None]
 )
-QUERIES = st.builds(TagQuery, st.sampled_from([None, 1]), st.booleans(), keep_input=st.booleans())
+QUERIES = st.builds(TagQuery, st.sampled_from([ABSENT, 1]), st.booleans(), keep_input=st.booleans())
 
 
 @settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
@@ -141,7 +136,7 @@ def test_a_shared_answer_equals_the_answer_alone(service, query, bodies):
 
     async def answer(body, padding):
         try:
-            reply = await tagging.reply("m", query, READER, b" " * padding + json.dumps(body).encode())
+            reply = await tagging.reply("m", query, b" " * padding + json.dumps(body).encode())
         except Refusal as refusal:
             return refusal.status, refusal.body
         return json.loads(reply.body, parse_float=lambda text: round(float(text), 9))

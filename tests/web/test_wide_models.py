@@ -14,11 +14,11 @@ TAG = "/v1/models/m/tag"
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
+def client(tmp_path_factory, fork_server):
     url = f"sqlite:///{tmp_path_factory.mktemp('wide')}/m.db"
     with Classifier(url, "m", likelihood="multinomial") as teacher:
         teacher.learn_many(wide.lessons())
-    with Cli() as cli:
+    with Cli(launch=fork_server.launch) as cli:
         server = cli.start("serve", "--listen", "127.0.0.1:0", "--store", url)
         address = server.wait_for(lambda: re.search(r"http://[\d.:]+", server.output), "its address")[0]
         with httpx.Client(base_url=address, trust_env=False, timeout=120) as made:
