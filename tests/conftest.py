@@ -28,7 +28,15 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 # A test that uses one of these, directly or through another fixture, starts a server, a browser or a process.
-SLOW_FIXTURES = {"brokers", "browser", "certificates", "cli", "fork_server", "redis_url", "released"}
+SLOW_FIXTURES = {
+    "brokers",
+    "browser",
+    "certificates",
+    "fork_server",
+    "redis_url",
+    "registry_address",
+    "released",
+}
 _SERVICES = pytest.StashKey[str]()
 _FORK_SERVER = pytest.StashKey[ForkServer]()
 
@@ -99,6 +107,11 @@ def redis_url(pytestconfig: pytest.Config) -> str:
 @pytest.fixture(scope="session")
 def brokers(pytestconfig: pytest.Config) -> str:
     return os.environ.get("TEST_KAFKA") or address_of("kafka", pytestconfig.stash[_SERVICES])
+
+
+@pytest.fixture(scope="session")
+def registry_address(pytestconfig: pytest.Config) -> str:
+    return os.environ.get("TEST_REGISTRY") or address_of("registry", pytestconfig.stash[_SERVICES])
 
 
 @pytest.fixture(scope="session")

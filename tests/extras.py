@@ -7,7 +7,7 @@ from tests.services.installations import run
 
 JOBS = {
     "avro": """
-from stream_nb.registry.avro import AvroSchema
+from stream_nb.formats.registry.avro import AvroSchema
 answer = json.loads(AvroSchema(['"string"']).json(b"\\x08spam"))
 """,
     "embeddings": """

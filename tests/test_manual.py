@@ -47,6 +47,11 @@ def output_of(*command):
     return subprocess.check_output(command, encoding="utf-8", stdin=subprocess.DEVNULL, timeout=120)
 
 
+def wait_for_documents(store, model, count):
+    with Classifier(store, model) as nb:
+        wait_until(lambda: nb.info()["documents"] == count, f"{count} learned records")
+
+
 @pytest.mark.slow
 def test_the_readme_learns_and_tags_a_users_file(home):
     printed = output_of("sh", "-ec", blocks("README.md", "sh")[0])
@@ -77,7 +82,7 @@ def test_the_readme_runs_the_main_job_on_kafka(home, brokers, redis_url, model_n
         consumer.wait_for(lambda: consumer.output.count('"probabilities"') == 64, "every prediction")
         wait_until(lambda: "stream_nb_oov_rate" in subprocess.getoutput(scrape), "the OOV rate")
         assert 'source="predicted"' in subprocess.getoutput(scrape)
-        wait_until(lambda: json.loads(output_of("stream-nb", "info", "--json"))["documents"] == 193, "all")
+        wait_for_documents(redis_url, model_name, 193)
         with Topics(brokers) as topics:
             topics.send(f"messages-{model_name}", [{"id": "late", "text": "a scam caller wants gift cards"}])
         consumer.wait_for_output('"id":"late","label":"scam"')
@@ -121,11 +126,10 @@ def test_the_tutorial_goes_from_a_file_to_a_reviewed_stream(
         )
         assert wait_until(suggest, "the server", ignoring=httpx.TransportError).json()["waiting"] == 64
         run(label)
-        wait_until(
-            lambda: json.loads(output_of("stream-nb", "info", "--json"))["documents"] == 193, "the label"
-        )
+        wait_for_documents(redis_url, model_name, 193)
 
 
+@pytest.mark.slow
 def test_the_life_cycle_page_does_what_it_says(home):
     _, listed, reverted, erased, compared, switched = (
         output_of("sh", "-ec", block) for block in blocks("docs/life-cycle.md", "sh")

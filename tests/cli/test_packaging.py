@@ -11,14 +11,14 @@ from tests.services.installations import run, uv
 from tests.services.programs import ROOT
 from tests.writers import WRITERS
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The sources as they are now, as a repository of their own."""
     folder = tmp_path_factory.mktemp("repository")
-    shutil.copytree(ROOT / "stream_nb", folder / "stream_nb")
+    shutil.copytree(ROOT / "stream_nb", folder / "stream_nb", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = "git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"
@@ -27,14 +27,28 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_a_fresh_installation_does_its_job_without_the_extras_and_then_with_them(
-    repository, tmp_path, origin
-):
-    requirement = f"git+{repository.as_uri()}"
-    if origin == "wheel":
-        uv("build", "--out-dir", "dist", "--python", sys.executable, repository, cwd=tmp_path)
-        (requirement,) = (wheel.as_uri() for wheel in tmp_path.glob("dist/*.whl"))
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    uv("build", "--out-dir", folder, "--python", sys.executable, repository, cwd=folder)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+def test_a_git_url_installs_the_same_code_requirements_and_command_as_the_wheel(repository, wheel, tmp_path):
+    def installed(folder, requirement):
+        only_it = "--no-deps", "--target", folder, "--python", sys.executable
+        uv("pip", "install", *only_it, f"stream-nb @ {requirement}", cwd=tmp_path)
+        patterns = "stream_nb/**/*.*", "*.dist-info/METADATA", "*.dist-info/entry_points.txt"
+        return [{path.relative_to(folder): path.read_bytes() for path in folder.glob(p)} for p in patterns]
+
+    from_git = installed(tmp_path / "git", f"git+{repository.as_uri()}")
+    assert all(from_git)
+    assert from_git == installed(tmp_path / "wheel", wheel.as_uri())
+
+
+def test_a_fresh_installation_does_its_job_without_the_extras_and_then_with_them(repository, wheel, tmp_path):
+    requirement = wheel.as_uri()
     uv("venv", "--python", sys.executable, "env", cwd=tmp_path)
     uv("pip", "install", "--python", "env/bin/python", f"stream-nb @ {requirement}", cwd=tmp_path)
 

@@ -14,13 +14,14 @@ from packaging.version import Version
 
 from tests.extras import outcomes
 from tests.services import Cli
+from tests.services.forked import ForkServer
 from tests.services.installations import OLDEST_PYTHON, minimum_python, uv
 from tests.services.jobs import Job, jsonl
 from tests.services.programs import ROOT
 from tests.services.topics import Topics
 from tests.writers import WRITERS
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 LABELLED = [
@@ -41,9 +42,14 @@ def python(tmp_path_factory):
     return minimum_python(tmp_path_factory.mktemp("minimums") / "env")
 
 
+@pytest.fixture(scope="module")
+def fork_server(python):
+    return ForkServer(python)
+
+
 @pytest.fixture
-def cli(tmp_path, python):
-    with Cli(tmp_path, python) as runner:
+def cli(tmp_path, python, fork_server):
+    with Cli(tmp_path, python, fork_server.launch) as runner:
         yield runner
 
 

@@ -12,6 +12,8 @@ from stream_nb import Classifier
 from tests.config.stack import CONFIG, ROOT, Stack
 from tests.services import wait_until
 
+pytestmark = pytest.mark.long
+
 SAMPLES = ROOT / "stream_nb/demo/samples"
 DRIFT = 'ALERTS{alertname="StreamNBDrift", alertstate="firing", signal="oov"}'
 PRECISION = 'ALERTS{alertname="StreamNBPrecisionBelowTarget", alertstate="firing", source="sample"}'

@@ -33,16 +33,18 @@ def read_at_start(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 class ForkServer:
-    """Starts with the first fork, and ends with this process."""
+    """Starts with the first fork, and ends with this process. `python` is as for `Cli`."""
 
-    def __init__(self) -> None:
+    def __init__(self, python: Sequence[str] = (sys.executable,)) -> None:
+        self.python = python
         self._environment = read_at_start(os.environ)
 
     def launch(self, command: Sequence[str], *, env: Mapping[str, str], **how) -> "Fork | subprocess.Popen":
         """Like `subprocess.Popen`, which it is for any command that a fork would run differently."""
-        if command[:3] != [sys.executable, "-m", "stream_nb"] or read_at_start(env) != self._environment:
+        start = [*self.python, "-m", "stream_nb"]
+        if command[: len(start)] != start or read_at_start(env) != self._environment:
             return subprocess.Popen(command, env=env, **how)
-        return Fork(self._requests, command[3:], env, **how)
+        return Fork(self._requests, command[len(start) :], env, **how)
 
     @functools.cached_property
     def _requests(self) -> socket.socket:
@@ -50,7 +52,7 @@ class ForkServer:
         with theirs:
             # Pipes, because Python notes at its start whether its streams can seek.
             server = subprocess.Popen(
-                [sys.executable, "-P", __file__],
+                [*self.python, "-P", __file__],
                 stdin=theirs,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -147,7 +149,8 @@ def _fork_on_request() -> None:
         os.close(stream)
     os.environ.update(environment)
     os.chdir(folder)
-    sys.path.insert(0, folder)
+    if not sys.flags.isolated:
+        sys.path.insert(0, folder)
     sys.argv[1:] = arguments
 
 

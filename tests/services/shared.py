@@ -1,4 +1,4 @@
-"""One Redis and one Kafka for all the processes of a test run.
+"""One Redis, one Kafka and one schema registry for all the processes of a test run.
 
 The first process that needs a service starts a keeper for it. The keeper stops the service once the run's
 main process lets go of a lock, which the system does for it even if it is killed.
@@ -6,6 +6,7 @@ main process lets go of a lock, which the system does for it even if it is kille
 
 import fcntl
 import json
+import pkgutil
 import subprocess
 import sys
 import tempfile
@@ -15,10 +16,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.services.containers import kafka_service, redis_service
 from tests.services.programs import ROOT, unavailable
 
-_SERVICES = {"redis": redis_service, "kafka": kafka_service}
+_SERVICES = {
+    "redis": "tests.services.containers:redis_service",
+    "kafka": "tests.services.containers:kafka_service",
+    "registry": "tests.services.registry:registry_service",
+}
 _keepers: list[subprocess.Popen] = []  # Popen warns if it is collected while its process runs
 
 
@@ -55,7 +59,7 @@ def address_of(name: str, folder: str) -> str:
 
 def _keep(name: str, folder: Path) -> None:
     try:
-        with _locked(folder / f"{name}.kept"), _SERVICES[name]() as address:
+        with _locked(folder / f"{name}.kept"), pkgutil.resolve_name(_SERVICES[name])() as address:
             print(json.dumps({"address": address}), flush=True)
             with _locked(folder / "run.lock"):
                 pass
