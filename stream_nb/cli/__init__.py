@@ -17,18 +17,15 @@ from stream_nb.cli.exits import closed_pipe_is_no_failure, run
 _COMMANDS = {
     "Learn and tag": {"demo": "serve", "learn": "learn", "tag": "tag"},
     "Run as a service": dict.fromkeys(["worker", "publish", "dead-letters"], "kafka") | {"serve": "serve"},
-    "Measure": {"evaluate": "evaluate", "drift": "drift", "reset-baseline": "drift"},
+    "Measure": dict.fromkeys(["evaluate", "drift", "reset-baseline"], "measure"),
     "Review": dict.fromkeys(["suggest", "audit"], "review"),
     "Manage models": dict.fromkeys(["create", "configure", "info", "models", "drop"], "models"),
-    "See and undo what was learned": dict.fromkeys(["records", "revert", "erase"], "records"),
-    "Change a model's features": {
-        "rebuild": "rebuild",
-        "compare": "compare",
-        "promote": "rebuild",
-        "rollback": "rebuild",
-    },
-    "Maintain a model": {"merge-labels": "maintain", "tune": "tune"}
-    | dict.fromkeys(["prune", "verify", "export", "import"], "maintain"),
+    "See and undo what was learned": dict.fromkeys(["records", "revert", "erase"], "life_cycle"),
+    "Change a model's features": dict.fromkeys(["rebuild", "compare", "promote", "rollback"], "life_cycle")
+    | {"compare": "measure"},
+    "Maintain a model": dict.fromkeys(
+        ["merge-labels", "tune", "prune", "verify", "export", "import"], "models"
+    ),
 }
 _MODULES = {name: module for commands in _COMMANDS.values() for name, module in commands.items()}
 

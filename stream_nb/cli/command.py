@@ -2,14 +2,22 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 from click.core import ParameterSource
 
 from stream_nb.cli import config
 from stream_nb.cli.console import notice
+from stream_nb.core.options import RawOptions
+from stream_nb.core.settings import InputFields, ModelOptions
+
+if TYPE_CHECKING:
+    from stream_nb.cli.reading import InputFiles
+    from stream_nb.engine.engine import Engine
 
 DEFAULT_STORE = "sqlite:///stream-nb.db"
 _SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--schema-registry", "--store")
@@ -140,3 +148,24 @@ def command(
 def typed(name: str) -> bool:
     """Whether the running command got this option as a flag, and not from a shared setting."""
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
+@contextmanager
+def opened(options: RawOptions, stored: Iterable[str] = (), own: Iterable[str] = ()) -> Iterator["Engine"]:
+    """The model that --store and --model name. `stored` and `own` are as for `ModelOptions.of`."""
+    from stream_nb.engine.engine import Engine
+    from stream_nb.store import open_store
+
+    with open_store(options["store"], options["model"]) as store:
+        yield Engine(store, ModelOptions.of(options, stored=stored, own=own))
+
+
+def input_files(
+    paths: Sequence[str], options: RawOptions, fields: InputFields, labelled: bool
+) -> "InputFiles":
+    """For a command that stores no record. A shared --meta-field must not make its files need that column."""
+    from stream_nb.cli.reading import InputFiles
+
+    return InputFiles(
+        paths, options, labelled=labelled, fields=msgspec.structs.replace(fields, meta_field=())
+    )

@@ -58,6 +58,15 @@ def print_json(*values: object) -> None:
     write("".join(_CONTROL.sub(_json_escape, line) + "\n" for line in lines).encode())
 
 
+def answer(as_json: bool, result: object, *lines: str) -> None:
+    """Print a command's result, as JSON or in these words."""
+    if as_json:
+        print_json(result)
+    else:
+        for line in lines:
+            say(line)
+
+
 def _json_escape(control: re.Match[str]) -> str:
     return f"\\u{ord(control[0]):04x}"
 

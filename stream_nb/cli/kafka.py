@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 import click
 from click.core import ParameterSource
 
-from stream_nb.cli.command import Flag, command, typed
+from stream_nb.cli.command import Flag, command, opened, typed
 from stream_nb.cli.console import count, log_to_stderr, notice, print_json, progress, say
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import (
@@ -27,8 +27,8 @@ from stream_nb.cli.options import (
     takes,
     together,
 )
-from stream_nb.core.errors import InvalidRecord, Reason
-from stream_nb.core.options import Group, declared
+from stream_nb.core.errors import InvalidRecord, Reason, StreamNBError
+from stream_nb.core.options import Group, RawOptions, declared
 from stream_nb.core.services import (
     DriftOptions,
     TagSettings,
@@ -41,7 +41,6 @@ from stream_nb.core.settings import (
     STORED_OPTIONS,
     InputFields,
     ModelOptions,
-    RawOptions,
 )
 
 if TYPE_CHECKING:
@@ -110,7 +109,6 @@ def _run(
 ) -> W:
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.worker import collect_garbage_rarely, stopping_on_signals
-    from stream_nb.monitoring import DriftOptions as Drift
     from stream_nb.monitoring import Monitoring, Probes
     from stream_nb.store import open_store
 
@@ -119,7 +117,7 @@ def _run(
     with ExitStack() as stack:
         store = stack.enter_context(open_store(options["store"], options["model"]))
         own = settings.model_options.scoring
-        monitoring = stack.enter_context(Monitoring(role, Drift.of(options), scoring=own))
+        monitoring = stack.enter_context(Monitoring(role, DriftOptions.of(options), scoring=own))
         running = kind(store, cluster, monitoring.watch(store), settings)
         stack.enter_context(stopping_on_signals(running))
         if options["metrics_listen"]:
@@ -205,7 +203,8 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     """Put a file's records on a Kafka topic, keyed by id.
 
     Records go out as JSON with the standard field names, so workers need no field options to read them.
-    A weight and meta fields keep their names: give workers the same --weight-field and --meta-field.
+    A weight and meta fields keep their names: give workers the same --weight-field and --meta-field. The
+    meta, numeric and categorical fields that --model names go out too.
     """
     from stream_nb.cli.reading import InputFiles
     from stream_nb.kafka.client.cluster import Cluster
@@ -213,13 +212,14 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
 
     topic, rate = options["topic"], options["rate"]
     check_topics({"topic": topic})
-    check_meta_fields(InputFields.of(options))
+    fields = _fields_to_publish(options)
+    check_meta_fields(fields)
     cluster = Cluster(options["brokers"], options["kafka_option"])
     publisher = Publisher(
         cluster, topic, rate, weight_field=options["weight_field"], as_given=bool(options["envelope"])
     )
     with (
-        InputFiles(list(files), options, labelled=None) as reading,
+        InputFiles(list(files), options, labelled=None, fields=fields) as reading,
         closing(cluster),
         closing(publisher),
     ):
@@ -228,11 +228,21 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
             for place in publisher.publish(batch.items, None if batch.is_table else batch.original):
                 reading.reject(batch, place, InvalidRecord("message_too_large", f"Topic {topic} refused it."))
     if json:
-        skipped = {"skipped": reading.skipped} if InputFields.of(options).may_skip else {}
+        skipped = {"skipped": reading.skipped} if fields.may_skip else {}
         print_json({"published": publisher.published, "rejected": reading.rejected, **skipped})
     else:
         say(f"Published {count(publisher.published, 'record')} to {topic}.")
     reading.finish()
+
+
+def _fields_to_publish(options: RawOptions) -> InputFields:
+    """A machine that publishes may have no way to the store."""
+    try:
+        with opened(options) as engine:
+            return engine.fields
+    except StreamNBError as error:
+        notice(f"Warning: Only the fields that options name go out, since the model cannot be read. {error}")
+        return InputFields.of(options)
 
 
 @click.group()

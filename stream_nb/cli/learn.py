@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import command
+from stream_nb.cli.command import command, opened
 from stream_nb.cli.console import count, notice, print_json, say, tuning_progress
 from stream_nb.cli.options import (
     READING,
@@ -14,8 +14,8 @@ from stream_nb.cli.options import (
     takes,
 )
 from stream_nb.core.errors import StreamNBError
-from stream_nb.core.records import Tally, label_text
-from stream_nb.core.settings import STORED_OPTIONS, ModelOptions
+from stream_nb.core.records import Tally
+from stream_nb.core.settings import STORED_OPTIONS
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
@@ -40,20 +40,19 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
     """Learn labelled records from files.
 
     Reads JSON Lines, a JSON array, CSV, TSV, Parquet, workbooks, fastText files and a mended --rejects file,
-    gzipped or not; - is standard input. Creates the model if needed. An interrupted or grown file resumes,
-    and a finished one is skipped.
+    gzipped or not, and a folder of Parquet files; - is standard input. Creates the model if needed. An
+    interrupted or grown file resumes, and a finished one is skipped.
     """
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.engine.engine import Engine
     from stream_nb.engine.files import FileLearning
-    from stream_nb.store import open_store
 
     tally = Tally()
-    with InputFiles(files, options, labelled=True) as reading:
-        store = reading.enter_context(open_store(options["store"], options["model"]))
-        engine = Engine(store, ModelOptions.of(options, stored=STORED_OPTIONS))
+    with (
+        opened(options, stored=STORED_OPTIONS) as engine,
+        InputFiles(files, options, labelled=True, fields=engine.fields) as reading,
+    ):
         # Decided for all files first, so that a file's position is never split between no model and this one.
-        if not engine.exists and _can_start_a_model(reading, store.model):
+        if not engine.exists and _can_start_a_model(reading, engine.name):
             engine.create()
         for file in reading.files:
             learning = FileLearning(file, engine, again=again, reject=reading.reject, notice=notice)
@@ -64,7 +63,6 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
         has_model, model = engine.exists, engine.refresh()
     if not has_model:
         notice(f"No record has both content and a label, so model {model.name!r} was not created.")
-    _point_out_twins(model)
     if json:
         print_json(tally.to_dict(engine.options.fields.may_skip))
     else:
@@ -82,13 +80,6 @@ def _can_start_a_model(reading: "InputFiles", name: str) -> bool:
                 "Name the text with --text-field, or check --model and --store."
             )
     return False
-
-
-def _point_out_twins(model: "Model") -> None:
-    for label in map(label_text, model.labels):
-        bare = label.rstrip(".,;:!。，")
-        if bare != label and model.has_class(bare):
-            notice(f"{label!r} and {bare!r} are two classes. 'stream-nb merge-labels' can make them one.")
 
 
 def _summarise(tally: Tally, model: "Model | None") -> None:

@@ -46,9 +46,7 @@ def _as_flag(option: Option, heading: str | None) -> Callable[[F], F]:
         """Before any store or file is touched. A usage error also says where the value came from."""
         try:
             if value not in (None, ()):
-                read = option.value_of(value)
-                if option.group in (Group.DRIFT, Group.SERVER):
-                    return read
+                option.value_of(value)
         except WrongValue as error:
             raise click.BadParameter(f"expected {error.expected}.") from None
         return value

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from stream_nb.cli.command import command
+from stream_nb.cli.command import command, input_files, opened
 from stream_nb.cli.console import notice, print_json, stage_bars
 from stream_nb.cli.options import (
     READING,
@@ -46,26 +46,21 @@ def suggest(files: tuple[str, ...], limit: int, random_share: float, **options: 
     Reads files, or without any, the messages that wait for a label under --await-labels. Prints JSON Lines:
     give each a label, and `learn` reads them back.
     """
-    from stream_nb.cli.reading import InputFiles, without_meta
-    from stream_nb.core.settings import ModelOptions
-    from stream_nb.engine.engine import Engine
-    from stream_nb.review.queue import for_learning, suggest_awaiting
-    from stream_nb.review.suggest import Wanted, suggest_from
-    from stream_nb.store import open_store
+    from stream_nb.review.queue import for_learning
+    from stream_nb.review.suggest import Wanted
 
     wanted = Wanted(limit, random_share)
     with (
-        InputFiles(files, without_meta(options), labelled=False) as reading,
-        open_store(options["store"], options["model"]) as store,
+        opened(options, stored=("embeddings",)) as engine,
+        input_files(files, options, engine.fields, labelled=False) as reading,
     ):
-        engine = Engine(store, ModelOptions.of(options, stored=("embeddings",)))
         if files:
             if not engine.exists:
-                notice(f"There is no model {store.model!r} yet, so these are a varied choice at random.")
-            found = suggest_from(engine, reading.to_tag(), wanted)
+                notice(f"There is no model {engine.name!r} yet, so these are a varied choice at random.")
+            found = engine.suggest_from(reading.to_tag(), wanted)
         else:
-            queue = suggest_awaiting(engine, wanted)
-            found = [for_learning(record, engine.scorer.current()) for record in queue.records]
+            queue = engine.suggest_awaiting(wanted)
+            found = [for_learning(record, engine.current()) for record in queue.records]
     if found:
         print_json(*found)
     else:
@@ -81,12 +76,9 @@ def audit(limit: int, **options: Any) -> None:
     Scores each record as if it had never been learned, in short steps, beside running workers. Prints JSON
     Lines.
     """
-    from stream_nb.review import audit as auditing
-    from stream_nb.store import open_store
-
-    with open_store(options["store"], options["model"]) as store:
-        found = auditing.audit(store, limit, stage_bars())
+    with opened(options) as engine:
+        found = engine.audit(limit, stage_bars())
     if found:
         print_json(*found)
     else:
-        notice(f"Found no label in model {store.model!r} that the other records speak against.")
+        notice(f"Found no label in model {engine.name!r} that the other records speak against.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import command, typed
+from stream_nb.cli.command import command, opened, typed
 from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import (
@@ -16,7 +16,7 @@ from stream_nb.cli.options import (
     takes,
 )
 from stream_nb.core import bounds
-from stream_nb.core.settings import SCORING_OPTIONS, ModelOptions
+from stream_nb.core.settings import SCORING_OPTIONS
 
 if TYPE_CHECKING:
     from stream_nb.cli.predictions import Formatter
@@ -67,36 +67,32 @@ def tag(
         raise click.UsageError("Parquet cannot be shown on a terminal. Add > tagged.parquet.")
 
     from stream_nb.cli.reading import InputFiles
-    from stream_nb.engine.engine import Engine
     from stream_nb.engine.upkeep import Background
     from stream_nb.formats.parsing import RecordParser
-    from stream_nb.store import open_store
 
     with (
-        InputFiles(files, options, labelled=False) as reading,
-        open_store(options["store"], options["model"]) as store,
+        opened(options, stored=("embeddings",), own=SCORING_OPTIONS) as engine,
+        InputFiles(files, options, labelled=False, fields=engine.fields) as reading,
         ExitStack() as upkeep,
     ):
-        engine = Engine(store, ModelOptions.of(options, stored=("embeddings",), own=SCORING_OPTIONS))
-        scorer = engine.scorer
-        model = scorer.refresh()
+        model = engine.current(fresh=True)
         model.featurizer.load()
         if engine.needs_idle_upkeep:
             engine.keep_up()
-            model = scorer.refresh()
+            model = engine.current(fresh=True)
             upkeep.enter_context(Background(engine.keep_up_aside))
         formatter = _formatter(output_format)(model.labels, reading.files, top, explain, keep_input)
         if not files:
             parser = RecordParser(limits=engine.options.limits, feedback=False)
             originals = [{"text": one.encode(errors="replace").decode()} for one in text]
             items = parser.parse_many(originals)
-            tagged = scorer.tag(items, top=top, explain=explain)
+            tagged = engine.tag(items, top=top, explain=explain)
             write(formatter.lines(tagged, items, originals.__getitem__))
             if tagged.rejects:
                 write(formatter.end())
                 raise click.exceptions.Exit(SOME_REJECTED)
         for batch in reading.batches(bounds.records_per_step(len(model.labels))):
-            tagged = scorer.tag(batch.items, top=top, explain=explain)
+            tagged = engine.tag(batch.items, top=top, explain=explain)
             for index, error in tagged.rejects:
                 reading.reject(batch, index, error)
             write(formatter.lines(tagged, batch.items, batch.original, batch))

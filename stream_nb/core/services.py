@@ -58,10 +58,6 @@ class DriftOptions(Options, frozen=True):
         ),
     ] = msgspec.field(default=None, name="drift_effect")
 
-    def applied_to(self, drift: Any) -> Any:
-        given = {"size": self.window, "baseline": self.baseline, "effect": self.effect}
-        return msgspec.structs.replace(drift, **{name: value for name, value in given.items() if value})
-
 
 class FileDriftOptions(DriftOptions, frozen=True):
     """For records that are at hand, whose reference is all that the user gives as one."""

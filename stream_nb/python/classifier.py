@@ -57,7 +57,6 @@ from stream_nb.model.creation import check_settings, new_meta, start_generation
 from stream_nb.model.migrations.documents import FORMAT
 from stream_nb.model.migrations.pickles import upgraded_state
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring.replay import replayed
 from stream_nb.python import pickling
 from stream_nb.python.summary import Summary
 from stream_nb.review.queue import for_learning
@@ -320,9 +319,9 @@ class Classifier:
         The reference stands for normal traffic, and should be messages that the model has not learned.
         """
         is_strict, chosen = _raises_errors(errors), FileDriftOptions.of(options)
-        scorer = Engine(self._store, self._scoring_with(options)).scorer
+        engine = Engine(self._store, self._scoring_with(options), keyword)
         normal, tested = self._messages(reference, is_strict), self._messages(records, is_strict)
-        return list(replayed(scorer, normal, tested, chosen, log.warning, keyword, "the reference"))
+        return list(engine.drift(normal, tested, chosen, log.warning, "the reference"))
 
     def reset_baseline(self) -> dict[str, Any]:
         """Ends the drift alarms of workers and servers, and takes the traffic that follows as normal."""

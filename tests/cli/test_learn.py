@@ -24,7 +24,7 @@ def test_learning_creates_the_model_and_counts_each_outcome(nb, each_store):
 
 def test_labels_that_differ_by_a_full_stop_are_pointed_out(nb):
     notices = nb("learn", "-", input="label,text\nham,see you\nHam.,hello\nspam!,win\n").stderr
-    assert "'Ham.' and 'Ham' are two classes" in notices
+    assert "'Ham.' and 'ham' are two classes" in notices
     assert "spam" not in notices
 
 

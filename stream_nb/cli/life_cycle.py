@@ -1,21 +1,29 @@
-"""Commands on the records that selectors pick: records, revert and erase."""
+"""The commands that list and undo what a model has learned, and those that change its features."""
 
 from collections.abc import Callable, Mapping
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import Flag, command
-from stream_nb.cli.console import confirmed, count, notice, print_json, printable, say, stage_bars
+from stream_nb.cli.command import Flag, command, opened
+from stream_nb.cli.console import answer, confirmed, count, notice, print_json, printable, say, stage_bars
 from stream_nb.cli.options import (
+    FEATURES,
     F,
     json_option,
     switch,
+    takes,
     together,
 )
 from stream_nb.cli.output import Columns, shortened
+from stream_nb.cli.summary import feature_changes
+from stream_nb.core.options import RawOptions
 from stream_nb.core.records import label_text
+from stream_nb.core.settings import FEATURE_OPTIONS, Choices
+
+if TYPE_CHECKING:
+    from stream_nb.engine.engine import Engine
 
 _AT_A_TIME = 100  # records that are printed together; in a table they share their column widths
 _HEADER = ["ID", "LABEL", "SOURCE", "TIME (UTC)", "META", "HISTORY", "CONTENT"]
@@ -74,13 +82,11 @@ def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> No
     Works in short steps, beside running workers. Records have their text under --keep-text, and otherwise
     their tokens.
     """
-    from stream_nb.lifecycle.listing import list_records
     from stream_nb.lifecycle.selection import Selection
-    from stream_nb.store import open_store
 
     selection, is_empty, table = Selection.of(options), True, Columns()
-    with open_store(options["store"], options["model"]) as store:
-        found = list_records(store, selection, awaiting, limit, stage_bars())
+    with opened(options) as engine:
+        found = engine.records(selection, awaiting, limit, stage_bars())
         while some := list(islice(found, _AT_A_TIME)):
             if json:
                 print_json(*some)
@@ -89,7 +95,7 @@ def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> No
                     say(line)
             is_empty = False
     if is_empty:
-        notice(f"Found no such {'awaiting message' if awaiting else 'record'} in model {store.model!r}.")
+        notice(f"Found no such {'awaiting message' if awaiting else 'record'} in model {engine.name!r}.")
 
 
 @command(
@@ -108,18 +114,16 @@ def revert(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
     Each id returns to its latest other label, or is retracted if it has none. Sending the same feedback
     again does not undo this. If it is interrupted, run it again with the same selectors.
     """
-    from stream_nb.lifecycle import revert as reverting
     from stream_nb.lifecycle.selection import Selection
-    from stream_nb.store import open_store
 
     selection = Selection.of(options)
-    with open_store(options["store"], options["model"]) as store:
+    with opened(options) as engine:
         if dry_run or not yes:
-            result = reverting.revert(store, selection, True, stage_bars("Counting"))
+            result = engine.revert(selection, dry_run=True, progress=stage_bars("Counting"))
         if not (dry_run or yes):
-            _ask(f"Take back the labels of {count(sum(result.values()), 'record')} in model {store.model!r}?")
+            _ask(f"Take back the labels of {count(sum(result.values()), 'record')} in model {engine.name!r}?")
         if not dry_run:
-            result = reverting.revert(store, selection, False, stage_bars())
+            result = engine.revert(selection, dry_run=False, progress=stage_bars())
     if json:
         print_json(result)
         return
@@ -148,25 +152,19 @@ def erase(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
     Reaches the ledger, awaiting messages, the candidate and the previous model, and says what it cannot
     reach. A replay does not bring the ids back. If it is interrupted, run it again.
     """
-    from stream_nb.lifecycle import erase as erasing
     from stream_nb.lifecycle.selection import Selection
-    from stream_nb.store import open_store
 
     selection = Selection.of(options)
-    with open_store(options["store"], options["model"]) as store:
+    with opened(options) as engine:
         if dry_run or not yes:
-            result = erasing.erase(store, selection, True, stage_bars("Counting"))
+            result = engine.erase(selection, dry_run=True, progress=stage_bars("Counting"))
         if not (dry_run or yes):
-            _ask(f"Erase {count(result['erased'], 'record')} from model {store.model!r} for good?")
+            _ask(f"Erase {count(result['erased'], 'record')} from model {engine.name!r} for good?")
         if not dry_run:
-            result = erasing.erase(store, selection, False, stage_bars())
-    if json:
-        print_json(result)
-        return
+            result = engine.erase(selection, dry_run=False, progress=stage_bars())
     erased = count(result["erased"], "record")
-    say(f"Would erase {erased}. Nothing was changed." if dry_run else f"Erased {erased}.")
-    for sentence in result["out_of_reach"]:
-        say(sentence)
+    done = f"Would erase {erased}. Nothing was changed." if dry_run else f"Erased {erased}."
+    answer(json, result, done, *result["out_of_reach"])
 
 
 def _ask(question: str) -> None:
@@ -199,3 +197,87 @@ def _label(labelling: Mapping[str, Any]) -> str:
 
 def _pairs(values: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+_partial_switch = switch("--partial", help="Go on without feedback that has left the ledger meanwhile.")
+
+
+@command(
+    examples="""
+    stream-nb rebuild --ngrams 2
+    stream-nb rebuild --stem off --no-html
+    stream-nb rebuild --balance under
+    """,
+    writes=True,
+)
+@click.option(
+    "--balance",
+    type=click.Choice(["over", "under"], case_sensitive=False),
+    metavar="over|under",
+    help="Give all classes the size of the largest, or of the smallest.",
+)
+@switch(
+    "--partial", help="Go on although records have left the ledger, or lack the text that a change needs."
+)
+@json_option
+@takes(FEATURES, heading="Features (those that are left out stay as the model has them)")
+def rebuild(balance: str | None, partial: bool, json: bool, **options: Any) -> None:
+    """Make a candidate with other features, from the ledger.
+
+    The model goes on learning and tagging as it is. `compare` measures the candidate, and `promote` puts it
+    in the model's place. An earlier candidate is replaced.
+    """
+    with opened(options) as engine:
+        result = engine.rebuild(Choices.of(options, FEATURE_OPTIONS), balance, partial, stage_bars())
+        model = engine.describe()
+    for sentence in result["notices"]:
+        notice(sentence)
+    features = feature_changes(model["settings"], model["candidate"]["features"])
+    weight = f" that weigh {result['documents']:,}" if result["documents"] != result["records"] else ""
+    size = f"{count(result['records'], 'record')}{weight}, and {count(result['vocabulary'], 'token')}"
+    then = "Measure it with 'stream-nb compare', and switch to it with 'stream-nb promote'."
+    answer(json, result, f"Built '{engine.name}@candidate' with {features}: {size}.", then)
+
+
+@command(examples="stream-nb promote --model tickets", writes=True)
+@_partial_switch
+@json_option
+def promote(**options: Any) -> None:
+    """Make the candidate the live model.
+
+    It first learns what the model has learned since `rebuild`. Running workers follow with no restart. The
+    old model stays as NAME@previous until it is dropped.
+    """
+    with opened(options) as engine:
+        _switch(engine, engine.promote, "previous", "rollback", options)
+
+
+@command(examples="stream-nb rollback --model tickets", writes=True)
+@_partial_switch
+@json_option
+def rollback(**options: Any) -> None:
+    """Make the previous model the live one again.
+
+    It first learns what the model has learned since `promote`. Running workers follow with no restart. The
+    model that it replaces becomes the candidate.
+    """
+    with opened(options) as engine:
+        _switch(engine, engine.rollback, "candidate", "promote", options)
+
+
+def _switch(
+    engine: "Engine", run: Callable[..., dict[str, Any]], role: str, way_back: str, options: RawOptions
+) -> None:
+    """`role` is the one that the replaced model gets."""
+    before = engine.describe()["settings"]
+    result = run(options["partial"], stage_bars())
+    features = feature_changes(before, engine.describe()["settings"])
+    for sentence in result["notices"]:
+        notice(sentence)
+    answer(
+        options["json"],
+        result,
+        f"Switched model {engine.name!r}, at version {result['version']:,}. It now has {features}.",
+        f"The old one is kept as '{engine.name}@{role}' until it is dropped, "
+        f"and 'stream-nb {way_back}' returns to it.",
+    )
