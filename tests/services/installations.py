@@ -37,32 +37,31 @@ def uv(*arguments: object, cwd: Path) -> str:
     return run(sys.executable, "-m", "uv", *arguments, cwd=cwd)
 
 
-def from_history(release: str, *arguments: object) -> str:
-    """The output of a git command that reads a release's commit."""
+def commit_of(release: str) -> str:
+    commit = RELEASES[release]
     try:
-        run("git", "cat-file", "-e", f"{RELEASES[release]}^{{commit}}", cwd=ROOT)
+        run("git", "cat-file", "-e", f"{commit}^{{commit}}", cwd=ROOT)
     except (AssertionError, FileNotFoundError) as error:
         unavailable(
-            f"This copy has no git history from which to install the release, commit {RELEASES[release]}. "
+            f"This copy has no git history from which to install the release, commit {commit}. "
             f"Use a full clone, or `git fetch --unshallow`. ({str(error).strip()})"
         )
-    return run("git", *arguments, cwd=ROOT)
+    return commit
 
 
 @functools.cache
 def released_python(release: str = "1.0") -> tuple[str, ...]:
     """A released version, installed from git history on first use and then kept in `.services`."""
-    commit = RELEASES[release]
+    commit = commit_of(release)
     home = CACHE / f"release-{commit}-{sys.implementation.cache_tag}"
     finished = home / "finished"
-    if not (finished.exists() and (home / "bin/python").exists()):
-        with tempfile.TemporaryDirectory() as folder:
-            sources = Path(folder) / "release.tar.gz"
-            from_history(release, "archive", "--prefix=release/", "--output", sources, commit)
-            with installing():
-                if not (finished.exists() and (home / "bin/python").exists()):
-                    _install(home, sys.executable, sources, *_BESIDES[release])
-                    finished.touch()
+    with installing():
+        if not (finished.exists() and (home / "bin/python").exists()):
+            with tempfile.TemporaryDirectory() as folder:
+                sources = Path(folder) / "release.tar.gz"
+                run("git", "archive", "--prefix=release/", "--output", sources, commit, cwd=ROOT)
+                _install(home, sys.executable, sources, *_BESIDES[release])
+            finished.touch()
     return _isolated(home)
 
 

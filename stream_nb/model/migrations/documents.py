@@ -11,17 +11,17 @@ FORMAT = 3
 _FORMER_REMEMBER = 1_000_000  # the default before format 3
 
 
-def _from_format_1(meta: Document) -> None:
-    meta["settings"]["tokenizer_version"] = meta["tokenizer_version"]
-
-
-def _from_format_2(meta: Document) -> None:
-    if meta["settings"]["remember"] == _FORMER_REMEMBER:
-        meta["settings"]["remember"] = "all"
+def _to_format_3(meta: Document) -> None:
+    settings = meta["settings"]
+    settings["tokenizer_version"] = meta["tokenizer_version"]  # format 1 may lack it in the settings
+    if settings["remember"] == _FORMER_REMEMBER:
+        settings["remember"] = "all"
+    meta["renames"] = list(dict(meta.get("aliases", {})).items())
     meta["migrating"] = ["ledger"]
 
 
-_UPGRADES: dict[int, Callable[[Document], None]] = {1: _from_format_1, 2: _from_format_2}
+# By the format that each leads to. Format 2 only added to format 1.
+_UPGRADES: dict[int, Callable[[Document], None]] = {3: _to_format_3}
 
 
 def upgraded(meta: Document) -> Document:
@@ -31,8 +31,9 @@ def upgraded(meta: Document) -> Document:
     """
     try:
         meta.setdefault("first_format", meta["format"])
-        for version in range(meta["format"], FORMAT):
-            _UPGRADES[version](meta)
+        for later, upgrade in _UPGRADES.items():
+            if meta["format"] < later:
+                upgrade(meta)
     except KeyError as missing:
         raise ValueError(f"no {missing}") from None
     return meta

@@ -11,9 +11,9 @@ _MOVED = {
     "stream_nb.records": "stream_nb.core.records",
     "stream_nb.classifier": "stream_nb.python.classifier",
     "stream_nb.adapters": "stream_nb.python.estimators",
-    "stream_nb.adapters.arguments": "stream_nb.python.estimators.arguments",
-    "stream_nb.adapters.labels": "stream_nb.python.estimators.labels",
-    "stream_nb.adapters.model": "stream_nb.python.estimators.model",
+    "stream_nb.adapters.arguments": "stream_nb.python.estimators",
+    "stream_nb.adapters.labels": "stream_nb.python.estimators",
+    "stream_nb.adapters.model": "stream_nb.python.estimators",
 }
 
 
@@ -37,4 +37,5 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     for kind in ("stored", "scoring"):
         values, names = options[kind]["values"], options[kind]["names"]
         options[kind] = {"values": {name: values[name] for name in names}, "names": names}
+    options["fields"] = options["fields"] | {"id_field": [options["fields"]["id_field"]]}
     return state | {"options": options}

@@ -9,9 +9,9 @@ nothing else is committed until it has ended.
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
-from stream_nb.core.errors import UnknownModel
+from stream_nb.core.errors import DamagedModel, UnknownModel
 from stream_nb.core.progress import Advance
 from stream_nb.model.migrations.documents import FORMAT
 from stream_nb.model.migrations.ledger import migrate_ledger
@@ -37,15 +37,20 @@ def migrate(store: Store) -> None:
     """Migrates every generation of the model. Any number of processes may do so at once."""
     generations = [store.in_role(role) for role in ROLES]
     for generation in generations:
-        with suppress(UnknownModel):
+        with _if_usable(generation):
             while read_model(generation).meta.format < FORMAT:
                 _commit(generation, _turn)
     # The current one comes last, so that its writers come back here until all are done.
     for generation in reversed(generations):
-        with suppress(UnknownModel):
+        with _if_usable(generation):
             while (model := read_model(generation)).meta.migrating:
                 with suppress(_Overtaken):
                     _run_step(generation, model)
+
+
+def _if_usable(store: Store) -> AbstractContextManager[None]:
+    """A damaged candidate or previous model must not keep the current one from learning."""
+    return suppress(UnknownModel) if store.role == "current" else suppress(UnknownModel, DamagedModel)
 
 
 def _turn(model: Model) -> Commit:
