@@ -21,7 +21,9 @@ from stream_nb.lifecycle.snapshot_file import (
     write_frames,
 )
 from stream_nb.model import layer_notes
+from stream_nb.model.catalogue import note_of
 from stream_nb.model.meta import StoredLayer, decode_meta
+from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import read_model
 from stream_nb.store import protocol
 from stream_nb.store.damage import whole_number
@@ -104,6 +106,8 @@ def import_snapshot(
         raise lost_race from None
     finally:
         store.discard(generation)
+    if not isinstance(path, InMemory):  # to unpickle is only to read
+        migrate(store)
     return _summary(store, meta, version)
 
 
@@ -158,18 +162,21 @@ def contents(store: Store, tables: tuple[Table, ...] = TABLES) -> Iterator[Frame
 
     for table in scanned:
         for entries in store.scan(table):
-            if table == "notes":  # a refit may come between, so the layer is read once the version is known
-                entries = {
-                    key: note for key, note in entries.items() if not key.startswith(layer_notes.PREFIX)
-                }
+            if table == "notes":
+                entries = {key: note for key, note in entries.items() if _is_copied(key)}
             yield table, entries
             yield from catch_up()
     yield from catch_up()
-    if "notes" in scanned:
+    if "notes" in scanned:  # a refit may come between, so the layer is read once the version is known
         yield from _layer(store, head)
     yield "counters", head.counters
     yield "histograms", head.histograms
     yield "state", {b"meta": head.meta, b"version": b"%d" % head.cursor.version, b"time": b"%d" % head.time}
+
+
+def _is_copied(key: bytes) -> bool:
+    note = note_of(key)
+    return note is None or note.snapshot
 
 
 def _layer(store: Store, head: Head) -> Iterator[Frame]:

@@ -13,6 +13,7 @@ from stream_nb.learning.delta import Delta
 from stream_nb.lifecycle.snapshot import Progress, contents, with_restarts
 from stream_nb.maths.bayes.counts import Integers
 from stream_nb.model import counters, ledger
+from stream_nb.model.catalogue import note_of
 from stream_nb.model.layer_notes import is_layer_sound
 from stream_nb.model.ledger import Entry
 from stream_nb.model.meta import Meta, decode_meta
@@ -37,12 +38,12 @@ def verify(store: Store, progress: Progress | None = None) -> list[str]:
         copy = with_restarts(store, lambda: _Copy(store, progress))
     except DamagedModel as error:
         return [*problems, str(error)]
-    problems += copy.unreadable.values()
+    problems += [*copy.unreadable.values(), *_check_notes(store)]
     if not is_layer_sound(store):
         problems.append("The layer cannot be read. 'stream-nb tune' makes it anew.")
     entries = {key: entry for key, (entry, _) in copy.tables["ledger"].items()}
     evicted = bool(copy.totals[counters.EVICTED])
-    problems += check_vectors(copy.meta, copy.tables["rows"], entries, evicted, copy.label)
+    problems += _check_vectors(copy.meta, copy.tables["rows"], entries, evicted, copy.label)
     return [*problems, *_check_rows(copy), *_check_records(copy), *_check_words(copy), *_check_queues(copy)]
 
 
@@ -125,6 +126,16 @@ _READERS: dict[Table, tuple[str, Callable[[bytes, bytes], object]]] = {
 }
 
 
+def _check_notes(store: Store) -> Iterator[str]:
+    for notes in store.scan("notes", 10):
+        for key, stored in notes.items():
+            try:
+                if (note := note_of(key)) and note.form is not bytes:
+                    note.decode(stored)
+            except DamagedModel:
+                yield f"The note {_shown(key)} cannot be read."
+
+
 def _check_rows(copy: _Copy) -> Iterator[str]:
     """The totals and histograms that the store derives from the rows."""
     documents = copy.documents | Counter({old: copy.documents[new] for old, new in copy.meta.folds.items()})
@@ -205,9 +216,7 @@ def _check_queues(copy: _Copy) -> Iterator[str]:
     """Each ledger entry has a slot, through which it will expire."""
     for queue in QUEUES:
         slots = Counter(
-            (key, born)
-            for page in copy.tables[queue].values()
-            for born, key in enumerate(page.ids, page.born)
+            (slot.key, slot.born) for page in copy.tables[queue].values() for slot in page.slots()
         )
         counted = copy.totals[counters.slots_of(queue)] - copy.totals[counters.expired_of(queue)]
         if slots.total() != counted:
@@ -242,7 +251,7 @@ def _shown(key: bytes) -> str:
         return key.hex()
 
 
-def check_vectors(
+def _check_vectors(
     meta: Meta, rows: Entries, entries: Mapping[bytes, Entry], evicted: bool, label: Callable[[int], str]
 ) -> Iterator[str]:
     """The sums less the ledger's vectors must leave nothing, or what evicted records could have added."""

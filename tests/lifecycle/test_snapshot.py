@@ -193,7 +193,7 @@ def test_a_damaged_file_leaves_the_target_as_it_was(nb, store, path):
 @pytest.mark.parametrize("number", [b"snapshot ", b'"format":', b'"tokenizer_version":'])
 def test_a_snapshot_from_a_newer_release_does_not_replace_a_working_model(nb, store, path, number):
     def raised(data):
-        body = re.sub(number + rb"\d", number + b"3", data[:-36])
+        body = re.sub(number + rb"\d", number + b"9", data[:-36])
         return body + bytes(4) + hashlib.sha256(body).digest()
 
     nb.learn_many(records := made_up(20))

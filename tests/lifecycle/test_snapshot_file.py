@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import tracemalloc
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -117,20 +118,33 @@ EXTRA_FRAMES = st.lists(
 )
 
 
-@seeded(200)
-@given(EDITS, EXTRA_FRAMES, st.booleans())
-def test_any_edited_snapshot_is_refused_or_gives_a_model_that_fails_only_in_one_line(
-    tmp_path, edits, extra, in_the_last_frames
-):
-    body = bytearray(framed(*FRAMES[:-1], *extra, FRAMES[-1]))
-    for place, length, new in edits:
-        at = int(len(body) - place * (len(framed(*FRAMES[-3:])) if in_the_last_frames else len(body)))
-        body[at : at + length] = new[:length].ljust(length, b"1")
-    (path := tmp_path / "snapshot").write_bytes(sealed(bytes(body)))
-    url = f"sqlite:///{tmp_path}/a.db"
-    with open_store(url) as store, suppress(StreamNBError):
-        import_snapshot(store, path, replace=True)
-        verify(store)
-        with Classifier(url) as nb:
-            nb.info()
-            nb.tag("card charged twice")
+def test_any_edited_snapshot_is_refused_or_gives_a_model_that_fails_only_in_one_line(tmp_path):
+    path, outcomes = tmp_path / "snapshot", Counter()
+
+    @seeded(120)
+    @given(EDITS, EXTRA_FRAMES, st.booleans())
+    def check(edits, extra, in_the_last_frames):
+        body = bytearray(framed(*FRAMES[:-1], *extra, FRAMES[-1]))
+        for place, length, new in edits:
+            at = int(len(body) - place * (len(framed(*FRAMES[-3:])) if in_the_last_frames else len(body)))
+            body[at : at + length] = new[:length].ljust(length, b"1")
+        is_whole = body == framed(*FRAMES)
+        path.write_bytes(sealed(bytes(body)))
+        url = f"sqlite:///{tmp_path}/{outcomes.total()}.db"
+        with open_store(url) as store:
+            try:
+                import_snapshot(store, path, replace=True)
+            except StreamNBError:
+                assert not is_whole
+                assert store.models() == []
+                outcomes["refused"] += 1
+                return
+            problems = verify(store)
+            outcomes["whole" if is_whole else "damaged" if problems else "changed"] += 1
+            assert not (is_whole and problems)
+            # Only a model in which `verify` finds damage may fail.
+            with suppress(*[StreamNBError] * bool(problems)), Classifier(url) as nb:
+                assert nb.info()["model"] == nb.tag("card charged twice").model
+
+    check()
+    assert outcomes.keys() >= {"refused", "whole", "damaged"}

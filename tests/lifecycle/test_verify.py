@@ -238,7 +238,15 @@ def test_nothing_that_the_product_does_raises_an_alarm_even_in_mid_verify(connec
         others = [merge, lambda: prune(store, min_count=2), lambda: keep_up(store)]
         rng.choice([*[feedback] * 6, *others, lambda: nb.tag("w0", id=rng.randrange(40))])()
 
-    nb, rng = connect(await_labels="1h", likelihood="multinomial", **span), random.Random(1)
+    nb, rng = (
+        connect(await_labels="1h", likelihood="multinomial", allow_reused_ids=True, **span),
+        random.Random(1),
+    )
     for _ in range(12):
         assert verify(store, lambda _: rng.random() < 0.4 and act()) == []
         act()
+
+
+def test_a_note_that_cannot_be_read_is_named(change, store):
+    change("notes", b"review/claims", lambda _: b"\xc1")
+    assert verify(store) == ["The note 'review/claims' cannot be read."]
