@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.store.roles import Role, missing, name_and_role
 
-FORMAT = 2  # the newest that this release reads
 ABSENT = b""
 
 Queue = Literal["human", "auto"]  # tables that can also be read in key order
@@ -89,10 +88,8 @@ class Sizing(msgspec.Struct):
     """What a commit's builder and the store tell each other about its size. It never changes the result."""
 
     # From the builder.
-    increments: bool = False  # it is sized to be added to the rows inside Redis, so it is not merged outside
-    can_shrink: bool = False  # if it is too large for that, `Conflict` is better than holding Redis
+    can_shrink: bool = False  # if others keep overtaking its merge, `Conflict` is better than holding Redis
     # From the store.
-    overtaken: bool = False  # it was refused because others kept committing while its rows were merged
     by_script: bool | None = None  # whether its merged rows went through Lua, which takes Redis longer
     merge_seconds: float = 0  # for which it kept small commits waiting while its rows were merged
 
@@ -227,7 +224,7 @@ class Store(ABC):
     def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
         """Write outside the model's versions: notes, or a staged generation. Raises `Conflict`.
 
-        A full store accepts a write that only deletes.
+        A full store accepts a write that only deletes, or makes no value longer than the one it assumes.
         """
 
     @abstractmethod
@@ -276,7 +273,12 @@ class Store(ABC):
         """Another model over the same connection. Only the first store is closed."""
 
     @abstractmethod
-    def ping(self) -> None: ...
+    def ping(self) -> None:
+        """Raises `StoreUnavailable` unless the store answers, and is no replica."""
+
+    @abstractmethod
+    def room(self) -> tuple[int, int | None]:
+        """The bytes that all models there take, and the most that they can, if that is known."""
 
     @abstractmethod
     def close(self) -> None: ...

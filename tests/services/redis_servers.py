@@ -1,4 +1,4 @@
-"""Redis as child processes: alone, under Sentinel and as a Cluster."""
+"""Redis as child processes: alone, behind one address, under Sentinel and as a Cluster."""
 
 import shutil
 import tempfile
@@ -84,6 +84,44 @@ class RedisServer:
         self.client.close()
         self.kill()
         shutil.rmtree(self.directory, ignore_errors=True)
+
+
+class RedisPair:
+    """A primary and a replica behind one address, as a managed Redis has them. `link` carries the copying."""
+
+    def __init__(self, **config: object) -> None:
+        self.primary, self.replica = (RedisServer(**config) for _ in range(2))
+        self.address, self.link = Relay(self.primary.port), Relay(self.primary.port)
+        self.url = f"redis://127.0.0.1:{self.address.port}"
+
+    def promote_the_replica(self) -> None:
+        """The address still leads to the old primary, until `move_the_address`."""
+        self.primary, self.replica = self.replica, self.primary
+        self.primary.client.replicaof("NO", "ONE")
+        self.link.target = self.primary.port
+
+    def move_the_address(self) -> None:
+        """Connections that are open stay where they are."""
+        self.address.target = self.primary.port
+
+    def link_up(self) -> None:
+        self.replica.client.replicaof("127.0.0.1", self.link.port)
+        # Until the replica has acknowledged once, the primary may not have begun to stream to it.
+        self.primary.client.set("linked", 1)
+        wait_until(lambda: self.primary.client.wait(1, 100), "a replica")
+        wait_until(lambda: self.replica.client.get("linked"), "the replica's data")
+        self.primary.client.delete("linked")
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            for part in (self.primary, self.replica, self.address, self.link):
+                stack.enter_context(part)
+            self.link_up()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
 
 
 class RedisSentinel:

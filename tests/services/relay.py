@@ -12,7 +12,7 @@ from tests.services.process import free_port
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Passes bytes between its clients and a loopback port."""
+    """Passes bytes between its clients and a loopback port. A new `target` holds for later connections."""
 
     allow_reuse_address = True
     daemon_threads = True

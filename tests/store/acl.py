@@ -17,7 +17,7 @@ from stream_nb.store import open_store
 from tests.models import made_up
 
 _MANUAL = (Path(__file__).parents[2] / "docs/storage.md").read_text("utf-8")
-RULES, TRANSACTION_RULES, CLUSTER_RULES = map(
+RULES, TRANSACTION_RULES, REPLICA_RULES, CLUSTER_RULES = map(
     str.split, re.findall(r"^ACL SETUSER stream-nb (.*)", _MANUAL, re.MULTILINE)
 )
 LOGIN = "stream-nb:PASSWORD"

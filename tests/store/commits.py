@@ -25,7 +25,7 @@ def merge_every_commit(monkeypatch):
 
 def refuse_transactions(store):
     """As if its Redis user lacked the commands."""
-    store._commits._transactions._is_denied = True
+    store._commits._may_transact = False
 
 
 def cells(rows):

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_nb.store.protocol import Commit
-from stream_nb.store.redis.transaction import Transactions
+from stream_nb.store.redis.commits import Commits
 from tests.models import connect, nb, store
 from tests.store.commits import merge_every_commit, start
 
@@ -24,4 +24,4 @@ def either_kind(request, monkeypatch):
     if request.param != "incrementing":
         merge_every_commit(monkeypatch)
     if request.param == "merged by script":
-        monkeypatch.setattr(Transactions, "attempt", lambda *_: None)
+        monkeypatch.setattr(Commits, "_as_transaction", lambda *_: None)

@@ -243,3 +243,10 @@ def test_a_row_can_hold_thousands_of_classes(store, apply):
     assert rows(store)[b"a"] == [1, *(number for c in range(2, 2999) for number in (c, c, 1)), 3000, 3001, 2]
     apply(erase=stored_table(store, "rows"))
     assert (rows(store), head(store).counters, head(store).histograms) == ({}, {}, {})
+
+
+def test_the_room_that_is_used_follows_what_is_stored(store, generation):
+    store.put(generation, "notes", {b"large": bytes(2**20)})
+    used, limit = store.room()
+    assert 2**20 < used < (limit or 2**62)
+    assert (limit is None) == store.url.startswith("redis")

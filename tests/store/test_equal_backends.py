@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from stream_nb.store import open_store
 from stream_nb.store.protocol import ABSENT, Commit, Conflict
+from stream_nb.store.redis import commits as redis_commits
 from stream_nb.text.keys import value_key
 from tests.models import seeded
 from tests.store.commits import cells, everything, head, merge_every_commit, refuse_transactions, rows, start
@@ -86,7 +87,7 @@ def test_merged_commits_leave_the_bytes_that_incrementing_ones_do(redis_url, ste
     def run(writers):
         def apply(commit):
             writer = next(turns)
-            commit.sizing.increments = writer == "+"
+            patch.setattr(redis_commits, "_is_small", lambda _: writer == "+")
             return (second if writer == "B" else first).apply(commit)
 
         name, turns = uuid.uuid4().hex, cycle(writers)
@@ -95,7 +96,6 @@ def test_merged_commits_leave_the_bytes_that_incrementing_ones_do(redis_url, ste
             return list(history(first, steps, apply))
 
     with pytest.MonkeyPatch.context() as patch:
-        merge_every_commit(patch)
         assert run(writers) == run("+")
 
 

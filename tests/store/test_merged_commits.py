@@ -9,7 +9,7 @@ from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.store import mirror, open_store
 from stream_nb.store.protocol import Commit, Conflict
 from stream_nb.store.redis import commits as redis_commits
-from stream_nb.store.redis import scripts, transaction
+from stream_nb.store.redis import scripts
 from stream_nb.store.redis.scripts import Scripts, unpack
 from stream_nb.store.rows import RowTotals
 from tests.models import assert_batch_fit, made_up
@@ -142,14 +142,14 @@ def test_a_user_who_may_not_run_transactions_commits_by_script(server, model_nam
 
 
 def test_a_commit_between_the_check_and_the_transaction_is_not_overwritten(pair, monkeypatch):
-    send, rivals = transaction._send, [pair.commit(b"k0")]
+    send, rivals = redis_commits._exchange, [pair.commit(b"k0")]
 
-    def overtaken(connection, commands):
+    def overtaken(connection, commands, *more):
         if commands[-1] == ("EXEC",) and rivals:
             pair.other.apply(rivals.pop())
-        send(connection, commands)
+        return send(connection, commands, *more)
 
-    monkeypatch.setattr(transaction, "_send", overtaken)
+    monkeypatch.setattr(redis_commits, "_exchange", overtaken)
     monkeypatch.setattr(redis_commits, "PATIENCE_SECONDS", 0)
     assert pair.one.apply(pair.commit(*MANY))
     assert documents(pair.one) == dict.fromkeys(MANY, 1) | {b"k0": 2}
@@ -211,25 +211,20 @@ def test_a_large_commit_takes_over_a_turn_that_has_run_out(server, model_name, m
 
 
 def test_a_commit_that_cannot_shrink_increments_after_losing_three_races(pair, monkeypatch):
-    monkeypatch.setattr(redis_commits, "PATIENCE_SECONDS", 0)  # as a writer that knows nothing of turns
+    monkeypatch.setattr(redis_commits, "PATIENCE_SECONDS", 0)  # as if each merge outlasted it
     left = while_merging(monkeypatch, *[lambda: pair.other.apply(pair.commit(b"k0"))] * 5)
     assert pair.one.apply(pair.commit(*MANY))
     assert (len(left), documents(pair.one)) == (2, dict.fromkeys(MANY, 1) | {b"k0": 4})
 
 
-def test_after_lost_races_the_sizer_asks_for_commits_that_can_increment(pair, monkeypatch):
+def test_a_commit_that_can_shrink_is_refused_after_losing_three_races(pair, monkeypatch):
     monkeypatch.setattr(redis_commits, "PATIENCE_SECONDS", 0)
     left = while_merging(monkeypatch, *[lambda: pair.other.apply(pair.commit(b"k0"))] * 5)
-    sizer, keys = CommitSizer(), [b"k%d" % number for number in range(20_000)]
-    commit = pair.commit(*keys)
-    assert sizer.fits(commit, 2000, 4)
+    commit = pair.commit(*MANY)
+    assert CommitSizer().fits(commit, 2000, 4)
     with pytest.raises(Conflict):
         pair.one.apply(commit)
-    assert not sizer.fits(pair.commit(*keys), 2000, 4)
-    commit = pair.commit(*keys[: 10 * sizer.records])
-    assert sizer.fits(commit, sizer.records, 4)
-    assert pair.one.apply(commit)
-    assert len(left) == 2
+    assert (len(left), documents(pair.one)) == (2, {b"k0": 3})
 
 
 def test_commits_shrink_while_merging_keeps_small_ones_waiting_and_then_grow_back(pair, monkeypatch):

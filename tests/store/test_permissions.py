@@ -1,7 +1,8 @@
-"""Stores that the user may not do everything with: Redis under an ACL, and SQLite in a read-only folder."""
+"""Stores that the user may not do everything with: Redis under an ACL, and SQLite that cannot be written."""
 
 import os
 import re
+import resource
 import shutil
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 
 from stream_nb import Classifier, StoreUnavailable, StreamNBError
 from stream_nb.cli import main
+from stream_nb.core.errors import StoreFull
 from stream_nb.lifecycle.snapshot import import_snapshot
 from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
@@ -140,3 +142,32 @@ def test_a_reader_in_a_read_only_folder_follows_a_writer_who_comes_later(folder)
             turns.wait(30)
             learn(RECORDS[start : start + 10])
             turns.wait(30)
+
+
+@pytest.mark.parametrize("has_wal", [False, True], ids=["closed", "wal"])
+def test_a_file_on_a_full_disk_is_read_whole_and_takes_writes_again_once_there_is_room(tmp_path, has_wal):
+    def without_room(_):
+        # To SQLite, a limit on the size of files is the same as a full disk.
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        assert [run(*command, "--store", url)[:2] for command in commands] == expected
+        assert '"documents":20' in run("info", "--json", "--store", url)[1].replace(" ", "")
+        with Classifier(url) as nb:
+            assert nb.tag("w0 w1").label
+            with pytest.raises(StoreFull, match=r"disk .* is full"):
+                nb.learn_many(RECORDS[20:])
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            nb.learn_many(RECORDS[20:])
+
+    commands, url = [["tag", "--text", "w0 w1"], ["verify"]], f"sqlite:///{tmp_path}/copy.db"
+    with Classifier(original := f"sqlite:///{tmp_path}/a.db") as nb:
+        nb.learn_many(RECORDS[:20])
+        if not has_wal:
+            nb.close()
+        for suffix in ("", "-wal")[: 1 + has_wal]:
+            shutil.copy(tmp_path / f"a.db{suffix}", tmp_path / f"copy.db{suffix}")
+    expected = [(0, run(*command, "--store", original)[1]) for command in commands]
+    with in_children(1, without_room):
+        pass
+    with open_store(url) as store:
+        assert_batch_fit(store, RECORDS)

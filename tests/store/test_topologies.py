@@ -17,7 +17,7 @@ from stream_nb.store import open_store
 from tests.forks import in_children
 from tests.kafka.rig import batch_fit, documents, records, stored_counts
 from tests.services import Certificates, RedisCluster, RedisSentinel, RedisServer, wait_until
-from tests.store.acl import CLUSTER_RULES, LOGIN, RULES, add_user, use_everything
+from tests.store.acl import CLUSTER_RULES, LOGIN, REPLICA_RULES, RULES, add_user, use_everything
 
 PASSWORD = "p@ss/w:rd hunter2"
 
@@ -171,7 +171,7 @@ def test_moving_a_models_slot_is_an_outage_after_which_all_works(cluster, model_
 def test_the_documented_acl_is_enough_under_sentinel_and_in_a_cluster(
     sentinel, cluster, model_name, tmp_path
 ):
-    for group, additions in ((sentinel, []), (cluster, CLUSTER_RULES)):
+    for group, additions in ((sentinel, REPLICA_RULES), (cluster, CLUSTER_RULES)):
         for server in group.servers:
             add_user(server, *RULES, *additions)
         scheme, address = group.url.partition("://")[0], group.url.rpartition("@")[2]
@@ -217,12 +217,14 @@ def test_a_full_server_refuses_learning_but_tags_prunes_and_drops(model_name):
         assert server.client.dbsize() == 0
 
 
-def test_a_full_server_deletes_a_note_but_takes_no_new_one(model_name):
+def test_a_full_server_shortens_or_deletes_a_note_but_lets_none_grow(model_name):
     with RedisServer() as server, open_store(server.url, model_name) as store:
         learn(server.url, model_name, records(2))
         assert store.swap_note("lease", None, b"held")
         server.client.config_set("maxmemory", 1)
         with pytest.raises(StoreFull):
             store.swap_note("lease", b"held", b"renewed")
-        assert store.swap_note("lease", b"held", None)
+        assert store.room()[0] > store.room()[1] == 1
+        assert store.swap_note("lease", b"held", b"had")
+        assert store.swap_note("lease", b"had", None)
         assert store.note("lease") is None

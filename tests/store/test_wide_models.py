@@ -30,8 +30,9 @@ SHARED = " ".join(f"w{number}" for number in range(300))
 
 
 @pytest.fixture
-def wide(nb, store):
-    nb.learn_many([{"text": SHARED, "label": f"c{number}"} for number in range(CLASSES)])
+def wide(connect, store):
+    records = [{"text": SHARED, "label": f"c{number}"} for number in range(CLASSES)]
+    connect(likelihood="multinomial").learn_many(records)
     return store
 
 
@@ -83,9 +84,7 @@ def test_lua_erases_and_folds_a_wide_row_in_one_pass(redis_url, model_name, monk
         generation = start(store)
 
         def increment(**parts):
-            commit = Commit(generation=generation, time=1, **parts)
-            commit.sizing.increments = True
-            store.apply(commit)
+            assert store._commits.increment(Commit(generation=generation, time=1, **parts)) == b"done"
 
         increment(cells=cells({b"a": [(c, 1, 1, 0) for c in range(1, CLASSES + 1)]}))
         increment(cells=cells({b"a": []}), folds={c: c + 1 for c in range(1, CLASSES, 2)})
@@ -94,7 +93,8 @@ def test_lua_erases_and_folds_a_wide_row_in_one_pass(redis_url, model_name, monk
         assert head(store).counters == {}
 
 
-def test_a_scan_of_words_makes_arrays_of_bounded_size(nb, store):
+def test_a_scan_of_words_makes_arrays_of_bounded_size(connect, store):
+    nb = connect(likelihood="multinomial")
     nb.learn_many([{"text": f"a{n} b{n} c{n}", "label": f"c{n}"} for n in range(CLASSES)])
     sizes = [rows.occurrences.size for _, rows in scan_words(store, read_model(store))]
     assert sum(sizes) >= 3 * CLASSES**2
@@ -177,7 +177,11 @@ FEEDBACK = st.fixed_dictionaries(
 @given(st.lists(st.tuples(FEEDBACK, st.booleans()), min_size=4, max_size=15))
 def test_totals_carried_from_version_to_version_equal_those_read_afresh(tmp_path_factory, steps):
     url, model = f"sqlite:///{tmp_path_factory.mktemp('totals') / 'a.db'}", None
-    with Classifier(url) as nb, open_store(url) as store, pytest.MonkeyPatch.context() as patch:
+    with (
+        Classifier(url, likelihood="multinomial") as nb,
+        open_store(url) as store,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         patch.setattr("stream_nb.store.sqlite.store.FEW_COUNTERS", 0)
         nb.learn_many([{"text": "x", "label": label} for label in "ab"])
         for record, is_asked in steps:

@@ -11,21 +11,24 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
+import hiredis
+import redis
+
 from stream_nb.core.bounds import INCREMENT_MICROSECONDS, PATIENCE_SECONDS, STEP_KEYS
 from stream_nb.store import costs, protocol
 from stream_nb.store.mirror import Mirror, Mirrors
 from stream_nb.store.protocol import Commit, Cursor
 from stream_nb.store.redis.scripts import FREES, GROWS, Scripts, columns, runs, unpack
-from stream_nb.store.redis.server import Meanwhile
-from stream_nb.store.redis.transaction import Command, Transactions
+from stream_nb.store.redis.server import Meanwhile, RedisServer, borrowed, is_denial
 from stream_nb.store.rows import RowTotals
 
 # How a commit ended: b"done", b"repeated", b"conflict", or b"overtaken" by another. None is a conflict too.
 Reply = bytes | None
+_Command = tuple[Any, ...]
 
 _POLL_SECONDS = 0.002  # between two requests for a turn
 _SMALL_LOG_BYTES = 4000  # a commit that logs less than this touched up to about 500 rows
-_RACES = 3  # lost this often, the rival is one that takes no turns, such as a learner of the first release
+_RACES = 3  # lost this often, a merge takes longer than small commits will wait
 
 
 class _Call(NamedTuple):
@@ -41,20 +44,18 @@ class _Turn(NamedTuple):
 
 
 class Commits:
-    def __init__(self, scripts: Scripts, transactions: Transactions, mirrors: Mirrors) -> None:
-        self._scripts, self._transactions, self._mirrors = scripts, transactions, mirrors
+    def __init__(self, server: RedisServer, scripts: Scripts, mirrors: Mirrors) -> None:
+        self._server, self._scripts, self._mirrors = server, scripts, mirrors
+        self._may_transact = True
 
     def apply(self, commit: Commit, meanwhile: Meanwhile) -> Reply:
         meanwhile = meanwhile and _once(meanwhile)
-        if commit.sizing.increments or _is_small(commit):
+        if _is_small(commit):
             return self.increment(commit, meanwhile)
         for _ in range(_RACES):
             if (reply := self.merge(commit, meanwhile)) != b"overtaken":
                 return reply
-        if not commit.sizing.can_shrink:
-            return self.increment(commit, meanwhile)
-        commit.sizing.overtaken = True
-        return b"conflict"
+        return b"conflict" if commit.sizing.can_shrink else self.increment(commit, meanwhile)
 
     def increment(self, commit: Commit, meanwhile: Meanwhile = None) -> Reply:
         request = _request(commit) | {
@@ -125,7 +126,13 @@ class Commits:
         writes: list[_Call],
         meanwhile: Meanwhile,
     ) -> Reply:
-        def plain(calls: list[_Call]) -> list[Command]:
+        """WATCH, MULTI and EXEC hold Redis a third as long as the same writes from Lua.
+
+        They are only a shortcut. None means that the commit must be sent as a script, which finds out why it
+        did not go through: the user may lack these commands, or the commit may have been applied.
+        """
+
+        def plain(calls: list[_Call]) -> list[_Command]:
             return [(command, key(table), *arguments) for command, table, arguments in calls]
 
         key = partial(self._scripts.key, commit.generation)
@@ -137,7 +144,25 @@ class Commits:
         finish = script(request | {"part": "write", "calls": [], "assumes": {}}, spaced)
         # Every commit writes to the log. The state table also changes when others ask for a turn.
         watched = [key(name) for name in ("own_role", "log", *commit.assumes) if name != "state"]
-        return self._transactions.attempt(watched, plain(lookups), check, [*plain(writes), finish], meanwhile)
+        with self._server.client() as client:
+            if not (self._may_transact and isinstance(client, redis.Redis)):  # a Cluster picks connections
+                return None
+            verdict, replies = None, None
+            try:
+                with borrowed(client) as connection:
+                    # The writes wait for the answer to MULTI. If that were refused, each would run by itself.
+                    opening = [("WATCH", *watched), *plain(lookups), check, ("MULTI",)]
+                    _, *found, verdict, _ = _exchange(connection, opening)
+                    if verdict == b"ready" and all(values.count(None) == len(values) for values in found):
+                        replies = _exchange(connection, [*plain(writes), finish, ("EXEC",)], meanwhile)[-1]
+                    else:
+                        connection.disconnect()  # which also ends the watch and the transaction
+            except (redis.ResponseError, redis.ConnectionError) as error:
+                self._may_transact = not is_denial(error)
+            for reply in replies or ():  # only on a damaged model can a write fail after the check
+                if isinstance(reply, redis.ResponseError):
+                    raise reply
+        return b"done" if replies else b"overtaken" if verdict == b"overtaken" else None
 
     def _as_script(
         self, commit: Commit, request: dict[str, Any], spaced: bytes, calls: list[_Call], meanwhile: Meanwhile
@@ -182,6 +207,14 @@ class Commits:
             if not (has_turn or unknown):
                 time.sleep(_POLL_SECONDS)
         return _Turn(cast(list[bytes], mirror.get(keys) if is_stale else rows), began, has_small_rivals)
+
+
+def _exchange(connection: Any, commands: Sequence[_Command], meanwhile: Meanwhile = None) -> list[Any]:
+    # redis-py's own packing looks at each argument in Python first.
+    connection.send_packed_command(map(hiredis.pack_command, commands))
+    if meanwhile:
+        meanwhile()
+    return [connection.read_response() for _ in commands]
 
 
 def _is_small(commit: Commit) -> bool:

@@ -6,10 +6,6 @@ from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters, patch
 from stream_nb.store.protocol import ABSENT, Cursor, Entries, Head
 from stream_nb.store.redis.scripts import READS, Scripts, unpack
 
-# Scans that may fail before all counters are read in one step. They fail beside a writer that does not log
-# counters, such as a learner of the first release.
-_SCANS = 2
-
 
 class Heads:
     def __init__(self, scripts: Scripts) -> None:
@@ -20,11 +16,11 @@ class Heads:
         self, script: str, generation: str, request: dict[str, Any]
     ) -> tuple[list[Any], Head | None] | None:
         """Runs a script whose reply ends with a head, or with false. Gives the rest of it, and that head."""
-        kept, scans = self._kept, 0
+        kept = self._kept
         while True:
             if kept is not None and kept.cursor.generation != generation:
                 kept = None
-            known = {"kept": kept is not None and _named(kept.cursor), "whole": scans == _SCANS}
+            known = {"kept": kept is not None and _named(kept.cursor)}
             if (reply := self._scripts.run(script, READS, generation, request | known)) is None:
                 return None
             *rest, head = unpack(reply)
@@ -37,7 +33,7 @@ class Heads:
             elif whole is not False:
                 counters = KeptCounters(cursor, _paired(whole))
             else:
-                kept, scans = self._scan(generation), scans + 1
+                kept = self._scan(generation)
                 continue
             self._kept = counters if len(counters) > FEW_COUNTERS else None
             return rest, Head(cursor, time, meta or ABSENT, counters, _paired(histograms))

@@ -13,7 +13,6 @@ from stream_nb.core import bounds
 from stream_nb.core.errors import StreamNBError
 from stream_nb.store import protocol
 from stream_nb.store.protocol import Entries
-from stream_nb.store.redis.acl import permission_checks
 from stream_nb.store.redis.server import Meanwhile, RedisServer, overlapped
 from stream_nb.store.roles import ROLES, Role
 
@@ -33,6 +32,31 @@ _INCLUDES = {
     "commit_merged": ("turns", "committing"),
     "mirror": ("turns",),
     **dict.fromkeys(("read", "follow", "counters"), ("head",)),
+}
+# The Redis commands that each script runs. docs/storage.md gives the whole ACL.
+_PUT_MANY = ("HSET", "HDEL", "ZADD", "ZREM")  # what `put_many` in common.lua runs
+_COMMIT = ("GET", "TIME", "HGET", "HMGET", "HSTRLEN", "HINCRBY", "HRANDFIELD", *_PUT_MANY)
+_COMMANDS = {
+    "read": ("GET", "TIME", "HGET", "HMGET", "HGETALL", "HLEN"),
+    "follow": ("GET", "HGET", "HMGET", "HGETALL", "HLEN"),
+    "counters": ("GET", "HGET", "HMGET", "HSCAN"),
+    "mirror": ("GET", "TIME", "EXISTS", "HGET", "HMGET", "HSET"),
+    "queue": ("GET", "HMGET", "ZRANGE"),
+    "indexes": ("GET", "HLEN", "ZCARD"),
+    "commit": _COMMIT,
+    "commit_merged": _COMMIT,
+    "put": ("SISMEMBER", "HMGET", *_PUT_MANY),
+    "switch": ("GET", "SET", "DEL", "EXISTS", "UNLINK", "RENAME", "HGET", "HMGET", "HSET", "HDEL"),
+    "hold": ("GET", "SISMEMBER", "HGET", "HSTRLEN", "ZRANGE", *_PUT_MANY),
+    "generation": ("GET", "SET", "DEL", "EXISTS", "UNLINK", "SADD", "SREM", "SISMEMBER", "HDEL"),
+}
+# The check takes a well-formed call. These commands need other than one argument.
+_ARGUMENTS = {
+    "TIME": 0,
+    **dict.fromkeys(
+        ("SET", "RENAME", "HGET", "HMGET", "HSCAN", "HSTRLEN", "HDEL", "SADD", "SREM", "SISMEMBER", "ZREM"), 2
+    ),
+    **dict.fromkeys(("HSET", "HINCRBY", "ZADD", "ZRANGE"), 3),
 }
 # Script flags. A full server runs the scripts that read or free, and refuses those that grow.
 READS, FREES, GROWS = "flags=no-writes", "flags=allow-oom", ""
@@ -58,6 +82,21 @@ def runs(items: Sequence[bytes]) -> list[bytes]:
     return [packer.pack(part)[len(packer.pack_array_header(len(part))) :] for part in parts]
 
 
+def _permission_checks(script: str) -> list[str]:
+    """Lua lines that end the script with Redis's own kind of error if one of its commands is denied.
+
+    Redis keeps a failed script's earlier writes, so a commit must not meet a denied command halfway.
+    Redis 7.0 also does not say which command it denied.
+    """
+    lines = []
+    for command in _COMMANDS[script]:
+        second = "KEY.current" if command == "RENAME" else "'0'"  # a key must fit the user's pattern too
+        call = ", ".join([f"'{command}'", "KEY.current", second, "'0'"][: 1 + _ARGUMENTS.get(command, 1)])
+        refusal = f"NOPERM this user has no permissions to run the '{command.lower()}' command"
+        lines.append(f'if not redis.acl_check_cmd({call}) then return redis.error_reply("{refusal}") end')
+    return lines
+
+
 @functools.cache
 def _script(name: str, flags: str) -> tuple[str, str]:
     """A script's digest and source."""
@@ -72,7 +111,7 @@ def _script(name: str, flags: str) -> tuple[str, str]:
             f"local KEY = {{ {keys} }}",
             f"local ROLE_KEYS, FIRST_TABLE = {{ {roles} }}, {1 + len(_PER_MODEL)}",
             f"local OTHER = {{ {others} }}" if name == "switch" else "",
-            *permission_checks(name),
+            *_permission_checks(name),
             *(f"local {n} = {getattr(module, n)}" for module, names in _CONSTANTS.items() for n in names),
             *((resources.files(__package__) / f"lua/{file}.lua").read_text("utf-8") for file in files),
         ]
@@ -110,12 +149,15 @@ class Scripts:
 
     def _run(self, script: str, flags: str, arguments: tuple[Any, ...], meanwhile: Meanwhile) -> bytes | None:
         digest, source = _script(script, flags)
-        with self._server.client() as client:
+
+        def send(client: Any) -> Any:
             try:
-                reply: bytes | None = overlapped(client, meanwhile, "EVALSHA", digest, *arguments)
+                return overlapped(client, meanwhile, "EVALSHA", digest, *arguments)
             except NoScriptError:
                 # Unlike SCRIPT LOAD, this needs only the one Cluster node that holds the model.
-                reply = client.eval(source, *arguments)
+                return client.eval(source, *arguments)
+
+        reply: bytes | None = self._server.on_the_primary(send)
         if reply and reply.startswith(b"allkeys"):
             raise StreamNBError(
                 f"Redis at {self._server.url} has the eviction policy {reply.decode()}, which can drop "

@@ -1,10 +1,12 @@
 """A connection to one Redis, a Sentinel group or a Cluster, and its failures as this project's errors."""
 
+import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import redis
@@ -21,7 +23,6 @@ from stream_nb.store.forking import ForkAware
 _TEMPORARY = (
     exceptions.ConnectionError,
     exceptions.TimeoutError,
-    exceptions.ReadOnlyError,
     exceptions.ClusterError,
     exceptions.RedisClusterException,
     exceptions.TryAgainError,
@@ -35,30 +36,46 @@ _TEMPORARY_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
 _DAMAGE_REPLIES = ("user_script:", "WRONGTYPE", "hash value is not an integer")
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.\-]+))(?::(?P<port>\d{1,5}))?")
 _PARTS = re.compile(r"(?:(?P<login>[^/?#]*)@)?(?P<hosts>[^/?#@]*)(?P<path>[^?#@]*)(?:\?(?P<query>[^#]*))?")
+_LOOK_SECONDS = 1  # between two looks at whether a server is a primary, or has a replica
+_REPLICA_SECONDS = 0.5  # the longest wait for a replica
+# WAIT only covers its own connection's writes. A replica that has this one has all earlier ones too.
+_MARK = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], '') redis.call('DEL', KEYS[1])"
 
 Meanwhile = Callable[[], object] | None
+_T = TypeVar("_T")
+
+log = logging.getLogger(__name__)
 
 # In a forked child, the parent's clients. They are never used, nor freed: redis-py would then close them,
 # under locks that a thread of the parent may have held at the fork.
 _inherited_clients: list[object] = []
 
 
+class _NotThePrimary(StoreUnavailable):
+    """Its connections have been given up, so the next request goes wherever the address then leads."""
+
+
+@contextmanager
+def borrowed(client: Any) -> Iterator[Any]:
+    """One connection, which never sends anything twice. It is closed if a reply may be left unread."""
+    connection = client.connection_pool.get_connection()
+    try:
+        yield connection
+    except BaseException:
+        connection.disconnect()
+        raise
+    finally:
+        client.connection_pool.release(connection)
+
+
 def overlapped(client: Any, meanwhile: Meanwhile, *command: Any) -> Any:
     """Runs a command that is safe to send twice, and `meanwhile` while the server works on it."""
     if meanwhile and isinstance(client, redis.Redis):  # a Cluster client picks its connections itself
-        pool: Any = client.connection_pool
-        connection, is_answered = pool.get_connection(), False
-        try:
+        # After a lost connection it is sent again below, where the client reconnects.
+        with suppress(exceptions.ConnectionError), borrowed(client) as connection:
             connection.send_command(*command)
             meanwhile()
-            reply, is_answered = connection.read_response(), True
-            return reply
-        except exceptions.ConnectionError:
-            pass  # send it again below, where the client reconnects
-        finally:
-            if not is_answered:
-                connection.disconnect()
-            pool.release(connection)
+            return connection.read_response()
     return client.execute_command(*command)
 
 
@@ -97,17 +114,69 @@ class RedisServer(ForkAware):
             self._options["unix_socket_path"] = self._options.pop("path", "")
         self._client: Any = None
         self._sentinel: Any = None
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        self._replicas: dict[str, tuple[float, bool]] = {}  # by node: when it was asked, and if it had one
+        self._may_wait = True
         self._lock = threading.Lock()
         self.watch_forks()
 
     @contextmanager
     def client(self) -> Iterator[Any]:
+        client = None
         try:
-            with self._lock:
-                self._client = client = self._client or self._connect()
+            client = self._connected()
+            # A node that has been demoted still answers reads, however stale it becomes.
+            if time.monotonic() >= self._next_look:
+                self._next_look = time.monotonic() + _LOOK_SECONDS
+                if self._is_replica(client):
+                    self._leave(client)
+                    client = self._connected()
             yield client
         except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
+            if isinstance(error, exceptions.ReadOnlyError) and not self._topology:
+                self._leave(client)
             raise self._translated(error) from None
+
+    def on_the_primary(self, call: Callable[[Any], _T]) -> _T:
+        """Calls it with a client, and once more on new connections if the old ones led to a replica."""
+        with suppress(_NotThePrimary), self.client() as client:
+            return call(client)
+        with self.client() as client:
+            return call(client)
+
+    def ping(self, key: str) -> None:
+        """Asks the node that holds this key, which must be a primary."""
+
+        def ask(client: Any) -> None:
+            client.exists(key)
+            if self._is_replica(client):
+                raise exceptions.ReadOnlyError
+
+        self.on_the_primary(ask)
+
+    def memory(self, key: str) -> dict[str, Any]:
+        """What `INFO` says of the memory of the node that holds this key."""
+        with self.client() as client:
+            return _info(self._node(client, key)[1], "memory")
+
+    def wait_for_a_replica(self, key: str) -> None:
+        """Briefly, until one has all that was written so far to the node of this unused key."""
+        with self.client() as client:
+            name, client = self._node(client, key)
+            if not (self._may_wait and self._has_replica(name, client)):
+                return
+            try:
+                with borrowed(client) as connection:
+                    seconds = min(_REPLICA_SECONDS, (connection.socket_timeout or 1) / 2)
+                    commands = ("EVAL", _MARK, 1, key), ("WAIT", 1, max(1, round(1000 * seconds)))
+                    connection.send_packed_command(connection.pack_commands(commands))
+                    for _ in commands:
+                        connection.read_response()
+            except exceptions.ResponseError as error:
+                if not is_denial(error):
+                    raise
+                self._may_wait = False
+                log.warning("Redis at %s denies WAIT, so a failover can lose the latest labels.", self.url)
 
     def close(self) -> None:
         with self._lock:
@@ -120,6 +189,37 @@ class RedisServer(ForkAware):
             _inherited_clients.extend((self._client, self._sentinel))
             self._client = self._sentinel = None
             self._lock = threading.Lock()
+
+    def _connected(self) -> Any:
+        with self._lock:
+            self._client = self._client or self._connect()
+            return self._client
+
+    def _node(self, client: Any, key: str) -> tuple[str, Any]:
+        """The name of the node that holds this key, and a client of that node alone."""
+        if self._topology != "cluster":
+            return "", client
+        node = client.get_node_from_key(key)
+        return node.name, client.get_redis_connection(node)
+
+    def _leave(self, client: Any) -> None:
+        """Other threads finish their requests on it, and it closes when the last has let go."""
+        with self._lock:
+            if self._client is client:
+                self._client, self._replicas = None, {}
+        client.connection_pool.disconnect(inuse_connections=False)
+
+    def _is_replica(self, client: Any) -> bool:
+        """The clients for Sentinel and for a Cluster find the primary by themselves."""
+        return not self._topology and _info(client, "replication").get("role") == "slave"
+
+    def _has_replica(self, name: str, client: Any) -> bool:
+        asked, has_one = self._replicas.get(name, (None, False))
+        if asked is None or time.monotonic() >= asked + _LOOK_SECONDS:
+            links = [link for link in _info(client, "replication").values() if isinstance(link, dict)]
+            has_one = any(link.get("state") == "online" for link in links)
+            self._replicas[name] = time.monotonic(), has_one
+        return has_one
 
     def _connect(self) -> Any:
         # One immediate retry gets past a connection that went stale. Every script is safe to send twice.
@@ -173,6 +273,11 @@ class RedisServer(ForkAware):
                 f"Redis at {self.url} is full (maxmemory). Give it more memory, or free some with "
                 "'stream-nb prune', 'drop' or a smaller --remember."
             )
+        if isinstance(error, exceptions.ReadOnlyError):
+            return _NotThePrimary(
+                f"Redis at {self.url} is a read-only replica. Wait for its failover to end, or give the "
+                "primary's address in --store."
+            )
         if isinstance(error, _TEMPORARY) or text.startswith(_TEMPORARY_REPLIES):
             return StoreUnavailable(
                 f"Cannot reach Redis at {self.url} ({text}). Check that it is running, and --store."
@@ -188,3 +293,18 @@ class RedisServer(ForkAware):
         if isinstance(error, exceptions.AskError) or "in cluster mode" in text:
             return "is a node of a Cluster. Write redis+cluster://HOST:PORT in --store."
         return None
+
+
+def is_denial(error: Exception) -> bool:
+    """Whether an ACL or a provider has taken the command away."""
+    return isinstance(error, exceptions.NoPermissionError) or "unknown command" in str(error)
+
+
+def _info(client: Any, section: str) -> dict[str, Any]:
+    """Nothing for a user who may not ask."""
+    try:
+        return dict(client.info(section))
+    except exceptions.ResponseError as error:
+        if not is_denial(error):
+            raise
+        return {}

@@ -1,6 +1,7 @@
 """The Redis backend. Each step is one Lua script, with one MessagePack request and one reply."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from stream_nb.store.damage import decoding
@@ -21,7 +22,6 @@ from stream_nb.store.redis.commits import Commits
 from stream_nb.store.redis.heads import Heads
 from stream_nb.store.redis.scripts import FREES, GROWS, READS, Scripts, columns, unpack
 from stream_nb.store.redis.server import Meanwhile, RedisServer
-from stream_nb.store.redis.transaction import Transactions
 from stream_nb.store.roles import Role, new_generation
 
 _LEFT_OVER_STEP = 1000  # values read at a time, of those that were too many bytes for follow.lua
@@ -34,7 +34,7 @@ class RedisStore(Store):
         self._prefix = f"stream_nb:{{{self.name}}}:"
         self._generation: str | None = None
         self._scripts = Scripts(server, self._prefix, self.role)
-        self._commits = Commits(self._scripts, Transactions(server), self._mirrors)
+        self._commits = Commits(server, self._scripts, self._mirrors)
         self._heads = Heads(self._scripts)
 
     def read(
@@ -68,7 +68,7 @@ class RedisStore(Store):
 
     def apply(self, commit: Commit, meanwhile: Meanwhile = None) -> bool:
         self.check_writable()
-        with self._writes.counting():
+        with self._changing():
             return self._is_done(self._commits.apply(commit, meanwhile))
 
     def queue(self, table: Queue, limit: int) -> Entries:
@@ -102,7 +102,8 @@ class RedisStore(Store):
 
     def put(self, generation: str, table: Table, entries: Entries, assumes: Entries | None = None) -> None:
         request = {"table": table, "entries": columns(entries), "assumes": {table: columns(assumes or {})}}
-        self._write("put", GROWS if any(entries.values()) else FREES, generation, request)
+        grows = any(len(value) > len((assumes or {}).get(key, b"")) for key, value in entries.items())
+        self._write("put", GROWS if grows else FREES, generation, request)
 
     def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
         request = {"entries": columns(entries), "oldest": oldest, "max_bytes": max_bytes}
@@ -116,7 +117,7 @@ class RedisStore(Store):
 
     def publish(self, generation: str, replace: bool) -> bool:
         try:
-            with self._writes.counting():
+            with self._changing():
                 self._write("generation", FREES, generation, {"action": "publish", "replace": replace})
         except Conflict:
             return False
@@ -128,7 +129,7 @@ class RedisStore(Store):
         current, other, role, leaves_as, becomes = switch
         request = {"stamp": current.stamp, "other": other, "role": role, "leaves_as": leaves_as}
         request["becomes"] = becomes
-        with self._writes.counting():
+        with self._changing():
             self._is_done(self._scripts.run_on_two("switch", current.generation, other.generation, request))
         self._discard_unused()
 
@@ -144,7 +145,7 @@ class RedisStore(Store):
         own = self._holder(self.role)
         for generation in self._generations():
             if self.role == "current" or generation == own:
-                with self._writes.counting():
+                with self._changing():
                     self._scripts.run("generation", FREES, generation, {"action": "drop"})
         return own is not None
 
@@ -165,12 +166,22 @@ class RedisStore(Store):
         return RedisStore(self._server, model, self._mirrors)
 
     def ping(self) -> None:
-        with self._server.client() as client:
-            client.exists(self._prefix + "current")  # asks the shard that holds this model
+        self._server.ping(self._prefix + "current")
+
+    def room(self) -> tuple[int, int | None]:
+        memory = self._server.memory(self._prefix + "current")
+        return memory.get("used_memory", 0), memory.get("maxmemory") or None
 
     def close(self) -> None:
         self._mirrors.clear()
         self._server.close()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """So that a failover does not take back a change that has been answered."""
+        with self._writes.counting():
+            yield
+            self._server.wait_for_a_replica(self._prefix + "mark")
 
     def _generations(self) -> list[str]:
         with self._server.client() as client:
@@ -183,7 +194,7 @@ class RedisStore(Store):
     def _holder(self, role: Role) -> str | None:
         with self._server.client() as client:
             found: bytes | None = client.get(self._prefix + role)
-            # Release 1.0 deletes generations without ending their roles.
+            # A role counts only while its generation exists.
             if found is None or (
                 role != "current" and not client.sismember(self._prefix + "generations", found)
             ):

@@ -1,6 +1,7 @@
 """An SQLite file as transactions over tables of bytes, and its failures as this project's errors."""
 
 import os
+import shutil
 import sqlite3
 import threading
 import time
@@ -14,9 +15,10 @@ from stream_nb.store.forking import ForkAware
 _Fingerprint = list[tuple[int, int, int]]
 
 _MEMORY = ":memory:"
+_FULL = ("SQLITE_FULL", "SQLITE_IOERR_SHMOPEN", "SQLITE_IOERR_SHMSIZE")  # the last two: no room for -shm
 _LOCK_TIMEOUT = 30  # seconds to wait for another process's write
-# Files from release 1.0 have the entries WITHOUT ROWID, and work alike. There, a large value such as a change
-# log entry can land in an inner page of the tree, and is then read whole by every search that passes it.
+# The entries have row ids. Without, a large value such as a change log entry can land in an inner page of the
+# tree, and is then read whole by every search that passes it.
 _SCHEMA = """
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS stream_nb_generations (
@@ -46,7 +48,7 @@ class SQLiteFile(ForkAware):
             absent = self._db is None and self._path is not None and not create and not self._path.exists()
             db = None
             try:
-                db = _connect(_MEMORY) if absent else self._connection()
+                db = _connect(_MEMORY) if absent else self._connection(write)
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield db
                 db.execute("COMMIT")
@@ -67,12 +69,22 @@ class SQLiteFile(ForkAware):
         if verdict != "ok":
             raise self._damaged(verdict.splitlines()[-1])
 
+    def room(self) -> tuple[int, int | None]:
+        """The bytes of its pages that are in use, and how far they can grow on this disk."""
+        with self.transaction() as db:
+            query = "SELECT * FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
+            size, pages, spare = db.execute(query).fetchone()
+        path = self._path
+        limit = size * pages + shutil.disk_usage(path).free if path and path.exists() else None
+        return size * (pages - spare), limit
+
     def rewrite(self) -> None:
         """Writes the file anew and empties its write-ahead log, so that neither holds what was deleted."""
         with self._lock:
             try:
-                self._connection().execute("VACUUM")
-                is_busy, *_ = self._connection().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                db = self._connection(write=True)
+                db.execute("VACUUM")
+                is_busy, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             except sqlite3.DatabaseError as error:
                 raise self._translated(error) from None
         if is_busy:
@@ -97,14 +109,14 @@ class SQLiteFile(ForkAware):
     def after_fork(self, in_child: bool) -> None:
         self._lock.release()
 
-    def _connection(self) -> sqlite3.Connection:
-        if self._has_changed_unseen():
+    def _connection(self, write: bool) -> sqlite3.Connection:
+        if self._has_changed_unseen() or (write and self._opened_unlocked):
             self.close()
         if self._db is None:
             try:
                 self._db = _connect(self._path or _MEMORY)
             except sqlite3.OperationalError as error:
-                if not (self._path and self._path.is_file() and _is_read_only_folder(self._path, error)):
+                if write or not (self._path and self._path.is_file() and _cannot_share(error)):
                     raise
                 fingerprint = _fingerprint(self._path)
                 self._db, self._opened_unlocked = _connect_unlocked(self._path), fingerprint
@@ -131,12 +143,13 @@ class SQLiteFile(ForkAware):
             return self._damaged(error)
         if _code(error) == "SQLITE_NOTADB":
             return StreamNBError(f"{self.url} is not an SQLite file, or its start is damaged. Check --store.")
-        if _code(error).startswith("SQLITE_READONLY"):
+        if _code(error) in _FULL:
+            return StoreFull(f"The disk that holds {self.url} is full. Free some space.")
+        is_locked_folder = self._path and self._path.is_file() and not os.access(self._path.parent, os.W_OK)
+        if _code(error).startswith("SQLITE_READONLY") or (is_locked_folder and _cannot_share(error)):
             return StreamNBError(f"Cannot write to {self.url}: the file or its folder is read-only.")
         if _code(error).startswith("SQLITE_IOERR"):
             return StreamNBError(f"Cannot use {self.url} ({error}). Check the disk that holds it.")
-        if _code(error) == "SQLITE_FULL":
-            return StoreFull(f"The disk that holds {self.url} is full. Free some space.")
         return StreamNBError(
             f"Cannot use {self.url} ({error}). Check that --store names an SQLite file in a writable folder."
         )
@@ -150,9 +163,9 @@ def _is_busy(error: sqlite3.DatabaseError) -> bool:
     return _code(error).startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
 
 
-def _is_read_only_folder(path: Path, error: sqlite3.DatabaseError) -> bool:
-    could_not_create = _code(error).startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY"))
-    return could_not_create and not os.access(path.resolve().parent, os.W_OK)
+def _cannot_share(error: sqlite3.DatabaseError) -> bool:
+    """Whether the -wal and -shm files could not be made, as in a read-only folder or on a full disk."""
+    return _code(error).startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", *_FULL))
 
 
 def _wal(path: Path) -> Path:
@@ -170,7 +183,7 @@ def _fingerprint(path: Path) -> _Fingerprint:
 
 
 def _connect_unlocked(path: Path) -> sqlite3.Connection:
-    """A read-only connection, for a folder where SQLite cannot make the -shm file that readers lock.
+    """A read-only connection, for where SQLite cannot make the -shm file that readers lock.
 
     That file is there while a writer has the database open, so there is none now. One that comes later
     will not know of this reader, which therefore compares `_fingerprint` around each transaction.

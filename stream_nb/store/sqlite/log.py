@@ -50,7 +50,7 @@ def changed_rows(
 
 
 def changed_counters(tables: Tables, since: Cursor, cursor: Cursor) -> list[bytes] | None:
-    """None if the log does not reach back so far, or has a commit whose writer did not log counters."""
+    """None if the log does not reach back so far."""
     if since != cursor and not reaches(tables, since):
         return None
     names = set()
@@ -58,8 +58,8 @@ def changed_counters(tables: Tables, since: Cursor, cursor: Cursor) -> list[byte
         others = msgpack.Unpacker(raw=True)
         others.feed(tables.get("log", _log_keys(version)[1:])[0])
         with decoding("its change log"):
-            if not others.read_map_header() or others.unpack() != b"counters":
-                return None
+            others.read_map_header()
+            others.skip()  # the first key, "counters"
             names.update(others.unpack())
     return list(names)
 

@@ -10,8 +10,7 @@ from stream_nb.store.protocol import Commit, Cursor, Entries, Head, Queue, Readi
 from stream_nb.store.roles import ROLES, Role, new_generation
 from stream_nb.store.sqlite import awaiting, commits, log
 from stream_nb.store.sqlite.file import SQLiteFile
-from stream_nb.store.sqlite.generations import Generations
-from stream_nb.store.sqlite.tables import Tables
+from stream_nb.store.sqlite.tables import Generations, Tables
 
 
 class SQLiteStore(Store):
@@ -162,6 +161,9 @@ class SQLiteStore(Store):
 
     def ping(self) -> None:
         self.models()
+
+    def room(self) -> tuple[int, int | None]:
+        return self._file.room()
 
     def close(self) -> None:
         self._mirrors.clear()

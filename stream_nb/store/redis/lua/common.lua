@@ -116,7 +116,7 @@ end
 local function out_of_force() return is_repeated() and 'repeated' or nil end
 
 -- The log holds, per version, the stamp before it and the rows it touched; and under "VERSION+" other keys.
--- Those are a map by table. It begins with these bytes, unless its writer did not log counters.
+-- Those are a map by table. Its first key is this one.
 local LOGGED_COUNTERS = cmsgpack.pack('counters')
 
 local function read_log(version)

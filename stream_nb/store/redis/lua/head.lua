@@ -7,7 +7,6 @@ local function counter_changes(version, stamp)
   if not kept or (kept.stamp ~= stamp and not log_reaches(kept, version)) then return false end
   for later = kept.version + 1, version do
     local others = redis.call('HGET', KEY.log, digits(later) .. '+')
-    if string.sub(others, 2, 1 + #LOGGED_COUNTERS) ~= LOGGED_COUNTERS then return false end
     local _, logged = cmsgpack.unpack_one(others, 1 + #LOGGED_COUNTERS)
     work = work + #logged
     if work > 3 * STEP_KEYS then return false end -- room for the largest commit
@@ -22,7 +21,7 @@ end
 local function read_head(with_histograms)
   local version, stamp, time = read_state()
   local changes = counter_changes(version, stamp)
-  local is_whole = not changes and (request.whole or redis.call('HLEN', KEY.counters) <= STEP_KEYS)
+  local is_whole = not changes and redis.call('HLEN', KEY.counters) <= STEP_KEYS
   return {
     version, stamp, time, redis.call('HGET', KEY.state, 'meta'),
     with_histograms and redis.call('HGETALL', KEY.histograms) or {},
