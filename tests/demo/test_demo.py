@@ -9,7 +9,7 @@ from sklearn.naive_bayes import MultinomialNB
 from stream_nb.core.settings import Choices
 from stream_nb.demo import tickets
 from stream_nb.demo.tour import Tour
-from stream_nb.model.creation import configure_model
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.text.v2.tokenizer import tokenize
 
 ANSWER = re.compile(r"^ +(\w+) +(\d+)%  (.+)$", re.MULTILINE)

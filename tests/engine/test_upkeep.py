@@ -9,8 +9,8 @@ from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.engine.engine import Engine
 from stream_nb.learning.learner import Learner
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.expiry import Expiry
-from stream_nb.model.creation import configure_model
 from stream_nb.model.state import read_model
 from stream_nb.tuning import tuner
 from tests.models import made_up, own_scoring

@@ -1,5 +1,7 @@
 """--remember, --forget-after and --await-labels."""
 
+import random
+
 import pytest
 
 from stream_nb import InvalidRecord, SettingsMismatch
@@ -7,9 +9,10 @@ from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
 from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.expiry import Expiry
+from stream_nb.lifecycle.follower import Follower
 from stream_nb.model import ledger
-from stream_nb.model.creation import configure_model
 from stream_nb.model.state import read_model
 from stream_nb.scoring.scorer import Scorer
 from tests import models
@@ -218,3 +221,72 @@ def test_turning_await_labels_off_frees_the_messages_that_were_kept(nb, store):
     nb.configure(await_labels="off")
     keep_up(store)
     assert len(stored_table(store, "awaiting")) == 0
+
+
+def dated(store, order):
+    """A record for each of the last 400 days, less an hour. Returns them newest first, and in that order."""
+    now = store.read({}).now
+    records = [one | {"ts": now - (24 * days + 23) * HOUR} for days, one in enumerate(made_up(400))]
+    shuffled = random.Random(0).sample(records, len(records))
+    return records, {"newest first": records, "oldest first": records[::-1], "shuffled": shuffled}[order]
+
+
+@pytest.mark.parametrize("order", ["newest first", "oldest first", "shuffled"])
+@pytest.mark.parametrize(
+    ("span", "is_set_first"), [("180d", True), (180, True), ("180d", False), (180, False)]
+)
+def test_forgetting_goes_by_date_in_whatever_order_history_is_loaded(nb, store, order, span, is_set_first):
+    newest_first, records = dated(store, order)
+    if is_set_first:
+        nb.configure(forget_after=span)
+    for start in range(0, len(records), 150):
+        nb.learn_many(records[start : start + 150])
+    nb.configure(forget_after=span)
+    assert_batch_fit(store, newest_first[:180])
+    Expiry(store).expire(store.read({}).now + 30 * 24 * HOUR)
+    assert_batch_fit(store, newest_first[: 150 if span == "180d" else 180])
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_later_date_keeps_a_record_whatever_the_batches(nb, store, size):
+    nb.configure(forget_after="2d")
+    now = store.read({}).now
+    records = [
+        {"id": 1, "text": "hi", "label": label, "ts": now - hours * HOUR}
+        for label, hours in [("a", 99), ("b", 40), ("b", 10)]
+    ]
+    for start in range(0, 3, size):
+        nb.learn_many(records[start : start + size])
+    Expiry(store).expire(now + 30 * HOUR)
+    assert_batch_fit(store, records[-1:])
+    Expiry(store).expire(now + 39 * HOUR)
+    assert_batch_fit(store, [])
+
+
+@pytest.mark.parametrize("span", ["180d", 180])
+def test_the_previous_model_and_the_candidate_forget_what_the_model_does(nb, store, span):
+    newest_first, records = dated(store, "shuffled")
+    nb.learn_many(records)
+    nb.rebuild()
+    nb.promote()
+    nb.rebuild()
+    nb.configure(forget_after=span)
+    for role in ("current", "previous", "candidate"):
+        assert_batch_fit(store.in_role(role), newest_first[:180])
+    nb.configure(forget_after="off")
+    nb.learn(late := {"text": "late", "label": "a"})
+    nb.rollback()
+    assert_batch_fit(store, [*newest_first[:180], late])
+
+
+def test_a_generation_that_is_being_caught_up_forgets_afterwards(nb, store):
+    newest_first, records = dated(store, "shuffled")
+    nb.learn_many(records)
+    nb.rebuild()
+    configure_model(store, Choices.of({"forget_after": "180d"}))
+    expiry, candidate = Expiry(store), store.in_role("candidate")
+    with Follower(store, candidate, partial=False):
+        expiry.expire()
+        assert_batch_fit(candidate, records)
+    expiry.expire()
+    assert_batch_fit(candidate, newest_first[:180])

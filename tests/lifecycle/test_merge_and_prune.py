@@ -6,7 +6,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import chi2
 
 from stream_nb import InvalidSetting, StreamNBError
-from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.lifecycle.merge import is_merge, merge_labels
 from stream_nb.lifecycle.prune import prune
 from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
 from stream_nb.lifecycle.verify import verify
@@ -204,3 +204,22 @@ def test_verify_starts_again_or_says_why_not_if_the_model_is_replaced_under_it(n
         assert verify(store, lambda _: once and once.pop()()) == []
     except StreamNBError as error:
         assert store.model in str(error)
+
+
+def test_a_name_can_be_used_again_and_so_two_classes_can_swap(nb, store):
+    nb.configure(await_labels="1h")
+    nb.learn_many([{"id": 1, "text": "win", "label": "ham"}, {"id": 2, "text": "lunch", "label": "spam"}])
+    nb.tag("lunch", id=3)
+    nb.learn(id=2, label="other")
+    nb.learn("dinner", "spam", id=4)
+    nb.rebuild()
+    for old, new in ("spam", "tmp"), ("ham", "spam"), ("tmp", "ham"):
+        assert not is_merge(store, old, new)
+        nb.merge_labels(old, new)
+    assert is_merge(store, "ham", "spam")
+    assert next(nb.records(awaiting=True))["label"] == "ham"
+    nb.promote()
+    assert nb.revert(id=2)["restored"] == 1
+    nb.learn("prize", "spam")
+    labelled = {"win": "spam", "lunch": "ham", "dinner": "ham", "prize": "spam"}
+    assert_batch_fit(store, [{"text": text, "label": label} for text, label in labelled.items()])

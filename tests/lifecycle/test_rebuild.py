@@ -1,6 +1,6 @@
 import pytest
 
-from stream_nb import Classifier
+from stream_nb import Classifier, StreamNBError
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.core.settings import Choices
 from stream_nb.lifecycle import copier
@@ -129,3 +129,14 @@ def test_a_killed_rebuild_leaves_the_last_candidate_and_the_next_clears_up(nb, s
     store.drop()
     with pytest.raises(UnknownModel):
         describe(store.in_role("candidate"))
+
+
+def test_classes_that_have_left_the_ledger_are_named_and_promote_needs_partial(nb):
+    nb.configure(remember=20)
+    nb.learn_many(made_up(20, labels=["fax", "telex"]) + made_up(20, seed=1))
+    assert "lacks the classes 'fax', 'telex'" in nb.rebuild(partial=True)["notices"][-1]
+    with pytest.raises(StreamNBError, match=r"'fax', 'telex'.*--partial"):
+        nb.promote()
+    assert "fax" in nb.classes
+    nb.promote(partial=True)
+    assert nb.classes == ["a", "b", "c"]

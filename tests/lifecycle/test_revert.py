@@ -5,7 +5,7 @@ from stream_nb.engine.upkeep import Upkeep
 from stream_nb.lifecycle.revert import revert
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.model.state import read_model
-from tests.models import Watched, assert_batch_fit, made_up
+from tests.models import Watched, assert_batch_fit, made_up, stored_table, tally
 
 
 def taken_back(store, dry_run=False, **selectors):
@@ -98,3 +98,54 @@ def test_a_label_that_a_retraction_cut_off_is_not_there_to_take_back(nb, store):
     nb.learn({"id": "x", "text": "second", "label": "b", "agent": "ann"})
     with pytest.raises(NothingSelected):
         taken_back(store, where="agent=bob")
+
+
+@pytest.mark.parametrize("later_date", [False, True])
+def test_learning_everything_again_leaves_only_the_changed_labels_to_revert(nb, store, listed, later_date):
+    records = [one | ({"ts": "2020-01-01"} if later_date else {}) for one in made_up(300)]
+    nb.learn_many(records)
+    before, moment = listed(), store.read({}).now
+    again = [one | ({"ts": moment + 1} if later_date else {}) for one in records]
+    again[:3] = [one | {"label": "changed"} for one in again[:3]]
+    assert nb.learn_many(again) == tally(corrected=3, duplicates=297)
+    assert listed()[:297] == before[:297]
+    assert taken_back(store, since=moment) == (3, 0, 0)
+    assert_batch_fit(store, records)
+
+
+def test_a_label_that_came_back_does_not_take_the_place_of_its_first_time(nb, store):
+    for day, label in enumerate(["ham", "spam", "ham"], 1):
+        nb.learn("lunch", label, id=1, ts=f"2020-01-0{day}")
+    assert taken_back(store, since="2020-01-02") == (1, 0, 0)
+    assert nb.classes == ["ham"]
+
+
+def test_the_first_label_outlasts_any_number_of_corrections(nb, store):
+    nb.learn("lunch", "ham", id=1, agent="ann")
+    nb.learn_many({"id": 1, "label": f"junk{number}", "agent": "bob"} for number in range(20))
+    assert taken_back(store, where="agent=bob") == (1, 0, 0)
+    assert nb.classes == ["ham"]
+
+
+def test_reverting_a_change_of_text_brings_the_earlier_text_back(nb, store):
+    nb.learn("card charged twice", "billing", id=1)
+    nb.learn(edit := {"text": "card charged thrice", "label": "billing", "id": 1})
+    assert taken_back(store, id=1) == (1, 0, 0)
+    assert nb.learn(edit) == tally(duplicates=1)
+    assert_batch_fit(store, [{"text": "card charged twice", "label": "billing"}])
+    assert nb.learn("card charged again", "billing", id=1) == tally(corrected=1)
+
+
+def test_a_record_whose_only_label_was_reverted_can_be_labelled_by_id(nb, store, listed):
+    nb.learn("card charged twice", "spam", id=1, customer="c17")
+    assert taken_back(store, id=1) == (0, 1, 0)
+    assert nb.learn(id=1, label="billing") == tally(learned=1)
+    assert_batch_fit(store, [{"text": "card charged twice", "label": "billing"}])
+    assert listed()[0]["meta"] == {"customer": "c17"}
+
+
+def test_a_retraction_destroys_the_text_that_a_revert_has_kept(nb, store):
+    nb.learn("zwicky", "spam", id=1)
+    taken_back(store, id=1)
+    nb.retract(1)
+    assert b"zwicky" not in stored_table(store, "ledger")[b"1"]

@@ -6,11 +6,12 @@ import pytest
 
 from stream_nb import InvalidSetting, SettingsMismatch, StreamNBError, UnknownModel
 from stream_nb.core.settings import Choices
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.lifecycle.prune import prune
 from stream_nb.lifecycle.snapshot import export_snapshot
 from stream_nb.lifecycle.verify import verify
-from stream_nb.model.creation import configure_model, create_model
+from stream_nb.model.creation import create_model
 from stream_nb.model.state import read_model
 from stream_nb.store.protocol import Commit
 from tests.models import Watched, assert_batch_fit, made_up, stored_table
@@ -40,7 +41,7 @@ def test_tagging_and_looking_make_no_model(connect, store):
 
 @pytest.mark.parametrize(
     "newer",
-    [{"format": 3, "settings": "laid out anew"}, {"tokenizer_version": 3}],
+    [{"format": 4, "settings": "laid out anew"}, {"settings": {"tokenizer_version": 99}}],
     ids=["format", "tokenizer"],
 )
 def test_a_model_from_a_newer_release_is_refused_and_left_alone(nb, connect, store, tmp_path, newer):

@@ -10,8 +10,9 @@ from stream_nb.core.errors import InvalidRecord, StoreUnavailable, StreamNBError
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.engine.engine import Engine
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.merge import merge_labels
-from stream_nb.model.creation import configure_model, create_model
+from stream_nb.model.creation import create_model
 from stream_nb.monitoring import Monitoring, reset_baseline
 from stream_nb.monitoring.catalogue import COUNTERS, GAUGES, HISTOGRAMS
 from stream_nb.review.queue import suggest_awaiting
@@ -253,3 +254,12 @@ def test_of_very_many_new_words_only_the_commonest_are_spelled_out(store):
     rare = " ".join(f"rare{number}" for number in range(500))
     tagged = Rig(store).tag([f"{rare} jackpot", "jackpot bonus", "jackpot bonus"])
     assert tagged.new_words(2) == dict(tagged.new_words().most_common(2)) == {"jackpot": 3, "bonus": 2}
+
+
+def test_ids_that_come_with_unrelated_text_are_counted(store):
+    rig = Rig(store, "learn")
+    assert rig.metrics()["reused_ids_total"] == 0
+    engine = Engine(store, stream=True)
+    for text in ("card charged twice", "parcel never came", "parcel never came at all"):
+        rig.monitor.learned(engine.learn([Record(text, "ham", "t-1")]), 0, engine.model)
+    assert rig.metrics()["reused_ids_total"] == 1

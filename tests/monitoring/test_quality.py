@@ -7,10 +7,10 @@ from scipy.stats import binomtest
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.engine.engine import Engine
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.erase import erase
 from stream_nb.lifecycle.revert import revert
 from stream_nb.lifecycle.selection import Selection
-from stream_nb.model.creation import configure_model
 from stream_nb.monitoring import DriftOptions, Monitoring, reset_baseline
 from stream_nb.monitoring.replay import Replay
 from stream_nb.review.queue import suggest_awaiting
