@@ -164,6 +164,35 @@ tests:
               summary: The store of model m cannot be reached.
               runbook: docs/runbook.md#streamnbstoredown
 
+  - name: a store that stays nearly full alerts
+    interval: 1m
+    input_series:
+      - {series: 'stream_nb_store_used_bytes{model="m",instance="a"}', values: 80x10 90x20}
+      - {series: 'stream_nb_store_limit_bytes{model="m",instance="a"}', values: 100x30}
+    alert_rule_test:
+      - {alertname: StreamNBStoreFilling, eval_time: 15m}
+      - alertname: StreamNBStoreFilling
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: The store of model m is 90% full.
+              runbook: docs/runbook.md#streamnbstorefilling
+
+  - name: many reused ids alert, and a few rewritten texts do not
+    interval: 1m
+    input_series:
+      - {series: 'stream_nb_reused_ids_total{model="m",instance="a"}', values: 0x5 2x10 50x5}
+    alert_rule_test:
+      - {alertname: StreamNBReusedIds, eval_time: 15m}
+      - alertname: StreamNBReusedIds
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: Records of model m are being replaced by unrelated ones with the same ids.
+              runbook: docs/runbook.md#streamnbreusedids
+
   - name: losing the last worker of a job alerts, and scaling down does not
     interval: 1m
     input_series:

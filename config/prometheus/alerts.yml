@@ -81,6 +81,23 @@ groups:
           summary: "Feedback for model {{ $labels.model }} is waiting, and a learner is not taking it."
           runbook: docs/runbook.md#streamnblearningstalled
 
+      - alert: StreamNBStoreFilling
+        expr: max by (model) (stream_nb_store_used_bytes / stream_nb_store_limit_bytes) > 0.85
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The store of model {{ $labels.model }} is {{ $value | humanizePercentage }} full."
+          runbook: docs/runbook.md#streamnbstorefilling
+
+      - alert: StreamNBReusedIds
+        expr: sum by (model) (increase(stream_nb_reused_ids_total[1h])) >= 10
+        labels:
+          severity: warning
+        annotations:
+          summary: "Records of model {{ $labels.model }} are being replaced by unrelated ones with the same ids."
+          runbook: docs/runbook.md#streamnbreusedids
+
       - alert: StreamNBStoreDown
         expr: min by (model) (stream_nb_store_up) == 0
         for: 1m

@@ -55,7 +55,9 @@ class FileLearning:
         self._file, self._engine, self._again = file, engine, again
         self._reject, self._notice = reject, notice
         self._stored: dict[str, bytes | None] = {}
-        self._start = Position(file.address, _hash(repr(file.layout.identity)))
+        # How its fields are read, and how they were before the model came to store the names of more.
+        self._readings = [_hash(repr(identity)) for identity in file.layout.identities]
+        self._start = Position(file.address, self._readings[0])
         self._position, self._hasher = self._start, hashlib.sha256()
         self._correcting: str | None = None
         self._unfinished: str | None = None
@@ -138,10 +140,14 @@ class FileLearning:
         self._position, self._hasher, self._correcting = start, hashlib.sha256(), None
         if file.path == "-" or file.text.size is None or not (first := next(records(file.blocks()), None)):
             return file.blocks()
-        names = [f"file:{_hash(start.path)}", f"file-start:{_hash(start.fields + first[1])}"]
+        starts = [
+            f"file-start:{_hash(fields + file.layout.partition + first[1])}" for fields in self._readings
+        ]
+        names = [f"file:{_hash(start.path)}", *starts]
         stored = self._engine.positions(names)
-        self._stored = {name: stored[name] for name in names}
-        own, alike = (msgspec.json.decode(v, type=Position) if v else None for v in self._stored.values())
+        self._stored = {name: stored[name] for name in names[:2]}
+        own, *copies = (msgspec.json.decode(v, type=Position) if v else None for v in stored.values())
+        alike = next(filter(None, copies), None)
         self._position = replace(
             start, began=min((p.began for p in (own, alike) if p), default=self._engine.model.head.time)
         )
@@ -149,7 +155,7 @@ class FileLearning:
             return file.blocks()
         if alike and not alike.anonymous and alike.records <= _LONGEST_FEEDBACK:
             alike = None
-        known = dict.fromkeys(p for p in (own, alike) if p and p.fields == start.fields)
+        known = dict.fromkeys(p for p in (own, alike) if p and p.fields in self._readings)
         for position in sorted(known, key=lambda position: -position.records):
             if (rest := self._resume(position)) is not None:
                 return rest
@@ -206,7 +212,7 @@ class FileLearning:
 
     def _start_over(self, earlier: Position) -> None:
         name = self._file.name
-        if earlier.fields != self._start.fields:
+        if earlier.fields not in self._readings:
             self._notice(f"{name} was learned before with other fields or columns; learning all of it.")
             return
         if earlier.anonymous and self._has_rows_of(earlier):

@@ -55,6 +55,8 @@ GAUGES = {
     "model_version": Entry("The model's version."),
     "last_commit_timestamp_seconds": Entry("When the model last changed, in Unix time."),
     "ledger_oldest_age_seconds": Entry("Age of the oldest record that can still be corrected."),
+    "store_used_bytes": Entry("Room that the store has used, for all its models."),
+    "store_limit_bytes": Entry("Room that the store may use."),
     "consumer_lag": Entry("Messages waiting in this worker's partitions."),
     "store_up": Entry("1 if the store answered the last check."),
 }

@@ -63,6 +63,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "unfamiliar": describe_unfamiliar(model),
         "ledger": {**held, "evicted": model.count(counters.EVICTED), "oldest_age_seconds": ledger_age(store)},
         "fields": {
+            "meta": sorted(model.meta.fields.meta),
             "numeric": sorted(totals.numeric),
             "categorical": sorted(map(field_name, totals.categorical)),
         },
@@ -121,7 +122,7 @@ def describe_layer(model: Model) -> dict[str, Any]:
 
 
 def ledger_age(store: Store) -> float | None:
-    """Seconds since the first commit of the ledger's oldest entry."""
+    """Seconds since the first commit of the ledger's oldest entry, or under forgetting since its date."""
     born = [ledger.decode_page(page).born for queue in QUEUES for page in store.queue(queue, 1).values()]
     return max(store.read({}).now - min(born), 0) / 1e6 if born else None
 

@@ -8,7 +8,7 @@ import pytest
 
 from stream_nb import Classifier, InvalidRecord, SettingsMismatch
 from stream_nb.core.errors import flag
-from stream_nb.web.query import FieldsQuery
+from stream_nb.web.schemas import FieldsQuery
 from tests.cli.conftest import nb as shell
 from tests.kafka.rig import Rig
 from tests.services.topics import Topics

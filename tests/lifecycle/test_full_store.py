@@ -35,7 +35,7 @@ def test_erase_revert_and_retractions_work_on_a_full_store(server):
         nb.learn_many(in_word_order(300))
         nb.tag_many({"id": f"m{n}", "text": "w1 m0"} for n in range(5))
         nb.suggest(reviewer="ann", random_share=1)
-        assert nb.info()["layer"]["bytes"]
+        assert nb.info()["tuning"]["layer"]["in_use"]
         server.client.config_set("maxmemory", 1)
         with pytest.raises(StoreUnavailable):
             nb.learn("no room", "a")
@@ -43,4 +43,4 @@ def test_erase_revert_and_retractions_work_on_a_full_store(server):
         assert nb.erase(id=["0-20", "m1"])["erased"] == 2
         assert nb.retract("0-21")["retracted"] == 1
         assert (nb.info()["records"], nb.verify()["problems"]) == (288, [])
-        assert not nb.info()["layer"]["bytes"]  # it could not be fitted without the erased words
+        assert not nb.info()["tuning"]["layer"]["in_use"]  # it could not be fitted without the erased words

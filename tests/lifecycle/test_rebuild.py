@@ -1,6 +1,6 @@
 import pytest
 
-from stream_nb import Classifier, StreamNBError
+from stream_nb import Classifier
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.core.settings import Choices
 from stream_nb.lifecycle import copier

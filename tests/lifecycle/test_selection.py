@@ -53,10 +53,10 @@ def test_where_the_tokens_cannot_tell_it_stops_before_anything_changes(nb, store
 
 def test_a_stem_finds_records_to_list_but_not_to_erase(connect):
     nb = connect(stem="english")
-    nb.learn_many([{"id": 1, "text": "the universe", "label": "a"}])
-    assert ids(nb.records(contains="university")) == ["1"]
+    nb.learn_many([{"id": 1, "text": "he runs", "label": "a"}])
+    assert ids(nb.records(contains="running")) == ["1"]
     with pytest.raises(InvalidSetting, match="cannot tell"):
-        nb.erase(contains="university")
+        nb.erase(contains="running")
 
 
 def test_a_records_meta_fields_stay_with_it_and_a_labels_with_that_label(nb):
