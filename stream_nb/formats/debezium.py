@@ -265,7 +265,7 @@ class ChangeEvents:
 
     def _withdrawn(self, cells: Columns) -> Row:
         kept = (*self._of_a_delete, self._fields.ts_field)
-        return Withdrawn({path: cells.get(path) for path in kept} | {"retract": True}, Withdrawal())
+        return Row({path: cells.get(path) for path in kept} | {"retract": True}, Withdrawal())
 
 
 def _with_key(row: Columns, message: Keyed, is_delete: bool) -> Columns:
@@ -351,7 +351,3 @@ def _id_part(value: object) -> str:
     if value is None or isinstance(value, str | int):
         return "" if value is None else label_text(value)
     return msgspec.json.encode(value).decode()
-
-
-class Withdrawn(Row):
-    pass

@@ -80,9 +80,3 @@ def _retracts(obj: Mapping[str, Any]) -> bool:
         return values.read_flag("retract", obj.get("retract"))
     except InvalidRecord:
         return True  # so that the parser says what is wrong with it
-
-
-def screen_for(fields: InputFields, feedback: bool) -> Screen | None:
-    from stream_nb.formats.debezium import ChangeEvents
-
-    return ChangeEvents(fields, feedback).screened if fields.envelope else Rules.screen(fields, feedback)

@@ -8,8 +8,6 @@ import logging
 import secrets
 from collections.abc import Callable, Collection
 
-import msgspec
-
 from stream_nb.core.errors import StoreUnavailable
 from stream_nb.core.services import TagSettings
 from stream_nb.kafka.client.cluster import Cluster
@@ -18,24 +16,10 @@ from stream_nb.kafka.client.messages import Membership, OffsetCommit, Offsets, T
 from stream_nb.kafka.offsets import OffsetStore
 from stream_nb.kafka.reader import Reader
 from stream_nb.learning.committer import Committer, give_up
+from stream_nb.model.catalogue import TAGGER_OFFSETS, TAGGER_STARTS, TaggerOffset, TaggerOffsets
 from stream_nb.store.protocol import Commit, Conflict, Store
 
 log = logging.getLogger(__name__)
-
-
-class _Entry(msgspec.Struct, frozen=True):
-    """One partition's offset. The tagger may have got further, unless `exact_in` is the model's generation.
-
-    An import starts a new generation, so a copy that comes back with a snapshot is not taken for exact.
-    """
-
-    offset: int
-    exact_in: str | None = None
-
-
-class _Copy(msgspec.Struct):
-    topics: dict[str, dict[int, _Entry]] = {}  # by topic key, then by partition
-    nonce: str = ""  # new at each write, so that a swap fails after any other write
 
 
 class GroupOffsets(OffsetStore):
@@ -45,8 +29,8 @@ class GroupOffsets(OffsetStore):
         super().__init__(cluster, settings)
         self._output, self._exactly_once = settings.output_topic, settings.exactly_once
         self._store, self._committer = store, Committer(store, give_up)
-        self._history_note = f"kafka/{settings.topic}/{settings.group}".encode()
-        self._copy_note = f"kafka-offsets/{settings.topic}/{settings.group}".encode()
+        self._history_note = TAGGER_STARTS.at(f"{settings.topic}/{settings.group}").key
+        self._copy_note = TAGGER_OFFSETS.at(f"{settings.topic}/{settings.group}").key
         self._marked_inexact = False
 
     def take_over(
@@ -84,7 +68,7 @@ class GroupOffsets(OffsetStore):
     def _swap_history(self, old: bytes | None, new: bytes) -> None:
         # The copy comes first: a history without one is the sign of a tagger that kept no copy.
         if old is None and self._note(self._copy_note) is None:
-            self._swap(self._copy_note, None, msgspec.json.encode(_Copy()))
+            self._swap(self._copy_note, None, TAGGER_OFFSETS.encode(TaggerOffsets()))
         self._swap(self._history_note, old, new)
 
     def _saved(self, topic: Topic, partitions: Collection[int], consumer: Consumer) -> Offsets:
@@ -114,14 +98,16 @@ class GroupOffsets(OffsetStore):
         return offsets
 
     def _make_first_copy(self, topic: Topic, consumer: Consumer) -> None:
-        """For a group that an earlier version began, which kept a history and no copy."""
+        """For a group that has a history and no copy, so that only Kafka can tell where it was."""
         saved, starts = self._saved(topic, topic.partitions, consumer), self._first(topic, topic.partitions)
         if not saved and self._cluster.end_offsets(topic.name, topic.partitions) != starts:
             output = self._cluster.ensure(self._output)
             if any(self._cluster.end_offsets(output.name, output.partitions, readable=False).values()):
                 self._report_unknown_place(topic, "The tagger that last ran kept no copy of them", starts)
-        copy = _Copy({self.topic_key: {partition: _Entry(offset) for partition, offset in saved.items()}})
-        self._swap(self._copy_note, None, msgspec.json.encode(copy))
+        copy = TaggerOffsets(
+            {self.topic_key: {partition: TaggerOffset(offset) for partition, offset in saved.items()}}
+        )
+        self._swap(self._copy_note, None, TAGGER_OFFSETS.encode(copy))
 
     def _loss(self, topic: Topic) -> str:
         return f"Kafka has expired or deleted the offsets of group {self._settings.group} on {topic.name}."
@@ -141,13 +127,15 @@ class GroupOffsets(OffsetStore):
             stored = self._note(self._copy_note)
             copy = _decode(stored)
             entries = copy.topics.get(self.topic_key, {})
-            ours = {p: _Entry(offset, self._generation if vouch else None) for p, offset in done.items()}
+            ours = {
+                p: TaggerOffset(offset, self._generation if vouch else None) for p, offset in done.items()
+            }
             if ours.items() <= entries.items() and not always:
                 return
             if vouch:
                 vouch()
-            copy = _Copy({self.topic_key: entries | ours}, secrets.token_hex(8))
-            if self._swap(self._copy_note, stored, msgspec.json.encode(copy)):
+            copy = TaggerOffsets({self.topic_key: entries | ours}, secrets.token_hex(8))
+            if self._swap(self._copy_note, stored, TAGGER_OFFSETS.encode(copy)):
                 return
 
     @property
@@ -172,8 +160,8 @@ class GroupOffsets(OffsetStore):
         return True
 
 
-def _decode(stored: bytes | None) -> _Copy:
-    return msgspec.json.decode(stored or b"{}", type=_Copy)
+def _decode(stored: bytes | None) -> TaggerOffsets:
+    return TAGGER_OFFSETS.decode(stored) or TaggerOffsets()
 
 
 def _listed(offsets: Offsets) -> str:

@@ -1,15 +1,15 @@
-"""Debezium's events and a schema registry's framing, on real Kafka."""
+"""Change events in Avro, and workers on a real schema registry."""
 
 import json
 
 import pytest
 
 from tests.changes import Table, event, with_schema
-from tests.formats.registry.conftest import registry
+from tests.formats.registry.conftest import gateway, registry
 from tests.kafka.rig import batch_fit, documents, records
-from tests.services.registry import avro_record
+from tests.services.registry import JSON_OBJECT, avro_record
 
-__all__ = ["registry"]
+__all__ = ["gateway", "registry"]
 
 COLUMNS = ("--envelope", "debezium", "--text-field", "body", "--label-field", "team")
 TEXT = ["null", "string"]
@@ -33,11 +33,11 @@ def send(topics, topic, pairs):
             future.get(60)
 
 
-@pytest.mark.parametrize("ids", ["id", "@key"])
+@pytest.mark.parametrize("ids", [(), ("--id-field", "id"), ("--id-field", "@key")], ids=["key", "id", "@key"])
 def test_a_tables_events_in_avro_with_a_new_schema_half_way_give_the_final_tables_model(
     rig, topics, registry, ids
 ):
-    table, topic = Table(seed=3, full=ids == "id"), topics.create(3)
+    table, topic = Table(seed=3, full="id" in ids), topics.create(3)
     table.change(600)
     key = registry.serializer(avro_record("Key", id="long"), "key")
     first = registry.serializer(envelope(id="int", body=TEXT, team=TEXT, status=TEXT, views=["null", "int"]))
@@ -49,11 +49,11 @@ def test_a_tables_events_in_avro_with_a_new_schema_half_way_give_the_final_table
         for at, (id_, one) in enumerate(table.events)
     ]
     send(topics, topic, pairs)
-    rig.drain("learn", topic, *COLUMNS, "--schema-registry", registry.url, "--id-field", ids)
+    rig.drain("learn", topic, *COLUMNS, "--schema-registry", registry.url, *ids)
     assert rig.counts() == batch_fit(table.labelled())
     assert rig.dead_letters(topic) == []
 
-    rig.drain("tag", topic, *COLUMNS, "--schema-registry", registry.url, "--id-field", ids, "--keep-input")
+    rig.drain("tag", topic, *COLUMNS, "--schema-registry", registry.url, *ids, "--keep-input")
     rows = [one["after"] for _, one in table.events if one and one["after"] and one["after"]["body"]]
     tagged = [(int(one["id"]), one["input"]["after"]["body"]) for one in topics.values(f"{topic}.out")]
     assert sorted(tagged) == sorted((row["id"], row["body"]) for row in rows)
@@ -89,16 +89,16 @@ def test_publish_sends_a_file_of_events_as_they_are(rig, topics, cli, tmp_path):
 
 
 def test_an_outage_of_the_registry_pauses_the_worker_and_only_an_unknown_schema_is_a_dead_letter(
-    rig, topics, registry
+    rig, topics, registry, gateway
 ):
-    topic, labelled, unknown = topics.create(), records(20), b"\0\0\0\0\x63\4hi"
+    topic, labelled, unknown = topics.create(), records(20), b"\0\x80\0\0\0"
     topics.send(topic, [*map(registry.serializer(TICKET), labelled), unknown])
-    registry.require("me", "hunter2")
-    registry.stop()
-    worker = rig.start("learn", topic, "--schema-registry", registry.url.replace("//", "//me:hunter2@"))
+    gateway.login = "Bearer hunter2"
+    gateway.stop()
+    worker = rig.start("learn", topic, "--schema-registry", gateway.url.replace("//", "//:hunter2@"))
     worker.until_not_ready("schema registry")
     assert (documents(rig.store, rig.model), rig.dead_letters(topic)) == (0, [])
-    registry.start()
+    gateway.start()
     rig.until_documents(20, worker)
     worker.until_ready()
     assert rig.counts() == batch_fit(labelled)
@@ -108,15 +108,15 @@ def test_an_outage_of_the_registry_pauses_the_worker_and_only_an_unknown_schema_
     assert "hunter2" not in worker.process.output
 
 
-def test_a_refused_login_stops_the_worker_with_nothing_set_aside(rig, topics, registry):
+def test_a_refused_login_stops_the_worker_with_nothing_set_aside(rig, topics, registry, gateway):
     topics.send(topic := topics.create(), map(registry.serializer(TICKET), records(2)))
-    registry.require("me", "hunter2")
-    assert "refused the login" in rig.drain("learn", topic, "--schema-registry", registry.url, code=1)
+    gateway.login = "Bearer hunter2"
+    assert "refused the login" in rig.drain("learn", topic, "--schema-registry", gateway.url, code=1)
     assert rig.dead_letters(topic) == []
 
 
 def test_without_a_registry_the_dead_letters_name_the_option_and_can_be_replayed(rig, topics, registry, cli):
-    labelled, as_json = records(4), registry.serializer({"type": "object", "title": "T"}, kind="JSON")
+    labelled, as_json = records(4), registry.serializer(JSON_OBJECT, kind="JSON")
     values = [*map(registry.serializer(TICKET), labelled[:2]), *map(as_json, labelled[2:])]
     topics.send(topic := topics.create(), values)
     rig.drain("learn", topic)

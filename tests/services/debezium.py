@@ -31,6 +31,7 @@ def debezium_service(
             "key.converter": _JSON,
             "value.converter": _JSON,
             "offset.storage.file.filename": directory / "offsets",
+            "offset.flush.interval.ms": 200,
             "plugin.discovery": "service_load",  # scanning every jar takes longer than all the rest
         }
         files = [_written(directory / "worker", worker)]
@@ -50,6 +51,13 @@ def debezium_service(
             streaming = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'"
             connect.wait_for(lambda: int(database.run(streaming)) == len(connectors), "the connectors", 300)
             yield connect
+
+
+def until_all_is_sent(connect: Process, database: Postgres) -> None:
+    """A connector confirms a place in the log once Kafka has all before it, and a later change has come."""
+    place = database.run("CREATE TABLE ticks (n int); SELECT pg_current_wal_lsn();").strip()
+    ask = f"SELECT bool_and(confirmed_flush_lsn >= '{place}') FROM pg_replication_slots;"
+    connect.wait_for(lambda: database.run(f"INSERT INTO ticks DEFAULT VALUES; {ask}") == "t\n", "events", 300)
 
 
 def _written(path: Path, properties: Properties) -> Path:

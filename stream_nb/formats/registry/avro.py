@@ -1,14 +1,19 @@
 """Avro values to JSON, each under the schema that wrote it. So any change of schema is followed."""
 
 import io
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from stream_nb.core.errors import InvalidRecord
 from stream_nb.core.extras import import_extra
+from stream_nb.formats.debezium import LONGEST_DECIMAL
 
+_LENIENT = "stream_nb."  # starts the name of a logical type that `_converted` reads
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -17,9 +22,12 @@ class AvroSchema:
 
     def __init__(self, texts: Sequence[str]) -> None:
         fastavro = import_extra("fastavro", "avro", "Reading Avro")
+        readers = fastavro.read.LOGICAL_READERS
+        for name in [name for name in readers if _LENIENT not in name]:
+            readers[name.replace("-", f"-{_LENIENT}", 1)] = partial(_converted, readers[name])
         self._named: dict[str, Any] = {}
         try:
-            *references, own = map(msgspec.json.decode, texts)
+            *references, own = (_for_reading(msgspec.json.decode(text)) for text in texts)
             for reference in references:
                 fastavro.parse_schema(reference, self._named)
             # Only a record remembers the types that it refers to. One with a single field adds no bytes.
@@ -66,3 +74,21 @@ class AvroSchema:
         if schema["type"] == "map":
             self._takes_bytes(schema["values"], within, known)
         return bool(schema["type"] != "null" and schema.get("size") != 0)
+
+
+def _for_reading(schema: Any) -> Any:
+    """With lenient logical types, and without defaults, which play no part here and often do not fit."""
+    if isinstance(schema, list):
+        return list(map(_for_reading, schema))
+    if not isinstance(schema, dict):
+        return schema
+    parts = {name: _for_reading(part) for name, part in schema.items() if name != "default"}
+    return parts | ({"logicalType": f"{_LENIENT}{parts['logicalType']}"} if "logicalType" in parts else {})
+
+
+def _converted(convert: Callable[..., object], value: object, schema: Any, *more: object) -> object:
+    """A column that no option names must not cost a message. Options refuse the object that stands for it."""
+    if not (isinstance(value, bytes) and len(value) > LONGEST_DECIMAL):
+        with suppress(ArithmeticError, ValueError, KeyError, TypeError, struct.error):
+            return convert(value, schema, *more)
+    return value if isinstance(value, str) else {"unreadable": schema["logicalType"].removeprefix(_LENIENT)}

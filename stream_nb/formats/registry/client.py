@@ -16,6 +16,7 @@ from stream_nb.core.errors import InvalidSetting, StreamNBError
 _TIMEOUT_SECONDS = 5
 _TLS_SETTINGS = ("ssl_cafile", "ssl_certfile", "ssl_keyfile")  # named as in --kafka-option
 _NOT_FOUND_CODES = (40401, 40402, 40403)  # the registry's own, for a subject, a version and a schema
+_REFUSALS = (400, 404, 405, 422, 501)
 _FORM = "--schema-registry takes a URL such as https://USER:PASSWORD@HOST:8081"
 
 
@@ -39,7 +40,7 @@ class _Failure(msgspec.Struct):
 
 
 class RegistryClient:
-    """The URL may hold a login, and the files for TLS as its query."""
+    """The URL may hold a login, or a bearer token as a password with no user. Its query names TLS files."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -51,8 +52,10 @@ class RegistryClient:
         if not is_sound or parts.fragment or "@" in parts.path + parts.query:
             raise InvalidSetting(f"{_FORM}. In a password, write / ? and # as %2F, %3F and %23.")
         self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-        self._login = f"Basic {base64.b64encode(login.encode()).decode()}" if parts.username else None
+        user, password = unquote(parts.username or ""), parts.password or ""
+        basic = base64.b64encode(f"{user}:{unquote(password)}".encode()).decode()
+        token = quote(unquote(password), safe="+/=")  # so that it cannot end its header
+        self._login = f"Basic {basic}" if user else token and f"Bearer {token}"
         self._tls = _tls_context(parts.scheme, dict(parse_qsl(parts.query, keep_blank_values=True)))
 
     def schema(self, name: int | str) -> Schema | None:
@@ -62,7 +65,7 @@ class RegistryClient:
     def referred(self, to: Reference) -> Schema | None:
         return self._schema(f"/subjects/{quote(to.subject, safe='')}/versions/{to.version}?deleted=true")
 
-    def _schema(self, path: str) -> Schema | None:
+    def _schema(self, path: str, is_up: bool = False) -> Schema | None:
         status, body = self._get(path)
         if status == HTTPStatus.OK and (schema := _decoded(body, Schema)):
             return schema  # type: ignore[no-any-return]
@@ -72,9 +75,12 @@ class RegistryClient:
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise StreamNBError(
                 f"The schema registry at {self.address} refused the login (HTTP {status}). "
-                "Check USER:PASSWORD@ in --schema-registry."
+                "Check USER:PASSWORD@ or :TOKEN@ in --schema-registry."
             )
-        # Also a 404 of another kind: a proxy gives that while the registry is down, and so does a wrong URL.
+        # A registry says this of a request that it does not know, such as one for a GUID. But so does a proxy
+        # while the registry is down, so it counts only if it is said again after a sign of life.
+        if status in _REFUSALS and (is_up or _decoded(self._get("/schemas/types")[1], list[str])):
+            return None if is_up else self._schema(path, is_up=True)
         raise self._unavailable(f"HTTP {status}, with no schema")
 
     def _get(self, path: str) -> tuple[int, bytes]:

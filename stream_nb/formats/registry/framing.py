@@ -34,7 +34,9 @@ class Unframer:
         if header and header.startswith(_BY_GUID) and len(header) == _GUID_END:
             return self._reader(str(uuid.UUID(bytes=header[1:])))(raw)
         framed = header + raw if header and len(header) == _ID_END else raw
-        return self._reader(int.from_bytes(framed[1:_ID_END]))(framed[_ID_END:]) if is_framed(framed) else raw
+        if not is_framed(framed):
+            return raw
+        return self._reader(int.from_bytes(framed[1:_ID_END], signed=True))(framed[_ID_END:])
 
     def _reader(self, name: int | str) -> _ToJson:
         if name in self._unknown_until and self._clock() >= self._unknown_until[name]:
@@ -51,7 +53,7 @@ class Unframer:
         return self._readers[name]
 
     def _fetched(self, name: int | str) -> _ToJson:
-        schema = self._client.schema(name)
+        schema = None if isinstance(name, int) and name < 0 else self._client.schema(name)
         if schema is None:
             raise ValueError(f"the registry at {self._client.address} does not have it")
         if schema.schema_type == "JSON":

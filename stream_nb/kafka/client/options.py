@@ -1,6 +1,7 @@
 """--brokers and --kafka-option, read into kafka-python's settings. No message here repeats a value."""
 
 import difflib
+import importlib.util
 import pkgutil
 import re
 import ssl
@@ -36,6 +37,7 @@ _NEEDED = {
     **dict.fromkeys(_CHOICES["sasl_mechanism"][:3], ("sasl_plain_username", "sasl_plain_password")),
     "OAUTHBEARER": ("sasl_oauth_token_provider",),
 }
+_LIBRARIES = {"AWS_MSK_IAM": "botocore", "GSSAPI": "gssapi"}  # kafka-python misses these only as it connects
 
 
 def read_brokers(brokers: str) -> list[str]:
@@ -117,6 +119,8 @@ def _check_security(settings: dict[str, Any]) -> None:
         for name in ("sasl_mechanism", *_NEEDED.get(settings.get("sasl_mechanism", ""), ())):
             if name not in settings:
                 raise InvalidSetting(f"This SASL login also needs --kafka-option {name}.")
+        if (library := _LIBRARIES.get(settings["sasl_mechanism"])) and not importlib.util.find_spec(library):
+            raise InvalidSetting(f"This SASL login needs {library}. Run: pip install {library}")
 
 
 def _tls_context(settings: dict[str, Any]) -> ssl.SSLContext:

@@ -1,9 +1,14 @@
 import pytest
 
-from tests.services.registry import Registry
+from tests.services.registry import Gateway, Registry
 
 
 @pytest.fixture
-def registry():
-    with Registry() as running:
+def registry(registry_address):
+    return Registry(registry_address)
+
+
+@pytest.fixture
+def gateway(registry):
+    with Gateway(registry) as running:
         yield running
