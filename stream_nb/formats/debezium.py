@@ -190,7 +190,7 @@ class ChangeEvents:
         if not lost.isdisjoint((*self._content, self._label, *(one.path for one in conditions))):
             return self._incomplete(change, cells, lost, conditions, has_id)
         if self._feedback and has_id and len(self._content) > 1:
-            return Row(cells, Record())
+            return Row(cells, Record(checks=self._checks(cells, lost)))
         return cells
 
     def _cells(self, change: _Change, row: Columns, paths: Iterable[str]) -> tuple[dict[str, Any], set[str]]:
@@ -252,7 +252,7 @@ class ChangeEvents:
                 return Skipped("The update changes nothing that is read.")
         elif self._feedback and has_id and (has_no_content or not any(lost_conditions)):
             rest = {path: value for path, value in cells.items() if path not in self._content}
-            return Row(rest, Record())
+            return Row(rest, Record(checks=self._checks(cells, lost)))
         message = f"The event leaves out {min(lost)}, which is long. Set REPLICA IDENTITY FULL on the table."
         return InvalidRecord("missing_content", message, min(lost))
 

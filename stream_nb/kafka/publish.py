@@ -28,8 +28,8 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
     if record.ts is not None:
         fields["ts"] = iso_time(record.ts)
     fields["label_source"] = "auto" if fields.pop("auto") else None
-    del fields["meta"], fields["arrived"]  # meta fields keep their own names, beside these
-    fields.pop("checks", None)
+    del fields["meta"]  # its fields keep their own names, beside these
+    del fields["arrived"], fields["checks"]
     fields["retract"] = record.retract or None
     if (weight := fields.pop("weight")) and weight_field:
         fields[weight_field] = weight

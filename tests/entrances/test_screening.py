@@ -1,5 +1,6 @@
 """Change events, `--only` and `--skip-unlabelled` give the same results through every entrance."""
 
+from stream_nb import Classifier
 from tests.changes import Table, with_schema
 from tests.kafka.rig import batch_fit, stored_counts
 
@@ -32,3 +33,24 @@ def test_change_events_leave_the_model_of_the_final_table(entrance, store_url, m
     rows = [one["payload"]["after"] for one in events]
     predictions = [one for one in entrance.tag(events, **fields) if one["status"] != "skipped"]
     assert [one["id"] for one in predictions] == [row["id"] for row in rows if row and row["body"]]
+
+
+def test_flattened_rows_keep_a_text_that_is_left_out_and_name_an_edit_beside_it(
+    entrance, store_url, model_name
+):
+    def row(id_, subject, body, team):
+        return {"id": id_, "subject": subject, "body": body, "team": team, "tokens": 2}
+
+    left_out = "__debezium_unavailable_value"
+    rows = [row(id_, "card", "charged twice", "billing") for id_ in (1, 2)]
+    rows += [
+        row(1, "card", left_out, "fraud"),
+        row(1, "parcel", left_out, "fraud"),
+        row(2, "card", left_out, None),
+    ]
+    fields = {"text_field": "body", "categorical_field": "subject", "label_field": "team"}
+    learned = entrance.learn(rows, envelope="debezium", keep_text=True, **fields)
+    assert learned.reasons == ["missing_content"]
+    assert "REPLICA IDENTITY FULL" in learned.said
+    with Classifier(store_url, model_name) as nb:
+        assert [(one["text"], one["label"]) for one in nb.records()] == [("charged twice", "fraud")]

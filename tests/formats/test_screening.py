@@ -1,5 +1,6 @@
 """`only`, `skip_unlabelled` and `envelope`, and the paths and values that other systems send."""
 
+import base64
 import pickle
 
 import pytest
@@ -101,6 +102,64 @@ def test_a_text_that_postgresql_leaves_out_of_an_update_is_kept():
             ("charged twice", "fraud"),
             ("lost card", "fraud"),
         }
+
+
+def test_an_event_without_an_id_is_rejected_unless_ids_are_off():
+    created = event("c", None, {"no": 1, "body": "hi", "team": "a"})
+    with Classifier(**COLUMNS) as nb, pytest.raises(InvalidRecord, match="id_field"):
+        nb.learn(created)
+    with Classifier(no_ids=True, **COLUMNS) as nb:
+        assert outcomes(nb, created) == ["learned"]
+
+
+def test_an_id_of_several_columns_is_followed_to_its_delete():
+    rows = [ROW | {"tenant": tenant} for tenant in "ab"]
+    with Classifier(id_field=["tenant", "id"], **COLUMNS) as nb:
+        nb.learn_many([*(event("c", None, row) for row in rows), event("d", rows[0])])
+        assert [one["id"] for one in nb.records()] == ["b:1"]
+
+
+def test_rows_that_all_get_new_texts_are_not_taken_for_reused_ids():
+    with Classifier(**COLUMNS) as nb:
+        for op, word in ("c", "card"), ("u", "parcel"):
+            texts = (" ".join(f"{word}{n}x{at}" for at in range(8)) for n in range(300))
+            tally = nb.learn_many(event(op, None, ROW | {"id": n, "body": t}) for n, t in enumerate(texts))
+    assert tally["corrected"] == 300
+
+
+def test_flattened_rows_of_another_table_retract_nothing_and_columns_may_be_named_like_an_events():
+    row = ROW | {"__table": "tickets", "__op": "u", "op": "sum", "source": "email", "ts": "'card':1"}
+    with Classifier(only="__table=tickets", **COLUMNS) as nb:
+        theirs = row | {"__table": "users", "__deleted": "true"}
+        assert outcomes(nb, row, theirs) == ["learned", "skipped"]
+
+
+def test_plain_feedback_works_beside_change_events():
+    with Classifier(**COLUMNS) as nb:
+        guess = ROW | {"team": "other", "label_source": "auto"}
+        records = event("c", None, ROW), {"id": 1, "team": "fraud"}, guess, {"id": 1, "retract": True}
+        assert outcomes(nb, *records) == ["learned", "corrected", "duplicates", "retracted"]
+
+
+def test_a_column_named_tokens_can_be_a_field():
+    assert parsed(event("c", None, ROW | {"tokens": 7}), numeric_field="tokens", **COLUMNS).numeric == {
+        "tokens": 7
+    }
+
+
+def test_a_document_that_holds_the_label_too_is_skipped_when_it_is_left_out():
+    fields = {"envelope": "debezium", "text_field": "doc.text", "label_field": "doc.team"}
+    row = {"id": 1, "doc": "__debezium_unavailable_value"}
+    assert parsed(event("u", None, row), **fields).reason == "skipped"
+    assert "REPLICA IDENTITY FULL" in str(parsed(event("c", None, row), **fields))
+    assert "must then be JSON" in str(parsed(event("c", None, row | {"doc": "plain"}), **fields))
+
+
+@pytest.mark.parametrize(("size", "scale"), [(400_000, 2), (3, 10**9), (3, "x")])
+def test_a_huge_decimal_matters_only_where_it_is_read(size, scale):
+    row = ROW | {"amount": {"scale": scale, "value": base64.b64encode(b"q" * size).decode()}}
+    assert parsed(event("c", None, row), **COLUMNS).text == ROW["body"]
+    assert parsed(event("c", None, row), numeric_field="amount", **COLUMNS).field == "amount"
 
 
 def test_a_flattened_delete_retracts():

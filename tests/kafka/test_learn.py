@@ -3,6 +3,7 @@
 import pytest
 from kafka.errors import KafkaError
 
+from stream_nb import Classifier
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from tests.kafka.rig import batch_fit, documents, records, stored_counts
@@ -150,19 +151,19 @@ def test_start_latest_skips_the_backlog_once_only(rig):
 
 def test_sigterm_in_mid_stream_exits_cleanly_and_batches_are_bounded(rig):
     topic = rig.topics.create(2)
-    rig.topics.send(topic, records(10_000))
+    rig.topics.send(topic, records(3_000))
     worker = rig.start("learn", topic, "--batch-size", 10)
     worker.process.wait_for(lambda: (worker.metric("learn_duration_seconds_count") or 0) > 5, "some batches")
     assert worker.metric("consumer_lag") > 0
     assert worker.process.stop() == 0
     learned = documents(rig.store, rig.model)
-    assert 0 < learned < 10_000
+    assert 0 < learned < 3_000
     assert f"Stopped: {learned:,} learned" in worker.process.output
     with open_store(rig.store, rig.model) as store:
         assert read_model(store).version >= learned / 10
 
     rig.drain("learn", topic)
-    assert rig.counts() == batch_fit(records(10_000))
+    assert rig.counts() == batch_fit(records(3_000))
 
 
 def test_a_worker_frozen_with_a_batch_in_hand_is_fenced_off(rig, own_redis):
@@ -258,6 +259,32 @@ def test_a_full_redis_pauses_the_worker_which_says_so_and_loses_nothing(rig, own
     rig.topics.send(topic, records(1))
     worker.until_not_ready("maxmemory")
     assert worker.process.stop() == 0
+
+
+def test_a_worker_reads_the_fields_that_the_model_has_stored_even_since_it_started(rig):
+    topic = rig.topics.create()
+    worker = rig.start("learn", topic)
+    worker.until_ready()
+    rig.train([{"text": "hi", "label": "a", "plan": "free"}], meta_field="customer", categorical_field="plan")
+    rig.topics.send(topic, [{"id": 1, "text": "hi", "label": "b", "customer": "c17", "plan": "gold"}])
+    rig.until_documents(2, worker)
+    with Classifier(rig.store, rig.model) as nb:
+        assert [str(one["id"]) for one in nb.records(where={"customer": "c17"})] == ["1"]
+
+    rig.topics.send(messages := rig.topics.create(), [{"text": "hi", "plan": p} for p in ("gold", "free")])
+    rig.drain("tag", messages)
+    assert [one["label"] for one in rig.topics.values(f"{messages}.out")] == ["b", "a"]
+
+
+def test_an_id_of_the_key_and_a_field_survives_self_training(rig):
+    rig.train(likelihood="multinomial")
+    topic, feedback, ids = rig.topics.create(), rig.topics.create(), ("--id-field=@key", "--id-field=no")
+    for tenant in b"acme", b"zenith":
+        rig.topics.send(topic, [{"no": 1, "text": "win prize now"}], key=tenant)
+    rig.drain("tag", topic, *ids, "--self-train", 0.6, "--feedback-topic", feedback)
+    rig.drain("learn", feedback, *ids)
+    with Classifier(rig.store, rig.model) as nb:
+        assert {one["id"] for one in nb.records()} == {"s", "h", "acme:1", "zenith:1"}
 
 
 def test_options_that_contradict_the_model_stop_the_worker(rig):

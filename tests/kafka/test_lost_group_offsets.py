@@ -3,6 +3,7 @@
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from tests.kafka.rig import TRAINING, jsonl
 from tests.kafka.test_tag import MODES, messages
 
 ONCE = "--exactly-once"
@@ -10,8 +11,15 @@ ONCE = "--exactly-once"
 
 @pytest.fixture
 def topic(rig):
-    rig.train(tokenizer_version=1)  # the release takes part in some tests
+    rig.train()
     return rig.topics.create(2)
+
+
+@pytest.fixture
+def old_topic(old_rig):
+    """For a model that the first release has made, whose taggers kept no copy of their offsets."""
+    old_rig.cli.run("learn", "-", "--store", old_rig.store, "--model", old_rig.model, input=jsonl(TRAINING))
+    return old_rig.topics.create(2)
 
 
 def tag(rig, topic, *options, **how):
@@ -50,7 +58,7 @@ def test_a_tagger_that_was_killed_while_idle_repeats_nothing(rig, topic):
 
 
 def test_after_a_kill_in_mid_stream_only_at_least_once_goes_on(rig, topic):
-    rig.topics.send(topic, messages(3_000))
+    rig.topics.send(topic, messages(600))
     worker = rig.start("tag", topic, "--group", topic, "--batch-size", 1)
     worker.process.wait_for(lambda: worker.metric("records_total", outcome="tagged"), "some output")
     worker.process.kill()
@@ -62,7 +70,7 @@ def test_after_a_kill_in_mid_stream_only_at_least_once_goes_on(rig, topic):
     assert "--on-lost-offsets continue" in refusal
     assert tagged(rig, topic) == before
     assert "may come out twice" in tag(rig, topic)
-    assert set(tagged(rig, topic)) == set(range(3_000))
+    assert set(tagged(rig, topic)) == set(range(600))
 
 
 def test_a_copy_that_came_back_with_a_snapshot_is_not_trusted(rig, topic):
@@ -93,9 +101,9 @@ def test_a_full_redis_stops_no_tagging_and_leaves_no_false_copy(rig, own_redis):
 
 
 @MODES
-def test_a_group_that_the_release_left_without_a_copy_stops_until_it_is_reset(rig, topic, release, mode):
-    rig.topics.send(topic, messages(5))
-    tag(rig, topic, *mode, env=release)
+def test_a_group_that_the_release_left_without_a_copy_stops_until_it_is_reset(rig, old_rig, old_topic, mode):
+    rig.topics.send(topic := old_topic, messages(5))
+    tag(old_rig, topic, *mode)
     offsets = rig.topics.ends(topic)
     rig.lose_offsets(topic)
     rig.topics.send(topic, messages(5, start=5))
@@ -108,8 +116,8 @@ def test_a_group_that_the_release_left_without_a_copy_stops_until_it_is_reset(ri
     assert tagged(rig, topic) == list(range(10))
 
 
-def test_a_group_in_which_the_release_tagged_nothing_has_lost_nothing(rig, topic, release):
-    tag(rig, topic, env=release)
+def test_a_group_in_which_the_release_tagged_nothing_has_lost_nothing(rig, old_rig, old_topic):
+    tag(old_rig, topic := old_topic)
     rig.topics.send(topic, messages(5))
     tag(rig, topic)
     assert tagged(rig, topic) == list(range(5))

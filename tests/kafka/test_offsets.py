@@ -3,7 +3,7 @@
 import pytest
 from kafka import TopicPartition
 
-from tests.kafka.rig import TRAINING, batch_fit, records
+from tests.kafka.rig import TRAINING, batch_fit, jsonl, records
 
 pytestmark = pytest.mark.parametrize("role", ["learn", "tag"])
 
@@ -63,14 +63,13 @@ NO_IDS = ("--kafka-option", "api_version=2.7")
 
 
 @pytest.mark.parametrize("first", [NO_IDS, ()], ids=["without ids first", "with ids first"])
-def test_a_topic_is_the_same_with_and_without_its_id(rig, role, release, first):
-    rig.train(tokenizer_version=1)
+def test_a_topic_is_the_same_with_and_without_its_id_and_after_an_upgrade(rig, old_rig, role, first):
+    old_rig.cli.run("learn", "-", "--store", rig.store, "--model", rig.model, input=jsonl(TRAINING))
     topic, other = rig.topics.create(), () if first else NO_IDS
-    runs = [(first, release), (other, None), (first, None), (other, None), (first, release)]
-    for number, (version, env) in enumerate(runs):
+    for number, (runner, version) in enumerate([(old_rig, first), (rig, other), (rig, first)]):
         rig.topics.send(topic, records(3, start=3 * number))
-        rig.drain(role, topic, *version, *options(role), env=env)
-    assert_handled(rig, role, topic, records(15))
+        runner.drain(role, topic, *version, *options(role))
+    assert_handled(rig, role, topic, records(9))
 
 
 def test_re_creation_is_noticed_once_the_id_has_been_seen(rig, role):

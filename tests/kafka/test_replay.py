@@ -2,9 +2,11 @@
 
 import base64
 import json
+import time
 
 import pytest
 
+from stream_nb import Classifier
 from tests.kafka.rig import Rig, batch_fit
 
 HAM, SPAM = {"text": "lunch today", "label": "ham"}, {"text": "win prize", "label": "spam"}
@@ -66,9 +68,49 @@ def test_a_model_that_took_the_message_the_first_time_does_not_count_it_again(ri
     assert left == [(other.model, "junk", 2), (rig.model, "junk", 4)]
 
 
-def test_the_letters_of_release_1_0_are_replayed(rig, topics, letters, release):
+def labels_by_id(rig):
+    with Classifier(rig.store, rig.model) as nb:
+        return {one["id"]: one["label"] for one in nb.records()}
+
+
+@pytest.mark.parametrize("batch_size", [1, 100], ids=["commit by commit", "in one commit"])
+def test_a_replayed_label_beats_an_older_one_and_not_a_newer_however_often_it_fails(
+    rig, topics, letters, batch_size
+):
+    def label(id_, name):
+        return {"id": id_, "text": "hello", "label": name}
+
+    sent = [label("late", "ham"), label("late", "spam"), label("early", "spam"), label("early", "ham")]
+    topics.send(topic := topics.create(), sent)
+    rig.drain("learn", topic, "--allowed-labels", "ham", "--batch-size", batch_size)
+    letters("replay", topic)
+    rig.drain("learn", topic)
+    first, _, again = (facts["stream_nb.rejected_at"] for _, facts in rig.dead_letters(topic))
+    assert again == first
+
+    allow_all(rig)
+    assert letters("replay", topic, "--again")[0]["replayed"] == 3
+    rig.drain("learn", topic)
+    assert labels_by_id(rig) == {"late": "spam", "early": "ham"}
+
+
+def test_a_letter_without_a_time_ranks_by_its_own_timestamp(rig, topics, letters):
+    topic = topics.create()
+    topics.create(name=f"{topic}.dlq")
+    rig.train([HAM | {"id": "late"}])
+    now = time.time_ns() // 10**6 + 1
+    for offset, id_ in enumerate(["late", "early"]):
+        facts = [("stream_nb.topic", topic.encode()), ("stream_nb.offset", b"%d" % offset)]
+        topics.send(f"{topic}.dlq", [SPAM | {"id": id_}], headers=facts, timestamp_ms=now)
+    rig.train([HAM | {"id": "early"}])
+    assert letters("replay", topic)[0]["replayed"] == 2
+    rig.drain("learn", topic)
+    assert labels_by_id(rig) == {"late": "spam", "early": "ham"}
+
+
+def test_the_letters_of_release_1_0_are_replayed(rig, old_rig, topics, letters):
     topics.send(topic := topics.create(), [HAM, SPAM])
-    rig.drain("learn", topic, "--allowed-labels", "ham", env=release)
+    old_rig.drain("learn", topic, "--allowed-labels", "ham")
     allow_all(rig)
     assert letters("replay", topic, "--model", rig.model)[0]["replayed"] == 1
     rig.drain("learn", topic)

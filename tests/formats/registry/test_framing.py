@@ -57,14 +57,15 @@ def test_plain_json_needs_no_registry(gateway):
     assert not gateway.requests
 
 
-def test_defaults_that_do_not_fit_their_types_play_no_part(registry):
+def test_defaults_that_do_not_fit_their_types_play_no_part(gateway):
+    """Apicurio does not hand out such a schema, but other registries do."""
     schema = avro_record("T", text="string", n="int", team={"type": "enum", "name": "E", "symbols": ["a"]})
     for part, default in zip(
         [*schema["fields"], schema["fields"][2]["type"]], [None, "0", 1, "b"], strict=True
     ):
         part["default"] = default
-    value = registry.framing(schema) + b"\4hi\2\0"
-    assert json.loads(unframer(registry.url).json(value)) == {"text": "hi", "n": 1, "team": "a"}
+    value, gateway.replies["/schemas/ids/1"] = b"\0\0\0\0\1\4hi\2\0", (200, {"schema": json.dumps(schema)})
+    assert json.loads(unframer(gateway.url).json(value)) == {"text": "hi", "n": 1, "team": "a"}
 
 
 @pytest.mark.parametrize(

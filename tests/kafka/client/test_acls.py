@@ -15,6 +15,8 @@ from tests.services import KafkaBroker
 from tests.services.kafka_broker import PASSWORD, USER
 from tests.services.topics import Topics
 
+pytestmark = pytest.mark.long
+
 LOGIN = [
     f"--kafka-option={option}"
     for option in (

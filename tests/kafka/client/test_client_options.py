@@ -1,11 +1,14 @@
 """Wrong options are refused by name, before anything is contacted, and without repeating a secret."""
 
 import logging
+import sys
 
 import pytest
 from click.testing import CliRunner
 
 from stream_nb.cli import main
+from stream_nb.core.errors import InvalidSetting
+from stream_nb.kafka.client.options import read_client_options
 from tests.services import free_port
 
 SASL = ["security_protocol=SASL_PLAINTEXT", "sasl_mechanism=PLAIN"]
@@ -67,3 +70,10 @@ def test_a_wrong_kafka_option(tmp_path, options, named):
 )
 def test_a_wrong_flag(tmp_path, arguments, named):
     assert named in refusal(tmp_path, *arguments)
+
+
+@pytest.mark.parametrize(("mechanism", "library"), [("AWS_MSK_IAM", "botocore"), ("GSSAPI", "gssapi")])
+def test_a_login_names_the_library_that_it_lacks(monkeypatch, mechanism, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(InvalidSetting, match=f"pip install {library}"):
+        read_client_options(["security_protocol=SASL_SSL", f"sasl_mechanism={mechanism}"])

@@ -14,6 +14,8 @@ from tests.services import Certificates, KafkaBroker, free_port
 from tests.services.kafka_broker import PASSWORD, USER
 from tests.services.topics import Topics
 
+pytestmark = pytest.mark.long
+
 
 class UnsignedTokens(AbstractTokenProvider):
     """What a broker's built-in OAUTHBEARER validator takes."""

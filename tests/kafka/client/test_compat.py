@@ -26,8 +26,8 @@ def files_with(pattern):
 
 
 def test_only_one_package_imports_it_and_only_one_file_its_private_parts():
-    assert {path.parts[0] for path in files_with(r"^\s*(from|import) kafka\b")} == {"kafka"}
-    assert files_with("|".join([*PRIVATE, r"kafka\.net"])) == [Path("kafka/compat.py")]
+    assert {path.parent for path in files_with(r"^\s*(from|import) kafka\b")} == {Path("kafka/client")}
+    assert files_with("|".join([*PRIVATE, r"kafka\.net"])) == [Path("kafka/client/compat.py")]
 
 
 def test_every_command_works_on_a_copy_whose_private_parts_have_other_names(rig, tmp_path):
