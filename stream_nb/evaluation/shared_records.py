@@ -64,9 +64,7 @@ def answers(
     counted = [one.key for one in records if one.is_counted and not one.is_alone]
     said: dict[bytes, Label | None] = {}
     if counted and (held := score_held_out(store, settings, counted, progress)):
-        said = dict(
-            zip(held.keys, (held.labels[at] for at in held.probabilities.argmax(axis=1)), strict=True)
-        )
+        said = dict(zip(held.keys, held.ranking.winners(), strict=True))
     if counted and counted[-1] not in said:
         # The others must end there too, or the sample would lean towards them.
         records = records[: max((at + 1 for at, one in enumerate(records) if one.key in said), default=0)]

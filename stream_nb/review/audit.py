@@ -10,14 +10,10 @@ from stream_nb.core.progress import UNWATCHED, Advance, Progress
 from stream_nb.core.records import Label
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.listing import Listed, shown_record
-from stream_nb.model.meta import embeds, mix_of, variant_of
 from stream_nb.model.state import read_model
 from stream_nb.review.suggest import check_limit
 from stream_nb.store.protocol import Store
-from stream_nb.tuning.embedding_fit import HeldVectors
-from stream_nb.tuning.held_out import HeldOut
-from stream_nb.tuning.held_scores import HeldScores, held_scores
-from stream_nb.tuning.sample import draw_sample
+from stream_nb.tuning.held_scores import HeldScores, score_records
 
 _TINY = 1e-300  # stands for a probability that has rounded to 0
 
@@ -64,24 +60,13 @@ def _held_out(store: Store, advance: Advance) -> Iterator[HeldScores]:
 
 def _first_held_out(store: Store, keys: list[bytes]) -> HeldScores | None:
     """As many as fit in one step. None if none can be held out."""
-    sample = draw_sample(store, read_model(store), len(keys), first=keys)
-    model = read_model(store, histograms=True)
-    if not (model.trained and sample.keys):
-        return None
-    held, settings, tuning = (
-        HeldOut(store, model, sample.of_classes(model.columns)),
-        model.settings,
-        model.meta.tuning,
-    )
-    if not len(held.places):
-        return None
-    vectors = HeldVectors(held) if embeds(settings) else None
-    return held_scores(held, variant_of(settings, tuning), vectors, mix_of(settings, tuning), None)
+    model = read_model(store)
+    return score_records(store, model, model.settings, model.meta.tuning, False, keys)
 
 
 def _suspects(scores: HeldScores) -> Iterator[_Suspect]:
     shares, each = scores.probabilities, np.arange(len(scores.keys))
-    winners = shares.argmax(axis=1)
+    winners = scores.ranking.order[:, 0]
     best, own = shares[each, winners], shares[each, scores.classes]
     odds = np.log(best) - np.log(np.maximum(own, _TINY))
     for at in np.flatnonzero(scores.has_evidence & (best > own)).tolist():

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Evidence, Floats
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores
 from stream_nb.maths.layer.features import features_of, shares_of
-from stream_nb.scoring.blended import Refitted
-from stream_nb.scoring.embedded import Term
-from stream_nb.scoring.lookup import Lookup
-from stream_nb.scoring.view import Scored, View
+from stream_nb.scoring.decide import ranked
+from stream_nb.scoring.fetch import Lookup
+from stream_nb.scoring.view import Served, View
 from stream_nb.text.keys import namespace, readable
 
 _MOST = 50  # features; the rest go into the remainder
@@ -44,37 +44,16 @@ class _Gap:
             self.numbers[name] = self.numbers.get(name, 0.0) + weight
 
 
-def explanations(view: View, lookup: Lookup, scores: Scored) -> list[dict[str, Any]]:
-    rivals = np.argsort(-scores.joint, axis=1, kind="stable")[:, :2]
-    on_joint, gaps = np.zeros_like(scores.joint), [_Gap() for _ in rivals]
-    np.put_along_axis(on_joint, rivals, np.array([[1.0, -1.0]]) * view.sharpness, axis=1)
-    on_instant, on_unlayered = np.zeros_like(on_joint), on_joint.copy()
-    if view.blender and scores.frozen:
-        refitted = view.blender.refitted
-        on_correction = np.zeros_like(scores.frozen.joint)
-        for at in np.flatnonzero(scores.live.length).tolist():
-            recipe = view.blender.recipe(scores.unlayered[at], scores.joint[at], on_joint[at])
-            on_instant[at], on_correction[at], on_unlayered[at] = recipe
-            _add_layer(gaps[at], refitted, lookup, at, on_correction[at] * refitted.layer.strengths.linear)
-        blocks = ((keys, refitted.evidence(keys, live)) for keys, live in lookup.blocks())
-        on_frozen = on_correction * (refitted.layer.strengths.bayes - 1)
-        _add_bayes(gaps, refitted.bayes, blocks, lookup, scores.frozen, on_frozen)
-    on_live = on_instant + on_unlayered
-    if term := scores.embedded:
-        on_live = on_instant + term.on_bayes * on_unlayered
-        if scores.relief:
-            on_live += scores.relief.coefficients(on_joint)
-        on_scores = term.beside_layer * on_instant + term.on_scores * on_unlayered
-        _add_embeddings(gaps, term, on_scores, on_joint - on_live)
-    _add_bayes(gaps, view.bayes, lookup.blocks(), lookup, scores.live, on_live)
-    if lookup.paired:
-        parts = lookup.paired.parts(view.bayes.variant.alpha, on_live * scores.live.scale[:, None])
-        for gap, pairs in zip(gaps, parts, strict=True):
-            gap.pairs = pairs
+def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, Any]]:
+    rivals = ranked(score.logits, 2)
+    signs, gaps = np.zeros_like(score.logits), [_Gap() for _ in rivals]
+    np.put_along_axis(signs, rivals, np.array([[1.0, -1.0]]), axis=1)
+    for name, term in score.terms.items():
+        _SPLITS[name](gaps, view, lookup, score, score.coefficients(term, signs))
 
     explained = []
     for at, (gap, runner_up) in enumerate(zip(gaps, rivals[:, 1], strict=True)):
-        bag, whole = lookup.bags[at], float(scores.joint[at] @ on_joint[at])
+        bag, whole = lookup.bags[at], float(score.logits[at] @ signs[at])
         shown = _largest(gap, Counter(bag.keys.split()) + Counter(bag.counts))
         explained.append(
             {
@@ -89,6 +68,66 @@ def explanations(view: View, lookup: Lookup, scores: Scored) -> list[dict[str, A
             }
         )
     return explained
+
+
+def _split_bayes(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
+    _add_bayes(gaps, view.bayes, lookup.blocks(), lookup, score.live, on_term)
+
+
+def _split_frozen(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
+    assert view.layer is not None
+    blocks, frozen = view.layer.frozen_blocks(lookup), view.layer.frozen_scores(lookup)
+    _add_bayes(gaps, view.layer.frozen, blocks, lookup, frozen, view.layer.in_its_columns(on_term))
+
+
+def _split_layer(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
+    """A pair's weight, and that of a word's part, go to the words. The constant's goes to the prior."""
+    assert view.layer is not None
+    layer, coefficients = view.layer.refitted.layer, view.layer.in_its_columns(on_term)
+    for at, gap in enumerate(gaps):
+        bags = lookup.bags.part(at, at + 1)
+        names, values, _ = features_of(bags, layer.grams)
+        amounts = values.data * (layer.weights.sparse_rows(names) @ coefficients[at])
+        shares = shares_of(bags, layer.grams, amounts)
+        keys = zip(bags.matrix.keys, shares.keys.tolist(), strict=True)
+        gap.add((pair for pair in keys if pair[1]), (pair for pair in shares.numbers.items() if pair[1]))
+        gap.prior += shares.constant
+
+
+def _split_pairs(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
+    assert lookup.pairs is not None
+    pairs, estimators = lookup.pairs[0], Estimators(lookup.pair_counts, view.bayes.variant.alpha)
+    names = list(map(readable, pairs.value_keys))
+    leads = np.einsum("rijc,rc->rij", estimators.shares(), on_term * score.live.scale[:, None])
+    for gap, values, is_pair, lead in zip(
+        gaps, pairs.values, np.triu(estimators.is_pair), leads, strict=True
+    ):
+        first, second = (values[side].tolist() for side in np.nonzero(is_pair))
+        found = zip(first, second, lead[is_pair].tolist(), strict=True)
+        gap.pairs = [(f"{names[one]} & {names[other]}", weight) for one, other, weight in found]
+
+
+def _split_prior(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
+    for gap, lead in zip(gaps, (score.terms["prior"].scores * on_term).sum(axis=1).tolist(), strict=True):
+        gap.prior += lead
+
+
+def _split_embeddings(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
+    assert score.has_meaning is not None
+    leads = (score.terms["embeddings"].scores * on_term).sum(axis=1).tolist()
+    for gap, lead, has_meaning in zip(gaps, leads, score.has_meaning, strict=True):
+        gap.embedding = lead if has_meaning or lead else None
+
+
+# For each term, what adds its share to the gaps, given the coefficients of its scores.
+_SPLITS = {
+    "bayes": _split_bayes,
+    "pairs": _split_pairs,
+    "prior": _split_prior,
+    "embeddings": _split_embeddings,
+    "layer": _split_layer,
+    "frozen": _split_frozen,
+}
 
 
 def _add_bayes(
@@ -114,25 +153,6 @@ def _add_bayes(
         gap.prior += float(scores.prior[at] @ coefficients[at])
         fields = scores.densities.keys() & lookup.bags.numeric.get(at, ())
         gap.add((), ((name, float(scores.densities[name][at] @ scaled[at])) for name in fields))
-
-
-def _add_embeddings(gaps: list[_Gap], term: Term, on_scores: Floats, on_prior: Floats) -> None:
-    leads, priors = (term.scores * on_scores).sum(axis=1), (term.given_prior * on_prior).sum(axis=1)
-    for gap, lead, prior, is_evidence in zip(
-        gaps, leads.tolist(), priors.tolist(), term.is_evidence, strict=True
-    ):
-        gap.prior += prior
-        gap.embedding = lead if is_evidence or lead else None
-
-
-def _add_layer(gap: _Gap, refitted: Refitted, lookup: Lookup, at: int, coefficients: Floats) -> None:
-    """A pair's weight, and that of a word's part, go to the words. The constant's goes to the prior."""
-    layer, bags = refitted.layer, lookup.bags.part(at, at + 1)
-    names, values, _ = features_of(bags, layer.grams)
-    shares = shares_of(bags, layer.grams, values.data * (layer.weights.sparse_rows(names) @ coefficients))
-    keys = zip(bags.matrix.keys, shares.keys.tolist(), strict=True)
-    gap.add((pair for pair in keys if pair[1]), (pair for pair in shares.numbers.items() if pair[1]))
-    gap.prior += shares.constant
 
 
 def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:

@@ -1,7 +1,7 @@
 """The answers for a batch, as columns. A `Prediction` or its JSON is made only when it is asked for."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeVar
@@ -11,7 +11,9 @@ import numpy as np
 
 from stream_nb.core.errors import Skipped, Wording
 from stream_nb.core.records import Label, Prediction, Rejects, Status, label_text
-from stream_nb.maths.bayes.counts import Flags, Floats, Integers
+from stream_nb.maths.bayes.counts import Flags, Integers
+from stream_nb.model.state import Model
+from stream_nb.scoring.decide import Ranking
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.keys import readable
 from stream_nb.text.matrix import Matrix
@@ -26,46 +28,22 @@ class _Encodable(Prediction, omit_defaults=True):
     input: Any = msgspec.UNSET
 
 
-class Ranking(NamedTuple):
-    """Each record's likeliest classes, as places in `classes`, and their probabilities: (records, top)."""
-
-    classes: Sequence[Label]
-    order: Integers
-    shares: Floats
-
-    @staticmethod
-    def empty(records: int) -> "Ranking":
-        return Ranking((), np.zeros((records, 0), np.int64), np.zeros((records, 0)))
-
-    def winners(self) -> list[Label | None]:
-        if not self.classes:
-            return [None] * len(self.order)
-        return list(np.array(self.classes, object)[self.order[:, 0]].tolist())
-
-    def confidences(self) -> Iterable[float | None]:
-        return self.shares[:, 0].tolist() if self.classes else repeat(None, len(self.order))
-
-    def probabilities(self, spell: Callable[[Label], Label]) -> Iterator[dict[Label, float]]:
-        names = np.array(list(map(spell, self.classes)), object)[self.order]
-        return map(dict, map(zip, names.tolist(), self.shares.tolist()))
-
-
 class Answers(NamedTuple):
     """For records that were scored together, under one version."""
 
-    version: int
+    model: Model | None
     ranking: Ranking
     statuses: list[Status]
     tokens: Integers  # word occurrences
     unknown: Integers  # those that are out of vocabulary
     explanations: list[dict[str, Any]] | None = None
     new_words: tuple[Matrix, Flags] | None = None  # None if there was no model to compare words with
-    bags: Bags | None = None  # None unless the model is trained
+    bags: Bags | None = None  # likewise
+    time: int = 0  # the store's, for the first record. Each further one is a microsecond later
 
-    @staticmethod
-    def untrained(records: int, version: int = 0) -> "Answers":
-        nothing = np.zeros(records, np.int64)
-        return Answers(version, Ranking.empty(records), ["untrained"] * records, nothing, nothing)
+    @property
+    def version(self) -> int:
+        return self.model.version if self.model else 0
 
     def oov_rates(self) -> Iterable[float | None]:
         if self.new_words is None:
@@ -110,11 +88,8 @@ class Tagged:
         return _ENCODER.encode_lines(self._encodable(inputs))
 
     def bags(self) -> Iterator[Bag]:
-        """Each item's features, up to the first that an untrained model answered."""
-        for part in self.parts:
-            if part.bags is None:
-                return
-            yield from part.bags
+        """Each item's features, if there was a model."""
+        return chain.from_iterable(part.bags or () for part in self.parts)
 
     def new_words(self, most: int | None = None) -> Counter[str]:
         """For each unknown word, how many messages had it. With `most`, only the commonest of each part."""

@@ -1,123 +1,188 @@
-"""One model version as a scorer uses it: under this run's options, and turning scores into answers."""
+"""One model version as a process scores with it: under its options, with the tuning and layer in force."""
 
+import logging
+from contextlib import suppress
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from stream_nb.core.option_values import MinConfidence
-from stream_nb.core.records import Label, Status, label_key, label_text
-from stream_nb.core.settings import Settings
-from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
+from stream_nb.core.errors import DamagedModel
+from stream_nb.core.records import Prediction, label_key
+from stream_nb.core.settings import Choices, Settings
+from stream_nb.maths.bayes.aode import Estimators
+from stream_nb.maths.bayes.counts import Floats
 from stream_nb.maths.bayes.familiarity import closeness, familiarity, features_seen
-from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums, probabilities
-from stream_nb.maths.layer.gaussians import Mix
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums
+from stream_nb.maths.bayes.word_weights import WordWeights
+from stream_nb.maths.layer.fitted import Layer
+from stream_nb.maths.layer.gaussians import Centres, Gaussians, sphere
+from stream_nb.model.creation import doubts_about
 from stream_nb.model.decisions import Decisions
-from stream_nb.model.meta import validation_of
-from stream_nb.model.state import Model
-from stream_nb.scoring.bars import given_bars, promised_bars
-from stream_nb.scoring.blended import Blender, Refitted
-from stream_nb.scoring.embedded import Embedded, Relief, Term
-from stream_nb.scoring.lookup import Lookup
-from stream_nb.scoring.tagged import Ranking
+from stream_nb.model.layer_notes import read_layer
+from stream_nb.model.meta import (
+    StoredLayer,
+    Tuning,
+    mix_of,
+    stored_decisions,
+    stored_layer,
+    validation_of,
+    variant_of,
+)
+from stream_nb.model.state import Model, read_model
+from stream_nb.scoring.combine import Bayes, Embedded, Score
+from stream_nb.scoring.decide import Decider, Ranking
+from stream_nb.scoring.decide import distinct_labels as distinct_labels
+from stream_nb.scoring.fetch import Lookup, Outdated
+from stream_nb.scoring.refitted import LayerView, Refitted
+from stream_nb.store.forking import cached_property
+from stream_nb.store.protocol import Store
 from stream_nb.text.vectors import class_means, vectors_of
 
-_STATUSES = np.array(["ok", "low_confidence", "unfamiliar", "no_evidence"], object)  # a later one prevails
+_ONE_FLAG = {flag: np.array([flag]) for flag in (False, True)}
+
+log = logging.getLogger(__name__)
 
 
-def distinct_labels(model: Model) -> list[Label]:
-    """True and 1 are two classes, but one key in a dict."""
-    clash = len(set(model.labels)) < len(model.labels)
-    return [label_text(x) if clash and isinstance(x, bool) else x for x in model.labels]
+class InForce(NamedTuple):
+    """What tuning has found for some settings. A layer is either in memory, or named in the store."""
+
+    tuning: Tuning | None
+    layer: Layer | StoredLayer | None
+    decisions: Decisions | None
+
+    @staticmethod
+    def stored(model: Model, settings: Settings) -> "InForce":
+        tuning = model.meta.tuning
+        return InForce(tuning, stored_layer(settings, tuning), stored_decisions(settings, model.meta))
 
 
-class Scored(NamedTuple):
-    """`joint` has shape (records, classes). The rest is what it was made from."""
+class OwnTuning(Protocol):
+    """Stands in where the stored tuning was not made for a process's settings. See `tuning.own`."""
 
-    joint: Floats
-    has_evidence: Flags
+    renewals: int
+
+    def in_force(self, model: Model, settings: Settings) -> InForce | None:
+        """None if there is nothing to score with until `renew` has been called."""
+
+    def renew(self, model: Model, overrides: Choices) -> None: ...
+
+
+class Served(Score):
+    """A score, with what its Bayes term was made from."""
+
     sums: Sums
     live: Scores
-    unlayered: Floats  # the scores without the layer: live Bayes, mixed with any embeddings
-    embedded: Term | None
-    frozen: Scores | None = None  # Bayes as it was at the refit, if there is a layer
-    relief: Relief | None = None
 
 
 class View:
     def __init__(
-        self,
-        model: Model,
-        variant: Variant,
-        settings: Settings,
-        refitted: Refitted | None,
-        mix: Mix | None,
-        decisions: Decisions | None,
+        self, model: Model, settings: Settings, in_force: InForce, refitted: Refitted | None, cache_size: int
     ) -> None:
-        self.model = model
-        self._promised = promised_bars(model, settings.target_precision, decisions)
-        self.bars = self._bars(settings.min_confidence)  # the confidence that each class needs
-        self.familiar_from = decisions.familiar_from if decisions else None
+        self.model, self.settings, self._cache_size = model, settings, cache_size
+        self.decider = Decider(model, settings, in_force.decisions)
+        self.labels = self.decider.labels
         validation = validation_of(settings, model.meta)
         self.sharpness = validation.sharpness if validation else 1.0
-        self._centres: Floats | None = None
+        variant = variant_of(settings, in_force.tuning)
         self.bayes = NaiveBayes(model.totals, variant, list(map(label_key, model.labels)))
-        self.labels = distinct_labels(model)
-        blender = refitted and Blender(refitted, model)
-        self.blender = blender if blender and blender.applies else None
-        gaussians = refitted.layer.gaussians if refitted else None
-        self._embedded = Embedded(self.bayes, mix, gaussians) if mix else None
+        layer = refitted and LayerView(refitted, model)
+        self.layer = layer if layer and layer.applies else None
+        self._mix, self._fitted = mix_of(settings, in_force.tuning), refitted and refitted.layer.gaussians
+        self._centres: Centres | None = None
+        self._gaussians: Gaussians | None = None
 
-    def score(self, lookup: Lookup) -> Scored:
+    def score(self, lookup: Lookup) -> Served:
         sums = reduce(Sums.plus, (self.bayes.sums(evidence) for _, evidence in lookup.blocks()))
-        if lookup.paired:
-            sums = sums._replace(joint=sums.joint + lookup.paired.gain(self.bayes.variant.alpha))
         live = self.bayes.score(sums, lookup.numbers)
-        term = self._embedded.term(lookup, sums, live) if self._embedded else None
-        knows_some = live.length > 0
-        unlayered = term.mixed_with(live.joint) if term else live.joint
-        has_evidence = knows_some | term.is_evidence if term else knows_some
-        if self.blender is None:
-            return Scored(unlayered, has_evidence, sums, live, unlayered, term)
-        frozen = self.blender.frozen_scores(lookup)
-        instant = live.joint + term.beside_layer * term.scores if term else live.joint
-        joint = self.blender.blend(instant, self.blender.refitted.correction(lookup, frozen), unlayered)
-        joint[~knows_some] = unlayered[~knows_some]
-        relief = None
-        if term:
-            relief = self.blender.relief(term.on_bayes * (knows_some & term.is_evidence)[:, None], unlayered)
-            joint += relief.of(live.joint - term.given_prior)
-        return Scored(joint, has_evidence, sums, live, unlayered, term, frozen, relief)
+        gain = Estimators(lookup.pair_counts, self.bayes.variant.alpha).gain if lookup.pairs else None
+        layered = self.layer.terms(lookup) if self.layer else None
+        score = Served(Bayes.of(live, gain), self._embedded(lookup), layered, self.sharpness)
+        score.sums, score.live = sums, live
+        return score
 
-    def probabilities(self, scores: Scored) -> Floats:
-        return probabilities(scores.joint if self.sharpness == 1 else scores.joint * self.sharpness)
-
-    def familiarity(self, lookup: Lookup, winners: Integers, confidences: Floats) -> Floats:
+    def familiarity(self, lookup: Lookup, ranking: Ranking) -> Floats:
+        winners = ranking.order[:, 0]
         seen, near = reduce(np.add, (features_seen(block, winners) for _, block in lookup.blocks())), None
         if lookup.bags.vectors:
-            if self._centres is None:
-                self._centres, _ = class_means(*lookup.vector_rows())
-            near = closeness(vectors_of(lookup.bags, self.model.dimensions)[0], self._centres[winners])
-        return familiarity(confidences, seen, near)
+            vectors, _ = vectors_of(lookup.bags, self.model.dimensions)
+            near = closeness(vectors, self._centres_from(lookup).means[winners])
+        return familiarity(ranking.shares[:, 0], seen, near)
 
-    def rank(
-        self, lookup: Lookup, scores: Scored, top: int | None, min_confidence: MinConfidence | None
-    ) -> tuple[Ranking, list[Status]]:
-        """`min_confidence` takes the place of the setting."""
-        shares = self.probabilities(scores)
-        if top == 1:
-            order = shares.argmax(axis=1)[:, None]
-        else:
-            order = np.argsort(-shares, axis=1, kind="stable")[:, :top].copy()
-        shares = np.take_along_axis(shares, order, axis=1)
-        winners, confidences = order[:, 0], shares[:, 0]
-        bars = self.bars if min_confidence is None else self._bars(min_confidence)
-        codes = np.where(scores.has_evidence, confidences < bars[winners], 3)
-        if self.familiar_from is not None:
-            codes = np.maximum(
-                codes, 2 * (self.familiarity(lookup, winners, confidences) < self.familiar_from)
-            )
-        return Ranking(self.labels, order, shares), _STATUSES[codes].tolist()
+    @cached_property
+    def words(self) -> WordWeights:
+        return WordWeights(self.bayes, self._cache_size)
 
-    def _bars(self, min_confidence: MinConfidence) -> Floats:
-        return np.maximum(self._promised, given_bars(self.model, min_confidence))
+    def answer_words(self, record_id: str | int | None, keys: list[bytes]) -> Prediction | None:
+        """For one text, without the cost of making matrices. None if one of its keys is not in `words`."""
+        if (found := self.words.joint(keys)) is None:
+            return None
+        scores, knows_some, unknown = found
+        layered = self.layer.terms_of_words(keys) if self.layer and knows_some else None
+        score = Score(Bayes(np.array([scores]), _ONE_FLAG[knows_some]), None, layered, self.sharpness)
+        label, shares, status = self.decider.decide_one(score)
+        rate, model = unknown / (len(keys) or 1), self.model
+        return Prediction(
+            record_id, label, shares[label], shares, status, rate, "auto", model.name, model.version
+        )
+
+    def _embedded(self, lookup: Lookup) -> Embedded | None:
+        """Class means are live, so a label acts at once and is undone exactly."""
+        if not (self._mix and lookup.bags.vectors and (centres := self._centres_from(lookup)).counts.any()):
+            return None
+        shape, beside_layer, mix = self._fitted or (None, None, self._mix)
+        self._gaussians = self._gaussians or Gaussians(centres, shape or sphere(centres))
+        vectors, has_vector = vectors_of(lookup.bags, self.model.dimensions)
+        return Embedded(self._gaussians.scores(vectors) * has_vector[:, None], has_vector, mix, beside_layer)
+
+    def _centres_from(self, lookup: Lookup) -> Centres:
+        self._centres = self._centres or Centres(*class_means(*lookup.vector_rows()))
+        return self._centres
+
+
+class Views:
+    """Makes the view of each version, and loads a layer once for all the versions that have it."""
+
+    def __init__(self, store: Store, own: OwnTuning | None, cache_size: int) -> None:
+        self._store, self._own, self._cache_size = store, own, cache_size
+        self._last: View | None = None
+        self._renewals = 0  # of the own tuning, when the last view was made
+        self._loaded: tuple[StoredLayer | None, Layer | None] = None, None
+        self._refitted: Refitted | None = None
+        self._doubt = ""  # the last warning about the settings
+
+    def of(self, model: Model, settings: Settings) -> View:
+        """For a trained model. Raises `Outdated` if its layer has gone, or an own tuning is missing."""
+        last, renewals = self._last, self._own.renewals if self._own else 0
+        if last and last.model is model and last.settings is settings and renewals == self._renewals:
+            return last
+        in_force = self._own.in_force(model, settings) if self._own else InForce.stored(model, settings)
+        if in_force is None:
+            raise Outdated
+        layer = in_force.layer if isinstance(in_force.layer, Layer) else self._load(in_force.layer)
+        if (doubt := doubts_about(model, settings)) and doubt != self._doubt:
+            log.warning("%s", doubt)
+        self._doubt = doubt
+        if not (self._refitted and self._refitted.layer is layer):
+            self._refitted = Refitted(layer, variant_of(settings, in_force.tuning)) if layer else None
+        self._last = View(model, settings, in_force, self._refitted, self._cache_size)
+        self._renewals = renewals
+        return self._last
+
+    def _load(self, stored: StoredLayer | None) -> Layer | None:
+        if stored != self._loaded[0]:
+            self._loaded = stored, self._read(stored) if stored else None
+        return self._loaded[1]
+
+    def _read(self, stored: StoredLayer) -> Layer | None:
+        with suppress(DamagedModel):
+            if layer := read_layer(self._store, stored):
+                return layer
+        now = read_model(self._store)
+        if stored_layer(now.settings, now.meta.tuning) != stored:
+            raise Outdated
+        log.warning(
+            "The layer of model %r cannot be read, so Bayes answers alone. 'stream-nb tune' makes it anew.",
+            self._store.model,
+        )
+        return None

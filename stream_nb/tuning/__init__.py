@@ -1,1 +1,12 @@
-"""What is fitted to held-out records: the variant of Bayes, the layer, calibration and thresholds."""
+"""Choosing how a model scores, from how it would answer records that it has not learned.
+
+In the order of the work:
+
+1. `sample` draws records from the ledger, and `held_out` scores each as if it had never been learned.
+2. `tuner` chooses the likelihood, smoothing and calibration on those scores.
+3. `blending` fits the layer and the embeddings' Gaussians, and finds how much each should count.
+4. `held_scores` gives the held-out answers under all of that, and `deciding` sets thresholds from them.
+
+`refit` commits the result to the stored model. `own` keeps one in a process whose options differ from the
+model's, and `validation` takes calibration and thresholds from a user's labelled records instead.
+"""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -16,18 +17,20 @@ from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.thresholds import NEVER, cutoff, falls_short, lowest_threshold, stricter_classes
 from stream_nb.model import random_sample
+from stream_nb.model.catalogue import VALIDATION
 from stream_nb.model.decisions import Decisions, Source, Thresholds, Validation
 from stream_nb.model.meta import decision_terms, scale_of, validation_of
 from stream_nb.model.state import Model
-from stream_nb.store.damage import decoder
+from stream_nb.store.damage import decoding
 from stream_nb.store.protocol import Store
 from stream_nb.tuning.held_scores import HeldScores
 
 LEAST = 100  # answers from one source; fewer say too little about a threshold
-VALIDATION_NOTE = b"decisions/validation"
+VALIDATION_NOTE = VALIDATION.key  # OLD
 _SAMPLE_LASTS = 30 * 86_400 * 10**6  # microseconds; older answers came from another model and other traffic
 _TO_LOOSEN = 2  # standard errors by which the sample must pass the target, to lower a threshold
 _SPEAKS_FOR_A_CLASS = 50  # sampled answers of one class, from which its tuned threshold no longer holds
+_REST = 20  # times as long as a look at the sample took, so that looking takes a twentieth of a core at most
 
 
 class Checked(NamedTuple):
@@ -44,11 +47,7 @@ class Checked(NamedTuple):
         return Checked._make(column[-count:] for column in self)
 
 
-# `Validation.at`, and the columns of `Checked`.
-_decode_validation = decoder(
-    tuple[int, tuple[list[float], list[int], list[bool], list[bool], list[float], list[bool]]],
-    "its validation answers",
-)
+_StoredColumns = tuple[list[float], list[int], list[bool], list[bool], list[float], list[bool]]
 
 
 def decide(
@@ -157,9 +156,9 @@ def _since_a_turn(checked: Checked, target: float) -> Checked:
 def _of_held(model: Model, held: HeldScores | None) -> Checked | None:
     if held is None or len(held.keys) < LEAST:
         return None
-    winners = held.probabilities.argmax(axis=1)
+    winners = held.ranking.order[:, 0]
     return Checked(
-        held.probabilities.max(axis=1),
+        held.ranking.shares[:, 0],
         _class_ids(model, list(map(label_key, held.labels)))[winners],
         winners == held.classes,
         held.has_evidence,
@@ -186,20 +185,17 @@ def _of_sample(store: Store, model: Model) -> Checked | None:
 
 
 def _validated(store: Store, validation: Validation | None) -> Checked | None:
-    note = store.read({"notes": [VALIDATION_NOTE]}).values["notes"][0] if validation else None
-    if not (validation and note):
+    note = VALIDATION.read(store) if validation else None
+    if not (validation and note and note[0] == validation.at):
         return None
-    at, columns = _decode_validation(note)
-    return Checked._make(map(np.array, columns)) if at == validation.at else None
+    with decoding(VALIDATION.what):
+        return Checked._make(map(np.array, msgspec.convert(note[1], _StoredColumns)))
 
 
 def _class_ids(model: Model, keys: list[str]) -> Integers:
     """0, which no class has, for a label that has gone."""
     ids = dict(zip(map(label_key, model.labels), model.class_ids, strict=True))
     return np.array([ids.get(key, 0) for key in keys], np.int64)
-
-
-_REST = 20  # times as long as a look took, so that looking takes a twentieth of a core at most
 
 
 class SampleWatch:

@@ -1,31 +1,57 @@
 """Some of a sample's records, each scored as if it had never been learned."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_nb.core import bounds
+from stream_nb.core.records import label_key
 from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Floats, Integers, Variant
 from stream_nb.maths.bayes.familiarity import features_seen
 from stream_nb.maths.bayes.leave_one_out import LeaveOneOut
+from stream_nb.maths.bayes.naive_bayes import calibrated
+from stream_nb.maths.bayes.prior import given_prior
 from stream_nb.maths.layer.gaussians import Centres
-from stream_nb.model.state import Model
-from stream_nb.scoring.evidence import evidence_of, numbers_of, pair_counts
+from stream_nb.maths.layer.trial import Progress
+from stream_nb.model.state import Model, read_model
+from stream_nb.scoring.combine import Bayes, Score
+from stream_nb.scoring.fetch import evidence_of, numbers_of, pair_counts
 from stream_nb.store.protocol import Entries, Store
 from stream_nb.text.bags import Bags
 from stream_nb.text.field_pairs import in_steps
 from stream_nb.text.vectors import class_means, dimension_keys
-from stream_nb.tuning.sample import Sample
+from stream_nb.tuning.sample import Sample, draw_sample
 
+MIN_SAMPLE = 100  # records; fewer are not tuned on
+READING_SHARE = 0.2  # of tuning's work, as the progress bar shows it
 MOST = 3000  # records; more would hardly change what tuning chooses
 _LEAST = 200  # taken whatever they cost, since fewer tell too little
 # Words times classes. Up to this many are kept ready between candidates, in about 200 MB at worst.
 _CELLS = 6 * bounds.CELLS_PER_STEP
 
 
-def stored_rows(store: Store, model: Model, keys: Sequence[bytes]) -> Entries:
+def hold_out(
+    store: Store,
+    model: Model,
+    records: int = MOST,
+    progress: Progress = lambda share: None,
+    first: Sequence[bytes] = (),
+) -> "HeldOut":
+    """From a sample of about `records`, led by the keys of `first`, and under the counts after it."""
+
+    def advance(entries: int) -> None:
+        progress(READING_SHARE * entries / max(slots, entries, 1))
+
+    slots = model.ledger_size
+    sample = draw_sample(store, model, records, advance, first)
+    now = read_model(store, histograms=True)
+    return HeldOut(store, now, sample.of_classes(now.columns))
+
+
+def _stored_rows(store: Store, model: Model, keys: Sequence[bytes]) -> Entries:
     """Read in short steps, so under live learning the rows can be a little newer than the totals."""
     rows: Entries = {}
     step = bounds.rows_per_read(len(model.labels))
@@ -53,36 +79,26 @@ class HeldOut:
         self.places: Integers = usable[:count]
         self.classes: Integers = columns[self.places]
         self._steps = totals[:count] // bounds.CELLS_PER_STEP
-        self._rows = stored_rows(store, model, self.bags(self.places).matrix.keys)
+        self._rows = _stored_rows(store, model, self.bags(self.places).matrix.keys)
         self._ready = list(self._parts()) if cells[:count].sum() <= _CELLS else None
 
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
-        """As `LeaveOneOut.score`."""
+        """Uncalibrated scores with the likelihood's own prior, and each record's known features."""
         joints, lengths = zip(*(part.score(variant) for part in self._ready or self._parts()), strict=True)
-        joint = np.concatenate(joints)
-        if variant.likelihood == "aode":
-            joint += np.concatenate(list(self._gains(variant.alpha)))
-        return joint, np.concatenate(lengths)
+        joint, gain = np.concatenate(joints), self._pair_gain(variant)
+        return joint if gain is None else joint + gain, np.concatenate(lengths)
 
-    def prior(self, variant: Variant) -> Floats:
-        """As `LeaveOneOut.prior`."""
-        return np.concatenate([part.prior(variant) for part in self._ready or self._parts()])
-
-    def _gains(self, alpha: float) -> Iterator[Floats]:
-        model, weights = self.model, self.sample.weights[self.places]
-        for some, pairs in in_steps(self.bags(self.places), len(model.labels)):
-            rows = pairs.rows()
-            stored = stored_rows(self._store, model, pairs.value_keys + rows.keys)
-            counts = pair_counts(model.totals, pairs, rows, model.rows(list(stored.values())).documents)
-            yield Estimators(counts.without(self.classes[some], weights[some]), alpha).gain
+    def bayes(self, variant: Variant) -> Bayes:
+        """Their Bayes term, under the variant's calibration and prior."""
+        parts = [(*part.score(variant), part.prior(variant)) for part in self._ready or self._parts()]
+        joint, length, own = map(np.concatenate, zip(*parts, strict=True))
+        scores = calibrated(variant, joint - own, length, own, self._plain_priors(variant))
+        return Bayes.of(scores, self._pair_gain(variant))
 
     def calibrated(self, variant: Variant) -> tuple[Integers, Floats]:
-        """The places in the sample of those with a known feature, and their scores under the calibration."""
-        joint, length = self.score(variant)
-        usable = length > 0
-        return self.places[usable], joint[usable] / (
-            variant.temperature * length[usable, None] ** variant.exponent
-        )
+        """The places in the sample of those with a known feature, and their scores without a given prior."""
+        score = Score(self.bayes(replace(variant, prior=None)))
+        return self.places[score.has_evidence], score.joint[score.has_evidence]
 
     def features_seen(self, winners: Integers, own: Integers) -> Floats:
         """As `familiarity.features_seen`."""
@@ -97,11 +113,34 @@ class HeldOut:
     @cached_property
     def centres(self) -> Centres:
         """Of the classes' sentence vectors, from the stored sums."""
-        stored = stored_rows(self._store, self.model, dimension_keys(self.model.dimensions))
+        stored = _stored_rows(self._store, self.model, dimension_keys(self.model.dimensions))
         return Centres(*class_means(*self.model.rows(list(stored.values()))[:2]))
 
     def bags(self, places: Integers) -> Bags:
         return Bags.of(map(self.sample.bags.__getitem__, places.tolist()))
+
+    def _plain_priors(self, variant: Variant) -> Floats:
+        """The given prior, or else the classes' shares, without each record."""
+        names = list(map(label_key, self.model.labels))
+
+        @cache
+        def without(column: int, weight: int) -> Floats:
+            documents = self.model.totals.documents.copy()
+            documents[column] -= weight
+            return given_prior(variant.prior or "learned", documents, names)
+
+        return np.array(list(map(without, self.classes.tolist(), self.sample.weights[self.places].tolist())))
+
+    def _pair_gain(self, variant: Variant) -> Floats | None:
+        if variant.likelihood != "aode":
+            return None
+        model, weights, gains = self.model, self.sample.weights[self.places], []
+        for some, pairs in in_steps(self.bags(self.places), len(model.labels)):
+            rows = pairs.rows()
+            stored = _stored_rows(self._store, model, pairs.value_keys + rows.keys)
+            counts = pair_counts(model.totals, pairs, rows, model.rows(list(stored.values())).documents)
+            gains.append(Estimators(counts.without(self.classes[some], weights[some]), variant.alpha).gain)
+        return np.concatenate(gains)
 
     def _parts(self) -> Iterator[LeaveOneOut]:
         for step in np.unique(self._steps):

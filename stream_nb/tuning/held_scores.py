@@ -1,21 +1,26 @@
 """What a model would answer for some of its own records, if it had never learned them."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.core.records import Label, label_key
-from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
+from stream_nb.core import bounds
+from stream_nb.core.records import Label
+from stream_nb.core.settings import Settings
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.familiarity import closeness, familiarity
 from stream_nb.maths.bayes.naive_bayes import probabilities
-from stream_nb.maths.bayes.prior import given_prior
-from stream_nb.maths.layer.gaussians import Mix
+from stream_nb.maths.layer.trial import Progress
+from stream_nb.model.meta import Tuning, embeds, mix_of, variant_of
+from stream_nb.model.state import Model
+from stream_nb.scoring.combine import Embedded, Layered, Score, Standing
+from stream_nb.scoring.decide import Ranking
+from stream_nb.store.protocol import Store
 from stream_nb.text.vectors import vectors_of
-from stream_nb.tuning.embedding_fit import HeldVectors
-from stream_nb.tuning.held_out import HeldOut
-from stream_nb.tuning.layer_fit import LayerTrial
+from stream_nb.tuning import held_out
+from stream_nb.tuning.blending import HeldVectors, LayerTrial
+from stream_nb.tuning.held_out import MIN_SAMPLE, READING_SHARE, HeldOut, hold_out
 
 
 class HeldScores(NamedTuple):
@@ -25,61 +30,72 @@ class HeldScores(NamedTuple):
     labels: list[Label]  # of the model's classes
     classes: Integers  # the true ones, as places in `labels`
     probabilities: Floats  # (records, classes)
+    ranking: Ranking  # of the winners alone
     has_evidence: Flags  # without it, the status would be `no_evidence`
-    familiarity: Floats | None = None  # only under --unfamiliar
+    familiarity: Floats | None  # only under --unfamiliar
+
+
+def score_records(
+    store: Store,
+    model: Model,
+    settings: Settings,
+    tuning: Tuning | None,
+    has_layer: bool,
+    keys: Sequence[bytes] = (),
+    progress: Progress = lambda share: None,
+) -> HeldScores | None:
+    """The first few thousand of `keys`, or else those that tuning holds out. None if none can be held out."""
+    records = max(bounds.LAYER_RECORDS * has_layer, len(keys) or held_out.MOST)
+    held = hold_out(store, model, records, progress, keys)
+    if not (held.model.trained and len(held.places)):
+        return None
+    variant, trial = variant_of(settings, tuning), None
+    if has_layer and len(held.calibrated(variant)[0]) >= MIN_SAMPLE:
+        vectors = HeldVectors(held) if embeds(settings) else None
+        trial = LayerTrial(held, variant, vectors, lambda share: progress(share * (1 - READING_SHARE)))
+    return held_scores(held, settings, tuning, trial)
 
 
 def held_scores(
-    held: HeldOut, variant: Variant, vectors: HeldVectors | None, mix: Mix | None, layer: LayerTrial | None
+    held: HeldOut, settings: Settings, tuning: Tuning | None, trial: LayerTrial | None
 ) -> HeldScores:
-    """Puts the terms together as a scorer does. With a `layer`, it ends where the layer's folds do."""
+    """With the `trial` of a layer, it ends where the layer's folds do."""
     model, places = held.model, held.places
-    informed, bayes = held.calibrated(variant)
-    knows_some = np.isin(places, informed)
-    joint = np.zeros((len(places), len(model.labels)))
-    joint[knows_some], has_evidence = bayes, knows_some
-    if vectors and mix:
+    bayes, embedded, layered, count = held.bayes(variant_of(settings, tuning)), None, None, len(places)
+    if mix := mix_of(settings, tuning):
         has_vector = np.isin(places, list(held.sample.bags.vectors))
-        joint = np.where(has_vector, mix.bayes, 1)[:, None] * joint + mix.embeddings * vectors.spheres(places)
-        has_evidence = knows_some | (has_vector & (mix.embeddings > 0))
-    count = len(places)
-    if layer:
-        joint[np.isin(places, layer.places)] = layer.joint
-        if len(layer.places) < len(informed):
-            count = int(np.searchsorted(places, informed[len(layer.places)]))
-    # Without a known feature the prior is all that Bayes has. Elsewhere a given one replaces its own.
-    if variant.prior is not None:
-        joint[knows_some] -= held.prior(variant)[knows_some]
-    plain = np.flatnonzero(~knows_some | (variant.prior is not None))
-    for at, prior in zip(plain, _plain_priors(held, variant, plain), strict=True):
-        joint[at] += prior
-    keys = [held.sample.keys[at] for at in places[:count].tolist()]
+        embedded = Embedded(HeldVectors(held).spheres(places), has_vector, mix)
+    if trial:
+        informed = np.flatnonzero(bayes.knows_some)
+        tried, untried = np.split(informed, [len(trial.places)])
+        count, linear = int(untried[0]) if len(untried) else count, np.zeros_like(bayes.scores)
+        linear[tried] = trial.linear_scores
+        # Straight after a refit, Bayes is still as it was, and every class is settled.
+        frozen = bayes.scores if bayes.given_prior is None else bayes.scores - bayes.given_prior
+        standing = Standing(np.arange(len(model.labels)), np.zeros(0, np.int64), np.zeros(0))
+        layered = Layered(linear, frozen, trial.strengths, standing)
+        if embedded and trial.gaussians:
+            embedded.scores[tried] = trial.gaussian_scores
+            embedded = embedded._replace(beside_layer=trial.gaussians.strength)
+    score = Score(bayes, embedded, layered)
+    shares = probabilities(score.logits)
+    familiar = _familiarity(held, Ranking.of(model.labels, shares))[:count] if settings.unfamiliar else None
     return HeldScores(
-        keys, model.labels, held.classes[:count], probabilities(joint[:count]), has_evidence[:count]
+        [held.sample.keys[at] for at in places[:count].tolist()],
+        model.labels,
+        held.classes[:count],
+        shares[:count],
+        Ranking.of(model.labels, shares[:count]),
+        score.has_evidence[:count],
+        familiar,
     )
 
 
-def _plain_priors(held: HeldOut, variant: Variant, records: Integers) -> Iterator[Floats]:
-    """The given prior, or else the classes' shares, without each of these held-out records."""
-    names = list(map(label_key, held.model.labels))
-
-    @cache
-    def without(column: int, weight: int) -> Floats:
-        documents = held.model.totals.documents.copy()
-        documents[column] -= weight
-        return given_prior(variant.prior or "learned", documents, names)
-
-    return map(without, held.classes[records].tolist(), held.sample.weights[held.places[records]].tolist())
-
-
-def held_familiarity(held: HeldOut, probabilities: Floats) -> Floats:
-    """For the first held-out records: as many as `probabilities` has rows."""
-    count, winners = len(probabilities), np.zeros(len(held.places), np.int64)
-    winners[:count] = probabilities.argmax(axis=1)
+def _familiarity(held: HeldOut, ranking: Ranking) -> Floats:
+    winners, near = ranking.order[:, 0], None
     own = held.sample.weights[held.places] * (winners == held.classes)
-    near = None
     if held.model.dimensions:
         vectors, _ = vectors_of(held.bags(held.places), held.model.dimensions)
         means, counts = held.centres
-        near = closeness(vectors, means[winners] * counts[winners, None] - vectors * own[:, None])[:count]
-    return familiarity(probabilities.max(axis=1), held.features_seen(winners, own)[:, :count], near)
+        near = closeness(vectors, means[winners] * counts[winners, None] - vectors * own[:, None])
+    return familiarity(ranking.shares[:, 0], held.features_seen(winners, own), near)

@@ -1,12 +1,10 @@
 """Tuning for a process whose own scoring options differ from those that the stored tuning was made for."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
-from stream_nb.core.settings import Settings
+from stream_nb.core.settings import Choices, Settings
 from stream_nb.model.decisions import Decisions
-from stream_nb.model.meta import decides, decision_terms, scale_of, stored_decisions, validation_of
+from stream_nb.model.meta import decides, decision_terms, stored_decisions, validation_of
 from stream_nb.model.state import Model
+from stream_nb.scoring.view import InForce
 from stream_nb.store.protocol import Store
 from stream_nb.tuning import tuner
 from stream_nb.tuning.deciding import SampleWatch, decide, with_sample
@@ -15,69 +13,96 @@ from stream_nb.tuning.tuner import Tuned, needs_own_tuning
 
 
 class OwnTuning:
-    """The result stays in this process, and holds for one generation of the model."""
+    """The results stay in this process. Once they are due, the last ones serve until `renew` has new ones.
+
+    Safe to share between threads. `overrides` are the process's scoring options.
+    """
 
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._last: tuple[object, Tuned] | None = None
+        self.renewals = 0
+        self._store, self._watch = store, SampleWatch()
+        # Each with what it holds for.
+        self._tuned: tuple[object, Tuned | None] = None, None
+        self._decided: tuple[object, Decisions | None] = None, None
 
-    def of(self, model: Model, settings: Settings) -> Tuned | None:
-        terms, tuned = self._last or (None, None)
-        return tuned if terms == _terms(model, settings) else None
+    def in_force(self, model: Model, settings: Settings) -> InForce | None:
+        """Its own results where the stored ones do not hold. None if it has yet to work one of them out."""
+        found = InForce.stored(model, settings)
+        if needs_own_tuning(model, settings):
+            tuning, layer, _ = self._tuning(model, settings) or (None, None, None)
+            if tuning is None and self._is_tuning_due(model, settings):
+                return None
+            found = found._replace(tuning=tuning, layer=layer)
+        if _needs_own_decisions(model, settings):
+            decisions = self._decisions(model, settings)
+            return found._replace(decisions=decisions) if decisions else None
+        return found
 
-    def is_due(self, model: Model, settings: Settings) -> bool:
-        tuned = self.of(model, settings)
+    def is_needed(self, model: Model | None, overrides: Choices) -> bool:
+        if model is None:
+            return False
+        settings = overrides.over(model.settings)
+        return needs_own_tuning(model, settings) or _needs_own_decisions(model, settings)
+
+    def is_due(self, model: Model | None, overrides: Choices) -> bool:
+        if model is None:
+            return False
+        settings = overrides.over(model.settings)
+        return self._is_tuning_due(model, settings) or self._are_decisions_due(model, settings)
+
+    def renew(self, model: Model | None, overrides: Choices) -> None:
+        """Does what is due. Tagging goes on meanwhile."""
+        if model is None or not self.is_due(model, overrides):
+            return
+        settings = overrides.over(model.settings)
+        if is_tuned_anew := self._is_tuning_due(model, settings):
+            tuned = tuner.tune(self._store, model, settings)
+            self._tuned = (
+                tuner.scope(model, settings),
+                tuned if decides(settings) else tuned._replace(held=None),
+            )
+        if _needs_own_decisions(model, settings):
+            if is_tuned_anew or (decisions := self._fresh_decisions(model, settings)) is None:
+                decisions = decide(self._store, model, settings, lambda: self._held(model, settings))
+            with self._watch.looking(model):
+                self._decided = _aims(model, settings), with_sample(self._store, model, settings, decisions)
+        self.renewals += 1
+
+    def _tuning(self, model: Model, settings: Settings) -> Tuned | None:
+        scope, tuned = self._tuned
+        return tuned if scope == tuner.scope(model, settings) else None
+
+    def _decisions(self, model: Model, settings: Settings) -> Decisions | None:
+        aims, decisions = self._decided
+        return decisions if aims == _aims(model, settings) else None
+
+    def _fresh_decisions(self, model: Model, settings: Settings) -> Decisions | None:
+        """None also after a refit elsewhere."""
+        found = self._decisions(model, settings)
+        return found if found and found.terms == decision_terms(settings, model.meta) else None
+
+    def _is_tuning_due(self, model: Model, settings: Settings) -> bool:
+        tuned = self._tuning(model, settings)
         return needs_own_tuning(model, settings) and tuner.is_due(model, settings, tuned and tuned.tuning)
 
-    def tune(self, model: Model, settings: Settings) -> None:
-        tuned = tuner.tune(self._store, model, settings)
-        self._last = _terms(model, settings), tuned if decides(settings) else tuned._replace(held=None)
-
-
-def _terms(model: Model, settings: Settings) -> object:
-    return model.head.cursor.generation, scale_of(settings), bool(settings.unfamiliar)
-
-
-class _Last(NamedTuple):
-    aims: object
-    decisions: Decisions
-
-
-class OwnDecisions:
-    """They stay in this process. After a refit elsewhere, the last ones serve until they are renewed."""
-
-    def __init__(self, store: Store) -> None:
-        self._store, self._watch = store, SampleWatch()
-        self._last: _Last | None = None
-
-    @staticmethod
-    def are_needed(model: Model, settings: Settings) -> bool:
-        return decides(settings) and stored_decisions(settings, model.meta) is None
-
-    def of(self, model: Model, settings: Settings) -> Decisions | None:
-        last = self._last
-        return last.decisions if last and last.aims == _aims(model, settings) else None
-
-    def is_due(self, model: Model, settings: Settings) -> bool:
-        if not (model.trained and self.are_needed(model, settings)):
+    def _are_decisions_due(self, model: Model, settings: Settings) -> bool:
+        if not (model.trained and _needs_own_decisions(model, settings)):
             return False
         has_news = bool(settings.target_precision) and self._watch.has_news(model, paced=True)
-        return has_news or self._current(model, settings) is None
+        return has_news or self._fresh_decisions(model, settings) is None
 
-    def renew(
-        self, model: Model, settings: Settings, held: Callable[[], HeldScores | None], afresh: bool
-    ) -> None:
-        if afresh or (decisions := self._current(model, settings)) is None:
-            decisions = decide(self._store, model, settings, held)
-        with self._watch.looking(model):
-            self._last = _Last(_aims(model, settings), with_sample(self._store, model, settings, decisions))
+    def _held(self, model: Model, settings: Settings) -> HeldScores | None:
+        if not needs_own_tuning(model, settings):
+            return tuner.score_as_tuned(self._store, model, settings)
+        tuned = self._tuning(model, settings)
+        return tuned.held if tuned else None
 
-    def _current(self, model: Model, settings: Settings) -> Decisions | None:
-        found = self.of(model, settings)
-        return found if found and found.terms == decision_terms(settings, model.meta) else None
+
+def _needs_own_decisions(model: Model, settings: Settings) -> bool:
+    return decides(settings) and stored_decisions(settings, model.meta) is None
 
 
 def _aims(model: Model, settings: Settings) -> object:
     """Thresholds are of no use once any of this differs."""
-    scale = scale_of(settings), validation_of(settings, model.meta), model.meta.tuning is None
-    return model.head.cursor.generation, settings.target_precision, settings.unfamiliar, scale
+    aims = settings.target_precision, settings.unfamiliar, validation_of(settings, model.meta)
+    return tuner.scope(model, settings), aims, model.meta.tuning is None

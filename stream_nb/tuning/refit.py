@@ -17,8 +17,9 @@ from stream_nb.core.records import Item
 from stream_nb.core.settings import Settings
 from stream_nb.learning.committer import Committer, Wait, give_up
 from stream_nb.maths.layer.trial import Progress
+from stream_nb.model.catalogue import REFIT_LEASE
 from stream_nb.model.decisions import Decisions
-from stream_nb.model.layer_notes import PREFIX, clear_layers, write_layer
+from stream_nb.model.layer_notes import clear_layers, write_layer
 from stream_nb.model.meta import (
     Meta,
     Tuning,
@@ -36,7 +37,6 @@ from stream_nb.tuning import tuner
 from stream_nb.tuning.deciding import SampleWatch, decide, with_sample
 from stream_nb.tuning.validation import chosen_records, validate
 
-NOTE = PREFIX + b"lease"
 SECONDS = 15.0  # for which a lease lasts unless it is renewed; far more than any one step of a refit takes
 _POLL_SECONDS = 0.1  # between looks at another process's lease
 # A share of the model. A smaller change acts through the counts, and would hardly move the layer.
@@ -162,7 +162,7 @@ class Refitter:
             lease.renew()
             progress(share)
 
-        store, committer = self._store, self._committer
+        store, committer, scope = self._store, self._committer, tuner.scope(began, began.settings)
         tuning, layer, held = committer.patiently(tuner.tune, store, began, began.settings, go_on)
         stored, tuning = None, replace(tuning, frozen=freeze)
         if layer and tuning.layer:
@@ -171,7 +171,9 @@ class Refitter:
         # A class that comes or goes meanwhile fails the commit, but is no reason to fit again.
         while True:
             model, reading = committer.read({"notes": list(lease.assumed)})
-            if _terms(model) != _terms(began) or reading.values["notes"] != list(lease.assumed.values()):
+            if tuner.scope(model, model.settings) != scope or reading.values["notes"] != list(
+                lease.assumed.values()
+            ):
                 raise store.conflict()
             meta = model.meta.but(tuning=tuning)
             if meta.validation and (afresh or tuning.changes >= meta.validation.until_changes):
@@ -224,12 +226,12 @@ class Lease:
 
     @property
     def assumed(self) -> Entries:
-        return {NOTE: self._value}
+        return {REFIT_LEASE.key: self._value}
 
     def take(self) -> bool:
-        reading = self._store.read({"notes": [NOTE]})
+        reading = self._store.read({"notes": [REFIT_LEASE.key]})
         (found,) = reading.values["notes"]
-        if found and whole_number(found.partition(b" ")[0], "the time of its last refit") > reading.now:
+        if found and whole_number(found.partition(b" ")[0], REFIT_LEASE.what) > reading.now:
             return False
         self._value = found
         try:
@@ -249,21 +251,16 @@ class Lease:
 
     def release(self) -> None:
         with suppress(StreamNBError):  # it then lapses by itself
-            self._store.put(self._generation, "notes", {NOTE: ABSENT}, self.assumed)
+            self._store.put(self._generation, "notes", {REFIT_LEASE.key: ABSENT}, self.assumed)
 
     def _extend(self, now: int) -> None:
         value = b"%d %b" % (now + SECONDS * 10**6, secrets.token_hex(6).encode())
-        self._store.put(self._generation, "notes", {NOTE: value}, self.assumed)
+        self._store.put(self._generation, "notes", {REFIT_LEASE.key: value}, self.assumed)
         self._value, self._renewed = value, time.monotonic()
 
 
 def _decided(store: Store, model: Model) -> Decisions:
     return decide(store, model, model.settings, partial(tuner.score_as_tuned, store, model, model.settings))
-
-
-def _terms(model: Model) -> object:
-    """What a result holds for."""
-    return model.head.cursor.generation, scale_of(model.settings), bool(model.settings.unfamiliar)
 
 
 def refit(

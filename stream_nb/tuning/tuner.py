@@ -20,7 +20,7 @@ from stream_nb.model.meta import (
     blends,
     calibrates,
     embeds,
-    mix_of,
+    scale_of,
     stored_layer,
     tunes,
     variant_of,
@@ -28,14 +28,10 @@ from stream_nb.model.meta import (
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
 from stream_nb.tuning import held_out
-from stream_nb.tuning.embedding_fit import HeldVectors
-from stream_nb.tuning.held_out import HeldOut
-from stream_nb.tuning.held_scores import HeldScores, held_familiarity, held_scores
-from stream_nb.tuning.layer_fit import LayerTrial, fit_layer
-from stream_nb.tuning.sample import draw_sample
-
-MIN_SAMPLE = 100
-_READING_SHARE = 0.2  # of the work, as the progress bar shows it
+from stream_nb.tuning.blending import HeldVectors, fit_layer
+from stream_nb.tuning.held_out import MIN_SAMPLE as MIN_SAMPLE
+from stream_nb.tuning.held_out import READING_SHARE, hold_out
+from stream_nb.tuning.held_scores import HeldScores, held_scores, score_records
 
 
 def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
@@ -59,6 +55,18 @@ def is_stale(model: Model, share: float = 0) -> bool:
     return not tuning.frozen and (lacks_layer or changes > share * tuning.documents)
 
 
+def needs_own_tuning(model: Model, settings: Settings) -> bool:
+    """Whether the stored tuning does not hold for a process that scores with these settings."""
+    stored = model.settings
+    is_covered = tunes(stored) and basis(settings) == basis(stored) and blends(settings) <= blends(stored)
+    return tunes(settings) and not is_covered
+
+
+def scope(model: Model, settings: Settings) -> object:
+    """What a result of `tune` holds for."""
+    return model.head.cursor.generation, scale_of(settings), bool(settings.unfamiliar)
+
+
 class Tuned(NamedTuple):
     tuning: Tuning
     layer: Layer | None
@@ -67,54 +75,52 @@ class Tuned(NamedTuple):
 
 def tune(store: Store, model: Model, settings: Settings, progress: Progress = lambda share: None) -> Tuned:
     """The result depends on the ledger and the counts alone. `progress` is told of each further share."""
-    records = bounds.LAYER_RECORDS if blends(settings) else held_out.MOST
-    held = hold_out(store, model, records, lambda share: progress(share * _READING_SHARE))
-    variant, size, accuracy, log_loss, report, layer = variant_of(settings, None), 0, None, None, None, None
-    mix, scores = None, None
-    reason = f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger."
+    held = hold_out(store, model, bounds.LAYER_RECORDS if blends(settings) else held_out.MOST, progress)
+    textbook = variant_of(settings, None)
+    tuning = Tuning(
+        basis=basis(settings),
+        likelihood=textbook.likelihood,
+        weighting=textbook.weighting,
+        alpha=textbook.alpha,
+        reason=f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger.",
+        sample=0,
+        documents=int(model.documents.sum()),
+        changes=model.count(counters.CHANGES),
+    )
 
     def score(candidate: Variant) -> tuple[Floats, Floats]:
-        assert held is not None
         progress(0)
         return held.score(candidate)
 
-    if held and len((search := Search(score, held.classes)).trial(variant).hits) >= MIN_SAMPLE:
-        best = search.best(*_candidates(model, settings))
-        variant, size, reason = best.variant, len(best.hits), _reason(best, list(search.trials.values()))
-        accuracy, log_loss = float(best.hits.mean()), best.fit.log_loss
-        vectors = HeldVectors(held) if embeds(settings) else None
-        if vectors and (mixed := vectors.with_spheres(*held.calibrated(variant))):
-            mix = Mix(*mixed.strengths.tolist())
-            accuracy, log_loss = float(mixed.hits.mean()), float(mixed.losses.mean())
-        trial = None
-        if blends(settings):
-            report, layer, trial = fit_layer(
-                store, held, variant, vectors, lambda share: progress(share * (1 - _READING_SHARE))
-            )
-        if report and layer:
-            accuracy, log_loss = report.blended.accuracy, report.blended.log_loss
-        if not calibrates(settings) and settings.likelihood != "auto":
-            reason = f"Only thresholds are tuned, by leave-one-out on {size:,} records."
-        served = variant if calibrates(settings) else replace(variant, temperature=1.0, exponent=0.0)
-        served_mix = (calibrates(settings) and mix) or Mix()
-        scores = _scores(settings, held, served, vectors, served_mix, trial if layer else None)
-    tuning = Tuning(
-        basis=basis(settings),
+    search, is_enough = Search(score, held.classes), held.model.trained and len(held.places) >= MIN_SAMPLE
+    if not is_enough or len(search.trial(textbook).hits) < MIN_SAMPLE:
+        return Tuned(tuning, None)
+    best = search.best(*_candidates(model, settings))
+    variant, layer, trial = best.variant, None, None
+    tuning = replace(
+        tuning,
         likelihood=variant.likelihood,
         weighting=variant.weighting,
         alpha=variant.alpha,
         temperature=variant.temperature,
         exponent=variant.exponent,
-        reason=reason,
-        sample=size,
-        accuracy=accuracy,
-        log_loss=log_loss,
-        documents=int(model.documents.sum()),
-        changes=model.count(counters.CHANGES),
-        mix=mix,
-        layer=report,
+        reason=_reason(settings, best, list(search.trials.values())),
+        sample=len(best.hits),
+        accuracy=float(best.hits.mean()),
+        log_loss=best.fit.log_loss,
     )
-    return Tuned(tuning, layer, scores)
+    vectors = HeldVectors(held) if embeds(settings) else None
+    if vectors and (mixed := vectors.with_spheres(*held.calibrated(variant))):
+        mix, accuracy, log_loss = Mix(*mixed.strengths.tolist()), mixed.hits.mean(), mixed.losses.mean()
+        tuning = replace(tuning, mix=mix, accuracy=float(accuracy), log_loss=float(log_loss))
+    if blends(settings):
+        report, layer, trial = fit_layer(
+            store, held, variant, vectors, lambda share: progress(share * (1 - READING_SHARE))
+        )
+        tuning = replace(tuning, layer=report)
+        if layer:
+            tuning = replace(tuning, accuracy=report.blended.accuracy, log_loss=report.blended.log_loss)
+    return Tuned(tuning, layer, held_scores(held, settings, tuning, trial if layer else None))
 
 
 def score_held_out(
@@ -127,7 +133,7 @@ def score_held_out(
     if needs_own_tuning(model, settings):
         tuning, layer, _ = tune(store, model, settings, lambda share: progress(0))
         has_layer = layer is not None
-    return _held_under(store, model, settings, tuning, has_layer, keys, progress)
+    return score_records(store, model, settings, tuning, has_layer, keys, progress)
 
 
 def score_as_tuned(store: Store, model: Model, settings: Settings) -> HeldScores | None:
@@ -135,66 +141,7 @@ def score_as_tuned(store: Store, model: Model, settings: Settings) -> HeldScores
     tuning = model.meta.tuning
     if tuning is None or tuning.accuracy is None:
         return None
-    return _held_under(store, model, settings, tuning, stored_layer(settings, tuning) is not None)
-
-
-def _held_under(
-    store: Store,
-    model: Model,
-    settings: Settings,
-    tuning: Tuning | None,
-    has_layer: bool,
-    keys: Sequence[bytes] | None = None,
-    progress: Progress = lambda share: None,
-) -> HeldScores | None:
-    records = max(bounds.LAYER_RECORDS * has_layer, held_out.MOST if keys is None else len(keys))
-    held = _drawn(store, model, records, lambda share: progress(share * _READING_SHARE), keys or ())
-    if not (held.model.trained and len(held.places)):
-        return None
-    variant, trial = variant_of(settings, tuning), None
-    vectors = HeldVectors(held) if embeds(settings) else None
-    if has_layer and len(held.calibrated(variant)[0]) >= MIN_SAMPLE:
-        trial = LayerTrial(held, variant, vectors, lambda share: progress(share * (1 - _READING_SHARE)))
-    return _scores(settings, held, variant, vectors, mix_of(settings, tuning), trial)
-
-
-def _scores(
-    settings: Settings,
-    held: HeldOut,
-    variant: Variant,
-    vectors: HeldVectors | None,
-    mix: Mix | None,
-    trial: LayerTrial | None,
-) -> HeldScores:
-    scores = held_scores(held, variant, vectors, mix, trial)
-    if settings.unfamiliar:
-        return scores._replace(familiarity=held_familiarity(held, scores.probabilities))
-    return scores
-
-
-def needs_own_tuning(model: Model, settings: Settings) -> bool:
-    """Whether the stored tuning does not hold for a process that scores with these settings."""
-    stored = model.settings
-    is_covered = tunes(stored) and basis(settings) == basis(stored) and blends(settings) <= blends(stored)
-    return tunes(settings) and not is_covered
-
-
-def hold_out(
-    store: Store, model: Model, records: int = held_out.MOST, progress: Progress = lambda share: None
-) -> HeldOut | None:
-    held = _drawn(store, model, records, progress)
-    return held if held.model.trained and len(held.places) >= MIN_SAMPLE else None
-
-
-def _drawn(
-    store: Store, model: Model, records: int, progress: Progress, first: Sequence[bytes] = ()
-) -> HeldOut:
-    slots = model.ledger_size
-    sample = draw_sample(
-        store, model, records, lambda entries: progress(entries / max(slots, entries, 1)), first
-    )
-    now = read_model(store, histograms=True)
-    return HeldOut(store, now, sample.of_classes(now.columns))
+    return score_records(store, model, settings, tuning, stored_layer(settings, tuning) is not None)
 
 
 def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequence[float]]:
@@ -209,7 +156,7 @@ def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequen
     return families if model.vocabulary else [textbook], [settings.alpha] if settings.alpha else ALPHAS
 
 
-def _reason(chosen: Trial, trials: list[Trial]) -> str:
+def _reason(settings: Settings, chosen: Trial, trials: list[Trial]) -> str:
     def told(trial: Trial) -> str:
         variant = trial.variant
         return (
@@ -218,6 +165,8 @@ def _reason(chosen: Trial, trials: list[Trial]) -> str:
         )
 
     tried = f"leave-one-out on {len(chosen.hits):,} records"
+    if not calibrates(settings) and settings.likelihood != "auto":
+        return f"Only thresholds are tuned, by {tried}."
     if len(trials) == 1:
         return f"Calibrated {told(chosen)} by {tried}."
     against = "" if chosen is trials[0] else f", against {told(trials[0])}"

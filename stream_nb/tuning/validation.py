@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from stream_nb.core import bounds
@@ -15,14 +14,16 @@ from stream_nb.maths.bayes.calibration import calibrate
 from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.model import counters, ledger
+from stream_nb.model.catalogue import VALIDATION
 from stream_nb.model.decisions import Validation
 from stream_nb.model.meta import calibrates, decides, scale_of, tunes
 from stream_nb.model.state import Model
-from stream_nb.scoring.lookup import Lookup
+from stream_nb.scoring.decide import Ranking
+from stream_nb.scoring.fetch import Lookup
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.view import View
 from stream_nb.store.protocol import Store
-from stream_nb.tuning.deciding import LEAST, VALIDATION_NOTE, Checked, decide
+from stream_nb.tuning.deciding import LEAST, Checked, decide
 
 _MOST = 10_000  # records; they give a precision to a fifth of a point
 _STEP = 1000  # ledger entries read at a time
@@ -104,8 +105,8 @@ def validate(committer: Committer, records: list[Record]) -> None:
         meta = model.meta.but(validation=validation, rescaled_at=reading.now)
         if decides(model.settings):
             meta = meta.but(decisions=decide(store, model.under(meta), model.settings, lambda: None, checked))
-        note = msgspec.msgpack.encode((validation.at, [column.tolist() for column in checked]))
-        if committer.apply(model.commit(reading.now, meta, writes={"notes": {VALIDATION_NOTE: note}})):
+        note = VALIDATION.encode((validation.at, [column.tolist() for column in checked]))
+        if committer.apply(model.commit(reading.now, meta, writes={"notes": {VALIDATION.key: note}})):
             return
 
 
@@ -123,9 +124,9 @@ def _unseen(store: Store, model: Model, records: list[Record]) -> list[Record]:
 
 
 def _scored(view: View, lookup: Lookup) -> _Scored:
-    scores = view.score(lookup)
-    likeness = view.familiarity(lookup, scores.joint.argmax(axis=1), np.ones(len(scores.joint)))
-    return _Scored(scores.joint, scores.has_evidence, likeness)
+    score = view.score(lookup)
+    sure = Ranking.of(view.labels, score.joint)._replace(shares=np.ones((len(score.joint), 1)))
+    return _Scored(score.joint, score.has_evidence, view.familiarity(lookup, sure))
 
 
 def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[float, Checked]:
@@ -136,7 +137,8 @@ def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[floa
     sharpness, usable = 1.0, scored.has_evidence & (truth >= 0)
     if calibrates(model.settings) and usable.any():
         sharpness = 1 / calibrate(scored.joint[usable], np.ones(usable.sum()), truth[usable]).temperature
-    winners, confidences = scored.joint.argmax(axis=1), probabilities(scored.joint * sharpness).max(axis=1)
+    ranking = Ranking.of(model.labels, probabilities(scored.joint * sharpness))
+    winners, confidences = ranking.order[:, 0], ranking.shares[:, 0]
     class_ids, familiarity = np.array(model.class_ids)[winners], confidences * scored.likeness
     return sharpness, Checked(
         confidences, class_ids, winners == truth, scored.has_evidence, familiarity, truth >= 0

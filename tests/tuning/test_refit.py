@@ -114,7 +114,7 @@ def test_a_refit_that_froze_past_its_lease_never_replaces_a_later_one(blended, c
 def test_a_scorer_that_has_yet_to_load_a_layer_finds_the_one_that_replaced_it(blended, connect):
     slow = connect(max_staleness=60)
     assert slow.classes == ["a", "b", "c"]
-    slow._engine.scorer._cache.fetch([b"m0", b"m1"], False, False)  # so that tagging needs no other read
+    slow._engine.scorer._fetcher.rows([b"m0", b"m1"])  # so that tagging needs no other read
     blended.learn_many(MORE)
     assert slow.predict_proba(["m0 m1"]) == pytest.approx(blended.predict_proba(["m0 m1"]))
 

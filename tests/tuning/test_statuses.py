@@ -5,7 +5,9 @@ from stream_nb import Classifier, InvalidSetting
 from stream_nb.core.batch import Batch
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.lifecycle.merge import merge_labels
+from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.model.state import read_model
+from stream_nb.scoring.decide import Ranking
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.tuning import tuner
 from tests.models import own_scoring
@@ -118,8 +120,7 @@ def test_held_out_familiarity_is_that_of_a_model_without_the_record(taught, stor
         nb.retract(record["id"])
 
         def familiarity(view, lookup):
-            shares = view.probabilities(view.score(lookup))
-            return view.familiarity(lookup, shares.argmax(axis=1), shares.max(axis=1))
+            return view.familiarity(lookup, Ranking.of(view.labels, probabilities(view.score(lookup).logits)))
 
         found = Scorer(store, own_scoring()).each_step(Batch.of([RecordParser().parse(record)]), familiarity)
         assert np.concatenate(found) == pytest.approx([expected])

@@ -1,6 +1,6 @@
 """The counts that every likelihood reads, and the choices that turn them into scores."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+_Length = TypeVar("_Length", float, Floats)
 
 
 class Variant(msgspec.Struct, frozen=True):
@@ -27,6 +28,11 @@ class Variant(msgspec.Struct, frozen=True):
     def by_presence(self) -> bool:
         """Whether a word counts once per document, however often it occurs."""
         return self.weighting == "binary" or self.likelihood == "bernoulli"
+
+    def scale(self, length: _Length) -> _Length:
+        """What calibration multiplies the score of a record with so many known features by."""
+        divisor: _Length = self.temperature * length**self.exponent
+        return 1 / divisor
 
 
 class Categories(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from stream_nb.maths.bayes import gaussian, words
-from stream_nb.maths.bayes.counts import Evidence, Floats, Totals, Variant
+from stream_nb.maths.bayes.counts import Evidence, Flags, Floats, Totals, Variant
 from stream_nb.maths.bayes.prior import given_prior, own_prior
 
 
@@ -32,7 +32,24 @@ class Scores(NamedTuple):
     prior: Floats  # (records, classes): the part of `joint` that is the prior's
     scale: Floats  # (records,): what calibration multiplied the features' weights by
     length: Floats  # (records,): known features; 0 means that `joint` is the prior
-    densities: dict[str, Floats]  # (records, classes) per numeric field
+    given_prior: Floats | None  # (records, classes): the part of `prior` that is owed to --prior
+    densities: Mapping[str, Floats] = {}  # (records, classes) per numeric field
+
+
+def calibrated(variant: Variant, evidence: Floats, length: Floats, own: Floats, plain: Floats) -> Scores:
+    """From what each record's `length` known features add up to, and two priors.
+
+    Calibration is fitted with the likelihood's `own` prior. A given one, `plain`, takes its place unscaled.
+    """
+    is_informed = length[:, None] > 0
+    scale = np.where(length > 0, variant.scale(np.maximum(length, 1)), 0)
+    prior = np.where(is_informed, _prior(variant, own, plain, scale[:, None]), plain)
+    given = None if variant.prior is None else np.where(is_informed, plain - own, 0)
+    return Scores(evidence * scale[:, None] + prior, prior, scale, length, given)
+
+
+def _prior(variant: Variant, own: Floats, plain: Floats, scale: Floats | float) -> Floats:
+    return own * scale if variant.prior is None else own * (scale - 1) + plain
 
 
 class NaiveBayes:
@@ -60,10 +77,12 @@ class NaiveBayes:
             weights *= words.idf(documents.sum(axis=1, keepdims=True), self.totals.documents.sum())
         return weights
 
-    def prior(self, scale: Floats | float, has_fields: Floats | bool) -> Floats:
-        """Calibration is fitted with the likelihood's own prior. A given one takes its place, unscaled."""
-        own = self._own_prior * has_fields if self.variant.likelihood == "complement" else self._own_prior
-        return own * scale if self.variant.prior is None else own * (scale - 1) + self.plain_prior
+    def prior_of_words(self, scale: float) -> Floats:
+        """The prior of a record that has only words, and this scale of calibration."""
+        return _prior(self.variant, self._own(False), self.plain_prior, scale)
+
+    def _own(self, has_fields: Flags | bool) -> Floats:
+        return self._own_prior * has_fields if self.variant.likelihood == "complement" else self._own_prior
 
     def weights(self, evidence: Evidence) -> Floats:
         """What each feature adds to each class each time it counts, shape (features, classes)."""
@@ -105,13 +124,8 @@ class NaiveBayes:
             joint += densities[name]
             fields = fields + ~np.isnan(numeric[name])
 
-        length = sums.known_words + fields
-        scale = np.where(length > 0, 1 / (variant.temperature * np.maximum(length, 1) ** variant.exponent), 0)
-        informed = self.prior(scale[:, None], np.minimum(fields, 1)[:, None])
-        prior = np.where(length[:, None] > 0, informed, self.plain_prior)
-        joint *= scale[:, None]
-        joint += prior
-        return Scores(joint, prior, scale, length, densities)
+        length, own = sums.known_words + fields, self._own(fields[:, None] > 0)
+        return calibrated(variant, joint, length, own, self.plain_prior)._replace(densities=densities)
 
 
 def probabilities(joint: Floats) -> Floats:

@@ -17,7 +17,7 @@ from stream_nb.lifecycle.verify import verify
 from stream_nb.maths.bayes.counts import Variant
 from stream_nb.model.state import read_model
 from stream_nb.text.field_pairs import MOST_FIELDS
-from stream_nb.tuning.tuner import hold_out
+from stream_nb.tuning.held_out import hold_out
 from tests.models import made_up, stored_table
 from tests.oracles import Document, posterior
 

@@ -16,7 +16,7 @@ from stream_nb.model.creation import create_model
 from stream_nb.model.state import read_model
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
-from stream_nb.tuning.tuner import hold_out
+from stream_nb.tuning.held_out import hold_out
 from tests.ledger_oracle import Ledger
 from tests.models import LIKELIHOODS, made_up, own_scoring
 from tests.oracles import Document, posterior
@@ -55,7 +55,7 @@ def test_leaving_a_record_out_equals_retracting_it(fields, weights):
         for record in records:
             learner.learn([Record(id=record.id, retract=True)])
             for scorer, answers in zip(scorers, expected, strict=True):
-                if (prediction := scorer.tag_one(record)).status == "ok":
+                if (prediction := scorer.tag([record]).predictions[0]).status == "ok":
                     answers.append((record.label, prediction.probabilities))
             learner.learn([record])
     for variant, answers in zip(variants, expected, strict=True):

@@ -25,8 +25,8 @@ class WordWeights:
         self._most = min(most, bounds.rows_per_step(width))
         self._rows: dict[bytes, int] = {}
         self._weights = np.empty((0, width))
-        fixed = bayes.prior(0.0, False)
-        self._scaled = (bayes.prior(1.0, False) - fixed + bayes.absent).tolist()
+        fixed = bayes.prior_of_words(0.0)
+        self._scaled = (bayes.prior_of_words(1.0) - fixed + bayes.absent).tolist()
         self._fixed = fixed.tolist()
         self._by_presence = bayes.variant.by_presence
         self._scores_unknown = words.scores_unknown(bayes.variant)
@@ -56,7 +56,7 @@ class WordWeights:
             variant = bayes.variant
             if unknown and self._scores_unknown:
                 joint = (joint + words.unknown_amount(variant, unknown) * bayes.unknown_weight).tolist()
-            scale = 1 / (variant.temperature * length**variant.exponent)
+            scale = variant.scale(length)
             joint = [(x + a) * scale + b for x, a, b in zip(joint, self._scaled, self._fixed)]  # noqa: B905
         else:
             joint = bayes.plain_prior.tolist()

@@ -1,0 +1,134 @@
+"""The one place where scores become answers: which class wins, and whether that is `ok`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
+from math import exp
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_nb.core.option_values import OTHER_CLASSES, MinConfidence
+from stream_nb.core.records import Label, Status, label_key, label_text
+from stream_nb.core.settings import Settings
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers
+from stream_nb.maths.bayes.naive_bayes import probabilities
+from stream_nb.maths.bayes.thresholds import NEVER
+from stream_nb.model.decisions import Decisions
+from stream_nb.model.state import Model
+from stream_nb.scoring.combine import Score
+
+# By the sum of the doubts that apply: 1 for low confidence, 2 for unfamiliar and 4 for no evidence.
+_STATUSES = np.array(["ok", "low_confidence", *["unfamiliar"] * 2, *["no_evidence"] * 4], object)
+
+
+def ranked(scores: Floats, top: int | None) -> Integers:
+    """Each record's best columns, the best first. Of equal ones, the first wins.
+
+    >>> ranked(np.array([[0.2, 0.4, 0.4]]), 2).tolist()
+    [[1, 2]]
+    """
+    if top == 1:
+        return np.asarray(scores.argmax(axis=1, keepdims=True))
+    return np.argsort(-scores, axis=1, kind="stable")[:, :top].copy()
+
+
+class Ranking(NamedTuple):
+    """Each record's likeliest classes, as places in `classes`, and their probabilities: (records, top)."""
+
+    classes: Sequence[Label]
+    order: Integers
+    shares: Floats
+
+    @staticmethod
+    def of(classes: Sequence[Label], shares: Floats, top: int | None = 1) -> "Ranking":
+        """From all the probabilities, shape (records, classes)."""
+        order = ranked(shares, top)
+        return Ranking(classes, order, np.take_along_axis(shares, order, axis=1))
+
+    @staticmethod
+    def empty(records: int) -> "Ranking":
+        return Ranking((), np.zeros((records, 0), np.int64), np.zeros((records, 0)))
+
+    def winners(self) -> list[Label | None]:
+        if not self.classes:
+            return [None] * len(self.order)
+        return list(np.array(self.classes, object)[self.order[:, 0]].tolist())
+
+    def confidences(self) -> Iterable[float | None]:
+        return self.shares[:, 0].tolist() if self.classes else repeat(None, len(self.order))
+
+    def probabilities(self, spell: Callable[[Label], Label]) -> Iterator[dict[Label, float]]:
+        names = np.array(list(map(spell, self.classes)), object)[self.order]
+        return map(dict, map(zip, names.tolist(), self.shares.tolist()))
+
+
+class Decider:
+    """For one model version, under one process's settings."""
+
+    def __init__(self, model: Model, settings: Settings, decisions: Decisions | None) -> None:
+        self.labels = distinct_labels(model)
+        self.familiar_from = decisions.familiar_from if decisions else None
+        self._model, self._promised = model, _promised_bars(model, settings.target_precision, decisions)
+        self._bars = self._bars_with(settings.min_confidence)
+
+    def decide(
+        self,
+        score: Score,
+        familiarity: Callable[[Ranking], Floats],
+        top: int | None = None,
+        min_confidence: MinConfidence | None = None,
+    ) -> tuple[Ranking, list[Status]]:
+        """`min_confidence` takes the place of the setting."""
+        ranking = Ranking.of(self.labels, probabilities(score.logits), top)
+        bars = self._bars if min_confidence is None else self._bars_with(min_confidence)
+        is_unfamiliar = self.familiar_from is not None and familiarity(ranking) < self.familiar_from
+        is_low = ranking.shares[:, 0] < bars[ranking.order[:, 0]]
+        return ranking, _status(is_low, is_unfamiliar, score.has_evidence).tolist()
+
+    def decide_one(self, score: Score) -> tuple[Label, dict[Label, float], Status]:
+        """`decide` for one record and without familiarity, in plain Python, which is faster for so little."""
+        (logits,), (has_evidence,) = score.logits.tolist(), score.has_evidence.tolist()
+        best, labels = max(logits), self.labels
+        odds = [exp(logit - best) for logit in logits]
+        total, order = sum(odds), sorted(range(len(odds)), key=odds.__getitem__, reverse=True)
+        status = _status(1 / total < self._bars.item(order[0]), False, has_evidence)
+        return labels[order[0]], {labels[at]: odds[at] / total for at in order}, status
+
+    def _bars_with(self, min_confidence: MinConfidence) -> Floats:
+        """The confidence that an answer of each class needs to be `ok`, shape (classes,)."""
+        return np.maximum(self._promised, _given_bars(self._model, min_confidence))
+
+
+def _status(is_low: Flags | bool, is_unfamiliar: Flags | bool, has_evidence: Flags | bool) -> Any:
+    """One status, or an array of them for arrays."""
+    return _STATUSES[is_low + 2 * is_unfamiliar + 4 * (1 - has_evidence)]
+
+
+def distinct_labels(model: Model) -> list[Label]:
+    """True and 1 are two classes, but one key in a dict."""
+    clash = len(set(model.labels)) < len(model.labels)
+    return [label_text(x) if clash and isinstance(x, bool) else x for x in model.labels]
+
+
+def _given_bars(model: Model, given: MinConfidence) -> Floats:
+    """Those of --min-confidence. Of two labels that were merged, the stricter counts."""
+    if not isinstance(given, dict):
+        return np.full(len(model.labels), given)
+    named: dict[str, float] = {}
+    for label, least in given.items():
+        key = label_key(model.resolve(label))
+        named[key] = max(named.get(key, 0.0), least)
+    rest = given.get(OTHER_CLASSES, 0.0)
+    return np.array([named.get(label_key(label), rest) for label in model.labels])
+
+
+def _promised_bars(model: Model, target: float | None, decisions: Decisions | None) -> Floats:
+    """Those of --target-precision. Nothing passes until the target can be met."""
+    found = decisions.thresholds if decisions else None
+    if found is None or found.threshold is None:
+        return np.full(len(model.labels), NEVER if target else 0.0)
+    bars = np.full(len(model.labels), found.threshold)
+    for class_id, own in found.by_class.items():
+        if (column := model.columns.get(class_id)) is not None:
+            bars[column] = max(bars[column], NEVER if own is None else own)
+    return bars
