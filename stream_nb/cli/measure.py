@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
     from stream_nb.evaluation.runs import Case, Reject
     from stream_nb.evaluation.scoreboard import Scoreboard
-    from stream_nb.formats.files import RecordFile
 
 _MATRIX_CLASSES = 8
 _PAIRS = 10
@@ -79,7 +78,7 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     if report:
         _check_report(Path(report), Path(file))
     board, reading = _evaluated(file, options)
-    name = reading.files[0].name
+    name = _named(file)
     if not board.documents:
         raise StreamNBError(f"{name} has no record with content and a human label. Check --label-field.")
     if report:  # first, since the reader of the output may close the pipe
@@ -93,6 +92,10 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     else:
         _show_scores(board.summary())
     reading.finish()
+
+
+def _named(file: str) -> str:
+    return "standard input" if file == "-" else file
 
 
 def _check_report(report: Path, file: Path) -> None:
@@ -191,7 +194,7 @@ def compare(file: str | None, other: str | None, json: bool, **options: Any) -> 
     if json:
         print_json(result)
     else:
-        _show_comparison(result, f"of {reading.files[0].name}" if reading.files else "held out of the ledger")
+        _show_comparison(result, "held out of the ledger" if file is None else f"of {_named(file)}")
     reading.finish()
 
 
@@ -237,7 +240,7 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
         opened(options, own=SCORING_OPTIONS) as engine,
         input_files([reference, file], options, engine.fields, labelled=False) as reading,
     ):
-        normal, records = (_records(reading, source) for source in reading.files)
+        normal, records = _records(reading, 0), _records(reading, 1)
         for report in engine.drift(normal, records, FileDriftOptions.of(options), notice, reference):
             if json:
                 print_json(report)
@@ -265,8 +268,8 @@ def reset_baseline(json: bool, **options: Any) -> None:
     answer(json, {"model": engine.name, "ended": ended}, done)
 
 
-def _records(reading: "InputFiles", file: "RecordFile") -> Iterator[Record]:
-    for batch in reading.batches_of(file):
+def _records(reading: "InputFiles", place: int) -> Iterator[Record]:
+    for batch in reading.batches(of=place):
         for index, item in enumerate(map(taggable, batch.items)):
             if isinstance(item, InvalidRecord):
                 reading.reject(batch, index, item)

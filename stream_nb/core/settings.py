@@ -237,16 +237,13 @@ class InputFields(Options, frozen=True):
         bool, _field("Go on although ids come again with unrelated text.", read_switch)
     ] = False
     optional: tuple[str, ...] = ()
+    model_has_text: bool = False
 
     @classmethod
     def of(cls, options: RawOptions, **others: Any) -> Self:
         fields = super().of(options, **others)
         fields = msgspec.structs.replace(fields, id_fields=tuple(dict.fromkeys(fields.id_fields)) or ("id",))
         return fields.respelled(_within_row) if fields.envelope else fields
-
-    @property
-    def id_field(self) -> str:
-        return self.id_fields[0]
 
     def id_values(self, record_id: Label | None) -> dict[str, Label | None]:
         """The fields from which the parser makes this id.
@@ -261,7 +258,9 @@ class InputFields(Options, frozen=True):
             raise WrongValue("id", f"{':'.join(self.id_fields)}, not {shown(record_id)}")
         return dict(zip(self.id_fields, parts, strict=True))
 
-    def with_stored(self, meta: Iterable[str], numeric: Iterable[str], categorical: Iterable[str]) -> Self:
+    def with_stored(
+        self, meta: Iterable[str], numeric: Iterable[str], categorical: Iterable[str], has_text: bool = False
+    ) -> Self:
         """With the names that a model stores. One that is given here keeps the kind that it is given."""
         features = {*self.numeric_field, *self.categorical_field}
         meta = tuple(name for name in meta if name not in self.meta_field)
@@ -272,6 +271,7 @@ class InputFields(Options, frozen=True):
         named -= {"text", "label", "id", "ts"}  # read without being asked for
         return msgspec.structs.replace(
             self,
+            model_has_text=self.model_has_text or has_text,
             meta_field=self.meta_field + meta,
             numeric_field=self.numeric_field + numeric,
             categorical_field=self.categorical_field + categorical,
@@ -376,10 +376,3 @@ FEEDBACK_OPTIONS = tuple(declared(Settings, Group.FEEDBACK))
 SCORING_OPTIONS = tuple(declared(Settings, Group.SCORING))
 LIMIT_OPTIONS = tuple(declared(Limits))
 INPUT_OPTIONS = tuple(declared(InputFields))
-
-
-def needs_format_2(settings: Settings) -> bool:
-    """Whether release 1.0 would drop or misread one of these settings."""
-    uses = settings.layer != "auto", settings.embeddings, settings.field_pairs, settings.keep_text
-    decides = settings.target_precision, settings.unfamiliar, isinstance(settings.min_confidence, dict)
-    return any(uses) or any(decides)

@@ -236,14 +236,25 @@ class RecordParser:
         if self._numeric or self._categorical or not _OTHER_CONTENT.isdisjoint(standard):
             record.tokens = values.read_tokens(standard.get("tokens"))
             record.counts = values.read_entries("counts", standard, values.read_count)
-            numeric = values.read_entries("numeric", standard, values.read_number)
-            categorical = values.read_entries("categorical", standard, values.read_category)
-            record.numeric = self._with_named(numeric, obj, self._numeric, values.read_number)
-            record.categorical = self._with_named(categorical, obj, self._categorical, values.read_category)
+            record.numeric = values.read_entries("numeric", standard, values.read_number)
+            record.categorical = values.read_entries("categorical", standard, values.read_category)
+            is_bare = not record.has_content
+            record.numeric = self._with_named(record.numeric, obj, self._numeric, values.read_number)
+            record.categorical = self._with_named(
+                record.categorical, obj, self._categorical, values.read_category
+            )
+            if is_bare and self._labels_by_id(record):
+                record.numeric = record.categorical = None
             parts = (record.tokens, record.counts, record.numeric, record.categorical)
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self.limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
+
+    def _labels_by_id(self, record: Record) -> bool:
+        """A field that only the model has named must not take the place of the text that an id has."""
+        names = {*(record.numeric or ()), *(record.categorical or ())}
+        is_by_id = self._feedback and record.id is not None and self.fields.model_has_text
+        return is_by_id and names.issubset(self.fields.optional)
 
     def _with_named(
         self,

@@ -84,6 +84,17 @@ def test_merge_labels_moves_counts_and_later_feedback(nb, trained):
     assert nb.json("merge-labels", "junk", "ham")["documents"] == 5
 
 
+def test_on_a_terminal_a_real_merge_asks_first(nb, trained, monkeypatch):
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda stream: stream.name == "<stdin>")
+    assert "?" not in nb("merge-labels", "spam", "junk").stderr
+    assert "Merge 'junk' into it for good?" in nb("merge-labels", "junk", "ham", input="n\n", code=1).stderr
+    assert nb.classes() == {"ham": 2, "junk": 2}
+    nb("merge-labels", "junk", "ham", input="y\n")
+    nb("learn", "-", input="label,text\nnews,today\n")
+    assert "?" not in nb("merge-labels", "news", "ham", "--yes").stderr
+    assert nb.classes() == {"ham": 5}
+
+
 def test_tune_freezes_and_thaws(nb):
     nb("learn", nb.write("a.csv", "label,text\n", *(f"{n % 2},w{n % 2} x{n % 7}\n" for n in range(200))))
     assert nb.json("tune", "--freeze")["frozen"] is True

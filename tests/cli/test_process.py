@@ -48,7 +48,7 @@ def test_help_imports_nothing_heavy(nb):
         "scipy",
         "redis",
         "kafka",
-        "fastapi",
+        "starlette",
         "pyarrow",
         "prometheus_client",
         "tqdm",

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from stream_nb.core.errors import UnknownModel
-from stream_nb.formats.files import FileOptions, RecordFile
+from stream_nb.core.settings import FileOptions
+from stream_nb.formats.files import RecordFile
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from tests.services import Process

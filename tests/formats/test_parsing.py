@@ -91,7 +91,7 @@ def test_objects_held_as_columns_are_parsed_like_dicts(objects, feedback):
 def test_columns_are_parsed_like_the_objects_that_they_make(rows):
     for options in (*FIELDS, {"no_ids": True}, {"label_field": "retract"}):
         parser = RecordParser(fields := InputFields.of(options))
-        names = fields.text_field[0], fields.label_field, fields.id_field, fields.ts_field
+        names = fields.text_field[0], fields.label_field, *fields.id_fields, fields.ts_field
         expected = [told(parser.parse_fully(dict(zip(names, row, strict=True)))) for row in rows]
         assert list(map(told, parser.parse_columns(*zip(*rows, strict=True)))) == expected
 

@@ -1,17 +1,23 @@
 """Pickling, copying and showing a `Classifier`."""
 
 import copy
+import multiprocessing
 import pickle
+import pickletools
 import socket
+from concurrent.futures import ProcessPoolExecutor
+from operator import methodcaller
 
+import joblib
 import numpy as np
 import pytest
 
-from stream_nb import Classifier, UnknownModel
+from stream_nb import Classifier, InvalidSetting, UnknownModel, river, sklearn
 from stream_nb.lifecycle.follower import is_behind
 from tests.browser import PHONE, fits_the_screen
 from tests.models import class_sizes, in_word_order, stored_counts, tally
 from tests.services import free_port
+from tests.services.redis_servers import RedisServer
 
 TEXTS, LABELS = ["win prize", "lunch noon"], ["spam", "ham"]
 
@@ -92,6 +98,90 @@ def test_a_stored_model_is_pickled_as_its_address(store_url, model_name):
         nb.drop()
         with pickle.loads(packed) as twin, pytest.raises(UnknownModel):
             twin.info()
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    with RedisServer(password="hunter2") as server:
+        yield server.url
+
+
+def in_another_program(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "authkey", bytes(range(32)))
+    for name in ("STREAM_NB_STORE", "STREAM_NB_STORE_FILE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def test_a_saved_file_holds_no_password_and_the_copy_takes_it_from_the_environment(
+    guarded, tmp_path, monkeypatch
+):
+    nb, stream = Classifier(guarded, "saved"), river.StreamNBClassifier(guarded, "saved")
+    fitted = sklearn.StreamNBClassifier(guarded, "saved").fit(TEXTS, LABELS)
+    assert stream.predict_one("win") == "spam"
+    joblib.dump([nb, fitted, stream, fitted.get_params()], file := tmp_path / "all.joblib")
+    assert b"hunter2" not in file.read_bytes()
+
+    in_another_program(monkeypatch)
+    with pytest.raises(InvalidSetting, match="Set STREAM_NB_STORE"):
+        joblib.load(file)
+    monkeypatch.setenv("STREAM_NB_STORE", guarded + "/1")  # which is another store
+    with pytest.raises(InvalidSetting, match="Set STREAM_NB_STORE"):
+        joblib.load(file)
+    monkeypatch.setenv("STREAM_NB_STORE", guarded + "/0")
+    nb, fitted, stream, _ = joblib.load(file)
+    assert [nb.tag("win").label, *fitted.predict(["win"]), stream.predict_one("win")] == ["spam"] * 3
+    assert "hunter2" in fitted.store and "hunter2" not in repr(fitted)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://127.0.0.1?db=2&pass%77ord=hunter2",
+        "rediss://127.0.0.1?ssl_password=a@hunter2",
+        "redis+sentinel://ann:a@hunter2@127.0.0.1/main?sentinel_password=hunter2",
+        "unix://:hunter2@/no/redis.sock",
+        "redis://:a/b?hunter2@127.0.0.1",
+    ],
+)
+def test_no_secret_in_a_url_is_pickled(url):
+    packed = pickle.dumps(sklearn.StreamNBClassifier(url))
+    assert b"hunter2" not in packed and pickle.loads(packed).store == url
+
+
+def test_a_url_without_a_secret_needs_no_environment(monkeypatch):
+    packed = pickle.dumps(sklearn.StreamNBClassifier(url := "redis://127.0.0.1?db=2&socket_timeout=1"))
+    in_another_program(monkeypatch)
+    assert pickle.loads(packed).store == url
+
+
+def test_a_password_is_not_sealed_with_a_key_that_the_program_chose(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "authkey", b"guess me")
+    monkeypatch.delenv("STREAM_NB_STORE", raising=False)
+    with pytest.raises(InvalidSetting, match="Set STREAM_NB_STORE"):
+        through_pickle(Classifier("redis://:hunter2@127.0.0.1"))
+
+
+@pytest.mark.slow
+def test_spawned_and_loky_pools_get_the_password(guarded, monkeypatch):
+    monkeypatch.delenv("STREAM_NB_STORE", raising=False)
+    learn = methodcaller("learn_many", TEXTS, LABELS)
+    with Classifier(guarded, "pooled") as nb:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(learn, nb).result()
+        joblib.Parallel(n_jobs=2, backend="loky")([joblib.delayed(learn)(nb)])
+        assert class_sizes(nb.info()) == {"ham": 2, "spam": 2}
+
+
+def test_pickles_name_only_public_paths():
+    stream = river.StreamNBClassifier("sqlite:///:memory:")
+    stream.learn_one("win", "spam")
+    packed = pickle.dumps([Classifier(), stream, sklearn.StreamNBClassifier().fit(TEXTS, LABELS)])
+    strings = {text for _, text, _ in pickletools.genops(packed) if isinstance(text, str)}
+    assert {text for text in strings if text.startswith("stream_nb")} == {
+        "stream_nb",
+        "stream_nb.river",
+        "stream_nb.sklearn",
+    }
 
 
 def test_a_relative_path_keeps_pointing_at_the_same_file(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """A `Classifier` that was made before a fork counts exactly in every process."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
@@ -11,6 +10,7 @@ import pytest
 from stream_nb import Classifier
 from stream_nb.model import counters
 from stream_nb.store.sqlite import commits as sqlite_commits
+from stream_nb.store.sqlite.file import SQLiteFile
 from tests.forks import FORK, in_children
 from tests.models import assert_batch_fit, connect, made_up, store
 
@@ -32,21 +32,24 @@ def learn_share(nb, child):
 
 @contextmanager
 def paused_in_a_thread(monkeypatch, owner, name, call):
-    """Has another thread stop inside `owner.name` for a moment, as the block begins."""
-    original, inside = getattr(owner, name), threading.Event()
+    """Has another thread stop inside `owner.name`, until the block ends or sets the event that it gets."""
+    original, inside, go_on = getattr(owner, name), threading.Event(), threading.Event()
 
-    def slowly(*arguments):
+    def pausing(*arguments):
         result = original(*arguments)
         if not inside.is_set():
             inside.set()
-            time.sleep(0.3)
+            go_on.wait()
         return result
 
-    monkeypatch.setattr(owner, name, slowly)
+    monkeypatch.setattr(owner, name, pausing)
     with ThreadPoolExecutor(1) as pool:
         done = pool.submit(call)
-        assert inside.wait(30)
-        yield
+        try:
+            assert inside.wait(30)
+            yield go_on
+        finally:
+            go_on.set()
         done.result()
 
 
@@ -118,9 +121,17 @@ def test_a_child_gets_a_whole_copy_of_a_model_in_memory_even_in_mid_commit(monke
         learn_share(nb, child)
         assert nb.info()["documents"] == 110
 
+    def before_fork(file, wait_for_the_commit=SQLiteFile.before_fork):
+        if file is nb._store._file:
+            go_on.set()  # The commit goes on only once the fork has begun.
+        wait_for_the_commit(file)
+
+    monkeypatch.setattr(SQLiteFile, "before_fork", before_fork)
     with Classifier() as nb:
         with (
-            paused_in_a_thread(monkeypatch, sqlite_commits, "_change_totals", lambda: nb.learn_many(FIRST)),
+            paused_in_a_thread(
+                monkeypatch, sqlite_commits, "_change_totals", lambda: nb.learn_many(FIRST)
+            ) as go_on,
             in_children(2, learn_alone),
         ):
             pass
