@@ -61,8 +61,8 @@ from stream_nb.python import pickling
 from stream_nb.python.summary import Summary
 from stream_nb.review.queue import for_learning
 from stream_nb.review.suggest import Wanted
+from stream_nb.scoring.decide import distinct_labels
 from stream_nb.scoring.tagged import Tagged
-from stream_nb.scoring.view import distinct_labels
 from stream_nb.store import open_store
 from stream_nb.tuning.validation import unusable
 

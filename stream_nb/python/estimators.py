@@ -26,7 +26,7 @@ from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Sums
 from stream_nb.model.creation import new_meta, start_generation
 from stream_nb.python.classifier import Classifier, Strict, refuse_others
 from stream_nb.python.pickling import Address, sealed, unsealed
-from stream_nb.scoring.lookup import Lookup
+from stream_nb.scoring.fetch import Lookup
 from stream_nb.scoring.view import View
 from stream_nb.store import open_store
 
