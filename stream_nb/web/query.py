@@ -1,1 +1,0 @@
-from stream_nb.web.schemas import FieldsQuery as FieldsQuery
