@@ -16,7 +16,6 @@ from scipy.spatial.distance import jensenshannon
 
 from stream_nb.core.records import Record, label_text
 from stream_nb.core.settings import Choices
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.learner import Learner
 from stream_nb.model.creation import create_model
 from stream_nb.monitoring import DriftOptions
@@ -25,6 +24,7 @@ from stream_nb.monitoring.observations import messages
 from stream_nb.monitoring.replay import Replay
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
+from stream_nb.tuning.refit import Refitter
 from tests.datasets import load
 
 SETS = ("sms_spam", "ag_news", "thucnews_titles", "20news", "banking77")
@@ -56,12 +56,12 @@ def trained(records):
     create_model(store, Choices.of({}))
     learner = Learner(store)
     learner.learn([Record(record["text"], record["label"]) for record in records])
-    Upkeep(store).tune()
+    Refitter(store).tune()
     return Scorer(store)
 
 
 def tag(scorer, records):
-    return scorer.tag([Record(record["text"]) for record in records], keep=False)
+    return scorer.tag([Record(record["text"]) for record in records])
 
 
 @functools.cache

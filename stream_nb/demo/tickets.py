@@ -10,7 +10,6 @@ import msgspec
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.engine.engine import Engine
-from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.monitoring import DriftOptions
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
@@ -47,11 +46,11 @@ def trained_store(model: str) -> Iterator[Store]:
 
 def prepare_review(store: Store) -> None:
     """Gives each view of the page something to show: a target, a few wrong labels, and a candidate."""
-    engine = Engine(store, ModelOptions())
+    engine = Engine(store)
     engine.configure(ROUTING)
     engine.learn(MISLABELLED)
     engine.finish()
-    rebuild(store, Choices.of({"ngrams": 2}))
+    engine.rebuild(Choices.of({"ngrams": 2}))
 
 
 class Stream:

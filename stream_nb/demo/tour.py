@@ -7,7 +7,6 @@ import numpy as np
 from click import style
 
 from stream_nb.core.records import Prediction, Record
-from stream_nb.core.settings import ModelOptions
 from stream_nb.demo.tickets import (
     DRIFT_OPTIONS,
     MISLABELLED,
@@ -20,8 +19,6 @@ from stream_nb.demo.tickets import (
 )
 from stream_nb.engine.engine import Engine
 from stream_nb.monitoring import Monitoring
-from stream_nb.review.audit import audit
-from stream_nb.review.queue import suggest_awaiting
 from stream_nb.review.suggest import Wanted
 from stream_nb.store.protocol import Store
 
@@ -41,9 +38,7 @@ _WINDOWS = [
 
 class Tour:
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._engine = Engine(store, ModelOptions())
-        self._scorer = self._engine.scorer
+        self._engine = Engine(store)
         self._traffic = load("traffic")
 
     def lines(self) -> Lines:
@@ -70,7 +65,7 @@ class Tour:
         yield '   stream-nb tag --text "..."      ' + _quiet("ask that model")
 
     def _learn(self) -> Lines:
-        model = self._scorer.refresh()
+        model = self._engine.current()
         classes = ", ".join(f"{label} {n}" for label, n in zip(model.labels, model.documents, strict=True))
         yield f"{model.documents.sum()} tickets, {model.vocabulary:,} distinct words: {classes}."
 
@@ -85,7 +80,7 @@ class Tour:
 
     def _explain(self) -> Lines:
         record = Record("My parcel is late and I was charged twice, please refund the fee")
-        [prediction] = self._scorer.tag([record], explain=True).predictions
+        [prediction] = self._engine.tag([record], explain=True).predictions
         explanation = prediction.explanation or {}
         yield _answer(record, prediction)
         ranked = sorted(explanation["features"], key=lambda feature: -feature["weight"])
@@ -108,10 +103,10 @@ class Tour:
         yield _answer(*self._ask([record])[0])
 
     def _drift(self) -> Lines:
-        stream, monitor = Stream(), Monitoring("tag", DRIFT_OPTIONS).watch(self._store)
+        stream, monitor = Stream(), self._engine.watch(Monitoring("tag", DRIFT_OPTIONS))
 
         def serve(records: list[Record]) -> dict[str, Any]:
-            monitor.tagged(self._scorer.tag(records), 0.0, self._scorer)
+            self._engine.report(monitor, self._engine.tag(records), 0.0)
             return monitor.report()
 
         baseline = serve(stream.baseline())["oov"]["reference_messages"]
@@ -143,7 +138,7 @@ class Tour:
         waiting = {record.id: record for record in self._traffic + wave[len(wave) // 2 :]}
 
         def routed(records: list[Record]) -> str:
-            answers = self._scorer.tag([Record(record.text) for record in records]).predictions
+            answers = self._engine.tag([Record(record.text) for record in records]).predictions
             sure = [pair for pair in zip(records, answers, strict=True) if pair[1].status == "ok"]
             return f"{len(sure)} of {len(records)} are ok, and {_right(sure)} of those are right"
 
@@ -151,7 +146,7 @@ class Tour:
         yield f"{routed(list(waiting.values()))}. This stranger is {self._ask([_STRANGER])[0][1].status}:"
         yield _answer(*self._ask([_STRANGER])[0])
         yield f"The rest go to people. 'suggest' picks the {_REVIEWED} most worth a label, such as:"
-        picked = suggest_awaiting(self._engine, Wanted(_REVIEWED, chance=np.random.default_rng(0))).records
+        picked = self._engine.suggest_awaiting(Wanted(_REVIEWED, chance=np.random.default_rng(0))).records
         labelled = [waiting.pop(one["id"]) for one in picked]
         yield from (_answer(*pair) for pair in self._ask(labelled[:2]))
         others = list(waiting.values())
@@ -163,12 +158,12 @@ class Tour:
     def _audit(self) -> Lines:
         self._engine.learn(MISLABELLED)
         yield f"Someone files {len(MISLABELLED)} tickets under the wrong class. 'audit' doubts these most:"
-        for one in audit(self._store, len(MISLABELLED)):
+        for one in self._engine.audit(len(MISLABELLED)):
             yield f"  {one['label']:<9} → {style(one['suggested'].ljust(9), bold=True)} {one['text']}"
 
     def _ask(self, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
         unlabelled = [Record(record.text, id=record.id) for record in records]
-        return list(zip(records, self._scorer.tag(unlabelled).predictions, strict=True))
+        return list(zip(records, self._engine.tag(unlabelled).predictions, strict=True))
 
 
 def _right(pairs: Sequence[tuple[Record, Prediction]]) -> int:

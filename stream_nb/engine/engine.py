@@ -1,8 +1,6 @@
 """One model as a process uses it. Files, Python, HTTP and Kafka all learn, tag and do upkeep through here."""
 
 import logging
-import threading
-import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,13 +9,14 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import msgspec
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import StreamNBError, UnknownModel, Wording, flag
+from stream_nb.core.errors import UnknownModel, Wording, flag
 from stream_nb.core.option_values import MinConfidence
 from stream_nb.core.progress import UNWATCHED
 from stream_nb.core.progress import Progress as Stages
 from stream_nb.core.records import Item, Label, Prediction, Record, can_start_a_model
 from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, InputFields, ModelOptions
+from stream_nb.engine.awaiting import keep_awaiting
 from stream_nb.engine.parsers import Parsers
 from stream_nb.engine.upkeep import Upkeep
 from stream_nb.formats.parsing import RecordParser
@@ -35,14 +34,11 @@ from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.lifecycle.revert import revert
 from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
 from stream_nb.lifecycle.verify import verify
-from stream_nb.maths.bayes.counts import Floats
 from stream_nb.maths.layer.trial import Progress
-from stream_nb.model import ledger
 from stream_nb.model.creation import (
     check_droppable,
     check_settings,
     create_model,
-    doubts_about,
     ensure_model,
 )
 from stream_nb.model.meta import Fields
@@ -53,18 +49,16 @@ from stream_nb.monitoring.describe import describe, describe_tuning, list_models
 from stream_nb.monitoring.replay import replayed
 from stream_nb.review.audit import audit
 from stream_nb.review.live_sample import live_figures
-from stream_nb.review.queue import Queue, suggest_awaiting_
-from stream_nb.review.suggest import Originals, Wanted, suggest_from_
+from stream_nb.review.queue import Queue, suggest_awaiting
+from stream_nb.review.suggest import Originals, Wanted, suggest_from
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.scoring.steps import next_step
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store import open_store
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import Conflict, Store
+from stream_nb.tuning.own import OwnTuning
 from stream_nb.tuning.refit import Refitter
 
-_REST = 3  # times as long as a refit took, before another that is due straight after it
 _FIELDS_SECONDS = 0.1  # for so long, tagging can miss a field that another process has just named
-_REMIND_SECONDS = 300  # between log lines about one failure of upkeep
 
 log = logging.getLogger(__name__)
 
@@ -84,10 +78,7 @@ def _changes(work: Callable[Concatenate[Store, _P], _T]) -> Callable[Concatenate
         engine.store.check_writable()
         if not keywords.get("dry_run"):
             migrate(engine.store)
-        try:
-            return work(engine.store, *arguments, **keywords)
-        finally:
-            engine.scorer.invalidate()
+        return work(engine.store, *arguments, **keywords)
 
     return method
 
@@ -95,9 +86,9 @@ def _changes(work: Callable[Concatenate[Store, _P], _T]) -> Callable[Concatenate
 class Engine:
     """Safe to share between threads.
 
-    To learn, give `learn` what `feedback` has parsed. To tag, give `scorer` what `messages` has parsed.
-    `wording` spells options in the errors of rejected predictions. With `judging`, each outcome has verdicts
-    for live quality. `wait` says what learning does while the store is down.
+    Give `learn` what `feedback` has parsed, and `tag` what `messages` has. `wording` spells options in
+    errors. A `stream` gets verdicts for live quality, and is only warned of reused ids. `wait` says what
+    learning does while the store is down, and `clock` can replace the store's time for records to expire by.
     """
 
     def __init__(
@@ -106,7 +97,6 @@ class Engine:
         options: ModelOptions = ModelOptions(),  # noqa: B008
         wording: Wording = flag,
         *,
-        judging: bool = False,
         stream: bool = False,
         wait: Wait = wait_briefly,
         clock: Callable[[], int | None] = lambda: None,
@@ -114,15 +104,17 @@ class Engine:
         self.store, self.options = store, options
         self.name, self.role, self.url = store.model, store.role, store.url
         self._wording, self._parsers = wording, Parsers(store, options)
-        self.scorer = Scorer(store, options, wording)
-        self.upkeep = Upkeep(store)
-        judge = Judge(self.scorer.guess_with_status) if judging or stream else None
-        self._is_stream = stream or judging
+        own = OwnTuning(store)
+        self.scorer = Scorer(store, options, wording, own)
+        self._upkeep = upkeep = Upkeep(store, own, lambda: (self.scorer.model, self.options.scoring), clock)
+        judge = Judge(self.scorer.guess_with_status) if stream else None
         self._learner = Learner(store, options.limits, wait=wait, judge=judge, wording=wording)
-        self._clock, self._is_open = clock, False
-        self._changes_counts = False
-        self._trouble: tuple[str, float] = ("", 0.0)  # the last failure that was logged, and when
-        self._tuning, self._tunes_from = threading.Lock(), 0.0
+        self._is_stream, self._is_open = stream, False
+        # What an entrance may ask of the scorer and of upkeep.
+        self.without_model, self.probabilities = self.scorer.without_model, self.scorer.probabilities
+        self.next_step, self.finish = self.scorer.next_step, upkeep.finish
+        self.keep_up, self.keep_up_aside = upkeep.keep_up, upkeep.keep_up_aside
+        self.follow_sample, self.wait_for_tuning = upkeep.follow_sample, upkeep.wait_for_tuning
 
     records = _reads(list_records)
     describe = _reads(describe)
@@ -135,6 +127,8 @@ class Engine:
     is_merge = _reads(is_merge)
     check_droppable = _reads(check_droppable)
     reset_baseline = _reads(reset_baseline)
+    import_ = _reads(import_snapshot)
+    create_new = _reads(create_model)
     revert = _changes(revert)
     erase = _changes(erase)
     prune = _changes(prune)
@@ -163,21 +157,25 @@ class Engine:
         min_confidence: MinConfidence | None = None,
     ) -> Tagged:
         """With `keep`, a model that awaits labels has stored each message by the time this returns."""
-        return self.scorer.tag(items, top=top, explain=explain, keep=keep, min_confidence=min_confidence)
+        batch, fields = Batch.of(items), self.options.fields
+        while True:
+            tagged = self.scorer.tag(
+                batch, top=top, explain=explain, keep=False, min_confidence=min_confidence
+            )
+            model = tagged.parts[-1].model
+            if not (keep and model and model.settings.await_labels and self.role == "current"):
+                return tagged
+            self._parsers.store_names(model, Fields(fields.meta_field))
+            try:
+                keep_awaiting(
+                    self.store, batch, tagged.parts, fields.allow_reused_ids or bool(fields.envelope)
+                )
+                return tagged
+            except Conflict:  # the model was replaced, and these features are not the new one's
+                self.scorer.refresh()
 
     def tag_one(self, item: Item) -> Prediction:
-        return self.scorer.tag_one(item)
-
-    def without_model(self, items: Sequence[Item]) -> Tagged:
-        """The answers while there is no model, for an entrance that does not take that for an error."""
-        return self.scorer.without_model(items)
-
-    def probabilities(self, batch: Batch) -> tuple[list[Label], Floats]:
-        return self.scorer.probabilities(batch)
-
-    def next_step(self, waiting: int) -> int:
-        """How many of the `waiting` records to tag at once."""
-        return next_step(self.scorer, waiting)
+        return self.scorer.tag_words(item) or self.tag([item]).predictions[0]
 
     def current(self, fresh: bool = False) -> Model:
         """The model that would tag now, checked against the options. Raises `UnknownModel`."""
@@ -208,11 +206,11 @@ class Engine:
     def suggest_awaiting(
         self, wanted: Wanted, reviewer: str | None = None, release: Sequence[str | int] = ()
     ) -> Queue:
-        return suggest_awaiting_(self.store, self.scorer, wanted, reviewer, release)
+        return suggest_awaiting(self.store, self.scorer, wanted, reviewer, release)
 
     def suggest_from(self, batches: Originals, wanted: Wanted) -> list[Listed]:
         engine = self if self.exists else self._stand_in
-        return suggest_from_(engine.store, engine.scorer, batches, wanted)
+        return suggest_from(engine.store, engine.scorer, batches, wanted)
 
     def tune(
         self,
@@ -238,9 +236,6 @@ class Engine:
         result = _changes(switch.rollback)(self, partial, progress)
         self.defer_to_model(FEATURE_OPTIONS)
         return result
-
-    import_ = _reads(import_snapshot)
-    create_new = _reads(create_model)
 
     def drop(self) -> dict[str, Any]:
         check_droppable(self.store)
@@ -277,7 +272,7 @@ class Engine:
         self.store.check_writable()
         model = ensure_model(self.store, like or self.options.stored)
         self._accept(model, check=like is None)
-        self._changes_counts = True
+        self._upkeep.changes_counts = True
 
     def configure(self, choices: Choices) -> None:
         """Changes stored settings. From now on they beat this process's own."""
@@ -311,99 +306,21 @@ class Engine:
             "allow" if fields.allow_reused_ids or fields.envelope else "warn" if self._is_stream else "stop"
         )
         self.store.check_writable()
-        try:
-            with self._noticing_a_drop():
-                learner = self._learner_for(items)
-                if self._is_open:
-                    self._parsers.store_names(
-                        learner.model,
-                        Fields(fields.meta_field, fields.numeric_field, fields.categorical_field),
-                    )
-                outcome = learner.learn(items, source, reuse)
-        finally:
-            self.scorer.invalidate()
+        with self._noticing_a_drop():
+            learner = self._learner_for(items)
+            if self._is_open:
+                names = Fields(fields.meta_field, fields.numeric_field, fields.categorical_field)
+                self._parsers.store_names(learner.model, names)
+            outcome = learner.learn(items, source, reuse)
         for notice in outcome.notices():
             log.warning("%s", notice)
         if self._is_open:
-            self._changes_counts = True
-            # As many may leave a full ledger as have just arrived. A backlog is left to `keep_up`.
-            with self._never_failing():
-                self.upkeep.expire(self._clock(), most=len(items))
+            self._upkeep.after_learning(len(items))
         return outcome
-
-    def keep_up(self) -> None:
-        """Does the upkeep that is due, and waits for it. A failure is logged, and tried again next time."""
-        self._expire()
-        self._tune(wait=True)
-        self.follow_sample(paced=False)
-
-    def keep_up_aside(self, turn: "threading.Lock | None" = None) -> None:
-        """Like `keep_up`, but tunes in a thread of its own. Engines that share `turn` tune one by one."""
-        self._expire()
-        self.follow_sample(paced=True)
-        turn = turn or self._tuning
-        with self._never_failing():
-            is_due = (self._changes_counts and self.upkeep.is_tuning_due) or self.scorer.is_tuning_due
-            if is_due and time.monotonic() >= self._tunes_from and turn.acquire(blocking=False):
-                threading.Thread(target=self._tune_aside, args=(turn,), name="refit", daemon=True).start()
-
-    def follow_sample(self, paced: bool) -> None:
-        """Moves the thresholds with labels on the random sample. `paced`, it may leave them for later."""
-        with self._never_failing():
-            if self._changes_counts and self.upkeep.follow_sample(paced):
-                self.scorer.invalidate()
-
-    def wait_for_tuning(self) -> None:
-        """Until the thread of `keep_up_aside` has ended."""
-        with self._tuning:
-            pass
-
-    def finish(self, progress: Progress = lambda share: None) -> None:
-        """Ends a run of learning: tunes on all of it, and warns of a prior that does not fit the classes."""
-        if not self._is_open:
-            return
-        self._expire()
-        with self._never_failing():
-            self.upkeep.tune_if_stale(progress)
-            self.scorer.invalidate()
-            if doubt := doubts_about(self.upkeep.model, self.upkeep.model.settings):
-                log.warning("%s", doubt)
-
-    def _expire(self) -> None:
-        if self.store.role != "current":
-            return
-        with self._never_failing():
-            version = self.upkeep.model.version
-            if self.upkeep.expire(self._clock()) and self.upkeep.model.settings.forget_after:
-                self._changes_counts = True
-            self.upkeep.drop_awaiting()
-            if self.upkeep.model.version != version:
-                self.scorer.invalidate()
-
-    def _tune(self, wait: bool) -> None:
-        """Only a process that changes the counts tunes the stored model, so taggers never do."""
-        with self._never_failing():
-            if self._changes_counts and self.upkeep.is_tuning_due:
-                self.upkeep.tune_if_due(wait=wait)
-                self.scorer.invalidate()
-            self.scorer.retune()
-
-    def _tune_aside(self, turn: "threading.Lock") -> None:
-        began = time.monotonic()
-        try:
-            self._tune(wait=False)
-            seen = self.upkeep.last_seen
-            if (seen and self.upkeep.is_tuning_due) or self.scorer.is_tuning_due:
-                # It failed, or is overtaken already. Trying again at once would keep a core busy for good.
-                self._tunes_from = time.monotonic() + _REST * (time.monotonic() - began)
-        finally:
-            turn.release()
 
     @property
     def needs_idle_upkeep(self) -> bool:
-        """Whether something can come due while this process learns nothing."""
-        seen = self.scorer.model, self.upkeep.last_seen
-        return self.scorer.tunes_itself or any(m and ledger.expires_by_age(m.settings) for m in seen)
+        return self._upkeep.is_needed_while_idle
 
     def _accept(self, model: Model, check: bool = True) -> None:
         if check:
@@ -429,15 +346,3 @@ class Engine:
         except UnknownModel:
             self._is_open = False
             raise
-
-    @contextmanager
-    def _never_failing(self) -> Iterator[None]:
-        try:
-            yield
-        except UnknownModel:
-            pass
-        except Exception as error:
-            if str(error) != self._trouble[0] or time.monotonic() > self._trouble[1] + _REMIND_SECONDS:
-                self._trouble = str(error), time.monotonic()
-                is_a_bug = not isinstance(error, StreamNBError)
-                log.warning("Cannot expire or tune model %r: %s", self.store.model, error, exc_info=is_a_bug)

@@ -17,7 +17,7 @@ class Parsers:
 
     def __init__(self, store: Store, options: ModelOptions) -> None:
         self._store, self._options, self._reader = store, options, Committer(store, give_up)
-        self._made: tuple[Fields, tuple[RecordParser, RecordParser]] | None = None
+        self._made: tuple[tuple[Fields, bool], tuple[RecordParser, RecordParser]] | None = None
         self._read_at = 0.0
 
     def within(self, seconds: float) -> tuple[RecordParser, RecordParser]:
@@ -27,15 +27,17 @@ class Parsers:
             return made[1]
         now = time.monotonic()
         try:
-            stored = self._reader.read({})[0].meta.fields
+            model, _ = self._reader.read({})
+            stored = model.meta.fields, model.vocabulary > 0
         except UnknownModel:
-            stored, now = Fields(), 0
+            stored, now = (Fields(), False), 0
         except StoreUnavailable:
             if not made:
                 raise
             stored = made[0]
         if not made or made[0] != stored:
-            fields = self._options.fields.with_stored(stored.meta, stored.numeric, stored.categorical)
+            names, has_text = stored
+            fields = self._options.fields.with_stored(names.meta, names.numeric, names.categorical, has_text)
             limits = self._options.limits
             made = stored, (RecordParser(fields, limits), RecordParser(fields, limits, feedback=False))
         self._made, self._read_at = made, now

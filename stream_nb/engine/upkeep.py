@@ -1,145 +1,143 @@
 """The work that comes due as a model lives: expiring records and awaiting messages, and tuning.
 
-To the store this is one more writer, whose commits say what they assume. So any number of processes may do it
-at once, any of them may be cut off at any point, and no learner or scorer ever waits for it.
+No learner or scorer ever waits for it. A failure is logged, and the next round tries again.
 """
 
+import logging
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
-from typing import Any, Self
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Self
 
-from stream_nb.core.records import Item
-from stream_nb.learning.commit_sizer import CommitSizer
-from stream_nb.learning.committer import Committer, Wait, give_up
+from stream_nb.core.errors import StreamNBError, UnknownModel
+from stream_nb.core.settings import Choices
 from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.maths.layer.trial import Progress
 from stream_nb.model import ledger
-from stream_nb.model.decisions import Decisions
-from stream_nb.model.meta import decides, stored_decisions, tunes
+from stream_nb.model.creation import doubts_about
 from stream_nb.model.state import Model
-from stream_nb.monitoring.describe import describe_tuning
-from stream_nb.store.protocol import Conflict, Store
-from stream_nb.tuning import tuner
-from stream_nb.tuning.deciding import SampleWatch, decide, with_sample
-from stream_nb.tuning.refit import refit
-from stream_nb.tuning.validation import chosen_records, validate
+from stream_nb.store.protocol import Store
+from stream_nb.tuning.own import OwnTuning
+from stream_nb.tuning.refit import Refitter
 
-# A share of the model. A smaller change acts through the counts, and would hardly move the layer.
-_WORTH_A_REFIT = 0.01
+INTERVAL = 0.5  # seconds between rounds, and so about how late a record expires
+_REST = 3  # times as long as a refit took, before another that is due straight after it
+_REMIND_SECONDS = 300  # between log lines about one failure
 
-
-def _unwatched(share: float) -> None:
-    pass
+log = logging.getLogger(__name__)
 
 
 class Upkeep:
-    """Safe to share between threads."""
+    """Safe to share between threads.
 
-    def __init__(self, store: Store, wait: Wait = give_up) -> None:
-        self._store, self._committer, self._sizer = store, Committer(store, wait), CommitSizer()
-        self._watch = SampleWatch()
-        self._expiry = Expiry(store, wait)
+    `scoring` gives the model that last tagged, and the process's own scoring options. `clock` gives the time
+    by which records expire, or None for the store's.
+    """
 
-    @property
-    def model(self) -> Model:
-        """The model as last seen."""
-        return self._committer.model
-
-    @property
-    def last_seen(self) -> Model | None:
-        """Like `model`, but None where that would have to ask the store."""
-        return self._committer.last_read
-
-    def expire(self, now: int | None = None, most: int | None = None) -> int:
-        total = self._expiry.expire(now, most)
-        self._committer.last_read = self._expiry.last_seen
-        return total
-
-    def drop_awaiting(self) -> None:
-        """Drops the messages that have waited too long for a label."""
-        model = self.model
-        if model.settings.await_labels:
-            oldest = ledger.oldest_awaited(model.settings, self._committer.now())
-            generation, room = model.head.cursor.generation, model.settings.await_max_bytes
-            with suppress(Conflict):  # the model has been replaced, and the next round will see that
-                self._committer.patiently(self._store.hold, generation, {}, oldest, room)
-
-    @property
-    def is_tuning_due(self) -> bool:
-        return tuner.is_due(self.model, self.model.settings, self.model.meta.tuning)
-
-    def tune_if_due(self, *, wait: bool = True) -> None:
-        """Without `wait`, it is left to any other process that is at it already."""
-        if self.is_tuning_due:
-            self._refit(lambda model: tuner.is_due(model, model.settings, model.meta.tuning), wait=wait)
-
-    def tune_if_stale(self, progress: Progress = _unwatched) -> None:
-        """For the end of a run, after which nothing may come that would make tuning due."""
-        self._refit(lambda model: tuner.is_stale(model, _WORTH_A_REFIT), progress=progress)
-        self._decide_if_stale()
-        self.follow_sample()
-
-    def tune(self, freeze: bool = False, progress: Progress = _unwatched) -> dict[str, Any]:
-        """Tunes now, also in place of a frozen result. A validation stays in force."""
-        self._refit(lambda model: tunes(model.settings), freeze=freeze, progress=progress)
-        return describe_tuning(self.model)
-
-    def tune_afresh(
-        self, freeze: bool, validation: Sequence[Item] | None, progress: Progress = _unwatched
-    ) -> dict[str, Any]:
-        """As a user asks for it: this validation, or none, takes the place of the last."""
-        self._store.check_writable()
-        model, _ = self._committer.read({})
-        records = None if validation is None else chosen_records(self._store, model, validation)
-        self._refit(lambda model: tunes(model.settings), freeze=freeze, afresh=not records, progress=progress)
-        if records:
-            validate(self._committer, records)
-        return describe_tuning(self._committer.read({})[0])
-
-    def follow_sample(self, paced: bool = False) -> bool:
-        """Moves the thresholds to what labels on the random sample say. False if they stay."""
-        while self.model.settings.target_precision and self._watch.has_news(self.model, paced):
-            model, reading = self._committer.read({})
-            if (last := stored_decisions(model.settings, model.meta)) is None:
-                break
-            with self._watch.looking(model):
-                decisions = with_sample(self._store, model, model.settings, last)
-            if decisions == last:
-                break
-            # Only a change of `meta` fails it. That is a new version, which brings the next look.
-            if self._store_decisions(model, reading.now, decisions):
-                return True
-        return False
-
-    def _decide_if_stale(self) -> None:
-        """For settings that came without `configure`, as those that a candidate takes from the model do."""
-        model, reading = self._committer.read({})
-        settings = model.settings
-        if decides(settings) and model.meta.tuning and stored_decisions(settings, model.meta) is None:
-            held = partial(tuner.score_as_tuned, self._store, model, settings)
-            self._store_decisions(model, reading.now, decide(self._store, model, settings, held))
-
-    def _store_decisions(self, model: Model, now: int, decisions: Decisions) -> bool:
-        is_stored = self._committer.apply(model.commit(now, model.meta.but(decisions=decisions), frees=True))
-        self._committer.read({})
-        return is_stored
-
-    def _refit(
+    def __init__(
         self,
-        is_wanted: Callable[[Model], bool],
-        *,
-        wait: bool = True,
-        freeze: bool = False,
-        afresh: bool = False,
-        progress: Progress = _unwatched,
+        store: Store,
+        own: OwnTuning,
+        scoring: Callable[[], tuple[Model | None, Choices]],
+        clock: Callable[[], int | None],
     ) -> None:
-        refit(self._committer, is_wanted, wait=wait, freeze=freeze, afresh=afresh, progress=progress)
-        self._committer.read({})
+        self.changes_counts = False  # only such a process tunes the stored model, so taggers never do
+        self._store, self._own, self._scoring, self._clock = store, own, scoring, clock
+        self._expiry, self._refitter = Expiry(store), Refitter(store)
+        self._trouble: tuple[str, float] = ("", 0.0)  # the last failure that was logged, and when
+        self._tuning, self._tunes_from = threading.Lock(), 0.0
 
+    @property
+    def is_needed_while_idle(self) -> bool:
+        """Whether something can come due while this process learns nothing."""
+        seen = self._scoring()[0], self._expiry.last_seen
+        return self._own.is_needed(*self._scoring()) or any(
+            m and ledger.expires_by_age(m.settings) for m in seen
+        )
 
-INTERVAL = 0.5  # seconds between rounds, and so about how late a record expires
+    def after_learning(self, records: int) -> None:
+        """As many may leave a full ledger as have just arrived. A backlog is left to `keep_up`."""
+        self.changes_counts = True
+        with self._never_failing():
+            self._expiry.expire(self._clock(), most=records)
+
+    def keep_up(self) -> None:
+        """Does what is due, and waits for it."""
+        self._expire()
+        self._tune(wait=True)
+        self.follow_sample(paced=False)
+
+    def keep_up_aside(self, turn: "threading.Lock | None" = None) -> None:
+        """Like `keep_up`, but tunes in a thread of its own. Engines that share `turn` tune one by one."""
+        self._expire()
+        self.follow_sample(paced=True)
+        turn = turn or self._tuning
+        with self._never_failing():
+            if (
+                self._is_tuning_due()
+                and time.monotonic() >= self._tunes_from
+                and turn.acquire(blocking=False)
+            ):
+                threading.Thread(target=self._tune_aside, args=(turn,), name="refit", daemon=True).start()
+
+    def follow_sample(self, paced: bool) -> None:
+        """Moves the thresholds with labels on the random sample. `paced`, it may leave them for later."""
+        with self._never_failing():
+            if self.changes_counts:
+                self._refitter.follow_sample(self._expiry.model, paced)
+
+    def wait_for_tuning(self) -> None:
+        """Until the thread of `keep_up_aside` has ended."""
+        with self._tuning:
+            pass
+
+    def finish(self, progress: Progress = lambda share: None) -> None:
+        """Ends a run of learning: tunes on all of it, and warns of settings that do not fit the classes."""
+        self._expire()
+        with self._never_failing():
+            model = self._refitter.tune_if_stale(progress)
+            if doubt := doubts_about(model, model.settings):
+                log.warning("%s", doubt)
+
+    def _expire(self) -> None:
+        if self._store.role == "current":
+            with self._never_failing():
+                if self._expiry.expire(self._clock()) and self._expiry.model.settings.forget_after:
+                    self.changes_counts = True
+                self._expiry.drop_awaiting()
+
+    def _is_tuning_due(self) -> bool:
+        is_due = self.changes_counts and self._refitter.is_tuning_due(self._expiry.model)
+        return is_due or self._own.is_due(*self._scoring())
+
+    def _tune(self, wait: bool) -> None:
+        with self._never_failing():
+            if self.changes_counts and self._refitter.is_tuning_due(self._expiry.model):
+                self._refitter.tune_if_due(wait=wait)
+                self._expiry.refresh()
+            self._own.renew(*self._scoring())
+
+    def _tune_aside(self, turn: "threading.Lock") -> None:
+        began = time.monotonic()
+        with self._never_failing():
+            self._tune(wait=False)
+            if self._is_tuning_due():
+                # It failed, or is overtaken already. Trying again at once would keep a core busy for good.
+                self._tunes_from = time.monotonic() + _REST * (time.monotonic() - began)
+        turn.release()
+
+    @contextmanager
+    def _never_failing(self) -> Iterator[None]:
+        try:
+            yield
+        except UnknownModel:
+            pass
+        except Exception as error:
+            if str(error) != self._trouble[0] or time.monotonic() > self._trouble[1] + _REMIND_SECONDS:
+                self._trouble = str(error), time.monotonic()
+                is_a_bug = not isinstance(error, StreamNBError)
+                log.warning("Cannot expire or tune model %r: %s", self._store.model, error, exc_info=is_a_bug)
 
 
 class Background:

@@ -57,6 +57,9 @@ class Expiry:
         """Like `model`, but None where that would have to ask the store."""
         return self._committer.last_read
 
+    def refresh(self) -> None:
+        self._committer.read({})
+
     def expire(self, now: int | None = None, most: int | None = None) -> int:
         """Takes what is due off the ledger, and returns how many records that was.
 
@@ -148,7 +151,7 @@ class Expiry:
             unknown = LEVEL_WITH.encode(cursor and cursor._replace(stamp=b"-"))
             commit.writes["notes"] = {COPIER.key: ABSENT, LEVEL_WITH.key: unknown}
         is_applied = self._committer.apply(commit)
-        self._committer.read({})
+        self.refresh()
         return is_applied
 
 

@@ -23,8 +23,8 @@ from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
 from stream_nb.text.featurizer import splitter
+from stream_nb.tuning.held_out import MIN_SAMPLE
 from stream_nb.tuning.refit import Refitter
-from stream_nb.tuning.tuner import MIN_SAMPLE
 
 BALANCES = ("over", "under")
 

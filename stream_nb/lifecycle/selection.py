@@ -12,8 +12,8 @@ import regex
 
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, WrongValue, shown
 from stream_nb.core.option_values import read_duration, seconds
+from stream_nb.core.options import RawOptions, given
 from stream_nb.core.records import Label, Provenance, label_key, whole_number
-from stream_nb.core.settings import RawOptions, given
 from stream_nb.formats import values
 from stream_nb.learning.ids import RecordIds
 from stream_nb.model.conversion import keys_by_kind

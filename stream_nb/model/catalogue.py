@@ -1,7 +1,7 @@
 """Everything that a generation stores, and what a switch, a snapshot and `erase` do with each thing.
 
 Tables change in commits, and so belong to a version. Notes are the entries of the table `notes`, which may
-also change between commits. Whatever is stored must be declared here, or `verify` reports it.
+also change between commits. Whatever is stored must be declared here.
 """
 
 from collections.abc import Callable, Collection

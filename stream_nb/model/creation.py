@@ -55,12 +55,6 @@ def check_droppable(store: Store) -> None:
         raise store.unknown_model()
 
 
-def configure_model(store: Store, choices: Choices) -> Model:
-    from stream_nb.lifecycle.configure import configure_model
-
-    return configure_model(store, choices)
-
-
 def update(store: Store, change: Callable[[Model, int], Commit]) -> Model:
     """Builds a commit from the present model and time, again if another process gets in between."""
     while True:

@@ -30,7 +30,7 @@ from stream_nb.store.protocol import QUEUES, Store, Table
 from stream_nb.store.roles import ROLES
 from stream_nb.text.keys import field_name, readable
 from stream_nb.tuning.deciding import LEAST
-from stream_nb.tuning.tuner import MIN_SAMPLE
+from stream_nb.tuning.held_out import MIN_SAMPLE
 
 
 def describe(store: Store, top: int = 0) -> dict[str, Any]:
@@ -62,6 +62,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "decisions": describe_decisions(model),
         "unfamiliar": describe_unfamiliar(model),
         "ledger": {**held, "evicted": model.count(counters.EVICTED), "oldest_age_seconds": ledger_age(store)},
+        "store": dict(zip(("used_bytes", "limit_bytes"), store.room(), strict=True)),
         "fields": {
             "meta": sorted(model.meta.fields.meta),
             "numeric": sorted(totals.numeric),

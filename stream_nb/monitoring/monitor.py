@@ -142,6 +142,7 @@ class Monitor:
             try:
                 model = self._exchange(self._jobs)
                 self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
+                self._readings["store_used_bytes"], self._readings["store_limit_bytes"] = self._store.room()
                 if "learn" in self._jobs:
                     self._sample_pacer.run(lambda: self._read_sample(model), model.head.cursor, at_once=False)
             except UnknownModel:

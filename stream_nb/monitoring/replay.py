@@ -32,7 +32,7 @@ def replayed(
     if not (model := scorer.refresh()).trained:
         raise StreamNBError(f"Model {model.name!r} has fewer than two classes. Learn some more first.")
     batches = iter(lambda: list(islice(reference, _REFERENCE_STEP)), [])
-    replay = Replay((scorer.tag(batch, keep=False) for batch in batches), options)
+    replay = Replay((scorer.tag(batch) for batch in batches), options)
     option = wording("drift_window")
     if min(replay.referenced, replay.size) < LEAST_SAMPLE:
         notice(f"A test needs {LEAST_SAMPLE} messages in the reference, and as many in {option}.")
@@ -42,7 +42,7 @@ def replayed(
             f"will seem to drift: give {wording('reference')} messages that it has not learned."
         )
     while len(window := list(islice(records, replay.size))) == replay.size:
-        yield replay.test(scorer.tag(window, keep=False))
+        yield replay.test(scorer.tag(window))
     if window:
         notice(
             f"Not tested: {len(window):,} message{'s' * (len(window) > 1)} at the end, short of a full "

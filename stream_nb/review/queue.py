@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -39,7 +39,7 @@ class _Message(NamedTuple):
     was_learned: bool  # before it was tagged, so that its answer proves nothing
 
 
-def suggest_awaiting_(
+def suggest_awaiting(
     store: Store,
     scorer: Scorer,
     wanted: Wanted,
@@ -195,7 +195,3 @@ def _shown(pool: _Pool, key: bytes) -> Listed:
     message = pool.messages[key]
     record = shown_message(key, message.tagged_at, message.awaiting, pool.model)
     return {name: value for name, value in record.items() if name not in ("label", "label_source", "history")}
-
-
-def suggest_awaiting(engine: Any, *arguments: Any) -> Any:
-    return engine.suggest_awaiting(*arguments)

@@ -54,7 +54,7 @@ def check_limit(limit: int) -> None:
         raise WrongValue("limit", f"a whole number from 1 to {MAX_LIMIT:,}, not {shown(limit)}")
 
 
-def suggest_from_(store: Store, scorer: Scorer, batches: Originals, wanted: Wanted) -> list[Listed]:
+def suggest_from(store: Store, scorer: Scorer, batches: Originals, wanted: Wanted) -> list[Listed]:
     """The random ones are only marked. They are no served traffic, so the store does not remember them."""
     shortlist, randoms = Shortlist(wanted.limit), wanted.random_among(wanted.limit)
     drawn: list[Candidate] = []
@@ -142,7 +142,3 @@ def _labelled_contents(store: Store) -> NDArray[np.uint64]:
 
 def _content_hash(bag: Bag) -> int:
     return xxh3_64_intdigest(b" ".join(features(bag)))
-
-
-def suggest_from(engine: Any, *arguments: Any) -> list[Listed]:
-    return list(engine.suggest_from(*arguments))

@@ -48,7 +48,7 @@ def test_learning_goes_on_while_tuning_and_a_new_class_does_not_restart_it(store
         tuning = pool.submit(engine.keep_up)
         assert gate.reached.wait(60)
         assert engine.learn([Record("novel", "new")]).tally.learned == 1
-        assert "new" in engine.scorer.tag_one(Record("novel")).probabilities
+        assert "new" in engine.tag_one(Record("novel")).probabilities
         gate.opened.set()
         tuning.result()
     assert (gate.calls, read_model(store).meta.tuning.sample > 100) == (1, True)
@@ -70,16 +70,16 @@ def test_configuring_tunes_once_although_classes_come_meanwhile(nb, store, monke
 def test_a_scorer_answers_while_its_own_tuning_is_renewed(nb, store, monkeypatch):
     nb.learn_many(made_up(200))
     engine = Engine(store, own_scoring({"likelihood": "auto"}))
-    engine.scorer.tag_one(Record("w1"))
+    engine.tag_one(Record("w1"))
     nb.learn_many(made_up(200, seed=1))
-    before, gate = engine.scorer.tag_one(Record("w1")), Gate(monkeypatch, tuner, "tune")
+    before, gate = engine.tag_one(Record("w1")), Gate(monkeypatch, tuner, "tune")
     with ThreadPoolExecutor(1) as pool:
         tuning = pool.submit(engine.keep_up)
         assert gate.reached.wait(60)
-        assert engine.scorer.tag_one(Record("w1")) == before
+        assert engine.tag_one(Record("w1")) == before
         gate.opened.set()
         tuning.result()
-    assert engine.scorer.tag_one(Record("w1")).confidence != before.confidence
+    assert engine.tag_one(Record("w1")).confidence != before.confidence
 
 
 @pytest.mark.parametrize(("module", "name"), [(tuner, "tune"), (Expiry, "expire")])

@@ -6,8 +6,8 @@ import redis
 
 from stream_nb.core.errors import InvalidRecord, NothingSelected
 from stream_nb.core.settings import Choices
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.lifecycle import erase as erasing
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.lifecycle.snapshot import export_snapshot
@@ -118,6 +118,6 @@ def test_a_run_that_is_killed_before_the_traces_are_gone_is_finished_by_the_next
 def test_it_says_what_it_cannot_reach(nb, store):
     nb.configure(remember=5)
     nb.learn_many([*made_up(10), {"text": WORD, "label": "a"}])
-    Upkeep(store).expire()
+    Expiry(store).expire()
     limits = " ".join(erasing.erase(store, Selection.of({"contains": WORD}))["out_of_reach"])
     assert all(words in limits for words in ("topics", "backups", "6 records have left", "had no id"))

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_nb.core.errors import InvalidSetting, NothingSelected
-from stream_nb.engine.upkeep import Upkeep
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.revert import revert
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.model.state import read_model
@@ -67,7 +67,7 @@ def test_an_id_can_go_back_and_forth_between_automatic_and_human_and_is_forgotte
         assert_batch_fit(store, [automatic])
         assert [record["label_source"] for record in listed()] == ["auto"]
     nb.configure(forget_after="1h")
-    Upkeep(store).expire(now=2**52)
+    Expiry(store).expire(now=2**52)
     assert_batch_fit(store, [])
 
 

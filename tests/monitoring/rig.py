@@ -4,11 +4,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
+from stream_nb.engine.engine import Engine
 from stream_nb.learning.judge import Judge
 from stream_nb.learning.learner import Learner
 from stream_nb.model.creation import ensure_model
 from stream_nb.monitoring import DriftOptions, Monitoring
-from stream_nb.scoring.scorer import Scorer
 
 HAM, SPAM = "lunch at noon", "win free prize"
 
@@ -23,7 +23,8 @@ class Rig:
     def __init__(self, store, role="serve", monitoring=None, **options):
         ensure_model(store, Choices.of({"likelihood": "multinomial"}))
         self.store = store
-        self.scorer = Scorer(store)
+        self.engine = Engine(store)
+        self.scorer = self.engine.scorer
         self.learner = Learner(store, judge=Judge(self.scorer.guess_with_status))
         if not self.scorer.refresh().trained:
             self.learner.learn([Record(HAM, "ham"), Record(SPAM, "spam")])
@@ -31,7 +32,7 @@ class Rig:
         self.monitor = self.monitoring.watch(store)
 
     def tag(self, items):
-        tagged = self.scorer.tag([Record(item) if isinstance(item, str) else item for item in items])
+        tagged = self.engine.tag([Record(item) if isinstance(item, str) else item for item in items])
         self.monitor.tagged(tagged, 0.02, self.scorer)
         return tagged
 

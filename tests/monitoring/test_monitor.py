@@ -8,14 +8,13 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from stream_nb.core.errors import InvalidRecord, StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.core.records import Record
-from stream_nb.core.settings import Choices, ModelOptions
+from stream_nb.core.settings import Choices
 from stream_nb.engine.engine import Engine
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.model.creation import create_model
 from stream_nb.monitoring import Monitoring, reset_baseline
 from stream_nb.monitoring.catalogue import COUNTERS, GAUGES, HISTOGRAMS
-from stream_nb.review.queue import suggest_awaiting
 from stream_nb.review.suggest import Wanted
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
@@ -231,7 +230,7 @@ def test_every_metric_is_exported_documented_and_well_named_for_several_models()
         configure_model(store, Choices.of({"await_labels": "1h"}))
         first.scorer.refresh()
         first.tag([Record(HAM, id="drawn")])
-        suggest_awaiting(Engine(store, ModelOptions()), Wanted(1, random_share=1))
+        Engine(store).suggest_awaiting(Wanted(1, random_share=1))
         first.learn([Record(HAM, "ham", id="drawn")])
         configure_model(store, Choices.of({"target_precision": 0.9}))
         first.monitor.lag(0)

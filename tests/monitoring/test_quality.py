@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from stream_nb.core.records import Record
-from stream_nb.core.settings import Choices, ModelOptions
+from stream_nb.core.settings import Choices
 from stream_nb.engine.engine import Engine
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.erase import erase
@@ -13,7 +13,6 @@ from stream_nb.lifecycle.revert import revert
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.monitoring import DriftOptions, Monitoring, reset_baseline
 from stream_nb.monitoring.replay import Replay
-from stream_nb.review.queue import suggest_awaiting
 from stream_nb.review.suggest import Wanted
 from stream_nb.store import open_store
 from tests.monitoring.rig import HAM, SPAM, Rig, usual
@@ -79,7 +78,7 @@ def test_the_random_sample_is_judged_apart_from_other_labels_and_by_its_newest_a
     configure(rig, min_confidence=0.8, await_labels="1h")
     drawn = labels(20, "old", 10) + labels(40, "new") + [Record(DOUBTFUL, "other", id=n) for n in range(10)]
     rig.tag([Record(record.text, id=record.id) for record in drawn])
-    suggest_awaiting(Engine(store, ModelOptions()), Wanted(70, random_share=1))
+    Engine(store).suggest_awaiting(Wanted(70, random_share=1))
     complaints = labels(40, "complaint", 10)
     rig.tag([Record(record.text, id=record.id) for record in complaints])
     assert ("ok_precision", "sample") not in Rig(store).metrics()

@@ -114,7 +114,7 @@ def test_labelling_the_hard_messages_first_does_not_flatter_the_sample():
     with Classifier(await_labels="1h", likelihood="multinomial") as nb:
         serve_messages(nb, 1000)
         label(nb, nb.suggest(limit=500, random_share=0), "delivery")
-        drawn = review_queue.suggest_awaiting(nb._engine, Wanted(200, 1, np.random.default_rng(0))).records
+        drawn = nb._engine.suggest_awaiting(Wanted(200, 1, np.random.default_rng(0))).records
         assert nb.sample()["judged"] == 0
         label(nb, drawn)
         assert nb.sample()["accuracy"] == pytest.approx(0.5, abs=0.06)
@@ -124,7 +124,7 @@ def test_only_a_pool_of_many_messages_is_scored(nb, monkeypatch):
     monkeypatch.setattr(review_queue, "POOL", 100)
     serve_messages(nb, 400)
     nb.learn_many({"id": f"m{n}", "label": "billing"} for n in range(200))
-    queue = review_queue.suggest_awaiting(nb._engine, Wanted(5, 0, np.random.default_rng(0)))
+    queue = nb._engine.suggest_awaiting(Wanted(5, 0, np.random.default_rng(0)))
     assert len(queue.records) == 5
     assert 140 < queue.waiting < 260
 

@@ -1,10 +1,12 @@
 """The step that brings a ledger to format 3."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
+from stream_nb.core.errors import DamagedModel
 from stream_nb.core.progress import Advance
 from stream_nb.model import ledger
 from stream_nb.model.ledger import Entry
@@ -40,7 +42,7 @@ def _rewrite(store: Store, keys: list[bytes], model: Model) -> Commit:
     for key, stored in zip(
         keys, store.read({"ledger": keys}, model.head.cursor).values["ledger"], strict=True
     ):
-        if stored:
+        with suppress(DamagedModel):  # it has gone, or `verify` will name it
             entry = ledger.decode_entry(stored)
             if about := entry.about:
                 for fields in (about.meta, *(one.meta for one in about.history)):

@@ -1,7 +1,7 @@
 """Keeping tagged messages, so that a label can come later with only the id."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import count
 
 from stream_nb.core.records import Item, Record
@@ -11,7 +11,6 @@ from stream_nb.model.conversion import awaited_content
 from stream_nb.model.history import History
 from stream_nb.model.ledger import Awaiting
 from stream_nb.model.state import Model
-from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.tagged import Answers
 from stream_nb.store.protocol import Entries, Store
 
@@ -20,18 +19,23 @@ _PER_WRITE = 2000  # messages; bounds how long one write holds Redis
 log = logging.getLogger(__name__)
 
 
-def keep_for_labels(store: Store, lookup: Lookup, items: Iterator[Item], served: Answers, now: int) -> None:
-    """Takes an item for each message from `items`. One without an id is not kept."""
-    model, messages = lookup.model, []
-    answers = zip(served.ranking.winners(), served.ranking.confidences(), served.statuses, strict=True)
-    for time, bag, (label, confidence, status), item in zip(count(now), lookup.bags, answers, items):
-        if isinstance(item, Record) and item.id is not None and item.has_content:
-            content, renames = ledger.content_of(item, bag, model.settings), len(model.meta.renames)
-            answer = model.meta.era, confidence, status, renames
-            message = Awaiting(label, bag, content.text, content.given, item.meta, *answer, content.checks)
-            messages.append((ledger.id_key(item.id), time, message))
-    for start in range(0, len(messages), _PER_WRITE):
-        _keep(store, model, messages[start : start + _PER_WRITE], False)
+def keep_awaiting(store: Store, items: Iterable[Item], answers: Iterable[Answers], replaces: bool) -> None:
+    """A message without an id is not kept. Raises `Conflict` if the model has been replaced."""
+    unkept = iter(items)
+    for served in answers:
+        model, ranking, messages = served.model, served.ranking, []
+        assert model and served.bags is not None
+        columns = count(served.time), served.bags, ranking.winners(), ranking.confidences(), served.statuses
+        for time, bag, label, confidence, status, item in zip(*columns, unkept, strict=False):
+            if isinstance(item, Record) and item.id is not None and item.has_content:
+                content = ledger.content_of(item, bag, model.settings)
+                answer = model.meta.era, confidence, status, len(model.meta.renames)
+                message = Awaiting(
+                    label, bag, content.text, content.given, item.meta, *answer, content.checks
+                )
+                messages.append((ledger.id_key(item.id), time, message))
+        for start in range(0, len(messages), _PER_WRITE):
+            _keep(store, model, messages[start : start + _PER_WRITE], replaces)
 
 
 def _keep(store: Store, model: Model, messages: list[tuple[bytes, int, Awaiting]], replaces: bool) -> None:
