@@ -9,8 +9,7 @@ from stream_nb.core.extras import import_extra
 from stream_nb.core.option_values import one_of, read_option
 from stream_nb.core.options import given
 from stream_nb.core.records import Record, taggable
-from stream_nb.formats.frames import CONTENT_NAMES, object_of
-from stream_nb.formats.frames.cells import plain
+from stream_nb.formats.frames import CONTENT_NAMES, object_of, plain
 from stream_nb.python.classifier import Classifier
 from stream_nb.python.estimators import (
     FIELD_OPTIONS,

@@ -15,9 +15,15 @@ from stream_nb.core.extras import import_extra
 from stream_nb.core.options import given
 from stream_nb.core.records import Record
 from stream_nb.core.settings import FEATURE_OPTIONS, SCORING_OPTIONS, InputFields, Limits, Settings
-from stream_nb.formats.frames import CONTENT_NAMES, batches_of
-from stream_nb.formats.frames.cells import cells_of, is_column
-from stream_nb.formats.frames.tables import holds_numbers, is_frame, parts_of
+from stream_nb.formats.frames import (
+    CONTENT_NAMES,
+    batches_of,
+    cells_of,
+    holds_numbers,
+    is_column,
+    is_frame,
+    parts_of,
+)
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.python.classifier import Classifier, raise_first

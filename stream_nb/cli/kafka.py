@@ -29,12 +29,7 @@ from stream_nb.cli.options import (
 )
 from stream_nb.core.errors import InvalidRecord, Reason, StreamNBError
 from stream_nb.core.options import Group, RawOptions, declared
-from stream_nb.core.services import (
-    DriftOptions,
-    TagSettings,
-    WorkerSettings,
-    check_topics,
-)
+from stream_nb.core.services import DriftOptions, TagSettings, WorkerSettings, check_topics
 from stream_nb.core.settings import (
     FEATURE_OPTIONS,
     SCORING_OPTIONS,

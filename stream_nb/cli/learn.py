@@ -7,12 +7,7 @@ import click
 
 from stream_nb.cli.command import command, opened
 from stream_nb.cli.console import count, notice, print_json, say, tuning_progress
-from stream_nb.cli.options import (
-    READING,
-    STORED,
-    json_option,
-    takes,
-)
+from stream_nb.cli.options import READING, STORED, json_option, takes
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Tally
 from stream_nb.core.settings import STORED_OPTIONS

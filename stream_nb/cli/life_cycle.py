@@ -8,14 +8,7 @@ import click
 
 from stream_nb.cli.command import Flag, command, opened
 from stream_nb.cli.console import answer, confirmed, count, notice, print_json, printable, say, stage_bars
-from stream_nb.cli.options import (
-    FEATURES,
-    F,
-    json_option,
-    switch,
-    takes,
-    together,
-)
+from stream_nb.cli.options import FEATURES, F, json_option, switch, takes, together
 from stream_nb.cli.output import Columns, shortened
 from stream_nb.cli.summary import feature_changes
 from stream_nb.core.options import RawOptions

@@ -8,20 +8,12 @@ import click
 
 from stream_nb.cli.command import command, input_files, opened, typed
 from stream_nb.cli.console import answer, count, notice, print_json, printable, say, stage_bars
-from stream_nb.cli.options import (
-    READING,
-    SCORING,
-    STORED,
-    json_option,
-    takes,
-)
+from stream_nb.cli.options import READING, SCORING, STORED, json_option, takes
 from stream_nb.cli.output import Columns
 from stream_nb.core.errors import InvalidRecord, StreamNBError, flag
 from stream_nb.core.options import declared
 from stream_nb.core.records import Record, taggable
-from stream_nb.core.services import (
-    FileDriftOptions,
-)
+from stream_nb.core.services import FileDriftOptions
 from stream_nb.core.settings import (
     FEATURE_OPTIONS,
     FEEDBACK_OPTIONS,

@@ -8,13 +8,7 @@ import click
 
 from stream_nb.cli.command import Flag, command, input_files, opened
 from stream_nb.cli.console import answer, confirmed, count, notice, print_json, progress, say, tuning_progress
-from stream_nb.cli.options import (
-    READING,
-    STORED,
-    json_option,
-    switch,
-    takes,
-)
+from stream_nb.cli.options import READING, STORED, json_option, switch, takes
 from stream_nb.cli.summary import info_lines, shown, tuning_lines
 from stream_nb.core.errors import StreamNBError, flag
 from stream_nb.core.records import label_text

@@ -6,11 +6,7 @@ import click
 
 from stream_nb.cli.command import command, input_files, opened
 from stream_nb.cli.console import notice, print_json, stage_bars
-from stream_nb.cli.options import (
-    READING,
-    embeddings_option,
-    takes,
-)
+from stream_nb.cli.options import READING, embeddings_option, takes
 
 _limit_option = click.option(
     "--limit",

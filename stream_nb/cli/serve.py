@@ -8,20 +8,9 @@ import click
 
 from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import log_to_stderr, notice
-from stream_nb.cli.options import (
-    FIELDS,
-    LIMITS,
-    STORED,
-    F,
-    listen_address,
-    only,
-    takes,
-)
+from stream_nb.cli.options import FIELDS, LIMITS, STORED, F, listen_address, only, takes
 from stream_nb.core.options import declared
-from stream_nb.core.services import (
-    DriftOptions,
-    ServerOptions,
-)
+from stream_nb.core.services import DriftOptions, ServerOptions
 
 if TYPE_CHECKING:
     from stream_nb.web.server import Server

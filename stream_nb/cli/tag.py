@@ -9,12 +9,7 @@ import click
 from stream_nb.cli.command import command, opened, typed
 from stream_nb.cli.console import write
 from stream_nb.cli.exits import SOME_REJECTED
-from stream_nb.cli.options import (
-    READING,
-    SCORING,
-    embeddings_option,
-    takes,
-)
+from stream_nb.cli.options import READING, SCORING, embeddings_option, takes
 from stream_nb.core import bounds
 from stream_nb.core.settings import SCORING_OPTIONS
 

@@ -9,14 +9,7 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from stream_nb.core.errors import InvalidSetting, flag
-from stream_nb.core.option_values import (
-    number_within,
-    one_of,
-    read_switch,
-    read_whole,
-    seconds,
-    whole_within,
-)
+from stream_nb.core.option_values import number_within, one_of, read_switch, read_whole, seconds, whole_within
 from stream_nb.core.options import Group, Option, Options, RawOptions
 from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, ModelOptions
 

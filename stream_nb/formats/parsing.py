@@ -94,32 +94,12 @@ class RecordParser:
             batch[at] = self.parse_fully(objects[at])
         return batch
 
-    def parse_columns(
-        self,
-        texts: Sequence[object],
-        labels: Sequence[object] | None = None,
-        ids: Sequence[object] | None = None,
-        times: Sequence[object] | None = None,
-    ) -> Batch:
-        """The same as `parse` on objects that have these values under the first text field, and so on."""
+    def parse_columns(self, *columns: list[Any] | None) -> Batch:
+        """Takes texts, and then labels, ids and times, as far as there are any."""
         fields = self.fields
         names = fields.text_field[0], fields.label_field, fields.id_fields[0], fields.ts_field
-        given = texts, labels, ids, times
-
-        def record(at: int) -> dict[str, object]:
-            return {name: cells[at] for name, cells in zip(names, given, strict=True) if cells is not None}
-
-        is_usual = len(set(names)) == len(names) and self._rare_fields.isdisjoint(names) and not self._meta
-        if not (self._flat_names and is_usual) or self._screen:
-            return self.parse_many(list(map(record, range(len(texts)))))
-        columns: list[list[Any]] = [
-            list(cells) if name and cells is not None else [None] * len(texts)
-            for name, cells in zip(self._flat_names, given, strict=True)
-        ]
-        batch = Batch(columns[0], columns[1], columns[2], columns[3])
-        for at in self._unusual(batch):
-            batch[at] = self.parse_fully(record(at))
-        return batch
+        named = zip(names, columns, strict=False)
+        return self.parse_many(Columns({name: cells for name, cells in named if cells is not None}))
 
     def parse_json_many(self, raws: Sequence[bytes], keys: Sequence[bytes | None] | None = None) -> Batch:
         return self.parse_many(self.decode_many(raws), keys)

@@ -13,13 +13,7 @@ from scipy.special import log_softmax
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel, WrongValue
 from stream_nb.core.records import ByLabel, Item, Label, Record, label_key
-from stream_nb.core.settings import (
-    LIMIT_OPTIONS,
-    STORED_OPTIONS,
-    Choices,
-    ModelOptions,
-    Settings,
-)
+from stream_nb.core.settings import LIMIT_OPTIONS, STORED_OPTIONS, Choices, ModelOptions, Settings
 from stream_nb.formats.values import MAX_COUNT, MAX_WEIGHT, scalar
 from stream_nb.maths.bayes.counts import Floats, Integers
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Sums

@@ -9,8 +9,7 @@ import pyarrow as pa
 from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.records import Label, label_text
 from stream_nb.core.settings import InputFields
-from stream_nb.formats.frames.cells import is_column, library_of
-from stream_nb.formats.frames.tables import holds_numbers, is_frame, parts_of
+from stream_nb.formats.frames import holds_numbers, is_column, is_frame, library_of, parts_of
 from stream_nb.scoring.tagged import Tagged
 
 _AFTER_THE_LABEL = pa.schema(

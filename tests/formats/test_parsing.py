@@ -93,7 +93,7 @@ def test_columns_are_parsed_like_the_objects_that_they_make(rows):
         parser = RecordParser(fields := InputFields.of(options))
         names = fields.text_field[0], fields.label_field, *fields.id_fields, fields.ts_field
         expected = [told(parser.parse_fully(dict(zip(names, row, strict=True)))) for row in rows]
-        assert list(map(told, parser.parse_columns(*zip(*rows, strict=True)))) == expected
+        assert list(map(told, parser.parse_columns(*map(list, zip(*rows, strict=True))))) == expected
 
 
 @seeded(200)
