@@ -40,6 +40,9 @@ def info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
     held = f"{ledger['human']:,} human and {ledger['auto']:,} automatic labels"
     age = ledger["oldest_age_seconds"]
     yield from _entry("Ledger", held + ("" if age is None else f", the oldest from {_duration(age)} ago"))
+    used, limit = model["store"]["used_bytes"], model["store"]["limit_bytes"]
+    if used is not None:
+        yield from _entry("Store", f"{_size(used)} in use" + (f", of {_size(limit)}" if limit else ""))
     yield from _entry(
         "Merged", ", ".join(f"{old} -> {label_text(new)}" for old, new in model["aliases"].items())
     )
@@ -93,9 +96,11 @@ def _generation_lines(model: Mapping[str, Any]) -> Iterator[str]:
 
 def _size(size: int) -> str:
     """
-    >>> _size(300), _size(52_000), _size(3_460_000)
-    ('1 kB', '52 kB', '3.5 MB')
+    >>> _size(300), _size(52_000), _size(3_460_000), _size(2**31)
+    ('1 kB', '52 kB', '3.5 MB', '2.1 GB')
     """
+    if size >= 1e9:
+        return f"{size / 1e9:,.1f} GB"
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{max(size / 1e3, 1):.0f} kB"
 
 

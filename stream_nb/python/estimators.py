@@ -107,21 +107,19 @@ class Adapted:
 
     def log_shares(self, batch: Batch, columns: int | None) -> tuple[list[Hashable], Floats]:
         """The classes, and log probabilities of shape (records, classes). `columns` is a count matrix's."""
-        scorer = self.classifier._engine.scorer
+        engine = self.classifier._engine
 
         def scored(view: View, lookup: Lookup) -> tuple[list[Label], Floats]:
-            settings = self.classifier._engine.options.scoring.over(view.model.settings)
-            if columns and settings.likelihood in _TEXTBOOK and settings.unknown == "ignore":
-                joint = _over_all_columns(view, lookup, columns)
+            if columns and view.settings.likelihood in _TEXTBOOK and view.settings.unknown == "ignore":
+                logits = _over_all_columns(view, lookup, columns) * view.sharpness
             else:
-                joint = view.score(lookup).joint
-            return view.labels, log_softmax(joint * view.sharpness, axis=1)
+                logits = view.score(lookup).logits
+            return view.labels, log_softmax(logits, axis=1)
 
-        while (model := scorer.current()).trained:
-            names, parts = zip(*scorer.each_step(batch, scored), strict=True)
-            if all(later == names[0] for later in names):  # or else another process has changed the classes
-                return list(map(self._labels.label, names[0])), np.concatenate(parts)
-        return list(map(self._labels.label, model.labels)), np.zeros((len(batch), len(model.labels)))
+        if not (model := engine.current()).trained:
+            return list(map(self._labels.label, model.labels)), np.zeros((len(batch), len(model.labels)))
+        names, parts = zip(*engine.scorer.each_step(batch, scored), strict=True)
+        return list(map(self._labels.label, names[0])), np.concatenate(parts)
 
 
 class Labels:
