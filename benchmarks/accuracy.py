@@ -19,13 +19,14 @@ from benchmarks.measure import accuracy, labelled, shuffled, table, texts
 from benchmarks.peers import River, VowpalWabbit
 from stream_nb import Classifier
 from stream_nb.core.settings import Choices
-from stream_nb.engine.upkeep import Upkeep
-from stream_nb.evaluation.runs import holdout, numbered, progressive
+from stream_nb.engine.engine import Engine
+from stream_nb.evaluation.runs import Examiner, numbered, progressive
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Learner
 from stream_nb.model.creation import create_model
 from stream_nb.store import open_store
 from stream_nb.text.v2.tokenizer import tokenize
+from stream_nb.tuning.refit import Refitter
 from tests.datasets import load
 from tests.models import own_scoring, storing
 
@@ -41,16 +42,21 @@ def items(records):
     return list(map(RecordParser().parse, records))
 
 
+def on_all(store, test, layer):
+    """`evaluate` would leave out the test records that are also among those learned. The others keep them."""
+    engine = Engine(store, own_scoring(layer=layer))
+    examiner = Examiner(engine.scorer, engine.options.limits, None)
+    examiner.test(list(numbered(items(test))))
+    return examiner.board.summary()
+
+
 def ours(train, test):
     """What `learn` and then `evaluate` do, with the layer and without."""
     with open_store(None) as store:
         create_model(store, Choices.of({}))
         Learner(store).learn(items(train))
-        Upkeep(store).tune()
-        blended, bayes = (
-            holdout(store, numbered(items(test)), own_scoring(layer=layer)).summary()
-            for layer in (None, "off")
-        )
+        Refitter(store).tune()
+        blended, bayes = (on_all(store, test, layer) for layer in (None, "off"))
     return f"**{blended['accuracy']:.3f}**", f"{blended['calibration_error']:.3f}", f"{bayes['accuracy']:.3f}"
 
 

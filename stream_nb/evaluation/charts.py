@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import accumulate
 
-from stream_nb.evaluation.scoreboard import Bin
-from stream_nb.evaluation.thresholds import Point
+from stream_nb.evaluation.scoreboard import Bin, Point
 
 _WIDTH, _HEIGHT = 480, 330
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 460, 12, 282

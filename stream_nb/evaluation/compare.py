@@ -1,24 +1,29 @@
 """`compare`: two models on the same records, from a file or held out of their ledgers. It only reads."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from statistics import NormalDist
 from typing import Any
 
 from msgspec.structs import replace
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
 from stream_nb.core.progress import UNWATCHED, Progress
-from stream_nb.core.records import Label, Record, label_key
+from stream_nb.core.records import Label, Record, label_key, label_text
 from stream_nb.core.settings import Choices, ModelOptions
+from stream_nb.engine.engine import Engine
 from stream_nb.evaluation import shared_records
-from stream_nb.evaluation.paired import PairedHits
-from stream_nb.evaluation.runs import BATCH, Case, Examiner, Reject
+from stream_nb.evaluation.runs import BATCH, LEARNED_NOTICE, Case, Examiner, Reject
 from stream_nb.lifecycle.follower import is_behind
 from stream_nb.model.state import Model
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store.protocol import Store
+from stream_nb.tuning.learned import Learned
 
 MIN_SHARED = 30  # ledger records; with fewer, the interval is too wide to tell anything
+_Z = NormalDist().inv_cdf(0.975)
 
 _Answers = tuple[Label, Label | None, Label | None]  # the truth, and what each model says
 
@@ -35,27 +40,86 @@ def compare(
     if (store.url, store.model) == (other.url, other.model):
         raise InvalidSetting(f"Both models are {store.model!r}. Name another one to compare it with.")
     options = replace(options, stored=Choices())  # their feature settings are meant to differ
-    scorers = Scorer(store, options), Scorer(other, options)
+    scorers = Engine(store, options).scorer, Engine(other, options).scorer
     first, second = (_trained(scorer) for scorer in scorers)
     notices = [
         f"{one.model!r} lacks the latest feedback to {one.name!r}. It gets that when it is switched to."
         for one in (store, other)
         if is_behind(one)
     ]
-    answers: Iterable[_Answers]
+    hits, learned = PairedHits(), 0
+
+    def count(answers: Iterable[_Answers]) -> None:
+        for truth, one, another in answers:
+            # A candidate answers with a class that has been merged since, until `promote` repeats the merge.
+            is_right = _is_right(second, truth, another) or _is_right(first, truth, another)
+            hits.add(truth, _is_right(first, truth, one), is_right)
+
     if cases is None:
-        answers = _on_the_ledger((store, other), scorers, options, progress, notices)
+        count(_on_the_ledger((store, other), scorers, options, progress, notices))
     else:
-        answers = _on_cases(iter(cases), scorers, options, reject)
-    hits = PairedHits()
-    for truth, one, another in answers:
-        # A candidate answers with a class that has been merged since, until `promote` repeats the merge.
-        is_right = _is_right(second, truth, another) or _is_right(first, truth, another)
-        hits.add(truth, _is_right(first, truth, one), is_right)
+        with Learned(store, first) as by_first, Learned(other, second) as by_second:
+            count(_on_cases(iter(cases), scorers, (by_first, by_second), options, reject))
+        if (learned := by_first.found + by_second.found) and (
+            by_first.has_all or by_second.has_all or not hits.documents
+        ):
+            raise StreamNBError(
+                f"The models have learned all {learned + hits.documents:,} of these records. Give records "
+                "that neither has learned, or give none, to compare on records held out of the ledger."
+            )
+        if learned:
+            notices.append(LEARNED_NOTICE.format(who="one of the models", records=learned))
     if not hits.documents:
         raise StreamNBError("There is nothing to compare on: no record has content and a person's label.")
-    source = "ledger" if cases is None else "file"
-    return {"models": [store.model, other.model], "source": source, **hits.summary(), "notices": notices}
+    about = {"models": [store.model, other.model], "source": "ledger" if cases is None else "file"}
+    return {**about, **hits.summary(), "learned": learned, "notices": notices}
+
+
+def interval(gained: int, lost: int, records: int) -> tuple[float, float]:
+    """The 95% interval of a paired difference in accuracy, from the records that only one model gets right.
+
+    This is Bonett and Price's adjusted Wald interval. Adding one to each count keeps it honest where they
+    are small: two models that agree on 20 records may still differ by much.
+
+    >>> [round(end, 3) for end in interval(0, 0, 20)]
+    [-0.126, 0.126]
+    """
+    up, down = (gained + 1) / (records + 2), (lost + 1) / (records + 2)
+    margin = _Z * math.sqrt((up + down - (up - down) ** 2) / (records + 2))
+    return max(up - down - margin, -1.0), min(up - down + margin, 1.0)
+
+
+class PairedHits:
+    def __init__(self) -> None:
+        self.documents = 0
+        self._classes: dict[str, tuple[str, Counter[tuple[bool, bool]]]] = {}
+
+    def add(self, truth: Label, first: bool, second: bool) -> None:
+        self.documents += 1
+        self._classes.setdefault(label_key(truth), (label_text(truth), Counter()))[1][first, second] += 1
+
+    def summary(self) -> dict[str, Any]:
+        """Each difference is the second model's figure less the first's. It takes at least one record."""
+        whole = sum((hits for _, hits in self._classes.values()), Counter[tuple[bool, bool]]())
+        ranked = sorted(self._classes.values(), key=lambda pair: (-abs(_difference(pair[1])), pair[0]))
+        return {
+            "documents": self.documents,
+            "accuracy": _shares(whole),
+            "difference": _difference(whole),
+            "interval": list(interval(whole[False, True], whole[True, False], self.documents)),
+            "classes": {
+                name: {"support": hits.total(), "recall": _shares(hits), "difference": _difference(hits)}
+                for name, hits in ranked
+            },
+        }
+
+
+def _shares(hits: Counter[tuple[bool, bool]]) -> list[float]:
+    return [(hits[True, True] + hits[alone]) / hits.total() for alone in ((True, False), (False, True))]
+
+
+def _difference(hits: Counter[tuple[bool, bool]]) -> float:
+    return (hits[False, True] - hits[True, False]) / hits.total()
 
 
 def _trained(scorer: Scorer) -> Model:
@@ -69,20 +133,27 @@ def _is_right(model: Model, truth: Label, answer: Label | None) -> bool:
 
 
 def _on_cases(
-    cases: Iterator[Case], scorers: tuple[Scorer, Scorer], options: ModelOptions, reject: Reject | None
+    cases: Iterator[Case],
+    scorers: tuple[Scorer, Scorer],
+    learned: tuple[Learned, Learned],
+    options: ModelOptions,
+    reject: Reject | None,
 ) -> Iterator[_Answers]:
     tested: list[tuple[Record, Label, Label | None]] = []
     examiner = Examiner(
         scorers[0],
         options.limits,
         reject,
+        learned[0],
         lambda record, truth, said: tested.append((record, truth, said.label)),
     )
     while batch := list(islice(cases, BATCH)):
         tested.clear()
         examiner.test(batch)
-        theirs = scorers[1].tag([record for record, *_ in tested], top=1, keep=False).labels
-        yield from ((truth, one, another) for (_, truth, one), another in zip(tested, theirs, strict=True))
+        theirs = scorers[1].tag([record for record, *_ in tested], top=1)
+        for (record, truth, one), another, bag in zip(tested, theirs.labels, theirs.bags(), strict=True):
+            if not learned[1].has(record.id, bag):
+                yield truth, one, another
 
 
 def _on_the_ledger(

@@ -7,11 +7,11 @@ from string import Template
 from typing import Any
 
 from stream_nb.core.errors import Wording
-from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, RawOptions, given
+from stream_nb.core.options import RawOptions, given
+from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS
 from stream_nb.evaluation import charts
-from stream_nb.evaluation.runs import SORTED_NOTICE
-from stream_nb.evaluation.scoreboard import Scoreboard
-from stream_nb.evaluation.thresholds import Point
+from stream_nb.evaluation.runs import LEARNED_NOTICE, SORTED_NOTICE
+from stream_nb.evaluation.scoreboard import Point, Scoreboard
 
 _PAIRS = _WEAKEST = 10
 _PRECISIONS = (0.8, 0.9, 0.95, 0.97, 0.99, 0.995)
@@ -138,6 +138,8 @@ def confused(summary: Mapping[str, Any]) -> list[tuple[str, str, int]]:
 def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
     """What a reader must know to trust the figures."""
     statuses, unseen = summary["statuses"], summary["unseen_labels"]
+    if summary["learned"]:
+        yield LEARNED_NOTICE.format(who="the model", records=summary["learned"])
     if unseen:
         names = ", ".join(list(unseen)[:5]) + (", …" if len(unseen) > 5 else "")
         yield f"Misses, as the model had not seen the label ({names}): {sum(unseen.values()):,}."

@@ -3,11 +3,11 @@
 import heapq
 import math
 import sys
+from bisect import bisect_right
 from collections import Counter
 from typing import Any, NamedTuple
 
 from stream_nb.core.records import Label, Prediction, Record, label_key, label_text
-from stream_nb.evaluation.thresholds import Thresholds
 
 BINS = 15
 MISTAKES = 25
@@ -18,6 +18,12 @@ _FLOOR = sys.float_info.epsilon
 # Records are called sorted if they have under this share of the changes of label that shuffling would add,
 # provided that it would add at least so many.
 _SORTED_SHARE, _SORTED_EVIDENCE = 0.2, 8
+# The thresholds that are tried. Finer towards 1, where the confidences of Naive Bayes crowd.
+_STEPS = (
+    *(n / 100 for n in range(99)),
+    *(round(1 - n / 10**digits, digits) for digits in range(3, 7) for n in range(10, 1, -1)),
+    0.999999,
+)
 
 
 class Mistake(NamedTuple):
@@ -64,6 +70,46 @@ class Curve:
         return [(min(self._length, self._seen - i * self._length), hits) for i, hits in enumerate(self._hits)]
 
 
+class Point(NamedTuple):
+    """`answered` records have at least the `threshold` confidence, and make up `share` of all."""
+
+    threshold: float
+    answered: int
+    share: float
+    precision: float
+
+
+class Thresholds:
+    """What each confidence threshold would answer, and how well.
+
+    >>> thresholds = Thresholds()
+    >>> for confidence, hit in (0.995, True), (0.8, True), (0.615, False):
+    ...     thresholds.add(confidence, hit)
+    >>> thresholds.reaching(0.9, documents=4)
+    Point(threshold=0.62, answered=2, share=0.5, precision=1.0)
+    """
+
+    def __init__(self) -> None:
+        self._counts = Counter[tuple[int, bool]]()
+
+    def add(self, confidence: float, hit: bool) -> None:
+        self._counts[bisect_right(_STEPS, confidence) - 1, hit] += 1
+
+    def points(self, documents: int) -> list[Point]:
+        """From the lowest threshold up, for as long as something is answered."""
+        points, answered, hits = [], 0, 0
+        for step in reversed(range(len(_STEPS))):
+            hits += self._counts[step, True]
+            answered += self._counts[step, True] + self._counts[step, False]
+            if answered:
+                points.append(Point(_STEPS[step], answered, answered / documents, hits / answered))
+        return points[::-1]
+
+    def reaching(self, precision: float, documents: int) -> Point | None:
+        """The lowest threshold with that precision, which is the one that answers most."""
+        return next((point for point in self.points(documents) if point.precision >= precision), None)
+
+
 class Scoreboard:
     """An `untrained` answer is a miss. It has no probabilities, so log loss and calibration leave it out."""
 
@@ -71,6 +117,7 @@ class Scoreboard:
         self.documents = 0
         self.skipped = 0
         self.rejected = 0
+        self.learned = 0
         self.curve = Curve()
         self.thresholds = Thresholds()
         self._last_truth: str | None = None
@@ -152,6 +199,7 @@ class Scoreboard:
                 s: {"documents": n, "accuracy": self._statuses[s, True] / n} for s, n in statuses.items()
             },
             "unseen_labels": dict(self._unseen.most_common()),
+            "learned": self.learned,
             "skipped": self.skipped,
             "rejected": self.rejected,
         }

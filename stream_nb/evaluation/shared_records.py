@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from stream_nb.core.errors import StreamNBError
 from stream_nb.core.progress import Progress
 from stream_nb.core.records import Label, label_key
 from stream_nb.core.settings import ModelOptions
@@ -19,8 +18,6 @@ from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.tuning import held_out
 from stream_nb.tuning.tuner import score_held_out
-
-_ATTEMPTS = 3
 
 
 class Shared(NamedTuple):
@@ -72,10 +69,22 @@ def answers(
     said |= {one.key: None for one in records if one.is_alone}
     unlearned = [one.key for one in records if not one.is_counted]
     for start in range(0, len(unlearned), reading.STEP):
-        step = reading.read_entries(store, scorer.current(), unlearned[start : start + reading.STEP])
-        if bags := {one.key: bag for one, bag in _labelled(step) if not one.is_counted}:
-            said.update(zip(bags, _served(scorer, Bags.of(bags.values())), strict=True))
+        said |= _served(store, scorer, unlearned[start : start + reading.STEP])
     return {one.key: said[one.key] for one in records if one.key in said}
+
+
+def _served(store: Store, scorer: Scorer, keys: list[bytes]) -> dict[bytes, Label | None]:
+    """The model's answers for those of these records that it does not count."""
+    bags: dict[bytes, Bag] = {}
+
+    def bags_under(model: Model) -> Bags:
+        bags.clear()
+        step = reading.read_entries(store, model, keys)
+        bags.update((one.key, bag) for one, bag in _labelled(step) if not one.is_counted)
+        return Bags.of(bags.values())
+
+    labels = [label for part in scorer.answer_bags(bags_under, 1) for label in part.ranking.winners()]
+    return dict(zip(bags, labels, strict=True))
 
 
 def _labelled(step: Step) -> Iterator[tuple[Shared, Bag]]:
@@ -89,12 +98,3 @@ def _labelled(step: Step) -> Iterator[tuple[Shared, Bag]]:
 
 def _sizes(model: Model) -> dict[str, int]:
     return dict(zip(map(label_key, model.labels), model.documents.tolist(), strict=True))
-
-
-def _served(scorer: Scorer, bags: Bags) -> list[Label | None]:
-    for _ in range(_ATTEMPTS):
-        if None not in (labels := scorer.guess(bags)):
-            return labels
-        scorer.refresh()
-        scorer.retune()
-    raise StreamNBError(f"Model {scorer.current().name!r} kept changing while it was compared. Try again.")

@@ -101,7 +101,8 @@ class Decider:
 
 def _status(is_low: Flags | bool, is_unfamiliar: Flags | bool, has_evidence: Flags | bool) -> Any:
     """One status, or an array of them for arrays."""
-    return _STATUSES[is_low + 2 * is_unfamiliar + 4 * (1 - has_evidence)]
+    doubts: Any = is_low + 2 * is_unfamiliar + 4 * (1 - has_evidence)
+    return _STATUSES[doubts]
 
 
 def distinct_labels(model: Model) -> list[Label]:

@@ -41,8 +41,6 @@ class Scorer:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         options = options or ModelOptions()
-        own = own or _own_tuning(store)  # OLD
-        self._store = store  # OLD
         self._name, self._wording, self._own = store.model, wording, own
         self._fetcher, self._views = Fetcher(store, options, clock), Views(store, own, options.cache_size)
         self._lock = threading.RLock()
@@ -87,15 +85,13 @@ class Scorer:
         *,
         top: int | None = None,
         explain: bool = False,
-        keep: bool = True,  # OLD
+        keep: bool = False,
         min_confidence: MinConfidence | None = None,
     ) -> Tagged:
         batch = Batch.of(items)
         rejects = batch.untaggable()
         answers = partial(self._answers, top=top, explain=explain, min_confidence=min_confidence)
         parts = self._until_done(lambda: list(map(answers, self._lookups(batch))))
-        if keep and self._store.role == "current" and not self._kept(batch, parts):  # OLD
-            return self.tag(batch, top=top, explain=explain, min_confidence=min_confidence)  # OLD
         return Tagged(self._name, batch.ids, parts, rejects, self._wording)
 
     def tag_words(self, item: Item) -> Prediction | None:
@@ -226,46 +222,6 @@ class Scorer:
         """Only `tag` measures familiarity, and gives back the features that must await a label."""
         settings = self._fetcher.settings(model)
         return model.trained and not (model.dimensions or settings.await_labels or settings.unfamiliar)
-
-    # OLD-BEGIN
-    @property
-    def tunes_itself(self) -> bool:
-        return bool(self._own.is_needed(self.model, self._fetcher.overrides))  # type: ignore[attr-defined]
-
-    @property
-    def is_tuning_due(self) -> bool:
-        return bool(self._own.is_due(self.model, self._fetcher.overrides))  # type: ignore[attr-defined]
-
-    def invalidate(self) -> None:
-        self._fetcher._fresh_until = 0.0
-
-    def retune(self) -> None:
-        if self.model:
-            self._own.renew(self.model, self._fetcher.overrides)
-
-    def tag_one(self, item: Item) -> Prediction:
-        return self.tag_words(item) or self.tag([item]).predictions[0]
-
-    def _kept(self, batch: Batch, parts: list[Answers]) -> bool:
-        from stream_nb.learning.awaiting import keep_for_labels
-        from stream_nb.store.protocol import Conflict
-
-        items = iter(batch)
-        try:
-            for part in parts:
-                if part.model and part.model.settings.await_labels:
-                    keep_for_labels(self._store, part, items, part, part.time)  # type: ignore[arg-type]
-        except Conflict:
-            self.refresh()
-            return False
-        return True
-
-
-def _own_tuning(store: Store) -> OwnTuning:
-    from stream_nb.tuning import own
-
-    return own.OwnTuning(store)
-    # OLD-END
 
 
 def _of_the_same_classes(lookups: Iterator[Lookup]) -> Iterator[Lookup]:

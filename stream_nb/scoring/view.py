@@ -32,7 +32,6 @@ from stream_nb.model.meta import (
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.combine import Bayes, Embedded, Score
 from stream_nb.scoring.decide import Decider, Ranking
-from stream_nb.scoring.decide import distinct_labels as distinct_labels
 from stream_nb.scoring.fetch import Lookup, Outdated
 from stream_nb.scoring.refitted import LayerView, Refitted
 from stream_nb.store.forking import cached_property

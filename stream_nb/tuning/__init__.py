@@ -9,4 +9,5 @@ In the order of the work:
 
 `refit` commits the result to the stored model. `own` keeps one in a process whose options differ from the
 model's, and `validation` takes calibration and thresholds from a user's labelled records instead.
+`learned` tells which of those the model has learned already.
 """

@@ -10,10 +10,16 @@ from stream_nb.core import bounds
 from stream_nb.maths.bayes.counts import Floats, Integers, Variant
 from stream_nb.maths.layer import hashes
 from stream_nb.maths.layer.blend import Blend, blend
-from stream_nb.maths.layer.covariance import SHRINKAGES, Scatter
-from stream_nb.maths.layer.fitted import Layer, Strengths
-from stream_nb.maths.layer.gaussians import FittedGaussians, Gaussians, Mix, Shape, sphere
-from stream_nb.maths.layer.table import Table
+from stream_nb.maths.layer.fitted import Layer, Strengths, Table
+from stream_nb.maths.layer.gaussians import (
+    SHRINKAGES,
+    FittedGaussians,
+    Gaussians,
+    Mix,
+    Scatter,
+    Shape,
+    sphere,
+)
 from stream_nb.maths.layer.trial import COSTS, Linear, Progress, folds
 from stream_nb.model.meta import LayerReport, Quality
 from stream_nb.store.protocol import Store

@@ -26,7 +26,6 @@ from stream_nb.store.protocol import Store
 from stream_nb.tuning.held_scores import HeldScores
 
 LEAST = 100  # answers from one source; fewer say too little about a threshold
-VALIDATION_NOTE = VALIDATION.key  # OLD
 _SAMPLE_LASTS = 30 * 86_400 * 10**6  # microseconds; older answers came from another model and other traffic
 _TO_LOOSEN = 2  # standard errors by which the sample must pass the target, to lower a threshold
 _SPEAKS_FOR_A_CLASS = 50  # sampled answers of one class, from which its tuned threshold no longer holds

@@ -12,8 +12,7 @@ from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Floats, Integers, Variant
 from stream_nb.maths.bayes.familiarity import features_seen
 from stream_nb.maths.bayes.leave_one_out import LeaveOneOut
-from stream_nb.maths.bayes.naive_bayes import calibrated
-from stream_nb.maths.bayes.prior import given_prior
+from stream_nb.maths.bayes.naive_bayes import calibrated, given_prior
 from stream_nb.maths.layer.gaussians import Centres
 from stream_nb.maths.layer.trial import Progress
 from stream_nb.model.state import Model, read_model

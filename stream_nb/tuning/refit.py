@@ -261,17 +261,3 @@ class Lease:
 
 def _decided(store: Store, model: Model) -> Decisions:
     return decide(store, model, model.settings, partial(tuner.score_as_tuned, store, model, model.settings))
-
-
-def refit(
-    committer: Committer,
-    is_wanted: Callable[[Model], bool],
-    *,
-    wait: bool,
-    freeze: bool,
-    progress: Progress,
-    afresh: bool = False,
-) -> None:
-    refitter = Refitter(committer.store)
-    refitter._committer = committer
-    refitter._refit(is_wanted, wait=wait, freeze=freeze, afresh=afresh, progress=progress)

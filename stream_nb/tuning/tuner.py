@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from stream_nb.core import bounds
 from stream_nb.core.settings import WEIGHTINGS, Settings
+from stream_nb.maths.bayes.calibration import ALPHAS, Search, Trial
 from stream_nb.maths.bayes.counts import Floats, Variant
-from stream_nb.maths.bayes.selection import ALPHAS, Search, Trial
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.maths.layer.trial import Progress
@@ -29,8 +29,7 @@ from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
 from stream_nb.tuning import held_out
 from stream_nb.tuning.blending import HeldVectors, fit_layer
-from stream_nb.tuning.held_out import MIN_SAMPLE as MIN_SAMPLE
-from stream_nb.tuning.held_out import READING_SHARE, hold_out
+from stream_nb.tuning.held_out import MIN_SAMPLE, READING_SHARE, hold_out
 from stream_nb.tuning.held_scores import HeldScores, held_scores, score_records
 
 

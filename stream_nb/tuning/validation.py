@@ -13,7 +13,7 @@ from stream_nb.learning.committer import Committer
 from stream_nb.maths.bayes.calibration import calibrate
 from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.maths.bayes.naive_bayes import probabilities
-from stream_nb.model import counters, ledger
+from stream_nb.model import counters
 from stream_nb.model.catalogue import VALIDATION
 from stream_nb.model.decisions import Validation
 from stream_nb.model.meta import calibrates, decides, scale_of, tunes
@@ -23,10 +23,11 @@ from stream_nb.scoring.fetch import Lookup
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.view import View
 from stream_nb.store.protocol import Store
+from stream_nb.text.featurizer import Featurizer
 from stream_nb.tuning.deciding import LEAST, Checked, decide
+from stream_nb.tuning.learned import Learned
 
 _MOST = 10_000  # records; they give a precision to a fifth of a point
-_STEP = 1000  # ledger entries read at a time
 
 
 class _Scored(NamedTuple):
@@ -62,9 +63,11 @@ def chosen_records(store: Store, model: Model, items: Sequence[Item]) -> list[Re
     ]
     most = max(LEAST, min(_MOST, 4 * bounds.CELLS_PER_STEP // len(model.labels)))
     records = [records[at] for at in np.linspace(0, len(records) - 1, min(len(records), most), dtype=int)]
-    unseen = [
-        one for at in range(0, len(records), _STEP) for one in _unseen(store, model, records[at:][:_STEP])
-    ]
+    featurizer = Featurizer(model.settings, model.meta.stop_list)  # sentence vectors are slow, and not needed
+    with Learned(store, model) as known:
+        unseen = [one for one in records if not known.has(one.id, featurizer.bag(one))]
+    if known.has_all:
+        unseen = []
     if len(unseen) < LEAST:
         learned = (
             f", not counting {gone:,} that it has learned" if (gone := len(records) - len(unseen)) else ""
@@ -84,14 +87,9 @@ def validate(committer: Committer, records: list[Record]) -> None:
     """Scores them under the stored tuning. One commit then puts calibration and thresholds in force."""
     store = committer.store
     while True:
-        scorer = Scorer(store)
-        scored = scorer.each_step(Batch.of(records), _scored)
-        began = scorer.current()
-        if any(part.joint.shape[1] != len(began.labels) for part in scored):
-            continue
-        sharpness, checked = _checked(
-            began, records, _Scored(*map(np.concatenate, zip(*scored, strict=True)))
-        )
+        models, parts = zip(*Scorer(store).each_step(Batch.of(records), _scored), strict=True)
+        began = models[0]
+        sharpness, checked = _checked(began, records, _Scored(*map(np.concatenate, zip(*parts, strict=True))))
         model, reading = committer.read({})
         if (model.head.cursor.generation, model.settings) != (began.head.cursor.generation, began.settings):
             continue
@@ -110,23 +108,10 @@ def validate(committer: Committer, records: list[Record]) -> None:
             return
 
 
-def _unseen(store: Store, model: Model, records: list[Record]) -> list[Record]:
-    """Without those that the ledger has. Two files may number their rows alike, so an id is not enough."""
-    keys = [ledger.id_key(one.id) for one in records if one.id is not None]
-    stored = dict(zip(keys, store.read({"ledger": keys}).values["ledger"], strict=True))
-
-    def is_learned(record: Record) -> bool:
-        entry = None if record.id is None else stored[ledger.id_key(record.id)]
-        bag = ledger.decode_entry(entry).bag if entry else None
-        return bag is not None and bag.is_like(model.featurizer.bag(record))
-
-    return [one for one in records if not is_learned(one)]
-
-
-def _scored(view: View, lookup: Lookup) -> _Scored:
+def _scored(view: View, lookup: Lookup) -> tuple[Model, _Scored]:
     score = view.score(lookup)
     sure = Ranking.of(view.labels, score.joint)._replace(shares=np.ones((len(score.joint), 1)))
-    return _Scored(score.joint, score.has_evidence, view.familiarity(lookup, sure))
+    return view.model, _Scored(score.joint, score.has_evidence, view.familiarity(lookup, sure))
 
 
 def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[float, Checked]:

@@ -112,7 +112,8 @@ def test_progressive_says_when_the_file_is_sorted_by_label(labels, is_sorted):
     [
         (["--label-delay", "5"], 2, "--label-delay needs --progressive"),
         (["--forget-after", "5"], 2, "--forget-after needs --progressive"),
-        (["--progressive", "--forget-after", "30d"], 2, "takes a number of records"),
+        (["--progressive", "--forget-after", "30d"], 2, "takes dated records"),
+        (["--progressive", "--remember", "30d"], 2, "takes a number of records"),
         (["--report", "train.jsonl"], 2, "ends in .html"),
         (["--report", "nowhere/r.html"], 2, "does not exist"),
         (["--model", "other"], 1, "no model 'other'"),

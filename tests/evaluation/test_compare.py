@@ -7,8 +7,7 @@ from scipy.stats import multinomial
 from stream_nb import Classifier
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.core.settings import Choices, ModelOptions
-from stream_nb.evaluation.compare import compare
-from stream_nb.evaluation.paired import interval
+from stream_nb.evaluation.compare import compare, interval
 from stream_nb.evaluation.runs import holdout, numbered
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.lifecycle.merge import merge_labels

@@ -1,8 +1,10 @@
 import pytest
+from msgspec.structs import replace
 from sklearn import metrics
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
+from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
 from stream_nb.demo import tickets
@@ -39,6 +41,8 @@ def test_holdout_equals_scikit_learn_on_real_data_and_changes_nothing(store):
         [Record(r["text"], r["label"], r["id"]) for r in datasets.load("sms_spam", part)]
         for part in ("train", "test")
     )
+    known = {tuple(tokenize(record.text)) for record in train}
+    test = [record for record in test if tuple(tokenize(record.text)) not in known]
     Learner(store).learn(train)
     version = describe(store)["version"]
     summary = holdout(store, numbered(test), own_scoring(TEXTBOOK)).summary()
@@ -53,7 +57,7 @@ def test_holdout_equals_scikit_learn_on_real_data_and_changes_nothing(store):
 
 
 def test_labels_are_matched_as_the_model_matches_them(store):
-    Learner(store).learn([Record("a", "Old"), Record("b", 7), Record("c", True)])
+    Learner(store).learn([Record("a a", "Old"), Record("b b", 7), Record("c c", True)])
     merge_labels(store, "old", "New")
     test = [Record("a", "OLD"), Record("a", "new"), Record("b", "7"), Record("c", "TRUE"), Record("b", "007")]
     summary = holdout(store, numbered(test), own_scoring(TEXTBOOK)).summary()
@@ -67,7 +71,7 @@ def test_labels_are_matched_as_the_model_matches_them(store):
 
 
 def test_only_human_labels_with_content_count_as_truth(store):
-    Learner(store).learn([Record("a", "x"), Record("b", "y")])
+    Learner(store).learn([Record("a a", "x"), Record("b b", "y")])
     test = [
         Record("a", "x"),
         Record("a", "y", auto=True),
@@ -87,7 +91,7 @@ def test_only_human_labels_with_content_count_as_truth(store):
 
 
 def test_column_of_unique_values_does_not_become_endless_classes(store):
-    Learner(store).learn([Record("a", "x"), Record("b", "y")])
+    Learner(store).learn([Record("a a", "x"), Record("b b", "y")])
     summary = holdout(
         store, numbered(Record("a", i) for i in range(50)), own_scoring({"max_classes": 10})
     ).summary()
@@ -141,3 +145,26 @@ def test_scratch_model_tunes_itself_and_the_replay_is_repeatable():
     )
     assert tuned["log_loss"] < 0.8 * plain["log_loss"]
     assert tuned["log_loss"] == pytest.approx(again["log_loss"])
+
+
+DAY = 86_400 * 10**6
+
+
+def test_forgetting_by_age_goes_by_the_records_dates():
+    records = tickets.load("history")[:64]
+    dated = [replace(record, ts=(15_000 + at) * DAY) for at, record in enumerate(records)]
+    by_age, by_count, never = (
+        progressive(numbered(dated), storing(TEXTBOOK | {"forget_after": span})).summary()
+        for span in ("492h", 20, None)  # twenty days and a half
+    )
+    assert by_age == by_count != never
+
+
+def test_a_pause_in_the_history_makes_the_model_forget_and_an_undated_record_ages_like_the_one_before():
+    records = [Record("a", "x", ts=DAY), Record("b", "y"), Record("b", "y", ts=2 * DAY)]
+    records += [Record("b", "y", ts=50 * DAY), Record("a", "x"), Record("a", "x")]
+    options = storing(TEXTBOOK | {"forget_after": "30d"})
+    statuses = progressive(numbered(records), options).summary()["statuses"]
+    assert {name: one["documents"] for name, one in statuses.items()} == {"ok": 2, "untrained": 4}
+    with pytest.raises(InvalidSetting, match="at line 1, has no date"):
+        progressive(numbered(records[1:]), options)

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
 from stream_nb.lifecycle.verify import verify
 from stream_nb.model import layer_notes
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.tuning import refit, tuner
+from stream_nb.tuning.refit import Refitter
 from tests.engine.test_upkeep import Gate
 from tests.models import in_word_order, stored_table
 
@@ -73,7 +73,7 @@ def test_one_process_refits_while_the_others_learn_and_tag(blended, connect, sto
         assert gate.reached.wait(60)
         for start in range(0, 300, 50):
             assert other.learn_many(MORE[start : start + 50])["learned"] == 50
-        Upkeep(store).tune_if_due(wait=False)
+        Refitter(store).tune_if_due(wait=False)
         assert (other.tag(TEST[0]).status, gate.calls) == ("ok", 1)
         gate.opened.set()
         refitting.result()

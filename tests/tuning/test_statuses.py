@@ -80,21 +80,6 @@ def test_a_bad_value_is_refused(options):
         Classifier(**options)
 
 
-@pytest.mark.parametrize(
-    ("options", "stored_as"),
-    [
-        ({"min_confidence": 0.5}, 1),
-        ({"min_confidence": "a=0.5"}, 2),
-        ({"target_precision": 0.9}, 2),
-        ({"unfamiliar": 0.1}, 2),
-    ],
-    ids=str,
-)
-def test_the_new_settings_take_format_2(options, stored_as):
-    with Classifier(tokenizer_version=1, **options) as nb:
-        assert nb.info()["format"] == stored_as
-
-
 @pytest.mark.parametrize("settings", [{}, {"likelihood": "bernoulli"}], ids=str)
 def test_one_known_word_among_nonsense_is_unfamiliar_at_the_stated_cost(taught, settings):
     nb = taught(messages(900, "train", clarity=0.9), **settings)

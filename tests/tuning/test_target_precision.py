@@ -6,7 +6,7 @@ import pytest
 
 from stream_nb import Classifier, StreamNBError
 from stream_nb.lifecycle.merge import merge_labels
-from stream_nb.model import random_sample
+from stream_nb.model import catalogue
 from tests.models import in_word_order
 from tests.tuning.traffic import messages, outcome
 
@@ -17,11 +17,10 @@ def serve_and_draw(nb, store, records, age=0):
     """Tags the records, and remembers all of them as drawn at random."""
     now, answers = store.read({}).now - age, nb.tag_many(records)
     draws = [
-        random_sample.Draw(one.id.encode(), one.label, one.confidence, one.status, now, now + at)
+        catalogue.Draw(one.id.encode(), one.label, one.confidence, one.status, now, now + at)
         for at, one in enumerate(answers)
     ]
-    note = store.note(random_sample.NOTE)
-    assert store.swap_note(random_sample.NOTE, note, random_sample.encode(random_sample.decode(note) + draws))
+    catalogue.SAMPLE.change(store, lambda old: (old or []) + draws)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.lifecycle.prune import prune
+from stream_nb.tuning.refit import Refitter
 from tests import datasets
 from tests.models import assert_same_prediction, made_up
 
@@ -82,7 +82,7 @@ def test_a_frozen_result_stays_until_it_is_thawed(connect, store):
     frozen = nb.tune(freeze=True)
     nb.learn_many(made_up(600, seed=1))
     nb.configure(min_confidence=0.5, prior="uniform")
-    Upkeep(store).tune_if_stale()
+    Refitter(store).tune_if_stale()
     assert nb.info()["tuning"] == frozen
     thawed = nb.tune()
     assert (frozen["frozen"], thawed["frozen"], thawed["sample"] > 700) == (True, False, True)
@@ -91,7 +91,7 @@ def test_a_frozen_result_stays_until_it_is_thawed(connect, store):
 def test_automatic_labels_are_never_taken_for_the_truth(connect, store):
     nb, automatic = connect(), [record | {"label_source": "auto"} for record in made_up(300, seed=1)]
     nb.learn_many(automatic)
-    assert (scoring(nb), Upkeep(store).tune(freeze=False)["sample"]) == (TEXTBOOK, 0)
+    assert (scoring(nb), Refitter(store).tune().meta.tuning.sample) == (TEXTBOOK, 0)
     nb.learn_many({"text": "w0 " + record["text"], "label": record["label"]} for record in made_up(120))
     assert nb.info()["tuning"]["sample"] == 120
 
@@ -154,9 +154,9 @@ def test_a_model_can_be_tuned_after_losing_its_words_or_its_records(connect, sto
     nb = connect()
     nb.learn_many(records := made_up(150))
     prune(store, min_count=10**6)
-    assert Upkeep(store).tune(freeze=False)["sample"] == 0
+    assert Refitter(store).tune().meta.tuning.sample == 0
     nb.learn_many({"id": record["id"], "retract": True} for record in records)
-    assert (Upkeep(store).tune(freeze=False)["sample"], scoring(nb)) == (0, TEXTBOOK)
+    assert (Refitter(store).tune().meta.tuning.sample, scoring(nb)) == (0, TEXTBOOK)
 
 
 FLOORS = {
@@ -172,6 +172,7 @@ FLOORS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FLOORS)
 def test_learn_then_evaluate_with_no_options_is_accurate_and_calibrated(cli, name):
     least_accuracy, most_error = FLOORS[name]

@@ -1,11 +1,17 @@
-"""Naive Bayes is too sure of itself, and more so the longer the text. Dividing by T * length^g mends that."""
+"""Calibrating a variant, and choosing the one that then does best.
 
+Naive Bayes is too sure of itself, and more so the longer the text. Dividing by T * length^g mends that.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from stream_nb.maths.bayes.counts import Floats, Integers
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
 
+ALPHAS = (1.0, 0.3, 0.1, 0.03, 0.01)
 _WORST_GAP = 1e4  # one absurd numeric value must not set the temperature for all
 _LOG_TEMPERATURES = (-6.0, 9.0)
 
@@ -59,3 +65,48 @@ def calibrate(joint: Floats, length: Floats, classes: Integers, start: Fit | Non
     log_loss = float((np.log(total) - true * scale).sum() / max(len(classes), 1))
     squared_errors = (odds**2).sum(axis=0) / total**2 - 2 * np.exp(true * scale) / total + 1
     return Fit(float(np.exp(point[0])), float(point[1]), log_loss, squared_errors)
+
+
+class Trial(NamedTuple):
+    """Arrays have one entry per record with a known feature."""
+
+    variant: Variant  # with its calibration
+    hits: Flags
+    fit: Fit
+
+    @property
+    def loss(self) -> float:
+        """The Brier score. Steadier than accuracy, and less ruled by a few wrong labels than log loss."""
+        return float(self.fit.squared_errors.sum() / max(len(self.hits), 1))
+
+
+class Search:
+    """Chooses a variant by its calibrated leave-one-out scores."""
+
+    def __init__(self, score: Callable[[Variant], tuple[Floats, Floats]], classes: Integers) -> None:
+        self.trials: dict[tuple[str, str, float], Trial] = {}
+        self._score, self._classes = score, classes
+        self._last: Fit | None = None
+
+    def trial(self, variant: Variant) -> Trial:
+        key = (variant.likelihood, variant.weighting, variant.alpha)
+        if key not in self.trials:
+            joint, length = self._score(variant)
+            joint, classes = joint[length > 0], self._classes[length > 0]
+            self._last = fit = calibrate(joint, length[length > 0], classes, self._last)
+            calibrated = msgspec.structs.replace(variant, temperature=fit.temperature, exponent=fit.exponent)
+            self.trials[key] = Trial(calibrated, joint.argmax(axis=1) == classes, fit)
+        return self.trials[key]
+
+    def best(self, families: Sequence[Variant], alphas: Sequence[float]) -> Trial:
+        """The loss has one valley in alpha, so each family walks downhill from where the last one stopped."""
+        at = 0
+        for family in families:
+            for step in (1, -1):
+                while 0 <= at + step < len(alphas):
+                    here, there = (msgspec.structs.replace(family, alpha=alphas[i]) for i in (at, at + step))
+                    if self.trial(here).loss <= self.trial(there).loss:
+                        break
+                    at += step
+            self.trial(msgspec.structs.replace(family, alpha=alphas[at]))
+        return min(self.trials.values(), key=lambda trial: trial.loss)

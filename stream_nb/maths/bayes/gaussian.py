@@ -39,9 +39,14 @@ def exact_sum(limb_sums: Mapping[int, int]) -> Fraction:
 
 
 def moments(counts: Sequence[int], sums: Sequence[Fraction], squares: Sequence[Fraction]) -> Moments:
-    """Per class, from exact sums. Rounding comes last, so a large mean does not swallow a small spread."""
+    """Per class, from exact sums. Rounding comes last, so a large mean does not swallow a small spread.
+
+    Raises `ValueError` on sums that no numbers have, as those of a damaged store can be.
+    """
 
     def variance(count: int, total: Fraction, square: Fraction) -> float:
+        if count < 0 or square * count < total * total:
+            raise ValueError("A variance below zero")
         return float((square - total * total / count) / count) if count else 0.0
 
     return Moments(

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from stream_nb.maths.bayes import gaussian, words
 from stream_nb.maths.bayes.counts import Evidence, Flags, Floats, Integers, Totals, Variant
-from stream_nb.maths.bayes.prior import own_prior
+from stream_nb.maths.bayes.naive_bayes import own_prior
 
 
 class LeaveOneOut:

@@ -8,8 +8,8 @@ from scipy import sparse
 from stream_nb.core import bounds
 from stream_nb.maths.bayes.counts import Floats, Integers
 from stream_nb.maths.layer.features import features_of
+from stream_nb.maths.layer.fitted import Table
 from stream_nb.maths.layer.svm import Problem
-from stream_nb.maths.layer.table import Table
 from stream_nb.text.bags import Bags
 
 COSTS = (1.0, 0.3)

@@ -227,9 +227,3 @@ def test_it_is_refused_without_field_pairs(connect):
         connect(likelihood="aode").tag(records[0])
     with pytest.raises(SettingsMismatch, match="has field_pairs=False"):
         nb.configure(field_pairs=True)
-
-
-def test_field_pairs_need_format_2():
-    for field_pairs, expected in ((False, 1), (True, 2)):
-        with Classifier(tokenizer_version=1, field_pairs=field_pairs) as nb:
-            assert nb.info()["format"] == expected

@@ -55,7 +55,9 @@ def test_leaving_a_record_out_equals_retracting_it(fields, weights):
         for record in records:
             learner.learn([Record(id=record.id, retract=True)])
             for scorer, answers in zip(scorers, expected, strict=True):
-                if (prediction := scorer.tag([record]).predictions[0]).status == "ok":
+                if (
+                    prediction := scorer.tag_words(record) or scorer.tag([record]).predictions[0]
+                ).status == "ok":
                     answers.append((record.label, prediction.probabilities))
             learner.learn([record])
     for variant, answers in zip(variants, expected, strict=True):

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from stream_nb import Classifier
+from stream_nb.core.errors import DamagedModel
 from stream_nb.maths.bayes.calibration import calibrate
 from stream_nb.maths.bayes.gaussian import exact_sum, limbs
+from stream_nb.model.state import read_model
 from tests.models import seeded
 
 FLOATS = st.floats(-1e100, 1e100)
@@ -50,3 +52,13 @@ def test_a_sample_without_mistakes_does_not_make_the_model_certain():
     classes = np.arange(200) % 2
     fit = calibrate(30 * np.eye(2)[classes], np.ones(200), classes)
     assert 0.99 < softmax(np.array([30 / fit.temperature, 0]))[0] < 0.999
+
+
+@pytest.mark.filterwarnings("error")
+def test_sums_that_give_a_variance_below_zero_are_reported_as_damage(nb, connect, store):
+    nb.learn_many({"numeric": {"x": value}, "label": value % 2} for value in range(8))
+    model = read_model(store)
+    name = next(name for name in model.head.counters if name.startswith(b"sum2.0:1:"))
+    store.put(model.head.cursor.generation, "counters", {name: b"1"})
+    with pytest.raises(DamagedModel):
+        connect().tag(numeric={"x": 1})

@@ -1,3 +1,0 @@
-"""Moved to `fetch`."""
-
-from stream_nb.scoring.fetch import Lookup as Lookup
