@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import msgspec
 
-from stream_nb.core.errors import StreamNBError
+from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files import sheet_dump
@@ -33,19 +33,21 @@ _MOST_MEMORY = 2 * 2**30
 _OUT_OF_MEMORY = re.compile("memory allocation|MemoryError|capacity overflow|limit exceeded")
 _EXACT = 2**53  # from here on, a cell's number has lost digits
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_NEAR = 512  # columns
+_decode_row = msgspec.json.Decoder(tuple[int, dict[int, Any]]).decode
 
 
 def chosen_sheet(text: Text, options: FileOptions, labelled: bool | None) -> "Sheet":
     """The one that --sheet names, or else the only visible one that has the columns."""
     dump = _Dump(text, options.sheet)
-    if not dump.spans:
+    if not dump.sheets:
         raise StreamNBError(
             f"Sheet {options.sheet!r} of {text.name} is empty. Check --sheet."
             if options.sheet
             else f"{text.name} has no visible sheet with anything in it. Name a hidden one with --sheet."
         )
     fitting, errors = [], []
-    for name in dump.spans:
+    for name in dump.sheets:
         try:
             fitting.append(Sheet(dump, name, text.name, options, labelled))
         except StreamNBError as error:
@@ -54,12 +56,23 @@ def chosen_sheet(text: Text, options: FileOptions, labelled: bool | None) -> "Sh
         names = listed(str(sheet.sheet) for sheet in fitting)
         raise StreamNBError(f"{text.name} has records on the sheets {names}. Choose one with --sheet.")
     if not fitting:
-        first, *others = dump.spans
+        first, *others = dump.sheets
         more = f" That is its sheet {first!r}; --sheet can name {listed(others)}." if others else ""
         raise StreamNBError(f"{errors[0]}{more}")
     if errors:
         fitting[0].notices.append(f"{text.name}: reading the sheet {fitting[0].sheet!r}. See --sheet.")
     return fitting[0]
+
+
+class _SheetEnd(msgspec.Struct):
+    name: str
+    uses: dict[int, int]
+
+    def places(self) -> dict[int, int]:
+        """Far from the first column, one with a single cell holds a stray, and gets no place."""
+        near = range(min(self.uses), min(self.uses) + _NEAR)
+        far = sorted(column for column, cells in self.uses.items() if cells > 1 and column not in near)
+        return {column: place for place, column in enumerate([*near, *far])}
 
 
 class _Dump:
@@ -73,25 +86,31 @@ class _Dump:
                 is_locked = _ENCRYPTED in text.opening
                 problem = "is protected by a password. Save a copy without one." if is_locked else problem
                 raise StreamNBError(f"{text.name} {problem}")
-        self.spans: dict[str, tuple[int, int]] = {}  # in bytes
+        self.sheets: dict[str, tuple[range, dict[int, int]]] = {}  # its bytes, and the place of each column
         self._file.seek(0)
-        name, start, end = "", 0, 0
+        start = end = 0
         for line in self._file:
+            if line.startswith(b"{"):
+                sheet_end = msgspec.json.decode(line, type=_SheetEnd)
+                if end > start:
+                    self.sheets[sheet_end.name] = range(start, end), sheet_end.places()
+                start = end + len(line)
             end += len(line)
-            if line.startswith(b'"'):
-                name, start = msgspec.json.decode(line), end
-            else:
-                self.spans[name] = start, end
 
     def rows(self, sheet: str) -> Iterator[tuple[int, list[Any], float]]:
         """Each row's number and cells, and the share of the sheet that has been read."""
-        start, end = self.spans[sheet]
-        at = start
-        while at < end:
+        span, places = self.sheets[sheet]
+        at = span.start
+        while at in span:
             self._file.seek(at)  # several readers take turns
             at += len(line := self._file.readline())
-            number, cells = msgspec.json.decode(line)
-            yield number, cells, (at - start) / (end - start)
+            number, by_column = _decode_row(line)
+            placed = {places[column]: cell for column, cell in by_column.items() if column in places}
+            yield (
+                number,
+                list(map(placed.get, range(max(placed, default=-1) + 1))),
+                (at - span.start) / len(span),
+            )
 
 
 def _unpacked(workbook: IO[bytes], sheet: str | None, output: IO[bytes]) -> str:
@@ -139,13 +158,19 @@ class Sheet(Table):
             Header(columns, Dialect(",", len(columns)), last, titles), sample, name, options, labelled
         )
 
+        wanted, places = Wanted(fields, labelled), self._places
+        self._read = {place: field for field, some in places.items() for place in some}
+        # Numbers and times are read by their values, whatever their format shows.
+        self._by_value = {
+            at for at, field in self._read.items() if field in (*wanted.numbers, fields.ts_field)
+        }
         # A number in a numeric field stays one, so that 1.234 is never taken for a text with two readings.
         others = {*fields.text_field, *fields.categorical_field, *fields.meta_field, *dict(fields.only)}
         others |= {fields.label_field, *fields.id_fields, fields.ts_field, fields.weight_field or ""}
         self._numbers = [
-            self._places[n][0] for n in self._places.keys() & fields.numeric_field if n not in others
+            at for at, field in self._read.items() if field in fields.numeric_field and field not in others
         ]
-        ids = [self._places[name][0] for name in fields.id_fields if self.has_ids]
+        ids = [at for at, field in self._read.items() if field in wanted.ids]
         for _, cells, _ in dump.rows(sheet) if self.has_ids else ():
             for cell in (cells[at] for at in ids if at < len(cells)):
                 if isinstance(cell, float) and abs(cell) >= _EXACT:
@@ -159,8 +184,15 @@ class Sheet(Table):
         writer, width = csv.writer(line := io.StringIO()), len(self.columns)
         for number, typed, share in self._dump.rows(str(self.sheet)):
             text.reach(share)
-            cells: list[Any] = [*map(_spelled, typed[:width]), *[""] * (width - len(typed))]
-            if number <= self._header_end or not any(map(str.strip, cells)):
+            typed, unknown = typed[:width], []
+            for at in [at for at, cell in enumerate(typed) if type(cell) is list]:
+                value, shown = typed[at]
+                if shown is None and at in self._read:
+                    typed[at], unknown = None, [*unknown, self._read[at]]
+                elif at in self._by_value:
+                    typed[at] = value
+            cells: list[Any] = [*map(_spelled, typed), *[""] * (width - len(typed))]
+            if number <= self._header_end or not (unknown or any(map(str.strip, cells))):
                 continue
             numbers = [at for at in self._numbers if at < len(typed) and isinstance(typed[at], float)]
             for at in numbers:
@@ -170,14 +202,23 @@ class Sheet(Table):
             line.seek(line.truncate(0))
             for at in numbers:
                 cells[at] = typed[at]
-            yield number, raw, cells
+            yield number, raw, _no_result(unknown[0]) if unknown else cells
+
+
+def _no_result(field: str) -> InvalidRecord:
+    message = (
+        f"{field} is a formula with no saved result. Recalculate the workbook in a spreadsheet, and save it."
+    )
+    return InvalidRecord("invalid_field", message, field)
 
 
 def _spelled(cell: object) -> str:
     """
-    >>> list(map(_spelled, (7.0, 0.1, True, 1234567890123.0, None)))
-    ['7', '0.1', 'true', '1234567890123', '']
+    >>> list(map(_spelled, (7.0, 0.1, True, 1234567890123.0, None, [7.0, '007'])))
+    ['7', '0.1', 'true', '1234567890123', '', '007']
     """
+    if isinstance(cell, list):
+        return cell[1] or _spelled(cell[0])
     if isinstance(cell, str | bool):
         return label_text(cell)
     return "" if cell is None else repr(cell).removesuffix(".0")

@@ -6,9 +6,11 @@ from datetime import UTC, date, datetime
 import openpyxl
 import pytest
 import xlsxwriter
+from python_calamine import CalamineWorkbook
 
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Record
+from stream_nb.formats.files.sheet_dump import Xlsx
 from tests.writers import workbook
 
 HEADER = ["text", "label"]
@@ -80,6 +82,12 @@ def test_a_rounded_id_stops_learning_wherever_it_is(open_file, rounded):
         open_file(content)
 
 
+def written(fill, options=None):
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), options) as book:
+        fill(book, book.add_worksheet())
+    return buffer.getvalue()
+
+
 def zipped(parts):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in parts.items():
@@ -108,12 +116,87 @@ def test_a_small_workbook_that_repeats_a_long_text_is_refused_for_its_size(open_
         open_file(repeating(10_000), labelled=False)
 
 
-def test_a_small_workbook_with_a_far_cell_is_refused_for_its_size(open_file):
+@pytest.mark.parametrize("strays", [["XFD1"], ["XFD1", "XFD7"], ["A1048576", "XFD1048576"]])
+def test_stray_cells_far_from_the_table_cost_nothing(open_file, monkeypatch, strays):
     book = openpyxl.Workbook()
-    book.active["A1"], book.active["XFD1048576"] = "text", "stray"
+    for row in [HEADER, *[["x", "a"]] * 2000]:
+        book.active.append([None, *row])
+    for stray in strays:
+        book.active[stray] = "stray"
     book.save(buffer := io.BytesIO())
-    with pytest.raises(StreamNBError, match="needs over 2 GiB of memory"):
-        open_file(buffer.getvalue())
+    monkeypatch.setattr("stream_nb.formats.files.workbook._MOST_MEMORY", 2**28)
+    (batch,) = open_file(buffer.getvalue()).batches()
+    assert list(batch.items)[:2000] == [Record("x", "a")] * 2000
+    assert max(map(len, batch.raws)) < 1000
+
+
+def test_a_very_wide_table_keeps_its_columns(items):
+    rows = [[*map("c{}".format, range(2000)), *HEADER], [*[None] * 2000, "x", "a"]]
+    assert items(workbook(rows)) == [Record("x", "a")]
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("00000", "00123"),
+        ("000-000", "000-123"),
+        ('"T-"0000;@', "T-0123"),
+        ("00", "123"),
+        ("#,##0.00", "123"),
+    ],
+)
+def test_a_number_that_is_padded_with_zeros_is_read_as_shown_unless_it_is_a_quantity(items, code, shown):
+    def fill(book, sheet):
+        sheet.write_row(0, 0, ["id", "label", "n", "text"])
+        sheet.write_row(1, 0, [123, 123, 123, "x"], book.add_format({"num_format": code}))
+
+    assert items(written(fill), numeric_field=("n",)) == [Record("x", shown, shown, numeric={"n": 123})]
+
+
+def test_a_formula_without_a_result_rejects_its_row_if_its_column_is_read(items):
+    rows = [[*HEADER, "note"], ["x", "=A2", None], ["=B3", "a", None], ["y", "b", "=A4"]]
+
+    def fill(book, sheet):
+        for at, row in enumerate(rows):
+            sheet.write_row(at, 0, row)
+        sheet.write_formula(4, 0, "=A1", None, "saved")
+        sheet.write(4, 1, 0)
+
+    for content in written(fill), workbook([*rows, ["saved", 0]]):
+        label, text, *good = items(content)
+        assert (label.field, text.field) == ("label", "text")
+        assert "no saved result" in str(label)
+        assert good == [Record("y", "b"), Record("saved", "0")]
+
+
+def test_a_formula_whose_saved_result_is_zero_is_read(items):
+    def fill(book, sheet):
+        book.calc_on_load = False  # as a spreadsheet saves it
+        sheet.write_row(0, 0, HEADER)
+        sheet.write_row(1, 0, ["x", "=1-1"])
+
+    assert items(written(fill)) == [Record("x", "0")]
+
+
+@pytest.mark.parametrize("options", [{}, {"date_1904": True, "constant_memory": True}])
+def test_cells_have_the_values_that_calamine_gives(options):
+    numbers = 0, 0.5, 1, 59, 60, 61.25, 46380.123456789, 46380.99999999999, 3e6, 1e20
+    codes = "General", "0.0E+00", '0 "d"', "0\\m", "[Red]0;d", "[$-409]mmm", "h:mm AM/PM", 14, 22, 47
+    texts = " a ", "a\rb\n\x01", "_x000A_", "<&>", "退款", True, False
+
+    def fill(book, sheet):
+        for at, code in enumerate(codes):
+            sheet.write_row(at, 0, numbers, book.add_format({"num_format": code}))
+        sheet.write_row(10, 0, numbers[:-1], book.add_format({"num_format": "[h]:mm"}))
+        sheet.write_row(11, 0, texts)
+        sheet.write_rich_string(12, 0, "fr", book.add_format({"bold": True}), "ee")
+        for at, result in enumerate(["#DIV/0!", "text", 2.5, True], 1):
+            sheet.write_formula(12, at, "=A1", None, result)
+
+    content = written(fill, options)
+    theirs = CalamineWorkbook.from_filelike(io.BytesIO(content)).get_sheet_by_index(0).to_python()
+    ours = [list(cells.values()) for _, cells in Xlsx(zipfile.ZipFile(io.BytesIO(content))).rows("Sheet1")]
+    assert [row + [""] * (len(numbers) - len(row)) for row in ours] == theirs
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_not_opened(open_file, monkeypatch):
