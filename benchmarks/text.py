@@ -1,26 +1,17 @@
-"""Version 2 of the tokenizer against version 1: speed, and the accuracy of plain multinomial Bayes."""
-
-import time
+"""Version 2 of the tokenizer against version 1: the accuracy of plain multinomial Bayes."""
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
-from benchmarks.measure import Medians, ratio, table
-from stream_nb import Classifier
+from benchmarks.measure import table
 from stream_nb.core.settings import Settings
 from stream_nb.text.featurizer import Featurizer
-from stream_nb.text.v1 import batch as batch_1
-from stream_nb.text.v1 import tokenizer as tokenizer_1
-from stream_nb.text.v2 import batch as batch_2
-from stream_nb.text.v2 import tokenizer as tokenizer_2
 
 SETS = (
     *("20news", "ag_news", "banking77", "reuters", "sms_spam", "spamassassin"),
     *("thucnews_titles", "waimai_10k", "sib200_hin_Deva", "sib200_tha_Thai"),
 )
-ALONE = {1: tokenizer_1.spaced, 2: tokenizer_2.spaced}
-TOGETHER = {1: batch_1.spaced_many, 2: batch_2.spaced_many}
 
 
 def labelled(plan, name, part):
@@ -54,38 +45,6 @@ def accuracy_rows(plan, name, html):
         old, new = (right_answers(matrix, np.array(labels), tests) for matrix in counts)
         title = f"`{name}`{split}{', `--html`' if html else ''}"
         yield title, f"{old.mean():.4f}", f"{new.mean():.4f}", (new & ~old).sum(), (old & ~new).sum()
-
-
-def speed_row(plan, name):
-    train, test = plan.load(name, "train"), [r["text"] for r in plan.load(name, "test")]
-    figures = Medians()
-    with (
-        Classifier(tokenizer_version=1, likelihood="multinomial") as old,
-        Classifier(likelihood="multinomial") as new,
-    ):
-        calls = {}
-        for version, nb in ((1, old), (2, new)):
-            nb.learn_many(train)
-            calls["alone", version] = lambda texts, spaced=ALONE[version]: list(map(spaced, texts))
-            calls["together", version] = TOGETHER[version]
-            calls["tag_many", version] = nb.tag_many
-            calls["tag", version] = lambda texts, nb=nb: list(map(nb.tag, texts[:500]))
-        for call in calls.values():
-            call(test)  # fills the caches
-        for key, call in [*calls.items()] * plan.rounds:
-            started = time.process_time()
-            call(test)
-            figures.add(key, time.process_time() - started)
-    ways = "together", "alone", "tag_many", "tag"
-    return f"`{name}`", *(ratio(figures[way, 1], figures[way, 2]) for way in ways)
-
-
-def speed(plan):
-    table(
-        "Speed of tokenizer version 2, over that of version 1",
-        ["Set", "Tokenizing a batch", "Tokenizing one text", "`tag_many`", "`tag`"],
-        (speed_row(plan, name) for name in plan.sets),
-    )
 
 
 def accuracy(plan):

@@ -32,11 +32,6 @@ _TIGHT_LIST = re.compile(r"""[,;|]\S|^[\[{]["']""")  # prose has a space after a
 _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them all
 
 
-def without_meta(options: RawOptions) -> RawOptions:
-    """For a command that stores nothing. A shared --meta-field must not make its files need that column."""
-    return {**options, "meta_field": ()}
-
-
 class InputFiles(ExitStack):
     def __init__(
         self,
@@ -77,18 +72,17 @@ class InputFiles(ExitStack):
                 notice(text)
 
     def batches(self, size: int = 5000, *, of: int | None = None) -> Iterator[FileBatch]:
-        """Every file's batches in turn, or only those `of` one path, by its place. Rejects are reported."""
-        for file in self.files if of is None else self._given[of]:
-            yield from self.batches_of(file, size)
+        """Every file's batches in turn, or only those `of` one path, by its place.
 
-    def batches_of(self, file: RecordFile, size: int = 5000) -> Iterator[FileBatch]:
-        """Without the records that an option passes over."""
-        for batch in self.watched(file, file.batches(size)):
-            self.skipped += batch.drop_skipped()
-            for index, error in batch.items.rejects():
-                self.reject(batch, index, error)
-            if batch.items:
-                yield batch
+        Records that an option passes over are left out. Those that could not be read have been reported.
+        """
+        for file in self.files if of is None else self._given[of]:
+            for batch in self.watched(file, file.batches(size)):
+                self.skipped += batch.drop_skipped()
+                for index, error in batch.items.rejects():
+                    self.reject(batch, index, error)
+                if batch.items:
+                    yield batch
 
     def to_tag(self) -> Iterator[tuple[Batch, Callable[[int], dict[str, Any]]]]:
         """Each batch, with a function that gives one of its records as an object that `learn` can read."""

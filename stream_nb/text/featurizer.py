@@ -4,6 +4,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidSetting, WrongValue
@@ -14,10 +15,8 @@ from stream_nb.text.embeddings.loading import encoder_for
 from stream_nb.text.embeddings.pin import Pin
 from stream_nb.text.keys import value_key, word_key
 from stream_nb.text.matrix import index_with_arrow
-from stream_nb.text.v1 import batch as batch_1
-from stream_nb.text.v1 import tokenizer as tokenizer_1
-from stream_nb.text.v2 import batch as batch_2
-from stream_nb.text.v2 import tokenizer as tokenizer_2
+from stream_nb.text.v2 import tokenizer
+from stream_nb.text.v2.batch import spaced_many
 from stream_nb.text.v2.folding import with_dotless_i
 
 # Snowball, and jieba's search for words outside its dictionary, take time in the square of a word's length.
@@ -27,11 +26,23 @@ _MOST_UNKNOWN = 200  # characters in such a part, of which no two make a diction
 
 _TURKISH = "turkish", "tr", "tur"  # the names that Snowball takes
 
-_PIECES = {1: tokenizer_1.pieces, 2: tokenizer_2.pieces}
-_SPACED = {1: tokenizer_1.spaced, 2: tokenizer_2.spaced}
-_SPACED_MANY = {1: batch_1.spaced_many, 2: batch_2.spaced_many}
-
 Splitter = Callable[[str], list[str]]
+
+
+class _Version(NamedTuple):
+    """What one version of the tokenizer supplies."""
+
+    pieces: Callable[[str], list[tuple[str, str]]]
+    spaced: Callable[[str], bytes]
+    spaced_many: Callable[[Sequence[str]], list[bytes]]
+
+
+def _version(number: int) -> _Version:
+    if number > 1:
+        return _Version(tokenizer.pieces, tokenizer.spaced, spaced_many)
+    from stream_nb.text.v1.tokenizer import pieces, spaced  # its patterns are slow to compile
+
+    return _Version(pieces, spaced, lambda texts: list(map(spaced, texts)))
 
 
 class Featurizer:
@@ -52,8 +63,8 @@ class Featurizer:
         self._visible = _html_reader(version) if settings.html else None
         plain = not (self._stop_list or self._stem or self._visible or self._ngrams > 1)
         self._is_plain = plain and settings.tokenizer == "unicode"
-        self._text_keys = _SPACED[version] if self._is_plain else self._spaced
-        self._spaced_many = _SPACED_MANY[version]
+        self._text_keys = _version(version).spaced if self._is_plain else self._spaced
+        self._spaced_many = _version(version).spaced_many
 
     def tokens(self, text: str) -> list[str]:
         """
@@ -130,9 +141,9 @@ class Featurizer:
 
 
 def splitter(settings: Settings) -> Splitter:
+    pieces, spaced, _ = _version(settings.tokenizer_version)
     if settings.tokenizer == "jieba":
-        return _jieba(settings.tokenizer_version)
-    spaced = _SPACED[settings.tokenizer_version]
+        return _jieba(pieces)
     return (lambda text: spaced(text).decode().split()) if settings.tokenizer == "unicode" else str.split
 
 
@@ -148,7 +159,7 @@ def _with_vowel_harmony(stem: Callable[[list[str]], list[str]]) -> Callable[[lis
     return lambda words: [word.replace("ı", "i") for word in stem(list(map(with_dotless_i, words)))]
 
 
-def _jieba(version: int) -> Splitter:
+def _jieba(pieces: Callable[[str], list[tuple[str, str]]]) -> Splitter:
     """Like `unicode`, but with dictionary words in place of character pairs."""
     try:
         with warnings.catch_warnings(action="ignore"):  # jieba predates current Python and setuptools
@@ -167,7 +178,7 @@ def _jieba(version: int) -> Splitter:
         yield from jieba.cut(run[start:])
 
     def split(text: str) -> list[str]:
-        return [word for run, token in _PIECES[version](text) for word in (cut(run) if run else (token,))]
+        return [word for run, tokens in pieces(text) for word in (cut(run) if run else tokens.split())]
 
     return split
 

@@ -1,15 +1,21 @@
 """The ways around quadratic time give the words that the plain ways give."""
 
+import random
+import sys
+import tracemalloc
 import unicodedata
 
 import jieba
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_nb.core.records import Record
 from stream_nb.core.settings import Settings
 from stream_nb.text.featurizer import Featurizer
 from stream_nb.text.v1.html import parsed_text, simplified, visible_text
-from stream_nb.text.v1.tokenizer import nfkc
+from stream_nb.text.v2 import html
+from stream_nb.text.v2.folding import nfkc
 from tests import datasets
 from tests.models import seeded
 
@@ -99,3 +105,43 @@ def test_jieba_cuts_a_long_sentence_whole_and_loses_nothing_of_a_long_unknown_on
     sentence = "他来到了网易杭研大厦" * 300
     assert tokens(sentence) == list(jieba.cut(sentence))
     assert "".join(tokens("丂" * 2500)) == "丂" * 2500
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "style", ["", "i{{color:red}}", "{tag}.c7{{color:red}}"], ids=["none", "other", "its own"]
+)
+def test_a_tag_with_a_huge_name_and_many_classes_takes_room_in_proportion(style):
+    tag, classes = "x" * 20_000, " ".join(f"c{number}" for number in range(5000))
+    page = f'<style>{style.format(tag=tag)}</style><{tag} class="{classes}">shown'
+    text, peak = peak_bytes(lambda: html.visible_text(page))
+    assert text == "shown"
+    assert peak < 50 * len(page)
+
+
+@pytest.mark.parametrize("letters", ["abcdefghijklmnopqrstuvwxyz", "абвгдежзиклмн"])
+def test_the_stretches_of_spaced_out_letters_cost_no_python_each(letters):
+    rng, lines = random.Random(0), []
+    text = "é " + "  ".join(" ".join(rng.choices(letters, k=200)) for _ in range(50))
+    keys, peak = peak_bytes(lambda: Featurizer(Settings()).bag(Record(text)).keys)
+    assert len(keys.split()) > 45_000
+    assert peak < 40 * len(keys)
+
+    def trace(frame, event, _):
+        lines.append(event)
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        Featurizer(Settings()).bag(Record(text))
+    finally:
+        sys.settrace(before)
+    assert len(lines) < 12 * len(text)

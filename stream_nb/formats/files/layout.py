@@ -14,7 +14,7 @@ class Layout(ABC):
 
     columns: list[str]  # empty where each record has keys of its own
     notices: list[str]
-    identities: list[list[tuple[str, Any]]]  # which field or column is read as what: see `identities_of`
+    identities: list[list[tuple[str, Any]]]  # which field or column is read as what: see `Wanted.identities`
     has_content: bool
     has_ids: bool
 
@@ -25,10 +25,6 @@ class Layout(ABC):
     # A binary file has no text to search for ids that have lost digits, so its layout tells of them.
     has_exponents = False
     rounded_id: float | None = None
-
-    @property
-    def identity(self) -> list[tuple[str, Any]]:
-        return self.identities[0]
 
     @abstractmethod
     def blocks(self, text: Text, preview: bool) -> Iterator[Block | None]:

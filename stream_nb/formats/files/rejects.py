@@ -76,7 +76,7 @@ class Rejects(TextLayout):
 
     def __init__(self, name: str, options: FileOptions, labelled: bool | None, by_line: bool) -> None:
         self.columns, self.notices, options = [], [], replace(options, records_at=None)
-        self.identities = [[("--rejects", Json([], name, options, labelled, by_line=True).identity)]]
+        self.identities = [[("--rejects", Json([], name, options, labelled, by_line=True).identities[0])]]
         self._name, self._options, self._labelled, self._by_line = name, options, labelled, by_line
         self._longest = options.limits.max_record_bytes
         self._layouts: dict[object, _OwnLayout] = {}

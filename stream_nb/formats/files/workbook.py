@@ -184,7 +184,7 @@ class Sheet(Table):
         writer, width = csv.writer(line := io.StringIO()), len(self.columns)
         for number, typed, share in self._dump.rows(str(self.sheet)):
             text.reach(share)
-            typed, unknown = typed[:width], []
+            typed, unknown = typed[:width], list[str]()
             for at in [at for at, cell in enumerate(typed) if type(cell) is list]:
                 value, shown = typed[at]
                 if shown is None and at in self._read:

@@ -1,43 +1,41 @@
 """The `unicode` tokenizer, version 1. Stored counts depend on it: a change of output is a new version."""
 
-import operator
 import re
-import unicodedata
 from itertools import groupby
 
 import regex
 
+from stream_nb.text.v2.folding import nfkc
+from stream_nb.text.v2.tokenizer import ASCII_WORDS, paired
+
 # Scripts that do not put spaces around words, or (Hangul) glue particles onto them.
-UNSPACED = (
+_UNSPACED = (
     r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
     r"&&[\p{L}\p{M}\p{Nl}]--[\p{Inherited}\u02bc]]"
 )
-START = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
-INSIDE = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]"
-SYMBOL = r"[\p{Extended_Pictographic}\p{Sc}]"
-_HOST_PART = rf"[{INSIDE}\-]{{1,63}}"
-_PATH = rf"(?:[/?#](?:(?<=[/=]){UNSPACED}+|[\S--{UNSPACED}--[<>\"\p{{Cc}}]])*)?"
+_START = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+_INSIDE = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
+_SYMBOL = r"[\p{Extended_Pictographic}\p{Sc}]"
+_HOST_PART = rf"[{_INSIDE}\-]{{1,63}}"
+_PATH = rf"(?:[/?#](?:(?<=[/=]){_UNSPACED}+|[\S--{_UNSPACED}--[<>\"\p{{Cc}}]])*)?"
 
-LINK = regex.compile(
-    rf"(?:(?:https?|ftp)://(?:[\w.:%+\-]{{1,128}}@)?(?:www\.)?|(?<![{INSIDE}.\-])www\."
+_LINK = regex.compile(
+    rf"(?:(?:https?|ftp)://(?:[\w.:%+\-]{{1,128}}@)?(?:www\.)?|(?<![{_INSIDE}.\-])www\."
     # Without a scheme or "www.", only a slash tells a link from a missing space: bit.ly/x
-    rf"|(?<![{INSIDE}.\-])(?=(?:[a-z0-9\-]{{1,63}}\.){{1,8}}[a-z]{{2,24}}/))"
+    rf"|(?<![{_INSIDE}.\-])(?=(?:[a-z0-9\-]{{1,63}}\.){{1,8}}[a-z]{{2,24}}/))"
     rf"({_HOST_PART}(?:\.{_HOST_PART})*)(?::\d+)?{_PATH}",
     regex.V1,
 )
 _LINK_HINT = re.compile(r"://|www\.|\.[a-z]{2,24}/")
 _TOKEN = regex.compile(
-    rf"({UNSPACED}{{2,}})"
-    rf"|({START}{INSIDE}*|{UNSPACED}|\p{{Regional_Indicator}}{{2}}|{SYMBOL})",
+    rf"({_UNSPACED}{{2,}})"
+    rf"|({_START}{_INSIDE}*|{_UNSPACED}|\p{{Regional_Indicator}}{{2}}|{_SYMBOL})",
     regex.V1,
 )
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
-_LONG_RUN = 500  # combining marks; ordering fewer by insertion takes under a millisecond
-# The two half-width voicing signs are letters that NFKC turns into marks.
-_MANY_MARKS = regex.compile(rf"(?<![\p{{M}}\uff9e\uff9f])[\p{{M}}\uff9e\uff9f]{{{_LONG_RUN},}}")
-GAP = r"[^\p{L}\p{N}\p{Sc}\p{Extended_Pictographic}]"
+_GAP = r"[^\p{L}\p{N}\p{Sc}\p{Extended_Pictographic}]"
 _SPLIT_HAN = regex.compile(
-    rf"\p{{Han}}(?!{UNSPACED})(?<!{UNSPACED}.)(?:{GAP}{{1,3}}\p{{Han}}(?!{UNSPACED}))+",
+    rf"\p{{Han}}(?!{_UNSPACED})(?<!{_UNSPACED}.)(?:{_GAP}{{1,3}}\p{{Han}}(?!{_UNSPACED}))+",
     regex.V1,
 )
 # A quick way to rule that out: all Han is in the wide range, and all of the narrow one is Han.
@@ -46,10 +44,7 @@ _MAYBE_SPLIT_HAN = re.compile(
         wide="[\u2e80-\U0003ffff]", narrow="\u4e00-\u9fff"
     )
 )
-_GAPS = regex.compile(GAP)
-ASCII_WORDS = bytes(
-    ord(char.lower() if char.isalnum() or char == "$" else " ") for char in map(chr, range(128))
-).ljust(256)
+_GAPS = regex.compile(_GAP)
 
 
 def fold(text: str) -> str:
@@ -62,19 +57,6 @@ def fold(text: str) -> str:
         return text.lower()
     folded = nfkc(_INVISIBLE.sub("", text)).casefold()
     return nfkc(folded)  # case folding can take a letter apart
-
-
-def nfkc(text: str) -> str:
-    """NFKC in linear time. Python orders combining marks by insertion, so long runs are sorted first."""
-    if len(text) > _LONG_RUN:
-        text = _MANY_MARKS.sub(lambda run: _in_canonical_order(run[0]), text)
-    return unicodedata.normalize("NFKC", text)
-
-
-def _in_canonical_order(marks: str) -> str:
-    apart = "".join(unicodedata.normalize("NFKD", mark) for mark in marks)
-    runs = groupby(apart, lambda char: unicodedata.combining(char) > 0)
-    return "".join(char for _, run in runs for char in sorted(run, key=unicodedata.combining))
 
 
 def pieces(text: str) -> list[tuple[str, str]]:
@@ -124,19 +106,9 @@ def _cleaned(text: str) -> str:
 
 
 def _pieces(text: str) -> list[tuple[str, str]]:
-    first, *rest = LINK.split(text) if _LINK_HINT.search(text) else (text,)
+    first, *rest = _LINK.split(text) if _LINK_HINT.search(text) else (text,)
     found: list[tuple[str, str]] = _TOKEN.findall(first)
     for host, after in zip(rest[::2], rest[1::2], strict=True):
         found.append(("", host))
         found += _TOKEN.findall(after)
     return found
-
-
-def paired(found: list[tuple[str, str]]) -> list[str]:
-    tokens: list[str] = []
-    for run, token in found:
-        if run:
-            tokens += map(operator.add, run, run[1:])
-        else:
-            tokens.append(token)
-    return tokens

@@ -1,51 +1,71 @@
-"""The `unicode` tokenizer, version 2, for many texts at once: its tables, and where they are not enough."""
+"""The `unicode` tokenizer for many texts at once, by table. What tables cannot do goes to the plain one.
+
+Hints find those texts. A hint too many only costs time, and one too few gives wrong tokens.
+"""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import chain, pairwise
+from itertools import compress, pairwise
+from operator import not_
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.text.batch_tokenizer import MARK, SYMBOL, UNSPACED, WORD, BatchTokenizer, Rules
-from stream_nb.text.code_points import SEPARATOR, Codes, Folder, Positions, Table
-from stream_nb.text.v1.batch import (
-    FLAG_HALF,
-    GAP,
-    HAN,
-    UNIFORM_BLOCKS,
-    Characters,
-    is_letter,
-    split_han,
-    stretches,
-)
 from stream_nb.text.v2 import characters, tokenizer
+from stream_nb.text.v2.code_points import (
+    SEPARATOR,
+    Codes,
+    Folder,
+    Positions,
+    Table,
+    decoded,
+    encoded,
+    text_numbers,
+)
 from stream_nb.text.v2.folding import fold_characters
 from stream_nb.text.v2.spaced_out import WIDEST_GAP, with_letters_joined
 
-_LATIN, _CYRILLIC, _GREEK, _OTHER = (FLAG_HALF << shift for shift in range(1, 5))
+# Kinds of character, as bits.
+_WORD = 1  # starts or continues a word
+_MARK = 2  # continues a word, and cannot start one
+_UNSPACED = 4  # a run of these gives overlapping pairs
+_SYMBOL = 8  # a token by itself
+_GAP, _FLAG_HALF, _LATIN, _CYRILLIC, _GREEK, _OTHER = (16 << shift for shift in range(6))
 _LETTER = _LATIN | _CYRILLIC | _GREEK | _OTHER
 _KINDS = {
-    f"[a-zA-Z{characters.LATIN}]": WORD | _LATIN,
-    characters.CYRILLIC: WORD | _CYRILLIC,
-    characters.GREEK: WORD | _GREEK,
-    characters.OTHER: WORD | _OTHER,
-    f"[0-9{characters.NEUTRAL}]": WORD,
-    characters.MARK: MARK,
-    characters.UNSPACED: UNSPACED | HAN,  # this version joins split runs in every unspaced script
-    f"[${characters.SYMBOL}]": SYMBOL,
-    characters.FLAG_HALF: FLAG_HALF,
+    f"[a-zA-Z{characters.LATIN}]": _WORD | _LATIN,
+    characters.CYRILLIC: _WORD | _CYRILLIC,
+    characters.GREEK: _WORD | _GREEK,
+    characters.OTHER: _WORD | _OTHER,
+    f"[0-9{characters.NEUTRAL}]": _WORD,
+    characters.MARK: _MARK,
+    characters.UNSPACED: _UNSPACED,
+    f"[${characters.SYMBOL}]": _SYMBOL,
+    characters.FLAG_HALF: _FLAG_HALF,
     SEPARATOR: 0,  # a split run does not reach into the next text
 }
-UNCHANGED_BLOCKS = UNIFORM_BLOCKS[1:]  # Hangul. Traditional Han folds to simplified
+# Asking about each Hangul syllable and common Han character would slow the first batches down.
+HAN, HANGUL = range(0x4E00, 0xA000), range(0xAC00, 0xD7A4)
+
+# Characters taken at once. The arrays then stay in the processor's cache and within a few megabytes.
+_SLICE = 1 << 17
+# With fewer texts and fewer characters than these, the NumPy calls were measured to cost more than they save.
+_FEWEST_ASCII = (250, 100_000)
+_FEWEST_OTHER = (30, 2500)
 
 _SEPARATOR_BYTE = SEPARATOR.encode()
 _WORDS_AND_HOSTS = _SEPARATOR_BYTE + tokenizer.WORDS_AND_HOSTS[1:]
 _SPACE = ord(" ")
 _CHARACTERS_PER_SEARCH = 2000  # NumPy finds the spaces in this many while Python finds one stretch
 
+_REST_OF_STRETCH = re.compile(rb"[^\s\0]*")
+
+_Characters = NDArray[np.unsignedinteger[Any]]  # code points, or the bytes of ASCII
 _Mask = NDArray[np.bool_]
+# From joined texts to their tokens, still joined, and the numbers of the texts that it got wrong.
+_Pass = Callable[[str], tuple[bytes, Sequence[int]]]
 
 
 def spaced_many(texts: Sequence[str]) -> list[bytes]:
@@ -54,20 +74,71 @@ def spaced_many(texts: Sequence[str]) -> list[bytes]:
     >>> [keys.decode().split() for keys in spaced_many(["Only $5!", "發票"])]
     [['only', '$', '5'], ['发票']]
     """
-    return _tokenizer().spaced(texts)
+    if _is_under(texts, _FEWEST_OTHER):
+        return list(map(tokenizer.spaced, texts))
+    is_ascii = list(map(str.isascii, texts))
+    if all(is_ascii):
+        return _sliced(_ascii_pass, texts, _FEWEST_ASCII)
+    simple = iter(_sliced(_ascii_pass, list(compress(texts, is_ascii)), _FEWEST_ASCII))
+    other = iter(_sliced(_table_pass, list(compress(texts, map(not_, is_ascii))), _FEWEST_OTHER))
+    return list(map(next, map((other, simple).__getitem__, is_ascii)))
 
 
-@cache
-def _tokenizer() -> BatchTokenizer:
-    return BatchTokenizer(
-        Rules(
-            plain=tokenizer.spaced,
-            ascii_words=_ascii_words,
-            folder=Folder(fold_characters, UNCHANGED_BLOCKS),
-            kinds=Table(kind, UNIFORM_BLOCKS),
-            hints=_hints,
-        )
+def _is_under(texts: Sequence[str], fewest: tuple[int, int]) -> bool:
+    return len(texts) < fewest[0] and sum(map(len, texts)) < fewest[1]
+
+
+def _sliced(run: _Pass, texts: Sequence[str], fewest: tuple[int, int]) -> list[bytes]:
+    """Takes runs of texts with up to `_SLICE` characters and separators."""
+    if _is_under(texts, fewest):
+        return list(map(tokenizer.spaced, texts))
+    ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
+    found: list[bytes] = []
+    while (start := len(found)) < len(texts):
+        end = int(ends.searchsorted(_SLICE + (ends[start - 1] if start else 0), side="right"))
+        found += _together(run, texts[start:end]) if end > start else [tokenizer.spaced(texts[start])]
+    return found
+
+
+def _together(run: _Pass, texts: Sequence[str]) -> list[bytes]:
+    joined, unsure = run(SEPARATOR.join(["", *texts, ""]))
+    found = joined.split(_SEPARATOR_BYTE)[1:-1]
+    if len(found) != len(texts):  # some text has the separator in it
+        found = _together(run, ["" if SEPARATOR in text else text for text in texts])
+        unsure = [number for number, text in enumerate(texts) if SEPARATOR in text]
+    for number in unsure:
+        found[number] = tokenizer.spaced(texts[number])
+    return found
+
+
+def _table_pass(joined: str) -> tuple[bytes, list[int]]:
+    codes, unsure = _FOLDER.folded(encoded(joined))
+    kinds = _KIND_OF[codes].astype(np.uint16)  # half the bytes for each pass over them
+    return decoded(_tokens(codes, kinds)).encode(), list(
+        {*unsure, *text_numbers(codes, _hints(codes, kinds))}
     )
+
+
+def _tokens(codes: Codes, kinds: _Characters) -> Codes:
+    """The tokens with spaces between them, and the separators where they were."""
+    bits = kinds.astype(np.uint8)
+    word, unspaced, symbol = ((bits & kind) != 0 for kind in (_WORD | _MARK, _UNSPACED, _SYMBOL))
+    separator = codes == ord(SEPARATOR)
+    if not unspaced.any():
+        # Multiplying is several times quicker than np.where, which branches on each character.
+        kept = word | symbol | separator
+        spaced = codes * kept + np.uint8(_SPACE) * ~kept
+        symbols = np.flatnonzero(symbol)
+        return np.insert(spaced, np.concatenate([symbols, symbols + 1]), _SPACE) if symbols.size else spaced
+
+    # Each character after the first separator has three slots: a space, itself and the next character.
+    slots = np.empty((len(codes) - 1, 3), np.uint32)
+    slots[:, 0], slots[:, 1], slots[:-1, 2] = _SPACE, codes[1:], codes[2:]
+    pairs = np.append(unspaced[1:-1] & unspaced[2:], False)
+    starts = pairs | (unspaced[1:] & ~unspaced[:-1]) | (word[1:] & ~word[:-1]) | symbol[1:]
+    used = np.empty(slots.shape, bool)
+    used[:, 0], used[:, 1], used[:, 2] = starts & ~separator[:-1], starts | word[1:] | separator[1:], pairs
+    return np.concatenate([codes[:1], slots.ravel().compress(used.ravel())])
 
 
 def kind(char: str) -> int:
@@ -76,24 +147,40 @@ def kind(char: str) -> int:
 
 @cache
 def _kind_of_stand_in(stand_in: str) -> int:
-    return next((bits for pattern, bits in _KINDS.items() if re.match(pattern, stand_in)), GAP)
+    return next((bits for pattern, bits in _KINDS.items() if re.match(pattern, stand_in)), _GAP)
 
 
-def _hints(codes: Codes, wide_kinds: Codes) -> Positions:
-    kinds = wide_kinds.astype(np.uint16)  # half the bytes for each pass below
-    letter, inside = (kinds & _LETTER) != 0, (kinds & (WORD | MARK)) != 0
+_FOLDER = Folder(fold_characters, [HANGUL])  # traditional Han folds to simplified
+_KIND_OF = Table(kind, [HAN, HANGUL])
+
+
+def _hints(codes: Codes, kinds: _Characters) -> Positions:
+    """A position in each text that the plain tokenizer must do."""
+    letter, inside = (kinds & _LETTER) != 0, (kinds & (_WORD | _MARK)) != 0
     found = [_place_hints(codes, lambda at: letter[at] & inside[at + 1]), _spaced_out(codes, letter, inside)]
     present = int(np.bitwise_or.reduce(kinds))
-    if present & UNSPACED:
-        found.append(split_han(kinds))
-    if present & FLAG_HALF:
-        found.append(np.flatnonzero(kinds & FLAG_HALF))
+    if present & _MARK:  # `_tokens` would keep one with no word before it
+        marks = np.flatnonzero(kinds & _MARK)
+        found.append(marks[~inside[marks - 1]])
+    if present & _UNSPACED:
+        found += _split_runs(kinds)
+    if present & _FLAG_HALF:
+        found.append(np.flatnonzero(kinds & _FLAG_HALF))
     if (present & _LETTER).bit_count() > 1:
         found.append(_mixed_scripts(kinds, letter, inside))
     return np.concatenate(found)
 
 
-def _mixed_scripts(kinds: Characters, letter: _Mask, inside: _Mask) -> Positions:
+def _split_runs(kinds: _Characters) -> Iterator[Positions]:
+    """Where a character of an unspaced script stands alone, and a few gaps later another ends a run."""
+    unspaced = (kinds & _UNSPACED) != 0
+    at = np.flatnonzero(unspaced[1:-1] & ~unspaced[:-2] & ~unspaced[2:]) + 1
+    for _ in range(WIDEST_GAP):
+        at = at[(kinds[at + 1] & _GAP) != 0] + 1  # the last separator is no gap, so this stays in bounds
+        yield at[unspaced[at + 1] & ~unspaced.take(at + 2, mode="clip")]
+
+
+def _mixed_scripts(kinds: _Characters, letter: _Mask, inside: _Mask) -> Positions:
     """Where a word goes on in another script, perhaps after digits or marks."""
     at = np.flatnonzero(letter | ~inside)
     scripts = kinds[at] & _LETTER
@@ -101,7 +188,7 @@ def _mixed_scripts(kinds: Characters, letter: _Mask, inside: _Mask) -> Positions
     return mixed
 
 
-def _spaced_out(codes: Characters, letter: _Mask, inside: _Mask) -> Positions:
+def _spaced_out(codes: _Characters, letter: _Mask, inside: _Mask) -> Positions:
     """The middle one of three lone letters with gaps of one width between them."""
     lone = np.flatnonzero(letter[1:-1] > (inside[:-2] | inside[2:])) + 1
     steps = lone[1:] - lone[:-1]
@@ -112,7 +199,7 @@ def _spaced_out(codes: Characters, letter: _Mask, inside: _Mask) -> Positions:
     return found
 
 
-def _place_hints(codes: Characters, starts_ending: Callable[[Positions], _Mask]) -> Positions:
+def _place_hints(codes: _Characters, starts_ending: Callable[[Positions], _Mask]) -> Positions:
     """A position inside each "www.", "://" and ".co" or the like, in either case.
 
     `starts_ending` says which positions have a letter with more of a word after it.
@@ -129,14 +216,14 @@ def _place_hints(codes: Characters, starts_ending: Callable[[Positions], _Mask])
     return found
 
 
-def _ascii_words(raw: bytes) -> tuple[bytes, list[int]]:
+def _ascii_pass(joined: str) -> tuple[bytes, list[int]]:
     """Only the stretches that may be spaced out, or name a site, go to the patterns for them."""
-    codes = np.frombuffer(raw, np.uint8)
-    letter = is_letter(codes)
+    codes = np.frombuffer(raw := joined.encode(), np.uint8)
+    letter = _is_letter(codes)
     raw = _with_letters_joined(raw, _spaced_out(codes, letter, letter | _is_digit(codes)))
     codes = np.frombuffer(raw, np.uint8)
     hints = _place_hints(
-        codes, lambda at: is_letter(codes[at]) & (is_letter(codes[at + 1]) | _is_digit(codes[at + 1]))
+        codes, lambda at: _is_letter(codes[at]) & (_is_letter(codes[at + 1]) | _is_digit(codes[at + 1]))
     )
     if edges := _stretch_edges(raw, codes, hints):
         parts = [raw[start:end] for start, end in pairwise([0, *edges, len(raw)])]
@@ -149,14 +236,26 @@ def _ascii_words(raw: bytes) -> tuple[bytes, list[int]]:
     return bytes(bytearray(raw).translate(_WORDS_AND_HOSTS)).replace(b"$", b" $ "), []
 
 
-def _is_digit(codes: Characters) -> _Mask:
+def _is_letter(codes: _Characters) -> _Mask:
+    lower = codes | 0x20  # the bit by which the cases of an ASCII letter differ
+    return (lower >= ord("a")) & (lower <= ord("z"))
+
+
+def _is_digit(codes: _Characters) -> _Mask:
     return codes - np.uint8(ord("0")) < 10  # what is below "0" wraps round
 
 
-def _stretch_edges(raw: bytes, codes: Characters, hints: Positions) -> list[int]:
+def _stretch_edges(raw: bytes, codes: _Characters, hints: Positions) -> list[int]:
     """The start and end of each stretch without whitespace that has a hint."""
     if len(hints) * _CHARACTERS_PER_SEARCH < len(raw):
-        return list(chain.from_iterable(stretches(raw, hints)))
+        found = [0]
+        for at in hints.tolist():
+            if at >= found[-1] and (rest := _REST_OF_STRETCH.match(raw, at)):
+                start = found[-1]
+                for boundary in (b" ", b"\n", _SEPARATOR_BYTE):
+                    start = max(start, raw.rfind(boundary, start, at))
+                found += start + 1, rest.end()
+        return found[1:]
     spaces = np.flatnonzero((codes == _SPACE) | (codes == ord("\n")) | (codes == ord(SEPARATOR)))
     after = np.unique(spaces.searchsorted(hints))
     edges: list[int] = np.column_stack([spaces[after - 1] + 1, spaces[after]]).ravel().tolist()

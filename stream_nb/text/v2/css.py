@@ -24,6 +24,7 @@ _DECLARATION = re.compile(r"""(?:[^;("']++|\([^)]*+\)?|"[^"]*+"?|'[^']*+'?)++"""
 _IMPORTANT = re.compile(r"!\s*+important\s*+\Z")
 _BLOCK = re.compile(r"([^{}]*+)([{}]|\Z)")
 _CERTAIN = re.compile(r"\*|[\w-]*+(?:[.#][\w-]++)?")
+_TAG_AND_NAME = re.compile(r"([\w-]++)([.#].+)")
 _NOT_A_KEY = re.compile(r"\[[^\]]*+\]?|\([^)]*+\)?|:[\w-]*+")
 _KEY = re.compile(r"[.#]?[\w-]++")
 _EVERY_SCREEN = re.compile(r"@media\s++(?:only\s++)?(?:all|screen)")
@@ -39,6 +40,7 @@ class Sheet:
     def __init__(self, sources: Iterable[tuple[str, str]]) -> None:
         """Each source is the `media` of a <style> and its content."""
         self._certain: dict[str, _Ranked] = {}
+        self._with_tag: dict[str, dict[str, _Ranked]] = {}  # those of them with a tag and a name, by both
         self._possible: dict[str, _Ranked] = {}
         self._place = 0
         for media, source in sources:
@@ -47,11 +49,12 @@ class Sheet:
 
     def declarations(self, tag: str, names: list[str], style: str) -> tuple[Declarations, Declarations]:
         """Those that apply to an element, and those that may. `names` are its ".class" and "#id"."""
-        keys = ["*", tag, *names, *(tag + name for name in names)]
+        own = self._with_tag.get(tag, {})
         certain: _Ranked = {}
         possible: _Ranked = {}
-        for key in keys if self._certain or self._possible else ():
+        for key in ("*", tag, *names) if self._certain or self._possible else ():
             _merge(certain, self._certain.get(key, {}))
+            _merge(certain, own.get(key, {}))
             _merge(possible, self._possible.get(key, {}))
         _merge(certain, self._ranked(_cleaned(style)), _INLINE)
         # Short of a style attribute, a possible rule may be the more specific one.
@@ -64,7 +67,9 @@ class Sheet:
         for selector in map(str.strip, selectors.split(",")) if ranked else ():
             if always and selector and _CERTAIN.fullmatch(selector):
                 specificity = 100 * ("#" in selector) + 10 * ("." in selector) + selector[0].isalpha()
-                _merge(self._certain.setdefault(selector, {}), ranked, specificity)
+                _merge(rules := self._certain.setdefault(selector, {}), ranked, specificity)
+                if both := _TAG_AND_NAME.fullmatch(selector):
+                    self._with_tag.setdefault(both[1], {})[both[2]] = rules
             else:
                 last = re.split(r"[\s>+~]", _NOT_A_KEY.sub("", selector))[-1]
                 _merge(self._possible.setdefault(["*", *_KEY.findall(last)][-1], {}), ranked)

@@ -1,10 +1,13 @@
 """One spelling for all the ways to type a word, in tokenizer version 2."""
 
 import re
+import unicodedata
 from collections import Counter
 from functools import cache
+from itertools import groupby
 
-from stream_nb.text.v1.tokenizer import nfkc
+import regex
+
 from stream_nb.text.v2.characters import (
     CYRILLIC,
     GREEK,
@@ -24,6 +27,9 @@ from stream_nb.text.v2.characters import (
 _IDLE_MARKS = re.compile("[\u0307\u0301](?:(?<=i\u0307)|(?<=[аеиоуыэюя]\u0301))")
 _IGNORED = re.compile(f"[{INVISIBLE}{UNASSIGNED}]")
 _END_OF_ALPHABETS = 0xF00  # Latin to Lao
+_LONG_RUN = 500  # combining marks; ordering fewer by insertion takes under a millisecond
+# The two half-width voicing signs are letters that NFKC turns into marks.
+_MANY_MARKS = regex.compile(rf"(?<![\p{{M}}\uff9e\uff9f])[\p{{M}}\uff9e\uff9f]{{{_LONG_RUN},}}")
 
 _SCRIPTS = {LATIN: f"a-zA-Z{LATIN}", CYRILLIC: CYRILLIC, GREEK: GREEK, OTHER: OTHER}
 _SCRIPTLESS = f"[0-9{NEUTRAL}{MARK}]*+"
@@ -57,6 +63,19 @@ def fold(text: str) -> str:
 def fold_characters(text: str) -> str:
     """`fold` without its look at whole words, so that a table can do it."""
     return _caseless(_unstyled(text)[0])
+
+
+def nfkc(text: str) -> str:
+    """NFKC in linear time. Python orders combining marks by insertion, so long runs are sorted first."""
+    if len(text) > _LONG_RUN:
+        text = _MANY_MARKS.sub(lambda run: _in_canonical_order(run[0]), text)
+    return unicodedata.normalize("NFKC", text)
+
+
+def _in_canonical_order(marks: str) -> str:
+    apart = "".join(unicodedata.normalize("NFKD", mark) for mark in marks)
+    runs = groupby(apart, lambda char: unicodedata.combining(char) > 0)
+    return "".join(char for _, run in runs for char in sorted(run, key=unicodedata.combining))
 
 
 def in_one_script(word: str) -> str:

@@ -1,7 +1,10 @@
 """Joins words that were typed with gaps between their letters, in tokenizer version 2."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from itertools import groupby, pairwise
+from operator import itemgetter
 
 from stream_nb.text.v2.characters import (
     FLAG_HALF,
@@ -98,14 +101,15 @@ def _spelled(word: str) -> str:
     if len(word) < SENTENCE:
         return word
     searched = word[:_MOST_SEARCHED]
-    stretches = (
-        searched[start : start + length]
-        for start in range(len(searched))
-        for length in _WORD_LENGTHS
-        if start + length <= len(searched)
-    )
     whole = [word] if len(word) <= _LONGEST_WORD else []
-    return " ".join([*whole, *dict.fromkeys(stretches)])
+    return " ".join([*whole, *dict.fromkeys(_stretches(len(searched))(searched))])
+
+
+@cache
+def _stretches(letters: int) -> Callable[[str], tuple[str, ...]]:
+    """Cuts them all in one call: a text of nothing but such runs has millions."""
+    spans = ((start, start + length) for start in range(letters) for length in _WORD_LENGTHS)
+    return itemgetter(*(slice(start, end) for start, end in spans if end <= letters))
 
 
 def _with_runs_joined(text: str, shape: str) -> str:

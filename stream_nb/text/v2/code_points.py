@@ -1,7 +1,4 @@
-"""Many texts as one array of code points, and folding that array by table.
-
-Nothing here belongs to one version of the tokenizer: a version supplies its function for one character.
-"""
+"""Many texts as one array of code points, and folding that array by table."""
 
 import sys
 import unicodedata
