@@ -18,7 +18,6 @@ PLANNED = {
     "frames": ("frames:main", "pandas, Polars and Arrow frames against dicts"),
     "memory": ("footprint:file_growth", "peak memory on a file ten times larger"),
     "footprint": ("footprint:main", "Redis memory and time, a larger vocabulary, and start-up"),
-    "text": ("text:speed", "the speed of tokenizer version 2 against version 1"),
     "text-accuracy": ("text:accuracy", "plain Bayes under each tokenizer version, on every text set"),
     "shapes": ("shapes:main", "whether time is linear in the size of an awkward record"),
     "life-cycle": ("life_cycle:main", "listing, reverting, erasing, rebuilding and switching a large ledger"),

@@ -159,9 +159,7 @@ class Engine:
         """With `keep`, a model that awaits labels has stored each message by the time this returns."""
         batch, fields = Batch.of(items), self.options.fields
         while True:
-            tagged = self.scorer.tag(
-                batch, top=top, explain=explain, keep=False, min_confidence=min_confidence
-            )
+            tagged = self.scorer.tag(batch, top=top, explain=explain, min_confidence=min_confidence)
             model = tagged.parts[-1].model
             if not (keep and model and model.settings.await_labels and self.role == "current"):
                 return tagged
