@@ -15,12 +15,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from stream_nb import Classifier
 from stream_nb.core.errors import NothingSelected
 from stream_nb.core.settings import Choices, InputFields
 from stream_nb.engine.engine import Engine
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Learner
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.erase import erase
 from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.merge import merge_labels
@@ -158,8 +158,7 @@ class Life(RuleBasedStateMachine):
 
     @rule(is_on=st.booleans())
     def keep_text(self, is_on):
-        with Classifier(self.url, self.name) as classifier:
-            classifier.configure(keep_text=is_on)
+        configure_model(self.store, Choices.of({"keep_text": is_on}))
 
     @rule(id_=IDS, content=CONTENT)
     def tag(self, id_, content):
@@ -296,7 +295,9 @@ class Life(RuleBasedStateMachine):
                 elif not (is_merging and options["likelihood"] == "bernoulli"):
                     textbook = posterior(documents, Document.of(query, self.ledger.ngrams), **options)
                     assert found.probabilities == pytest.approx(textbook, abs=1e-9)
-        assert_same_prediction(self.warm[0].tag_one(queries[0]), self.warm[0].tag(queries).predictions[0])
+        assert_same_prediction(
+            Engine(self.readers).tag_one(queries[0]), self.warm[0].tag(queries).predictions[0]
+        )
 
 
 @pytest.mark.slow
