@@ -20,17 +20,17 @@ def word_vectors(seed=0):
     return np.vstack([others, words, words]).astype(np.float32)
 
 
-def write_model(folder, seed=0, mixes_texts=False):
+def write_model(folder, seed=0, mixes_texts=False, output="states"):
     """A token's state is its word's vector. With `mixes_texts`, the mean of the whole batch is added."""
-    nodes = [helper.make_node("Gather", ["table", "input_ids"], ["own" if mixes_texts else "states"])]
+    nodes = [helper.make_node("Gather", ["table", "input_ids"], ["own" if mixes_texts else output])]
     if mixes_texts:
         nodes.append(helper.make_node("ReduceMean", ["own"], ["mean"]))
-        nodes.append(helper.make_node("Add", ["own", "mean"], ["states"]))
+        nodes.append(helper.make_node("Add", ["own", "mean"], [output]))
     graph = helper.make_graph(
         nodes,
         "words",
         [helper.make_tensor_value_info("input_ids", onnx.TensorProto.INT64, ["texts", "tokens"])],
-        [helper.make_tensor_value_info("states", onnx.TensorProto.FLOAT, ["texts", "tokens", DIMENSIONS])],
+        [helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, ["texts", "tokens", DIMENSIONS])],
         [numpy_helper.from_array(word_vectors(seed), "table")],
     )
     folder.mkdir(exist_ok=True)

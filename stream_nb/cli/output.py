@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from stream_nb.cli.console import printable
+
 if TYPE_CHECKING:
     from stream_nb.maths.bayes.counts import Floats
 
@@ -71,6 +73,7 @@ class Columns:
     def lines(self, rows: Sequence[Sequence[str]]) -> list[str]:
         from wcwidth import ljust, rjust, width
 
+        rows = [list(map(printable, row)) for row in rows]
         widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
         self._widths = list(map(max, widths, self._widths or widths))
         pads = [(rjust if index in self._right else ljust, size) for index, size in enumerate(self._widths)]

@@ -8,7 +8,6 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from stream_nb.cli.console import printable
 from stream_nb.cli.output import Columns, csv_cells, csv_numbers, shortened
 from stream_nb.core.records import Item, Label, Prediction, Record, label_key, label_text
 from stream_nb.formats.files import FileBatch, RecordFile
@@ -147,7 +146,7 @@ class TableFormatter(Formatter):
             self._shown = [name for name in cells[0] if wanted.get(name, True)]
             self._table = Columns(right={self._shown.index("confidence")})
             rows.append([name.upper() for name in self._shown])
-        rows += [[printable(row[name]) for name in self._shown] for row in cells]
+        rows += [[row[name] for name in self._shown] for row in cells]
         return "".join(line + "\n" for line in self._table.lines(rows)).encode()
 
     def _cells(self, prediction: Prediction, item: Item, original: object) -> dict[str, str]:

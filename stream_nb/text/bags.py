@@ -1,5 +1,6 @@
 """The features of one record, and of a batch."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -10,6 +11,7 @@ from stream_nb.text.matrix import Matrix, vectorize
 
 # Of 127. Another CPU rounds a vector's values up to 1 differently, or up to 3 if the model is quantized.
 _VECTOR_NOISE = 3
+_SOME_KEYS = re.compile(rb".{1,65536}\S*", re.DOTALL)
 
 
 class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -22,6 +24,21 @@ class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     counts: dict[bytes, int] | None = None
     numeric: dict[str, float] | None = None
     vector: bytes | None = None
+
+    def has_over(self, most: int) -> bool:
+        """Whether it has more distinct features. Counting stops there: spaced-out text can have millions.
+
+        >>> Bag(b"a b a", {b"c": 2}).has_over(2), Bag(b"a b a").has_over(2)
+        (True, False)
+        """
+        seen, most = set(self.counts or ()), most - len(self.numeric or ())
+        if len(self.keys) // 2 + 1 + len(seen) <= most:
+            return False
+        for some in _SOME_KEYS.finditer(self.keys):
+            seen.update(some[0].split())
+            if len(seen) > most:
+                break
+        return len(seen) > most
 
     def is_like(self, other: "Bag") -> bool:
         """Equal, apart from how many spaces stand between the keys, and from rounding in the vector."""

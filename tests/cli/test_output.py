@@ -42,3 +42,23 @@ def test_wide_characters_line_up():
     lines = Columns().lines([["退款", "x"], ["abcde", "x"]])
     assert width(lines[0]) == width(lines[1])
     assert shortened("退款退款", 6) == "退款…"
+
+
+@pytest.mark.parametrize("kind", ["csv", "table", "json"])
+def test_users_text_cannot_drive_a_terminal_and_stays_whole_in_a_pipe(nb, monkeypatch, kind):
+    escapes = "\x1b[2J\x1b]0;x\x07\x9b2J\u202e\x08\rend"
+    rows = [
+        {"id": f"{n}{escapes}", "label": f"{n}{escapes}", "text": f"w{n} {escapes}", escapes: 1} for n in "ab"
+    ]
+    nb("learn", nb.write("a.jsonl", *rows))
+    command = "tag", "a.jsonl", "--output-format", kind, "--keep-input", "--explain"
+    if kind == "csv":
+        assert escapes in nb(*command).stdout
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda self: True, raising=False)
+    shown = nb(*command).stdout
+    assert "[2J" in shown
+    assert shown.replace("\n", "").isprintable()
+
+
+def test_a_cell_with_an_escape_lines_up_as_it_is_shown():
+    assert Columns().lines([["\x1b[2J", "x"], ["a", "x"]]) == ["\\x1b[2J  x", "a        x"]

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.writers import WRITERS
+
 HEADER = "id,label,text\n"
 
 
@@ -113,3 +115,51 @@ def test_a_reading_that_another_value_decides_gets_a_notice(nb):
 def test_labels_that_look_like_lists_get_a_notice(nb, labels, noticed):
     file = nb.write("a.csv", "label,text\n", *(f'"{label}",hello\n' for label in labels))
     assert ("look like lists" in nb("learn", file).stderr) == noticed
+
+
+@pytest.mark.parametrize("order", [("", ",00"), (",00", ""), (",0", ".00")])
+def test_whole_numbers_with_a_decimal_comma_are_the_same_labels_and_ids(nb, each_store, order):
+    for name, zeros in zip("ab", order, strict=True):
+        rows = f"7{zeros};1{zeros};offer\n8{zeros};0{zeros};meeting\n"
+        tally = nb.json("learn", nb.write(name, "id;label;text\n", rows))
+    assert (tally["learned"], tally["duplicates"]) == (0, 2)
+    assert list(nb.classes().values()) == [1, 1]
+
+
+def test_a_thousand_is_not_one(nb):
+    assert nb.json("learn", nb.write("a", "id;label;text\n1;a;offer\n1,000;b;meeting\n"))["learned"] == 2
+
+
+def test_labels_that_differ_only_in_their_spelling_get_one_notice_each(nb):
+    rows = (
+        f"{label},hello\n"
+        for label in ("Orders / Late", "Orders/Late", "orders / late", "Orders > Late", "Login")
+    )
+    assert nb("learn", nb.write("a.csv", "label,text\n", *rows)).stderr.count("merge-labels") == 2
+    assert "merge-labels" not in nb("learn", nb.write("b.csv", "label,text\nOrders/Late,again\n")).stderr
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet", "xlsx"])
+def test_an_id_of_two_fields_is_read_from_every_kind_of_file_and_checked_for_rounding(nb, kind):
+    rows = [{"shop": shop, "no": "1", "text": shop, "label": "a"} for shop in ("north", "south")]
+    ids = "--id-field", "shop", "--id-field", "no"
+    Path("good").write_bytes(WRITERS[kind](rows))
+    assert nb.json("learn", "good", *ids)["learned"] == 2
+    assert sorted(one["id"] for one in nb.lines("records")) == ["north:1", "south:1"]
+    Path("bad").write_bytes(WRITERS[kind]([row | {"no": "5.70E+17"} for row in rows]))
+    assert "has rounded" in nb.error("learn", "bad", *ids)
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet", "xlsx"])
+def test_fields_that_the_model_has_come_to_store_are_neither_needed_nor_make_a_file_new(nb, kind):
+    row = {"text": "hello", "label": "a", "channel": "mail", "size": 3, "shop": "north"}
+    for name, rows in (
+        ("first", [row]),
+        ("named", [row | {"label": "b"}]),
+        ("bare", [{"text": "x", "label": "c"}]),
+    ):
+        Path(name).write_bytes(WRITERS[kind](rows))
+    nb("learn", "first")
+    nb("learn", "named", "--categorical-field", "channel", "--numeric-field", "size", "--meta-field", "shop")
+    assert nb("learn", "bare").stderr == ""
+    assert nb.json("learn", "first", "named", "bare")["learned"] == 0

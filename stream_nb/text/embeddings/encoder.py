@@ -2,9 +2,11 @@
 
 import json
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,6 @@ from numpy.typing import NDArray
 
 from stream_nb.core.errors import EmbeddingsUnavailable
 from stream_nb.text.embeddings.files import LENGTH, POOLING, TOKENIZER, Files, extra, first_line
-from stream_nb.text.embeddings.fork_gate import no_fork
 
 SCALE = 127  # a unit vector times this fits in int8
 
@@ -33,6 +34,47 @@ _POOLINGS: dict[tuple[str, str], Callable[[_Floats], _Floats]] = {
 }
 
 
+class _Gate:
+    """Makes `os.fork` wait for native code in other threads, whose locks a child would inherit held."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._changed = threading.Condition()
+        self._inside = self._forks = 0
+
+    @contextmanager
+    def no_fork(self) -> Iterator[None]:
+        """Any number of threads can be inside at once. It must not be nested."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._forks)
+            self._inside += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._inside -= 1
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._forks += 1
+            self._changed.wait_for(lambda: not self._inside)
+
+    def open(self) -> None:
+        with self._changed:
+            self._forks -= 1
+            self._changed.notify_all()
+
+
+_gate = _Gate()
+no_fork = _gate.no_fork
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(before=_gate.close, after_in_parent=_gate.open, after_in_child=_gate.reset)
+
+
 class Encoder:
     """Safe to share between threads, and to use after a fork: no thread of its own outlives a call."""
 
@@ -51,7 +93,8 @@ class Encoder:
                 one.name: "int32" if "32" in one.type else "int64" for one in self._session.get_inputs()
             }
             outputs = [one.name for one in self._session.get_outputs()]
-            self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
+            self.has_every_layer = "sentence_embedding" in outputs  # the graph itself pools, and what follows
+            self._output = "sentence_embedding" if self.has_every_layer else outputs[0]
             self.dimensions, self._mixes_texts = self._probe()
         except Exception as error:  # both libraries raise plain `Exception`s
             raise EmbeddingsUnavailable(

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import json
 from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 from types import ModuleType
@@ -12,6 +13,7 @@ from stream_nb.core.errors import EmbeddingsUnavailable
 TOKENIZER = "tokenizer.json"
 # Where sentence-transformers keeps how a model pools its tokens, and how many it reads.
 POOLING, LENGTH = "1_Pooling/config.json", "sentence_bert_config.json"
+_MODULES = "modules.json"  # and its layers. It is no part of a digest
 
 # Full precision comes first: a quantized model's vectors depend on the rest of the batch and on the CPU.
 _USUAL_GRAPHS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
@@ -35,6 +37,20 @@ class Files(NamedTuple):
             except OSError as error:
                 raise EmbeddingsUnavailable(f"Cannot read {self.folder / name}: {error.strerror}.") from None
         return f"sha256:{whole.hexdigest()}"
+
+    def other_layers(self) -> list[str]:
+        """Those that the model lists beyond its transformer, its pooling and normalising."""
+        path = self.folder / _MODULES
+        try:
+            listed = json.loads(path.read_bytes()) if path.exists() else []
+            layers = [(layer["type"].rpartition(".")[2], layer["path"]) for layer in listed]
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise EmbeddingsUnavailable(f"Cannot read {path}: {first_line(error)}") from None
+        return [
+            place or kind
+            for kind, place in layers
+            if kind not in ("Transformer", "Normalize", "Dropout") and f"{place}/config.json" != POOLING
+        ]
 
 
 def extra(module: str) -> ModuleType:
@@ -78,8 +94,10 @@ def latest_on_hub(name: str) -> Files:
                 f"{name!r} is not a folder, and the Hugging Face hub gave no such model: {first_line(error)}"
             ) from None
         return in_folder(folder)._replace(revision=folder.name)
-    names = choose(name, {file.rfilename for file in listing.siblings or ()})
-    files = on_hub(name, listing.sha, names)
+    present = {file.rfilename for file in listing.siblings or ()}
+    files = on_hub(name, listing.sha, choose(name, present))
+    if _MODULES in present:
+        _download(name, _MODULES, listing.sha)
     # Asking by branch records which commit that is, which the fallback above needs.
     _download(name, TOKENIZER, None)
     return files

@@ -22,16 +22,21 @@ def pin(source: str) -> Pin:
     with _lock:
         files = in_folder(folder) if folder else latest_on_hub(source)
         encoder = _load(files, digest := files.digest())
-    return _remembered(
-        Pin(
-            name=str(folder or source),
-            revision=files.revision,
-            files=files.names,
-            digest=digest,
-            dimensions=encoder.dimensions,
-            max_tokens=encoder.max_tokens,
+    # Only here: a model that has vectors already must go on making them in the same way.
+    if not encoder.has_every_layer and (layers := files.other_layers()):
+        raise EmbeddingsUnavailable(
+            f"{source} has layers that its ONNX file lacks ({', '.join(layers)}), so its vectors "
+            "would be wrong. Choose another model, or export it whole, with the output sentence_embedding."
         )
+    pinned = Pin(
+        name=str(folder or source),
+        revision=files.revision,
+        files=files.names,
+        digest=digest,
+        dimensions=encoder.dimensions,
+        max_tokens=encoder.max_tokens,
     )
+    return _remembered(pinned)
 
 
 def encoder_for(pinned: Pin) -> Encoder:

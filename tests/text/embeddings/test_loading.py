@@ -113,3 +113,36 @@ def test_minilm_from_the_hub_knows_paraphrases_in_any_batch(new_process):
     billed, charged, crashes, _ = (np.frombuffer(vector, np.int8) / 127 for vector in together)
     assert (pinned.dimensions, len(pinned.revision)) == (384, 40)
     assert billed @ charged > 0.5 > 0.2 > billed @ crashes
+
+
+def list_layers(folder, *places):
+    layers = [("Transformer", ""), *((place.partition("_")[2], place) for place in places)]
+    listed = [{"path": place, "type": f"sentence_transformers.models.{kind}"} for kind, place in layers]
+    (folder / "modules.json").write_text(json.dumps(listed))
+
+
+@pytest.mark.parametrize("layer", ["2_Dense", "2_LayerNorm", "2_Pooling"])
+def test_a_model_with_a_layer_that_its_graph_lacks_is_refused(shell, folder, layer):
+    list_layers(folder, "1_Pooling", layer, "3_Normalize")
+    assert f"lacks ({layer})" in shell.error("create", "--embeddings", folder)
+    list_layers(folder, "1_Pooling", "2_Normalize")
+    shell("create", "--embeddings", folder)
+
+
+def test_a_graph_that_gives_the_sentence_embedding_has_its_layers_inside(tmp_path):
+    list_layers(whole := write_model(tmp_path / "whole", output="sentence_embedding"), "1_Pooling", "2_Dense")
+    assert embedded(whole, ["w1"]) == [vector_of("w1").tolist()]
+
+
+@pytest.mark.usefixtures("learned")
+def test_a_stored_model_keeps_making_its_vectors_without_such_a_layer(shell, folder, new_process):
+    before = shell.lines("tag", "in.jsonl")
+    list_layers(folder, "1_Pooling", "2_Dense")
+    new_process()
+    assert shell.lines("tag", "in.jsonl") == before
+    assert (
+        shell.json("learn", shell.write("more.jsonl", *on_topics(4, seed=1)), "--embeddings", folder)[
+            "learned"
+        ]
+        == 4
+    )
