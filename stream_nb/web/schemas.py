@@ -36,7 +36,9 @@ def _with_options(options: Iterable[Option]) -> Callable[[_Request], _Request]:
     def key(option: Option) -> tuple[str, Any, Any]:
         plain = option.type if option.type in (bool, int, float) else str
         kind: Any = tuple[str, ...] if option.repeatable else plain
-        return option.name, Annotated[kind, about(option.help + " Repeatable." * option.repeatable)], ABSENT
+        shape = f" Takes `{option.metavar}`." if option.metavar else ""
+        repeats = " Repeatable." if option.repeatable else ""
+        return option.name, Annotated[kind, about(option.help + shape + repeats)], ABSENT
 
     def extend(base: _Request) -> _Request:
         keys, namespace = list(map(key, options)), {"__doc__": base.__doc__}
@@ -349,6 +351,7 @@ class Comparison(Struct):
     models: Annotated[list[str], about("Their names.")]
     source: Annotated[Literal["file", "ledger"], about("`file` if the request had `records`.")]
     documents: Annotated[int, about("Records tested.")]
+    learned: Annotated[int, about("Records that were left out, because a model has learned them.")]
     accuracy: Annotated[list[float], about("The share that each gets right.")]
     difference: Annotated[float, about("The second accuracy less the first.")]
     interval: Annotated[list[float], about("The 95% interval of the difference.")]

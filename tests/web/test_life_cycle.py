@@ -93,8 +93,9 @@ def test_a_model_goes_to_bigrams_and_back_under_a_server_that_names_unigrams(mod
     assert model("rebuild", {"ngrams": 2, "stop_words": "English"})["documents"] == 150
     assert model("", role="@candidate")["settings"]["ngrams"] == 2
     assert model("compare")["interval"][0] > 0
-    on_records = model("compare", {"records": [5, *in_word_order(50, seed=1), {"text": "m0"}]})
-    assert (on_records["source"], on_records["documents"]) == ("file", 50)
+    new = [record | {"text": record["text"] + " unheard"} for record in in_word_order(47, seed=1)]
+    on_records = model("compare", {"records": [5, *new, *in_word_order(3), {"text": "m0"}]})
+    assert (on_records["source"], on_records["documents"], on_records["learned"]) == ("file", 47, 3)
     assert [(e["index"], e["reason"]) for e in on_records["errors"]] == [
         (0, "invalid_record"),
         (51, "missing_label"),

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from stream_nb.demo import tickets
-from stream_nb.model.creation import configure_model
+from stream_nb.lifecycle.configure import configure_model
 from stream_nb.store import open_store
 from tests.web.site import Site
 
