@@ -107,7 +107,8 @@ def import_snapshot(
     finally:
         store.discard(generation)
     if not isinstance(path, InMemory):  # to unpickle is only to read
-        migrate(store)
+        with suppress(DamagedModel):  # it has been imported as it was, and `verify` names the damage
+            migrate(store)
     return _summary(store, meta, version)
 
 

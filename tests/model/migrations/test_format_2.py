@@ -14,8 +14,10 @@ from tests.fixtures.make import SENTENCE_MODEL, seen
 from tests.models import stored_counts, tally
 from tests.sentence_models import write_model
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 EXPECTED = json.loads((FIXTURES / "format-2.json").read_text("utf-8"))
+for _model in EXPECTED.values():
+    _model["info"]["settings"]["remember"] = "all"  # in place of the default of that time
 
 
 @pytest.fixture
@@ -47,7 +49,10 @@ def test_each_model_holds_and_answers_what_it_did(database, model):
 def test_the_snapshot_opens_in_either_store_and_its_history_still_acts(store, store_url):
     import_snapshot(store, FIXTURES / "format-2.snapshot")
     with Classifier(store_url, store.model) as nb:
-        assert_holds(seen(nb, "tickets"), EXPECTED["tickets"])
+        found, expected = seen(nb, "tickets"), EXPECTED["tickets"]
+        assert (found["info"]["format"], found["info"]["version"] > expected["info"]["version"]) == (3, True)
+        found["info"] |= {"format": 2, "version": expected["info"]["version"]}
+        assert_holds(found, expected)
         assert nb.learn("a secret", "a", id="erased") == tally(duplicates=1)
         assert nb.learn(id="waiting", label="a") == tally(learned=1)
         assert nb.revert(where={"agent": "bob"})["restored"] == 1

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.learning.learner import Learner
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.snapshot import import_snapshot
 from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
 from tests.models import class_sizes, stored_counts, tally
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture(params=["SQLite file", "snapshot in SQLite", "snapshot in Redis"])
@@ -37,15 +37,19 @@ def nb(store_url, store):
         yield classifier
 
 
-def test_it_holds_what_was_written(nb, store):
+def test_it_holds_what_was_written(nb, store, store_url):
     info, counts = nb.info(), stored_counts(store)
-    assert (info["format"], info["version"], info["vocabulary"]) == (1, 13, 36)
+    if store_url.endswith("format-1.db"):
+        assert (info["format"], info["version"]) == (1, 13)
+    else:  # an import migrates it
+        assert (info["format"], info["version"] > 13) == (3, True)
+    assert (info["vocabulary"], info["settings"]["tokenizer_version"]) == (36, 1)
     assert info["classes"] == {
         "account": {"documents": 44, "tokens": 70_121},
         "billing": {"documents": 69, "tokens": 326},
     }
     assert (info["fields"], info["aliases"]) == (
-        {"numeric": ["amount"], "categorical": ["via"]},
+        {"meta": [], "numeric": ["amount"], "categorical": ["via"]},
         {"payments": "billing"},
     )
     assert (info["ledger"]["human"], info["ledger"]["auto"], info["tuning"]["sample"]) == (113, 1, 105)
@@ -88,6 +92,6 @@ def test_its_records_can_be_corrected_and_retracted(nb, store):
 
 def test_its_records_can_all_be_forgotten(nb, store):
     nb.configure(forget_after="5000w")
-    Upkeep(store).expire(store.read({}).now + 5001 * 7 * 86400 * 10**6)
+    Expiry(store).expire(store.read({}).now + 5001 * 7 * 86400 * 10**6)
     assert (nb.info()["documents"], stored_counts(store), verify(store)) == (0, {}, [])
-    assert nb.info()["fields"] == {"numeric": [], "categorical": []}
+    assert nb.info()["fields"] == {"meta": [], "numeric": [], "categorical": []}
