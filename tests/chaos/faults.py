@@ -12,7 +12,7 @@ from kafka.errors import KafkaError
 
 from tests.chaos.bulk import FROZEN
 from tests.chaos.feedback import LABELS
-from tests.chaos.stage import TAGGERS, Stage
+from tests.chaos.stage import AT_ONE_ADDRESS, TAGGERS, Stage
 from tests.chaos.switches import SWITCHES
 from tests.services import Process, wait_until
 
@@ -68,6 +68,22 @@ def sentinel_failover(stage: Stage, feed: Feed, dice: random.Random) -> str:
     feed()
     stage.until_commits(dice.randint(1, 5))
     stage.redis.fail_over()
+    stage.move_the_address()
+    return ""
+
+
+def failover_behind_one_address(stage: Stage, feed: Feed, dice: random.Random) -> str:
+    """The old primary turns read-only and keeps its connections, and the address follows only later."""
+
+    def all_answer(status: int) -> bool:
+        return all(stage.workers[name].get("/readyz")[0] == status for name in AT_ONE_ADDRESS)
+
+    feed()
+    stage.until_commits(dice.randint(1, 5))
+    stage.redis.demote()
+    stage.until(lambda: all_answer(503), "the workers at the old address to pause")
+    stage.move_the_address()
+    stage.until(lambda: all_answer(200), "those workers to reconnect")
     return ""
 
 
@@ -160,6 +176,7 @@ KINDS = (
     lost_reply,
     redis_loses_writes,
     sentinel_failover,
+    failover_behind_one_address,
     full_redis,
     broker_restart,
     forked_classifier,

@@ -12,9 +12,10 @@ from stream_nb.store import open_store
 from tests.chaos.faults import KINDS
 from tests.chaos.feedback import Feedback
 from tests.chaos.stage import FEEDBACK, LEARNERS, MESSAGES, TAGGERS, Stage
-from tests.chaos.switches import SWITCHES
 from tests.kafka.rig import Rig, batch_fit
-from tests.services import Cli, KafkaBroker, RedisSentinel, released_python
+from tests.services import Cli, KafkaBroker, RedisSentinel
+from tests.services.forked import ForkServer
+from tests.services.relay import Relay
 from tests.services.topics import Topics, send
 
 # A burst is spread over this many steps, so that a fault meets work in progress.
@@ -23,7 +24,7 @@ _STEPS = 40
 
 def run(records: int, faults: int, seed: int, say: Callable[[str], None] = print) -> None:
     dice = random.Random(seed)
-    plan = _plan(faults, dice)
+    dice.shuffle(plan := [KINDS[number % len(KINDS)] for number in range(faults)])
     feedback = Feedback(records, seed)
     to_tag = [{"id": number, "text": feedback.text()} for number in range(records // 4)]
     began = time.monotonic()
@@ -59,17 +60,6 @@ def run(records: int, faults: int, seed: int, say: Callable[[str], None] = print
     say(f"Passed in {time.monotonic() - began:.0f} s with seed {seed}, under {faults} faults: {kinds}.")
 
 
-def _plan(faults: int, dice: random.Random) -> list[Callable]:
-    """Switches come in the later half, so that the released learner takes part in the earlier one."""
-    kinds = [KINDS[number % len(KINDS)] for number in range(faults)]
-    plan = [kind for kind in kinds if kind not in SWITCHES]
-    dice.shuffle(plan)
-    for kind in kinds:
-        if kind in SWITCHES:
-            plan.insert(dice.randint(min(faults // 2, len(plan)), len(plan)), kind)
-    return plan
-
-
 def _part(values: Sequence, index: int, parts: int) -> Sequence:
     return values[len(values) * index // parts : len(values) * (index + 1) // parts]
 
@@ -82,9 +72,10 @@ def _stage() -> Iterator[Stage]:
         topics = stack.enter_context(Topics(broker.address))
         topics.create(6, FEEDBACK)
         topics.create(2, MESSAGES)
-        clis = (stack.enter_context(cli) for cli in (Cli(), Cli(python=released_python())))
-        stage = Stage(*(Rig(cli, topics, redis.url, "chaos") for cli in clis), broker, redis)
-        stage.rig.cli.run("create", "--store", redis.url, "--model", "chaos", "--tokenizer-version", 1)
+        cli = stack.enter_context(Cli(launch=ForkServer().launch))
+        address = stack.enter_context(Relay(redis.relays[redis.primary].port))
+        stage = Stage(Rig(cli, topics, redis.url, "chaos"), broker, redis, address)
+        stage.rig.cli.run("create", "--store", redis.url, "--model", "chaos")
         for name in (*LEARNERS, *TAGGERS):
             stage.start(name)
         yield stage

@@ -1,8 +1,7 @@
 """The servers and workers that the faults strike."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from kafka.errors import KafkaError
 
@@ -11,49 +10,43 @@ from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from tests.kafka.load import Load
 from tests.kafka.rig import Rig, Watched
-from tests.services import KafkaBroker, Process, RedisSentinel, wait_until
+from tests.services import KafkaBroker, RedisSentinel, wait_until
+from tests.services.relay import Relay
 
 FEEDBACK, MESSAGES = "feedback", "messages"
 # With their batch sizes. After an outage, the first catches up in commits that are large enough to be merged.
-LEARNERS = {"learner-large": 5000, "learner-small": 50, "learner-released": 200}
+LEARNERS = {"learner-large": 5000, "learner-small": 50, "learner-one-address": 200}
 # Each has a group and an output topic of its own name.
 TAGGERS = {"tagger": (), "tagger-exactly-once": ("--exactly-once",)}
+# These do not ask the sentinel, and reach Redis as they would a managed one.
+AT_ONE_ADDRESS = ("learner-one-address", "tagger")
 
 
 class Stage:
-    def __init__(self, rig: Rig, released: Rig, broker: KafkaBroker, redis: RedisSentinel) -> None:
+    def __init__(self, rig: Rig, broker: KafkaBroker, redis: RedisSentinel, address: Relay) -> None:
         self.rig = rig
-        self._released = released  # until the model has been switched, which that release cannot follow
+        self._address = address
+        self._one_address = Rig(rig.cli, rig.topics, f"redis://127.0.0.1:{address.port}", rig.model)
         self.broker = broker
         self.redis = redis
         self.workers: dict[str, Watched] = {}
         self.learned_directly: list[dict] = []  # records that reached the model without Kafka
         self.loads: list[Load] = []  # traffic besides the run's own
-        self._victims = itertools.cycle([*list(LEARNERS)[:2], *TAGGERS, "learner-released"])
+        self._victims = itertools.cycle([*LEARNERS, *TAGGERS])
 
     def start(self, name: str) -> None:
         options = ["--kafka-option", f"client_id={name}", "--kafka-option", "transaction_timeout_ms=5000"]
+        rig = self._one_address if name in AT_ONE_ADDRESS else self.rig
         if name in TAGGERS:
             options += ["--group", name, "--output-topic", name, *TAGGERS[name]]
-            self.workers[name] = self.rig.start("tag", MESSAGES, *options)
+            self.workers[name] = rig.start("tag", MESSAGES, *options)
         else:
-            rig = self._released if name == "learner-released" else self.rig
             options += ["--group", "learners", "--batch-size", LEARNERS[name]]
             self.workers[name] = rig.start("learn", FEEDBACK, *options)
 
-    @contextmanager
-    def upgrading(self) -> Iterator[Process | None]:
-        """The released learner must stop at the first switch, having done no harm. Then it is upgraded."""
-        if self._released is self.rig:
-            yield None
-            return
-        process = self.workers.pop("learner-released").process
-        yield process
-        process.resume()  # if it had to be frozen for the switch
-        assert process.wait() != 0
-        assert "format 2" in process.output, process.output[-4000:]
-        self._released = self.rig
-        self.start("learner-released")
+    def move_the_address(self) -> None:
+        """Connections that are open stay where they are."""
+        self._address.target = self.redis.relays[self.redis.primary].port
 
     def victim(self) -> str:
         return next(self._victims)

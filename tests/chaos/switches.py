@@ -34,24 +34,15 @@ def _there_and_back(stage: Stage, feed: Callable[[], None], kills: dict[str, tup
     rig = stage.rig
     model = ("--store", rig.store, "--model", rig.model)
 
-    def finished(start: Callable[[], Process], released: Process | None) -> Process:
-        """The released learner does not pause for a switch, so a slow machine may need it out of the way."""
-        with start() as process:
-            process.wait(600)
-        if released and "Stop any learner of release 1.0" in process.output:
-            released.freeze()
-            return finished(start, None)
-        return process
-
-    def run(command: str, *options: object, ngrams: int, released: Process | None = None) -> None:
+    def run(command: str, *options: object, ngrams: int) -> None:
         method, nth = kills.get(command, (None, 0))
         arguments = [command, *options, *model]
         if method:
             program = [sys.executable, "-m", "tests.chaos.dying", method, nth]
-            dying = finished(lambda: Process([*program, *arguments]), released)
-            assert dying.wait() == -signal.SIGKILL, dying.output
-        process = finished(lambda: rig.cli.start(*arguments), released)
-        assert (process.wait() == 0) == (method != "discard"), process.output
+            with Process([*program, *arguments]) as dying:
+                assert dying.wait(600) == -signal.SIGKILL, dying.output
+        process = rig.cli.start(*arguments)
+        assert (process.wait(600) == 0) == (method != "discard"), process.output
         with open_store(rig.store, rig.model) as store:
             assert read_model(store).settings.ngrams == ngrams
         load.until_more_is_labelled()
@@ -63,13 +54,12 @@ def _there_and_back(stage: Stage, feed: Callable[[], None], kills: dict[str, tup
         stage.loads.append(load)
         run("rebuild", "--ngrams", 2, ngrams=1)
         feed()
-        with stage.upgrading() as released:
-            run("promote", ngrams=2, released=released)
+        run("promote", ngrams=2)
         run("rollback", ngrams=1)
     with open_store(rig.store, f"{rig.model}@candidate") as with_bigrams:
         assert verify(with_bigrams) == []
     stage.until_replicated()
-    return f"tagging paused for {load.longest_gap:.2f} s at most"
+    return f"under a load of {len(load.texts):,} messages"
 
 
 SWITCHES = (switched_model, killed_switch)

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, urlencode
@@ -165,6 +166,16 @@ class RedisSentinel:
         wait_until(lambda: self.primary is new, "the replica's promotion")
         old.configure(f"replicaof 127.0.0.1 {self.relays[new].port}")
         old.start()
+        self.settle()
+
+    def demote(self) -> None:
+        """Have the replica promoted, and make the primary its replica while it goes on running."""
+        old, new = self.primary, self.replica
+        fail_over = partial(self.sentinel.client.execute_command, "SENTINEL", "FAILOVER", self.service)
+        wait_until(lambda: fail_over() or True, "the sentinel to begin", ignoring=redis.ResponseError)
+        wait_until(lambda: self.primary is new, "the replica's promotion")
+        old.client.replicaof("127.0.0.1", self.relays[new].port)
+        old.client.config_rewrite()  # so that it is the same after a restart
         self.settle()
 
     def settle(self) -> None:
