@@ -81,18 +81,23 @@ class ParquetFormatter(Formatter):
         self._label_kind = kinds.pop() if len(kinds) == 1 else str
         label = {int: pa.int64(), bool: pa.bool_()}.get(self._label_kind, pa.string())
         text, number = pa.string(), pa.float64()
-        fields = {"id": pa.int64() if is_numbered else text, "label": label, "confidence": number}
-        fields |= {"status": text, "oov_rate": number, "label_source": text, "model": text}
-        fields |= {"version": pa.int64(), "error": text}
-        fields |= {f"probabilities.{label_text(one)}": number for one in labels}
-        if explain:
-            parts = dict.fromkeys(("gap", "prior", "remainder"), number)
-            features = pa.list_(pa.struct(_FEATURE))
-            fields["explanation"] = pa.struct({"runner_up": label, **parts, "features": features})
-        if keep_input:
-            fields |= {f"input.{name}": typed.get(name, text) for name in self._columns}
-            fields |= {"input": text} if self._has_json else {}
-        self._schema, self._typed = pa.schema(fields), typed if keep_input else {}
+        parts = dict.fromkeys(("gap", "prior", "remainder"), number)
+        types = {
+            "id": pa.int64() if is_numbered else text,
+            "label": label,
+            "version": pa.int64(),
+            "explanation": pa.struct(
+                {"runner_up": label, **parts, "features": pa.list_(pa.struct(_FEATURE))}
+            ),
+            **{
+                name: number
+                for name in self._header()
+                if name.startswith(("confidence", "oov_rate", "probabilities."))
+            },
+            **{f"input.{name}": kind for name, kind in typed.items()},
+        }
+        self._schema = pa.schema({name: types.get(name, text) for name in self._header()})
+        self._typed = typed if keep_input else {}
         self._sink, self._held, self._held_bytes = _Sink(), list[pa.Table](), 0
         self._writer = ParquetWriter(self._sink, self._schema)
         self._source: tuple[Parquet, _TypedRows] | None = None
@@ -100,21 +105,11 @@ class ParquetFormatter(Formatter):
     def lines(
         self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
     ) -> bytes:
-        size, numbers = len(tagged), self._numbers(tagged)
-        errors = {index: error.summary(tagged.wording) for index, error in tagged.rejects}
-        as_text = self._schema.field("id").type == pa.string()
-        columns: list[Any] = [
-            [str(name) if as_text and name is not None else name for name in tagged.ids],
-            list(map(self._label, tagged.labels)),
-            numbers[:, 0],
-            tagged.statuses,
-            numbers[:, 1],
-            ["auto"] * size,
-            [tagged.model] * size,
-            [part.version for part in tagged.parts for _ in part.statuses],
-            list(map(errors.get, range(size))),
-            *numbers[:, 2:].T,
-        ]
+        size, (answers, probabilities) = len(tagged), self._answers(tagged)
+        answers["label"] = list(map(self._label, tagged.labels))
+        if self._schema.field("id").type == pa.string():
+            answers["id"] = [None if name is None else str(name) for name in tagged.ids]
+        columns = [*answers.values(), *probabilities.T]
         if self._explain:
             given = (prediction.explanation for prediction in tagged.predictions)
             columns.append([one and one | {"runner_up": self._label(one["runner_up"])} for one in given])

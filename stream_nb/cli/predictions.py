@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,7 +16,7 @@ from stream_nb.scoring.tagged import Answers, Tagged
 Original = Callable[[int], object]
 _Cell = TypeVar("_Cell")
 
-_CSV_FIELDS = ("id", "label", "confidence", "status", "oov_rate", "label_source", "model", "version", "error")
+_FIELDS = ("id", "label", "confidence", "status", "oov_rate", "label_source", "model", "version", "error")
 
 
 class Formatter(ABC):
@@ -46,10 +45,22 @@ class Formatter(ABC):
         """What completes the output, even if it has no records."""
         return b""
 
-    def _numbers(self, tagged: Tagged) -> Floats:
-        numbers = np.concatenate(list(map(self._numbers_of, tagged.parts)))
-        numbers[[index for index, _ in tagged.rejects]] = np.nan
-        return numbers
+    def _header(self) -> list[str]:
+        header = [*_FIELDS, *(f"probabilities.{label_text(label)}" for label in self._labels)]
+        header += ["explanation"] if self._explain else []
+        if self._keep_input:
+            header += [f"input.{name}" for name in self._columns] + ["input"] * self._has_json
+        return header
+
+    def _answers(self, tagged: Tagged) -> tuple[dict[str, Any], Floats]:
+        """A column for each of `_FIELDS`, and the probabilities of the header's classes."""
+        size, numbers = len(tagged), np.concatenate(list(map(self._numbers_of, tagged.parts)))
+        errors = {index: error.summary(tagged.wording) for index, error in tagged.rejects}
+        numbers[list(errors)] = np.nan
+        versions = [part.version for part in tagged.parts for _ in part.statuses]
+        columns = tagged.ids, tagged.labels, numbers[:, 0], tagged.statuses, numbers[:, 1], ["auto"] * size
+        others = [tagged.model] * size, versions, list(map(errors.get, range(size)))
+        return dict(zip(_FIELDS, (*columns, *others), strict=True)), numbers[:, 2:]
 
     def _numbers_of(self, part: Answers) -> Floats:
         """A row per record: confidence, share of unknown words, and the header's classes. NaN for none."""
@@ -94,21 +105,13 @@ class CsvFormatter(Formatter):
     def lines(
         self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
     ) -> bytes:
-        size, parts, numbers = len(tagged), tagged.parts, self._numbers(tagged)
-        errors = {index: error.summary(tagged.wording) for index, error in tagged.rejects}
+        size, (answers, probabilities) = len(tagged), self._answers(tagged)
         columns = [
-            csv_cells(["" if name is None else str(name) for name in tagged.ids]),
-            csv_cells(["" if label is None else label_text(label) for label in tagged.labels]),
-            csv_numbers(numbers[:, :1]),
-            tagged.statuses,
-            csv_numbers(numbers[:, 1:2]),
-            ["auto"] * size,
-            csv_cells([tagged.model]) * size,
-            list(chain.from_iterable([str(part.version)] * len(part.statuses) for part in parts)),
-            csv_cells([errors.get(index, "") for index in range(size)]),
+            csv_numbers(cells[:, None]) if isinstance(cells, np.ndarray) else csv_cells(_texts(cells))
+            for cells in answers.values()
         ]
         if self._labels:
-            columns.append(csv_numbers(numbers[:, 2:]))
+            columns.append(csv_numbers(probabilities))
         if self._explain:
             columns.append(csv_cells(list(map(_reasons, tagged.predictions))))
         if self._keep_input:
@@ -116,13 +119,6 @@ class CsvFormatter(Formatter):
                 csv_cells, zip(*(self._input(original(i), cell_text) for i in range(size)), strict=True)
             )
         return self._header_once() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
-
-    def _header(self) -> list[str]:
-        header = [*_CSV_FIELDS, *(f"probabilities.{label_text(label)}" for label in self._labels)]
-        header += ["explanation"] if self._explain else []
-        if self._keep_input:
-            header += [f"input.{name}" for name in self._columns] + ["input"] * self._has_json
-        return header
 
 
 class TableFormatter(Formatter):
@@ -162,6 +158,10 @@ class TableFormatter(Formatter):
             "because": _reasons(prediction, 4),
             **(last or {"text": prediction.error or shortened(text, 60)}),
         }
+
+
+def _texts(cells: Sequence[Label | None]) -> list[str]:
+    return [cell if type(cell) is str else "" if cell is None else label_text(cell) for cell in cells]
 
 
 def cell_text(value: object) -> str:

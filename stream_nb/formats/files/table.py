@@ -1,15 +1,15 @@
 """CSV and TSV: finding the delimiter and the header, and turning rows into records."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, dropwhile, filterfalse, islice, repeat
+from itertools import chain, dropwhile, filterfalse, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from stream_nb.core.batch import Batch
+from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidRecord, StreamNBError
-from stream_nb.core.records import Record
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files.layout import TextLayout
 from stream_nb.formats.files.names import FEEDBACK_FIELDS, Wanted, folded, is_prose, matches
@@ -133,15 +133,12 @@ class Table(TextLayout):
         parts = places.keys() & wanted.counted
         self.identities = wanted.identities([(field, at) for field in parts for at in places[field]])
         self.has_content, self.has_ids = not wanted.content.isdisjoint(places), wanted.has_ids(parts)
-        self._parser = RecordParser(fields, options.limits, feedback=labelled is not False)
-        # The usual table is parsed a column at a time, and gets its meta values afterwards.
-        self._usual = fields.text_field[0], fields.label_field, fields.id_fields[0], fields.ts_field
-        self._is_usual = fields.text_field[0] in parts and parts <= set(self._usual)
-        self._is_usual &= parts.isdisjoint((*fields.numeric_field, *fields.categorical_field))
-        plainly = replace(fields, meta_field=(), numeric_field=(), categorical_field=())
-        self._column_parser = RecordParser(plainly, options.limits, feedback=labelled is not False)
-        self._meta = [field for field in fields.meta_field if field in places]
-        self._longest_meta = options.limits.max_id_length
+        # The parser is quicker without numbers and categories, so it is told only of those that are here.
+        kinds = {
+            kind: tuple(filter(places.get, getattr(fields, kind)))
+            for kind in ("numeric_field", "categorical_field")
+        }
+        self._parser = RecordParser(replace(fields, **kinds), options.limits, feedback=labelled is not False)
         # Whether an unread column looks like the text. Only a table without one needs to know.
         read = {place for some in places.values() for place in some}
         unread = (cell for row in islice(sample, 200) for at, cell in enumerate(row) if at not in read)
@@ -187,7 +184,7 @@ class Table(TextLayout):
         def objects() -> Iterator[tuple[int, dict[str, str]]]:
             for numbers, _, cells in blocks:
                 if not self._spelling.is_plain(columns := self._columns(cells)[0]):
-                    yield from zip(numbers, _objects(columns), strict=True)
+                    yield from zip(numbers, Columns(columns), strict=True)
 
         is_semicolon = self._dialect.delimiter == ";"
         self.notices += self._spelling.settle(
@@ -209,14 +206,8 @@ class Table(TextLayout):
                 columns[name] = ["" if cell.strip() == mark else cell for cell in columns[name]]
                 if (notice := f"{self._name}: reading {name} {mark} as missing.") not in self.notices:
                     self.notices.append(notice)
-        text, *others = self._usual
-        meta = {name: list(map(str.strip, columns[name])) for name in self._meta}
-        meta_fits = max(map(len, chain(*meta.values())), default=0) <= self._longest_meta
-        if self._is_usual and meta_fits and self._spelling.is_plain(columns):
-            batch = self._column_parser.parse_columns(columns[text], *map(columns.get, others))
-            _add_meta(batch, meta)
-        else:
-            batch = self._parser.parse_many(list(map(self._spelling.respelled, _objects(columns))))
+        objects, is_plain = Columns(columns), self._spelling.is_plain(columns)
+        batch = self._parser.parse_many(objects if is_plain else list(map(self._spelling.respelled, objects)))
         for at, fault in faults.items():
             batch[at] = fault
         return batch
@@ -258,16 +249,3 @@ def _reader(places: list[int]) -> Callable[[list[str]], str]:
     if len(places) == 1:
         return itemgetter(places[0])
     return lambda row: "\n".join(row[place] for place in places if row[place].strip())
-
-
-def _add_meta(batch: Batch, columns: dict[str, list[str]]) -> None:
-    for at, cells in enumerate(_objects(columns)):
-        meta = cells if all(cells.values()) else {name: cell for name, cell in cells.items() if cell}
-        if isinstance(other := batch.others.get(at), Record):
-            other.meta = meta or None
-        elif meta and other is None:
-            batch.metas[at] = meta
-
-
-def _objects(columns: dict[str, list[str]]) -> Iterator[dict[str, str]]:
-    return map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True)))
