@@ -10,10 +10,10 @@ So whatever was learned or retracted since the refit acts at once, and at full s
 """
 
 from collections.abc import Iterable
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.naive_bayes import Scores
@@ -23,7 +23,7 @@ from stream_nb.maths.layer.gaussians import Mix
 Strength = Floats | float  # one for all, or one for each record
 
 
-class Bayes(NamedTuple):
+class Bayes(Struct, gc=False):
     """Calibrated Naive Bayes."""
 
     scores: Floats
@@ -64,7 +64,7 @@ class Layered(NamedTuple):
     standing: Standing
 
 
-class Term(NamedTuple):
+class Term(Struct, gc=False):
     """Some scores, and how strongly they count for three kinds of class. None is not at all."""
 
     scores: Floats
@@ -98,7 +98,7 @@ class Score:
             bayes.knows_some if self.has_meaning is None else bayes.knows_some | self.has_meaning
         )
         self.terms = self._terms(bayes, embedded, layered)
-        self.joint = self._added()
+        self.joint = self._added() if len(self.terms) > 1 else bayes.scores
         self.logits = self.joint if sharpness == 1 else self.joint * sharpness
 
     def _terms(self, bayes: Bayes, embedded: Embedded | None, layered: Layered | None) -> dict[str, Term]:
@@ -141,7 +141,7 @@ class Score:
                 for term in terms
                 if term.unsettled is not None
             )
-        return np.where(self._knows_some[:, None], joint, alone)
+        return joint if all(self._knows_some.tolist()) else np.where(self._knows_some[:, None], joint, alone)
 
     def coefficients(self, term: Term, gaps: Floats) -> Floats:
         """`_added` backwards: what each score of the term is multiplied by, in the sum of `gaps * logits`."""
@@ -161,10 +161,10 @@ class Score:
 
 
 def _sum(parts: Iterable[tuple[Floats, Strength | None]]) -> Floats:
-    """A lone part at full strength is given back as it is, so the textbook model pays nothing here."""
-    weighed = [
-        scores if isinstance(strength, float) and strength == 1 else scores * strength
-        for scores, strength in parts
-        if strength is not None
-    ]
-    return reduce(np.add, weighed)
+    total = None
+    for scores, strength in parts:
+        if strength is not None:
+            part = scores if isinstance(strength, float) and strength == 1 else scores * strength
+            total = part if total is None else total + part
+    assert total is not None
+    return total

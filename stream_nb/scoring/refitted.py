@@ -41,7 +41,7 @@ class Refitted:
             self._words.add(distinct, *self.counts(distinct))
             frozen = self._words.joint(keys)
             assert frozen is not None
-        return np.array([frozen.scores])
+        return frozen[0]
 
 
 class LayerView:

@@ -85,7 +85,6 @@ class Scorer:
         *,
         top: int | None = None,
         explain: bool = False,
-        keep: bool = False,
         min_confidence: MinConfidence | None = None,
     ) -> Tagged:
         batch = Batch.of(items)
@@ -184,7 +183,6 @@ class Scorer:
         blocks = [(evidence.word_columns(), evidence.known) for _, evidence in lookup.blocks()]
         is_word, known = map(np.concatenate, zip(*blocks, strict=True))
         is_new = is_word & ~known
-        ranking, statuses = Ranking.empty(len(bags)), list[Status](["untrained"]) * len(bags)
         if model.trained:
             view = self._view(model)
             score = view.score(lookup)
@@ -194,6 +192,7 @@ class Scorer:
             explained = explanations(view, lookup, score) if explain else None
             tokens, unknown = score.sums.tokens.astype(np.int64), score.sums.unknown.astype(np.int64)
         else:
+            ranking, statuses = Ranking.empty(len(bags)), ["untrained"] * len(bags)
             tokens, unknown = bags.matrix.counts @ is_word, bags.matrix.counts @ is_new
         now = self._fetcher.cache.now
         self._fetcher.cache.now += len(bags)  # so that answers without a read between them keep their order
@@ -201,27 +200,22 @@ class Scorer:
 
     def _tag_words(self, record: Record) -> Prediction | None:
         featured = self._fetcher.last_seen()
-        if not self._suits_words(featured):
+        if not (featured.trained and (view := self._view(featured)).answers_words):
             return None
         keys = featured.featurizer.bag(record).keys.split()
-        if len(keys) > bounds.rows_per_step(len(featured.labels)):
+        if len(keys) > view.most_words:
             return None
-        if not self._fetcher.is_stale and (prediction := self._view(featured).answer_words(record.id, keys)):
+        if not self._fetcher.is_stale and (prediction := view.answer_words(record.id, keys)):
             return prediction
         distinct = list(dict.fromkeys(keys))
         if (fetched := self._fetcher.rows(distinct)) is None:
             return None
         model, occurrences, documents = fetched
-        if model.head.cursor.generation != featured.head.cursor.generation or not self._suits_words(model):
+        is_replaced = model.head.cursor.generation != featured.head.cursor.generation
+        if is_replaced or not (model.trained and (view := self._view(model)).answers_words):
             return None
-        view = self._view(model)
         view.words.add(distinct, occurrences, documents)
         return view.answer_words(record.id, keys)
-
-    def _suits_words(self, model: Model) -> bool:
-        """Only `tag` measures familiarity, and gives back the features that must await a label."""
-        settings = self._fetcher.settings(model)
-        return model.trained and not (model.dimensions or settings.await_labels or settings.unfamiliar)
 
 
 def _of_the_same_classes(lookups: Iterator[Lookup]) -> Iterator[Lookup]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from stream_nb.core import bounds
 from stream_nb.core.errors import DamagedModel
 from stream_nb.core.records import Prediction, label_key
 from stream_nb.core.settings import Choices, Settings
@@ -88,6 +89,9 @@ class View:
         layer = refitted and LayerView(refitted, model)
         self.layer = layer if layer and layer.applies else None
         self._mix, self._fitted = mix_of(settings, in_force.tuning), refitted and refitted.layer.gaussians
+        # Only a batch has vectors and familiarity, and gives back the features that must await a label.
+        self.answers_words = not (model.dimensions or settings.unfamiliar or settings.await_labels)
+        self.most_words = bounds.rows_per_step(len(model.labels))
         self._centres: Centres | None = None
         self._gaussians: Gaussians | None = None
 
@@ -118,7 +122,7 @@ class View:
             return None
         scores, knows_some, unknown = found
         layered = self.layer.terms_of_words(keys) if self.layer and knows_some else None
-        score = Score(Bayes(np.array([scores]), _ONE_FLAG[knows_some]), None, layered, self.sharpness)
+        score = Score(Bayes(scores, _ONE_FLAG[knows_some]), None, layered, self.sharpness)
         label, shares, status = self.decider.decide_one(score)
         rate, model = unknown / (len(keys) or 1), self.model
         return Prediction(

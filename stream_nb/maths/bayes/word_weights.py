@@ -1,7 +1,6 @@
-"""Bayes for one message of words at a time. NumPy's cost per call rules here, so this makes only two."""
+"""Bayes for one message of words at a time. NumPy's cost per call rules here, so this makes few."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +8,6 @@ from stream_nb.core import bounds
 from stream_nb.maths.bayes import words
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes
-
-
-class Joint(NamedTuple):
-    scores: list[float]
-    has_evidence: bool
-    unknown: float  # occurrences of words that are out of vocabulary
 
 
 class WordWeights:
@@ -25,9 +18,8 @@ class WordWeights:
         self._most = min(most, bounds.rows_per_step(width))
         self._rows: dict[bytes, int] = {}
         self._weights = np.empty((0, width))
-        fixed = bayes.prior_of_words(0.0)
-        self._scaled = (bayes.prior_of_words(1.0) - fixed + bayes.absent).tolist()
-        self._fixed = fixed.tolist()
+        self._fixed = bayes.prior_of_words(0.0)
+        self._scaled = bayes.prior_of_words(1.0) - self._fixed + bayes.absent
         self._by_presence = bayes.variant.by_presence
         self._scores_unknown = words.scores_unknown(bayes.variant)
 
@@ -43,24 +35,29 @@ class WordWeights:
         self._weights[start : start + len(fresh)] = weights[fresh]
         self._rows.update((keys[at], row) for row, at in enumerate(fresh, start))
 
-    def joint(self, keys: list[bytes]) -> Joint | None:
-        """None if a word has not been added."""
+    def joint(self, keys: list[bytes]) -> tuple[Floats, bool, float] | None:
+        """Scores of shape (1, classes), whether any word is known, and how many are not.
+
+        None if a word has not been added.
+        """
         counted = dict.fromkeys(keys) if self._by_presence else keys
         try:
             found = self._weights.take(list(map(self._rows.__getitem__, counted)), 0)
         except KeyError:
             return None
-        *joint, length = np.add.reduce(found).tolist()
-        unknown, bayes = len(counted) - length, self._bayes
+        sums, bayes, variant = np.add.reduce(found), self._bayes, self._bayes.variant
+        joint, unknown = sums[:-1], len(counted) - (length := sums.item(-1))
         if length:
-            variant = bayes.variant
             if unknown and self._scores_unknown:
-                joint = (joint + words.unknown_amount(variant, unknown) * bayes.unknown_weight).tolist()
-            scale = variant.scale(length)
-            joint = [(x + a) * scale + b for x, a, b in zip(joint, self._scaled, self._fixed)]  # noqa: B905
+                joint = joint + words.unknown_amount(variant, unknown) * bayes.unknown_weight
+            joint = joint + self._scaled
+            if (scale := variant.scale(length)) != 1:
+                joint *= scale
+            if variant.prior is not None:
+                joint += self._fixed
         else:
-            joint = bayes.plain_prior.tolist()
+            joint = bayes.plain_prior
         if unknown and len(counted) < len(keys):
             known = dict(zip(counted, found[:, -1].tolist(), strict=True))
             unknown = len(keys) - sum(map(known.__getitem__, keys))
-        return Joint(joint, bool(length), unknown)
+        return joint[None], bool(length), unknown
