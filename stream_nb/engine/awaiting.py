@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from stream_nb.core.records import Item, Record
-from stream_nb.learning.reuse import are_unrelated
+from stream_nb.learning.ids import are_unrelated
 from stream_nb.model import ledger
 from stream_nb.model.conversion import awaited_content
 from stream_nb.model.history import History
@@ -42,7 +42,7 @@ def _keep(store: Store, model: Model, messages: list[tuple[bytes, int, Awaiting]
     """An id keeps the record or message that had it first, unless that was only edited, or `replaces`."""
     keys, oldest = [key for key, *_ in messages], ledger.oldest_awaited(model.settings, messages[0][1])
     reading = store.read({"ledger": keys, "awaiting": keys}, model.head.cursor)
-    latest = Model(store.model, reading.head, model) if reading.head else model
+    latest = model.at(reading.head)
     kept: Entries = {}
     clashes = []
     for (key, time, message), entry, awaiting in zip(

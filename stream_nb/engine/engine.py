@@ -21,8 +21,7 @@ from stream_nb.engine.parsers import Parsers
 from stream_nb.engine.upkeep import Upkeep
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.committer import Wait, wait_briefly
-from stream_nb.learning.judge import Judge
-from stream_nb.learning.learner import Learner, Outcome, Reuse, Source
+from stream_nb.learning.learner import Judge, Learner, Outcome, Reuse, Source
 from stream_nb.lifecycle import switch
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.erase import erase

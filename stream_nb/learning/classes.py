@@ -77,13 +77,12 @@ class Classes:
     def within_limits(self, bags: Bags) -> bool:
         """Whether none of these bags of words passes a limit."""
         limit = self._limits.max_features
-        return all(_distinct(Bag(keys)) <= limit for keys in bags.keys if len(keys) >= 2 * limit)
+        return not any(Bag(keys).has_over(limit) for keys in bags.keys if len(keys) >= 2 * limit)
 
     def new_fields(self, bag: Bag) -> set[str | bytes]:
         """Checks a bag against the limits, and returns the fields to `add` if it is learned."""
         limit = self._limits.max_features
-        besides = len(bag.counts or ()) + len(bag.numeric or ())
-        if len(bag.keys) // 2 + 1 + besides > limit and _distinct(bag) > limit:
+        if bag.has_over(limit):
             message = f"The record has over {limit:,} distinct features."
             raise InvalidRecord("max_features", message, option="max_features")
         if not bag.numeric and b"\xff" not in bag.keys:
@@ -113,7 +112,3 @@ class Classes:
             merged={old: new for old, new in meta.merged.items() if new not in gone},
         )
         return changed, [counters.documents_of(class_id) for class_id in gone]
-
-
-def _distinct(bag: Bag) -> int:
-    return len({*bag.keys.split(), *(bag.counts or ())}) + len(bag.numeric or ())

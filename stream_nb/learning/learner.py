@@ -2,32 +2,52 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, PositionMoved, Wording, flag
-from stream_nb.core.records import Item, Rejects
+from stream_nb.core.records import Item, Label, Rejects, Status
 from stream_nb.core.settings import Limits
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, Wait, wait_briefly
-from stream_nb.learning.ids import RecordIds
-from stream_nb.learning.judge import Judge
+from stream_nb.learning.ids import RecordIds, refuse_reused
 from stream_nb.learning.outcome import Outcome
 from stream_nb.learning.plan import Plan
-from stream_nb.learning.reuse import refuse_reused
 from stream_nb.model import catalogue
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import ABSENT, Commit, Store
 from stream_nb.text.bags import Bags
 
+Guess = Callable[[Bags], Sequence[tuple[Label | None, Status]]]
+
+# Enough to fill a drift window in seconds, while it costs a fast learner a few percent of its time.
+_PER_SECOND = 200
+_BURST = 2000
 __all__ = ["Learner", "Outcome", "Reuse", "Source"]
-
 Reuse = Literal["allow", "warn", "stop"]
-
 _GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
 _PAUSE_POLL_SECONDS = 0.01
+
+
+class Judge:
+    """For live quality where no answer was kept: it predicts some records just before they are learned."""
+
+    def __init__(self, guess: Guess, clock: Callable[[], float] = time.monotonic) -> None:
+        self._guess, self._clock = guess, clock
+        self._spent_until = -float("inf")
+
+    def predictions(self, bags: Bags) -> list[tuple[int, Label, Status]]:
+        """The place, predicted label and status of each record in an evenly spaced sample."""
+        now = self._clock()
+        self._spent_until = max(self._spent_until, now - _BURST / _PER_SECOND)
+        count = min(len(bags), int((now - self._spent_until) * _PER_SECOND))
+        self._spent_until += count / _PER_SECOND
+        sample = [i * len(bags) // count for i in range(count)]
+        guesses = self._guess(Bags.of(map(bags.__getitem__, sample))) if sample else ()
+        pairs = zip(sample, guesses, strict=True)
+        return [(at, label, status) for at, (label, status) in pairs if label is not None]
 
 
 class Source(Protocol):

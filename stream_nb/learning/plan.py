@@ -14,8 +14,8 @@ from stream_nb.core.settings import Limits
 from stream_nb.formats.values import MAX_COUNT
 from stream_nb.learning.classes import check_allowed
 from stream_nb.learning.delta import Delta
+from stream_nb.learning.ids import are_unrelated, is_reused
 from stream_nb.learning.outcome import Outcome, Outranked
-from stream_nb.learning.reuse import are_unrelated, is_reused
 from stream_nb.learning.revision import Revision
 from stream_nb.model import ledger
 from stream_nb.model.conversion import awaited_content

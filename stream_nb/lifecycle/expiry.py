@@ -14,7 +14,7 @@ from stream_nb.core.errors import UnknownModel
 from stream_nb.learning.commit_sizer import CommitSizer
 from stream_nb.learning.committer import Committer, Wait, give_up
 from stream_nb.learning.delta import Delta
-from stream_nb.lifecycle.copier import is_copying
+from stream_nb.lifecycle.follower import is_copying
 from stream_nb.model import counters, ledger
 from stream_nb.model.catalogue import COPIER, LEVEL_WITH
 from stream_nb.model.ledger import Entry, Slot

@@ -1,24 +1,22 @@
 """Dropping rare or weak words, in short steps beside live traffic."""
 
 import heapq
-from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
 
 from stream_nb.core.errors import InvalidSetting
+from stream_nb.core.progress import Advance
 from stream_nb.maths.bayes.ranking import chi_square
-from stream_nb.model.state import Model, Rows, read_model
+from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_words
 from stream_nb.store.costs import row_steps
-from stream_nb.store.protocol import Commit, Entries, Store
+from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.row_format import decode_rows
-
-Progress = Callable[[int], object]
 
 
 def prune(
-    store: Store, min_count: int | None = None, keep: int | None = None, progress: Progress | None = None
+    store: Store, min_count: int | None = None, keep: int | None = None, progress: Advance | None = None
 ) -> dict[str, int]:
     """Drops words seen fewer than `min_count` times, and all but the `keep` best by chi-square.
 
@@ -50,13 +48,9 @@ def _best(store: Store, model: Model, least: int, keep: int) -> set[bytes]:
         return dict(heapq.nlargest(keep, best.items(), key=lambda pair: (pair[1], pair[0])))
 
     for words, rows in scan_words(store, model):
-        best |= _scored(words, rows, model, least)
+        common = rows.occurrences.sum(axis=1) >= least
+        scores = chi_square(rows.occurrences[common], model.totals.documents)
+        best.update(zip(compress(words, common), scores.tolist(), strict=True))
         if len(best) > 2 * keep:
             best = trimmed()
     return set(trimmed())
-
-
-def _scored(words: Entries, rows: Rows, model: Model, least: int) -> dict[bytes, float]:
-    common = rows.occurrences.sum(axis=1) >= least
-    keys = [key for key, is_common in zip(words, common, strict=True) if is_common]
-    return dict(zip(keys, chi_square(rows.occurrences[common], model.totals.documents).tolist(), strict=True))

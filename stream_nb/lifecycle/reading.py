@@ -34,14 +34,12 @@ class Step(NamedTuple):
 
 
 def latest(store: Store, model: Model) -> Model:
-    head = store.read({}, model.head.cursor).head
-    return Model(store.model, head, model) if head else model
+    return model.at(store.read({}, model.head.cursor).head)
 
 
 def read_entries(store: Store, model: Model, keys: Sequence[bytes], table: Table = "ledger") -> Step:
     reading = store.read({table: keys}, model.head.cursor)
-    model = Model(store.model, reading.head, model) if reading.head else model
-    return Step(model, dict(zip(keys, reading.values[table], strict=True)))
+    return Step(model.at(reading.head), dict(zip(keys, reading.values[table], strict=True)))
 
 
 def steps(store: Store, selection: Selection, table: Table = "ledger") -> Iterator[Step]:

@@ -1,4 +1,4 @@
-"""Making a model, and changing its stored settings."""
+"""Making a model, checking settings against it, and changing it as a whole."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,9 +16,7 @@ from stream_nb.core.errors import (
 from stream_nb.core.option_values import OTHER_CLASSES, leaves_a_rest
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, Settings
-from stream_nb.model.meta import (
-    Meta,
-)
+from stream_nb.model.meta import Meta
 from stream_nb.model.migrations.documents import was_stored_as
 from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import Model, read_model
@@ -30,7 +28,7 @@ from stream_nb.text.featurizer import Featurizer, splitter
 
 
 def create_model(store: Store, choices: Choices) -> Model:
-    if not _create(store, choices):
+    if not start_generation(store, new_meta(choices.over(Settings())), replace=False):
         raise StreamNBError(
             f"Model {store.model!r} exists in {store.url}. Change it with 'stream-nb configure', or drop it."
         )
@@ -42,7 +40,7 @@ def ensure_model(store: Store, choices: Choices) -> Model:
     try:
         return read_model(store)
     except UnknownModel:
-        _create(store, choices)
+        start_generation(store, new_meta(choices.over(Settings())), replace=False)
         return read_model(store)
 
 
@@ -79,20 +77,14 @@ def check_settings(model: Model, choices: Choices) -> None:
         if name == "embeddings" and value and model.meta.embeddings:
             _check_embeddings(model, model.meta.embeddings, value)
             continue
-        if value == stored:
-            continue
-        if was_stored_as(model.meta.first_format, name, value, stored):
+        if value == stored or was_stored_as(model.meta.first_format, name, value, stored):
             continue
         if name == "stop_words" and _stop_list(value, model.settings) == model.meta.stop_list:
             continue  # the same list under another name
-        remedy = (
-            "change it with 'stream-nb rebuild'"
-            if name in FEATURE_OPTIONS
-            else "change it with 'stream-nb configure'"
-        )
+        command = "rebuild" if name in FEATURE_OPTIONS else "configure"
         raise SettingsMismatch(
             f"Model {model.name!r} has {name}={_spelled(stored)}, not {_spelled(value)}. "
-            f"Leave out {flag(name)}, or {remedy}."
+            f"Leave out {flag(name)}, or change it with 'stream-nb {command}'."
         )
 
 
@@ -116,36 +108,27 @@ def _check_embeddings(model: Model, pinned: Pin, source: str) -> None:
         )
 
 
-def doubts_about_prior(model: Model, settings: Settings) -> str | None:
-    """A sentence on a given prior that cannot work as its author meant, with this model's classes."""
-    prior = settings.prior
-    if not (isinstance(prior, dict) and model.trained):
-        return None
-    if strangers := [label for label in prior if not model.has_class(label)]:
-        names, classes = ", ".join(map(repr, strangers)), ", ".join(map(label_text, model.labels[:20]))
-        return f"The prior names {names}, but model {model.name!r} has no such class. It has {classes}."
-    if len(prior) == 1 and not leaves_a_rest(prior):
-        return f"The prior {_spelled(prior)} has no effect. Give a single class a share below 1."
-    return None
-
-
-def doubts_about_thresholds(model: Model, settings: Settings) -> str | None:
-    """A sentence on a --min-confidence for a class that the model does not have."""
-    named = settings.min_confidence if isinstance(settings.min_confidence, dict) and model.trained else {}
-    strangers = [key for key in named if key != OTHER_CLASSES and not model.has_class(model.resolve(key))]
-    if not strangers:
-        return None
-    names, classes = ", ".join(map(repr, strangers)), ", ".join(map(label_text, model.labels[:20]))
+def doubts_about(model: Model, settings: Settings) -> str:
+    """Sentences on a prior or thresholds that cannot work as they were meant, with this model's classes."""
+    prior, least = (one if isinstance(one, dict) else {} for one in (settings.prior, settings.min_confidence))
+    classes = ", ".join(map(label_text, model.labels[:20]))
     if (more := len(model.labels) - 20) > 0:
         classes += f" and {more:,} more"
-    return f"--min-confidence names {names}, but model {model.name!r} has no such class. It has {classes}."
-
-
-def doubts_about(model: Model, settings: Settings) -> str:
-    """All of these sentences, or nothing."""
-    return " ".join(
-        filter(None, (doubts_about_prior(model, settings), doubts_about_thresholds(model, settings)))
-    )
+    strangers = {
+        "The prior": [label for label in prior if not model.has_class(label)],
+        "--min-confidence": [
+            key for key in least if key != OTHER_CLASSES and not model.has_class(model.resolve(key))
+        ],
+    }
+    doubts = [
+        f"{option} names {', '.join(map(repr, names))}, but model {model.name!r} has no such class. "
+        f"It has {classes}."
+        for option, names in strangers.items()
+        if names
+    ]
+    if len(prior) == 1 and not (strangers["The prior"] or leaves_a_rest(prior)):
+        doubts.append(f"The prior {_spelled(prior)} has no effect. Give a single class a share below 1.")
+    return " ".join(doubts) if model.trained else ""
 
 
 def _spelled(value: object) -> str:
@@ -181,10 +164,6 @@ def start_generation(store: Store, meta: Meta, replace: bool) -> bool:
         return store.publish(generation, replace)
     finally:
         store.discard(generation)
-
-
-def _create(store: Store, choices: Choices) -> bool:
-    return start_generation(store, new_meta(choices.over(Settings())), replace=False)
 
 
 def stop_word_languages() -> set[str]:

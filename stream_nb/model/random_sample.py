@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from stream_nb.core.records import Label
 from stream_nb.model import ledger
-from stream_nb.model.catalogue import SAMPLE, Draw
+from stream_nb.model.catalogue import SAMPLE
 from stream_nb.model.history import History
 from stream_nb.model.state import Model
 from stream_nb.store.protocol import Store
 
-NOTE = "review/sample"
 MOST = 2000  # draws that are remembered; they give an accuracy to about two points
 _STEP = 1000  # ledger entries read at a time
 
@@ -27,14 +26,6 @@ class Judged(NamedTuple):
     status: str | None
     actual: Label
     drawn_at: int
-
-
-def decode(note: bytes | None) -> list[Draw]:
-    return SAMPLE.decode(note) or []
-
-
-def encode(draws: Sequence[Draw]) -> bytes:
-    return SAMPLE.encode(list(draws[-MOST:]))
 
 
 def judged(store: Store, model: Model) -> list[Judged]:
@@ -58,13 +49,18 @@ def progress(store: Store, model: Model) -> tuple[list[Judged], int]:
 
 def human_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes, Label]:
     """The labels in force for those of the keys that have one from a person."""
+    return {key: label for key, label in held_labels(store, model, keys).items() if label is not None}
+
+
+def held_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes, Label | None]:
+    """Like `human_labels`, and None for each other key that the ledger has."""
     labels = {}
     for start in range(0, len(keys), _STEP):
         some = keys[start : start + _STEP]
         reading = store.read({"ledger": some}, model.head.cursor)
-        model = Model(store.model, reading.head, model) if reading.head else model
+        model = model.at(reading.head)
         for key, stored in zip(some, reading.values["ledger"], strict=True):
-            own = History.of(ledger.decode_entry(stored), model).learned if stored else None
-            if own and own.label is not None and not own.auto:
-                labels[key] = own.label
+            if stored:
+                own = History.of(ledger.decode_entry(stored), model).learned
+                labels[key] = own.label if own and not own.auto else None
     return labels

@@ -184,6 +184,10 @@ class Model:
             commit.writes["state"] = {b"meta": meta.encode()}
         return commit
 
+    def at(self, head: Head | None) -> "Model":
+        """The version that a reading has found. No head means that it is still this one."""
+        return Model(self.name, head, self) if head else self
+
     def under(self, meta: Meta) -> "Model":
         """This version as it would be with another `meta`, before that is committed."""
         return Model(self.name, msgspec.structs.replace(self.head, meta=meta.encode()), self)

@@ -36,8 +36,7 @@ def read_rows(store: Store, model: Model, keys: Sequence[bytes]) -> tuple[Model,
         most = bounds.rows_per_read(len(model.labels)) // 2 + 1
         some, pending = pending[-most:], pending[:-most]
         reading = store.read({"rows": some}, model.head.cursor, watched=restless[:most], histograms=True)
-        if reading.head is not None:
-            model = Model(store.model, reading.head, model)
+        model = model.at(reading.head)
         outdated = list(rows if reading.changed is None else rows.keys() & reading.changed)
         for key in outdated:
             del rows[key]

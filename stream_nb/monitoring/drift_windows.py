@@ -7,9 +7,8 @@ from typing import NamedTuple, Self
 import msgspec
 
 from stream_nb.model.catalogue import FEEDBACK, TRAFFIC
-from stream_nb.monitoring.statistics import RISE, Moments, class_scores, error_score, oov_score
+from stream_nb.monitoring.statistics import RISE, Moments, blended, class_scores, error_score, oov_score
 from stream_nb.monitoring.window import FIRM_HOLD, LEAST_SAMPLE, DriftWindow, Observation, Scores, Verdict
-from stream_nb.monitoring.words import blended
 
 Answer = tuple[str, float]  # the status and the confidence that a message was served
 Origin = tuple[bytes, str | None]  # a judged record's key in the ledger, and its prediction's status

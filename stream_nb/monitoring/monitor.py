@@ -5,29 +5,32 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from stream_nb.core.errors import StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.core.records import label_text
 from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import Choices
+from stream_nb.learning.outcome import Outcome
 from stream_nb.model import counters, random_sample
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring import gauges
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, STATUSES, Durations, Sample, Series
 from stream_nb.monitoring.describe import ledger_age
 from stream_nb.monitoring.drift_windows import Feedback, Traffic
-from stream_nb.monitoring.notes import SharedWindow
-from stream_nb.monitoring.observations import answers, messages, new_words
-from stream_nb.monitoring.refits import RefitWatch
-from stream_nb.monitoring.relabelling import Pacer, amended
-from stream_nb.monitoring.report import full_report, ratios, verdict_counts
+from stream_nb.monitoring.notes import Pacer, SharedWindow, amended
+from stream_nb.monitoring.observations import RefitWatch, answers, messages, new_words
+from stream_nb.monitoring.report import (
+    Gauges,
+    full_report,
+    of_feedback,
+    of_sample,
+    of_traffic,
+    ratios,
+    verdict_counts,
+)
+from stream_nb.scoring.scorer import Scorer
+from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
-
-if TYPE_CHECKING:
-    from stream_nb.learning.outcome import Outcome
-    from stream_nb.scoring.scorer import Scorer
-    from stream_nb.scoring.tagged import Tagged
 
 Role = Literal["tag", "learn", "serve"]
 
@@ -62,7 +65,7 @@ class Monitor:
             self._counts.update({("tokens_total",): 0, ("oov_tokens_total",): 0})
             self._counts.update({("statuses_total", status): 0 for status in STATUSES})
 
-    def tagged(self, tagged: "Tagged", seconds: float, scorer: "Scorer", requests: int = 1) -> None:
+    def tagged(self, tagged: Tagged, seconds: float, scorer: Scorer, requests: int = 1) -> None:
         """Count a batch that `scorer` tagged in `seconds` for so many `requests`, with its rejects."""
         self._notice(scorer.model)
         labels = Counter(tagged.labels)
@@ -90,7 +93,7 @@ class Monitor:
         self._count(counts, "tag", seconds, scorer.model, requests)
         self._readings.update(cache_hits_total=scorer.cache_hits, cache_misses_total=scorer.cache_misses)
 
-    def learned(self, outcome: "Outcome", seconds: float, model: Model) -> None:
+    def learned(self, outcome: Outcome, seconds: float, model: Model) -> None:
         """Count a batch or commit that took `seconds` and left `model`, with the records it rejected."""
         self._notice(model)
         verdicts = [(label_text(predicted), label_text(actual)) for predicted, actual in outcome.verdicts]
@@ -248,15 +251,15 @@ class Monitor:
                 yield "learned_total", label
                 yield from (("verdicts_total", label, result) for result in RESULTS)
 
-    def _quality_gauges(self, model: Model, labels: Collection[str]) -> gauges.Gauges:
+    def _quality_gauges(self, model: Model, labels: Collection[str]) -> Gauges:
         # A process's own target can be checked only where the statuses that it served are kept.
         settings = self._scoring.over(model.settings) if model.settings.await_labels else model.settings
         yield ("target_precision",), settings.target_precision
         if "tag" in self._jobs:
-            yield from gauges.of_traffic(self._traffic.view(model), labels)
+            yield from of_traffic(self._traffic.view(model), labels)
         if "learn" in self._jobs:
-            yield from gauges.of_feedback(feedback := self._feedback.view(model), labels)
-            yield from gauges.of_sample(self._sample, feedback.size)
+            yield from of_feedback(feedback := self._feedback.view(model), labels)
+            yield from of_sample(self._sample, feedback.size)
 
     def _log_alarms(self) -> None:
         alarms = self._traffic.alarms | self._feedback.alarms

@@ -1,42 +1,78 @@
 """Drift windows kept in the store, so that all processes of a model share one window, reference and alarm."""
 
+import copy
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from stream_nb.core.errors import StoreFull, StreamNBError
+from stream_nb.core.records import label_text
 from stream_nb.core.services import DriftOptions
-from stream_nb.model.state import Model
-from stream_nb.monitoring.backlog import Backlog, Lot
+from stream_nb.model.random_sample import held_labels
+from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.drift_windows import Feedback, Refit, Traffic
 from stream_nb.monitoring.window import DriftWindow, with_options
 from stream_nb.store.protocol import Store
 
+MOST_COUNTS = 2_000  # distinct new words, or labels, that a lot holds
 T = TypeVar("T", bound=DriftWindow[Any])
 _KINDS: tuple[type[DriftWindow[Any]], ...] = (Traffic, Feedback)
+_REST = 50  # times as long as a look at the ledger took, so that looking costs a process 2% of a core
+
+
+@dataclass
+class Lot:
+    """The arguments of `DriftWindow.absorb`."""
+
+    rows: list[Any]
+    counts: Counter[str]
+    seen: int
+    details: list[Any]
+
+
+@dataclass
+class Backlog:
+    """Lots span about a window each, so that the words of a wave stay apart from those before it."""
+
+    lots: list[Lot] = field(default_factory=list)
+    refits: list[Refit] = field(default_factory=list)  # they came before the lots
+
+    def add(self, new: Lot, head: int, tail: int) -> None:
+        """Only the first `head` rows and the last `tail` ones are needed."""
+        if not new.seen:
+            return
+        if not self.lots or len(self.lots[-1].rows) >= tail:
+            self.lots.append(Lot([], Counter(), 0, []))
+        lot = self.lots[-1]
+        head -= sum(len(earlier.rows) for earlier in self.lots[:-1])
+        lot.rows += new.rows
+        del lot.rows[max(head, 0) : -tail]
+        lot.details = (lot.details + new.details)[-tail:]
+        lot.counts.update(new.counts)
+        lot.seen += new.seen
+        if len(lot.counts) > 2 * MOST_COUNTS:
+            lot.counts = Counter(dict(lot.counts.most_common(MOST_COUNTS)))
+        # The last two lots hold a window between them. The one before is needed only for the head.
+        if len(self.lots) > 2 and head + len(self.lots[-2].rows) + len(self.lots[-3].rows) <= 0:
+            del self.lots[-3]
 
 
 def reset_baseline(store: Store) -> list[str]:
     """Start the references afresh from the traffic that follows. Returns the signals whose alarms ended."""
-    return [
-        signal
-        for kind in _KINDS
-        for signal in _rewrite(store, kind, lambda old: old.without_reference()).alarms
-    ]
-
-
-def _rewrite(store: Store, kind: type[T], change: Callable[[T], T]) -> T:
-    """Returns the window as it was."""
-    while True:
-        stored = store.note(kind.NOTE)
-        old = _salvaged(kind, stored)
-        if store.swap_note(kind.NOTE, stored, msgspec.json.encode(change(old))):
-            return old
+    ended: list[str] = []
+    for kind in _KINDS:
+        while True:
+            old = _salvaged(kind, stored := store.note(kind.NOTE))
+            if store.swap_note(kind.NOTE, stored, msgspec.json.encode(old.without_reference())):
+                break
+        ended += old.alarms
+    return ended
 
 
 def _salvaged(kind: type[T], stored: bytes | None) -> T:
@@ -163,3 +199,31 @@ class SharedWindow(Generic[T]):
             for lot in backlog.lots:
                 drift.absorb(lot.rows, lot.counts, lot.seen, time.time(), lot.details)
         return drift
+
+
+class Pacer:
+    """Says when to look labels up in the ledger again."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._rests_until = clock, -float("inf")
+        self._looked_at: object = None
+
+    def run(self, look: Callable[[], None], state: object, at_once: bool) -> None:
+        """Looks if `state` has changed since the last time, and unless `at_once`, only after a rest."""
+        if state != self._looked_at and (at_once or self._clock() >= self._rests_until):
+            began = self._clock()
+            look()
+            self._looked_at, self._rests_until = state, began + _REST * (self._clock() - began)
+
+
+def amended(feedback: Feedback, store: Store) -> Feedback:
+    """A copy that follows corrections, retractions and `revert`. A record past the ledger stays as it is."""
+    model = read_model(store)
+    held = held_labels(store, model, [key for key, _ in feedback.origins])
+    labels = {key: None if label is None else label_text(label) for key, label in held.items()}
+    labels[b""] = None  # what `erase` leaves of an id
+    new = copy.copy(feedback)
+    new.alarms = copy.deepcopy(feedback.alarms)
+    new.follow_renames(model)
+    new.amend(labels, time.time())
+    return new

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stream_nb.core.errors import StreamNBError, Wording
 from stream_nb.core.records import Record
@@ -11,16 +11,14 @@ from stream_nb.monitoring.drift_windows import Traffic
 from stream_nb.monitoring.observations import messages, new_words
 from stream_nb.monitoring.report import traffic_report
 from stream_nb.monitoring.window import LEAST_SAMPLE, with_options
-
-if TYPE_CHECKING:
-    from stream_nb.scoring.scorer import Scorer
-    from stream_nb.scoring.tagged import Tagged
+from stream_nb.scoring.scorer import Scorer
+from stream_nb.scoring.tagged import Tagged
 
 _REFERENCE_STEP = 5000  # messages tagged at a time
 
 
 def replayed(
-    scorer: "Scorer",
+    scorer: Scorer,
     reference: Iterator[Record],
     records: Iterator[Record],
     options: DriftOptions,
@@ -53,7 +51,7 @@ def replayed(
 class Replay:
     """Nothing is stored. All of `reference` is used, however long it is."""
 
-    def __init__(self, reference: Iterable["Tagged"], options: DriftOptions) -> None:
+    def __init__(self, reference: Iterable[Tagged], options: DriftOptions) -> None:
         self._drift = with_options(Traffic(), options)
         for tagged in reference:
             self._drift.refer(rows := messages(tagged))
@@ -65,7 +63,7 @@ class Replay:
         self.size = self._drift.size
         self._start = 0
 
-    def test(self, window: "Tagged") -> dict[str, Any]:
+    def test(self, window: Tagged) -> dict[str, Any]:
         """The report on the next window. Its `start` and each `since` count messages from 0."""
         rows = messages(window)
         self._drift.window = []

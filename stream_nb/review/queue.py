@@ -1,7 +1,7 @@
 """`suggest` among the awaiting messages: the random draw, the doubtful ones, and the reviewers' claims."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,20 +11,50 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.listing import Listed, shown_message
 from stream_nb.model import ledger, random_sample
-from stream_nb.model.catalogue import CLAIMS, SAMPLE, Draw
+from stream_nb.model.catalogue import CLAIMS, SAMPLE, Claim, Draw
 from stream_nb.model.conversion import awaited_content
 from stream_nb.model.ledger import Awaiting
 from stream_nb.model.state import Model
-from stream_nb.review.claims import Claims
-from stream_nb.review.shortlist import Candidate, Shortlist
-from stream_nb.review.suggest import STEP, Wanted, mixed, scored, verdict
+from stream_nb.review.suggest import STEP, Candidate, Shortlist, Wanted, mixed, scored, verdict
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store.protocol import Conflict, Store
 from stream_nb.text.bags import Bags
 
+HELD_FOR, SKIPPED_FOR = 5 * 60 * 10**6, 60 * 60 * 10**6  # microseconds
+_MOST_SKIPS = 5000  # beyond which the oldest are forgotten
 POOL = 5000  # awaiting messages that are scored for one answer, or five times the limit if that is more
 _ATTEMPTS = 50  # each is lost only to another reviewer who got an answer
 _NOTES = [CLAIMS.key, SAMPLE.key]
+
+
+class Claims:
+    """Who has which message in hand at `now`, as one reviewer sees it. One without a name claims nothing."""
+
+    def __init__(self, note: bytes, reviewer: str | None, now: int) -> None:
+        self._me = None if reviewer is None else xxh3_64_intdigest(reviewer.encode(errors="replace"))
+        self._now = now
+        self._all = [one for one in CLAIMS.decode(note) or () if one.until > now]
+
+    @property
+    def own(self) -> list[bytes]:
+        return [one.key for one in self._all if one.reviewer == self._me and not one.is_skip]
+
+    @property
+    def of_others(self) -> set[bytes]:
+        return {one.key for one in self._all if one.reviewer != self._me and not one.is_skip}
+
+    @property
+    def skipped(self) -> set[bytes]:
+        return {one.key for one in self._all if one.reviewer == self._me and one.is_skip}
+
+    def holding(self, keys: Iterable[bytes], skipped: Collection[bytes]) -> bytes:
+        """The note in which this reviewer has just these in hand, and has also skipped those."""
+        claims = [one for one in self._all if one.reviewer != self._me and not one.is_skip]
+        skips = [one for one in self._all if one.is_skip]
+        if self._me is not None:
+            claims += [Claim(key, self._me, self._now + HELD_FOR) for key in keys]
+            skips += [Claim(key, self._me, self._now + SKIPPED_FOR, True) for key in skipped]
+        return CLAIMS.encode(claims + skips[-_MOST_SKIPS:])
 
 
 class Queue(NamedTuple):

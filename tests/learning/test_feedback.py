@@ -5,8 +5,7 @@ import pytest
 from stream_nb import Classifier, InvalidRecord
 from stream_nb.core.records import Record
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.learning.judge import Judge
-from stream_nb.learning.learner import Learner
+from stream_nb.learning.learner import Judge, Learner
 from stream_nb.lifecycle.prune import prune
 from stream_nb.scoring.scorer import Scorer
 from tests.models import assert_batch_fit, class_sizes, keep_up, made_up, stored_counts, stored_table, tally

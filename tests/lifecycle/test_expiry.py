@@ -7,8 +7,7 @@ import pytest
 from stream_nb import InvalidRecord, SettingsMismatch
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
-from stream_nb.learning.judge import Judge
-from stream_nb.learning.learner import Learner
+from stream_nb.learning.learner import Judge, Learner
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.follower import Follower

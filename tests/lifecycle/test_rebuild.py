@@ -3,7 +3,7 @@ import pytest
 from stream_nb import Classifier
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.core.settings import Choices
-from stream_nb.lifecycle import copier
+from stream_nb.lifecycle import follower
 from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.lifecycle.verify import verify
 from stream_nb.monitoring.describe import describe
@@ -121,7 +121,7 @@ def test_a_killed_rebuild_leaves_the_last_candidate_and_the_next_clears_up(nb, s
     nb.learn_many(made_up(30))
     rebuild(store, Choices.of({"ngrams": 2}))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(copier.Copier, "copy", lambda *_: 1 / 0)
+        patch.setattr(follower.Copier, "copy", lambda *_: 1 / 0)
         rebuild(store, Choices.of({"ngrams": 3}))
     assert describe(store)["candidate"]["features"]["ngrams"] == 2
     rebuild(store, Choices.of({"ngrams": 3}))

@@ -5,8 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
 from stream_nb.engine.engine import Engine
-from stream_nb.learning.judge import Judge
-from stream_nb.learning.learner import Learner
+from stream_nb.learning.learner import Judge, Learner
 from stream_nb.model.creation import ensure_model
 from stream_nb.monitoring import DriftOptions, Monitoring
 

@@ -4,7 +4,7 @@ import pytest
 
 from stream_nb.monitoring.drift_windows import Feedback, Traffic
 from stream_nb.monitoring.report import feedback_report, traffic_report
-from stream_nb.monitoring.words import KEPT_WORDS
+from stream_nb.monitoring.statistics import KEPT_WORDS
 
 
 def traffic(count, spam_in_ten=1):

@@ -10,9 +10,9 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.model import random_sample
 from stream_nb.model.catalogue import CLAIMS, SAMPLE
 from stream_nb.model.state import read_model
-from stream_nb.review import claims
+from stream_nb.review import queue
 from stream_nb.review import queue as review_queue
-from stream_nb.review.claims import Claims
+from stream_nb.review.queue import Claims
 from stream_nb.review.suggest import Wanted
 
 
@@ -87,10 +87,10 @@ def test_a_reviewer_keeps_their_own_until_they_label_or_skip_them(nb):
 
 def test_claims_and_skips_lapse():
     note = Claims(b"", "ann", 0).holding([b"held"], [b"skipped"])
-    assert Claims(note, "bob", claims.HELD_FOR - 1).of_others == {b"held"}
-    assert Claims(note, "bob", claims.HELD_FOR).of_others == set()
-    assert Claims(note, "ann", claims.HELD_FOR).skipped == {b"skipped"}
-    assert Claims(note, "ann", claims.SKIPPED_FOR).skipped == set()
+    assert Claims(note, "bob", queue.HELD_FOR - 1).of_others == {b"held"}
+    assert Claims(note, "bob", queue.HELD_FOR).of_others == set()
+    assert Claims(note, "ann", queue.HELD_FOR).skipped == {b"skipped"}
+    assert Claims(note, "ann", queue.SKIPPED_FOR).skipped == set()
 
 
 def test_the_sample_follows_labels_corrections_and_reverts(nb, store):

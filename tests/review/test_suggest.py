@@ -7,7 +7,7 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.core.errors import InvalidSetting
-from stream_nb.review.shortlist import Candidate, Shortlist
+from stream_nb.review.suggest import Candidate, Shortlist
 from stream_nb.text.bags import Bag
 
 
