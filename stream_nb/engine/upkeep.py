@@ -60,7 +60,7 @@ class Upkeep:
         """As many may leave a full ledger as have just arrived. A backlog is left to `keep_up`."""
         self.changes_counts = True
         with self._never_failing():
-            self._expiry.expire(self._clock(), most=records)
+            self._expiry.expire(self._clock(), records)
 
     def keep_up(self) -> None:
         """Does what is due, and waits for it."""

@@ -1,5 +1,6 @@
 """Meta fields and kept text reach the ledger through every entrance, on both stores."""
 
+from stream_nb import Classifier
 from stream_nb.lifecycle.listing import list_records
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.store import open_store
@@ -25,3 +26,13 @@ def test_labels_and_awaiting_messages_keep_their_provenance(entrance, store_url,
     assert (corrected["text"], corrected["meta"]) == ("Offer, prize!", {"by.agent": "7"})
     assert [(one["label"], one["meta"]) for one in corrected["history"]] == [("ham", {"by.agent": "ann"})]
     assert (waiting["text"], waiting["meta"]) == ("A prize", {"customer": "c-9"})
+
+
+def test_a_process_that_was_not_told_of_the_models_fields_reads_them_too(entrance, store_url, model_name):
+    with Classifier(store_url, model_name, meta_field="customer", categorical_field="plan") as nb:
+        nb.learn({"id": 1, "text": "hello", "label": "sales", "plan": "free", "customer": "c-1"})
+    entrance.learn([{"id": 2, "text": "hello", "label": "support", "plan": "paid", "customer": "c-2"}])
+    answers = entrance.tag([{"text": "hello", "plan": plan} for plan in ("free", "paid")])
+    assert [answer["label"] for answer in answers] == ["sales", "support"]
+    with Classifier(store_url, model_name) as nb:
+        assert nb.erase(where={"customer": "c-2"})["erased"] == 1

@@ -220,8 +220,8 @@ def test_series_grow_with_classes_and_not_with_their_square():
     assert series(20) - series(10) <= 10 * 11
 
 
-def test_every_metric_is_exported_documented_and_well_named_for_several_models():
-    with open_store(None, "one") as store:
+def test_every_metric_is_exported_documented_and_well_named_for_several_models(tmp_path):
+    with open_store(f"sqlite:///{tmp_path}/store.db", "one") as store:
         first = Rig(store)
         second = Rig(store.sibling("two"), monitoring=first.monitoring)
         awkward = 'a:{"$x"}\nb\\'
