@@ -9,8 +9,7 @@ import redis
 
 from stream_nb import Classifier, StreamNBError
 from stream_nb.core.errors import DamagedModel
-from stream_nb.engine.upkeep import Upkeep
-from stream_nb.learning.committer import wait_briefly
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.lifecycle.prune import prune
 from stream_nb.lifecycle.snapshot import export_snapshot
@@ -19,6 +18,7 @@ from stream_nb.model import ledger
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.store.protocol import ABSENT, VERSION_BYTES
+from stream_nb.tuning.refit import Refitter
 from tests.models import keep_up, made_up, stored_table
 
 RECORDS = made_up(40, fields=True)
@@ -116,12 +116,12 @@ def uses(url, store, folder):
         in_a_new_process(lambda nb: nb.tag_many(RECORDS, explain=True)),
         in_a_new_process(lambda nb: nb.info(top=3)),
         lambda: export_snapshot(store, folder / "snapshot"),
-        lambda: Upkeep(store, wait_briefly).tune(freeze=False),
+        lambda: Refitter(store).tune(),
         in_a_new_process(lambda nb: nb.learn(id="waiting", label="a")),
         in_a_new_process(lambda nb: nb.learn_many({**record, "label": "b"} for record in RECORDS)),
         lambda: prune(store, min_count=2),
         lambda: merge_labels(store, "a", "b"),
-        lambda: Upkeep(store).expire(now=2**53),
+        lambda: Expiry(store).expire(now=2**53),
     ]
 
 
