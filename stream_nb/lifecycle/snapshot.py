@@ -22,7 +22,7 @@ from stream_nb.lifecycle.snapshot_file import (
 )
 from stream_nb.model import layer_notes
 from stream_nb.model.catalogue import note_of
-from stream_nb.model.meta import StoredLayer, decode_meta
+from stream_nb.model.meta import decode_meta
 from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import read_model
 from stream_nb.store import protocol
@@ -149,7 +149,7 @@ def with_restarts(store: Store, read_contents: Callable[[], _T]) -> _T:
 def contents(store: Store, tables: tuple[Table, ...] = TABLES) -> Iterator[Frame]:
     """Entries that, applied in order, give those tables at one version. The `state` table comes last."""
     scanned = [table for table in tables if table not in _IN_THE_HEAD]
-    head = _head(store)
+    head = read_model(store).head
 
     def catch_up() -> Iterator[Frame]:
         nonlocal head
@@ -181,25 +181,15 @@ def _is_copied(key: bytes) -> bool:
 
 
 def _layer(store: Store, head: Head) -> Iterator[Frame]:
-    if stored := _layer_of(store, head):
+    if stored := layer_notes.named_layer(decode_meta(store.model, head.meta)):
         if parts := layer_notes.read_parts(store, stored):
             yield "notes", layer_notes.index_of(stored)
             yield from (("notes", {key: part}) for key, part in parts.items())
-        elif _layer_of(store, _head(store)) != stored:
+        elif layer_notes.named_layer(read_model(store).meta) != stored:
             raise _MustStartAgain(f"Model {store.model!r} was refitted while it was being read. Try again.")
 
 
-def _layer_of(store: Store, head: Head) -> StoredLayer | None:
-    return layer_notes.named_layer(decode_meta(store.model, head.meta))
-
-
-def _head(store: Store) -> Head:
-    head = store.read({}).head
-    assert head is not None
-    return head
-
-
 def _why_lost(store: Store, cursor: Cursor) -> _MustStartAgain:
-    if _head(store).cursor.generation != cursor.generation:
+    if read_model(store).head.cursor.generation != cursor.generation:
         return _MustStartAgain(f"Model {store.model!r} was replaced while it was being read. Try again.")
     return _MustStartAgain(f"Model {store.model!r} changes faster than it can be read. Pause a learner.")

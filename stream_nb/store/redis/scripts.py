@@ -138,16 +138,14 @@ class Scripts:
         generation: str,
         request: dict[str, Any],
         *more: bytes,
+        other: str | None = None,
         meanwhile: Meanwhile = None,
     ) -> bytes | None:
-        """`more` become ARGV[3] and on. The reply is None if the generation is not in force."""
-        return self._run(script, flags, self._arguments(generation, request, more), meanwhile)
+        """`more` become ARGV[3] and on. The reply is None if the generation is not in force.
 
-    def run_on_two(self, script: str, generation: str, other: str, request: dict[str, Any]) -> bytes | None:
-        """The script finds the keys of the `other` generation in the table OTHER."""
-        return self._run(script, FREES, self._arguments(generation, request, (), other), None)
-
-    def _run(self, script: str, flags: str, arguments: tuple[Any, ...], meanwhile: Meanwhile) -> bytes | None:
+        The script finds the keys of an `other` generation in the table OTHER.
+        """
+        arguments = self._arguments(generation, request, more, other)
         digest, source = _script(script, flags)
 
         def send(client: Any) -> Any:

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from stream_nb.store.damage import decoding
+from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters, patch
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
+    ABSENT,
     Commit,
     Conflict,
     Cursor,
@@ -19,7 +21,6 @@ from stream_nb.store.protocol import (
     Table,
 )
 from stream_nb.store.redis.commits import Commits
-from stream_nb.store.redis.heads import Heads
 from stream_nb.store.redis.scripts import FREES, GROWS, READS, Scripts, columns, unpack
 from stream_nb.store.redis.server import Meanwhile, RedisServer
 from stream_nb.store.roles import Role, new_generation
@@ -35,7 +36,7 @@ class RedisStore(Store):
         self._generation: str | None = None
         self._scripts = Scripts(server, self._prefix, self.role)
         self._commits = Commits(server, self._scripts, self._mirrors)
-        self._heads = Heads(self._scripts)
+        self._kept: KeptCounters | None = None
 
     def read(
         self,
@@ -56,7 +57,7 @@ class RedisStore(Store):
             }
 
         generation = self._generation or self._current()
-        while (reply := self._heads.run("read", generation, request(generation))) is None:
+        while (reply := self._with_head("read", generation, request(generation))) is None:
             generation = self._current()
         (now, tables, *moved), head = reply
         values = {name.decode(): found for name, found in tables}
@@ -88,7 +89,7 @@ class RedisStore(Store):
             yield entries
 
     def follow(self, since: Cursor) -> tuple[Cursor, dict[Table, Entries], Head | None] | None:
-        reply = self._heads.run("follow", since.generation, {"version": since.version, "stamp": since.stamp})
+        reply = self._with_head("follow", since.generation, {"version": since.version, "stamp": since.stamp})
         if reply is None:
             return None
         (version, stamp, tables), head = reply
@@ -126,11 +127,10 @@ class RedisStore(Store):
         return True
 
     def switch(self, switch: Switch) -> None:
-        current, other, role, leaves_as, becomes = switch
-        request = {"stamp": current.stamp, "other": other, "role": role, "leaves_as": leaves_as}
-        request["becomes"] = becomes
+        request = switch._asdict() | {"stamp": switch.current.stamp}
         with self._changing():
-            self._is_done(self._scripts.run_on_two("switch", current.generation, other.generation, request))
+            own, other = switch.current.generation, switch.other.generation
+            self._is_done(self._scripts.run("switch", FREES, own, request, other=other))
         self._discard_unused()
 
     def scrub(self) -> None:
@@ -215,6 +215,49 @@ class RedisStore(Store):
             generation = self._current()
         return unpack(reply)
 
+    def _with_head(
+        self, script: str, generation: str, request: dict[str, Any]
+    ) -> tuple[list[Any], Head | None] | None:
+        """Runs a script whose reply ends with a head, or with false. Gives the rest of it, and that head.
+
+        It never holds Redis for long, however many counters the model has. See lua/head.lua.
+        """
+        kept = self._kept
+        while True:
+            if kept is not None and kept.cursor.generation != generation:
+                kept = None
+            known = {"kept": kept is not None and _named(kept.cursor)}
+            if (reply := self._scripts.run(script, READS, generation, request | known)) is None:
+                return None
+            *rest, head = unpack(reply)
+            if not head:
+                return rest, None
+            version, stamp, time, meta, histograms, changes, whole = head
+            cursor = Cursor(generation, version, stamp)
+            if changes and kept is not None:
+                counters = kept.at(cursor, dict(zip(*changes, strict=True)))
+            elif whole is not False:
+                counters = KeptCounters(cursor, _paired(whole))
+            else:
+                kept = self._scan_counters(generation)
+                continue
+            self._kept = counters if len(counters) > FEW_COUNTERS else None
+            return rest, Head(cursor, time, meta or ABSENT, counters, _paired(histograms))
+
+    def _scan_counters(self, generation: str) -> KeptCounters | None:
+        """None if the log did not lead from each step to the next."""
+        counters: Entries = {}
+        request: dict[str, Any] = {"kept": False, "cursor": b"0"}
+        while (reply := self._scripts.run("counters", READS, generation, request)) is not None:
+            version, stamp, changes, position, page = unpack(reply)
+            patch(counters, dict(zip(*changes, strict=True)))
+            counters |= _paired(page)
+            cursor = Cursor(generation, version, stamp)
+            if position == b"0":
+                return KeptCounters(cursor, counters)
+            request = {"kept": _named(cursor), "cursor": position}
+        return None
+
     def _write(self, script: str, flags: str, generation: str, request: dict[str, Any]) -> bool:
         return self._is_done(self._scripts.run(script, flags, generation, request))
 
@@ -222,3 +265,11 @@ class RedisStore(Store):
         if reply is None or reply == b"conflict":
             raise self.conflict()
         return reply == b"done"
+
+
+def _named(cursor: Cursor) -> dict[str, Any]:
+    return {"version": cursor.version, "stamp": cursor.stamp}
+
+
+def _paired(flat: list[bytes]) -> Entries:
+    return dict(zip(flat[::2], flat[1::2], strict=True))

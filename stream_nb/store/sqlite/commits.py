@@ -9,7 +9,7 @@ from stream_nb.store.damage import decoder, whole_number
 from stream_nb.store.mirror import Mirror, Mirrors
 from stream_nb.store.protocol import ABSENT, Commit, Cursor
 from stream_nb.store.rows import RowTotals, changed_histogram
-from stream_nb.store.sqlite import awaiting, log
+from stream_nb.store.sqlite import log
 from stream_nb.store.sqlite.tables import Tables
 
 _MIRRORED_ROWS = 1000  # a commit with fewer reads them sooner than a mirror could catch up
@@ -36,7 +36,7 @@ def apply(tables: Tables, commit: Commit, mirrors: Mirrors) -> None:
     tables.put_columns("ledger", list(commit.learned), commit.ledger_entries(cursor.version))
     for name, entries in commit.writes.items():
         if name == "awaiting":
-            awaiting.put(tables, entries)
+            tables.put_awaiting(entries)
         else:
             tables.put(name, entries)
     counters = _change_totals(tables, totals, commit)

@@ -8,7 +8,7 @@ from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import Commit, Cursor, Entries, Head, Queue, Reading, Store, Switch, Table
 from stream_nb.store.roles import ROLES, Role, new_generation
-from stream_nb.store.sqlite import awaiting, commits, log
+from stream_nb.store.sqlite import commits, log
 from stream_nb.store.sqlite.file import SQLiteFile
 from stream_nb.store.sqlite.tables import Generations, Tables
 
@@ -85,7 +85,7 @@ class SQLiteStore(Store):
 
     def hold(self, generation: str, entries: Entries, oldest: int, max_bytes: int) -> None:
         with self._writing(generation, "current", None) as tables:
-            awaiting.hold(tables, entries, oldest, max_bytes)
+            tables.hold(entries, oldest, max_bytes)
 
     def stage(self) -> str:
         self.check_writable()
@@ -112,7 +112,7 @@ class SQLiteStore(Store):
             cursors, times = zip(*map(log.state, (current, other)), strict=True)
             if cursors != (switch.current, switch.other):
                 raise self.conflict()
-            awaiting.move(current, other)
+            current.hand_over_awaiting(other)
             log.clear(other)
             log.set_state(other, switch.becomes, max(times))
             generations.give(other.generation, "current")
@@ -145,7 +145,7 @@ class SQLiteStore(Store):
         self._file.check_pages()
         with self._current() as tables:
             log.check(tables)
-            awaiting, indexed = (len(tables.keys(name)) for name in ("awaiting", "awaiting_times"))
+            awaiting, indexed = tables.count("awaiting"), tables.count("awaiting_times")
         if awaiting != indexed:
             return [f"The table 'awaiting' has {awaiting} entries, but its index has {indexed}."]
         return []
@@ -194,11 +194,8 @@ class SQLiteStore(Store):
             raise self.conflict()
 
     def _head(self, tables: Tables, histograms: bool) -> Head:
-        (meta,), (cursor, committed), kept = (
-            tables.get("state", [b"meta"]),
-            log.state(tables),
-            self._kept,
-        )
+        (meta,), kept = tables.get("state", [b"meta"]), self._kept
+        cursor, committed = log.state(tables)
         if kept is not None and (names := log.changed_counters(tables, kept.cursor, cursor)) is not None:
             counters = kept.at(cursor, tables.entries("counters", names))
         else:

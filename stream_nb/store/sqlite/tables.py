@@ -2,11 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import compress, repeat
 
-from stream_nb.store.protocol import ABSENT, Entries
+from stream_nb.store.damage import whole_number
+from stream_nb.store.protocol import ABSENT, AWAITING_OVERHEAD, TIME_BYTES, Entries
 from stream_nb.store.roles import Role
 
+_AWAITING_BYTES = b"awaiting_bytes"  # in the state table
 _PARAMETERS = 500  # per statement; even, and under the 999 that any build of SQLite allows
 # The cast is for a value that another program has stored as text or as a number.
 _ENTRY = "key, CAST(value AS BLOB)"
@@ -46,15 +49,8 @@ class Tables:
     def clear(self, name: str) -> None:
         self._db.execute(f"DELETE {_IN_TABLE}", (self.number, name))
 
-    def hand_over(self, name: str, taker: "Tables") -> None:
-        taker.clear(name)
-        query = "UPDATE stream_nb_entries SET generation = ? WHERE generation = ? AND name = ?"
-        self._db.execute(query, (taker.number, self.number, name))
-
-    def keys(self, name: str) -> list[bytes]:
-        return [
-            key for (key,) in self._db.execute(f"SELECT key {_IN_TABLE} ORDER BY key", (self.number, name))
-        ]
+    def count(self, name: str) -> int:
+        return int(self._db.execute(f"SELECT COUNT(*) {_IN_TABLE}", (self.number, name)).fetchone()[0])
 
     def put(self, name: str, entries: Entries) -> None:
         self.put_columns(name, list(entries), list(entries.values()))
@@ -73,6 +69,38 @@ class Tables:
             self._db.execute(
                 _UPSERT.format(",".join(["(?,?)"] * (len(some) // 2))), (self.number, name, *some)
             )
+
+    def put_awaiting(self, entries: Entries) -> int:
+        """Adds, replaces or deletes messages, in their index by time too. Returns the new total size."""
+        old, new = _costs(self.entries("awaiting", list(entries))), _costs(entries)
+        size = whole_number(self.get("state", [_AWAITING_BYTES])[0] or b"0")
+        size += sum(new.values()) - sum(old.values())
+        self.put("awaiting_times", dict.fromkeys(old, ABSENT) | {slot: b"%d" % n for slot, n in new.items()})
+        self.put("awaiting", entries)
+        self.put("state", {_AWAITING_BYTES: b"%d" % size})
+        return size
+
+    def hold(self, entries: Entries, oldest: int, max_bytes: int) -> None:
+        size, gone = self.put_awaiting(entries), []
+        query = f"SELECT {_ENTRY} {_IN_TABLE} ORDER BY key"
+        with closing(self._db.execute(query, (self.number, "awaiting_times"))) as slots:
+            for slot, cost in slots:
+                if size <= max_bytes and int.from_bytes(slot[:TIME_BYTES]) >= oldest:
+                    break
+                size -= whole_number(cost)
+                gone.append(slot)
+        if gone:
+            self.put("awaiting_times", dict.fromkeys(gone, ABSENT))
+            self.put("awaiting", {slot[TIME_BYTES:]: ABSENT for slot in gone})
+            self.put("state", {_AWAITING_BYTES: b"%d" % size})
+
+    def hand_over_awaiting(self, taker: "Tables") -> None:
+        query = "UPDATE stream_nb_entries SET generation = ? WHERE generation = ? AND name = ?"
+        for name in ("awaiting", "awaiting_times"):
+            taker.clear(name)
+            self._db.execute(query, (taker.number, self.number, name))
+        taker.put("state", self.entries("state", [_AWAITING_BYTES]))
+        self.put("state", {_AWAITING_BYTES: ABSENT})
 
 
 class Generations:
@@ -117,6 +145,15 @@ class Generations:
     def _where(self, condition: str, *values: int | str) -> list[Tables]:
         query = f"SELECT id, generation FROM stream_nb_generations WHERE model = ? AND {condition}"
         return [Tables(self._db, *found) for found in self._db.execute(query, (self._model, *values))]
+
+
+def _costs(messages: Entries) -> dict[bytes, int]:
+    """What each counts towards the cap, by its key in the index by time."""
+    return {
+        value[:TIME_BYTES] + key: len(key) + len(value) + AWAITING_OVERHEAD
+        for key, value in messages.items()
+        if value
+    }
 
 
 def _marked(role: Role | None) -> int | str:
