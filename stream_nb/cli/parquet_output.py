@@ -12,7 +12,7 @@ from stream_nb.cli.predictions import Formatter, Original, cell_text
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Item, Label, label_text
 from stream_nb.formats.files import FileBatch, RecordFile
-from stream_nb.formats.files.names import matches
+from stream_nb.formats.files.layout import matches
 from stream_nb.formats.files.parquet import Parquet
 from stream_nb.scoring.tagged import Tagged
 
@@ -60,15 +60,9 @@ class _TypedRows:
 class ParquetFormatter(Formatter):
     """Has the columns of CSV. Ids, labels and input keep their type where all are known to share it."""
 
-    def __init__(
-        self,
-        labels: Sequence[Label],
-        files: Sequence[RecordFile],
-        top: int | None,
-        explain: bool,
-        keep_input: bool,
-    ) -> None:
-        super().__init__(labels, files, top, explain, keep_input)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        files = self._files
         typed = _shared_types(files)
         names = files[0].options.fields.id_fields if files else ()
         ids = (
@@ -77,7 +71,7 @@ class ParquetFormatter(Formatter):
             else []
         )
         is_numbered = len(ids) == 1 and ids[0] is not None and pa.types.is_signed_integer(ids[0])
-        kinds = set(map(type, labels))
+        kinds = set(map(type, self._labels))
         self._label_kind = kinds.pop() if len(kinds) == 1 else str
         label = {int: pa.int64(), bool: pa.bool_()}.get(self._label_kind, pa.string())
         text, number = pa.string(), pa.float64()
@@ -97,7 +91,7 @@ class ParquetFormatter(Formatter):
             **{f"input.{name}": kind for name, kind in typed.items()},
         }
         self._schema = pa.schema({name: types.get(name, text) for name in self._header()})
-        self._typed = typed if keep_input else {}
+        self._typed = typed if self._keep_input else {}
         self._sink, self._held, self._held_bytes = _Sink(), list[pa.Table](), 0
         self._writer = ParquetWriter(self._sink, self._schema)
         self._source: tuple[Parquet, _TypedRows] | None = None

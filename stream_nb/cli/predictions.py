@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,19 +20,18 @@ _Cell = TypeVar("_Cell")
 _FIELDS = ("id", "label", "confidence", "status", "oov_rate", "label_source", "model", "version", "error")
 
 
+@dataclass
 class Formatter(ABC):
     """Without `files`, the records are texts from the command line."""
 
-    def __init__(
-        self,
-        labels: Sequence[Label],
-        files: Sequence[RecordFile],
-        top: int | None,
-        explain: bool,
-        keep_input: bool,
-    ) -> None:
-        self._labels, self._top, self._explain, self._keep_input = labels, top, explain, keep_input
-        columns = [file.layout.columns for file in files] or [["text"]]
+    _labels: Sequence[Label]
+    _files: Sequence[RecordFile]
+    _top: int | None
+    _explain: bool
+    _keep_input: bool
+
+    def __post_init__(self) -> None:
+        columns = [file.layout.columns for file in self._files] or [["text"]]
         self._columns = list(dict.fromkeys(name for names in columns for name in names if name))
         self._has_json = not all(columns)
 

@@ -22,9 +22,8 @@ from stream_nb.core.options import RawOptions
 from stream_nb.core.records import Record
 from stream_nb.core.settings import KAFKA_KEY, FileOptions, InputFields, Limits
 from stream_nb.formats.files import FileBatch, RecordFile, files_at
-from stream_nb.formats.files.ids import shortened
-from stream_nb.formats.files.names import listed
-from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS
+from stream_nb.formats.files.layout import listed
+from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, shortened
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _MOST_LABELS = 1000  # that are remembered, to compare their parts

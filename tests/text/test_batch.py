@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from stream_nb.text.v2 import batch, code_points, folding, tokenizer
+from stream_nb.text.v2 import batch, folding, tokenizer
 from tests import datasets
 from tests.models import seeded
 from tests.shapes import SHAPES
@@ -108,7 +108,7 @@ def test_the_blocks_taken_as_uniform_are():
     for block in batch.HAN, batch.HANGUL:
         assert len({batch.kind(chr(code)) for code in block}) == 1
     chars = map(chr, batch.HANGUL)
-    assert [c for c in chars if folding.fold_characters(c) != c or code_points._leans(c)] == []
+    assert [c for c in chars if folding.fold_characters(c) != c or batch._leans(c)] == []
 
 
 def test_ordinary_text_never_reaches_the_plain_path(monkeypatch):

@@ -1,6 +1,5 @@
 """Records from files as people save them."""
 
-from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files.reader import FileBatch, RecordFile, files_at
 
-__all__ = ["FileBatch", "FileOptions", "RecordFile", "files_at"]
+__all__ = ["FileBatch", "RecordFile", "files_at"]

@@ -1,5 +1,6 @@
-"""Objects to records, and the JSON files that hold them."""
+"""Objects to records, and the text files that hold them: JSON, and fastText's lines."""
 
+import re
 import shlex
 from abc import abstractmethod
 from collections import deque
@@ -13,34 +14,40 @@ from msgspec.structs import replace
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord
 from stream_nb.core.paths import path_getter, steps_of
-from stream_nb.core.settings import FileOptions, InputFields
+from stream_nb.core.settings import FileOptions
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.elements import BrokenJson, Walk, elements, paths_in
-from stream_nb.formats.files.layout import Layout, TextLayout
-from stream_nb.formats.files.names import CONTENT_FIELDS, FEEDBACK_FIELDS, Wanted, as_spelled, listed
+from stream_nb.formats.files.layout import (
+    CONTENT_FIELDS,
+    FEEDBACK_FIELDS,
+    Layout,
+    Wanted,
+    as_spelled,
+    folded,
+    listed,
+)
+from stream_nb.formats.files.rows import too_large
 from stream_nb.formats.files.spelling import Spelling
 from stream_nb.formats.files.text import HEAD, PAUSE, Block, in_blocks, lines, records
 from stream_nb.formats.parsing import RecordParser
 
 SAMPLE = 1000  # records from which the keys of a file are learned
 
+_LABEL = re.compile(r"(?<!\S)__label__(\S*+)\s*+")
+# With a comma or a quote mark in it, the word is more likely the start of a table's row.
+_PLAIN_LABEL = re.compile(r'^\s*+__label__[^\s,;|"]++(?!\S)|\s__label__[^\s,;|"]++\s*+$')
+_FIRST_LINES = 20
+
 
 class Objects(Layout):
     """Records that come as objects. A subclass reads one format, and gives its records in that form."""
 
-    def _choose_fields(
-        self,
-        sample: list[dict[str, Any]],
-        name: str,
-        options: FileOptions,
-        labelled: bool | None,
-        is_long: bool = False,
-    ) -> str:
+    def _choose_fields(self, sample: list[dict[str, Any]], is_long: bool = False) -> str:
         """Match the options with the keys of the first records, or with the columns if there are any.
 
         Returns what is wrong, if those records seem to have their text or label under another key.
         """
-        self._name, self._longest = name, options.limits.max_record_bytes
+        name, options, labelled = self._name, self._options, self._labelled
         is_long |= len(sample) == SAMPLE
         columns = self.columns
         if options.fields.envelope:
@@ -117,7 +124,7 @@ class Objects(Layout):
         return batch
 
 
-class Json(Objects, TextLayout):
+class Json(Objects):
     """JSON Lines, or with `by_line` off, arrays and indented objects.
 
     Its `problem` is for a whole file. A record from a rejects file is read whatever it lacks.
@@ -126,8 +133,8 @@ class Json(Objects, TextLayout):
     def __init__(
         self, start: Iterable[str], name: str, options: FileOptions, labelled: bool | None, by_line: bool
     ) -> None:
-        self.columns, self._by_line = [], by_line
-        self._name, self._longest = name, options.limits.max_record_bytes
+        super().__init__(name, options, labelled)
+        self._by_line = by_line
         self._at = ".".join(step for step in steps_of(options.records_at or "") if step not in ("", "$", "*"))
         self._parser = RecordParser(limits=options.limits)
         raws, size = list[str](), 0
@@ -138,12 +145,13 @@ class Json(Objects, TextLayout):
                     break
         self._first = raws[:2]
         sample = [obj for raw in raws if isinstance(obj := self.original(raw, None), dict)]
-        self.problem = self._choose_fields(sample, name, options, labelled, is_long=size >= HEAD)
+        self.problem = self._choose_fields(sample, is_long=size >= HEAD)
         for identity in self.identities if self._at else ():
             identity.append(("--records-at", self._at))
 
-    def wrapping(self, head: str, fields: InputFields) -> str:
+    def wrapping(self, head: str) -> str:
         """A refusal, if what would be read as a record looks like a page or an export that holds them."""
+        fields = self._options.fields
         document, is_alone = self._first[0] if self._first else head, len(self._first) < 2
         is_huge = is_alone and len(document) >= min(self._longest + 1, HEAD)
         texts = [".".join(step for step in steps_of(field) if step != "*") for field in fields.text_field]
@@ -167,6 +175,8 @@ class Json(Objects, TextLayout):
                 return ""
         elif arrays and (is_huge or (self.problem and texts[0] not in paths)):
             path = max(arrays, key=lambda path: (f"{path}.{texts[0]}" in paths, paths[f"{path}.*"]))
+            if not (is_alone or f"{path}.{texts[0]}" in paths):
+                return ""
         else:
             return ""
         keys = dict.fromkeys(
@@ -201,3 +211,42 @@ class Json(Objects, TextLayout):
     def original(self, raw: str, cells: Any) -> object:
         obj = self._parser.decode(raw.encode(errors="replace"))
         return raw if isinstance(obj, InvalidRecord) else obj
+
+
+class FastText(Objects):
+    """A record a line, with its label as a word that starts with `__label__`."""
+
+    has_rows = True
+
+    def __init__(self, name: str, options: FileOptions, labelled: bool | None) -> None:
+        super().__init__(name, options, labelled)
+        self.columns = [options.fields.text_field[0], options.fields.label_field]
+        self._choose_fields([])
+
+    def _objects(self, block: Block) -> list[object]:
+        longest = self._longest
+        return [too_large(longest) if len(raw) > longest else self.original(raw, None) for raw in block[1]]
+
+    def original(self, raw: str, cells: Any) -> object:
+        parts = _LABEL.split(raw)
+        labels = list(dict.fromkeys(parts[1::2]))
+        text, label = self.columns
+        # The parser rejects a list of several labels, and names them.
+        return {text: "".join(parts[::2]).strip(), label: labels[0] if len(labels) == 1 else labels or None}
+
+    def context(self, cells: Any) -> dict[str, Any]:
+        return {"format": "fasttext"}
+
+
+def is_fasttext(head: str, options: FileOptions) -> bool:
+    r"""
+    >>> [is_fasttext(head, FileOptions()) for head in ("__label__a hi\n", "text\tlabel\nhi\t__label__a\n")]
+    [True, False]
+    """
+    first, *others = [*filter(str.strip, head.lstrip().split("\n", _FIRST_LINES)[:_FIRST_LINES])] or [""]
+    if _PLAIN_LABEL.search(first):
+        return True
+    is_header = set(map(folded, Wanted(options.fields, None).flags)) & set(
+        map(folded, re.split('[\t,;|"]', first))
+    )
+    return not is_header and 2 * sum(bool(_PLAIN_LABEL.search(line)) for line in others) > len(others)

@@ -19,7 +19,7 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.core.paths import steps_of
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files.arrow_values import values_of
-from stream_nb.formats.files.names import (
+from stream_nb.formats.files.layout import (
     CONTENT_FIELDS,
     FEEDBACK_FIELDS,
     Wanted,
@@ -42,7 +42,8 @@ class Parquet(Objects):
     unit = "row"
 
     def __init__(self, text: Text, options: FileOptions, labelled: bool | None) -> None:
-        self._text, self._encoding = text, options.encoding
+        super().__init__(text.name, options, labelled)
+        self._text = text
         self._large_ids: set[str] = set()  # id columns whose floats are too large to parse
         self._left_out: list[str] = []
         self._int96 = "us"  # as nanoseconds, times after 2262 would wrap round
@@ -72,7 +73,7 @@ class Parquet(Objects):
         has_prose = any(is_prose(cell) for cell in unread if isinstance(cell, str))
         if not options.fields.envelope and (problem := wanted.lacking(self.columns, found, has_prose)):
             raise StreamNBError(f"{text.name} {problem}.")
-        if problem := self._choose_fields(sample[:SAMPLE], text.name, options, labelled):
+        if problem := self._choose_fields(sample[:SAMPLE]):
             raise StreamNBError(problem)
         if self._left_out:
             left_out = f"leaving out {listed(self._left_out)}, which no option names"
@@ -169,7 +170,7 @@ class Parquet(Objects):
         found: dict[str, list[list[Any]]] = {}
         for name, array in zip(batch.schema.names, batch.columns, strict=True):
             if name in self.columns:
-                found.setdefault(name, []).append(values_of(array, self._encoding))
+                found.setdefault(name, []).append(values_of(array, self._options.encoding))
         # Columns of one name make a list, which the parser joins if it is the text.
         columns: dict[str, list[Any]] = {
             name: some[0] if len(some) == 1 else list(map(list, zip(*some, strict=True)))

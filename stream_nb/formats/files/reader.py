@@ -15,12 +15,10 @@ from stream_nb.core.records import Item, Record, can_start_a_model
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.elements import BrokenJson
-from stream_nb.formats.files.fasttext import FastText, is_fasttext
-from stream_nb.formats.files.ids import EXPONENT, reject_rounded, rounded_ids
-from stream_nb.formats.files.layout import Layout
-from stream_nb.formats.files.names import matches
-from stream_nb.formats.files.objects import Json
+from stream_nb.formats.files.layout import Layout, matches
+from stream_nb.formats.files.objects import FastText, Json, is_fasttext
 from stream_nb.formats.files.rejects import Rejects, entry_for, is_rejects
+from stream_nb.formats.files.spelling import EXPONENT, reject_rounded, rounded_ids
 from stream_nb.formats.files.table import TITLE_ROWS, Table, delimited
 from stream_nb.formats.files.text import Block, Text
 from stream_nb.formats.files.workbook import SIGNATURES, chosen_sheet
@@ -176,7 +174,7 @@ class RecordFile:
         layout = Json(
             self.text.preview(), self.name, self.options, self._labelled, by_line and at in (None, ".")
         )
-        wrapping = "" if at or self.options.fields.envelope else layout.wrapping(head, self.options.fields)
+        wrapping = "" if at or self.options.fields.envelope else layout.wrapping(head)
         if layout.problem or wrapping:
             raise StreamNBError(f"{layout.problem} {wrapping}".strip())
         return layout

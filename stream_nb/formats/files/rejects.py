@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -16,12 +17,11 @@ from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.records import Item, Record
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files.elements import elements
-from stream_nb.formats.files.fasttext import FastText
-from stream_nb.formats.files.layout import TextLayout
-from stream_nb.formats.files.objects import Json
+from stream_nb.formats.files.layout import Layout
+from stream_nb.formats.files.objects import FastText, Json
 from stream_nb.formats.files.rows import Dialect, too_large
 from stream_nb.formats.files.table import Header, Table, delimited, first_rows
-from stream_nb.formats.files.text import Block, Unit, in_blocks, lines, records
+from stream_nb.formats.files.text import Block, Unit, filled_lines, in_blocks, records
 
 _KEYS = {"file", "line", "reason", "error", "input"}  # that every entry has
 _AS_WRITTEN = re.compile(r'\{"file":".*?","line":\d+,"reason":"\w+","error":"')
@@ -69,38 +69,33 @@ def is_rejects(head: str, options: FileOptions, labelled: bool | None) -> bool:
     return _KEYS.issubset(keys) and not asked.issubset(keys)
 
 
-class Rejects(TextLayout):
+class Rejects(Layout):
     """Each entry is read as its own file would have read it."""
 
     has_content = has_ids = True
 
     def __init__(self, name: str, options: FileOptions, labelled: bool | None, by_line: bool) -> None:
-        self.columns, self.notices, options = [], [], replace(options, records_at=None)
-        self.identities = [[("--rejects", Json([], name, options, labelled, by_line=True).identities[0])]]
-        self._name, self._options, self._labelled, self._by_line = name, options, labelled, by_line
-        self._longest = options.limits.max_record_bytes
+        super().__init__(name, replace(options, records_at=None), labelled)
+        self.identities = [[("--rejects", Json([], name, self._options, labelled, True).identities[0])]]
+        self._by_line = by_line
         self._layouts: dict[object, _OwnLayout] = {}
 
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
         longest = 8 * max(self._longest, 2**20)  # JSON may spell a character with six
-        if not self._by_line:
-            return in_blocks(self._units(elements(chunks, longest, self._name)))
-        return in_blocks(self._units(_numbered(lines(chunks, longest))))
+        found = (
+            filled_lines(chunks, longest)
+            if self._by_line
+            else in_blocks(elements(chunks, longest, self._name))
+        )
+        return in_blocks(chain.from_iterable(self._units(block) if block else [None] for block in found))
 
-    def _units(self, found: Iterable[Unit | None]) -> Iterator[Unit | None]:
-        for unit in found:
-            if unit is None:
-                yield None
-                continue
-            line, raw, _ = unit
+    def _units(self, block: Block) -> Iterator[Unit | None]:
+        for line, raw, _ in records([block]):
             try:
                 entry = msgspec.json.decode(raw.encode(errors="replace"), type=_Entry)
             except (msgspec.DecodeError, RecursionError) as error:
-                yield (
-                    line,
-                    raw,
-                    InvalidRecord("invalid_json", f"This is no entry of a rejects file ({error})."),
-                )
+                problem = f"This is no entry of a rejects file ({error})."
+                yield line, raw, InvalidRecord("invalid_json", problem)
             else:
                 yield from ((line, raw, kept) for kept in self._records(entry, line))
 
@@ -125,9 +120,18 @@ class Rejects(TextLayout):
 
     def _layout(self, entry: _Entry, name: str) -> _OwnLayout:
         options, labelled, text = self._options, self._labelled, entry.input
+        if len(self._layouts) >= 1000:  # each JSON record could have other keys
+            self._layouts.clear()
         keys = _keys(text) if entry.format == "json" else None
         if entry.key is None and entry.format == "json" and keys is None and not _is_json(entry):
-            return self._unnamed_table(entry, name)
+            if not options.columns:
+                raise StreamNBError(
+                    f"{name} is a table, and the entry does not have its column names. "
+                    "Give all of them with --columns, in the table's order."
+                )
+            if entry.file not in self._layouts:
+                self._layouts[entry.file] = delimited(text + "\n", name, options, labelled)
+            return self._layouts[entry.file]
         kind = entry.format, entry.columns, entry.delimiter, entry.quoted, keys, *entry.conventions.items()
         if kind not in self._layouts:
             layout: _OwnLayout
@@ -143,23 +147,8 @@ class Rejects(TextLayout):
                 header = Header(list(entry.columns), dialect, 0, 0)
                 layout = Table(header, first_rows(text.split("\n"), header), name, options, labelled)
             layout.adopt(entry.conventions)
-            self._remember(kind, layout)
+            self._layouts[kind] = layout
         return self._layouts[kind]
-
-    def _unnamed_table(self, entry: _Entry, name: str) -> _OwnLayout:
-        if not self._options.columns:
-            raise StreamNBError(
-                f"{name} is a table, and the entry does not have its column names. "
-                "Give all of them with --columns, in the table's order."
-            )
-        if entry.file not in self._layouts:
-            self._remember(entry.file, delimited(entry.input + "\n", name, self._options, self._labelled))
-        return self._layouts[entry.file]
-
-    def _remember(self, kind: object, layout: _OwnLayout) -> None:
-        if len(self._layouts) >= 1000:  # each JSON record could have other keys
-            self._layouts.clear()
-        self._layouts[kind] = layout
 
     def survey(self, blocks: Iterable[Block]) -> None:
         deque(blocks, maxlen=0)  # finds the entries that the options do not fit
@@ -192,14 +181,6 @@ class Rejects(TextLayout):
             return {}
         entry: dict[str, Any] = msgspec.to_builtins(cells.entry)
         return {"key": None, "partial": None} | entry
-
-
-def _numbered(blocks: Iterable[tuple[int, list[str]] | None]) -> Iterator[Unit | None]:
-    for block in blocks:
-        if block is None:
-            yield None
-        else:
-            yield from ((at, line, None) for at, line in enumerate(block[1], block[0]) if line.strip())
 
 
 def _keys(text: str) -> tuple[str, ...] | None:

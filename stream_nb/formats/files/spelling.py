@@ -1,4 +1,4 @@
-"""Numbers and dates as spreadsheets write them, and which of two readings a file means."""
+"""Values as spreadsheets write them: which of two readings a number or date has, and ids that lost digits."""
 
 import re
 import unicodedata
@@ -7,9 +7,12 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any
 
+from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, StreamNBError, flag
 from stream_nb.core.paths import path_getter
+from stream_nb.core.records import Item, Record
 from stream_nb.core.settings import FileOptions
+from stream_nb.formats.files.layout import listed
 
 # What databases, pandas and spreadsheets (in English, German, French and Spanish) write for no value.
 MISSING_MARKS = frozenset(
@@ -39,6 +42,15 @@ _NUMERIC = re.compile(r"(?:[a-z]{3,9},? )?(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4}
 _CJK = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일号]")
 # A part that a date leaves out would be taken from the default, so two defaults give it away.
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
+
+EXPONENT = re.compile(r"\+(?<=\d[eE]\+)[1-9]\d")  # starts with its rarest character, to search quickly
+# A spreadsheet shows a number of 12 digits or more with at most 6 of them, and keeps only the first 15.
+_AS_PART = "(?:.*:)?(?:{})(?::.*)?".format  # an id of several fields has colons between them
+_SHORTENED = re.compile(_AS_PART(r"\d(?:[.,]\d{1,5})?[eE]\+(?:1[1-9]|[2-9]\d|\d{3})"))
+_MAYBE_ROUNDED = re.compile(_AS_PART(r"\d{15}0+(?:[.,]0+)?|\d[.,]\d+[eE]\+[1-9]\d"))
+_LONG = re.compile(_AS_PART(r"\d{16,}"))
+_SAMPLE = 1000  # records after which a file with no sign of rounding is left alone
+_REMEMBERED = 100_000  # ids held while looking for two records that share one
 
 
 def number_readings(cell: str) -> dict[str, str]:
@@ -245,3 +257,44 @@ class Spelling:
         except InvalidRecord as error:
             return error.with_traceback(None)
         return obj | cells if cells else obj
+
+
+def rounded_ids(items: Iterable[Item], has_exponents: bool) -> str:
+    """Some ids that have lost digits, or "". One that only ends in zeros must be shared by two records.
+
+    >>> rounded_ids([Record(id="12e345"), Record(id="5,70E+17")], True)
+    "'5,70E+17'"
+    """
+    contents: dict[str, int] = {}
+    found: dict[str, None] = {}
+    keeps_digits = False  # some id has more digits than a spreadsheet would have kept
+    for count, item in enumerate(items):
+        if len(found) == 3 or (count >= _SAMPLE and not has_exponents and (keeps_digits or not contents)):
+            break
+        if _SHORTENED.fullmatch(name := str(item.id)):
+            found[name] = None
+        elif not _MAYBE_ROUNDED.fullmatch(name):
+            keeps_digits |= bool(_LONG.fullmatch(name))
+        elif isinstance(item, Record) and (item.text or item.numeric or item.categorical):
+            contents = contents if len(contents) < _REMEMBERED else {}
+            content = hash(repr((item.text, item.numeric, item.categorical)))
+            if contents.setdefault(name, content) != content and not keeps_digits:
+                found[name] = None
+    return listed(name for name in found if not (keeps_digits and _LONG.fullmatch(name)))
+
+
+def shortened(values: Iterable[str]) -> list[str]:
+    """
+    >>> shortened(["c-17", "4.91E+11", "12e3"])
+    ['4.91E+11']
+    """
+    return sorted(set(filter(_SHORTENED.fullmatch, values)))
+
+
+def reject_rounded(batch: Batch) -> None:
+    """For the part of a pipe that could not be checked beforehand."""
+    for at, name in enumerate(batch.ids):
+        if isinstance(name, str) and _SHORTENED.fullmatch(name):
+            batch[at] = InvalidRecord(
+                "invalid_field", f"A spreadsheet has rounded the id {name}.", "id", "no_ids"
+            )

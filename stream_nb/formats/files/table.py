@@ -11,8 +11,7 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.settings import FileOptions
-from stream_nb.formats.files.layout import TextLayout
-from stream_nb.formats.files.names import FEEDBACK_FIELDS, Wanted, folded, is_prose, matches
+from stream_nb.formats.files.layout import FEEDBACK_FIELDS, Layout, Wanted, folded, is_prose, matches
 from stream_nb.formats.files.rows import Dialect, rows, uses_quotes
 from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
 from stream_nb.formats.files.text import Block, Unit, in_blocks, lines
@@ -101,7 +100,7 @@ def _fitting(samples: dict[str, list[Unit]], width: int, name: str) -> str:
     return best
 
 
-class Table(TextLayout):
+class Table(Layout):
     has_rows = True
 
     def __init__(
@@ -112,7 +111,8 @@ class Table(TextLayout):
         options: FileOptions,
         labelled: bool | None,
     ) -> None:
-        self._name, self._longest, fields = name, options.limits.max_record_bytes, options.fields
+        super().__init__(name, options, labelled)
+        fields = options.fields
         self.columns, self._dialect, self._header_end, titles = header
         if not any(self.columns):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")

@@ -194,6 +194,16 @@ def lines(chunks: Iterable[str], longest: int) -> Iterator[tuple[int, list[str]]
         yield number, [rest]
 
 
+def filled_lines(chunks: Iterable[str], longest: int) -> Iterator[Block | None]:
+    for block in lines(chunks, longest):
+        kept = (
+            {at: line for at, line in enumerate(block[1], block[0]) if line.strip().strip("\x1a\0")}
+            if block
+            else {}
+        )
+        yield block and (list(kept), list(kept.values()), [None] * len(kept))
+
+
 def in_blocks(units: Iterable[Unit | None]) -> Iterator[Block | None]:
     numbers, raws, cells, size = [], [], [], 0
     for unit in units:

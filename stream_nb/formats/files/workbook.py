@@ -20,9 +20,9 @@ from stream_nb.core.errors import InvalidRecord, StreamNBError
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files import sheet_dump
-from stream_nb.formats.files.ids import EXPONENT
-from stream_nb.formats.files.names import Wanted, listed
+from stream_nb.formats.files.layout import Wanted, listed
 from stream_nb.formats.files.rows import Dialect
+from stream_nb.formats.files.spelling import EXPONENT
 from stream_nb.formats.files.table import Header, Table, likeliest_header
 from stream_nb.formats.files.text import Block, Text, Unit, in_blocks
 

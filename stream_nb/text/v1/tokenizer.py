@@ -1,7 +1,6 @@
 """The `unicode` tokenizer, version 1. Stored counts depend on it: a change of output is a new version."""
 
 import re
-from itertools import groupby
 
 import regex
 
@@ -38,12 +37,6 @@ _SPLIT_HAN = regex.compile(
     rf"\p{{Han}}(?!{_UNSPACED})(?<!{_UNSPACED}.)(?:{_GAP}{{1,3}}\p{{Han}}(?!{_UNSPACED}))+",
     regex.V1,
 )
-# A quick way to rule that out: all Han is in the wide range, and all of the narrow one is Han.
-_MAYBE_SPLIT_HAN = re.compile(
-    "{wide}(?<![{narrow}].)[^{narrow}]{{1,3}}{wide}(?![{narrow}])".format(
-        wide="[\u2e80-\U0003ffff]", narrow="\u4e00-\u9fff"
-    )
-)
 _GAPS = regex.compile(_GAP)
 
 
@@ -61,7 +54,13 @@ def fold(text: str) -> str:
 
 def pieces(text: str) -> list[tuple[str, str]]:
     """Each piece of a text as (run, "") for a run in an unspaced script, or ("", token)."""
-    return _pieces(_cleaned(text))
+    text = _SPLIT_HAN.sub(lambda split: _GAPS.sub("", split[0]), fold(text))
+    first, *rest = _LINK.split(text) if _LINK_HINT.search(text) else (text,)
+    found: list[tuple[str, str]] = _TOKEN.findall(first)
+    for host, after in zip(rest[::2], rest[1::2], strict=True):
+        found.append(("", host))
+        found += _TOKEN.findall(after)
+    return found
 
 
 def tokenize(text: str) -> list[str]:
@@ -74,41 +73,7 @@ def tokenize(text: str) -> list[str]:
 
 
 def spaced(text: str) -> bytes:
-    """The tokens of `tokenize` in UTF-8, with one or more spaces between them.
-
-    No token or link crosses whitespace, so only the stretches that need the patterns are given to them.
-    """
-    if text.isascii():
-        words = _ascii_words(text)
-        if not (("/" in text or words.find(b"www ") >= 0) and _LINK_HINT.search(text.lower())):
-            return words
-    parts = []
-    for is_simple, stretches in groupby(_cleaned(text).split(), _is_simple):
-        joined = " ".join(stretches)
-        parts.append(_ascii_words(joined) if is_simple else " ".join(paired(_pieces(joined))).encode())
-    return b" ".join(parts)
-
-
-def _ascii_words(text: str) -> bytes:
-    words = text.encode().translate(ASCII_WORDS)
-    return words.replace(b"$", b" $ ") if "$" in text else words
-
-
-def _is_simple(stretch: str) -> bool:
-    return stretch.isascii() and (stretch.isalnum() or not _LINK_HINT.search(stretch))
-
-
-def _cleaned(text: str) -> str:
-    text = fold(text)
-    if not text.isascii() and _MAYBE_SPLIT_HAN.search(text):
-        return str(_SPLIT_HAN.sub(lambda split: _GAPS.sub("", split[0]), text))
-    return text
-
-
-def _pieces(text: str) -> list[tuple[str, str]]:
-    first, *rest = _LINK.split(text) if _LINK_HINT.search(text) else (text,)
-    found: list[tuple[str, str]] = _TOKEN.findall(first)
-    for host, after in zip(rest[::2], rest[1::2], strict=True):
-        found.append(("", host))
-        found += _TOKEN.findall(after)
-    return found
+    """The tokens of `tokenize` in UTF-8, with one or more spaces between them."""
+    if text.isascii() and not _LINK_HINT.search(text.lower()):
+        return text.encode().translate(ASCII_WORDS).replace(b"$", b" $ ")
+    return " ".join(tokenize(text)).encode()

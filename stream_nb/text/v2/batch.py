@@ -4,28 +4,39 @@ Hints find those texts. A hint too many only costs time, and one too few gives w
 """
 
 import re
+import sys
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from itertools import compress, pairwise
 from operator import not_
 from typing import Any
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from stream_nb.text.v2 import characters, tokenizer
-from stream_nb.text.v2.code_points import (
-    SEPARATOR,
-    Codes,
-    Folder,
-    Positions,
-    Table,
-    decoded,
-    encoded,
-    text_numbers,
-)
 from stream_nb.text.v2.folding import fold_characters
 from stream_nb.text.v2.spaced_out import WIDEST_GAP, with_letters_joined
+
+_Codes = NDArray[np.uint32]
+_Positions = NDArray[np.intp]
+
+_SEPARATOR = "\0"  # before, between and after the texts
+_CODE_BITS = 21  # hold any code point, so three fit in 64 bits
+_CODE = (1 << _CODE_BITS) - 1
+_KNOWN = 1 << 31
+
+# An entry of the folding table is the first folded character, then two bits for how many there are.
+_MOST_FOLDED = 3
+_LEANS = 1 << 23  # it may fold differently after some other character
+_TOO_LONG = 1 << 24  # it folds to more than _MOST_FOLDED characters
+_SIZE_AND_FLAGS, _ONE_TO_ONE = 0xF << _CODE_BITS, 1 << _CODE_BITS
+_CLUSTERS_KEPT = 8192  # a script such as Thai or Devanagari has some hundreds in common use
+
+# Unassigned characters are included, in case Python knows a later Unicode than `regex` does.
+_MAY_COMPOSE = regex.compile(r"[\p{NFC_Quick_Check=Maybe}\p{Unassigned}]")
 
 # Kinds of character, as bits.
 _WORD = 1  # starts or continues a word
@@ -44,7 +55,7 @@ _KINDS = {
     characters.UNSPACED: _UNSPACED,
     f"[${characters.SYMBOL}]": _SYMBOL,
     characters.FLAG_HALF: _FLAG_HALF,
-    SEPARATOR: 0,  # a split run does not reach into the next text
+    _SEPARATOR: 0,  # a split run does not reach into the next text
 }
 # Asking about each Hangul syllable and common Han character would slow the first batches down.
 HAN, HANGUL = range(0x4E00, 0xA000), range(0xAC00, 0xD7A4)
@@ -55,7 +66,7 @@ _SLICE = 1 << 17
 _FEWEST_ASCII = (250, 100_000)
 _FEWEST_OTHER = (30, 2500)
 
-_SEPARATOR_BYTE = SEPARATOR.encode()
+_SEPARATOR_BYTE = _SEPARATOR.encode()
 _WORDS_AND_HOSTS = _SEPARATOR_BYTE + tokenizer.WORDS_AND_HOSTS[1:]
 _SPACE = ord(" ")
 _CHARACTERS_PER_SEARCH = 2000  # NumPy finds the spaces in this many while Python finds one stretch
@@ -101,29 +112,29 @@ def _sliced(run: _Pass, texts: Sequence[str], fewest: tuple[int, int]) -> list[b
 
 
 def _together(run: _Pass, texts: Sequence[str]) -> list[bytes]:
-    joined, unsure = run(SEPARATOR.join(["", *texts, ""]))
+    joined, unsure = run(_SEPARATOR.join(["", *texts, ""]))
     found = joined.split(_SEPARATOR_BYTE)[1:-1]
     if len(found) != len(texts):  # some text has the separator in it
-        found = _together(run, ["" if SEPARATOR in text else text for text in texts])
-        unsure = [number for number, text in enumerate(texts) if SEPARATOR in text]
+        found = _together(run, ["" if _SEPARATOR in text else text for text in texts])
+        unsure = [number for number, text in enumerate(texts) if _SEPARATOR in text]
     for number in unsure:
         found[number] = tokenizer.spaced(texts[number])
     return found
 
 
 def _table_pass(joined: str) -> tuple[bytes, list[int]]:
-    codes, unsure = _FOLDER.folded(encoded(joined))
+    codes, unsure = _FOLDER.folded(_encoded(joined))
     kinds = _KIND_OF[codes].astype(np.uint16)  # half the bytes for each pass over them
-    return decoded(_tokens(codes, kinds)).encode(), list(
-        {*unsure, *text_numbers(codes, _hints(codes, kinds))}
+    return _decoded(_tokens(codes, kinds)).encode(), list(
+        {*unsure, *_text_numbers(codes, _hints(codes, kinds))}
     )
 
 
-def _tokens(codes: Codes, kinds: _Characters) -> Codes:
+def _tokens(codes: _Codes, kinds: _Characters) -> _Codes:
     """The tokens with spaces between them, and the separators where they were."""
     bits = kinds.astype(np.uint8)
     word, unspaced, symbol = ((bits & kind) != 0 for kind in (_WORD | _MARK, _UNSPACED, _SYMBOL))
-    separator = codes == ord(SEPARATOR)
+    separator = codes == ord(_SEPARATOR)
     if not unspaced.any():
         # Multiplying is several times quicker than np.where, which branches on each character.
         kept = word | symbol | separator
@@ -150,11 +161,7 @@ def _kind_of_stand_in(stand_in: str) -> int:
     return next((bits for pattern, bits in _KINDS.items() if re.match(pattern, stand_in)), _GAP)
 
 
-_FOLDER = Folder(fold_characters, [HANGUL])  # traditional Han folds to simplified
-_KIND_OF = Table(kind, [HAN, HANGUL])
-
-
-def _hints(codes: Codes, kinds: _Characters) -> Positions:
+def _hints(codes: _Codes, kinds: _Characters) -> _Positions:
     """A position in each text that the plain tokenizer must do."""
     letter, inside = (kinds & _LETTER) != 0, (kinds & (_WORD | _MARK)) != 0
     found = [_place_hints(codes, lambda at: letter[at] & inside[at + 1]), _spaced_out(codes, letter, inside)]
@@ -171,7 +178,7 @@ def _hints(codes: Codes, kinds: _Characters) -> Positions:
     return np.concatenate(found)
 
 
-def _split_runs(kinds: _Characters) -> Iterator[Positions]:
+def _split_runs(kinds: _Characters) -> Iterator[_Positions]:
     """Where a character of an unspaced script stands alone, and a few gaps later another ends a run."""
     unspaced = (kinds & _UNSPACED) != 0
     at = np.flatnonzero(unspaced[1:-1] & ~unspaced[:-2] & ~unspaced[2:]) + 1
@@ -180,26 +187,26 @@ def _split_runs(kinds: _Characters) -> Iterator[Positions]:
         yield at[unspaced[at + 1] & ~unspaced.take(at + 2, mode="clip")]
 
 
-def _mixed_scripts(kinds: _Characters, letter: _Mask, inside: _Mask) -> Positions:
+def _mixed_scripts(kinds: _Characters, letter: _Mask, inside: _Mask) -> _Positions:
     """Where a word goes on in another script, perhaps after digits or marks."""
     at = np.flatnonzero(letter | ~inside)
     scripts = kinds[at] & _LETTER
-    mixed: Positions = at[:-1][(scripts[:-1] != scripts[1:]) & (scripts[:-1] != 0) & (scripts[1:] != 0)]
+    mixed: _Positions = at[:-1][(scripts[:-1] != scripts[1:]) & (scripts[:-1] != 0) & (scripts[1:] != 0)]
     return mixed
 
 
-def _spaced_out(codes: _Characters, letter: _Mask, inside: _Mask) -> Positions:
+def _spaced_out(codes: _Characters, letter: _Mask, inside: _Mask) -> _Positions:
     """The middle one of three lone letters with gaps of one width between them."""
     lone = np.flatnonzero(letter[1:-1] > (inside[:-2] | inside[2:])) + 1
     steps = lone[1:] - lone[:-1]
     even = np.flatnonzero((steps[1:] == steps[:-1]) & (steps[1:] <= WIDEST_GAP + 1))
     at = lone[even + 1]
     # A space and another character are not of one width, which rules out the common "I'm a".
-    found: Positions = at[(steps[even] > 2) | ((codes[at - 1] <= _SPACE) == (codes[at + 1] <= _SPACE))]
+    found: _Positions = at[(steps[even] > 2) | ((codes[at - 1] <= _SPACE) == (codes[at + 1] <= _SPACE))]
     return found
 
 
-def _place_hints(codes: _Characters, starts_ending: Callable[[Positions], _Mask]) -> Positions:
+def _place_hints(codes: _Characters, starts_ending: Callable[[_Positions], _Mask]) -> _Positions:
     """A position inside each "www.", "://" and ".co" or the like, in either case.
 
     `starts_ending` says which positions have a letter with more of a word after it.
@@ -212,7 +219,7 @@ def _place_hints(codes: _Characters, starts_ending: Callable[[Positions], _Mask]
     for back in (1, 2, 3):
         before = codes.take(at - back, mode="clip")
         is_www &= (before == ord("w")) | (before == ord("W"))
-    found: Positions = at[is_www | starts_ending(at + 1) | (codes[at - 1] == ord(":"))]
+    found: _Positions = at[is_www | starts_ending(at + 1) | (codes[at - 1] == ord(":"))]
     return found
 
 
@@ -245,7 +252,7 @@ def _is_digit(codes: _Characters) -> _Mask:
     return codes - np.uint8(ord("0")) < 10  # what is below "0" wraps round
 
 
-def _stretch_edges(raw: bytes, codes: _Characters, hints: Positions) -> list[int]:
+def _stretch_edges(raw: bytes, codes: _Characters, hints: _Positions) -> list[int]:
     """The start and end of each stretch without whitespace that has a hint."""
     if len(hints) * _CHARACTERS_PER_SEARCH < len(raw):
         found = [0]
@@ -256,13 +263,13 @@ def _stretch_edges(raw: bytes, codes: _Characters, hints: Positions) -> list[int
                     start = max(start, raw.rfind(boundary, start, at))
                 found += start + 1, rest.end()
         return found[1:]
-    spaces = np.flatnonzero((codes == _SPACE) | (codes == ord("\n")) | (codes == ord(SEPARATOR)))
+    spaces = np.flatnonzero((codes == _SPACE) | (codes == ord("\n")) | (codes == ord(_SEPARATOR)))
     after = np.unique(spaces.searchsorted(hints))
     edges: list[int] = np.column_stack([spaces[after - 1] + 1, spaces[after]]).ravel().tolist()
     return edges
 
 
-def _with_letters_joined(raw: bytes, hints: Positions) -> bytes:
+def _with_letters_joined(raw: bytes, hints: _Positions) -> bytes:
     """Joins the letters around each hint. A chain of them ends at a longer word, or with its text."""
     parts, done = list[bytes](), 0
     for at in hints.tolist():
@@ -279,3 +286,120 @@ def _with_letters_joined(raw: bytes, hints: Positions) -> bytes:
             parts += raw[done:start], joined[left : len(joined) - right].encode()
             done = end
     return b"".join([*parts, raw[done:]]) if parts else raw
+
+
+def _encoded(text: str) -> _Codes:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def _decoded(codes: _Codes) -> str:
+    return str(codes.astype("<u4", copy=False).data, "utf-32-le", "surrogatepass")
+
+
+def _text_numbers(codes: _Characters, positions: _Positions) -> list[int]:
+    """Which texts those positions are in, counting from 0."""
+    if not positions.size:
+        return []
+    separators = np.flatnonzero(codes == ord(_SEPARATOR))
+    numbers: list[int] = np.unique(np.searchsorted(separators, positions) - 1).tolist()
+    return numbers
+
+
+class _Table:
+    """A number of up to 31 bits for each character, worked out when the character is first met.
+
+    `alike` lists ranges in which the number is the same for all, or with `rising` goes up by one each
+    time. Threads need no lock: an entry is written whole, and always with the same value.
+    """
+
+    def __init__(self, describe: Callable[[str], int], alike: Sequence[range], rising: bool = False) -> None:
+        self._describe, self._alike, self._rising = describe, alike, rising
+
+    @cached_property
+    def _entries(self) -> _Codes:
+        entries = np.zeros(sys.maxunicode + 1, np.uint32)
+        for block in self._alike:
+            steps = np.arange(len(block)) if self._rising else 0
+            entries[block.start : block.stop] = (self._describe(chr(block.start)) | _KNOWN) + steps
+        return entries
+
+    def __getitem__(self, codes: _Codes) -> _Codes:
+        """The numbers of those characters, each with its top bit set."""
+        table = self._entries
+        entries = table.take(codes)
+        if entries.all():
+            return entries
+        new = np.unique(codes[entries == 0])
+        table[new] = [self._describe(char) | _KNOWN for char in _decoded(new)]
+        return table.take(codes)
+
+
+class _Folder:
+    """Applies `fold` a character at a time, and says where that is not the same as folding the text.
+
+    `fold` may normalise, fold case, and drop or replace single characters. Only normalisation looks at
+    neighbours, and only within a cluster: a character and the marks, or the like, that lean on it.
+    `unchanged` lists ranges of characters that fold to themselves and do not lean.
+    """
+
+    def __init__(self, fold: Callable[[str], str], unchanged: Sequence[range]) -> None:
+        self._fold = fold
+        self._table = _Table(self._describe, unchanged, rising=True)
+        self._longer: dict[int, str] = {}  # for a character that folds to several, all but the first
+        self._folds_apart = lru_cache(_CLUSTERS_KEPT)(self._cluster_folds_apart)
+
+    def folded(self, codes: _Codes) -> tuple[_Codes, list[int]]:
+        """The folded array, and the numbers of the texts for which it cannot be trusted."""
+        entries = self._table[codes]
+        folded: _Codes = entries & np.uint32(_CODE)
+        odd = np.flatnonzero((entries & _SIZE_AND_FLAGS) != _ONE_TO_ONE)
+        if not odd.size:
+            return folded, []
+        flags = entries[odd]
+        changed = self._changed_clusters(codes, entries, odd[(flags & _LEANS) != 0])
+        unsure = _text_numbers(codes, np.concatenate([changed, odd[(flags & _TOO_LONG) != 0]]))
+
+        sizes = (flags >> _CODE_BITS) & _MOST_FOLDED
+        if (longer := sizes > 1).any():
+            before = np.repeat(odd[longer] + 1, sizes[longer] - 1)
+            folded = np.insert(folded, before, _encoded(_decoded(codes[odd[longer]]).translate(self._longer)))
+            odd += np.searchsorted(before, odd, side="right")
+        dropped = odd[sizes == 0]
+        return np.delete(folded, dropped) if dropped.size else folded, unsure
+
+    def _changed_clusters(self, codes: _Codes, entries: _Codes, leaning: _Positions) -> _Positions:
+        """Those of `leaning` whose cluster so far is over three characters, or does not fold apart."""
+        if not leaning.size:
+            return leaning
+        is_third = (entries[leaning - 1] & _LEANS) != 0
+        is_later = is_third & ((entries[leaning - 2] & _LEANS) != 0)
+        clusters = np.where(is_third, codes[leaning - 2], ord(_SEPARATOR)).astype(np.int64)
+        clusters = (clusters << _CODE_BITS | codes[leaning - 1]) << _CODE_BITS | codes[leaning]
+        distinct, which = np.unique(clusters, return_inverse=True)
+        apart = np.fromiter(map(self._folds_apart, distinct.tolist()), bool, len(distinct))
+        changed: _Positions = leaning[is_later | ~apart[which]]
+        return changed
+
+    def _cluster_folds_apart(self, packed: int) -> bool:
+        cluster = "".join(chr(packed >> place * _CODE_BITS & _CODE) for place in (2, 1, 0))
+        return self._fold(cluster) == "".join(map(self._fold, cluster))
+
+    def _describe(self, char: str) -> int:
+        folded = self._fold(char)
+        if len(folded) > _MOST_FOLDED:
+            return _TOO_LONG
+        if len(folded) > 1:
+            self._longer[ord(char)] = folded[1:]
+        # A dropped character leans, because what follows it meets what came before it.
+        leans = not folded or _leans(char) or (folded != char and _leans(folded))
+        return (ord(folded[0]) if folded else 0) | len(folded) << _CODE_BITS | (_LEANS if leans else 0)
+
+
+def _leans(text: str) -> bool:
+    """Whether normalisation can move the start of this text, or join it to what comes before."""
+    first = unicodedata.normalize("NFKD", text)[0]
+    return bool(unicodedata.combining(first) or _MAY_COMPOSE.match(first))
+
+
+_FOLDER = _Folder(fold_characters, [HANGUL])  # traditional Han folds to simplified
+_KIND_OF = _Table(kind, [HAN, HANGUL])
