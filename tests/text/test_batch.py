@@ -49,7 +49,7 @@ def batches(pieces, longest=10):
 
 def differing(texts):
     found = zip(texts, batch.spaced_many(texts), strict=True)
-    return [text for text, keys in found if keys.decode().split() != tokenizer.tokenize(text)]
+    return [text for text, keys in found if keys.split() != list(map(str.encode, tokenizer.tokenize(text)))]
 
 
 @pytest.mark.parametrize("name", PIECES)

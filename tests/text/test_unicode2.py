@@ -113,3 +113,8 @@ def test_a_model_keeps_the_version_that_it_was_made_with(connect, options, versi
     assert nb.info()["settings"]["tokenizer_version"] == version
     with pytest.raises(SettingsMismatch, match=f"tokenizer_version={version}, not {3 - version}"):
         connect(tokenizer_version=3 - version)
+
+
+def test_any_kind_of_space_parts_two_keys():
+    for space in filter(str.isspace, map(chr, range(0x3001))):
+        assert spaced(f"é1{space}one{space}two").split() == ["é1".encode(), b"one", b"two"]

@@ -29,7 +29,7 @@ _BY_NAME = {
     "invisible": INVISIBLE,
     "unassigned": UNASSIGNED,
 }
-_SPACES = "\x85\u1680\u2028\u2029"  # those that NFKC does not turn into the plain one
+SPACES = "\x85\u1680\u2028\u2029"  # those that NFKC does not turn into the plain one
 
 # For use inside [...]: letters, what starts a word, and what continues one.
 LETTER = f"a-zA-Z{LATIN}{CYRILLIC}{GREEK}{OTHER}"
@@ -60,7 +60,7 @@ def _stand_ins() -> bytes:
     for name, ranges in tables().classes.items():
         for first, last in ranges:
             table[first : last + 1] = _BY_NAME[name].encode("latin-1") * (last + 1 - first)
-    for space in _SPACES:
+    for space in SPACES:
         table[ord(space)] = ord(" ")
     table[:128] = range(128)
     return bytes(table)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from stream_nb.text.v2.characters import FLAG_HALF, INSIDE, LETTER, START, SYMBOL, UNSPACED, data
+from stream_nb.text.v2.characters import FLAG_HALF, INSIDE, LETTER, SPACES, START, SYMBOL, UNSPACED, data
 from stream_nb.text.v2.folding import fold, fold_characters
 from stream_nb.text.v2.spaced_out import joined, with_letters_joined
 
@@ -47,6 +47,8 @@ WORDS_AND_HOSTS = ASCII_WORDS[:128] + b".-" + ASCII_WORDS[130:]
 def pieces(text: str) -> list[tuple[str, str]]:
     """Each piece as (run, "") for a run in an unspaced script, or else ("", tokens with spaces between)."""
     text, shape = joined(fold(text))
+    for space in SPACES:  # between words in a row, where the stand-ins have a plain one
+        text = text.replace(space, " ")
     found: list[tuple[str, str]] = []
 
     def add_words(start: int, end: int) -> None:
