@@ -1,4 +1,4 @@
-"""Everything that a program could use in the release is still there. Each list is read from the release."""
+"""Everything that a program could use in a release is still there. Each list is read from that release."""
 
 import json
 from pathlib import Path
@@ -85,14 +85,18 @@ def test_every_python_keyword_is_still_taken(released):
             getattr(nb, method)(*record, **dict.fromkeys(names))
 
 
-def test_every_command_still_prints_its_json_keys(released, cli, tmp_path):
+def test_every_command_still_prints_its_json_keys(release, released, cli, tmp_path):
     (tmp_path / "a.jsonl").write_text(jsonl(LABELLED))
+    later = "records", "revert --id 0 --yes --json", "erase --id 1 --yes --json", "rebuild --ngrams 2 --json"
+    later += "compare a.jsonl --json", "promote --json", "rollback --json", "suggest b.jsonl"
+    (tmp_path / "b.jsonl").write_text(jsonl([{"id": "new", "text": "win notes"}]))
     for command in (
         "create --json",
         "learn a.jsonl --json",
         "tag a.jsonl --explain --keep-input --output-format json",
         "evaluate a.jsonl --json",
         "drift a.jsonl --reference a.jsonl --drift-window 40 --json",
+        *(later if release != "1.0" else ()),
         "merge-labels spam junk --json",
         "prune --min-count 2 --json",
         "export {}.snapshot --json",
@@ -120,6 +124,7 @@ def servers(released, cli):
     return started
 
 
+@pytest.mark.parametrize("release", ["1.0"])
 def test_every_route_still_answers_with_its_keys_and_takes_its_parameters(released, servers):
     routes = json.loads(released.run_python(ROUTES))
     assert ["GET", "/docs"] in routes and ["POST", "/v1/models/{model}/tag"] in routes
@@ -138,7 +143,28 @@ def test_every_route_still_answers_with_its_keys_and_takes_its_parameters(releas
                 assert sorted(key_paths(old.json()) - key_paths(new.json())) == [], url
 
 
-def test_every_metric_is_still_exported_with_its_labels(released, cli, servers, brokers):
+@pytest.mark.parametrize("release", ["1.1"])
+def test_every_later_route_still_answers_with_its_keys_and_takes_its_parameters(servers):
+    was, now = (server.request("/openapi.json").json()["paths"] for server in servers)
+    for path, methods in was.items():
+        for method, operation in methods.items():
+            old, new = (
+                {one["name"] for one in it.get("parameters", ())} for it in (operation, now[path][method])
+            )
+            assert old <= new, path
+    for method, route, body in (
+        ("GET", "", None),
+        ("GET", "/records", None),
+        ("POST", "/revert", {"id": [0]}),
+        ("POST", "/erase", {"id": [1]}),
+        ("POST", "/rebuild", {"ngrams": 2}),
+        *(("POST", f"/{name}", None) for name in ("compare", "promote", "rollback")),
+    ):
+        old, new = (one.request(f"/v1/models/m{route}", body, method).raise_for_status() for one in servers)
+        assert sorted(key_paths(old.json()) - key_paths(new.json())) == [], route
+
+
+def test_every_metric_is_still_exported_with_its_labels(release, released, cli, servers, brokers):
     with Topics(brokers) as topics:
         topic = topics.create()
         topics.send(topic, [*LABELLED, b"not JSON"])
@@ -166,7 +192,8 @@ def test_every_metric_is_still_exported_with_its_labels(released, cli, servers, 
         families = [family for old, _ in jobs.values() for family in old.metrics()]
         return {family.name for family in families} - {family.name for family in families if family.samples}
 
-    wait_until(lambda: not unused(), "a sample of every released metric")
+    if release == "1.0":  # some later metrics need options that these jobs do not have
+        wait_until(lambda: not unused(), "a sample of every released metric")
     for name, (old, new) in jobs.items():
         expected = series(old)
         try:
