@@ -5,6 +5,7 @@ The release and the working tree both run this file, so it uses only what is pub
 
 import inspect
 import json
+import re
 from importlib.metadata import entry_points
 
 import click
@@ -21,7 +22,8 @@ def command_line(command, path):
             continue
         for flag in (*parameter.opts, *parameter.secondary_opts):
             yield f"{path} {flag} {'is a switch' if parameter.is_flag else 'takes a value'}"
-            yield from (f"{path} {flag} {choice}" for choice in getattr(parameter.type, "choices", ()))
+            named = re.findall(r"\b[a-z]+\b", parameter.metavar or "")
+            yield from (f"{path} {flag} {choice}" for choice in getattr(parameter.type, "choices", named))
             if not parameter.required:
                 yield f"{path} {flag} is optional"
             if parameter.multiple:

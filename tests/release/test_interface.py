@@ -88,13 +88,18 @@ def test_every_python_keyword_is_still_taken(released):
 def test_every_command_still_prints_its_json_keys(release, released, cli, tmp_path):
     (tmp_path / "a.jsonl").write_text(jsonl(LABELLED))
     later = "records", "revert --id 0 --yes --json", "erase --id 1 --yes --json", "rebuild --ngrams 2 --json"
-    later += "compare a.jsonl --json", "promote --json", "rollback --json", "suggest b.jsonl"
-    (tmp_path / "b.jsonl").write_text(jsonl([{"id": "new", "text": "win notes"}]))
+    later += "compare b.jsonl --json", "promote --json", "rollback --json", "suggest b.jsonl"
+    (tmp_path / "b.jsonl").write_text(
+        jsonl(
+            {"id": f"new{at}", "text": f"{one['text']} notes", "label": one["label"]}
+            for at, one in enumerate(LABELLED)
+        )
+    )
     for command in (
         "create --json",
         "learn a.jsonl --json",
         "tag a.jsonl --explain --keep-input --output-format json",
-        "evaluate a.jsonl --json",
+        "evaluate b.jsonl --json",
         "drift a.jsonl --reference a.jsonl --drift-window 40 --json",
         *(later if release != "1.0" else ()),
         "merge-labels spam junk --json",
