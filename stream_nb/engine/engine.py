@@ -154,9 +154,10 @@ class Engine:
         explain: bool = False,
         keep: bool = True,
         min_confidence: MinConfidence | None = None,
+        fields: InputFields | None = None,
     ) -> Tagged:
         """With `keep`, a model that awaits labels has stored each message by the time this returns."""
-        batch, fields = Batch.of(items), self.options.fields
+        batch, fields = Batch.of(items), fields or self.options.fields
         while True:
             tagged = self.scorer.tag(batch, top=top, explain=explain, min_confidence=min_confidence)
             model = tagged.parts[-1].model

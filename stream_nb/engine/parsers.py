@@ -34,7 +34,7 @@ class Parsers:
         except StoreUnavailable:
             if not made:
                 raise
-            stored = made[0]
+            stored, now = made[0], time.monotonic()  # or each caller would wait for the store in turn
         if not made or made[0] != stored:
             names, has_text = stored
             fields = self._options.fields.with_stored(names.meta, names.numeric, names.categorical, has_text)
