@@ -15,6 +15,7 @@ from tests.services.programs import unavailable
 
 POM = Path(__file__).with_name("pom.xml")
 USER = "stream-nb"
+GUEST = "guest"  # a second user with the same password, for PLAIN only
 PASSWORD = "broker-s3cret"
 READY = "Kafka Server started"  # in the log
 
@@ -100,7 +101,9 @@ class KafkaBroker:
 
 def _security(tls: Certificates) -> dict[str, object]:
     logins = {
-        "plain": _JAAS.format("plain.PlainLoginModule", f'user_{USER}="{PASSWORD}"'),
+        "plain": _JAAS.format(
+            "plain.PlainLoginModule", f'user_{USER}="{PASSWORD}" user_{GUEST}="{PASSWORD}"'
+        ),
         "scram-sha-256": _JAAS.format("scram.ScramLoginModule", ""),
         "scram-sha-512": _JAAS.format("scram.ScramLoginModule", ""),
         "oauthbearer": _JAAS.format(

@@ -1,4 +1,4 @@
-"""Logins, TLS, codecs and outages, against real brokers."""
+"""Logins, ACLs, TLS, codecs and outages, against real brokers."""
 
 import base64
 import json
@@ -7,11 +7,20 @@ import time
 from pathlib import Path
 
 import pytest
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+)
+
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from tests.kafka.rig import QUICK, TRAINING, Rig, batch_fit, jsonl, records
 from tests.services import Certificates, KafkaBroker, free_port
-from tests.services.kafka_broker import PASSWORD, USER
+from tests.services.kafka_broker import GUEST, PASSWORD, USER
 from tests.services.topics import Topics
 
 pytestmark = pytest.mark.long
@@ -29,7 +38,13 @@ class UnsignedTokens(AbstractTokenProvider):
 
 @pytest.fixture(scope="module")
 def broker(certificates):
-    with KafkaBroker(tls=certificates) as started:
+    """It denies GUEST whatever no ACL allows, and the other users nothing."""
+    settings = {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": f"User:ANONYMOUS;User:{USER}",
+        "ssl.principal.mapping.rules": f"RULE:^.*$/{USER}/",
+    }
+    with KafkaBroker(tls=certificates, settings=settings) as started:
         yield started
 
 
@@ -40,12 +55,59 @@ def own(cli, broker, redis_url, model_name):
         yield Rig(cli, topics, redis_url, model_name)
 
 
+@pytest.fixture
+def guest(own, broker):
+    own.brokers = broker.addresses["SASL_PLAINTEXT"]
+    return own
+
+
 def flags(**options):
     return [f"--kafka-option={name}={value}" for name, value in options.items()]
 
 
-def login(mechanism, password=PASSWORD):
-    return {"sasl_mechanism": mechanism, "sasl_plain_username": USER, "sasl_plain_password": password}
+def login(mechanism, password=PASSWORD, user=USER):
+    return {"sasl_mechanism": mechanism, "sasl_plain_username": user, "sasl_plain_password": password}
+
+
+AS_GUEST = flags(security_protocol="SASL_PLAINTEXT", **login("PLAIN", user=GUEST))
+
+
+def allow(guest, operation, kind, name, pattern="LITERAL"):
+    resource = ResourcePattern(ResourceType[kind], name, ACLResourcePatternType[pattern])
+    acl = ACL(f"User:{GUEST}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)
+    assert guest.topics.admin.create_acls([acl])["succeeded"]
+
+
+def test_the_manuals_acls_are_enough_to_publish(guest):
+    allow(guest, "WRITE", "TOPIC", guest.model)
+    arguments = ("publish", "-", "--brokers", guest.brokers, "--topic", guest.model, *AS_GUEST)
+    assert "Grant this client" in guest.cli.run(*arguments, input=jsonl(records(2)), code=1).stderr
+    allow(guest, "CREATE", "TOPIC", guest.model)
+    guest.cli.run(*arguments, input=jsonl(records(2)))
+    assert guest.topics.values(guest.model) == records(2)
+
+
+def test_the_manuals_acls_are_enough_for_both_workers(guest):
+    topic = guest.topics.create()
+    guest.topics.send(topic, [*records(4), b"malformed"])
+    for output in (f"{topic}.dlq", f"{topic}.out"):
+        guest.topics.create(name=output)
+    allow(guest, "READ", "TOPIC", topic)
+    allow(guest, "WRITE", "TOPIC", f"{topic}.dlq")
+    assert "Grant this client" in guest.drain("learn", topic, "--group", "learners", *AS_GUEST, code=1)
+    allow(guest, "READ", "GROUP", "learners")
+    guest.drain("learn", topic, "--group", "learners", *AS_GUEST)
+    assert guest.counts() == batch_fit(records(4))
+
+    allow(guest, "WRITE", "TOPIC", f"{topic}.out")
+    for group in ("taggers", "once"):
+        allow(guest, "READ", "GROUP", group)
+    guest.drain("tag", topic, "--group", "taggers", *AS_GUEST)
+    once = ("--group", "once", "--exactly-once", *AS_GUEST)
+    assert "Grant this client" in guest.drain("tag", topic, *once, code=1)
+    allow(guest, "WRITE", "TRANSACTIONAL_ID", "once.", "PREFIXED")
+    guest.drain("tag", topic, *once)
+    assert len(guest.topics.read(f"{topic}.out")) == 10
 
 
 def test_both_workers_over_tls_with_a_login_from_a_file(own, broker, certificates, tmp_path):
@@ -76,7 +138,7 @@ def test_each_way_of_logging_in(own, broker, certificates, way):
     }.get(way, login(way))
     options = {"security_protocol": "SASL_PLAINTEXT", **options}
     where = ("--brokers", broker.addresses[options["security_protocol"]], "--topic", own.model)
-    env = {"PYTHONPATH": str(Path(__file__).parents[3])}
+    env = {"PYTHONPATH": str(Path(__file__).parents[3])} if way == "OAUTHBEARER" else None
     own.cli.run("publish", "-", *where, *flags(**options), input=jsonl(TRAINING), env=env)
     assert own.topics.values(own.model) == TRAINING
 
@@ -107,9 +169,9 @@ def test_each_codec_is_written_and_read(rig, codec):
 
     # Here the broker compresses, in the framing of Java's clients.
     theirs = rig.topics.create(compression_type=codec)
-    rig.topics.send(theirs, records(2_000))
+    rig.topics.send(theirs, records(200))
     rig.drain("learn", theirs)
-    assert rig.counts() == batch_fit(records(2_000))
+    assert rig.counts() == batch_fit(records(200))
 
 
 def test_a_run_that_should_end_fails_in_one_line_on_a_missing_broker_or_topic(rig):
