@@ -65,6 +65,7 @@ class _Change(NamedTuple):
     before: Columns
     time: object
     has_schema: bool
+    conditions: list[Condition]  # those of `--only` that are about the row
 
 
 def row_of(obj: object) -> object:
@@ -108,12 +109,8 @@ class ChangeEvents:
         self._label = fields.label_field if feedback else ""
         self._of_a_delete = *self._ids, *fields.meta_field
         more = (self._label, fields.ts_field, fields.weight_field) if feedback else ()
-        paths = (
-            *self._of_a_delete,
-            *self._content,
-            *(one.path for one in self._conditions),
-            *filter(None, more),
-        )
+        paths = [*self._of_a_delete, *self._content, *filter(None, more)]
+        paths += [one.path for one in self._conditions]
         self._paths = {path: (steps_of(path)[0], path_getter(path)) for path in paths}
         self._content_columns = {*self._content, *(self._paths[path][0] for path in self._content)}
         # What a decimal looks like that no schema explains, in each place where it would do harm.
@@ -154,11 +151,12 @@ class ChangeEvents:
             side = "after" if op in _WRITES else "before"
             raise InvalidRecord("invalid_field", f"{side} must be an object, not {shown(row)}.", side)
         row = _with_key(row, message, op in ("d", _TOMBSTONE))
-        return _Change(op, event, row, before if isinstance(before, Mapping) else {}, time, has_schema)
+        conditions = [one for one in self._conditions if one.path != "op" or "op" in row]
+        before = before if isinstance(before, Mapping) else {}
+        return _Change(op, event, row, before, time, has_schema, conditions)
 
     def _screened(self, change: _Change) -> object:
-        op = change.op
-        conditions = [one for one in self._conditions if one.path != "op" or "op" in change.row]
+        op, conditions = change.op, change.conditions
         for condition in self._on_event + [one for one in self._conditions if one not in conditions]:
             if not condition.holds(change.event):
                 return condition.skip()  # and never a retraction, since another table's ids are not ours
@@ -183,12 +181,12 @@ class ChangeEvents:
 
         has_id = not (nameless or self._fields.no_ids)
         if skip := self._why_not(cells, lost, conditions):
-            can_withdraw = self._feedback and has_id and self._may_be_learned(change, cells, conditions)
+            can_withdraw = self._feedback and has_id and self._may_be_learned(change, cells.keys() | lost)
             return self._withdrawn(cells) if can_withdraw else skip
         if not _is_event(change.event) and str(change.row.get("label_source")).lower() == "auto":
             cells["label_source"] = "auto"  # as a tagger's self-training sends the row
         if not lost.isdisjoint((*self._content, self._label, *(one.path for one in conditions))):
-            return self._incomplete(change, cells, lost, conditions, has_id)
+            return self._incomplete(change, cells, lost, has_id)
         if self._feedback and has_id and len(self._content) > 1:
             return Row(cells, Record(checks=self._checks(cells, lost)))
         return cells
@@ -227,24 +225,19 @@ class ChangeEvents:
             return Skipped("The row has no text.")
         return None
 
-    def _may_be_learned(self, change: _Change, cells: Columns, conditions: list[Condition]) -> bool:
+    def _may_be_learned(self, change: _Change, present: set[str]) -> bool:
         """A whole image of the row before can rule it out. So does the lack of a column of `--only`."""
-        if change.op == "c" or any(self._lacks(change.row, one.path) for one in conditions):
+        if change.op == "c" or any(one.path not in present for one in change.conditions):
             return False
         with suppress(InvalidRecord):
             old, lost = self._cells(change, change.before, self._paths)
             if any(old.get(path) is not None for path in self._content):
-                return not self._why_not(old, lost, conditions)
+                return not self._why_not(old, lost, change.conditions)
         return True
 
-    def _lacks(self, row: Columns, path: str) -> bool:
-        return path not in row and self._paths[path][0] not in row
-
-    def _incomplete(
-        self, change: _Change, cells: Columns, lost: set[str], conditions: list[Condition], has_id: bool
-    ) -> object:
+    def _incomplete(self, change: _Change, cells: Columns, lost: set[str], has_id: bool) -> object:
         """A label by id, which the learner takes if the columns that did come are as it learned them."""
-        lost_conditions = [one.path in lost for one in conditions]
+        lost_conditions = [one.path in lost for one in change.conditions]
         has_no_content = lost.issuperset(self._content)
         if self._label in lost:
             is_update = "u" in (change.event.get("op"), change.event.get("__op"))

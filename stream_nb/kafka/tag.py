@@ -19,8 +19,7 @@ from stream_nb.kafka.client.errors import Rebalanced
 from stream_nb.kafka.client.messages import Fetched, Incoming, Outgoing, headers_of
 from stream_nb.kafka.client.producer import Producer
 from stream_nb.kafka.dead_letters import PREFIX_BYTES
-from stream_nb.kafka.group_offsets import GroupOffsets
-from stream_nb.kafka.reader import Reader
+from stream_nb.kafka.group_offsets import GroupReader
 from stream_nb.kafka.worker import NotYet, Worker
 from stream_nb.model.state import Model
 from stream_nb.monitoring import Monitor
@@ -31,14 +30,14 @@ log = logging.getLogger(__name__)
 
 
 class TagWorker(Worker):
-    _offsets: GroupOffsets
+    _reader: GroupReader
     _settings: TagSettings
     _role = "tag"
 
     def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: TagSettings) -> None:
         super().__init__(cluster, settings, monitor, Engine(store, settings.model_options, stream=True))
         self.tagged = 0
-        self._offsets = GroupOffsets(cluster, settings, store)
+        self._reader = GroupReader(cluster, settings, store)
         self._idle = True  # no batch since the last chores
         self._output = settings.output_topic
         self._review = settings.review_topic or self._output
@@ -60,16 +59,16 @@ class TagWorker(Worker):
             ) from None
         except Rebalanced:
             log.warning("The group moved on before this worker's offsets were committed. Rejoining it.")
-            self._rewind()
+            self._reader.rewind()
 
     def _prepare(self) -> None:
         self._check_store().featurizer.warm_up()
         # Aborts an unfinished transaction, which would hold up the reading of the group's offsets.
         self._producer.connect()
 
-    def _chores(self, reader: Reader) -> None:
+    def _chores(self) -> None:
         self._check_store()  # keeps the readiness probe true while the topic is idle
-        self._offsets.copy(reader, at_rest=self._idle)
+        self._reader.copy(at_rest=self._idle)
         self._idle = True
 
     def _check_store(self) -> Model:
@@ -77,22 +76,22 @@ class TagWorker(Worker):
         self._require_trained(model := self._engine.current(fresh=True))
         return model
 
-    def _leave(self, reader: Reader) -> None:
-        self._offsets.copy(reader, at_rest=True)
+    def _leave(self) -> None:
+        self._reader.copy(at_rest=True)
 
-    def _work(self, reader: Reader, batch: Fetched) -> None:
+    def _work(self, batch: Fetched) -> None:
         self._idle = False
-        self._offsets.before_batch(reader)
+        self._reader.before_batch()
         start = 0
         while True:
             stop = start + self._engine.next_step(len(batch.messages) - start)
-            self._deliver(reader, Fetched(batch.messages[start:stop], batch.ends_of(start, stop)))
+            self._deliver(Fetched(batch.messages[start:stop], batch.ends_of(start, stop)))
             self._recovered()
             # After a stop or a rebalance, the partitions' next owner reads the rest.
-            if (start := stop) == len(batch.messages) or self.stopping or not reader.positioned:
+            if (start := stop) == len(batch.messages) or self.stopping or not self._reader.positioned:
                 return
 
-    def _deliver(self, reader: Reader, batch: Fetched) -> None:
+    def _deliver(self, batch: Fetched) -> None:
         """Tags one step of a batch, and commits its offsets once the output is confirmed."""
         began = time.perf_counter()
         messages, objects, items = self._unpack(batch.messages, self._engine.messages)
@@ -113,11 +112,11 @@ class TagWorker(Worker):
         outputs += self._automatic_labels(messages, objects, tagged)
         self._dead_letters.send([(messages[index], error) for index, error in tagged.rejects])
         if self._settings.exactly_once:
-            self._producer.send(outputs, shrink, reader.offset_commit(batch.ends))
+            self._producer.send(outputs, shrink, self._reader.offset_commit(batch.ends))
         else:
             self._producer.send(outputs, shrink)
-            reader.commit(batch.ends)
-        reader.done.update(batch.ends)
+            self._reader.commit(batch.ends)
+        self._reader.done.update(batch.ends)
         self._monitor.skipped(len(batch.messages) - len(messages))
         if messages:
             self._engine.report(self._monitor, tagged, seconds)
@@ -145,7 +144,7 @@ class TagWorker(Worker):
                 continue
             if (id_ := prediction.id) is None:
                 # Named by its origin, a message that is tagged twice is still learned once.
-                origin = f"{self._offsets.topic_key}/{message.partition}/{message.offset}"
+                origin = f"{self._reader.topic_key}/{message.partition}/{message.offset}"
                 ids: dict[str, Any] = dict.fromkeys(fields.id_fields, id_ := origin)
             else:
                 ids = fields.id_values(id_)

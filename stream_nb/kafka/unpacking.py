@@ -29,9 +29,10 @@ class Unpacker:
     """`reader` is this worker's name in the header of a replayed message, which only that worker reads."""
 
     def __init__(self, settings: WorkerSettings, reader: str, learns: bool) -> None:
-        url, self._has_envelope = settings.schema_registry, bool(settings.model_options.fields.envelope)
+        url, fields = settings.schema_registry, settings.model_options.fields
         self._unframer = Unframer(RegistryClient(url)) if url else None
-        self._reader, self._learns, self._names_ids = reader.encode(), learns, settings.names_ids
+        self._has_envelope, self._names_ids = bool(fields.envelope), settings.names_ids or fields.no_ids
+        self._reader, self._learns = reader.encode(), learns
 
     def unpack(self, fetched: Sequence[Incoming], parser: RecordParser) -> Unpacked:
         """Raises `RegistryUnavailable`."""
@@ -59,16 +60,12 @@ class Unpacker:
     def _objects(self, messages: list[Incoming], parser: RecordParser) -> list[object]:
         null = b"null" if self._has_envelope else b'{"retract": true}'
         raws: list[Any] = [null if message.value is None else message.value for message in messages]
-        faults = {}
-        for at, message in enumerate(messages) if self._unframer else ():
+        if not self._unframer:
+            return parser.decode_many(raws)
+        for at, message in enumerate(messages):
             if message.value is not None:
                 raws[at] = self._unframed(message, message.value, "value", parser)
-                if isinstance(raws[at], InvalidRecord):
-                    faults[at], raws[at] = raws[at], b"null"
-        objects = parser.decode_many(raws)
-        for at, fault in faults.items():
-            objects[at] = fault
-        return objects
+        return [raw if isinstance(raw, InvalidRecord) else parser.decode(raw) for raw in raws]
 
     def _items(self, messages: list[Incoming], objects: list[object], parser: RecordParser) -> Batch:
         if not (self._has_envelope or (self._unframer and parser.ids_are_keys)):
@@ -86,9 +83,7 @@ class Unpacker:
     def _unframed(self, message: Incoming, raw: bytes, part: str, parser: RecordParser) -> Any:
         if not self._unframer or len(raw) > parser.limits.max_record_bytes:
             return raw
-        return self._unframer.json(
-            raw, header_of(message, f"__{part}_schema_id") if message.headers else None
-        )
+        return self._unframer.json(raw, header_of(message, f"__{part}_schema_id"))
 
     def _key(self, message: Incoming, parser: RecordParser) -> object:
         """The key's value, or an `InvalidRecord`. One that is neither framed nor JSON is text."""

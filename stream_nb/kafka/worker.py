@@ -20,7 +20,6 @@ from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import KafkaUnavailable, TopicChanged
 from stream_nb.kafka.client.messages import Fetched, Incoming
 from stream_nb.kafka.dead_letters import DeadLetters, reader_name
-from stream_nb.kafka.offsets import OffsetStore
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.unpacking import Unpacked, Unpacker
 from stream_nb.monitoring import Monitor
@@ -54,7 +53,7 @@ def collect_garbage_rarely() -> None:
 class Worker(ABC):
     """Nothing that matters lives only in a worker, so after trouble it goes back to its stored offsets."""
 
-    _offsets: OffsetStore
+    _reader: Reader
     _role: ClassVar[str]
 
     def __init__(self, cluster: Cluster, settings: WorkerSettings, monitor: Monitor, engine: Engine) -> None:
@@ -66,7 +65,6 @@ class Worker(ABC):
         self._dead_letters = DeadLetters(cluster, settings.dead_letter, engine.name, self._role)
         self._unpacker = Unpacker(settings, reader_name(engine.name, self._role), self._role == "learn")
         self._outputs = [settings.dead_letter]
-        self._reader: Reader | None = None
         self._trouble: str | None = None
         self._failures = 0
         self._has_read = False
@@ -78,15 +76,15 @@ class Worker(ABC):
         """Make sure that work can be done, before each return to the stored offsets."""
 
     @abstractmethod
-    def _work(self, reader: Reader, batch: Fetched) -> None:
+    def _work(self, batch: Fetched) -> None:
         """Deal with the batch, and move the stored offsets and `reader.done` past it."""
 
     @abstractmethod
-    def _chores(self, reader: Reader) -> None:
+    def _chores(self) -> None:
         """Runs about once a second, busy or idle."""
 
     @abstractmethod
-    def _leave(self, reader: Reader) -> None:
+    def _leave(self) -> None:
         """Runs at a clean stop, with no batch in hand. Its failure is ignored."""
 
     def _finish(self) -> None:  # noqa: B027 - optional
@@ -107,9 +105,9 @@ class Worker(ABC):
             with suppress(Stopped), Background(self._engine.keep_up_aside, CHORE_SECONDS):
                 while not self.stopping:
                     self._guarded_step()
-                if self._reader and self._reader.positioned and not self._trouble:
+                if self._reader.positioned and not self._trouble:
                     with suppress(StreamNBError):
-                        self._leave(self._reader)
+                        self._leave()
         finally:
             with suppress(Stopped):
                 self._disconnect()
@@ -118,7 +116,7 @@ class Worker(ABC):
         try:
             self._step()
         except (KafkaUnavailable, StoreUnavailable, NotYet) as trouble:
-            self._rewind()
+            self._reader.rewind()
             # Reconnecting costs the group a rebalance, so the client first gets some chances to recover.
             reconnect = (
                 isinstance(trouble, KafkaUnavailable) and (self._failures + 1) % _FAILURES_PER_CONNECTION == 0
@@ -128,20 +126,22 @@ class Worker(ABC):
             self._pause(trouble)
 
     def _step(self) -> None:
-        reader = self._reader or self._connect()
+        reader = self._reader
+        if not reader.is_connected:
+            reader.connect(self._outputs)
         if not reader.positioned:
             self._prepare()
             self._busy = self._chores_due = time.monotonic()
         due = time.monotonic() >= self._chores_due
         batch = reader.poll(with_gaps=due)
         if batch.ends:
-            self._work(reader, batch)
+            self._work(batch)
         if batch.messages:
             self._busy = time.monotonic()
         if due:
             reader.check_topic()
             if reader.positioned:
-                self._chores(reader)
+                self._chores()
             self._monitor.lag(reader.lag())
             self._chores_due = time.monotonic() + CHORE_SECONDS
         self._alive = time.monotonic()
@@ -154,28 +154,8 @@ class Worker(ABC):
                 log.info("Caught up with %s.", reader.topic.name)
                 self.stopping = True
 
-    def _connect(self) -> Reader:
-        topic = self._cluster.describe(self._settings.topic)
-        if topic is None:
-            raise KafkaUnavailable(
-                f"Topic {self._settings.topic} does not exist. Check --topic, or create it or publish to it."
-            )
-        if topic.id is None:
-            log.warning("Kafka gives no id for topic %s, so its re-creation could go unnoticed.", topic.name)
-        self._offsets.note_arrival(topic)
-        for output in self._outputs:
-            self._cluster.ensure(output)
-        self._reader = Reader(self._cluster, self._settings, topic, self._offsets)
-        return self._reader
-
-    def _rewind(self) -> None:
-        if self._reader:
-            self._reader.rewind()
-
     def _disconnect(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            reader.close()
+        self._reader.close()
         self._dead_letters.close()
         self._cluster.close()
 
@@ -190,7 +170,7 @@ class Worker(ABC):
             self._reminder_due = now + _REMIND_SECONDS
         self._trouble = str(trouble)
         self._failures += 1
-        if self._reader and not isinstance(trouble, KafkaUnavailable):
+        if self._reader.is_connected and not isinstance(trouble, KafkaUnavailable):
             with suppress(StreamNBError):
                 self._monitor.lag(self._reader.lag())
         longest = CHORE_SECONDS if isinstance(trouble, NotYet) else LONGEST_PAUSE
@@ -199,14 +179,17 @@ class Worker(ABC):
             time.sleep(0.05)
 
     def _unpack(self, messages: list[Incoming], parser: RecordParser) -> Unpacked:
-        """Waits for the registry with the batch in hand, since reading it again would not help."""
         while True:
             try:
                 return self._unpacker.unpack(messages, parser)
             except RegistryUnavailable as trouble:
-                self._pause(trouble)
-                if self.stopping:
-                    raise Stopped from None
+                self._wait(trouble)
+
+    def _wait(self, trouble: StreamNBError) -> None:
+        """Pause with the batch in hand: reading it again would not help, and would repeat its rejects."""
+        self._pause(trouble)
+        if self.stopping:
+            raise Stopped
 
     def _recovered(self) -> None:
         if self._trouble:

@@ -14,11 +14,12 @@ from tests import datasets
 from tests.kafka.rig import documents
 
 
+@pytest.mark.long
 def test_learn_through_a_kill_then_tag_follow_and_measure(rig):
     train, test = datasets.load("ag_news", "train"), datasets.load("ag_news", "test")
     feedback, messages = f"{rig.model}.feedback", rig.topics.create(4)
 
-    # 1. Two learners, one of which is killed in mid-stream and started again.
+    # 1. Two learners, one of which is killed in mid-stream and another that takes their place.
     file = datasets.path("ag_news.train.jsonl.gz")
     rig.cli.run("publish", file, "--brokers", rig.brokers, "--topic", feedback, "--partitions", 4)
     assert len([end for end in rig.topics.ends(feedback).values() if end]) == 4
@@ -26,16 +27,17 @@ def test_learn_through_a_kill_then_tag_follow_and_measure(rig):
     survivor, victim = (rig.start("learn", feedback, *options) for _ in range(2))
     for worker in (survivor, victim):
         worker.process.wait_for(lambda w=worker: w.metric("records_total", outcome="learned"), "a commit")
+    seen = len(survivor.process.output)
     victim.process.kill()
     assert documents(rig.store, rig.model) < len(train)
+    survivor.process.wait_for(lambda: "[0, 1, 2, 3]" in survivor.process.output[seen:], "all partitions")
+    # The ledger would also absorb a record that was read twice, so check that it never had to.
+    assert survivor.metric("records_total", outcome="duplicates") == 0
+    assert survivor.process.stop() == 0  # its small batches would take minutes
     restarted = rig.start("learn", feedback, "--likelihood", "multinomial")
     rig.until_documents(len(train), restarted)
     restarted.until_ready()
-    # The ledger would also absorb a record that was read twice, so check that it never had to.
-    assert [worker.metric("records_total", outcome="duplicates") for worker in (survivor, restarted)] == [
-        0,
-        0,
-    ]
+    assert restarted.metric("records_total", outcome="duplicates") == 0
 
     with open_store(rig.store, rig.model) as store:
         tokens = read_model(store).featurizer.tokens

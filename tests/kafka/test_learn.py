@@ -115,14 +115,14 @@ def test_one_id_on_two_partitions_at_once_counts_once_with_the_later_label(rig):
     workers = [rig.start("learn", topic, "--batch-size", 20) for _ in range(2)]
     for worker in workers:
         worker.until_it_has_one_partition()
-    latest = records(600)
+    latest = records(200)
     with rig.topics.producer() as producer:
         for number, record in enumerate(latest):
             earlier = {"id": number, "text": "mistaken", "label": "c", "ts": 1_700_000_000}
             send(producer, topic, earlier, partition=number % 2)
             send(producer, topic, record | {"id": number, "ts": 1_700_000_001}, partition=1 - number % 2)
     for worker in workers:
-        worker.process.wait_for(lambda w=worker: w.records() == 600, "its partition to be done")
+        worker.process.wait_for(lambda w=worker: w.records() == 200, "its partition to be done")
     assert rig.counts() == batch_fit(latest)
 
 

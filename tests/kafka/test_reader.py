@@ -6,8 +6,7 @@ from kafka.errors import KafkaError
 
 from stream_nb.core.services import TagSettings
 from stream_nb.kafka.client.cluster import Cluster
-from stream_nb.kafka.group_offsets import GroupOffsets
-from stream_nb.kafka.reader import Reader
+from stream_nb.kafka.group_offsets import GroupReader
 from stream_nb.store import open_store
 from tests.services import wait_until
 
@@ -20,8 +19,8 @@ def test_a_leader_reads_on_after_a_new_partition_although_its_join_ends_between_
         open_store(rig.store, rig.model) as store,
     ):
         rig.train()
-        offsets = GroupOffsets(cluster, settings, store)
-        with closing(Reader(cluster, settings, cluster.describe(topic), offsets)) as reader:
+        with closing(GroupReader(cluster, settings, store)) as reader:
+            reader.connect([])
 
             def poll_until_holding(count):
                 wait_until(

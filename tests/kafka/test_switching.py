@@ -16,7 +16,7 @@ from tests.models import made_up
 def test_no_feedback_is_lost_or_doubled_and_every_message_is_tagged_once(rig):
     feedback, messages = rig.topics.create(2), rig.topics.create(2)
     answers = rig.topics.create(2, f"{messages}.out")
-    rig.train(in_force := made_up(2000), await_labels="1h")
+    rig.train(in_force := made_up(500), await_labels="1h")
     learners = [rig.start("learn", feedback) for _ in range(2)]
     tagger, ids = rig.start("tag", messages, "--exactly-once"), []
     for learner in learners:

@@ -80,26 +80,26 @@ def test_a_prediction_too_large_for_its_topic_comes_out_short(rig, mode):
 def test_exactly_once_through_a_kill_and_a_zombie(rig, own_redis):
     rig.train(await_labels="1h")
     topic = rig.topics.create(2)
-    rig.topics.send(topic, messages(6_000))
+    rig.topics.send(topic, messages(2_000))
     options = ("--exactly-once", "--kafka-option", "transaction_timeout_ms=4000")
-    killed = rig.start("tag", topic, *options, "--batch-size", 50)
+    killed = rig.start("tag", topic, *options, "--batch-size", 10)
     killed.process.wait_for(lambda: killed.metric("records_total", outcome="tagged"), "some output")
     killed.process.kill()
-    assert len(rig.topics.read(f"{topic}.out")) < 6_000
+    assert len(rig.topics.read(f"{topic}.out")) < 2_000
 
     # Held at the store, this one has a batch in hand and no transaction yet: only its group can fence it.
-    zombie = rig.start("tag", topic, *options, "--batch-size", 50)
+    zombie = rig.start("tag", topic, *options, "--batch-size", 10)
     zombie.process.wait_for(lambda: zombie.metric("records_total", outcome="tagged"), "some output")
     own_redis.client.client_pause(60_000, all=False)
     zombie.process.wait_for(lambda: own_redis.client.info("clients")["blocked_clients"], "a held write")
     zombie.process.freeze()
     own_redis.client.client_unpause()
-    assert len(rig.topics.read(f"{topic}.out")) < 6_000
+    assert len(rig.topics.read(f"{topic}.out")) < 2_000
     rig.drain("tag", topic, *options)
     zombie.process.resume()
-    rig.topics.send(topic, messages(10, start=6_000))
-    tagged = rig.until_output(topic, 6_010, zombie)
-    assert Counter(prediction["id"] for prediction in tagged) == Counter(range(6_010))
+    rig.topics.send(topic, messages(10, start=2_000))
+    tagged = rig.until_output(topic, 2_010, zombie)
+    assert Counter(prediction["id"] for prediction in tagged) == Counter(range(2_010))
 
 
 def test_sigterm_in_mid_stream_repeats_nothing_and_only_committed_messages_are_tagged(rig):

@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 from stream_nb.core.services import TagSettings, WorkerSettings
-from stream_nb.engine.upkeep import Upkeep
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.learn import LearnWorker
 from stream_nb.kafka.tag import TagWorker
+from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.monitoring import DriftOptions, Monitoring
 from stream_nb.store import open_store
 from tests.kafka.rig import TRAINING, batch_fit, records
@@ -28,12 +28,12 @@ def test_a_worker_outlives_failing_upkeep(rig, role, monkeypatch, caplog):
     rig.train()
     topic, failures = rig.topics.create(), []
 
-    def fail(upkeep, *arguments, **keywords):
-        if upkeep.model.name == rig.model:  # a Classifier of an earlier test may still have its thread
+    def fail(expiry, *arguments, **keywords):
+        if expiry.model.name == rig.model:  # a Classifier of an earlier test may still have its thread
             failures.append(threading.current_thread().name)
         raise MemoryError("no room for upkeep")
 
-    monkeypatch.setattr(Upkeep, "expire", fail)
+    monkeypatch.setattr(Expiry, "expire", fail)
     names = {"topic": topic, "group": topic, "dead_letter": f"{topic}.dlq"}
     kind, settings = {
         "learn": (LearnWorker, WorkerSettings(**names)),

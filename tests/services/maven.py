@@ -12,8 +12,10 @@ _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencie
 
 
 def java() -> list[str]:
-    """The quick compiler and the serial collector halve a server's start-up time on a small machine."""
-    return [program("java"), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    """Together these more than halve a server's start-up time on a small machine."""
+    unverified = "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"
+    quick = "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", *unverified
+    return [program("java"), "-Xmx512m", "-XX:+IgnoreUnrecognizedVMOptions", *quick]
 
 
 def fetched(pom: Path) -> Path:

@@ -24,7 +24,7 @@ class RegistryUnavailable(StreamNBError):
     """Pause and retry; no message is at fault."""
 
 
-class Reference(msgspec.Struct):
+class Reference(msgspec.Struct, frozen=True):
     subject: str
     version: int
 

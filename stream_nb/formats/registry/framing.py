@@ -1,5 +1,6 @@
 """Finding the schema of a key or value, and taking its framing off."""
 
+import math
 import time
 import uuid
 from collections.abc import Callable
@@ -26,8 +27,7 @@ class Unframer:
 
     def __init__(self, client: RegistryClient, clock: Callable[[], float] = time.monotonic) -> None:
         self._client, self._clock = client, clock
-        self._readers: dict[int | str, _ToJson] = {}
-        self._unknown_until: dict[int | str, float] = {}
+        self._readers: dict[int | str, tuple[_ToJson, float]] = {}  # each with the time when it expires
 
     def json(self, raw: bytes, header: bytes | None = None) -> bytes | InvalidRecord:
         """`header` is the framing, where the producer puts that into one. Plain JSON stays as it is."""
@@ -39,18 +39,16 @@ class Unframer:
         return self._reader(int.from_bytes(framed[1:_ID_END], signed=True))(framed[_ID_END:])
 
     def _reader(self, name: int | str) -> _ToJson:
-        if name in self._unknown_until and self._clock() >= self._unknown_until[name]:
-            del self._unknown_until[name], self._readers[name]
-        if name not in self._readers:
+        if name not in self._readers or self._clock() >= self._readers[name][1]:
             if len(self._readers) >= _MOST_SCHEMAS:
-                self._unknown_until.pop(oldest := next(iter(self._readers)), None)
-                del self._readers[oldest]
+                del self._readers[next(iter(self._readers))]
             try:
-                self._readers[name] = self._fetched(name)
+                self._readers[name] = self._fetched(name), math.inf
             except ValueError as cause:
-                self._readers[name] = _refusing(f"Schema {name} cannot be used: {cause}.")
-                self._unknown_until[name] = self._clock() + _UNKNOWN_SECONDS
-        return self._readers[name]
+                why = f"Schema {name} cannot be used: {cause}."
+                expires = self._clock() + _UNKNOWN_SECONDS
+                self._readers[name] = (lambda _: InvalidRecord("unknown_schema", why)), expires
+        return self._readers[name][0]
 
     def _fetched(self, name: int | str) -> _ToJson:
         schema = None if isinstance(name, int) and name < 0 else self._client.schema(name)
@@ -62,19 +60,12 @@ class Unframer:
             raise ValueError(f"it is of type {schema.schema_type[:20]}, and only AVRO and JSON are read")
         return AvroSchema(self._with_references(schema, set())).json
 
-    def _with_references(self, schema: Schema, seen: set[tuple[str, int]]) -> list[str]:
+    def _with_references(self, schema: Schema, seen: set[Reference]) -> list[str]:
         texts = []
-        for reference in schema.references or ():
-            if (reference.subject, reference.version) not in seen:
-                seen.add((reference.subject, reference.version))
-                texts += self._with_references(self._referred(reference), seen)
+        for to in schema.references or ():
+            if to not in seen:
+                seen.add(to)
+                if (referred := self._client.referred(to)) is None:
+                    raise ValueError(f"the registry lacks version {to.version} of {to.subject!r}")
+                texts += self._with_references(referred, seen)
         return [*texts, schema.schema]
-
-    def _referred(self, reference: Reference) -> Schema:
-        if (schema := self._client.referred(reference)) is None:
-            raise ValueError(f"the registry lacks version {reference.version} of {reference.subject!r}")
-        return schema
-
-
-def _refusing(message: str) -> _ToJson:
-    return lambda payload: InvalidRecord("unknown_schema", message)

@@ -9,6 +9,7 @@ from typing import Any
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.structs import MemberState
 
+from stream_nb.core.services import WorkerSettings
 from stream_nb.kafka.client import compat
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import KafkaUnavailable, LogTruncated, NoPosition
@@ -20,62 +21,43 @@ _COORDINATOR_MS = 5_000  # how long to wait for the group's offsets to be read o
 _PATIENCE_SECONDS = 30  # of a scan without any progress
 
 
-class _Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Runs on the client's I/O thread, where nothing may block or raise, so it only takes note."""
+class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Gives no messages until `seek` has positioned it, which each rebalance undoes."""
 
-    def __init__(self, consumer: Any) -> None:
-        self.partitions: list[int] | None = None
+    def __init__(self, cluster: Cluster, settings: WorkerSettings) -> None:
+        self.partitions: list[int] | None = None  # None during a rebalance
         self.positioned = False
-        self._consumer = consumer
-
-    def on_partitions_revoked(self, revoked: object) -> None:
-        self.partitions, self.positioned = None, False
-        compat.insist_on_rejoining(self._consumer)
-
-    on_partitions_lost = on_partitions_revoked
-
-    def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
-        self.partitions, self.positioned = sorted(place.partition for place in assigned), False
-
-
-class Consumer:
-    """Gives no messages until `seek` has positioned it, which each rebalance undoes.
-
-    `batch_wait` is in seconds.
-    """
-
-    def __init__(self, cluster: Cluster, topic: str, group: str, batch_size: int, batch_wait: float) -> None:
-        self._topic = topic
+        self._topic = settings.topic
         self._translating = cluster.translating
         with self._translating():
             self._client = cluster.client(
                 KafkaConsumer,
                 {
-                    "group_id": group,
+                    "group_id": settings.group,
                     "enable_auto_commit": False,
                     "auto_offset_reset": "none",
                     "isolation_level": "read_committed",
-                    "max_poll_records": batch_size,
+                    "max_poll_records": settings.batch_size,
                 },
                 # The broker gathers a batch in one request, while the last one is being worked on.
-                fetch_max_wait_ms=max(1, round(batch_wait * 1000)),
-                fetch_min_bytes=min(batch_size * 64, 2**18),
+                fetch_max_wait_ms=max(1, round(settings.batch_wait * 1000)),
+                fetch_min_bytes=min(settings.batch_size * 64, 2**18),
                 fetch_max_bytes=16 * 2**20,
                 max_partition_fetch_bytes=4 * 2**20,
                 session_timeout_ms=10_000,
                 heartbeat_interval_ms=1_000,
             )
-            self._assignment = _Assignment(self._client)
-            self._client.subscribe([topic], listener=self._assignment)
+            self._client.subscribe([self._topic], listener=self)
 
-    @property
-    def partitions(self) -> list[int] | None:
-        """None during a rebalance."""
-        return self._assignment.partitions
+    # These run on the client's I/O thread, where nothing may block or raise, so they only take note.
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.partitions, self.positioned = None, False
+        compat.insist_on_rejoining(self._client)
 
-    @property
-    def positioned(self) -> bool:
-        return self._assignment.positioned
+    on_partitions_lost = on_partitions_revoked
+
+    def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
+        self.partitions, self.positioned = sorted(place.partition for place in assigned), False
 
     def membership(self) -> Membership | None:
         """None unless the group has accepted this member."""
@@ -88,10 +70,7 @@ class Consumer:
         with self._translating():
             for partition, offset in offsets.items():
                 self._client.seek(TopicPartition(self._topic, partition), offset)
-        self._assignment.positioned = True
-
-    def forget_position(self) -> None:
-        self._assignment.positioned = False
+        self.positioned = True
 
     def poll(self, gaps_after: Offsets | None = None) -> Fetched:
         """The next messages. Raises `NoPosition` and `LogTruncated`.

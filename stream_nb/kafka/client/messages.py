@@ -1,6 +1,5 @@
 """Topics, messages and offsets, as the rest of the project sees them."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -22,20 +21,13 @@ class Topic(NamedTuple):
 class Incoming(Protocol):
     """A consumed message. The client's records have this shape already, so they are not copied."""
 
-    @property
-    def topic(self) -> str: ...
-    @property
-    def partition(self) -> int: ...
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int: ...
-    @property
-    def key(self) -> bytes | None: ...
-    @property
-    def value(self) -> bytes | None: ...
-    @property
-    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
 
 
 class Fetched(NamedTuple):
@@ -48,16 +40,7 @@ class Fetched(NamedTuple):
         """The offsets that follow messages[start:stop]. The last part also moves past any gaps."""
         if stop >= len(self.messages):
             return self.ends
-        ends = {}
-        while start < stop:
-            start = self._end_of_partition(start, stop)
-            last = self.messages[start - 1]
-            ends[last.partition] = last.offset + 1
-        return ends
-
-    def _end_of_partition(self, start: int, stop: int) -> int:
-        partition = self.messages[start].partition
-        return bisect_left(self.messages, True, start, stop, key=lambda other: other.partition != partition)
+        return {message.partition: message.offset + 1 for message in self.messages[start:stop]}
 
 
 class Membership(NamedTuple):

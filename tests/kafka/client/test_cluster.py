@@ -15,7 +15,6 @@ from kafka.admin import (
     ResourcePattern,
     ResourceType,
 )
-
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from tests.kafka.rig import QUICK, TRAINING, Rig, batch_fit, jsonl, records
