@@ -78,7 +78,7 @@ def test_any_object_is_learned_tagged_or_rejected(changes):
 def test_any_bytes_are_a_record_or_a_reject(parts):
     parser = RecordParser(InputFields(text_field=("a.0.b",), numeric_field=("a",)))
     for raw in (b"".join(parts), b'{"id":' + b"".join(parts) + b"}"):
-        assert isinstance(parser.parse_json_many([raw])[0], Record | InvalidRecord)
+        assert isinstance(parser.parse(parser.decode(raw)), Record | InvalidRecord)
 
 
 @seeded(500)

@@ -2,16 +2,15 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 from click.core import ParameterSource
 
-from stream_nb.cli import config
 from stream_nb.cli.console import notice
+from stream_nb.cli.options import Flag, supplied
 from stream_nb.core.options import RawOptions
 from stream_nb.core.settings import InputFields, ModelOptions
 
@@ -21,17 +20,6 @@ if TYPE_CHECKING:
 
 DEFAULT_STORE = "sqlite:///stream-nb.db"
 _SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--schema-registry", "--store")
-
-
-class Flag(click.Option):
-    """An option that `--help` lists under `heading`.
-
-    One that is `flag_only` decides what is lost, so it never comes from the environment or a file.
-    """
-
-    def __init__(self, *args: Any, heading: str = "Options", flag_only: bool = False, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.heading, self.flag_only = heading, flag_only
 
 
 class Command(click.Command):
@@ -126,7 +114,7 @@ class Command(click.Command):
 
 def _supply(ctx: click.Context, param: click.Parameter, path: str | None) -> None:
     if not ctx.resilient_parsing:
-        ctx.meta[__name__] = values = config.supplied(ctx, path)
+        ctx.meta[__name__] = values = supplied(ctx, path)
         ctx.default_map = {name: found.value for name, found in values.items()}
 
 
@@ -150,22 +138,21 @@ def typed(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
-@contextmanager
-def opened(options: RawOptions, stored: Iterable[str] = (), own: Iterable[str] = ()) -> Iterator["Engine"]:
-    """The model that --store and --model name. `stored` and `own` are as for `ModelOptions.of`."""
+def opened(options: RawOptions, stored: Iterable[str] = (), own: Iterable[str] = ()) -> "Engine":
+    """The model that --store and --model name, until the command ends. See `ModelOptions.of`."""
     from stream_nb.engine.engine import Engine
     from stream_nb.store import open_store
 
-    with open_store(options["store"], options["model"]) as store:
-        yield Engine(store, ModelOptions.of(options, stored=stored, own=own))
+    store = click.get_current_context().with_resource(open_store(options["store"], options["model"]))
+    return Engine(store, ModelOptions.of(options, stored=stored, own=own))
 
 
 def input_files(
-    paths: Sequence[str], options: RawOptions, fields: InputFields, labelled: bool
+    paths: Sequence[str], options: RawOptions, fields: InputFields, labelled: bool | None, meta: bool = False
 ) -> "InputFiles":
-    """For a command that stores no record. A shared --meta-field must not make its files need that column."""
+    """Without `meta`, for a command that keeps no record, a shared --meta-field needs no column."""
     from stream_nb.cli.reading import InputFiles
 
-    return InputFiles(
-        paths, options, labelled=labelled, fields=msgspec.structs.replace(fields, meta_field=())
-    )
+    fields = fields if meta else msgspec.structs.replace(fields, meta_field=())
+    files = InputFiles(paths, options, labelled=labelled, fields=fields)
+    return click.get_current_context().with_resource(files)

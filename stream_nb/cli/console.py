@@ -4,15 +4,14 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import msgspec
 
-if TYPE_CHECKING:
-    from stream_nb.core.progress import Progress
+from stream_nb.core.progress import Progress
 
 _WORD = re.compile(r"\S+")
 # The atomic group and the bound keep a long word from taking quadratic time.
@@ -58,8 +57,10 @@ def print_json(*values: object) -> None:
     write("".join(_CONTROL.sub(_json_escape, line) + "\n" for line in lines).encode())
 
 
-def answer(as_json: bool, result: object, *lines: str) -> None:
+def answer(as_json: bool, result: object, *lines: str, notices: Iterable[str] = ()) -> None:
     """Print a command's result, as JSON or in these words."""
+    for sentence in notices:
+        notice(sentence)
     if as_json:
         print_json(result)
     else:
@@ -93,13 +94,14 @@ def notice(line: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
-def confirmed(question: str) -> bool:
-    """Anything but a yes is a no, and so is the end of the input."""
+def ask(question: str, otherwise: str = "Nothing was changed") -> None:
+    """Ends the command on anything but a yes, which includes the end of the input."""
     click.echo(f"{printable(question)} [y/N] ", err=True, nl=False)
-    answer = sys.stdin.readline()
-    if not (answer and sys.stdin.isatty()):
+    reply = sys.stdin.readline()
+    if not (reply and sys.stdin.isatty()):
         click.echo(err=True)
-    return answer.strip().lower() in ("y", "yes")
+    if reply.strip().lower() not in ("y", "yes"):
+        raise click.ClickException(f"{otherwise}. Answer y, or give --yes, to go ahead.")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -146,10 +148,8 @@ def tuning_progress() -> Iterator[Callable[[float], None]]:
         yield advance_by
 
 
-def stage_bars(title: str | None = None) -> "Progress":
+def stage_bars(title: str | None = None) -> Progress:
     """A bar for each stage of work on a ledger. `title` replaces the stages' own."""
-    from stream_nb.core.progress import Progress
-
     return Progress(lambda stage, total: progress(title or stage, total), tuning_progress)
 
 

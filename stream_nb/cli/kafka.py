@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 import click
 from click.core import ParameterSource
 
-from stream_nb.cli.command import Flag, command, opened, typed
-from stream_nb.cli.console import count, log_to_stderr, notice, print_json, progress, say
+from stream_nb.cli.command import command, input_files, opened, typed
+from stream_nb.cli.console import answer, count, log_to_stderr, notice, print_json, progress
 from stream_nb.cli.exits import SOME_REJECTED
 from stream_nb.cli.options import (
     FEATURES,
@@ -20,6 +20,7 @@ from stream_nb.cli.options import (
     READING,
     SCORING,
     STORED,
+    Flag,
     json_option,
     listen_address,
     only,
@@ -30,13 +31,7 @@ from stream_nb.cli.options import (
 from stream_nb.core.errors import InvalidRecord, Reason, StreamNBError
 from stream_nb.core.options import Group, RawOptions, declared
 from stream_nb.core.services import DriftOptions, TagSettings, WorkerSettings, check_topics
-from stream_nb.core.settings import (
-    FEATURE_OPTIONS,
-    SCORING_OPTIONS,
-    STORED_OPTIONS,
-    InputFields,
-    ModelOptions,
-)
+from stream_nb.core.settings import InputFields, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.kafka.client.cluster import Cluster
@@ -147,7 +142,7 @@ def _learn(**options: Any) -> None:
     """
     from stream_nb.kafka.learn import LearnWorker
 
-    settings = _settings(WorkerSettings, "learn", options, ModelOptions.of(options, stored=STORED_OPTIONS))
+    settings = _settings(WorkerSettings, "learn", options, ModelOptions.of(options, stored=STORED))
     fields = settings.model_options.fields
     tally = _run("learn", LearnWorker, settings, options).tally.to_dict(fields.may_skip)
     log.info("Stopped: %s.", ", ".join(f"{number:,} {name}" for name, number in tally.items()))
@@ -170,7 +165,7 @@ def _tag(**options: Any) -> None:
 
     if typed("feedback_topic") and options["self_train"] is None:
         raise click.UsageError("--feedback-topic needs --self-train P, the confidence from which to publish.")
-    model_options = ModelOptions.of(options, stored=FEATURE_OPTIONS, own=SCORING_OPTIONS)
+    model_options = ModelOptions.of(options, stored=FEATURES, own=SCORING)
     settings = _settings(TagSettings, "tag", options, model_options)
     log.info("Stopped: %s tagged.", count(_run("tag", TagWorker, settings, options).tagged, "message"))
 
@@ -201,7 +196,6 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     A weight and meta fields keep their names: give workers the same --weight-field and --meta-field. The
     meta, numeric and categorical fields that --model names go out too.
     """
-    from stream_nb.cli.reading import InputFiles
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.publish import Publisher, check_meta_fields
 
@@ -213,28 +207,22 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     publisher = Publisher(
         cluster, topic, rate, weight_field=options["weight_field"], as_given=bool(options["envelope"])
     )
-    with (
-        InputFiles(list(files), options, labelled=None, fields=fields) as reading,
-        closing(cluster),
-        closing(publisher),
-    ):
+    reading = input_files(list(files), options, fields, labelled=None, meta=True)
+    with closing(cluster), closing(publisher):
         cluster.ensure(topic, options["partitions"])
         for batch in reading.batches(5000):
             for place in publisher.publish(batch.items, None if batch.is_table else batch.original):
                 reading.reject(batch, place, InvalidRecord("message_too_large", f"Topic {topic} refused it."))
-    if json:
-        skipped = {"skipped": reading.skipped} if fields.may_skip else {}
-        print_json({"published": publisher.published, "rejected": reading.rejected, **skipped})
-    else:
-        say(f"Published {count(publisher.published, 'record')} to {topic}.")
+    result = {"published": publisher.published, "rejected": reading.rejected}
+    result |= {"skipped": reading.skipped} if fields.may_skip else {}
+    answer(json, result, f"Published {count(publisher.published, 'record')} to {topic}.")
     reading.finish()
 
 
 def _fields_to_publish(options: RawOptions) -> InputFields:
     """A machine that publishes may have no way to the store."""
     try:
-        with opened(options) as engine:
-            return engine.fields
+        return opened(options).fields
     except StreamNBError as error:
         notice(f"Warning: Only the fields that options name go out, since the model cannot be read. {error}")
         return InputFields.of(options)
@@ -295,10 +283,7 @@ def _replay(again: bool, json: bool, **options: Any) -> None:
     """
     with _opened(options) as (topic, wanted), progress("Replaying") as advance:
         counts = topic.replay(wanted, again, advance)
-    if json:
-        print_json(counts)
-    else:
-        say(f"Sent {count(counts['replayed'], 'message')} back to {options['topic']}.")
+    answer(json, counts, f"Sent {count(counts['replayed'], 'message')} back to {options['topic']}.")
     if counts["too_large"]:
         notice(f"Left {count(counts['too_large'], 'dead letter')}: too large to be kept or sent whole.")
         raise click.exceptions.Exit(SOME_REJECTED)

@@ -1,19 +1,19 @@
 """The commands that list and undo what a model has learned, and those that change its features."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import Flag, command, opened
-from stream_nb.cli.console import answer, confirmed, count, notice, print_json, printable, say, stage_bars
-from stream_nb.cli.options import FEATURES, F, json_option, switch, takes, together
+from stream_nb.cli.command import command, opened
+from stream_nb.cli.console import answer, ask, count, notice, print_json, printable, say, stage_bars
+from stream_nb.cli.models import feature_changes
+from stream_nb.cli.options import FEATURES, F, Flag, json_option, switch, takes, together
 from stream_nb.cli.output import Columns, shortened
-from stream_nb.cli.summary import feature_changes
 from stream_nb.core.options import RawOptions
 from stream_nb.core.records import label_text
-from stream_nb.core.settings import FEATURE_OPTIONS, Choices
+from stream_nb.core.settings import Choices
 
 if TYPE_CHECKING:
     from stream_nb.engine.engine import Engine
@@ -78,15 +78,15 @@ def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> No
     from stream_nb.lifecycle.selection import Selection
 
     selection, is_empty, table = Selection.of(options), True, Columns()
-    with opened(options) as engine:
-        found = engine.records(selection, awaiting, limit, stage_bars())
-        while some := list(islice(found, _AT_A_TIME)):
-            if json:
-                print_json(*some)
-            else:
-                for line in table.lines([_HEADER] * is_empty + list(map(_row, some))):
-                    say(line)
-            is_empty = False
+    engine = opened(options)
+    found = engine.records(selection, awaiting, limit, stage_bars())
+    while some := list(islice(found, _AT_A_TIME)):
+        if json:
+            print_json(*some)
+        else:
+            for line in table.lines([_HEADER] * is_empty + list(map(_row, some))):
+                say(line)
+        is_empty = False
     if is_empty:
         notice(f"Found no such {'awaiting message' if awaiting else 'record'} in model {engine.name!r}.")
 
@@ -101,32 +101,25 @@ def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> No
 @_safeguards
 @json_option
 @_selectors
-def revert(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
+def revert(json: bool, **options: Any) -> None:
     """Take labels back.
 
     Each id returns to its latest other label, or is retracted if it has none. Sending the same feedback
     again does not undo this. If it is interrupted, run it again with the same selectors.
     """
-    from stream_nb.lifecycle.selection import Selection
-
-    selection = Selection.of(options)
-    with opened(options) as engine:
-        if dry_run or not yes:
-            result = engine.revert(selection, dry_run=True, progress=stage_bars("Counting"))
-        if not (dry_run or yes):
-            _ask(f"Take back the labels of {count(sum(result.values()), 'record')} in model {engine.name!r}?")
-        if not dry_run:
-            result = engine.revert(selection, dry_run=False, progress=stage_bars())
-    if json:
-        print_json(result)
-        return
+    engine = opened(options)
+    question = f"Take back the labels of {{}} in model {engine.name!r}?"
+    result = _carefully(engine.revert, question, ("restored", "retracted", "superseded"), options)
     restored, retracted = count(result["restored"], "record"), f"{result['retracted']:,}"
-    if dry_run:
-        say(f"Would restore {restored} to an earlier label, and retract {retracted}. Nothing was changed.")
-    else:
-        say(f"Restored {restored} to an earlier label, and retracted {retracted}.")
-    if result["superseded"]:
-        say(f"For {count(result['superseded'], 'record')}, another label was already in force, and stays.")
+    would = f"Would restore {restored} to an earlier label, and retract {retracted}. Nothing was changed."
+    lines = [
+        would
+        if options["dry_run"]
+        else f"Restored {restored} to an earlier label, and retracted {retracted}."
+    ]
+    if stay := result["superseded"]:
+        lines.append(f"For {count(stay, 'record')}, another label was already in force, and stays.")
+    answer(json, result, *lines)
 
 
 @command(
@@ -139,30 +132,32 @@ def revert(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
 @_safeguards
 @json_option
 @_selectors
-def erase(dry_run: bool, yes: bool, json: bool, **options: Any) -> None:
+def erase(json: bool, **options: Any) -> None:
     """Unlearn records, and remove their content for good.
 
     Reaches the ledger, awaiting messages, the candidate and the previous model, and says what it cannot
     reach. A replay does not bring the ids back. If it is interrupted, run it again.
     """
-    from stream_nb.lifecycle.selection import Selection
-
-    selection = Selection.of(options)
-    with opened(options) as engine:
-        if dry_run or not yes:
-            result = engine.erase(selection, dry_run=True, progress=stage_bars("Counting"))
-        if not (dry_run or yes):
-            _ask(f"Erase {count(result['erased'], 'record')} from model {engine.name!r} for good?")
-        if not dry_run:
-            result = engine.erase(selection, dry_run=False, progress=stage_bars())
+    engine = opened(options)
+    result = _carefully(engine.erase, f"Erase {{}} from model {engine.name!r} for good?", ["erased"], options)
     erased = count(result["erased"], "record")
-    done = f"Would erase {erased}. Nothing was changed." if dry_run else f"Erased {erased}."
+    done = f"Would erase {erased}. Nothing was changed." if options["dry_run"] else f"Erased {erased}."
     answer(json, result, done, *result["out_of_reach"])
 
 
-def _ask(question: str) -> None:
-    if not confirmed(question):
-        raise click.ClickException("Nothing was changed. Answer y, or give --yes, to go ahead.")
+def _carefully(
+    work: Callable[..., dict[str, Any]], question: str, counts: Iterable[str], options: RawOptions
+) -> dict[str, Any]:
+    """Does a dry run first, and asks with the sum of its `counts`, unless the options say otherwise."""
+    from stream_nb.lifecycle.selection import Selection
+
+    selection = Selection.of(options)
+    if options["dry_run"] or not options["yes"]:
+        found = work(selection, dry_run=True, progress=stage_bars("Counting"))
+        if options["dry_run"]:
+            return found
+        ask(question.replace("{}", count(sum(found[name] for name in counts), "record"), 1))
+    return work(selection, dry_run=False, progress=stage_bars())
 
 
 def _row(record: Mapping[str, Any]) -> list[str]:
@@ -220,16 +215,20 @@ def rebuild(balance: str | None, partial: bool, json: bool, **options: Any) -> N
     The model goes on learning and tagging as it is. `compare` measures the candidate, and `promote` puts it
     in the model's place. An earlier candidate is replaced.
     """
-    with opened(options) as engine:
-        result = engine.rebuild(Choices.of(options, FEATURE_OPTIONS), balance, partial, stage_bars())
-        model = engine.describe()
-    for sentence in result["notices"]:
-        notice(sentence)
+    engine = opened(options)
+    result = engine.rebuild(Choices.of(options, FEATURES), balance, partial, stage_bars())
+    model = engine.describe()
     features = feature_changes(model["settings"], model["candidate"]["features"])
     weight = f" that weigh {result['documents']:,}" if result["documents"] != result["records"] else ""
     size = f"{count(result['records'], 'record')}{weight}, and {count(result['vocabulary'], 'token')}"
     then = "Measure it with 'stream-nb compare', and switch to it with 'stream-nb promote'."
-    answer(json, result, f"Built '{engine.name}@candidate' with {features}: {size}.", then)
+    answer(
+        json,
+        result,
+        f"Built '{engine.name}@candidate' with {features}: {size}.",
+        then,
+        notices=result["notices"],
+    )
 
 
 @command(examples="stream-nb promote --model tickets", writes=True)
@@ -241,8 +240,8 @@ def promote(**options: Any) -> None:
     It first learns what the model has learned since `rebuild`. Running workers follow with no restart. The
     old model stays as NAME@previous until it is dropped.
     """
-    with opened(options) as engine:
-        _switch(engine, engine.promote, "previous", "rollback", options)
+    engine = opened(options)
+    _switch(engine, engine.promote, "previous", "rollback", options)
 
 
 @command(examples="stream-nb rollback --model tickets", writes=True)
@@ -254,8 +253,8 @@ def rollback(**options: Any) -> None:
     It first learns what the model has learned since `promote`. Running workers follow with no restart. The
     model that it replaces becomes the candidate.
     """
-    with opened(options) as engine:
-        _switch(engine, engine.rollback, "candidate", "promote", options)
+    engine = opened(options)
+    _switch(engine, engine.rollback, "candidate", "promote", options)
 
 
 def _switch(
@@ -265,12 +264,11 @@ def _switch(
     before = engine.describe()["settings"]
     result = run(options["partial"], stage_bars())
     features = feature_changes(before, engine.describe()["settings"])
-    for sentence in result["notices"]:
-        notice(sentence)
     answer(
         options["json"],
         result,
         f"Switched model {engine.name!r}, at version {result['version']:,}. It now has {features}.",
         f"The old one is kept as '{engine.name}@{role}' until it is dropped, "
         f"and 'stream-nb {way_back}' returns to it.",
+        notices=result["notices"],
     )

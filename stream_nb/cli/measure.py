@@ -7,25 +7,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli.command import command, input_files, opened, typed
-from stream_nb.cli.console import answer, count, notice, print_json, printable, say, stage_bars
-from stream_nb.cli.options import READING, SCORING, STORED, json_option, takes
+from stream_nb.cli.console import answer, count, notice, printable, stage_bars
+from stream_nb.cli.options import FEATURES, FEEDBACK, READING, SCORING, STORED, json_option, takes
 from stream_nb.cli.output import Columns
 from stream_nb.core.errors import InvalidRecord, StreamNBError, flag
+from stream_nb.core.option_values import report_path
 from stream_nb.core.options import declared
 from stream_nb.core.records import Record, taggable
 from stream_nb.core.services import FileDriftOptions
-from stream_nb.core.settings import (
-    FEATURE_OPTIONS,
-    FEEDBACK_OPTIONS,
-    SCORING_OPTIONS,
-    STORED_OPTIONS,
-    ModelOptions,
-)
+from stream_nb.core.settings import ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
     from stream_nb.evaluation.runs import Case, Reject
-    from stream_nb.evaluation.scoreboard import Scoreboard
 
 _MATRIX_CLASSES = 8
 _PAIRS = 10
@@ -63,13 +57,21 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
     options then describe the scratch model.
     """
     from stream_nb.evaluation.report import method_sentence, render
+    from stream_nb.evaluation.runs import holdout, progressive
 
-    for name in ("label_delay", "step", *FEEDBACK_OPTIONS):
+    for name in ("label_delay", "step", *FEEDBACK):
         if typed(name) and not options["progressive"]:
             raise click.UsageError(f"{flag(name)} needs --progressive.")
-    if report:
-        _check_report(Path(report), Path(file))
-    board, reading = _evaluated(file, options)
+    if report and report_path(report).resolve() == Path(file).resolve():
+        raise click.UsageError("--report takes a file name of its own.")
+    if options["progressive"]:
+        scratch, delay = ModelOptions.of(options, stored=STORED), options["label_delay"] or 0
+        cases, reject = _cases_in(reading := input_files([file], options, scratch.fields, labelled=True))
+        board = progressive(cases, scratch, delay=delay, step=options["step"], reject=reject)
+    else:
+        engine = opened(options, stored=FEATURES, own=SCORING)
+        cases, reject = _cases_in(reading := input_files([file], options, engine.fields, labelled=True))
+        board = holdout(engine.store, cases, engine.options, reject)
     name = _named(file)
     if not board.documents:
         raise StreamNBError(f"{name} has no record with content and a human label. Check --label-field.")
@@ -79,23 +81,13 @@ def evaluate(file: str, report: str | None, json: bool, **options: Any) -> None:
         page = render(board, title, method, progressive=options["progressive"])
         Path(report).write_text(page, encoding="utf-8", errors="replace")
         notice(f"Wrote {report}.")
-    if json:
-        print_json(board.summary())
-    else:
-        _show_scores(board.summary())
+    summary = board.summary()
+    answer(json, summary, *_score_lines(summary))
     reading.finish()
 
 
 def _named(file: str) -> str:
     return "standard input" if file == "-" else file
-
-
-def _check_report(report: Path, file: Path) -> None:
-    """Before the work, which may be long. The suffix keeps a slip from overwriting data or a store."""
-    if report.suffix.lower() not in (".html", ".htm") or report.resolve() == file.resolve():
-        raise click.UsageError("--report takes a file name of its own that ends in .html.")
-    if not report.parent.is_dir():
-        raise click.UsageError(f"--report names the folder {report.parent}, which does not exist.")
 
 
 def _cases_in(reading: "InputFiles") -> tuple[Iterator["Case"], "Reject"]:
@@ -114,44 +106,23 @@ def _cases_in(reading: "InputFiles") -> tuple[Iterator["Case"], "Reject"]:
     return cases, reject
 
 
-def _evaluated(file: str, options: Mapping[str, Any]) -> tuple["Scoreboard", "InputFiles"]:
-    from stream_nb.evaluation.runs import holdout, progressive
-
-    if options["progressive"]:
-        scratch, delay = ModelOptions.of(options, stored=STORED_OPTIONS), options["label_delay"] or 0
-        with input_files([file], options, scratch.fields, labelled=True) as reading:
-            cases, reject = _cases_in(reading)
-            return progressive(cases, scratch, delay=delay, step=options["step"], reject=reject), reading
-    with (
-        opened(options, stored=FEATURE_OPTIONS, own=SCORING_OPTIONS) as engine,
-        input_files([file], options, engine.fields, labelled=True) as reading,
-    ):
-        cases, reject = _cases_in(reading)
-        return holdout(engine.store, cases, engine.options, reject), reading
-
-
-def _show_scores(summary: Mapping[str, Any]) -> None:
+def _score_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     from stream_nb.evaluation.report import class_rows, confused, headline, remarks
 
-    def table(rows: list[list[str]], texts: int = 1) -> None:
-        for line in Columns(right=range(texts, len(rows[0]))).lines(rows):
-            say(line)
+    def table(rows: list[list[str]], texts: int = 1) -> list[str]:
+        return Columns(right=range(texts, len(rows[0]))).lines(rows)
 
-    table([list(figure) for figure in headline(summary)])
-    say()
-    table([["Class", "Precision", "Recall", "F1", "Records"], *class_rows(summary)])
-    matrix = summary["confusion"]
-    if len(matrix) <= _MATRIX_CLASSES:
-        say()
+    parts = [
+        table([list(figure) for figure in headline(summary)]),
+        table([["Class", "Precision", "Recall", "F1", "Records"], *class_rows(summary)]),
+    ]
+    if len(matrix := summary["confusion"]) <= _MATRIX_CLASSES:
         rows = [[truth, *(f"{n:,}" for n in row.values())] for truth, row in matrix.items()]
-        table([["True \\ tagged as", *matrix], *rows])
-    elif pairs := confused(summary)[:_PAIRS]:
-        say()
-        table([["Most confused", "Tagged as", "Records"], *([a, b, f"{n:,}"] for a, b, n in pairs)], 2)
-    for index, remark in enumerate(remarks(summary)):
-        if not index:
-            say()
-        say(remark)
+        parts.append(table([["True \\ tagged as", *matrix], *rows]))
+    elif pairs := [[truth, tagged, f"{n:,}"] for truth, tagged, n in confused(summary)[:_PAIRS]]:
+        parts.append(table([["Most confused", "Tagged as", "Records"], *pairs], 2))
+    for index, part in enumerate(filter(None, [*parts, list(remarks(summary))])):
+        yield from ["", *part] if index else part
 
 
 @command(
@@ -175,22 +146,18 @@ def compare(file: str | None, other: str | None, json: bool, **options: Any) -> 
     """
     from stream_nb.evaluation import compare as comparing
 
-    with opened(options, own=SCORING_OPTIONS) as engine:
-        rival = engine.sibling(f"{engine.store.name}@candidate" if other is None else other)
-        fields = engine.fields.with_those_of(rival.fields)
-        with input_files([] if file is None else [file], options, fields, labelled=True) as reading:
-            cases, reject = _cases_in(reading) if reading.files else (None, None)
-            result = comparing.compare(engine.store, rival.store, cases, engine.options, reject, stage_bars())
-    for sentence in result["notices"]:
-        notice(sentence)
-    if json:
-        print_json(result)
-    else:
-        _show_comparison(result, "held out of the ledger" if file is None else f"of {_named(file)}")
+    engine = opened(options, own=SCORING)
+    rival = engine.sibling(f"{engine.store.name}@candidate" if other is None else other)
+    fields = engine.fields.with_those_of(rival.fields)
+    reading = input_files([] if file is None else [file], options, fields, labelled=True)
+    cases, reject = _cases_in(reading) if reading.files else (None, None)
+    result = comparing.compare(engine.store, rival.store, cases, engine.options, reject, stage_bars())
+    source = "held out of the ledger" if file is None else f"of {_named(file)}"
+    answer(json, result, *_comparison_lines(result, source), notices=result["notices"])
     reading.finish()
 
 
-def _show_comparison(result: Mapping[str, Any], source: str) -> None:
+def _comparison_lines(result: Mapping[str, Any], source: str) -> Iterator[str]:
     (model, other), (low, high) = result["models"], result["interval"]
     changed = {label: one for label, one in result["classes"].items() if one["difference"]}
     rows = [
@@ -201,16 +168,15 @@ def _show_comparison(result: Mapping[str, Any], source: str) -> None:
         rows.append(
             [f"Recall of {printable(label)}", *_figures(one["support"], one["recall"], one["difference"])]
         )
-    for line in Columns(right=range(1, 5)).lines(rows):
-        say(line)
-    if len(changed) > _CLASSES_SHOWN:
-        say(f"And {count(len(changed) - _CLASSES_SHOWN, 'more class', 'more classes')}, which --json lists.")
+    yield from Columns(right=range(1, 5)).lines(rows)
+    if (more := len(changed) - _CLASSES_SHOWN) > 0:
+        yield f"And {count(more, 'more class', 'more classes')}, which --json lists."
     verdict = (
         f"{other} is better" if low > 0 else f"{other} is worse" if high < 0 else "Neither is clearly better"
     )
-    say()
-    say(f"{verdict} on {count(result['documents'], 'record')} {source}.")
-    say(f"The difference in accuracy lies between {low:+.3f} and {high:+.3f}, with 95% confidence.")
+    yield ""
+    yield f"{verdict} on {count(result['documents'], 'record')} {source}."
+    yield f"The difference in accuracy lies between {low:+.3f} and {high:+.3f}, with 95% confidence."
 
 
 def _figures(records: int, shares: list[float], difference: float) -> list[str]:
@@ -228,17 +194,12 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     Both files are tagged with the model, which is left as it was. Take a reference that the model has not
     learned from: it knows every word of its training file, so any other text would seem to drift.
     """
-    with (
-        opened(options, own=SCORING_OPTIONS) as engine,
-        input_files([reference, file], options, engine.fields, labelled=False) as reading,
-    ):
-        normal, records = _records(reading, 0), _records(reading, 1)
-        for report in engine.drift(normal, records, FileDriftOptions.of(options), notice, reference):
-            if json:
-                print_json(report)
-            else:
-                _show_window(report)
-        reading.finish()
+    engine = opened(options, own=SCORING)
+    reading = input_files([reference, file], options, engine.fields, labelled=False)
+    normal, records = _records(reading, 0), _records(reading, 1)
+    for report in engine.drift(normal, records, FileDriftOptions.of(options), notice, reference):
+        answer(json, report, *_window_lines(report))
+    reading.finish()
 
 
 @command(
@@ -253,8 +214,8 @@ def reset_baseline(json: bool, **options: Any) -> None:
     Alarms end, and the messages and labels that follow make up the new reference. Live quality is kept.
     Running workers take this up within a second or two.
     """
-    with opened(options) as engine:
-        ended = engine.reset_baseline()
+    engine = opened(options)
+    ended = engine.reset_baseline()
     alarms = f"Alarms ended: {', '.join(ended)}." if ended else "No alarm was on."
     done = f"Model {engine.name!r} takes a new reference from the traffic that follows. {alarms}"
     answer(json, {"model": engine.name, "ended": ended}, done)
@@ -273,13 +234,13 @@ def _state(signal: dict[str, Any]) -> str:
     return "drift (fading)" if signal["fading"] else str(signal["state"])
 
 
-def _show_window(report: dict[str, Any]) -> None:
+def _window_lines(report: dict[str, Any]) -> Iterator[str]:
     classes, oov = report["class_ratio"], report["oov"]
     causes = [f"{c['label']} {c['reference']:.1%} to {c['ratio']:.1%}" for c in classes["moved"][:3]]
     if oov["state"] == "drift" and oov["new_words"]:
         causes.append("new words: " + " ".join(entry["word"] for entry in oov["new_words"][:5]))
     if not report["start"]:
-        say("    start  class ratio       score  unknown words     score   rate  cause")
+        yield "    start  class ratio       score  unknown words     score   rate  cause"
     rate = "-" if oov["rate"] is None else f"{oov['rate']:.1%}"
     signals = "  ".join(f"{_state(signal):<17} {signal['score']:5.2f}" for signal in (classes, oov))
-    say(f"{report['start']:>9,}  {signals} {rate:>6}  {'; '.join(causes)}".rstrip())
+    yield f"{report['start']:>9,}  {signals} {rate:>6}  {'; '.join(causes)}".rstrip()

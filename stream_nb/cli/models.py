@@ -1,16 +1,39 @@
 """The commands that make, show, maintain, copy and delete models."""
 
 import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import Flag, command, input_files, opened
-from stream_nb.cli.console import answer, confirmed, count, notice, print_json, progress, say, tuning_progress
-from stream_nb.cli.options import READING, STORED, json_option, switch, takes
-from stream_nb.cli.summary import info_lines, shown, tuning_lines
+from stream_nb.cli.command import command, input_files, opened
+from stream_nb.cli.console import (
+    answer,
+    ask,
+    count,
+    notice,
+    print_json,
+    printable,
+    progress,
+    say,
+    tuning_progress,
+)
+from stream_nb.cli.options import (
+    FEATURES,
+    FEEDBACK,
+    READING,
+    SCORING,
+    STORED,
+    Flag,
+    json_option,
+    switch,
+    takes,
+)
+from stream_nb.cli.output import Columns
 from stream_nb.core.errors import StreamNBError, flag
+from stream_nb.core.option_values import snapshot_path
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import Choices
 
@@ -19,6 +42,7 @@ if TYPE_CHECKING:
     from stream_nb.core.records import Item
 
 _PROBLEMS_SHOWN = 50  # one lost page of a queue alone gives hundreds
+_MARGIN = 12
 
 
 @command(examples="stream-nb create --model tickets --ngrams 2 --stem english --await-labels 7d", writes=True)
@@ -29,9 +53,9 @@ def create(json: bool, **options: Any) -> None:
 
     `learn` and `worker learn` also create a model when they need one.
     """
-    with opened(options) as engine:
-        engine.create_new(Choices.of(options))
-        answer(json, engine.describe(), f"Created model {engine.name!r} in {engine.url}.")
+    engine = opened(options)
+    engine.create_new(Choices.of(options))
+    answer(json, engine.describe(), f"Created model {engine.name!r} in {engine.url}.")
 
 
 @command(
@@ -52,14 +76,14 @@ def configure(json: bool, **options: Any) -> None:
     """
     if not (choices := Choices.of(options)).names:
         raise click.UsageError("Give a setting to change, such as --min-confidence 0.8.")
-    with opened(options) as engine:
-        before = engine.describe()["settings"]
-        engine.configure(choices)
-        with tuning_progress() as advance:
-            engine.finish(advance)
-        description = engine.describe()
+    engine = opened(options)
+    before = engine.describe()["settings"]
+    engine.configure(choices)
+    with tuning_progress() as advance:
+        engine.finish(advance)
+    description = engine.describe()
     changes = [
-        f"{flag(name)}: {shown(name, before[name])} -> {shown(name, value)}"
+        f"{flag(name)}: {STORED[name].shown(before[name])} -> {STORED[name].shown(value)}"
         for name, value in description["settings"].items()
         if value != before[name]
     ]
@@ -73,19 +97,17 @@ def configure(json: bool, **options: Any) -> None:
 @json_option
 def info(top: int | None, json: bool, **options: Any) -> None:
     """Show a model's classes, settings and tuning."""
-    with opened(options) as engine:
-        description = engine.describe(top or 0)
-    answer(json, description, *info_lines(description, engine.url))
+    engine = opened(options)
+    description = engine.describe(top or 0)
+    answer(json, description, *_info_lines(description, engine.url))
 
 
 @command(examples="stream-nb models --store redis://localhost:6379")
 @json_option
 def models(json: bool, **options: Any) -> None:
     """List the models in a store."""
-    from stream_nb.cli.output import Columns
-
-    with opened(options) as engine:
-        found = engine.models()
+    engine = opened(options)
+    found = engine.models()
     if json:
         print_json(found)
     elif not found:
@@ -104,12 +126,11 @@ def drop(yes: bool, json: bool, **options: Any) -> None:
 
     Its candidate and its previous model go with it. NAME@candidate or NAME@previous deletes only that one.
     """
-    with opened(options) as engine:
-        engine.check_droppable()
-        model = engine.name
-        if not (yes or confirmed(f"Delete model {model!r} from {engine.url} for good?")):
-            raise click.ClickException(f"Model {model!r} was kept. Answer y, or give --yes, to delete it.")
-        answer(json, engine.drop(), f"Deleted model {model!r}.")
+    engine = opened(options)
+    engine.check_droppable()
+    if not yes:
+        ask(f"Delete model {engine.name!r} from {engine.url} for good?", f"Model {engine.name!r} was kept")
+    answer(json, engine.drop(), f"Deleted model {engine.name!r}.")
 
 
 @command(
@@ -130,11 +151,12 @@ def tune(freeze: bool, validation: str | None, json: bool, **options: Any) -> No
     Learners do this by themselves from time to time, unless the result is frozen.
     """
     paths, options = ([], options | {"rejects": None}) if validation is None else ([validation], options)
-    with opened(options) as engine, input_files(paths, options, engine.fields, labelled=True) as reading:
-        items = _items_in(reading) if paths else None
-        with tuning_progress() as advance:
-            tuning = engine.tune(freeze, items, advance)
-        answer(json, tuning, *tuning_lines(engine.describe()))
+    engine = opened(options)
+    reading = input_files(paths, options, engine.fields, labelled=True)
+    items = _items_in(reading) if paths else None
+    with tuning_progress() as advance:
+        tuning = engine.tune(freeze, items, advance)
+    answer(json, tuning, *_tuning_lines(engine.describe()))
     reading.finish()
 
 
@@ -159,12 +181,11 @@ def merge_labels(old: str, new: str, yes: bool, json: bool, **options: Any) -> N
 
     Later feedback for OLD goes to NEW. A merge cannot be undone, so on a terminal it asks first.
     """
-    with opened(options) as engine:
-        asks = not yes and sys.stdin.isatty() and engine.is_merge(old, new)
-        if asks and not confirmed(f"{new!r} is a class already. Merge {old!r} into it for good?"):
-            raise click.ClickException("Nothing was changed. Answer y, or give --yes, to merge them.")
-        with progress("Merging", unit=" rows") as advance:
-            merged = engine.merge_labels(old, new, advance)
+    engine = opened(options)
+    if not yes and sys.stdin.isatty() and engine.is_merge(old, new):
+        ask(f"{new!r} is a class already. Merge {old!r} into it for good?")
+    with progress("Merging", unit=" rows") as advance:
+        merged = engine.merge_labels(old, new, advance)
     label, records = label_text(merged["label"]), count(merged["documents"], "record")
     answer(json, merged, f"{old!r} is now {label!r}, which has {records}.")
 
@@ -180,7 +201,8 @@ def prune(min_count: int | None, keep: int | None, json: bool, **options: Any) -
     """
     if min_count is None and keep is None:
         raise click.UsageError("Give --min-count or --keep.")
-    with opened(options) as engine, progress("Pruning", unit=" rows") as advance:
+    engine = opened(options)
+    with progress("Pruning", unit=" rows") as advance:
         result = engine.prune(min_count, keep, advance)
     answer(json, result, f"Removed {count(result['removed'], 'token')}, leaving {result['vocabulary']:,}.")
 
@@ -192,7 +214,8 @@ def verify(json: bool, **options: Any) -> None:
 
     Reads all of it, and compares its totals, rows and ledger. Changes nothing, and fails if they disagree.
     """
-    with opened(options) as engine, progress("Verifying", unit=" entries") as advance:
+    engine = opened(options)
+    with progress("Verifying", unit=" entries") as advance:
         problems, model = engine.verify(advance), engine.name
     lines = problems[:_PROBLEMS_SHOWN] or [
         f"Model {model!r} is sound: its totals match its rows and its ledger."
@@ -215,7 +238,8 @@ def export(file: str, json: bool, **options: Any) -> None:
     The snapshot holds one version, with ledger and positions, even while learners run. Any store can
     import it.
     """
-    with opened(options) as engine, progress("Exporting", unit=" entries") as advance:
+    engine = opened(options)
+    with progress("Exporting", unit=" entries") as advance:
         result = engine.export(_snapshot_path(file, options["store"]), advance)
     version, size = result["version"], result["bytes"]
     answer(json, result, f"Wrote version {version} of model {engine.name!r} to {file} ({size:,} bytes).")
@@ -234,7 +258,8 @@ def import_(file: str, replace: bool, json: bool, **options: Any) -> None:
 
     The model changes in one step, and not at all if the file is damaged.
     """
-    with opened(options) as engine, progress("Importing", unit=" entries") as advance:
+    engine = opened(options)
+    with progress("Importing", unit=" entries") as advance:
         result = engine.import_(_snapshot_path(file, options["store"]), replace, advance)
     answer(json, result, f"Imported {file} as model {engine.name!r}, at version {result['version']}.")
 
@@ -242,6 +267,110 @@ def import_(file: str, replace: bool, json: bool, **options: Any) -> None:
 def _snapshot_path(file: str, store: str) -> Path:
     if file == "-":
         raise click.UsageError("A snapshot is a file, and cannot go through a pipe. Name one.")
-    if Path(file).resolve() == Path(store.removeprefix("sqlite:///")).expanduser().resolve():
-        raise click.UsageError(f"{file} is the store itself. Name another file.")
-    return Path(file)
+    return snapshot_path(file, store)
+
+
+def _info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
+    classes, settings, ledger = model["classes"], model["settings"], model["ledger"]
+    yield from _entry("Model", f"{model['model']}, version {model['version']:,}, in {store}")
+    weight = f" that weigh {model['documents']:,}" if model["documents"] != model["records"] else ""
+    size = f"{count(model['records'], 'record')}{weight} in {count(len(classes), 'class', 'classes')}"
+    yield from _entry("Learned", f"{size}, with a vocabulary of {model['vocabulary']:,}")
+    yield from _entry("Features", _settings(settings, FEATURES))
+    if pinned := model["embeddings"]:
+        revision = f" at {pinned['revision'][:12]}" if pinned["revision"] else ""
+        size = f"{pinned['dimensions']:,} dimensions from the first {pinned['max_tokens']} tokens"
+        yield from _entry("Embeddings", f"{pinned['name']}{revision}, {size}, {pinned['digest']}")
+    for kind, names in model["fields"].items():
+        yield from _entry(kind.capitalize(), ", ".join(names))
+    unused = () if settings["await_labels"] else ("await_max_bytes",)
+    yield from _entry("Feedback", _settings(settings, [n for n in FEEDBACK if n not in unused]))
+    held = f"{ledger['human']:,} human and {ledger['auto']:,} automatic labels"
+    age = ledger["oldest_age_seconds"]
+    yield from _entry("Ledger", held + ("" if age is None else f", the oldest from {_duration(age)} ago"))
+    used, limit = model["store"]["used_bytes"], model["store"]["limit_bytes"]
+    yield from _entry("Store", f"{_size(used)} in use" + (f", of {_size(limit)}" if limit else ""))
+    yield from _entry(
+        "Merged", ", ".join(f"{old} -> {label_text(new)}" for old, new in model["aliases"].items())
+    )
+    yield from _tuning_lines(model)
+    yield from _generation_lines(model)
+    if classes:
+        yield ""
+        yield from _class_table(classes, model["documents"], "WEIGHT" if weight else "RECORDS")
+
+
+def _tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
+    scoring, tuning = model["scoring"], model["tuning"]
+    names = ["likelihood", "weighting", "alpha"]
+    told = {*names, "calibrate", "layer", "target_precision", "unfamiliar"}  # in words of their own
+    others = {n: option for n, option in SCORING.items() if n not in told}
+    chosen = {
+        n: model["settings"][n] for n, option in others.items() if model["settings"][n] != option.default
+    }
+    calibrated = scoring["calibrate"] and tuning["accuracy"] is not None
+    in_force = _settings(scoring | chosen, [*names, *chosen])
+    yield from _entry("Scoring", in_force + (", calibrated" if calibrated else ""))
+    frozen = " Frozen until the next `stream-nb tune`." if tuning["frozen"] else ""
+    yield from _entry("Tuning", tuning["reason"] + frozen)
+    yield from _entry("Layer", tuning["layer"]["reason"])
+    if validation := tuning["validation"]:
+        records = count(validation["records"], "record")
+        yield from _entry(
+            "Validation", f"On {records}. It holds until the model has changed by its own size."
+        )
+    for title, part in ("Decisions", model["decisions"]), ("Unfamiliar", model["unfamiliar"]):
+        yield from _entry(title, part["reason"] if part else "")
+
+
+def feature_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    """The feature settings of `after` that differ."""
+    changed = [name for name in FEATURES if before[name] != after[name]]
+    return _settings(after, changed) or "the same features"
+
+
+def _generation_lines(model: Mapping[str, Any]) -> Iterator[str]:
+    for role in ("candidate", "previous", "unfinished"):
+        if other := model[role]:
+            features = feature_changes(model["settings"], other["features"])
+            size = f"{count(other['documents'], 'document')} and a vocabulary of {other['vocabulary']:,}"
+            state = " A rebuild is under way, or was interrupted." if role == "unfinished" else ""
+            memory = f"It takes about {_size(other['bytes'])} until it is dropped."
+            yield from _entry(
+                role.capitalize(), f"{model['model']}@{role}, with {features}: {size}.{state} {memory}"
+            )
+
+
+def _size(size: int) -> str:
+    """
+    >>> _size(300), _size(52_000), _size(3_460_000), _size(2**31)
+    ('1 kB', '52 kB', '3.5 MB', '2.1 GB')
+    """
+    if size >= 1e9:
+        return f"{size / 1e9:,.1f} GB"
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{max(size / 1e3, 1):.0f} kB"
+
+
+def _class_table(classes: Mapping[str, Any], documents: int, unit: str) -> list[str]:
+    has_words = any("top_words" in one for one in classes.values())
+    rows = [["CLASS", unit, "SHARE", "TOKENS", "MOST TELLING" if has_words else ""]]
+    for label, one in classes.items():
+        figures = f"{one['documents']:,}", f"{one['documents'] / max(documents, 1):.1%}", f"{one['tokens']:,}"
+        rows.append([printable(label), *figures, printable(", ".join(one.get("top_words", ())))])
+    return Columns(right=(1, 2, 3)).lines(rows)
+
+
+def _entry(title: str, text: str) -> list[str]:
+    lines = textwrap.wrap(printable(text), 110 - _MARGIN, break_long_words=False, break_on_hyphens=False)
+    return [("" if index else title).ljust(_MARGIN) + line for index, line in enumerate(lines)]
+
+
+def _settings(values: Mapping[str, Any], names: Iterable[str]) -> str:
+    return ", ".join(f"{flag(name)[2:]} {STORED[name].shown(values[name])}" for name in names)
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return count(int(seconds // length), unit)
+    return count(int(seconds), "second")

@@ -1,18 +1,19 @@
-"""The declared options as flags, and the flags that several commands share. Each is a decorator.
+"""Flags for the declared options, and their values from the environment and a TOML file.
 
 An option that was left out is None, or () if it is repeatable, as `RawOptions` has it.
 """
 
+import difflib
 import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import click
 import msgspec
 
-from stream_nb.cli.command import Flag
-from stream_nb.core.errors import WrongValue
-from stream_nb.core.options import Group, Option, declared
+from stream_nb.core.errors import InvalidSetting, WrongValue
+from stream_nb.core.options import Group, Option, declared, from_environment, read_text
 from stream_nb.core.settings import FileOptions, InputFields, Limits, Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +22,17 @@ FIELDS, FILES, LIMITS = declared(InputFields), declared(FileOptions), declared(L
 FEATURES, FEEDBACK, SCORING = (declared(Settings, g) for g in (Group.FEATURES, Group.FEEDBACK, Group.SCORING))
 READING = FIELDS | FILES | LIMITS
 STORED = FEATURES | FEEDBACK | SCORING
+
+
+class Flag(click.Option):
+    """An option that `--help` lists under `heading`.
+
+    One that is `flag_only` decides what is lost, so it never comes from the environment or a file.
+    """
+
+    def __init__(self, *args: Any, heading: str = "Options", flag_only: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.heading, self.flag_only = heading, flag_only
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -87,3 +99,118 @@ json_option = click.option("--json", is_flag=True, help="Print the result as JSO
 embeddings_option = click.option(
     "--embeddings", metavar="FOLDER", help="A local copy of the model's sentence model."
 )
+
+
+class Supplied(NamedTuple):
+    value: Any
+    origin: str
+
+
+def options_of(command: click.Command) -> dict[str, click.Option]:
+    """A command's options, by their flags without the leading dashes."""
+    options = [p for p in command.params if isinstance(p, click.Option) and p.expose_value]
+    return {max(option.opts, key=len).lstrip("-"): option for option in options}
+
+
+def settable(command: click.Command) -> dict[str, click.Option]:
+    """Those that the environment or a file may give."""
+    return {key: one for key, one in options_of(command).items() if not getattr(one, "flag_only", False)}
+
+
+def supplied(ctx: click.Context, path: str | None) -> dict[str, Supplied]:
+    """What the environment and the file at `path` give to the running command, by parameter name."""
+    in_file = _from_file(ctx, path) if path else {}
+    values = {}
+    for key, option in settable(ctx.command).items():
+        found = _from_environment(key, option)
+        if found is None and key in in_file:
+            found = Supplied(_as_typed(in_file[key], key, option), f"{key!r} in {path}")
+        if found is not None:
+            values[option.name] = found
+    return values
+
+
+def _from_environment(key: str, option: click.Option) -> Supplied | None:
+    if not (found := from_environment(key)):
+        return None
+    value, name = found
+    if not option.multiple:
+        return Supplied(value, name)
+    # Only field names are split at commas: other values, such as passwords, may hold them.
+    parts = (value.replace(",", "\n") if key.endswith("-field") else value).splitlines()
+    return Supplied([part.strip() for part in parts if part.strip()], name)
+
+
+def _from_file(ctx: click.Context, path: str) -> dict[str, Any]:
+    """The top level, overlaid by each section on the way to the running command."""
+    try:
+        table = tomllib.loads(read_text(path, f"the settings file {path}"))
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidSetting(f"{path} is not valid TOML: {error}. Text values need quotes.") from None
+    chain = [ctx]
+    while chain[0].parent:
+        chain.insert(0, chain[0].parent)
+    _check(table, chain[0].command, ctx, path, "")
+    values: dict[str, Any] = {}
+    for depth, step in enumerate(chain):
+        table = _dashed(table.get(step.info_name or "", {}) if depth else table)
+        children = _children(step.command, ctx)
+        values |= {key: v for key, v in table.items() if not (key in children and isinstance(v, dict))}
+        table = {key: value for key, value in table.items() if isinstance(value, dict)}
+    return values
+
+
+def _dashed(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("_", "-"): value for key, value in table.items()}
+
+
+def _children(command: click.Command, ctx: click.Context) -> dict[str, click.Command]:
+    if not isinstance(command, click.Group):
+        return {}
+    return {name: child for name in command.list_commands(ctx) if (child := command.get_command(ctx, name))}
+
+
+def _keys(command: click.Command, ctx: click.Context) -> set[str]:
+    return set(settable(command)).union(*(_keys(child, ctx) for child in _children(command, ctx).values()))
+
+
+def _check(table: dict[str, Any], command: click.Command, ctx: click.Context, path: str, name: str) -> None:
+    """Refuse a key that no command under its section takes, whichever command is running."""
+    children, keys = _children(command, ctx), _keys(command, ctx)
+    for key, value in _dashed(table).items():
+        section = f"{name}.{key}".lstrip(".")
+        if key in children and isinstance(value, dict):
+            _check(value, children[key], ctx, path, section)
+        elif key not in keys and isinstance(value, dict) and children:
+            raise InvalidSetting(f"{path} has an unknown section [{section}]. {_remedy(key, children)}")
+        elif key not in keys and any(key in options_of(one) for one in (command, *children.values())):
+            raise InvalidSetting(f"{path} sets {key!r}, which can only be a flag. Give --{key} instead.")
+        elif key not in keys:
+            where = f" in [{name}]" if name else ""
+            raise InvalidSetting(f"{path} has an unknown key {key!r}{where}. {_remedy(key, keys)}")
+
+
+def _remedy(key: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(key.lower(), known, n=1)
+    return (
+        f"Did you mean {close[0]!r}?"
+        if close
+        else "Sections are named after commands, and keys after options."
+    )
+
+
+def _as_typed(value: Any, key: str, option: click.Option) -> Any:
+    """A TOML value as it would be typed after the flag, so that both are checked alike."""
+    if option.multiple and isinstance(value, dict):
+        return [f"{name}={_text(part)}" for name, part in value.items()]
+    if option.multiple:
+        return [_text(part) for part in (value if isinstance(value, list) else [value])]
+    if option.type is click.UNPROCESSED and isinstance(value, list | dict):
+        return value
+    if isinstance(value, dict):
+        raise InvalidSetting(f"The setting {key!r} takes one value, not a table.")
+    return ",".join(map(_text, value)) if isinstance(value, list) else _text(value)
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from stream_nb.core.errors import WrongValue, shown
+from stream_nb.core.errors import InvalidSetting, WrongValue, shown
 from stream_nb.core.records import Label, label_key
 
 # One threshold, or thresholds by label key.
@@ -237,3 +238,17 @@ def read_conditions(value: Any) -> Conditions:
             raise ValueError("PATH=VALUE, such as status=closed")
         pairs = [(path.strip(), wanted) for path, _, wanted in (one.partition("=") for one in given)]
     return tuple((path, tuple(sorted({v for p, v in pairs if p == path}))) for path in sorted(dict(pairs)))
+
+
+def report_path(report: str | PathLike[str]) -> Path:
+    """Checked before the work, which may be long. The suffix keeps a slip from overwriting data."""
+    path = Path(report)
+    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
+        raise WrongValue("report", f"a file ending in .html, in a folder that exists, not {shown(str(path))}")
+    return path
+
+
+def snapshot_path(file: str | PathLike[str], store: str | None) -> Path:
+    if store and Path(file).resolve() == Path(store.removeprefix("sqlite:///")).expanduser().resolve():
+        raise InvalidSetting(f"{file} is the store itself. Name another file.")
+    return Path(file)

@@ -101,9 +101,6 @@ class RecordParser:
         named = zip(names, columns, strict=False)
         return self.parse_many(Columns({name: cells for name, cells in named if cells is not None}))
 
-    def parse_json_many(self, raws: Sequence[bytes], keys: Sequence[bytes | None] | None = None) -> Batch:
-        return self.parse_many(self.decode_many(raws), keys)
-
     def decode_many(self, raws: Sequence[bytes]) -> list[object]:
         """The same as `decode` on each."""
         if len(raws) < _COLUMNS_FROM or max(map(len, raws)) > self.limits.max_record_bytes:

@@ -10,9 +10,8 @@ from contextlib import suppress
 from functools import wraps
 from itertools import chain
 from os import PathLike
-from pathlib import Path
 from pickle import PicklingError
-from typing import Any, Literal, NoReturn, ParamSpec, Self, TypeVar
+from typing import Any, Literal, ParamSpec, Self, TypeVar
 
 import msgspec
 
@@ -20,14 +19,13 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.errors import (
     InvalidRecord,
     InvalidSetting,
-    Skipped,
     StreamNBError,
     UnknownModel,
     WrongValue,
     keyword,
     shown,
 )
-from stream_nb.core.option_values import read_option, read_whole
+from stream_nb.core.option_values import read_option, read_whole, report_path, snapshot_path
 from stream_nb.core.options import given
 from stream_nb.core.records import Item, Label, Prediction, Record, Rejects, Tally, taggable
 from stream_nb.core.services import FileDriftOptions
@@ -289,7 +287,7 @@ class Classifier:
         asked = {**options, "label_delay": delay or None, "step": step}
         if not progressive and (others := given(asked, ("label_delay", "step", *FEEDBACK_OPTIONS))):
             raise InvalidSetting(f"{next(iter(others))} needs progressive=True.")
-        path = None if report is None else _report_path(report)
+        path = None if report is None else report_path(report)
         engine = self._engine
         own = engine.options
         parser = RecordParser(own.fields, own.limits) if progressive else engine.feedback
@@ -377,12 +375,12 @@ class Classifier:
     def export(self, file: str | PathLike[str]) -> dict[str, Any]:
         """Writes the model to a snapshot file, which any store can import."""
         self._engine.wait_for_tuning()
-        return self._engine.export(self._snapshot_path(file))
+        return self._engine.export(snapshot_path(file, self._address))
 
     def import_(self, file: str | PathLike[str], *, replace: bool = False) -> dict[str, Any]:
         """Loads a snapshot file as the model. Its features and feedback settings then beat this object's."""
         self._store.check_writable()
-        path, own = self._snapshot_path(file), self._engine.options
+        path, own = snapshot_path(file, self._address), self._engine.options
         replace = replace or (self._address is None and self._untouched() is not None)
         if not replace and self._store.model in self._store.models():
             raise StreamNBError(
@@ -606,12 +604,8 @@ class Classifier:
         return msgspec.structs.replace(own, stored=Choices.of(options, FEATURE_OPTIONS), scoring=scoring)
 
     def _messages(self, records: Any, is_strict: bool) -> Iterator[Record]:
-        items = chain.from_iterable(batches_of(records, None, self._engine.messages))
-        for index, item in enumerate(map(taggable, items)):
-            if not isinstance(item, InvalidRecord):
-                yield item
-            elif is_strict and not isinstance(item, Skipped):
-                _raise_at(index, item)
+        items = map(taggable, chain.from_iterable(batches_of(records, None, self._engine.messages)))
+        return (item for item in (_checked(items) if is_strict else items) if isinstance(item, Record))
 
     def _untouched(self) -> Model | None:
         """The model, if nothing has happened to it since it was made, as by this object's constructor."""
@@ -619,12 +613,6 @@ class Classifier:
             if (model := read_model(self._store)).version == 0:
                 return model
         return None
-
-    def _snapshot_path(self, file: str | PathLike[str]) -> Path:
-        path = Path(file)
-        if self._address and path.resolve() == Path(self._address.removeprefix("sqlite:///")).resolve():
-            raise InvalidSetting(f"{path} is the store itself. Name another file.")
-        return path
 
 
 # For doctest, which passes over a class that names another module as its own.
@@ -642,32 +630,31 @@ def _raises_errors(errors: str) -> bool:
     return errors == "raise"
 
 
-def _raise_at(index: int, error: InvalidRecord) -> NoReturn:
-    error.add_note(f"At index {index}.")
-    raise error
-
-
 def raise_first(rejects: Rejects) -> None:
-    if rejects:
-        _raise_at(*rejects[0])
+    for index, error in rejects:
+        error.add_note(f"At index {index}.")
+        raise error
 
 
 def _cases_of(
     records: Any, labels: Iterable[Any] | None, parser: RecordParser, errors: str
 ) -> tuple[Iterator[runs.Case], runs.Reject | None]:
     """Records to test a model on, and what to do with one that is rejected later."""
-    cases = runs.numbered(chain.from_iterable(batches_of(records, labels, parser)))
-    return (map(_well_formed, cases), _raise) if _raises_errors(errors) else (cases, None)
+
+    def refuse(case: runs.Case, error: InvalidRecord) -> None:
+        raise_first([(case.line - 1, error)])
+
+    is_strict = _raises_errors(errors)
+    items = chain.from_iterable(batches_of(records, labels, parser))
+    return runs.numbered(_checked(items) if is_strict else items), refuse if is_strict else None
 
 
-def _well_formed(case: runs.Case) -> runs.Case:
-    if type(case.item) is InvalidRecord:
-        _raise(case, case.item)
-    return case
-
-
-def _raise(case: runs.Case, error: InvalidRecord) -> None:
-    _raise_at(case.line - 1, error)
+def _checked(items: Iterable[Item]) -> Iterator[Item]:
+    """Raises at the first bad one. One that an option skips is not bad."""
+    for index, item in enumerate(items):
+        if type(item) is InvalidRecord:
+            raise_first([(index, item)])
+        yield item
 
 
 class Strict:
@@ -707,11 +694,3 @@ def _object(text: Content | None, parts: dict[str, Any], fields: InputFields) ->
 def _selection(selectors: Mapping[str, Any]) -> Selection:
     """An empty tuple is an empty list of values here. On the command line, it is a flag that was left out."""
     return Selection.of({name: list(v) if isinstance(v, tuple) else v for name, v in selectors.items()})
-
-
-def _report_path(report: str | PathLike[str]) -> Path:
-    """Checked before the work, which may be long. The suffix keeps a slip from overwriting data."""
-    path = Path(report)
-    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
-        raise WrongValue("report", f"a file ending in .html, in a folder that exists, not {shown(str(path))}")
-    return path

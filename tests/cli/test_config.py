@@ -7,7 +7,7 @@ import click
 import pytest
 
 from stream_nb.cli import main
-from stream_nb.cli.config import options_of, settable
+from stream_nb.cli.options import options_of, settable
 from tests.services import free_port
 
 ROOT = Path(__file__).parents[2]

@@ -170,7 +170,7 @@ def large(nb):
 NEVER_FINISHES = """
 import itertools, time
 from stream_nb.cli import main
-from stream_nb.files.positions import FileLearning
+from stream_nb.engine.files import FileLearning
 commits = itertools.count(1)
 committed = FileLearning.committed
 FileLearning.committed = lambda *given: time.sleep(600) if next(commits) == 3 else committed(*given)
@@ -196,7 +196,7 @@ def test_killing_learn_in_the_middle_of_a_file_and_running_it_again_gives_exact_
 
 
 def test_two_runs_on_one_file_count_it_once_between_them(nb, cli, each_store, large):
-    processes = [cli.start("learn", "large.csv", *each_store) for _ in range(2)]
+    processes = [cli.start("learn", "large.csv", "--layer", "off", *each_store) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
     assert nb.json("info")["classes"] == large
 

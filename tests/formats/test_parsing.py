@@ -40,7 +40,7 @@ TIGHT = Limits(max_record_bytes=6, max_label_length=3, max_id_length=2)
 
 
 def parse_json(raw):
-    return RecordParser().parse_json_many([raw])[0]
+    return RecordParser().parse(RecordParser().decode(raw))
 
 
 def told(item):
@@ -214,8 +214,11 @@ def test_fields_are_found_by_dotted_paths():
 
 def test_a_kafka_key_is_the_id_only_where_the_options_say_so():
     raws, keys = [b'{"text": "a"}'] * 10, [b"7"] * 10
-    assert RecordParser().parse_json_many(raws, keys).ids == [None] * 10
-    assert RecordParser(InputFields(id_fields=("@key",))).parse_json_many(raws, keys).ids == ["7"] * 10
+    assert RecordParser().parse_many(RecordParser().decode_many(raws), keys).ids == [None] * 10
+    assert (
+        RecordParser(InputFields(id_fields=("@key",))).parse_many(RecordParser().decode_many(raws), keys).ids
+        == ["7"] * 10
+    )
 
 
 def test_nesting_is_limited_and_brackets_in_text_do_not_count():

@@ -67,7 +67,10 @@ def test_methods_that_write_return_what_their_commands_print(nb, printed, model_
     twin = f"{model_name}-twin"
 
     def same(found, line):
-        assert json.dumps(found) == json.dumps(printed(line, twin)).replace(twin, model_name)
+        anyhow = {"store": None}  # how full it is changes from one call to the next
+        assert json.dumps(found | anyhow) == json.dumps(printed(line, twin) | anyhow).replace(
+            twin, model_name
+        )
 
     nb.export("a.snapshot")
     printed("import a.snapshot", twin)

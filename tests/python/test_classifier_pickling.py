@@ -32,7 +32,7 @@ def through_pickle(nb):
 
 def described(nb):
     info = nb.info()
-    return info | {"ledger": info["ledger"] | {"oldest_age_seconds": None}}
+    return info | {"store": None, "ledger": info["ledger"] | {"oldest_age_seconds": None}}
 
 
 @pytest.mark.parametrize("duplicate", [through_pickle, copy.deepcopy])
