@@ -242,9 +242,10 @@ def read_conditions(value: Any) -> Conditions:
 
 def report_path(report: str | PathLike[str]) -> Path:
     """Checked before the work, which may be long. The suffix keeps a slip from overwriting data."""
-    path = Path(report)
-    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
-        raise WrongValue("report", f"a file ending in .html, in a folder that exists, not {shown(str(path))}")
+    if (path := Path(report)).suffix.lower() not in (".html", ".htm"):
+        raise WrongValue("report", f"a file name that ends in .html, not {shown(str(path))}")
+    if not path.parent.is_dir():
+        raise WrongValue("report", f"a file in a folder, and {path.parent} does not exist")
     return path
 
 

@@ -31,9 +31,7 @@ from stream_nb.core.option_values import (
     read_word,
     share_between,
 )
-from stream_nb.core.options import Group, Option, Options, declared
-from stream_nb.core.options import RawOptions as RawOptions
-from stream_nb.core.options import given as given
+from stream_nb.core.options import Group, Option, Options, RawOptions, declared, given
 from stream_nb.core.records import Label
 
 TOKENIZERS = ("unicode", "whitespace", "jieba")

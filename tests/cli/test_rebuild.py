@@ -41,7 +41,7 @@ def test_compare_finds_the_better_model_on_a_file_and_on_the_ledger(nb, learned,
     assert f"{model_name}@candidate is better on 40 records of test.csv" in said and "Recall of" in said
     turned = "--model", f"{model_name}@candidate", "--with", model_name
     assert f"{model_name} is worse" in nb("compare", "test.csv", *turned).stdout
-    bad = nb("compare", nb.write("bad.csv", table(range(4)), "9,no label,\n"), code=3)
+    bad = nb("compare", nb.write("bad.csv", table(range(200, 204)), "9,no label,\n"), code=3)
     assert "bad.csv, line 6: missing_label" in bad.stderr and "on 4 records" in bad.stdout
 
 

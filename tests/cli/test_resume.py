@@ -133,7 +133,7 @@ def test_other_fields_make_another_reading_of_the_file(nb):
     ],
 )
 def test_the_fields_of_a_file_are_spelled_as_in_the_positions_that_models_have_stored(nb, content, identity):
-    assert repr(RecordFile(nb.write("data", content), FileOptions()).layout.identity) == identity
+    assert identity in map(repr, RecordFile(nb.write("data", content), FileOptions()).layout.identities)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

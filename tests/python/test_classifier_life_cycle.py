@@ -1,4 +1,4 @@
-"""The life cycle through `Classifier`. tests/curation has the rules themselves."""
+"""The life cycle through `Classifier`. tests/lifecycle has the rules themselves."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -85,10 +85,11 @@ def test_it_follows_a_switch_whatever_features_it_was_made_with(nb, connect):
 
 def test_compare_takes_what_learn_many_takes(nb, store):
     nb.rebuild(ngrams=2)
-    result = nb.compare(TEXTS, LABELS)
+    unseen = [f"{text} today" for text in TEXTS]
+    result = nb.compare(unseen, LABELS)
     assert (result["accuracy"], result["difference"]) == ([0.5, 1], 0.5)
     for bad in ({"text": "no label"}, {"text": 5, "label": "news"}):
-        records = [{"text": TEXTS[0], "label": LABELS[0]}, bad]
+        records = [{"text": unseen[0], "label": LABELS[0]}, bad]
         with pytest.raises(InvalidRecord, match="At index 1"):
             nb.compare(records)
         assert nb.compare(records, errors="skip", with_=f"{store.model}@candidate")["documents"] == 1
