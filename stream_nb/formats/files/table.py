@@ -1,8 +1,9 @@
 """CSV and TSV: finding the delimiter and the header, and turning rows into records."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, dropwhile, filterfalse, islice
-from operator import itemgetter
+from itertools import chain, compress, count, dropwhile, filterfalse, islice
+from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from stream_nb.formats.parsing import RecordParser
 
 TITLE_ROWS = 20
 _DELIMITERS = "\t,;|"
+_TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|summe|gesamt|totale|合计|合計|итого):?\s*", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -208,6 +210,11 @@ class Table(Layout):
                     self.notices.append(notice)
         objects, is_plain = Columns(columns), self._spelling.is_plain(columns)
         batch = self._parser.parse_many(objects if is_plain else list(map(self._spelling.respelled, objects)))
+        texts = [columns[name] for name in self._options.fields.text_field if name in columns]
+        for at in compress(count(), map(not_, texts[0])) if texts else ():
+            is_sum = at not in faults and _TOTAL.fullmatch(str(block[2][at][0]))
+            if is_sum and not any(cells[at] for cells in texts):
+                faults[at] = InvalidRecord("invalid_record", "This row has totals and no text. Delete it.")
         for at, fault in faults.items():
             batch[at] = fault
         return batch

@@ -209,3 +209,9 @@ def test_the_kaggle_copy_loads_whole_with_the_text_that_spilled_into_other_colum
     assert [(r.label, r.text.rstrip(", ")) for r in found] == [
         (r[0], ",".join(r[1:]).rstrip(", ")) for r in rows
     ]
+
+
+def test_a_row_of_totals_is_no_record_of_a_new_class(items):
+    *good, totals = items("id,text,label\ntotal,a word,1\n2,,1\nGrand Total,,2\n")
+    assert good == [Record("a word", "1", "total"), Record("", "1", "2")]
+    assert "totals" in str(totals)
