@@ -1,26 +1,33 @@
 """`compare`: two models on the same records, from a file or held out of their ledgers. It only reads."""
 
+import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
 from stream_nb.core.progress import UNWATCHED, Progress
-from stream_nb.core.records import Label, Record, label_key, label_text
+from stream_nb.core.records import Label, label_key, label_text
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.engine.engine import Engine
-from stream_nb.evaluation import shared_records
 from stream_nb.evaluation.runs import BATCH, LEARNED_NOTICE, Case, Examiner, Reject
+from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.follower import is_behind
-from stream_nb.model.state import Model
+from stream_nb.lifecycle.reading import Step
+from stream_nb.lifecycle.selection import Selection
+from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store.protocol import Store
+from stream_nb.text.bags import Bag, Bags
+from stream_nb.tuning import held_out
 from stream_nb.tuning.learned import Learned
+from stream_nb.tuning.tuner import score_held_out
 
 MIN_SHARED = 30  # ledger records; with fewer, the interval is too wide to tell anything
 _Z = NormalDist().inv_cdf(0.975)
@@ -60,9 +67,8 @@ def compare(
     else:
         with Learned(store, first) as by_first, Learned(other, second) as by_second:
             count(_on_cases(iter(cases), scorers, (by_first, by_second), options, reject))
-        if (learned := by_first.found + by_second.found) and (
-            by_first.has_all or by_second.has_all or not hits.documents
-        ):
+        learned = by_first.found + by_second.found
+        if by_first.has_all or by_second.has_all or (learned and not hits.documents):
             raise StreamNBError(
                 f"The models have learned all {learned + hits.documents:,} of these records. Give records "
                 "that neither has learned, or give none, to compare on records held out of the ledger."
@@ -139,19 +145,13 @@ def _on_cases(
     options: ModelOptions,
     reject: Reject | None,
 ) -> Iterator[_Answers]:
-    tested: list[tuple[Record, Label, Label | None]] = []
-    examiner = Examiner(
-        scorers[0],
-        options.limits,
-        reject,
-        learned[0],
-        lambda record, truth, said: tested.append((record, truth, said.label)),
-    )
+    examiner = Examiner(scorers[0], options.limits, reject, learned[0])
     while batch := list(islice(cases, BATCH)):
-        tested.clear()
         examiner.test(batch)
-        theirs = scorers[1].tag([record for record, *_ in tested], top=1)
-        for (record, truth, one), another, bag in zip(tested, theirs.labels, theirs.bags(), strict=True):
+        theirs = scorers[1].tag([record for record, *_ in examiner.answered], top=1)
+        for (record, truth, one), another, bag in zip(
+            examiner.answered, theirs.labels, theirs.bags(), strict=True
+        ):
             if not learned[1].has(record.id, bag):
                 yield truth, one, another
 
@@ -163,11 +163,11 @@ def _on_the_ledger(
     progress: Progress,
     notices: list[str],
 ) -> list[_Answers]:
-    shared = shared_records.draw(*stores, progress)
+    shared = _draw_shared(*stores, progress)
     _require_enough(stores, len(shared))
     with progress.tuning() as advance:
         ones, others = (
-            shared_records.answers(
+            _as_if_unlearned(
                 store, scorer, options, [pair[side] for pair in shared], lambda share: advance(share / 2)
             )
             for side, (store, scorer) in enumerate(zip(stores, scorers, strict=True))
@@ -186,3 +186,83 @@ def _require_enough(stores: tuple[Store, Store], records: int) -> None:
             f"The ledgers of {stores[0].model!r} and {stores[1].model!r} share {records} human-labelled "
             f"records, and comparing takes {MIN_SHARED}. Give labelled records that neither has learned."
         )
+
+
+class Shared(NamedTuple):
+    """A record as one of the models holds it."""
+
+    key: bytes
+    label: Label
+    is_counted: bool  # False if `--balance under` left it out
+    is_alone: bool  # in its class
+
+
+def _draw_shared(store: Store, other: Store, progress: Progress) -> list[tuple[Shared, Shared]]:
+    """A fair sample of the records in both ledgers, by their keys' hashes, whether counted or not."""
+    lowest: dict[bytes, tuple[Shared, Shared]] = {}
+    below, theirs = 2**64, read_model(other)
+    with progress.stage("Reading", read_model(store).ledger_size) as advance:
+        for model, entries in reading.steps(store, Selection()):
+            near = {key: stored for key, stored in entries.items() if xxh3_64_intdigest(key) < below}
+            if own := {one.key: one for one, _ in _labelled(Step(model, near))}:
+                step = reading.read_entries(other, theirs, list(own))
+                theirs = step.model
+                for one, _ in _labelled(step):
+                    if label_key(model.resolve(one.label)) == label_key(own[one.key].label):
+                        lowest[one.key] = own[one.key], one
+            if len(lowest) > 1.5 * held_out.MOST:
+                kept = heapq.nsmallest(held_out.MOST, lowest, xxh3_64_intdigest)
+                lowest, below = {key: lowest[key] for key in kept}, xxh3_64_intdigest(kept[-1])
+            advance(len(entries))
+    return [lowest[key] for key in heapq.nsmallest(held_out.MOST, lowest, xxh3_64_intdigest)]
+
+
+def _as_if_unlearned(
+    store: Store,
+    scorer: Scorer,
+    options: ModelOptions,
+    records: list[Shared],
+    progress: Callable[[float], object],
+) -> dict[bytes, Label | None]:
+    """By key, for as many of the first records as can be held out within the bounds on time and memory."""
+    settings = options.scoring.over(scorer.refresh().settings)
+    counted = [one.key for one in records if one.is_counted and not one.is_alone]
+    said: dict[bytes, Label | None] = {}
+    if counted and (held := score_held_out(store, settings, counted, progress)):
+        said = dict(zip(held.keys, held.ranking.winners(), strict=True))
+    if counted and counted[-1] not in said:
+        # The others must end there too, or the sample would lean towards them.
+        records = records[: max((at + 1 for at, one in enumerate(records) if one.key in said), default=0)]
+    # Without its only record a class would not exist, so that one is a miss.
+    said |= {one.key: None for one in records if one.is_alone}
+    unlearned = [one.key for one in records if not one.is_counted]
+    for start in range(0, len(unlearned), reading.STEP):
+        said |= _served(store, scorer, unlearned[start : start + reading.STEP])
+    return {one.key: said[one.key] for one in records if one.key in said}
+
+
+def _served(store: Store, scorer: Scorer, keys: list[bytes]) -> dict[bytes, Label | None]:
+    """The model's answers for those of these records that it does not count."""
+    bags: dict[bytes, Bag] = {}
+
+    def bags_under(model: Model) -> Bags:
+        bags.clear()
+        step = reading.read_entries(store, model, keys)
+        bags.update((one.key, bag) for one, bag in _labelled(step) if not one.is_counted)
+        return Bags.of(bags.values())
+
+    labels = [label for part in scorer.answer_bags(bags_under, 1) for label in part.ranking.winners()]
+    return dict(zip(bags, labels, strict=True))
+
+
+def _labelled(step: Step) -> Iterator[tuple[Shared, Bag]]:
+    sizes = _sizes(step.model)
+    for key, history in step.histories():
+        if (own := history.learned) and own.content and own.label is not None and not own.auto:
+            weight = own.weight * history.copies
+            is_alone = 0 < weight == sizes.get(label_key(own.label))
+            yield Shared(key, own.label, weight > 0, is_alone), own.content.bag
+
+
+def _sizes(model: Model) -> dict[str, int]:
+    return dict(zip(map(label_key, model.labels), model.documents.tolist(), strict=True))

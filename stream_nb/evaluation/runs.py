@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, Skipped, StreamNBError, flag
-from stream_nb.core.records import Item, Label, Prediction, Record
+from stream_nb.core.records import Item, Label, Record
 from stream_nb.core.settings import Limits, ModelOptions
 from stream_nb.engine.engine import Engine
 from stream_nb.evaluation.scoreboard import Scoreboard
@@ -138,7 +138,7 @@ class _Clock:
 
 
 class Examiner:
-    """Decides which cases are tested, skipped or rejected. `on_answer` is told of each one that is tested."""
+    """Decides which cases are tested, skipped or rejected. `answered` holds those of the last `test`."""
 
     def __init__(
         self,
@@ -146,18 +146,19 @@ class Examiner:
         limits: Limits,
         reject: Reject | None,
         learned: Learned | None = None,
-        on_answer: Callable[[Record, Label, Prediction], object] = lambda record, truth, prediction: None,
     ) -> None:
         self.board = Scoreboard()
         self._scorer, self._learned = scorer, learned
         self._max_classes = limits.max_classes
-        self._reject, self._on_answer = reject, on_answer
+        self._reject = reject
+        self.answered: list[tuple[Record, Label, Label | None]] = []  # with the truth, and the answer
 
     def test(self, cases: list[Case]) -> list[Case]:
         """Score the cases that have content and a human label. Returns all that were not rejected."""
         tagged = self._scorer.tag([case.item for case in cases])
         model, rejects, kept = self._scorer.model, dict(tagged.rejects), []
         assert model is not None
+        self.answered.clear()
         for index, (case, prediction, bag) in enumerate(
             zip(cases, tagged.predictions, tagged.bags(), strict=True)
         ):
@@ -178,7 +179,7 @@ class Examiner:
                     self.board.learned += 1
                 else:
                     self.board.add(truth, prediction, record, case.line)
-                    self._on_answer(record, truth, prediction)
+                    self.answered.append((record, truth, prediction.label))
                 kept.append(case)
             except InvalidRecord as error:
                 self.refuse(case, error)

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from stream_nb.maths.bayes.aode import Estimators
-from stream_nb.maths.bayes.counts import Evidence, Floats
+from stream_nb.maths.bayes.counts import Floats
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores
 from stream_nb.maths.layer.features import features_of, shares_of
 from stream_nb.scoring.decide import ranked
-from stream_nb.scoring.fetch import Lookup
+from stream_nb.scoring.fetch import Block, Lookup
 from stream_nb.scoring.view import Served, View
 from stream_nb.text.keys import namespace, readable
 
@@ -46,13 +46,13 @@ class _Gap:
 
 def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, Any]]:
     rivals = ranked(score.logits, 2)
-    signs, gaps = np.zeros_like(score.logits), [_Gap() for _ in rivals]
+    signs, splitter = np.zeros_like(score.logits), _Splitter(view, lookup, score)
     np.put_along_axis(signs, rivals, np.array([[1.0, -1.0]]), axis=1)
     for name, term in score.terms.items():
-        _SPLITS[name](gaps, view, lookup, score, score.coefficients(term, signs))
+        getattr(splitter, name)(score.coefficients(term, signs))
 
     explained = []
-    for at, (gap, runner_up) in enumerate(zip(gaps, rivals[:, 1], strict=True)):
+    for at, (gap, runner_up) in enumerate(zip(splitter.gaps, rivals[:, 1], strict=True)):
         bag, whole = lookup.bags[at], float(score.logits[at] @ signs[at])
         shown = _largest(gap, Counter(bag.keys.split()) + Counter(bag.counts))
         explained.append(
@@ -70,89 +70,75 @@ def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, An
     return explained
 
 
-def _split_bayes(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
-    _add_bayes(gaps, view.bayes, lookup.blocks(), lookup, score.live, on_term)
+class _Splitter:
+    """A method for each term, by its name, adds that term's share to the gaps, given its coefficients."""
 
+    def __init__(self, view: View, lookup: Lookup, score: Served) -> None:
+        self.view, self.lookup, self.score = view, lookup, score
+        self.gaps = [_Gap() for _ in range(len(lookup.bags))]
 
-def _split_frozen(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
-    assert view.layer is not None
-    blocks, frozen = view.layer.frozen_blocks(lookup), view.layer.frozen_scores(lookup)
-    _add_bayes(gaps, view.layer.frozen, blocks, lookup, frozen, view.layer.in_its_columns(on_term))
+    def bayes(self, on_term: Floats) -> None:
+        self._add_bayes(self.view.bayes, self.lookup.blocks(), self.score.live, on_term)
 
+    def frozen(self, on_term: Floats) -> None:
+        layer = self.view.layer
+        assert layer is not None
+        scores, coefficients = layer.frozen_scores(self.lookup), layer.in_its_columns(on_term)
+        self._add_bayes(layer.frozen, layer.frozen_blocks(self.lookup), scores, coefficients)
 
-def _split_layer(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
-    """A pair's weight, and that of a word's part, go to the words. The constant's goes to the prior."""
-    assert view.layer is not None
-    layer, coefficients = view.layer.refitted.layer, view.layer.in_its_columns(on_term)
-    for at, gap in enumerate(gaps):
-        bags = lookup.bags.part(at, at + 1)
-        names, values, _ = features_of(bags, layer.grams)
-        amounts = values.data * (layer.weights.sparse_rows(names) @ coefficients[at])
-        shares = shares_of(bags, layer.grams, amounts)
-        keys = zip(bags.matrix.keys, shares.keys.tolist(), strict=True)
-        gap.add((pair for pair in keys if pair[1]), (pair for pair in shares.numbers.items() if pair[1]))
-        gap.prior += shares.constant
+    def layer(self, on_term: Floats) -> None:
+        """A pair's weight, and that of a word's part, go to the words. The constant's goes to the prior."""
+        assert self.view.layer is not None
+        layer, coefficients = self.view.layer.refitted.layer, self.view.layer.in_its_columns(on_term)
+        for at, gap in enumerate(self.gaps):
+            bags = self.lookup.bags.part(at, at + 1)
+            names, values, _ = features_of(bags, layer.grams)
+            amounts = values.data * (layer.weights.sparse_rows(names) @ coefficients[at])
+            shares = shares_of(bags, layer.grams, amounts)
+            keys = zip(bags.matrix.keys, shares.keys.tolist(), strict=True)
+            gap.add((pair for pair in keys if pair[1]), (pair for pair in shares.numbers.items() if pair[1]))
+            gap.prior += shares.constant
 
+    def pairs(self, on_term: Floats) -> None:
+        assert self.lookup.pairs is not None
+        estimators = Estimators(self.lookup.pair_counts, self.view.bayes.variant.alpha)
+        pairs, is_above = self.lookup.pairs[0], np.triu(estimators.is_pair)
+        names = list(map(readable, pairs.value_keys))
+        leads = np.einsum("rijc,rc->rij", estimators.shares(), on_term * self.score.live.scale[:, None])
+        for gap, values, is_pair, lead in zip(self.gaps, pairs.values, is_above, leads, strict=True):
+            first, second = (values[side].tolist() for side in np.nonzero(is_pair))
+            found = zip(first, second, lead[is_pair].tolist(), strict=True)
+            gap.pairs = [(f"{names[one]} & {names[other]}", weight) for one, other, weight in found]
 
-def _split_pairs(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
-    assert lookup.pairs is not None
-    pairs, estimators = lookup.pairs[0], Estimators(lookup.pair_counts, view.bayes.variant.alpha)
-    names = list(map(readable, pairs.value_keys))
-    leads = np.einsum("rijc,rc->rij", estimators.shares(), on_term * score.live.scale[:, None])
-    for gap, values, is_pair, lead in zip(
-        gaps, pairs.values, np.triu(estimators.is_pair), leads, strict=True
-    ):
-        first, second = (values[side].tolist() for side in np.nonzero(is_pair))
-        found = zip(first, second, lead[is_pair].tolist(), strict=True)
-        gap.pairs = [(f"{names[one]} & {names[other]}", weight) for one, other, weight in found]
+    def prior(self, on_term: Floats) -> None:
+        leads = (self.score.terms["prior"].scores * on_term).sum(axis=1).tolist()
+        for gap, lead in zip(self.gaps, leads, strict=True):
+            gap.prior += lead
 
+    def embeddings(self, on_term: Floats) -> None:
+        assert self.score.has_meaning is not None
+        leads = (self.score.terms["embeddings"].scores * on_term).sum(axis=1).tolist()
+        for gap, lead, has_meaning in zip(self.gaps, leads, self.score.has_meaning, strict=True):
+            gap.embedding = lead if has_meaning or lead else None
 
-def _split_prior(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
-    for gap, lead in zip(gaps, (score.terms["prior"].scores * on_term).sum(axis=1).tolist(), strict=True):
-        gap.prior += lead
-
-
-def _split_embeddings(gaps: list[_Gap], view: View, lookup: Lookup, score: Served, on_term: Floats) -> None:
-    assert score.has_meaning is not None
-    leads = (score.terms["embeddings"].scores * on_term).sum(axis=1).tolist()
-    for gap, lead, has_meaning in zip(gaps, leads, score.has_meaning, strict=True):
-        gap.embedding = lead if has_meaning or lead else None
-
-
-# For each term, what adds its share to the gaps, given the coefficients of its scores.
-_SPLITS = {
-    "bayes": _split_bayes,
-    "pairs": _split_pairs,
-    "prior": _split_prior,
-    "embeddings": _split_embeddings,
-    "layer": _split_layer,
-    "frozen": _split_frozen,
-}
-
-
-def _add_bayes(
-    gaps: list[_Gap],
-    bayes: NaiveBayes,
-    blocks: Iterable[tuple[list[bytes], Evidence]],
-    lookup: Lookup,
-    scores: Scores,
-    coefficients: Floats,
-) -> None:
-    """Adds each record's known features and its prior, as its `coefficients` combine the classes."""
-    scaled = coefficients * scores.scale[:, None]
-    for keys, evidence in blocks:
-        amounts: sparse.csr_array = bayes.amounts(evidence.counts).tocsr()
-        weights = bayes.weights(evidence)
-        for at, gap in enumerate(gaps):
-            entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])
-            columns = amounts.indices[entries]
-            leads = amounts.data[entries] * (weights[np.ix_(columns, classes)] @ scaled[at, classes])
-            found = zip(columns.tolist(), leads.tolist(), evidence.known[columns].tolist(), strict=True)
-            gap.add((keys[column], lead) for column, lead, is_known in found if is_known)
-    for at, gap in enumerate(gaps):
-        gap.prior += float(scores.prior[at] @ coefficients[at])
-        fields = scores.densities.keys() & lookup.bags.numeric.get(at, ())
-        gap.add((), ((name, float(scores.densities[name][at] @ scaled[at])) for name in fields))
+    def _add_bayes(
+        self, bayes: NaiveBayes, blocks: Iterable[Block], scores: Scores, coefficients: Floats
+    ) -> None:
+        """Adds each record's known features and its prior, as its `coefficients` combine the classes."""
+        scaled = coefficients * scores.scale[:, None]
+        for keys, evidence in blocks:
+            amounts: sparse.csr_array = bayes.amounts(evidence.counts).tocsr()
+            weights = bayes.weights(evidence)
+            for at, gap in enumerate(self.gaps):
+                entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])
+                columns = amounts.indices[entries]
+                leads = amounts.data[entries] * (weights[np.ix_(columns, classes)] @ scaled[at, classes])
+                found = zip(columns.tolist(), leads.tolist(), evidence.known[columns].tolist(), strict=True)
+                gap.add((keys[column], lead) for column, lead, is_known in found if is_known)
+        for at, gap in enumerate(self.gaps):
+            gap.prior += float(scores.prior[at] @ coefficients[at])
+            fields = scores.densities.keys() & self.lookup.bags.numeric.get(at, ())
+            gap.add((), ((name, float(scores.densities[name][at] @ scaled[at])) for name in fields))
 
 
 def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import Wording, flag
+from stream_nb.core.errors import InvalidRecord, Wording, flag
 from stream_nb.core.option_values import MinConfidence
 from stream_nb.core.records import Item, Label, Prediction, Record, Status
 from stream_nb.core.settings import ModelOptions
@@ -23,9 +23,10 @@ from stream_nb.scoring.fetch import Fetcher, Lookup, Outdated
 from stream_nb.scoring.tagged import Answers, Tagged
 from stream_nb.scoring.view import OwnTuning, View, Views
 from stream_nb.store.protocol import Store
-from stream_nb.text.bags import Bags
+from stream_nb.text.bags import Bag, Bags
 
 _ALWAYS_FITS = 100  # records; so few are not worth a look at the store
+_FEATURE_ALLOWANCE = 10  # times what a learned record may have; no plain text of a megabyte has so many
 _T = TypeVar("_T")
 
 
@@ -43,6 +44,7 @@ class Scorer:
         options = options or ModelOptions()
         self._name, self._wording, self._own = store.model, wording, own
         self._fetcher, self._views = Fetcher(store, options, clock), Views(store, own, options.cache_size)
+        self._most_features = _FEATURE_ALLOWANCE * options.limits.max_features
         self._lock = threading.RLock()
 
     @property
@@ -88,10 +90,10 @@ class Scorer:
         min_confidence: MinConfidence | None = None,
     ) -> Tagged:
         batch = Batch.of(items)
-        rejects = batch.untaggable()
+        rejects = dict(batch.untaggable())
         answers = partial(self._answers, top=top, explain=explain, min_confidence=min_confidence)
-        parts = self._until_done(lambda: list(map(answers, self._lookups(batch))))
-        return Tagged(self._name, batch.ids, parts, rejects, self._wording)
+        parts = self._until_done(lambda: list(map(answers, self._lookups(batch, rejects))))
+        return Tagged(self._name, batch.ids, parts, sorted(rejects.items()), self._wording)
 
     def tag_words(self, item: Item) -> Prediction | None:
         """What `tag` gives one text, several times faster. None if the record or the model needs `tag`."""
@@ -156,13 +158,21 @@ class Scorer:
                 if self._own:  # outside the lock, since it can take seconds
                     self._own.renew(model, self._fetcher.overrides)
 
-    def _lookups(self, batch: Batch) -> Iterator[Lookup]:
-        """The batch in bounded steps, of which there is at least one."""
+    def _lookups(self, batch: Batch, rejects: dict[int, InvalidRecord] | None = None) -> Iterator[Lookup]:
+        """The batch in bounded steps, of which there is at least one.
+
+        A record with too many features is emptied and added to `rejects`. Without those, it raises.
+        """
         featured, start = self._fetcher.last_seen(), 0
         while True:
             most = bounds.records_per_step(len((self.model or featured).labels))
             some = batch.step(start, most, bounds.CHARACTERS_PER_STEP)
-            yield from self._fetcher.lookups(featured, featured.featurizer.bags(some))
+            bags = featured.featurizer.bags(some)
+            for at, error in _overlong(bags, self._most_features):
+                if rejects is None:
+                    raise error
+                error.id, rejects[start + at], bags.keys[at] = batch.ids[start + at], error, b""
+            yield from self._fetcher.lookups(featured, bags)
             if (start := start + len(some)) == len(batch):
                 return
 
@@ -203,7 +213,7 @@ class Scorer:
         if not (featured.trained and (view := self._view(featured)).answers_words):
             return None
         keys = featured.featurizer.bag(record).keys.split()
-        if len(keys) > view.most_words:
+        if len(keys) > view.most_words or len(keys) > self._most_features:
             return None
         if not self._fetcher.is_stale and (prediction := view.answer_words(record.id, keys)):
             return prediction
@@ -216,6 +226,13 @@ class Scorer:
             return None
         view.words.add(distinct, occurrences, documents)
         return view.answer_words(record.id, keys)
+
+
+def _overlong(bags: Bags, most: int) -> Iterator[tuple[int, InvalidRecord]]:
+    for at, keys in enumerate(bags.keys):
+        if len(keys) > 2 * most and Bag(keys).has_over(most):
+            message = f"The record has over {most:,} distinct features."
+            yield at, InvalidRecord("max_features", message, option="max_features")
 
 
 def _of_the_same_classes(lookups: Iterator[Lookup]) -> Iterator[Lookup]:

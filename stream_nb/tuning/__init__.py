@@ -2,7 +2,7 @@
 
 In the order of the work:
 
-1. `sample` draws records from the ledger, and `held_out` scores each as if it had never been learned.
+1. `held_out` draws records from the ledger, and scores each as if it had never been learned.
 2. `tuner` chooses the likelihood, smoothing and calibration on those scores.
 3. `blending` fits the layer and the embeddings' Gaussians, and finds how much each should count.
 4. `held_scores` gives the held-out answers under all of that, and `deciding` sets thresholds from them.

@@ -13,7 +13,7 @@ from stream_nb.formats.parsing import RecordParser
 from stream_nb.maths.layer.features import features_of
 from stream_nb.model.layer_notes import named_layer, read_layer
 from stream_nb.model.state import read_model
-from stream_nb.scoring.explain import _SPLITS
+from stream_nb.scoring.explain import _Splitter
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
 from stream_nb.tuning.blending import HeldVectors
@@ -59,7 +59,9 @@ def taught(request, tmp_path):
 
 
 def test_these_models_have_every_kind_of_term():
-    assert set().union(*(terms for _, terms in MODELS.values())) == set(_SPLITS)
+    assert set().union(*(terms for _, terms in MODELS.values())) == {
+        name for name in vars(_Splitter) if not name.startswith("_")
+    }
 
 
 def test_an_explanation_accounts_for_the_whole_served_gap(taught):

@@ -12,7 +12,7 @@ class LeaveOneOut:
     """`classes` holds each record's class, which must have another document too.
 
     `counted` says, for each entry of `evidence.counts`, whether the row still holds it: pruning may have
-    taken it. A record's whole weight is taken off, and is 1 unless `weights` is given.
+    taken it. A record's whole weight is taken off.
     """
 
     def __init__(
@@ -22,9 +22,8 @@ class LeaveOneOut:
         numeric: dict[str, Floats],
         classes: Integers,
         counted: Flags,
-        weights: Integers | None = None,
+        weights: Integers,
     ) -> None:
-        weights = np.ones(len(classes), np.int64) if weights is None else weights
         self._totals, self._classes, self._weights = totals, classes, weights
         counts = evidence.counts
         records, features = counts.indices, np.repeat(np.arange(counts.shape[1]), np.diff(counts.indptr))

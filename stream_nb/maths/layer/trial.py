@@ -1,24 +1,108 @@
-"""Trying the layer on held-out records, and then fitting it to all."""
+"""The layer's support vector machine: trying it on held-out records, and then fitting it to all.
 
-from collections.abc import Callable
+It is linear, and takes each class against the rest with squared hinge loss. It is fitted by ascent on the
+dual, a batch of records at a time. Each record proposes the step that would be best if it were alone, and one
+exact line search per class scales the batch's steps.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from stream_nb.core import bounds
-from stream_nb.maths.bayes.counts import Floats, Integers
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.layer.features import features_of
 from stream_nb.maths.layer.fitted import Table
-from stream_nb.maths.layer.svm import Problem
 from stream_nb.text.bags import Bags
 
+EPOCHS = 6  # on the benchmark sets, this many give the accuracy of liblinear
+_BATCH = 128
+_SMALLEST = 0.05  # smaller weights are dropped, which leaves a tenth or less and costs no accuracy
 COSTS = (1.0, 0.3)
 _HELD_OUT = 1800  # records; enough to choose two or three numbers
 _FOLDS = 5
 # With more records or tokens than these, runs of characters cost much time and add no accuracy.
 _GRAMS_UP_TO, _GRAMS_UP_TO_TOKENS = 2000, 100_000
 
+Singles = NDArray[np.float32]
 Progress = Callable[[float], object]
+
+
+class _Batch(NamedTuple):
+    records: slice
+    columns: Integers  # the features that it has
+    values: sparse.csr_array  # (records, columns)
+    transposed: sparse.csr_array
+    squares: Singles  # (records, 1)
+
+
+class Problem:
+    """`values` has shape (records, features), with the records in an order that looks random."""
+
+    def __init__(self, values: sparse.csr_array, is_pair: Flags, classes: Integers, weights: Floats) -> None:
+        records, having = len(classes), np.bincount(values.indices, minlength=len(is_pair))
+        self._used = np.flatnonzero(having > is_pair)  # a pair must be in two records
+        rarity = np.log((1 + records) / (1 + having[self._used])) + 1
+        self._scale = (rarity / (1 + is_pair[self._used])).astype(np.float32)
+        scaled = values[:, self._used].astype(np.float32)
+        scaled.data *= self._scale[scaled.indices]
+        mean_length = np.sqrt(np.square(scaled.data).sum(dtype=float) / records).astype(np.float32)
+        scaled.data /= mean_length
+        self._scale /= mean_length
+        self._features, self._classes, self._weights = len(is_pair), classes, weights
+        self._batches = [_batch(scaled, start) for start in range(0, records, _BATCH)]
+
+    def fit(
+        self, count: int, costs: Sequence[float], progress: Callable[[float], object]
+    ) -> sparse.csr_array:
+        """Weights for the unscaled values, shape (features, costs * `count` classes), one cost after another.
+
+        A higher cost fits the records more closely. `progress` is told of each further share of the work.
+        """
+        targets, their_costs = np.tile(np.arange(count), len(costs)), np.repeat(costs, count)
+        step, parts = max(1, 8 * bounds.CELLS_PER_STEP // max(len(self._used), len(self._classes))), []
+        for start in range(0, len(targets), step):
+            some = slice(start, start + step)
+            tick = partial(progress, len(targets[some]) / len(targets) / EPOCHS / len(self._batches))
+            dense = self._ascend(targets[some], their_costs[some], 2 / count - 1, tick)
+            rows, columns = np.nonzero(np.abs(dense) > _SMALLEST)
+            kept = dense[rows, columns] * self._scale[rows], (self._used[rows], columns)
+            parts.append(sparse.csr_array(kept, (self._features, dense.shape[1])))
+        return sparse.hstack(parts, "csr")
+
+    def _ascend(self, targets: Integers, costs: Floats, offset: float, tick: Callable[[], object]) -> Singles:
+        """The fixed `offset` is the mean target, so that a feature need not learn that most classes lose."""
+        signs = np.where(self._classes[:, None] == targets, np.float32(1), np.float32(-1))
+        slack = (0.5 / costs / self._weights[:, None]).astype(np.float32)
+        duals, weights = np.zeros_like(signs), np.zeros((len(self._used), len(targets)), np.float32)
+        for _ in range(EPOCHS):
+            for records, columns, values, transposed, squares in self._batches:
+                own, sign, dual = weights.take(columns, 0), signs[records], duals[records]
+                gradient = 1 - sign * (values @ own + np.float32(offset)) - slack[records] * dual
+                step = np.maximum(gradient / (squares + slack[records]), -dual)
+                change = transposed @ (sign * step)
+                curvature = np.einsum("ij,ij->j", change, change) + (slack[records] * step * step).sum(axis=0)
+                length = np.minimum((step * gradient).sum(axis=0) / np.maximum(curvature, 1e-20), 1)
+                dual += length * step
+                change *= length
+                own += change
+                weights[columns] = own
+                tick()
+        return weights
+
+
+def _batch(scaled: sparse.csr_array, start: int) -> _Batch:
+    some = scaled[start : start + _BATCH]
+    columns, places = np.unique(some.indices, return_inverse=True)
+    values = sparse.csr_array(
+        (some.data, places.astype(np.int32), some.indptr), (some.shape[0], len(columns))
+    )
+    squares = values.power(2).sum(axis=1)[:, None]
+    return _Batch(slice(start, start + _BATCH), columns, values, values.T.tocsr(), squares)
 
 
 def folds(records: int, candidates: Integers) -> list[Integers]:

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from stream_nb.maths.layer import hashes
 from stream_nb.maths.layer.features import features_of, features_of_words, shares_of
 from stream_nb.maths.layer.fitted import Table
-from stream_nb.maths.layer.svm import Problem
+from stream_nb.maths.layer.trial import Problem
 from stream_nb.text.bags import Bag, Bags
 from tests.models import seeded
 
