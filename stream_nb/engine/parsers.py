@@ -2,7 +2,9 @@
 
 import time
 
-from stream_nb.core.errors import StoreUnavailable, UnknownModel
+from msgspec.structs import astuple
+
+from stream_nb.core.errors import InvalidSetting, StoreUnavailable, UnknownModel
 from stream_nb.core.settings import ModelOptions
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.committer import Committer, give_up
@@ -45,7 +47,11 @@ class Parsers:
 
     def store_names(self, seen: Model, own: Fields) -> None:
         """To be called before anything is stored that has these fields."""
-        if seen.meta.fields.plus(own) != seen.meta.fields:
+        if (names := seen.meta.fields.plus(own)) != seen.meta.fields:
+            if max(map(len, astuple(names))) > (most := self._options.limits.max_fields):
+                raise InvalidSetting(
+                    f"Model {seen.name!r} would have over {most:,} field names (--max-fields)."
+                )
             update(
                 self._store,
                 lambda model, now: model.commit(now, model.meta.but(fields=model.meta.fields.plus(own))),

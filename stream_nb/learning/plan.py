@@ -123,6 +123,8 @@ class Plan:
         is_other = bool(history and content and new.label is not None and is_reused(history, content.bag))
         if history and old and rank(new) < rank(old):
             tally.duplicates += 1
+            if content and not is_other:
+                history.meta = (record.meta or {}) | history.meta
             self._take_outranked(record, key, history, old, new)
         elif new.label is None and history is None:
             raise _unknown_id(record, "was never learned, or has left the ledger", "remember")

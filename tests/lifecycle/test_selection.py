@@ -133,3 +133,15 @@ def test_an_evicted_id_cannot_be_labelled_through_its_awaiting_message(nb):
     with pytest.raises(InvalidRecord, match="unknown_id"):
         nb.learn(id=1, label="fraud")
     assert nb.info()["records"] == 3
+
+
+def test_a_records_meta_fields_count_also_if_they_arrive_after_a_later_label(nb):
+    nb.learn("charged twice", "fraud", id=1, ts="2024-02-01")
+    nb.learn("charged twice", "billing", id=1, ts="2024-01-01", customer="c17")
+    assert ids(nb.records(where={"customer": "c17"}, label="fraud")) == ["1"]
+
+
+def test_the_names_that_a_model_stores_are_bounded(nb, connect):
+    nb.learn("hello", "a")
+    with pytest.raises(InvalidSetting, match="over 2 field names"):
+        connect(meta_field="third", max_fields=2).learn("hello", "a")
