@@ -1,6 +1,7 @@
 """The ways around quadratic time give the words that the plain ways give."""
 
 import random
+import string
 import sys
 import tracemalloc
 import unicodedata
@@ -10,8 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_nb import Classifier, InvalidRecord
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Settings
+from stream_nb.text import bags
 from stream_nb.text.featurizer import Featurizer
 from stream_nb.text.v1.html import parsed_text, simplified, visible_text
 from stream_nb.text.v2 import html
@@ -145,3 +148,21 @@ def test_the_stretches_of_spaced_out_letters_cost_no_python_each(letters):
     finally:
         sys.settrace(before)
     assert len(lines) < 12 * len(text)
+
+
+def test_spaced_out_letters_past_the_limit_are_rejected_before_their_tokens_are_indexed(monkeypatch):
+    rng, vectorize = random.Random(0), bags.vectorize
+    text = "  ".join(" ".join(rng.choices(string.ascii_lowercase, k=200)) for _ in range(650))
+
+    def only_short(texts, counted):
+        assert sum(map(len, texts)) < 100
+        return vectorize(texts, counted)
+
+    monkeypatch.setattr(bags, "vectorize", only_short)
+    with Classifier() as nb:
+        nb.learn_many([{"text": "offer", "label": "spam"}, {"text": "meeting", "label": "ham"}])
+        with pytest.raises(InvalidRecord, match="over 50,000 distinct features"):
+            nb.learn(text, "spam")
+        long, short = nb.tag_many([text, "offer"])
+    assert (long.status, short.label) == ("rejected", "spam")
+    assert "over 500,000 distinct features" in long.error
