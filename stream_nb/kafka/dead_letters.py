@@ -112,21 +112,16 @@ class Letter:
 
     def as_dict(self) -> dict[str, Any]:
         """A key or value that is no text is in Base64, under another name."""
-        shown: dict[str, Any] = {
-            name: self._facts.get(name) for name in ("reason", "error", "model", "worker")
-        }
-        shown |= {
-            "topic": self.topic,
-            "partition": self._number("partition"),
-            "offset": self._number("offset"),
-        }
+        texts = "reason", "error", "model", "worker", "topic"
+        shown: dict[str, Any] = {name: self._facts.get(name) for name in texts}
+        shown |= {name: self._number(name) for name in ("partition", "offset")}
         shown["timestamp"] = None if (ms := self._number("timestamp")) is None else iso_time(1000 * ms)
         for name, raw in ("key", self.key), ("value", self.message.value):
-            text = raw and raw.decode(errors="replace")
-            if raw and isinstance(text, str) and (text.encode() != raw or "\0" in text):
+            text = None if raw is None else raw.decode(errors="replace")
+            if raw and text and (text.encode() != raw or "\0" in text):
                 shown[f"{name}_base64"] = base64.b64encode(raw).decode()
             else:
-                shown[name] = None if raw is None else text or ""
+                shown[name] = text
         return shown | ({"truncated": True} if self.is_truncated else {})
 
     def original(self, topic: str) -> Outgoing:

@@ -9,8 +9,7 @@ from stream_nb.core.records import Record
 from stream_nb.core.services import WorkerSettings
 from stream_nb.formats.debezium import Keyed, id_in, key_of
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.formats.registry.client import RegistryClient
-from stream_nb.formats.registry.framing import Unframer, is_framed
+from stream_nb.formats.registry.schemas import RegistryClient, Unframer, is_framed
 from stream_nb.kafka.client.messages import Incoming, header_of
 from stream_nb.kafka.dead_letters import REPLAYED_FOR, first_rejected
 

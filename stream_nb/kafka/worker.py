@@ -15,7 +15,7 @@ from stream_nb.core.services import WorkerSettings
 from stream_nb.engine.engine import Engine
 from stream_nb.engine.upkeep import Background
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.formats.registry.client import RegistryUnavailable
+from stream_nb.formats.registry.schemas import RegistryUnavailable
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import KafkaUnavailable, TopicChanged
 from stream_nb.kafka.client.messages import Fetched, Incoming

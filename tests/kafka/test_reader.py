@@ -6,7 +6,7 @@ from kafka.errors import KafkaError
 
 from stream_nb.core.services import TagSettings
 from stream_nb.kafka.client.cluster import Cluster
-from stream_nb.kafka.group_offsets import GroupReader
+from stream_nb.kafka.tag import GroupReader
 from stream_nb.store import open_store
 from tests.services import wait_until
 

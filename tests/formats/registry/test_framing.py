@@ -14,8 +14,7 @@ import pytest
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError
 from stream_nb.core.settings import InputFields
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.formats.registry.client import RegistryClient, RegistryUnavailable
-from stream_nb.formats.registry.framing import Unframer
+from stream_nb.formats.registry.schemas import RegistryClient, RegistryUnavailable, Unframer
 from tests.services.registry import JSON_OBJECT, Gateway, avro_record
 
 TICKET = avro_record("Ticket", text="string", label=["null", "string"])

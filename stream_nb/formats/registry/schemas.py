@@ -1,7 +1,11 @@
-"""The few requests that reading takes of a schema registry's REST API."""
+"""Finding the schema of a key or value through a registry's REST API, and taking its framing off."""
 
 import base64
+import math
 import ssl
+import time
+import uuid
+from collections.abc import Callable
 from http import HTTPStatus
 from http.client import HTTPException
 from typing import Any
@@ -11,13 +15,20 @@ from urllib.request import Request, urlopen
 
 import msgspec
 
-from stream_nb.core.errors import InvalidSetting, StreamNBError
+from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError
+from stream_nb.formats.registry.avro import AvroSchema
 
+_BY_ID, _BY_GUID = b"\0", b"\1"  # the first byte, before four bytes of id or sixteen of GUID
+_ID_END, _GUID_END = 5, 17
+_UNKNOWN_SECONDS = 2.0  # for which the lack of a schema is believed: it may just have been registered
+_MOST_SCHEMAS = 1000  # that are cached
 _TIMEOUT_SECONDS = 5
 _TLS_SETTINGS = ("ssl_cafile", "ssl_certfile", "ssl_keyfile")  # named as in --kafka-option
 _NOT_FOUND_CODES = (40401, 40402, 40403)  # the registry's own, for a subject, a version and a schema
 _REFUSALS = (400, 404, 405, 422, 501)
 _FORM = "--schema-registry takes a URL such as https://USER:PASSWORD@HOST:8081"
+
+_ToJson = Callable[[bytes], bytes | InvalidRecord]
 
 
 class RegistryUnavailable(StreamNBError):
@@ -109,6 +120,60 @@ class RegistryClient:
             f"The schema registry at {self.address} is not available ({cause}). "
             "Check that it is running, and --schema-registry."
         )
+
+
+class Unframer:
+    """A registered schema never changes, so each is fetched once. Raises `RegistryUnavailable`."""
+
+    def __init__(self, client: RegistryClient, clock: Callable[[], float] = time.monotonic) -> None:
+        self._client, self._clock = client, clock
+        self._readers: dict[int | str, tuple[_ToJson, float]] = {}  # each with the time when it expires
+
+    def json(self, raw: bytes, header: bytes | None = None) -> bytes | InvalidRecord:
+        """`header` is the framing, where the producer puts that into one. Plain JSON stays as it is."""
+        if header and header.startswith(_BY_GUID) and len(header) == _GUID_END:
+            return self._reader(str(uuid.UUID(bytes=header[1:])))(raw)
+        framed = header + raw if header and len(header) == _ID_END else raw
+        if not is_framed(framed):
+            return raw
+        return self._reader(int.from_bytes(framed[1:_ID_END], signed=True))(framed[_ID_END:])
+
+    def _reader(self, name: int | str) -> _ToJson:
+        if name not in self._readers or self._clock() >= self._readers[name][1]:
+            if len(self._readers) >= _MOST_SCHEMAS:
+                del self._readers[next(iter(self._readers))]
+            try:
+                self._readers[name] = self._fetched(name), math.inf
+            except ValueError as cause:
+                why = f"Schema {name} cannot be used: {cause}."
+                expires = self._clock() + _UNKNOWN_SECONDS
+                self._readers[name] = (lambda _: InvalidRecord("unknown_schema", why)), expires
+        return self._readers[name][0]
+
+    def _fetched(self, name: int | str) -> _ToJson:
+        schema = None if isinstance(name, int) and name < 0 else self._client.schema(name)
+        if schema is None:
+            raise ValueError(f"the registry at {self._client.address} does not have it")
+        if schema.schema_type == "JSON":
+            return bytes
+        if schema.schema_type != "AVRO":
+            raise ValueError(f"it is of type {schema.schema_type[:20]}, and only AVRO and JSON are read")
+        return AvroSchema(self._with_references(schema, set())).json
+
+    def _with_references(self, schema: Schema, seen: set[Reference]) -> list[str]:
+        texts = []
+        for to in schema.references or ():
+            if to not in seen:
+                seen.add(to)
+                if (referred := self._client.referred(to)) is None:
+                    raise ValueError(f"the registry lacks version {to.version} of {to.subject!r}")
+                texts += self._with_references(referred, seen)
+        return [*texts, schema.schema]
+
+
+def is_framed(raw: bytes) -> bool:
+    """No JSON in UTF-8 starts like this."""
+    return raw.startswith(_BY_ID) and len(raw) >= _ID_END
 
 
 def _decoded(body: bytes, kind: Any) -> Any:
