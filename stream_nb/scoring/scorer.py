@@ -13,7 +13,7 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, Wording, flag
 from stream_nb.core.option_values import MinConfidence
 from stream_nb.core.records import Item, Label, Prediction, Record, Status
-from stream_nb.core.settings import ModelOptions
+from stream_nb.core.settings import Limits, ModelOptions
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.model.state import Model
@@ -44,7 +44,7 @@ class Scorer:
         options = options or ModelOptions()
         self._name, self._wording, self._own = store.model, wording, own
         self._fetcher, self._views = Fetcher(store, options, clock), Views(store, own, options.cache_size)
-        self._most_features = _FEATURE_ALLOWANCE * options.limits.max_features
+        self._most_features = _FEATURE_ALLOWANCE * max(options.limits.max_features, Limits().max_features)
         self._lock = threading.RLock()
 
     @property

@@ -59,7 +59,8 @@ def test_on_a_file_it_agrees_with_evaluate_and_changes_nothing(nb, store):
     nb.learn_many(in_word_order(300))
     rebuild(store, Choices.of({"ngrams": 2}))
     odd = [{"text": "m0"}, {"text": "m0", "label": "a", "label_source": "auto"}, {"id": 1, "retract": True}]
-    test, rejects = [*in_word_order(200, seed=1), {"text": "m0", "label": "new"}, *odd], []
+    unlearned = [one | {"text": one["text"] + " unheard"} for one in in_word_order(200, seed=1)]
+    test, rejects = [*unlearned, {"text": "m0", "label": "new"}, *odd], []
     version = read_model(store).version
     found = compared(store, test, reject=lambda case, error: rejects.append((case.line, error.reason)))
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from stream_nb import Classifier, InvalidRecord, InvalidSetting, UnknownModel
 from stream_nb.core import bounds
+from stream_nb.core.batch import Batch
 from stream_nb.core.records import Record
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.scoring.scorer import Scorer
@@ -107,3 +108,18 @@ def test_a_class_that_arrives_between_two_steps_is_in_every_row(nb, store, monke
     classes, shares = scorer.probabilities(RecordParser().parse_columns(["w1"] * 30))
     assert classes == ["a", "b", "c", "z"]
     assert np.array_equal(shares, nb.predict_proba(["w1"] * 30))
+
+
+def test_a_record_with_far_too_many_features_is_rejected_and_never_looked_up(nb, store):
+    nb.learn_many(["win", "lunch"], ["spam", "ham"])
+    scorer = Scorer(watched := Watched(store), own_scoring(max_features=2))  # that is for learning
+    overlong = Record(" ".join(f"n{at}" for at in range(500_001)), id=7)
+    tagged = scorer.tag([Record("win"), overlong, Record("lunch a b c " * 9)])
+    assert (tagged.labels, tagged.statuses[1], tagged.predictions[1].id) == (
+        ["spam", None, "ham"],
+        "rejected",
+        7,
+    )
+    assert (scorer.tag_words(overlong), sorted(watched.rows_read)) == (None, ["a", "b", "c", "lunch", "win"])
+    with pytest.raises(InvalidRecord, match="over 500,000 distinct features"):
+        scorer.probabilities(Batch.of([overlong]))

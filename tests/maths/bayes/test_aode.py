@@ -87,7 +87,8 @@ def assert_textbook(nb, store, records, alpha=1.0):
 
 @pytest.mark.parametrize("alpha", [1.0, 0.1])
 def test_it_equals_the_textbook_after_corrections_and_retractions(connect, store, alpha):
-    nb, records = connect(**AODE, alpha=alpha, weight_field="weight"), weighted(tables(90))
+    nb = connect(**AODE, alpha=alpha, weight_field="weight", allow_reused_ids=True)
+    records = weighted(tables(90))
     nb.learn_many(records)
     assert_textbook(nb, store, records, alpha)
 
