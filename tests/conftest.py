@@ -38,7 +38,6 @@ SLOW_FIXTURES = {
     "released",
 }
 _SERVICES = pytest.StashKey[str]()
-_FORK_SERVER = pytest.StashKey[ForkServer]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -85,11 +84,6 @@ def _rough_seconds(item: pytest.Item) -> float:
     return 0.5 if item.get_closest_marker("slow") else 0.05
 
 
-def pytest_collection_finish(session: pytest.Session) -> None:
-    # By now the tests' imports have set what variables they set, and no test has changed any.
-    session.config.stash[_FORK_SERVER] = ForkServer()
-
-
 @pytest.fixture(scope="module", autouse=True)
 def no_monitoring_is_left_running() -> Iterator[None]:
     """Its thread would go on reading the store beside every later test."""
@@ -115,8 +109,8 @@ def registry_address(pytestconfig: pytest.Config) -> str:
 
 
 @pytest.fixture(scope="session")
-def fork_server(pytestconfig: pytest.Config) -> ForkServer:
-    return pytestconfig.stash[_FORK_SERVER]
+def fork_server() -> ForkServer:
+    return ForkServer()
 
 
 @pytest.fixture(scope="session")

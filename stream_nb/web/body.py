@@ -82,7 +82,9 @@ class Body(NamedTuple):
             for index, error in rejects[:LISTED_ERRORS]
         ]
         if rejects and len(rejects) == len(self.objects):
-            raise Refusal.of(rejects[0][1], **({} if self.single else {"errors": errors}))
+            first, listed = errors[0], {} if self.single else {"errors": errors}
+            status = {"invalid_json": 400, "max_record_bytes": 413}.get(first.reason, 422)
+            raise Refusal(status, first.reason, first.detail, first.field, **listed)
         return errors
 
 

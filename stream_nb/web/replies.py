@@ -9,19 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stream_nb.core.errors import (
-    InvalidRecord,
-    InvalidSetting,
-    NothingSelected,
-    SettingsMismatch,
-    StoreFull,
-    StoreUnavailable,
-    StreamNBError,
-    UnknownModel,
-    WrongValue,
-    flag,
-    keyword,
-)
+from stream_nb.core import errors
 from stream_nb.core.settings import INPUT_OPTIONS
 
 JSON = "application/json"
@@ -39,20 +27,20 @@ ERRORS = {
 
 # The first that fits.
 _STATUSES: list[tuple[type[Exception], int, str]] = [
-    (UnknownModel, 404, "unknown_model"),
-    (NothingSelected, 404, "nothing_selected"),
-    (SettingsMismatch, 409, "settings_mismatch"),
-    (InvalidSetting, 422, "invalid_setting"),
-    (StoreFull, 503, "store_full"),
-    (StoreUnavailable, 503, "store_unavailable"),
-    (StreamNBError, 500, "failed"),
+    (errors.UnknownModel, 404, "unknown_model"),
+    (errors.NothingSelected, 404, "nothing_selected"),
+    (errors.SettingsMismatch, 409, "settings_mismatch"),
+    (errors.InvalidSetting, 422, "invalid_setting"),
+    (errors.StoreFull, 503, "store_full"),
+    (errors.StoreUnavailable, 503, "store_unavailable"),
+    (errors.StreamNBError, 500, "failed"),
 ]
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 log = logging.getLogger(__name__)
 
 
-class Refusal(StreamNBError):
+class Refusal(errors.StreamNBError):
     """Answer with this status. `extra` joins the reply."""
 
     def __init__(self, status: int, reason: str, detail: str, field: str | None = None, **extra: Any) -> None:
@@ -60,18 +48,13 @@ class Refusal(StreamNBError):
         self.status = status
         self.body = {"detail": detail, "reason": reason, "field": field, **extra}
 
-    @classmethod
-    def of(cls, error: InvalidRecord, **extra: Any) -> "Refusal":
-        status = {"invalid_json": 400, "max_record_bytes": 413}.get(error.reason, 422)
-        return cls(status, error.reason, error.detail(server_option), error.field, **extra)
-
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         return reply(self.body, self.status, headers or _HEADERS.get(self.status))
 
 
 def server_option(option: str) -> str | None:
     """The wording of HTTP: the flags of `serve`, whose records use the standard field names."""
-    return None if option in INPUT_OPTIONS else flag(option)
+    return None if option in INPUT_OPTIONS else errors.flag(option)
 
 
 def reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -82,8 +65,8 @@ async def error_reply(request: Request, error: Exception) -> Response:
     """Give every error one shape, the framework's own included."""
     if isinstance(error, Refusal):
         return error.response()
-    if isinstance(error, WrongValue):
-        return Refusal(422, "invalid_parameter", error.detail(keyword), error.option).response()
+    if isinstance(error, errors.WrongValue):
+        return Refusal(422, "invalid_parameter", error.detail(errors.keyword), error.option).response()
     if isinstance(error, HTTPException):
         detail = f"{error.detail}. The routes are listed at /docs."
         return Refusal(error.status_code, "unknown_route", detail).response(error.headers)

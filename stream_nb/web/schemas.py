@@ -52,12 +52,14 @@ _FIELDS = [one for name, one in declared(InputFields).items() if name not in ("w
 _WHEN = "ISO 8601, or a duration ago such as `15m` or `7d`."
 _REVIEWER = "Any name. The messages are kept from other reviewers for five minutes; asking again renews that."
 _RECORDS = {"type": "array", "items": {"$ref": REFERENCE.format(name="Record")}}
+_ByClass = dict[str, dict[str, Any]]
 _Since = Annotated[str, about(f"Labelled at or after this time: {_WHEN}")]
 _Until = Annotated[str, about(f"Labelled before this time: {_WHEN}")]
 _Contains = Annotated[str, about("A word or phrase in the record.")]
 _Limit = Annotated[int, about("The most records to give.", ge=1, le=MAX_LIMIT)]
 _Partial = Annotated[bool, about("Go on without records that have left the ledger, or that lack their text.")]
 _Notices = Annotated[list[str], about("What a person should know about the result.")]
+_Source = Annotated[Literal["human", "auto"], about("An automatic label never replaces a human one.")]
 _Interval = Annotated[list[float] | None, about("The 95% interval.")]
 
 
@@ -111,12 +113,8 @@ class Record(Struct):
     categorical: Annotated[dict[str, str | float | bool | None], about("Likewise, categories.")] = ABSENT
     label: Annotated[Label, about("The class. Matched as trimmed text, without regard to case.")] = ABSENT
     id: Annotated[str | int, about("The same id again is a duplicate or a correction.")] = ABSENT
-    ts: Annotated[
-        str | float, about("When the label was given: ISO 8601, or epoch seconds or milliseconds.")
-    ] = ABSENT
-    label_source: Annotated[
-        Literal["human", "auto"], about("An automatic label never replaces a human one.")
-    ] = ABSENT
+    ts: Annotated[str | float, about("When it was labelled: ISO 8601, or epoch seconds or ms.")] = ABSENT
+    label_source: _Source = ABSENT
     retract: Annotated[bool, about("With an `id`: unlearn that record.")] = ABSENT
 
 
@@ -161,9 +159,7 @@ class Suggest(Struct, forbid_unknown_fields=True):
     limit: _Limit = 20
     random_share: Annotated[float, about("The share that is drawn at random.", ge=0, le=1)] = 0.1
     reviewer: Annotated[str, about(_REVIEWER, min_length=1, max_length=200)] = ABSENT
-    release: Annotated[
-        list[str | int], about("Ids that this reviewer skips for an hour.", max_length=MAX_LIMIT)
-    ] = []
+    release: Annotated[list[str | int], about("Ids to skip for an hour.", max_length=MAX_LIMIT)] = []
 
 
 class ListedError(Struct):
@@ -249,7 +245,7 @@ class Model(Struct):
     documents: Annotated[int, about("Records in force, each counted by its weight.")]
     records: Annotated[int, about("Records in force, each counted once.")]
     vocabulary: Annotated[int, about("Distinct tokens.")]
-    classes: Annotated[dict[str, dict[str, Any]], about("`documents` and `tokens` by class.")]
+    classes: Annotated[_ByClass, about("`documents` and `tokens` by class.")]
     settings: Annotated[dict[str, Any], about("The stored options.")]
 
 
@@ -272,16 +268,9 @@ class Drift(Struct):
 
     model: Annotated[str, about("The model's name.")]
     trained: Annotated[dict[str, float], about("Each class's share of the learned records.")]
-    class_ratio: Annotated[
-        Signal, about("Adds shares by class, `predicted` and `reference`, and the classes that `moved`.")
-    ]
-    oov: Annotated[
-        Signal,
-        about("Adds the `rate` of unknown tokens, its `reference`, and the `new_words` that rose most."),
-    ]
-    error: Annotated[
-        Signal, about("Adds the `rate` of wrong predictions among labelled messages, and its `reference`.")
-    ]
+    class_ratio: Annotated[Signal, about("Adds `predicted` and `reference` shares, and what `moved`.")]
+    oov: Annotated[Signal, about("Adds the unknown words' `rate` and `reference`, and rising `new_words`.")]
+    error: Annotated[Signal, about("Adds the `rate` of answers labelled wrong, and its `reference`.")]
     quality: Annotated[
         dict[str, Any],
         about(
@@ -303,10 +292,8 @@ class Listed(Struct):
     """A record as `stream-nb records` prints it. Further keys hold its fields and weight."""
 
     id: Annotated[str | None, about("Null if it came without one.")]
-    label: Annotated[
-        Label | None, about("The label in force, or the one that an awaiting message was served.")
-    ]
-    label_source: Annotated[Literal["human", "auto"], about("Who gave it.")]
+    label: Annotated[Label | None, about("The label in force, or the answer to an awaiting message.")]
+    label_source: _Source
     ts: Annotated[str, about("When, in ISO 8601.")]
     meta: Annotated[dict[str, str], about("The values of the meta fields.")]
     history: Annotated[list[dict[str, Any]], about("Its other labels, each with `reverted`.")]
@@ -355,10 +342,7 @@ class Comparison(Struct):
     accuracy: Annotated[list[float], about("The share that each gets right.")]
     difference: Annotated[float, about("The second accuracy less the first.")]
     interval: Annotated[list[float], about("The 95% interval of the difference.")]
-    classes: Annotated[
-        dict[str, dict[str, Any]],
-        about("`support`, `recall` and `difference` by class, largest change first."),
-    ]
+    classes: Annotated[_ByClass, about("Each one's `support`, `recall` and `difference`, the largest first.")]
     notices: _Notices
     errors: Annotated[list[ListedError], about("The first 1,000 records that were rejected.")] = ABSENT
 

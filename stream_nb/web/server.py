@@ -47,10 +47,9 @@ class Server:
                 f"Listening on {shown} would let anyone who can reach it read and change the models. "
                 "Set --api-token (or STREAM_NB_API_TOKEN), or listen on 127.0.0.1."
             )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            self._socket = socket.create_server(
-                listen, family=socket.AF_INET6 if ":" in host else socket.AF_INET
-            )
+            self._socket = socket.create_server(listen, family=family)
         except OSError as error:
             cause = str(error.strerror).partition(" (while")[0]
             raise StreamNBError(
@@ -60,22 +59,8 @@ class Server:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
         self._token, self._tag_token = token, tag_token
-        self._uvicorn: uvicorn.Server | None = None
-        self._stopped = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._socket.close()
-
-    def run(self, service: Service) -> None:
-        """Serve until `stop`, SIGINT or SIGTERM, then finish the requests under way."""
-        self.run_app(_application(service, self._token, self._tag_token))
-
-    def run_app(self, app: ASGIApp) -> None:
         config = uvicorn.Config(
-            app,
+            "",  # the application comes later
             lifespan="off",
             ws="none",
             log_config=None,
@@ -85,13 +70,23 @@ class Server:
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         self._uvicorn = uvicorn.Server(config)
-        if not self._stopped:
-            self._uvicorn.run([self._socket])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._socket.close()
+
+    def run(self, service: Service) -> None:
+        """Serve until `stop`, SIGINT or SIGTERM, then finish the requests under way."""
+        self.run_app(Guard(_application(service), self._token, self._tag_token))
+
+    def run_app(self, app: ASGIApp) -> None:
+        self._uvicorn.config.app = app
+        self._uvicorn.run([self._socket])
 
     def stop(self) -> None:
-        self._stopped = True
-        if self._uvicorn:
-            self._uvicorn.should_exit = True
+        self._uvicorn.should_exit = True
 
 
 def _check_tokens(token: str | None, tag_token: str | None) -> None:
@@ -107,21 +102,17 @@ def _check_tokens(token: str | None, tag_token: str | None) -> None:
         raise InvalidSetting("--tag-token and --api-token are the same. Give each its own value.")
 
 
-def _application(service: Service, token: str | None, tag_token: str | None) -> ASGIApp:
+def _application(service: Service) -> ASGIApp:
     answer = _Dispatcher(service).answer
     described = partial(openapi, ROUTES, version("stream-nb"), service.store.model)
     routes = [
         *(routing.Route(route.path, partial(answer, route), methods=[route.method]) for route in ROUTES),
         routing.Route("/openapi.json", lambda _: reply(described())),
-        routing.Route("/", partial(_page, "index.html")),
-        routing.Route("/docs", partial(_page, "docs.html")),
+        routing.Route("/", lambda _: FileResponse(_STATIC / "index.html")),
+        routing.Route("/docs", lambda _: FileResponse(_STATIC / "docs.html")),
         routing.Mount("/static", StaticFiles(directory=_STATIC)),
     ]
-    return Guard(Starlette(routes=routes, exception_handlers={HTTPException: error_reply}), token, tag_token)
-
-
-async def _page(name: str, request: Request) -> Response:
-    return FileResponse(_STATIC / name)
+    return Starlette(routes=routes, exception_handlers={HTTPException: error_reply})
 
 
 class _Dispatcher:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from typing import Self
 
 from msgspec.structs import replace
@@ -59,12 +60,16 @@ class RequestQueue:
 
 
 class Served:
-    """One model that exists. Thread-safe."""
+    """One model. Thread-safe."""
 
-    def __init__(self, engine: Engine, monitor: Monitor) -> None:
-        self.engine, self.monitor = engine, monitor
+    def __init__(self, engine: Engine, monitoring: Monitoring) -> None:
+        self.engine, self._monitoring = engine, monitoring
         self.was_used = True  # since its last upkeep
         self._tagging, self._learning = RequestQueue(), RequestQueue()
+
+    @cached_property
+    def monitor(self) -> Monitor:
+        return self.engine.watch(self._monitoring)
 
     def messages(self, objects: Sequence[object], query: TagQuery) -> Batch:
         with self._tagging.turn():
@@ -87,17 +92,15 @@ class Served:
         return tagged
 
     def learn(self, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
+        """Creates the model if there is something to learn. Also gives the fields that were read."""
         started = time.perf_counter()
         with self._learning.turn():
-            outcome, fields = _learn(self.engine, objects, query)
+            parser = parser_under(query, self.engine.feedback, feedback=True)
+            outcome = self.engine.learn(parser.parse_many(objects), fields=parser.fields)
         self.was_used = True
-        self.monitor.learned(outcome, time.perf_counter() - started, self.engine.model)
-        return outcome, fields
-
-
-def _learn(engine: Engine, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
-    parser = parser_under(query, engine.feedback, feedback=True)
-    return engine.learn(parser.parse_many(objects), fields=parser.fields), parser.fields
+        if self.engine.exists:
+            self.monitor.learned(outcome, time.perf_counter() - started, self.engine.model)
+        return outcome, parser.fields
 
 
 class Service:
@@ -131,7 +134,9 @@ class Service:
     def model(self, name: str) -> Iterator[Served]:
         """Raises `UnknownModel` if there is none, or if it turns out to have been dropped."""
         try:
-            yield self._served.get(name) or self._serve(self._engine(name))
+            if not (served := self._served.get(name) or self._kept(self._open(name))):
+                raise self.store.sibling(name).unknown_model()
+            yield served
         except UnknownModel:
             self._served.pop(name, None)
             self.monitoring.forget(name)
@@ -141,25 +146,23 @@ class Service:
         return Body.of(raw, self._decoder, self.options.max_request_records)
 
     def learn(self, name: str, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
-        """Also gives the fields by which the objects were read."""
         with suppress(UnknownModel), self.model(name) as served:
             return served.learn(objects, query)
-        started, engine = time.perf_counter(), self._engine(name)
-        outcome, fields = _learn(engine, objects, query)  # creates the model, if there is something to learn
-        with suppress(UnknownModel):
-            self._serve(engine).monitor.learned(outcome, time.perf_counter() - started, engine.model)
-        return outcome, fields
+        learned = (served := self._open(name)).learn(objects, query)
+        self._kept(served)
+        return learned
 
-    def _engine(self, name: str) -> Engine:
+    def _open(self, name: str) -> Served:
         store, options = self.store.sibling(name), self.options.model
         if store.role != "current":  # its feature settings are meant to differ from the server's
             options = replace(options, stored=Choices())
-        return Engine(store, options, server_option, stream=True)
+        return Served(Engine(store, options, server_option, stream=True), self.monitoring)
 
-    def _serve(self, engine: Engine) -> Served:
-        if not engine.exists:
-            raise self.store.sibling(engine.name).unknown_model()
-        return self._served.setdefault(engine.name, Served(engine, engine.watch(self.monitoring)))
+    def _kept(self, served: Served) -> Served | None:
+        if not served.engine.exists:
+            return None
+        _ = served.monitor  # its metrics are exported from now on
+        return self._served.setdefault(served.engine.name, served)
 
     def keep_up(self) -> None:
         """One round of upkeep. Idle models get turns too, since another process may change their settings."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -12,7 +12,7 @@ from starlette.responses import Response, StreamingResponse
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StoreUnavailable, StreamNBError
-from stream_nb.core.records import Item, Prediction, Record, Rejects
+from stream_nb.core.records import Item, Record, Rejects
 from stream_nb.web.body import Body
 from stream_nb.web.highlight import highlights
 from stream_nb.web.replies import JSON, Refusal
@@ -74,36 +74,26 @@ class Tagging:
 
 
 def _pieces(served: Served, query: TagQuery, body: Body, items: Batch) -> Iterator[bytes]:
-    if body.single:
-        yield _single(served, query, body, items)
-        return
-    if query.highlight:
+    if query.highlight and not body.single:
         raise Refusal(422, "invalid_parameter", "highlight takes one record, not an array.", "highlight")
     inputs, start = body.inputs(), 0
     while start < len(items):
         size = served.next_step(min(len(items) - start, _MOST_IN_A_STEP))
         tagged = served.tag(items[start : start + size], query)
-        encoded = tagged.json(islice(inputs, size) if query.keep_input else None)
-        yield (b"," if start else b"[") + b",".join(encoded)
+        encoded = b",".join(tagged.json(islice(inputs, size) if query.keep_input else None))
+        if body.single:
+            yield _highlighted(served, query, items[0], encoded) if query.highlight else encoded
+            return
+        yield (b"," if start else b"[") + encoded
         start += size
     yield b"]" if start else b"[]"
 
 
-def _single(served: Served, query: TagQuery, body: Body, items: Batch) -> bytes:
-    (prediction,) = served.tag(items, query).predictions
-    fields = prediction.to_dict()
-    if query.highlight:
-        fields["highlights"] = _highlights(served, items[0], prediction, query.highlight_features)
-    if query.keep_input and (given := next(body.inputs())) is not msgspec.UNSET:
-        fields["input"] = given
-    return msgspec.json.encode(fields)
-
-
-def _highlights(served: Served, item: Item, prediction: Prediction, named: bool) -> list[dict[str, Any]]:
-    model = served.engine.last_tagged_with
-    if not (model and prediction.explanation and isinstance(item, Record) and item.text):
-        return []
-    return highlights(item.text, prediction.explanation["features"], model.featurizer, named)
+def _highlighted(served: Served, query: TagQuery, item: Item, encoded: bytes) -> bytes:
+    prediction, model, marks = msgspec.json.decode(encoded), served.engine.last_tagged_with, []
+    if model and (explanation := prediction.get("explanation")) and isinstance(item, Record) and item.text:
+        marks = highlights(item.text, explanation["features"], model.featurizer, query.highlight_features)
+    return msgspec.json.encode(prediction | {"highlights": marks})
 
 
 class _Waiting(NamedTuple):

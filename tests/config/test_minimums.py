@@ -71,7 +71,8 @@ def test_files_are_learned_tagged_and_evaluated(cli, tmp_path):
     assert json.loads(cli.run("learn", "a.csv", *features, "--json").stdout)["learned"] == len(LABELLED)
     assert "ham" in cli.run("tag", "--text", "会议", "--explain", "--output-format", "table").stdout
     assert cli.run("tag", "a.csv", "--output-format", "csv").stdout.count("\n") == len(LABELLED) + 1
-    assert json.loads(cli.run("evaluate", "a.csv", "--report", "r.html", "--json").stdout)["accuracy"] == 1
+    (tmp_path / "b.csv").write_text("text,label,amount\nwin prizes now,spam,1.5\nnew notes,ham,1.5\n")
+    assert json.loads(cli.run("evaluate", "b.csv", "--report", "r.html", "--json").stdout)["accuracy"] == 1
     cli.run("export", "a.snapshot")
     cli.run("import", "a.snapshot", "--model", "copy")
     cli.run("verify", "--model", "copy")

@@ -23,13 +23,12 @@ from pathlib import Path
 from typing import IO
 
 _NOT_FOR_COMMANDS = ("stream_nb.__main__", "stream_nb.river", "stream_nb.sklearn")
+# Python or a library reads these variables as it starts, so a fork cannot change them.
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "TMPDIR", "LD_", "DYLD_", "OMP_", "HF_", "PROMETHEUS_")
 
 
-def read_at_start(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables that Python or a library might read only once, and that a fork thus cannot change."""
-    return {
-        name: value for name, value in environment.items() if not name.startswith(("STREAM_NB_", "PYTEST_"))
-    }
+def _at_start(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name.startswith(_READ_AT_START)}
 
 
 class ForkServer:
@@ -37,12 +36,12 @@ class ForkServer:
 
     def __init__(self, python: Sequence[str] = (sys.executable,)) -> None:
         self.python = python
-        self._environment = read_at_start(os.environ)
+        self._environment = dict(os.environ)
 
     def launch(self, command: Sequence[str], *, env: Mapping[str, str], **how) -> "Fork | subprocess.Popen":
         """Like `subprocess.Popen`, which it is for any command that a fork would run differently."""
         start = [*self.python, "-m", "stream_nb"]
-        if command[: len(start)] != start or read_at_start(env) != self._environment:
+        if command[: len(start)] != start or _at_start(env) != _at_start(self._environment):
             return subprocess.Popen(command, env=env, **how)
         return Fork(self._requests, command[len(start) :], env, **how)
 
@@ -147,6 +146,7 @@ def _fork_on_request() -> None:
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
+    os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
     if not sys.flags.isolated:
