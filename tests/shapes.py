@@ -69,6 +69,10 @@ SHAPES = {
             "text": f"<style>{'p .a,.a{top:0}' * (n // 28)}</style>" + _numbered("<p class=a id={}>", n // 2)
         },
     ),
+    "a huge tag with many classes": (
+        {"html": True},
+        lambda n: {"text": f"<style>i{{color:red}}</style><{'x' * (n // 2)} class='{'a ' * (n // 5)}'>word"},
+    ),
     "open rules": ({"html": True}, _text("a{(['! ", "<style>")),
     "a long style": ({"html": True}, _text("! ", "<p style='color:")),
     "a long entity": ({"html": True}, _text("0", "&#")),

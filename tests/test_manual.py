@@ -89,16 +89,14 @@ def test_the_readme_runs_the_main_job_on_kafka(home, brokers, redis_url, model_n
 
 
 def test_the_tutorial_goes_from_a_file_to_a_reviewed_stream(
-    home, brokers, redis_url, model_name, monkeypatch
+    home, brokers, redis_url, model_name, monkeypatch, fork_server
 ):
     monkeypatch.setenv("STREAM_NB_MODEL", model_name)
     learn, decide, *on_servers, scrape = (
         re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", block) for block in blocks("docs/tutorial.md", "sh")
     )
-    assert "Accuracy" in output_of("sh", "-ec", learn)
-    assert re.findall(r"\b(?:ok|unfamiliar) ", output_of("sh", "-ec", decide).partition("Model ")[0])[
-        -2:
-    ] == [
+    assert "Accuracy" in fork_server.shell(learn)
+    assert re.findall(r"\b(?:ok|unfamiliar) ", fork_server.shell(decide).partition("Model ")[0])[-2:] == [
         "ok ",
         "unfamiliar ",
     ]
@@ -113,7 +111,7 @@ def test_the_tutorial_goes_from_a_file_to_a_reviewed_stream(
                 if step.endswith("&"):
                     stack.enter_context(Process(["sh", "-c", f"exec {step.removesuffix('&')}"]))
                 else:
-                    output_of("sh", "-ec", step)
+                    fork_server.shell(step)
 
         run(route + serve)
         printed = partial(subprocess.getoutput, scrape.replace(":9464", metrics))
@@ -129,10 +127,9 @@ def test_the_tutorial_goes_from_a_file_to_a_reviewed_stream(
         wait_for_documents(redis_url, model_name, 193)
 
 
-@pytest.mark.slow
-def test_the_life_cycle_page_does_what_it_says(home):
+def test_the_life_cycle_page_does_what_it_says(home, fork_server):
     _, listed, reverted, erased, compared, switched = (
-        output_of("sh", "-ec", block) for block in blocks("docs/life-cycle.md", "sh")
+        fork_server.shell(block) for block in blocks("docs/life-cycle.md", "sh")
     )
     assert [line.split()[:2] for line in listed.splitlines()[1:]] == [["t-3", "account"], ["t-2", "account"]]
     assert "Restored 1 record to an earlier label, and retracted 1." in reverted

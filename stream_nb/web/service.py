@@ -10,7 +10,6 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.core.records import Item
 from stream_nb.core.services import ServerOptions
@@ -71,10 +70,9 @@ class Served:
     def monitor(self) -> Monitor:
         return self.engine.watch(self._monitoring)
 
-    def messages(self, objects: Sequence[object], query: TagQuery) -> Batch:
+    def parser(self, query: TagQuery) -> RecordParser:
         with self._tagging.turn():
-            usual = self.engine.messages
-        return parser_under(query, usual, feedback=False).parse_many(objects)
+            return parser_under(query, self.engine.messages, feedback=False)
 
     def next_step(self, waiting: int) -> int:
         with self._tagging.turn():
@@ -82,12 +80,13 @@ class Served:
 
     def tag(self, items: Sequence[Item], query: TagQuery = _PLAIN, requests: int = 1) -> Tagged:
         started, top, explain = time.perf_counter(), query.top or None, query.explain or query.highlight
+        fields, keep = self.parser(query).fields, not query.preview
         with self._tagging.turn():
             tagged = self.engine.tag(
-                items, top=top, explain=explain, keep=not query.preview, min_confidence=query.thresholds
+                items, top=top, explain=explain, keep=keep, min_confidence=query.thresholds, fields=fields
             )
         self.was_used = True
-        if not query.preview:
+        if keep:
             self.engine.report(self.monitor, tagged, time.perf_counter() - started, requests)
         return tagged
 

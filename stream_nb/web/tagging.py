@@ -47,7 +47,7 @@ class Tagging:
 
     def _together(self, model: str, query: TagQuery, bodies: list[Body]) -> list[_Answer]:
         with self._service.model(model) as served:
-            items = served.messages([obj for body in bodies for obj in body.objects], query)
+            items = served.parser(query).parse_many([obj for body in bodies for obj in body.objects])
             tagged = served.tag(items, query, len(bodies))
         inputs = chain.from_iterable(body.inputs() for body in bodies) if query.keep_input else None
         encoded, rejects, answers, start = list(tagged.json(inputs)), items.untaggable(), [], 0
@@ -60,7 +60,7 @@ class Tagging:
 
     def _alone(self, model: str, query: TagQuery, body: Body) -> Response:
         with self._service.model(model) as served:
-            items = served.messages(body.objects, query)
+            items = served.parser(query).parse_many(body.objects)
             rejects, pieces = items.untaggable(), _pieces(served, query, body, items)
             # Then the request is refused below, once its rejects have been counted.
             is_refused = sum(error.reason != "skipped" for _, error in rejects) == len(items) > 0

@@ -13,10 +13,12 @@ import os
 import pkgutil
 import runpy
 import select
+import shlex
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -44,6 +46,22 @@ class ForkServer:
         if command[: len(start)] != start or _at_start(env) != _at_start(self._environment):
             return subprocess.Popen(command, env=env, **how)
         return Fork(self._requests, command[len(start) :], env, **how)
+
+    def shell(self, script: str) -> str:
+        """What a shell script prints, if each `stream-nb` in it is a fork. None may outlast the script."""
+        requests = self._requests.fileno()
+        with tempfile.TemporaryDirectory() as folder:
+            asking = shlex.join([sys.executable, "-I", "-S", __file__, str(requests)])
+            (program := Path(folder, "stream-nb")).write_text(f'#!/bin/sh\nexec {asking} "$@"\n')
+            program.chmod(0o755)
+            return subprocess.check_output(
+                ["sh", "-ec", script],
+                encoding="utf-8",
+                stdin=subprocess.DEVNULL,
+                env=os.environ | {"PATH": folder + os.pathsep + os.environ["PATH"]},
+                pass_fds=[requests],
+                timeout=120,
+            )
 
     @functools.cached_property
     def _requests(self) -> socket.socket:
@@ -76,7 +94,7 @@ class Fork:
         stdin: IO,
         stdout: IO,
         stderr: IO,
-        cwd: Path | None,
+        cwd: Path | None = None,
     ) -> None:
         self.returncode: int | None = None
         ours, theirs = socket.socketpair()
@@ -154,7 +172,10 @@ def _fork_on_request() -> None:
     sys.argv[1:] = arguments
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:]:  # as the `stream-nb` of `ForkServer.shell`
+    streams = {"stdin": sys.stdin, "stdout": sys.stdout, "stderr": sys.stderr}
+    sys.exit(Fork(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:], dict(os.environ), **streams).wait())
+elif __name__ == "__main__":
     _preload()
     print("Ready.", flush=True)
     _fork_on_request()

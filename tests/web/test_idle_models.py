@@ -1,7 +1,6 @@
 from stream_nb import Classifier
 from stream_nb.core.records import Record
 from stream_nb.core.services import ServerOptions
-from stream_nb.engine.engine import Engine
 from stream_nb.monitoring import Monitor
 from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
@@ -17,10 +16,6 @@ def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch)
     with open_store(None) as store:
         service = Service(store, ServerOptions())  # not entered, so that the test makes the rounds
 
-        def note(visited, model_store):
-            if model_store.model in names:  # an earlier test's classifier may not have been collected yet
-                visited.append(model_store.model)
-
         def visits(rounds):
             del kept_up[:], synced[:]
             for _ in range(rounds):
@@ -31,8 +26,10 @@ def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch)
         for name in names:
             service.learn(name, LESSONS, FieldsQuery())
         visits(1)
-        monkeypatch.setattr(Engine, "keep_up_aside", lambda engine, _: note(kept_up, engine.store))
-        monkeypatch.setattr(Monitor, "sync", lambda monitor: note(synced, monitor._store))
+        for name in names:
+            with service.model(name) as served:
+                served.engine.keep_up_aside = lambda _, name=name: kept_up.append(name)
+        monkeypatch.setattr(Monitor, "sync", lambda monitor: synced.append(monitor._store.model))
         assert list(map(len, visits(1))) == [4, 8]
         assert visits(75) == (names, names)
 

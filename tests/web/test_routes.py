@@ -155,6 +155,19 @@ def test_reused_ids_are_learned_with_a_notice_unless_the_request_allows_them(ser
     assert send("login", "?allow_reused_ids=true") == Tally(corrected=200).to_dict()
 
 
+def test_a_request_can_allow_an_awaiting_id_to_come_again_with_other_text(serve, mail):
+    client = serve(await_labels="1h", keep_text=True)
+    client.post(LEARN, json=mail)
+
+    def waiting_after(text, query=""):
+        client.post(TAG + query, json={"id": 1, "text": text}).raise_for_status()
+        return [one.get("text") for one in client.get("/v1/models/m/records?awaiting=true").json()["records"]]
+
+    waiting_after("my parcel is late")
+    assert waiting_after("charged twice for this", "?allow_reused_ids=true") == ["charged twice for this"]
+    assert waiting_after("cannot log in today") != ["cannot log in today"]
+
+
 def test_an_id_of_several_fields_keeps_tenants_apart(serve):
     client = serve()
     records = [{"tenant": tenant, "ticket": 1, "text": tenant, "label": tenant} for tenant in ("a", "b")]
