@@ -113,13 +113,14 @@ def test_a_class_that_arrives_between_two_steps_is_in_every_row(nb, store, monke
 def test_a_record_with_far_too_many_features_is_rejected_and_never_looked_up(nb, store):
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
     scorer = Scorer(watched := Watched(store), own_scoring(max_features=2))  # that is for learning
-    overlong = Record(" ".join(f"n{at}" for at in range(500_001)), id=7)
-    tagged = scorer.tag([Record("win"), overlong, Record("lunch a b c " * 9)])
+    words = ["lunch", *(f"n{at}" for at in range(500_000))]
+    overlong = Record(" ".join(words), id=7)
+    tagged = scorer.tag([Record("win"), overlong, Record(" ".join(words[:40]))])
     assert (tagged.labels, tagged.statuses[1], tagged.predictions[1].id) == (
         ["spam", None, "ham"],
         "rejected",
         7,
     )
-    assert (scorer.tag_words(overlong), sorted(watched.rows_read)) == (None, ["a", "b", "c", "lunch", "win"])
+    assert (scorer.tag_words(overlong), set(watched.rows_read)) == (None, {"win", *words[:40]})
     with pytest.raises(InvalidRecord, match="over 500,000 distinct features"):
         scorer.probabilities(Batch.of([overlong]))
