@@ -11,7 +11,7 @@ from stream_nb.model.conversion import awaited_content
 from stream_nb.model.history import History
 from stream_nb.model.ledger import Awaiting
 from stream_nb.model.state import Model
-from stream_nb.scoring.tagged import Answers
+from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Entries, Store
 
 _PER_WRITE = 2000  # messages; bounds how long one write holds Redis
@@ -19,10 +19,10 @@ _PER_WRITE = 2000  # messages; bounds how long one write holds Redis
 log = logging.getLogger(__name__)
 
 
-def keep_awaiting(store: Store, items: Iterable[Item], answers: Iterable[Answers], replaces: bool) -> None:
+def keep_awaiting(store: Store, items: Iterable[Item], tagged: Tagged, replaces: bool) -> None:
     """A message without an id is not kept. Raises `Conflict` if the model has been replaced."""
-    unkept = iter(items)
-    for served in answers:
+    unkept = map(dict(tagged.rejects).get, count(), items)
+    for served in tagged.parts:
         model, ranking, messages = served.model, served.ranking, []
         assert model and served.bags is not None
         columns = count(served.time), served.bags, ranking.winners(), ranking.confidences(), served.statuses

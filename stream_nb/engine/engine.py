@@ -165,9 +165,7 @@ class Engine:
                 return tagged
             self._parsers.store_names(model, Fields(fields.meta_field))
             try:
-                keep_awaiting(
-                    self.store, batch, tagged.parts, fields.allow_reused_ids or bool(fields.envelope)
-                )
+                keep_awaiting(self.store, batch, tagged, fields.allow_reused_ids or bool(fields.envelope))
                 return tagged
             except Conflict:  # the model was replaced, and these features are not the new one's
                 self.scorer.refresh()
