@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from stream_nb import Classifier
+from tests.services import free_port
+from tests.services.topics import Topics
 
 # Only the plan and the seats tell the classes apart.
 RECORDS = [
@@ -91,3 +93,15 @@ def test_an_id_of_several_fields_is_the_same_from_files_frames_and_python(nb, na
         == ["x:1", "x:2", "y\\:z:1", "y\\:z:2"]
     )
     assert nb.json("learn", "-", input=json.dumps({"id": "x:2", "label": "b"}))["corrected"] == 1
+
+
+def test_publish_sends_the_fields_that_the_model_names(nb, brokers, model_name):
+    nb("learn", saved("a.csv", RECORDS[:2]), "--meta-field", "customer", "--categorical-field", "plan")
+    kafka = "--brokers", brokers, "--topic", model_name
+    nb("publish", saved("a.csv", RECORDS[2:3]), *kafka)
+    down = nb("publish", "a.csv", *kafka, "--store", f"redis://127.0.0.1:{free_port()}")
+    assert "Only the fields that options name go out" in down.stderr
+    with Topics(brokers) as topics:
+        named, plain = topics.values(model_name)
+    assert (named["customer"], named["categorical"]) == ("c2", {"plan": "pro"})
+    assert "customer" not in plain
