@@ -155,7 +155,8 @@ def test_the_largest_counts_stay_exact(nb, store):
 
 def test_a_malformed_message_is_set_aside(nb, store):
     messages = [b'{"text": "win", "label": "spam"}', b'{"text": ', b'{"text": "lunch", "label": "ham"}']
-    outcome = Learner(store).learn(RecordParser().parse_json_many(messages))
+    parser = RecordParser()
+    outcome = Learner(store).learn(parser.parse_many(parser.decode_many(messages)))
     assert outcome.tally.to_dict() == tally(learned=2, rejected=1)
     assert [(index, error.reason) for index, error in outcome.rejects] == [(1, "invalid_json")]
     assert outcome.labels == {"spam": 1, "ham": 1}
