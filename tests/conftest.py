@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 from hypothesis import is_hypothesis_test
 
-from tests.services import Certificates, Cli
+from tests.services import Certificates, Cli, released_python
 from tests.services.forked import ForkServer
 from tests.services.shared import address_of, sharing
 
@@ -135,6 +135,13 @@ def model_name() -> str:
 def cli(tmp_path: Path, fork_server: ForkServer) -> Iterator[Cli]:
     """`stream-nb` as a forked process, in the test's own directory. `Cli(tmp_path)` starts Python anew."""
     with Cli(tmp_path, launch=fork_server.launch) as runner:
+        yield runner
+
+
+@pytest.fixture
+def released(tmp_path: Path) -> Iterator[Cli]:
+    """Like `cli`, and in the same directory, but the released version."""
+    with Cli(tmp_path, released_python()) as runner:
         yield runner
 
 
