@@ -89,8 +89,10 @@ def test_the_field_options_work_as_on_csv(nb, kind, more):
 
 @pytest.mark.parametrize("kind", NEW)
 def test_every_command_that_reads_files_answers_as_for_csv(nb, kind):
-    nb("learn", saved("csv"))
+    earlier = [{"text": one["text"] + " earlier", "label": one["label"]} for one in RECORDS]
+    nb("learn", saved("csv", earlier))
     nb("learn", "data", "--model", "other")
+    saved("csv")
     commands = [
         ("tag", "data"),
         ("evaluate", "data", "--json"),

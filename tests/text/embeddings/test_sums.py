@@ -102,7 +102,7 @@ def test_records_without_text_have_no_vector_and_vectors_are_no_words(connect, s
     nb.learn_many(records)
     assert_sums(store, records)
     info = nb.info(top=5)
-    assert (info["format"], info["vocabulary"], info["fields"]["categorical"]) == (2, 3, [])
+    assert (info["format"], info["vocabulary"], info["fields"]["categorical"]) == (3, 3, [])
     assert info["classes"]["a"] == {"documents": 1, "tokens": 2, "top_words": ["w0", "w5"]}
 
 
