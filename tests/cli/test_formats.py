@@ -98,10 +98,19 @@ def test_every_command_that_reads_files_answers_as_for_csv(nb, kind):
         ("evaluate", "data", "--json"),
         ("drift", "data", "--reference", "data", "--json"),
     ]
-    commands += [("compare", "data", "--with", "other", "--json"), ("suggest", "data")]
-    expected = [nb(*command).stdout for command in commands]
+    commands += [("compare", "data", "--with", "other", "--json")]
+
+    def answers():
+        # The order of equally doubtful records is random.
+        suggested = nb.lines("suggest", "data", "--limit", len(RECORDS), "--random-share", 0)
+        assert sorted(one["text"] for one in suggested) == sorted(one["text"] for one in RECORDS)
+        return [nb(*command).stdout for command in commands], {
+            one["text"]: one["suggested"] for one in suggested
+        }
+
+    expected = answers()
     saved(kind)
-    assert [nb(*command).stdout for command in commands] == expected
+    assert answers() == expected
     nb("tune", "--validation", saved(kind, RECORDS * 4))
 
 
