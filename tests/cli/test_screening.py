@@ -32,7 +32,8 @@ def test_tag_and_evaluate_leave_out_what_is_skipped_and_count_it(nb, table):
     tagged = nb("tag", table, "--only", "status=open", "--keep-input")
     assert [json.loads(line)["input"]["text"] for line in tagged.stdout.splitlines()] == ["late"]
     assert "Skipped 3 records." in tagged.stderr
-    assert json.loads(nb("evaluate", table, "--skip-unlabelled", "--json").stdout)["documents"] == 3
+    unseen = nb.write("unseen.csv", "text,label\ncharged again,billing\nso late,delivery\nwell,\n")
+    assert json.loads(nb("evaluate", unseen, "--skip-unlabelled", "--json").stdout)["documents"] == 2
     assert nb("tag", table, "--only", "status=none").stdout == ""
 
 

@@ -59,7 +59,7 @@ def stored_counts(url: str, name: str) -> tuple[Counter, Counter, Counter]:
             for key, row in rows.items():
                 numbers = decode_row(row)[1:]
                 for at in range(0, len(numbers), 3):
-                    cell = labels[numbers[at]], readable(key)
+                    cell = labels.get(numbers[at]), readable(key)  # None: a class that came during the scan
                     occurrences[cell], presences[cell] = numbers[at + 1 : at + 3]
     return Counter(dict(zip(model.labels, model.documents.tolist(), strict=True))), occurrences, presences
 
