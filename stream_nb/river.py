@@ -4,8 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import InvalidRecord
-from stream_nb.core.extras import import_extra
+from stream_nb.core.errors import InvalidRecord, import_extra
 from stream_nb.core.option_values import one_of, read_option
 from stream_nb.core.options import given
 from stream_nb.core.records import Record, taggable

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import InvalidSetting
-from stream_nb.core.extras import import_extra
+from stream_nb.core.errors import InvalidSetting, import_extra
 from stream_nb.core.options import given
 from stream_nb.core.records import Record
 from stream_nb.core.settings import FEATURE_OPTIONS, SCORING_OPTIONS, InputFields, Limits, Settings

@@ -136,7 +136,7 @@ def tag(
     if output_format == "parquet" and sys.stdout.isatty():
         raise click.UsageError("Parquet cannot be shown on a terminal. Add > tagged.parquet.")
 
-    from stream_nb.engine.upkeep import Background
+    from stream_nb.core.background import Background
     from stream_nb.formats.parsing import RecordParser
 
     engine = opened(options, stored=("embeddings",), own=SCORING)

@@ -125,7 +125,7 @@ def revert(json: bool, **options: Any) -> None:
 @command(
     examples="""
     stream-nb erase --where customer=c-1042 --dry-run
-    stream-nb erase --contains jane@example.com --yes
+    stream-nb erase --contains "Jane Zwicky" --yes
     """,
     writes=True,
 )

@@ -87,7 +87,7 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
                 click.echo(line)
             return
 
-        from stream_nb.demo.feed import feeding
+        from stream_nb.demo.tickets import feeding
         from stream_nb.web.server import Server
         from stream_nb.web.service import Service
 

@@ -1,7 +1,8 @@
 """An error's type says how to react, and its text says how to mend."""
 
+import importlib
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 # How an entrance spells an option to its users, given its Python name. None if they cannot set it.
 Wording = Callable[[str], str | None]
@@ -148,3 +149,19 @@ class StoreFull(StoreUnavailable):
 
 class PositionMoved(StreamNBError):
     """Go to the stored positions and read on from there; this commit changed nothing."""
+
+
+class MissingExtra(StreamNBError, ImportError):
+    """Install the extra that the message names."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """
+    >>> import_extra("no_such_library", "avro", "Reading Avro")
+    Traceback (most recent call last):
+    stream_nb.core.errors.MissingExtra: Reading Avro needs no_such_library. Run: pip install 'stream-nb[avro]'
+    """
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise MissingExtra(f"{purpose} needs {module}. Run: pip install 'stream-nb[{extra}]'") from None

@@ -1,12 +1,14 @@
 """The bundled tickets, a model that has learned them, and a stream drawn from them."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from itertools import count
 
 import msgspec
 
+from stream_nb.core.background import Background
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.engine.engine import Engine
@@ -25,6 +27,11 @@ MISLABELLED = [
     Record("I forgot my password and cannot log in to my account", "billing", "mislabelled-2"),
     Record("快递显示已签收，但我没有收到包裹", "technical", "mislabelled-3"),
 ]
+_TICK_SECONDS = 0.25
+_PER_TICK = 15
+_CALM_SECONDS = 8
+_RISE_SECONDS = 6
+_PEAK_SHARE = 0.5
 
 
 def load(name: str) -> list[Record]:
@@ -70,3 +77,33 @@ class Stream:
     def baseline(self) -> list[Record]:
         """Enough usual traffic to fill the reference and the window."""
         return self.draw(WINDOW + BASELINE)
+
+
+def wave_share(seconds: float) -> float:
+    """
+    >>> [wave_share(seconds) for seconds in (0, 8, 11, 600)]
+    [0.0, 0.0, 0.25, 0.5]
+    """
+    return _PEAK_SHARE * min(max(seconds - _CALM_SECONDS, 0) / _RISE_SECONDS, 1)
+
+
+@contextmanager
+def feeding(tag: Callable[[list[Record]], object]) -> Iterator[None]:
+    """Give `tag` a baseline at once, then a steady stream until the block ends."""
+    stream, ticks, seen = Stream(), count(1), set[str | None]()
+
+    def named(records: list[Record]) -> list[Record]:
+        """Only a message with an id comes up for review. The stream repeats itself, so each gets one once."""
+        for record in records:
+            if record.text not in seen:
+                seen.add(record.text)
+                record.id = f"ticket-{len(seen)}"
+        return records
+
+    def feed() -> None:
+        share = wave_share(next(ticks) * _TICK_SECONDS)
+        tag(named(stream.draw(_PER_TICK, share, share / 2)))
+
+    tag(named(stream.baseline()))
+    with Background(feed, interval=_TICK_SECONDS, name="demo feed"):
+        yield

@@ -42,12 +42,12 @@ from stream_nb.model.creation import (
 )
 from stream_nb.model.meta import Fields
 from stream_nb.model.migrations.runner import migrate
+from stream_nb.model.random_sample import live_figures
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring import Monitor, Monitoring, reset_baseline
 from stream_nb.monitoring.describe import describe, describe_tuning, list_models
 from stream_nb.monitoring.replay import replayed
 from stream_nb.review.audit import audit
-from stream_nb.review.live_sample import live_figures
 from stream_nb.review.queue import Queue, suggest_awaiting
 from stream_nb.review.suggest import Originals, Wanted, suggest_from
 from stream_nb.scoring.scorer import Scorer

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
 
 from stream_nb.core.errors import StreamNBError, UnknownModel
 from stream_nb.core.settings import Choices
@@ -21,7 +20,6 @@ from stream_nb.store.protocol import Store
 from stream_nb.tuning.own import OwnTuning
 from stream_nb.tuning.refit import Refitter
 
-INTERVAL = 0.5  # seconds between rounds, and so about how late a record expires
 _REST = 3  # times as long as a refit took, before another that is due straight after it
 _REMIND_SECONDS = 300  # between log lines about one failure
 
@@ -138,31 +136,3 @@ class Upkeep:
                 self._trouble = str(error), time.monotonic()
                 is_a_bug = not isinstance(error, StreamNBError)
                 log.warning("Cannot expire or tune model %r: %s", self._store.model, error, exc_info=is_a_bug)
-
-
-class Background:
-    """Calls `task` again and again, from `start` until `stop`. The task must not raise."""
-
-    def __init__(self, task: Callable[[], object], patience: float | None = None) -> None:
-        self._task, self._patience = task, patience
-        self.stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.stop()
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        """Waits for a round that is under way, for `patience` seconds if that was given."""
-        self.stopping.set()
-        self._thread.join(self._patience)
-
-    def _run(self) -> None:
-        while not self.stopping.wait(INTERVAL):
-            self._task()

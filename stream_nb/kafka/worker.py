@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import ClassVar
 
+from stream_nb.core.background import Background
 from stream_nb.core.errors import StoreUnavailable, StreamNBError
 from stream_nb.core.services import WorkerSettings
 from stream_nb.engine.engine import Engine
-from stream_nb.engine.upkeep import Background
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.formats.registry.schemas import RegistryUnavailable
 from stream_nb.kafka.client.cluster import Cluster

@@ -5,13 +5,13 @@ counts whichever entrance it came through, and so does its correction.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from stream_nb.core.records import Label
-from stream_nb.model import ledger
+from stream_nb.core.records import Label, label_key
+from stream_nb.model import ledger, random_sample
 from stream_nb.model.catalogue import SAMPLE
 from stream_nb.model.history import History
-from stream_nb.model.state import Model
+from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
 
 MOST = 2000  # draws that are remembered; they give an accuracy to about two points
@@ -64,3 +64,27 @@ def held_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes
                 own = History.of(ledger.decode_entry(stored), model).learned
                 labels[key] = own.label if own and not own.auto else None
     return labels
+
+
+def live_figures(store: Store) -> dict[str, Any]:
+    """A share or interval is None until there is a label to work it out from."""
+    judged, pending = random_sample.progress(store, read_model(store))
+    ok = [one for one in judged if one.status == "ok"]
+    (accuracy, interval), (precision, of_ok) = _share_right(judged), _share_right(ok)
+    share = len(ok) / len(judged) if judged else None
+    return {
+        "judged": len(judged),
+        "pending": pending,
+        "accuracy": accuracy,
+        "interval": interval,
+        "ok": {"judged": len(ok), "precision": precision, "interval": of_ok, "share": share},
+    }
+
+
+def _share_right(judged: Sequence[Judged]) -> tuple[float | None, list[float] | None]:
+    if not judged:
+        return None, None
+    from scipy.stats import binomtest
+
+    right = sum(label_key(one.served) == label_key(one.actual) for one in judged)
+    return right / len(judged), list(map(float, binomtest(right, len(judged)).proportion_ci(method="wilson")))

@@ -13,9 +13,9 @@ from stream_nb.core.settings import FEATURE_OPTIONS
 from stream_nb.maths.bayes.ranking import tellingness
 from stream_nb.maths.bayes.thresholds import NEVER
 from stream_nb.model import counters, ledger
-from stream_nb.model.decisions import Thresholds
 from stream_nb.model.layer_notes import named_layer
 from stream_nb.model.meta import (
+    Thresholds,
     blends,
     calibrates,
     stored_decisions,

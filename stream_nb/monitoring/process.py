@@ -13,12 +13,12 @@ from typing import Any, Self
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 
+from stream_nb.core.background import Background, Rota
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import Choices
 from stream_nb.monitoring.catalogue import families
 from stream_nb.monitoring.monitor import Monitor, Role
-from stream_nb.monitoring.rota import Rota
 from stream_nb.store.protocol import Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
@@ -45,22 +45,19 @@ class Monitoring:
         self._scoring = scoring or Choices()
         self._role = role
         self._options = options or DriftOptions()
-        self._interval = interval
         self._monitors: dict[str, Monitor] = {}
         self._rota = Rota(_IDLE_PER_ROUND)
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="monitoring", daemon=True)
+        self._rounds = Background(self.sync_round, interval=interval, name="monitoring")
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        self._rounds.start()
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._stop.set()
-        self._thread.join()
+        self._rounds.stop()
         for monitor in list(self._monitors.values()):
             if monitor.store_up:
                 monitor.sync()
@@ -92,10 +89,6 @@ class Monitoring:
             except Exception:
                 # If the thread died, every alarm would freeze without a sign.
                 log.exception("Could not update the metrics of model %r.", model)
-
-    def _run(self) -> None:
-        while not self._stop.wait(self._interval):
-            self.sync_round()
 
 
 class Probes(socketserver.ThreadingTCPServer):

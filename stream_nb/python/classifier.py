@@ -15,6 +15,7 @@ from typing import Any, Literal, ParamSpec, Self, TypeVar
 
 import msgspec
 
+from stream_nb.core.background import Background
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import (
     InvalidRecord,
@@ -42,7 +43,6 @@ from stream_nb.core.settings import (
     Settings,
 )
 from stream_nb.engine.engine import Engine
-from stream_nb.engine.upkeep import Background
 from stream_nb.evaluation import runs
 from stream_nb.evaluation.compare import compare
 from stream_nb.evaluation.report import method_sentence, render

@@ -13,7 +13,7 @@ from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.maths.bayes.thresholds import NEVER
-from stream_nb.model.decisions import Decisions
+from stream_nb.model.meta import Decisions
 from stream_nb.model.state import Model
 from stream_nb.scoring.combine import Score
 

@@ -22,9 +22,9 @@ from stream_nb.maths.layer.features import features_of, features_of_words
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Centres, Gaussians, sphere
 from stream_nb.model.creation import doubts_about
-from stream_nb.model.decisions import Decisions
 from stream_nb.model.layer_notes import read_layer
 from stream_nb.model.meta import (
+    Decisions,
     StoredLayer,
     Tuning,
     mix_of,

@@ -9,7 +9,6 @@ from scipy import sparse
 from stream_nb.core import bounds
 from stream_nb.maths.bayes.counts import Floats, Integers, Variant
 from stream_nb.maths.layer import hashes
-from stream_nb.maths.layer.blend import Blend, blend
 from stream_nb.maths.layer.fitted import Layer, Strengths, Table
 from stream_nb.maths.layer.gaussians import (
     SHRINKAGES,
@@ -20,7 +19,7 @@ from stream_nb.maths.layer.gaussians import (
     Shape,
     sphere,
 )
-from stream_nb.maths.layer.trial import COSTS, Linear, Progress, folds
+from stream_nb.maths.layer.trial import COSTS, Blend, Linear, Progress, blend, folds
 from stream_nb.model.meta import LayerReport, Quality
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bags

@@ -18,8 +18,15 @@ from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.thresholds import NEVER, cutoff, falls_short, lowest_threshold, stricter_classes
 from stream_nb.model import random_sample
 from stream_nb.model.catalogue import VALIDATION
-from stream_nb.model.decisions import Decisions, Source, Thresholds, Validation
-from stream_nb.model.meta import decision_terms, scale_of, validation_of
+from stream_nb.model.meta import (
+    Decisions,
+    Source,
+    Thresholds,
+    Validation,
+    decision_terms,
+    scale_of,
+    validation_of,
+)
 from stream_nb.model.state import Model
 from stream_nb.store.damage import decoding
 from stream_nb.store.protocol import Store

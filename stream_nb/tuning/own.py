@@ -1,8 +1,7 @@
 """Tuning for a process whose own scoring options differ from those that the stored tuning was made for."""
 
 from stream_nb.core.settings import Choices, Settings
-from stream_nb.model.decisions import Decisions
-from stream_nb.model.meta import decides, decision_terms, stored_decisions, validation_of
+from stream_nb.model.meta import Decisions, decides, decision_terms, stored_decisions, validation_of
 from stream_nb.model.state import Model
 from stream_nb.scoring.view import InForce
 from stream_nb.store.protocol import Store

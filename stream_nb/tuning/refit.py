@@ -18,9 +18,9 @@ from stream_nb.core.settings import Settings
 from stream_nb.learning.committer import Committer, Wait, give_up
 from stream_nb.maths.layer.trial import Progress
 from stream_nb.model.catalogue import REFIT_LEASE
-from stream_nb.model.decisions import Decisions
 from stream_nb.model.layer_notes import clear_layers, write_layer
 from stream_nb.model.meta import (
+    Decisions,
     Meta,
     Tuning,
     basis,

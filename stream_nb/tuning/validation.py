@@ -15,8 +15,7 @@ from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.model import counters
 from stream_nb.model.catalogue import VALIDATION
-from stream_nb.model.decisions import Validation
-from stream_nb.model.meta import calibrates, decides, scale_of, tunes
+from stream_nb.model.meta import Validation, calibrates, decides, scale_of, tunes
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import Ranking
 from stream_nb.scoring.fetch import Lookup

@@ -10,16 +10,15 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from stream_nb.core.background import Background, Rota
 from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.core.records import Item
 from stream_nb.core.services import ServerOptions
 from stream_nb.core.settings import Choices, InputFields
 from stream_nb.engine.engine import Engine
-from stream_nb.engine.upkeep import Background
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.outcome import Outcome
 from stream_nb.monitoring import Monitor, Monitoring
-from stream_nb.monitoring.rota import Rota
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
 from stream_nb.web.body import Body, parser_under

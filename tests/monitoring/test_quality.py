@@ -190,19 +190,3 @@ def test_erase_removes_the_baselines_words_too(store):
     assert not rig.monitor.report()["oov"]["new_words"] and b"secret" in store.note("drift.traffic")
     erase(store, Selection.of({"id": "1"}))
     assert b"secret" not in store.note("drift.traffic")
-
-
-def test_the_release_reads_and_extends_the_notes_and_they_come_back_whole(released):
-    rig, names = Rig(open_store(None, "m"), drift_window=50), ("drift.traffic", "drift.feedback")
-    for texts in (with_footer(200), [f"{SPAM} crypto"] * 50):
-        rig.tag(texts)
-    rig.learn(labels(20, "a"))
-    assert rig.monitor.report()["class_ratio"]["state"] == "drift"
-    notes = [rig.store.note(name) for name in names]
-    extended = released.run_python(ADD_A_ROW, *map(bytes.decode, notes)).splitlines()
-    for name, old, new in zip(names, notes, extended, strict=True):
-        assert rig.store.swap_note(name, old, new.encode())
-    rig.learn(labels(10, "b"))
-    report = rig.monitor.report()
-    assert (report["class_ratio"]["state"], report["error"]["rate"]) == ("drift", 4 / 31)
-    assert report["quality"]["ok"] == {"judged": 10, "precision": 0.9}

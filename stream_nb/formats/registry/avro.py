@@ -9,8 +9,7 @@ from typing import Any
 
 import msgspec
 
-from stream_nb.core.errors import InvalidRecord
-from stream_nb.core.extras import import_extra
+from stream_nb.core.errors import InvalidRecord, import_extra
 from stream_nb.formats.debezium import LONGEST_DECIMAL
 
 _LENIENT = "stream_nb."  # starts the name of a logical type that `_converted` reads
