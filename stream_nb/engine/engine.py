@@ -11,7 +11,7 @@ import msgspec
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import UnknownModel, Wording, flag
 from stream_nb.core.option_values import MinConfidence
-from stream_nb.core.progress import UNWATCHED
+from stream_nb.core.progress import UNWATCHED, Advance
 from stream_nb.core.progress import Progress as Stages
 from stream_nb.core.records import Item, Label, Prediction, Record, can_start_a_model
 from stream_nb.core.services import DriftOptions
@@ -34,12 +34,7 @@ from stream_nb.lifecycle.revert import revert
 from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
 from stream_nb.lifecycle.verify import verify
 from stream_nb.maths.layer.trial import Progress
-from stream_nb.model.creation import (
-    check_droppable,
-    check_settings,
-    create_model,
-    ensure_model,
-)
+from stream_nb.model.creation import check_droppable, check_settings, create_model, ensure_model
 from stream_nb.model.meta import Fields
 from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.random_sample import live_figures
@@ -80,6 +75,11 @@ def _changes(work: Callable[Concatenate[Store, _P], _T]) -> Callable[Concatenate
         return work(engine.store, *arguments, **keywords)
 
     return method
+
+
+def _replaces(fields: InputFields) -> bool:
+    """Whether an id may come with any content. Under an envelope it is a row's key."""
+    return fields.allow_reused_ids or bool(fields.envelope)
 
 
 class Engine:
@@ -165,7 +165,7 @@ class Engine:
                 return tagged
             self._parsers.store_names(model, Fields(fields.meta_field))
             try:
-                keep_awaiting(self.store, batch, tagged, fields.allow_reused_ids or bool(fields.envelope))
+                keep_awaiting(self.store, batch, tagged, _replaces(fields))
                 return tagged
             except Conflict:  # the model was replaced, and these features are not the new one's
                 self.scorer.refresh()
@@ -218,9 +218,7 @@ class Engine:
         tune = _changes(lambda store: Refitter(store, wait_briefly).tune_afresh(freeze, validation, progress))
         return describe_tuning(tune(self))
 
-    def merge_labels(
-        self, old: Label, new: Label, progress: Callable[[int], object] | None = None
-    ) -> dict[str, Any]:
+    def merge_labels(self, old: Label, new: Label, progress: Advance | None = None) -> dict[str, Any]:
         return describe_merge(_changes(merge_labels)(self, old, new, progress), new)
 
     def promote(self, partial: bool = False, progress: Stages = UNWATCHED) -> dict[str, Any]:
@@ -298,9 +296,7 @@ class Engine:
         `fields` are those that the items were parsed with, if they are not the engine's.
         """
         fields = fields or self.options.fields
-        reuse: Reuse = (
-            "allow" if fields.allow_reused_ids or fields.envelope else "warn" if self._is_stream else "stop"
-        )
+        reuse: Reuse = "allow" if _replaces(fields) else "warn" if self._is_stream else "stop"
         self.store.check_writable()
         with self._noticing_a_drop():
             learner = self._learner_for(items)

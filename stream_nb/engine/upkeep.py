@@ -43,13 +43,14 @@ class Upkeep:
         self.changes_counts = False  # only such a process tunes the stored model, so taggers never do
         self._store, self._own, self._scoring, self._clock = store, own, scoring, clock
         self._expiry, self._refitter = Expiry(store), Refitter(store)
+        self._reader = self._expiry.committer  # it has seen the model in every round
         self._trouble: tuple[str, float] = ("", 0.0)  # the last failure that was logged, and when
         self._tuning, self._tunes_from = threading.Lock(), 0.0
 
     @property
     def is_needed_while_idle(self) -> bool:
         """Whether something can come due while this process learns nothing."""
-        seen = self._scoring()[0], self._expiry.last_seen
+        seen = self._scoring()[0], self._reader.last_read
         return self._own.is_needed(*self._scoring()) or any(
             m and ledger.expires_by_age(m.settings) for m in seen
         )
@@ -83,7 +84,7 @@ class Upkeep:
         """Moves the thresholds with labels on the random sample. `paced`, it may leave them for later."""
         with self._never_failing():
             if self.changes_counts:
-                self._refitter.follow_sample(self._expiry.model, paced)
+                self._refitter.follow_sample(self._reader.model, paced)
 
     def wait_for_tuning(self) -> None:
         """Until the thread of `keep_up_aside` has ended."""
@@ -101,19 +102,19 @@ class Upkeep:
     def _expire(self) -> None:
         if self._store.role == "current":
             with self._never_failing():
-                if self._expiry.expire(self._clock()) and self._expiry.model.settings.forget_after:
+                if self._expiry.expire(self._clock()) and self._reader.model.settings.forget_after:
                     self.changes_counts = True
                 self._expiry.drop_awaiting()
 
     def _is_tuning_due(self) -> bool:
-        is_due = self.changes_counts and self._refitter.is_tuning_due(self._expiry.model)
+        is_due = self.changes_counts and self._refitter.is_tuning_due(self._reader.model)
         return is_due or self._own.is_due(*self._scoring())
 
     def _tune(self, wait: bool) -> None:
         with self._never_failing():
-            if self.changes_counts and self._refitter.is_tuning_due(self._expiry.model):
+            if self.changes_counts and self._refitter.is_tuning_due(self._reader.model):
                 self._refitter.tune_if_due(wait=wait)
-                self._expiry.refresh()
+                self._reader.read({})
             self._own.renew(*self._scoring())
 
     def _tune_aside(self, turn: "threading.Lock") -> None:

@@ -34,9 +34,6 @@ class Classes:
     def label(self, class_id: int) -> Label:
         return self._added[class_id] if class_id in self._added else self._model.meta.classes[class_id]
 
-    def known_id(self, label: Label) -> int | None:
-        return self._ids.get(self._model.resolve(label))
-
     def class_id(self, label: Label) -> int:
         """The id for a label, a new one if need be."""
         if (class_id := self._seen.get(spelling := str(label))) is not None:

@@ -17,7 +17,7 @@ from stream_nb.learning.outcome import Outcome
 from stream_nb.learning.plan import Plan
 from stream_nb.model import catalogue
 from stream_nb.model.state import Model
-from stream_nb.store.protocol import ABSENT, Commit, Store
+from stream_nb.store.protocol import ABSENT, Commit, Store, Table
 from stream_nb.text.bags import Bags
 
 Guess = Callable[[Bags], Sequence[tuple[Label | None, Status]]]
@@ -25,7 +25,7 @@ Guess = Callable[[Bags], Sequence[tuple[Label | None, Status]]]
 # Enough to fill a drift window in seconds, while it costs a fast learner a few percent of its time.
 _PER_SECOND = 200
 _BURST = 2000
-__all__ = ["Learner", "Outcome", "Reuse", "Source"]
+__all__ = ["Judge", "Learner", "Outcome", "Reuse", "Source"]
 Reuse = Literal["allow", "warn", "stop"]
 _GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
 _PAUSE_POLL_SECONDS = 0.01
@@ -168,11 +168,9 @@ class Learner:
         generation = model.head.cursor.generation
         if not (last and (last.start, last.generation) == (start, generation) and len(last.batch) <= most):
             some = batch.step(start, most, bounds.CHARACTERS_PER_STEP)
-            ids = (
-                [None if isinstance(item, InvalidRecord) else item.id for item in some]
-                if some.others
-                else some.ids
-            )
+            ids = list(some.ids)
+            for at, item in some.others.items():
+                ids[at] = None if isinstance(item, InvalidRecord) else item.id
             last = self._featured = _Featured(
                 start, generation, some, model.featurizer.bags(some), RecordIds(ids)
             )
@@ -185,19 +183,15 @@ class Learner:
         # The commit checks the ids in any case, so it saves time not to look up ids that tend to be new.
         is_guessed = self._expects_new_ids and len(some) >= _GUESS_FROM and not (awaits or some.others)
         moves, looked_for = _moves(source, start, stop), [] if is_guessed else ids.spellings
+        wanted: dict[Table, Sequence[bytes]] = {
+            "ledger": looked_for,
+            "awaiting": looked_for if awaits else (),
+        }
         model, reading = self._committer.read(
-            {
-                "ledger": looked_for,
-                "awaiting": looked_for if awaits else (),
-                "positions": list(moves),
-                "notes": [catalogue.PAUSE.key],
-            }
+            wanted | {"positions": list(moves), "notes": [catalogue.PAUSE.key]}
         )
-        if (
-            0
-            < (catalogue.PAUSE.decode(reading.values["notes"][0]) or 0) - reading.now
-            <= catalogue.LONGEST_PAUSE * 10**6
-        ):
+        paused_until = catalogue.PAUSE.decode(reading.values["notes"][0]) or 0
+        if 0 < paused_until - reading.now <= catalogue.LONGEST_PAUSE * 10**6:
             time.sleep(_PAUSE_POLL_SECONDS)
             return None
         if reading.values["positions"] != [old for old, _ in moves.values()]:

@@ -9,7 +9,7 @@ from typing import cast
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, Skipped
-from stream_nb.core.records import Label, Provenance, Record, Withdrawal, label_text
+from stream_nb.core.records import Label, Provenance, Record, Withdrawal, label_key
 from stream_nb.core.settings import Limits
 from stream_nb.formats.values import MAX_COUNT
 from stream_nb.learning.classes import check_allowed
@@ -69,12 +69,8 @@ class Plan:
 
     def take_new(self, batch: Batch, bags: Bags, keys: Sequence[bytes | None]) -> Commit | None:
         """`take_each` and `commit` for the usual batch: texts with human labels and new ids. Else None."""
-        if (
-            batch.others
-            or None in batch.labels
-            or self._revision.has_known_ids
-            or any(self._awaiting.values())
-        ):
+        is_known = self._revision.has_known_ids or any(self._awaiting.values())
+        if batch.others or None in batch.labels or is_known:
             return None
         ids = cast(list[bytes], keys)
         if None in keys:
@@ -207,9 +203,7 @@ class Plan:
     def _is_same_class(self, one: Label | None, other: Label | None) -> bool:
         if one is None or other is None:
             return one is other
-        return label_text(one) == label_text(other) or (
-            self._classes.known_id(one) or 0
-        ) == self._classes.known_id(other)
+        return label_key(self._model.resolve(one)) == label_key(self._model.resolve(other))
 
     def _accept(self, record: Record, new: Labelling) -> int:
         """Gives `new` its class's own spelling, and returns the class."""
@@ -242,9 +236,8 @@ class Plan:
         """The message that awaits under this id, unless the feedback is about another one."""
         oldest = ledger.oldest_awaited(self._model.settings, self._now)
         message = ledger.decode_awaiting(self._awaiting.get(key, ABSENT), oldest)
-        is_other = (
-            message and content and are_unrelated(awaited_content(message, self._model).bag, content.bag)
-        )
+        tagged = awaited_content(message, self._model) if message and content else None
+        is_other = tagged and content and are_unrelated(tagged.bag, content.bag)
         return None if is_other else message
 
     def _stop_awaiting(self, key: bytes) -> None:

@@ -33,21 +33,15 @@ def erase(
     store: Store, selection: Selection, dry_run: bool = False, progress: Progress = UNWATCHED
 ) -> dict[str, Any]:
     """Raises `NothingSelected`."""
-    selection.require_any("erase")
-    store.check_writable()
-    if not (dry_run or Matcher(selection, read_model(store)).is_sure):
-        with suppress(NothingSelected):
-            erase(store, selection, True)  # it stops at a doubt, before anything has changed
+    selection.check("erase", store, None if dry_run else lambda: erase(store, selection, True))
     eraser, generations = _Eraser(store, dry_run), None
     # A model that is promoted or rebuilt meanwhile may have been missed.
-    while generations != (
-        now := {role: model.head.cursor.generation for role, model in _models(store).items()}
+    while (models := _models(store)) and generations != (
+        now := [one.head.cursor.generation for one in models.values()]
     ):
         generations = now
-        with progress.stage(
-            "Erasing", sum(model.ledger_size for model in _models(store).values())
-        ) as advance:
-            for role in generations:
+        with progress.stage("Erasing", sum(model.ledger_size for model in models.values())) as advance:
+            for role in models:
                 with suppress(UnknownModel):
                     for keys in _selected(store.in_role(role), selection, advance):
                         eraser.erase(keys, found_in=role)
@@ -199,14 +193,12 @@ def _evicted(model: Model) -> list[str]:
 
 
 def _out_of_reach(store: Store, model: Model, unnamed: int) -> list[str]:
-    disk = "Redis's own RDB and AOF files keep the content until Redis next rewrites them."
-    return [
-        "Kafka topics, dead letters included, and your own files, snapshots and backups are not changed.",
-        *([] if store.url.startswith("sqlite") else [disk]),
-        *_evicted(model),
-        *(
-            [f"{unnamed:,} of the records had no id, so sending them again would learn them anew."]
-            if unnamed
-            else []
-        ),
+    places = [
+        "Kafka topics, dead letters included, and your own files, snapshots and backups are not changed."
     ]
+    if not store.url.startswith("sqlite"):
+        places.append("Redis's own RDB and AOF files keep the content until Redis next rewrites them.")
+    places += _evicted(model)
+    if unnamed:
+        places.append(f"{unnamed:,} of the records had no id, so sending them again would learn them anew.")
+    return places

@@ -44,21 +44,8 @@ class Expiry:
     """Safe to share between threads."""
 
     def __init__(self, store: Store, wait: Wait = give_up) -> None:
-        self._store, self._committer, self._sizer = store, Committer(store, wait), CommitSizer()
+        self._store, self.committer, self._sizer = store, Committer(store, wait), CommitSizer()
         self._others_lag = True
-
-    @property
-    def model(self) -> Model:
-        """The model as last seen."""
-        return self._committer.model
-
-    @property
-    def last_seen(self) -> Model | None:
-        """Like `model`, but None where that would have to ask the store."""
-        return self._committer.last_read
-
-    def refresh(self) -> None:
-        self._committer.read({})
 
     def expire(self, now: int | None = None, most: int | None = None) -> int:
         """Takes what is due off the ledger, and returns how many records that was.
@@ -66,12 +53,9 @@ class Expiry:
         `now` is in epoch microseconds, and by default the store's time. `most` holds for each queue. Without
         it, the candidate and the previous model also forget what this one has.
         """
-        model, reading = self._committer.read({})
-        now, span, forgets = (
-            now or reading.now,
-            ledger.span(model.settings),
-            bool(model.settings.forget_after),
-        )
+        model, reading = self.committer.read({})
+        now, span = now or reading.now, ledger.span(model.settings)
+        forgets = bool(model.settings.forget_after)
         if span == "all":
             return 0
         if forgets:
@@ -86,12 +70,12 @@ class Expiry:
 
     def drop_awaiting(self) -> None:
         """Drops the messages that have waited too long for a label."""
-        model = self.model
+        model = self.committer.model
         if model.settings.await_labels:
-            oldest = ledger.oldest_awaited(model.settings, self._committer.now())
+            oldest = ledger.oldest_awaited(model.settings, self.committer.now())
             generation, room = model.head.cursor.generation, model.settings.await_max_bytes
             with suppress(Conflict):  # the model has been replaced, and the next round will see that
-                self._committer.patiently(self._store.hold, generation, {}, oldest, room)
+                self.committer.patiently(self._store.hold, generation, {}, oldest, room)
 
     def _forget_elsewhere(self, before: int) -> None:
         for role in _OTHERS:
@@ -108,8 +92,8 @@ class Expiry:
                 self._others_lag = True
 
     def _expire(self, queue: Queue, before: int, most: int | None, forgets: bool) -> int:
-        done, span = 0, ledger.span(self.model.settings)
-        while (most is None or done < most) and ledger.span((model := self.model).settings) == span:
+        done, span = 0, ledger.span(self.committer.model.settings)
+        while (most is None or done < most) and ledger.span((model := self.committer.model).settings) == span:
             size = self._sizer.records if most is None else min(self._sizer.records, most - done)
             if model.settings.field_pairs:
                 size = min(size, bounds.PAIRED_RECORDS_PER_STEP)
@@ -118,7 +102,7 @@ class Expiry:
                     size,
                     model.count(counters.slots_of(queue)) - model.count(counters.expired_of(queue)) - span,
                 )
-            commit = self._committer.patiently(
+            commit = self.committer.patiently(
                 _expiry_commit, self._store, model, queue, size, before, forgets
             )
             if commit is None:
@@ -130,19 +114,21 @@ class Expiry:
 
     def _queue_by_date(self) -> None:
         """For a model that learned dated records while it did not forget."""
-        while not (began := self.model).meta.queued_by_date:
+        while not (began := self.committer.model).meta.queued_by_date:
             is_done = True
             for queue in QUEUES:
                 for pages in self._store.scan(queue, 4):
-                    commit = self._committer.patiently(_dating_commit, self._store, self.model, queue, pages)
+                    commit = self.committer.patiently(
+                        _dating_commit, self._store, self.committer.model, queue, pages
+                    )
                     is_done &= self._apply(commit)
-            if is_done and (model := self.model).settings == began.settings:
+            if is_done and (model := self.committer.model).settings == began.settings:
                 self._apply(model.commit(0, model.meta.but(queued_by_date=True), frees=True))
 
     def _apply(self, commit: Commit) -> bool:
         if self._store.role != "current" and not commit.is_empty:
             # Its queues now differ from the model's, so the next switch must compare them all.
-            _, reading = self._committer.read({"notes": [COPIER.key, LEVEL_WITH.key]})
+            _, reading = self.committer.read({"notes": [COPIER.key, LEVEL_WITH.key]})
             token, level = reading.values["notes"]
             if is_copying(token, reading.now):
                 raise _Busy
@@ -150,8 +136,8 @@ class Expiry:
             commit.assumes["notes"] = {COPIER.key: token, LEVEL_WITH.key: level}
             unknown = LEVEL_WITH.encode(cursor and cursor._replace(stamp=b"-"))
             commit.writes["notes"] = {COPIER.key: ABSENT, LEVEL_WITH.key: unknown}
-        is_applied = self._committer.apply(commit)
-        self.refresh()
+        is_applied = self.committer.apply(commit)
+        self.committer.read({})
         return is_applied
 
 

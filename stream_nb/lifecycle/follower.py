@@ -1,6 +1,5 @@
 """Bringing another generation level with the current one: its records, positions, classes and settings."""
 
-import functools
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import Self
 
 from stream_nb.core.errors import StreamNBError, flag
 from stream_nb.core.progress import Advance
-from stream_nb.core.records import Label, label_text
+from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle import reading
@@ -57,11 +56,8 @@ class Copier:
         self._generation = own.head.cursor.generation
         target.put(self._generation, "notes", self._token)
         self._forward, self._back = Converter(theirs.meta.own_era, own), Converter(own.meta.own_era, theirs)
-        self._era, self._needing_text, self._inexact = (
-            theirs.meta.own_era,
-            needing_text(theirs.meta, own.meta),
-            0,
-        )
+        self._era, self._needing_text = theirs.meta.own_era, needing_text(theirs.meta, own.meta)
+        self._inexact = 0
 
     def target(self) -> Model:
         """Raises if another generation has taken the target's role, since that one is not level."""
@@ -154,10 +150,8 @@ class Copier:
     def _owned(self, commit: Commit) -> Commit:
         if not commit.is_empty:
             model, reading = self._reviser.committer.read({"notes": [COPIER.key]})
-            if (model.head.cursor.generation, *reading.values["notes"]) != (
-                self._generation,
-                self._token[COPIER.key],
-            ):
+            is_own = reading.values["notes"] == [self._token[COPIER.key]]
+            if not is_own or model.head.cursor.generation != self._generation:
                 raise self._taken_over()
             commit.assumes["notes"] = self._token
         return commit
@@ -266,7 +260,8 @@ class Follower:
         self._cursor = self._model.head.cursor
         had_entries, self._is_new = not self._is_new, False
         for step in reading.steps(self._source, Selection()):
-            self._copy(step, self._balance)
+            self._see(step.model)
+            self._copier.copy(step, self._balance)
             advance(len(step.entries))
             self._follow()
         for table in _VERBATIM:
@@ -297,11 +292,8 @@ class Follower:
         if table != "ledger":
             self._write(table, entries)
         elif entries:
-            self._copy(Step(model, entries), None)
-
-    def _copy(self, step: Step, balance: Balance | None) -> None:
-        self._see(step.model)
-        self._copier.copy(step, balance)
+            self._see(model)
+            self._copier.copy(Step(model, entries), None)
 
     def _write(self, table: Table, entries: Entries) -> None:
         pairs = iter(entries.items())
@@ -324,7 +316,7 @@ class Follower:
         """All but the features. A merge is repeated, since it changes no ledger entry."""
         source = self._model
         for old, new in source.meta.renames[len(self.target.meta.renames) :]:
-            self._change_meta(functools.partial(renamed, old=old, new=new))
+            self._change_meta(partial(renamed, old=old, new=new))
         move_rows(self._target)
         theirs = Choices.all_of(source.settings).without(FEATURE_OPTIONS)
         self._change_meta(
@@ -368,9 +360,6 @@ class Follower:
             )
 
         self._copier.commit(level)
-        self._sizes_differ = self._copier.has_evicted and _class_sizes(source) != _class_sizes(self.target)
+        sizes = [dict(zip(one.labels, one.documents.tolist(), strict=True)) for one in (source, self.target)]
+        self._sizes_differ = self._copier.has_evicted and sizes[0] != sizes[1]
         return source
-
-
-def _class_sizes(model: Model) -> dict[Label, int]:
-    return {label: n for label, n in zip(model.labels, model.documents.tolist(), strict=True) if n}

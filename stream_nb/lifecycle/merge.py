@@ -5,7 +5,6 @@ then moved in short steps, and a last commit moves what is left. An interrupted 
 """
 
 from collections import Counter
-from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
@@ -13,6 +12,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
+from stream_nb.core.progress import Advance
 from stream_nb.core.records import ByLabel, Label, Record, label_key, label_text
 from stream_nb.core.settings import Settings
 from stream_nb.formats.parsing import RecordParser
@@ -27,9 +27,7 @@ from stream_nb.store.row_format import decode_rows
 from stream_nb.store.rows import counter
 
 
-def merge_labels(
-    store: Store, old: Label, new: Label, progress: Callable[[int], object] | None = None
-) -> Model:
+def merge_labels(store: Store, old: Label, new: Label, progress: Advance | None = None) -> Model:
     checked = RecordParser().parse({"label": new})
     if not isinstance(checked, Record) or (label := checked.label) is None:
         raise InvalidSetting("The new label must have 1 to 128 characters.")
@@ -37,7 +35,7 @@ def merge_labels(
     return move_rows(store, progress)
 
 
-def move_rows(store: Store, progress: Callable[[int], object] | None = None) -> Model:
+def move_rows(store: Store, progress: Advance | None = None) -> Model:
     """Finishes every merge that has begun."""
     model = read_model(store)
     if not (sources := set(model.meta.folding)):

@@ -24,9 +24,8 @@ class Step(NamedTuple):
 
     def decoded(self) -> Iterator[tuple[bytes, Entry]]:
         for key, stored in self.entries.items():
-            if stored and (
-                (entry := ledger.decode_entry(stored)).bag is None or entry.class_id in self.model.columns
-            ):
+            entry = ledger.decode_entry(stored) if stored else None
+            if entry and (entry.bag is None or entry.class_id in self.model.columns):
                 yield key, entry
 
     def histories(self) -> Iterator[tuple[bytes, History]]:
@@ -73,11 +72,8 @@ def newest_first(store: Store) -> Iterator[Step]:
             entry = ledger.decode_entry(stored[key]) if stored[key] else None
             if entry and (entry.born, entry.auto) == (born, queue == "auto") and key not in moved:
                 entries[key] = stored[key]
-                if (
-                    entry.about
-                    and model.count(counters.VACATED)
-                    and any(x.reverted for x in entry.about.history)
-                ):
+                history = entry.about.history if entry.about and model.count(counters.VACATED) else ()
+                if any(one.reverted for one in history):
                     moved.add(key)
         yield Step(model, entries)
 

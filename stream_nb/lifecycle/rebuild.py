@@ -86,9 +86,8 @@ def _candidate_meta(live: Model, features: Choices) -> Meta:
     settings, stop_list = features.over(live.settings), None
     if "stop_words" not in features.names:
         stop_list = live.meta.stop_list
-        if (settings.tokenizer, settings.tokenizer_version) != (
-            live.settings.tokenizer,
-            live.settings.tokenizer_version,
+        if {"tokenizer", "tokenizer_version"}.intersection(
+            needing_text(live.meta, live.meta.but(settings=settings))
         ):
             split = splitter(settings)
             stop_list = tuple(sorted({word for old in stop_list for word in split(old)}))

@@ -25,11 +25,7 @@ def revert(
     store: Store, selection: Selection, dry_run: bool = False, progress: Progress = UNWATCHED
 ) -> dict[str, int]:
     """Counts ids. Raises `NothingSelected`."""
-    selection.require_any("revert")
-    store.check_writable()
-    if not (dry_run or Matcher(selection, read_model(store)).is_sure):
-        with suppress(NothingSelected):
-            revert(store, selection, True)  # it stops at a doubt, before anything has changed
+    selection.check("revert", store, None if dry_run else lambda: revert(store, selection, True))
     # A run leaves its time on what it reverts, and in this note until it ends. So if it is killed, the next
     # run with the same selectors goes on, and does not take a second label from the ids that are done.
     note = REVERTING.at(xxh3_64_hexdigest(selection.as_given.encode()))

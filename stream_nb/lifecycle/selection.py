@@ -3,14 +3,14 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
 import msgspec
 import regex
 
-from stream_nb.core.errors import InvalidRecord, InvalidSetting, WrongValue, shown
+from stream_nb.core.errors import InvalidRecord, InvalidSetting, NothingSelected, WrongValue, shown
 from stream_nb.core.option_values import read_duration, seconds
 from stream_nb.core.options import RawOptions, given
 from stream_nb.core.records import Label, Provenance, label_key, whole_number
@@ -18,7 +18,8 @@ from stream_nb.formats import values
 from stream_nb.learning.ids import RecordIds
 from stream_nb.model.conversion import keys_by_kind
 from stream_nb.model.ledger import Content, Labelling
-from stream_nb.model.state import Model
+from stream_nb.model.state import Model, read_model
+from stream_nb.store.protocol import Store
 from stream_nb.text.featurizer import splitter
 from stream_nb.text.keys import readable, word_key
 
@@ -36,9 +37,7 @@ class Selection(msgspec.Struct, frozen=True):
     since: int | None = None
     until: int | None = None
     contains: str | None = None
-    as_given: str = (
-        "[]"  # the same for the same selectors, also when a duration has come to mean a later time
-    )
+    as_given: str = "[]"  # the same for the same selectors, also when a duration means a later time by now
 
     @classmethod
     def of(cls, options: RawOptions, now: float | None = None) -> Self:
@@ -72,9 +71,14 @@ class Selection(msgspec.Struct, frozen=True):
         """Whether it can tell one labelling of a record from another."""
         return bool(self.where) or (self.label, self.since, self.until) != (None, None, None)
 
-    def require_any(self, verb: str) -> None:
+    def check(self, verb: str, store: Store, rehearse: Callable[[], object] | None) -> None:
+        """Raises before anything changes. Where tokens may leave a doubt, only a rehearsal can meet it."""
         if not (self.ids or self.contains or self.names_labellings):
             raise InvalidSetting(f"Say what to {verb}, with at least one selector: {', '.join(SELECTORS)}.")
+        store.check_writable()
+        if rehearse and not Matcher(self, read_model(store)).is_sure:
+            with suppress(NothingSelected):
+                rehearse()
 
 
 class Matcher:

@@ -11,7 +11,8 @@ from zipfile import BadZipFile
 from stream_nb.core.errors import DamagedModel
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.model.catalogue import LAYER_PARTS, LAYERS
-from stream_nb.model.meta import Meta, StoredLayer, decode_meta
+from stream_nb.model.meta import Meta, StoredLayer
+from stream_nb.model.state import read_model
 from stream_nb.store.damage import damaged
 from stream_nb.store.protocol import ABSENT, Entries, Store
 
@@ -34,7 +35,7 @@ def index_of(*layers: StoredLayer) -> Entries:
 def write_layer(store: Store, layer: Layer, put: Put) -> StoredLayer:
     data = layer.encode()
     stored = StoredLayer(secrets.token_hex(6), len(data))
-    put(index_of(*_listed(store), stored))
+    put(index_of(*(LAYERS.read(store) or ()), stored))
     for at, key in enumerate(part_keys(stored)):
         put({key: data[at * _PART_BYTES : (at + 1) * _PART_BYTES]})
     return stored
@@ -58,7 +59,7 @@ def read_layer(store: Store, stored: StoredLayer) -> Layer | None:
 def is_layer_sound(store: Store) -> bool:
     """Whether the layer that the model names, if any, can be read."""
     tried = None
-    while (stored := named_layer(_meta(store))) and stored != tried:
+    while (stored := named_layer(read_model(store).meta)) and stored != tried:
         with suppress(DamagedModel):
             if read_layer(store, tried := stored):
                 return True
@@ -71,17 +72,7 @@ def named_layer(meta: Meta) -> StoredLayer | None:
 
 def clear_layers(store: Store, but: StoredLayer | None, put: Put) -> None:
     kept = [but] if but else []
-    if (listed := _listed(store)) != kept:
+    if (listed := LAYERS.read(store) or []) != kept:
         put(
             {key: ABSENT for stored in listed if stored != but for key in part_keys(stored)} | index_of(*kept)
         )
-
-
-def _meta(store: Store) -> Meta:
-    head = store.read({}).head
-    assert head is not None
-    return decode_meta(store.model, head.meta)
-
-
-def _listed(store: Store) -> list[StoredLayer]:
-    return LAYERS.read(store) or []

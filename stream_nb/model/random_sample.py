@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from stream_nb.core.records import Label, label_key
-from stream_nb.model import ledger, random_sample
+from stream_nb.model import ledger
 from stream_nb.model.catalogue import SAMPLE
 from stream_nb.model.history import History
 from stream_nb.model.state import Model, read_model
@@ -68,7 +68,7 @@ def held_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes
 
 def live_figures(store: Store) -> dict[str, Any]:
     """A share or interval is None until there is a label to work it out from."""
-    judged, pending = random_sample.progress(store, read_model(store))
+    judged, pending = progress(store, read_model(store))
     ok = [one for one in judged if one.status == "ok"]
     (accuracy, interval), (precision, of_ok) = _share_right(judged), _share_right(ok)
     share = len(ok) / len(judged) if judged else None
