@@ -139,16 +139,14 @@ def test_the_commands_on_files_succeed(home, cli, page, redis_url, model_name):
 
 
 def test_the_requests_succeed(release, cli):
-    server = Job(cli, "serve")
+    server = Job(cli, "serve", *["--meta-field", "agent"] * (release != "1.0"))
     requests = [
         shlex.split(step.replace("\\\n", ""))
         for step in steps(*blocks(release, "sh", "http.md"))
         if "curl" in step
     ]
     assert len(requests) >= 2
-    more = [
-        {"id": n, "text": f"word{n % 2} n{n}", "label": n % 2, "meta": {"agent": "bob"}} for n in range(99)
-    ]
+    more = [{"id": n, "text": f"word{n % 2} n{n}", "label": n % 2, "agent": "bob"} for n in range(99)]
     server.request("/v1/models/tickets/learn", more).raise_for_status()
     for _, url, *rest in requests:
         body = json.loads(rest[1]) if "--json" in rest else None

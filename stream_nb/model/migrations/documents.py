@@ -17,7 +17,7 @@ def _to_format_3(meta: Document) -> None:
     if settings["remember"] == _FORMER_REMEMBER:
         settings["remember"] = "all"
     meta["renames"] = list(dict(meta.get("aliases", {})).items())
-    meta["migrating"] = ["ledger"]
+    meta["migrating"] = ["ledger", "sample"]
 
 
 # By the format that each leads to. Format 2 only added to format 1.

@@ -13,17 +13,15 @@ from contextlib import AbstractContextManager, suppress
 
 from stream_nb.core.errors import DamagedModel, UnknownModel
 from stream_nb.core.progress import Advance
+from stream_nb.model.catalogue import SAMPLE
 from stream_nb.model.migrations.documents import FORMAT
 from stream_nb.model.migrations.ledger import migrate_ledger
 from stream_nb.model.state import Model, read_model
-from stream_nb.store.protocol import Commit, Conflict, Store
+from stream_nb.store.protocol import ABSENT, Commit, Conflict, Store
 from stream_nb.store.roles import ROLES
 
 Build = Callable[[Model], Commit]
 
-# A step gets the generation's store, a function that commits, and one that it tells how many records it has
-# done. It must pass over what an earlier run has done, and its commits must assume what they replace.
-_STEPS: dict[str, Callable[[Store, Callable[[Build], None], Advance], None]] = {"ledger": migrate_ledger}
 _REPORT_SECONDS = 5
 
 log = logging.getLogger(__name__)
@@ -31,6 +29,23 @@ log = logging.getLogger(__name__)
 
 class _Overtaken(Exception):
     """Another process has finished the step, or replaced the generation."""
+
+
+def _migrate_sample(store: Store, commit_with: Callable[[Build], None], advance: Advance) -> None:
+    """Its draws have gained a field. They grow now, so that `erase` only shortens them on a full store."""
+
+    def rewritten(model: Model) -> Commit:
+        old = store.note(SAMPLE.key.decode()) or ABSENT
+        new = {SAMPLE.key: SAMPLE.encode(SAMPLE.decode(old))} if old else {}
+        return model.commit(0, assumes={"notes": {SAMPLE.key: old}}, writes={"notes": new})
+
+    with suppress(DamagedModel):
+        commit_with(rewritten)
+
+
+# A step gets the generation's store, a function that commits, and one that it tells how many records it has
+# done. It must pass over what an earlier run has done, and its commits must assume what they replace.
+_STEPS = {"sample": _migrate_sample, "ledger": migrate_ledger}
 
 
 def migrate(store: Store) -> None:
@@ -45,7 +60,7 @@ def migrate(store: Store) -> None:
         with _if_usable(generation):
             while (model := read_model(generation)).meta.migrating:
                 with suppress(_Overtaken):
-                    _run_step(generation, model)
+                    _run_steps(generation, model)
 
 
 def _if_usable(store: Store) -> AbstractContextManager[None]:
@@ -57,14 +72,13 @@ def _turn(model: Model) -> Commit:
     return model.commit(0, model.meta.but(format=FORMAT))
 
 
-def _run_step(store: Store, first: Model) -> None:
-    step, *later = first.meta.migrating
-    done, reported = 0, time.monotonic()
+def _run_steps(store: Store, first: Model) -> None:
+    left, done, reported = first.meta.migrating, 0, time.monotonic()
 
     def commit_with(build: Build) -> None:
         def checked(model: Model) -> Commit:
             is_same = model.head.cursor.generation == first.head.cursor.generation
-            if not is_same or step not in model.meta.migrating:
+            if not is_same or model.meta.migrating != left:
                 raise _Overtaken
             return build(model)
 
@@ -78,8 +92,10 @@ def _run_step(store: Store, first: Model) -> None:
             log.warning("Migrating model %r: %s of %s records.", store.model, f"{done:,}", f"{total:,}")
 
     log.warning("Migrating model %r to format %d. Older releases now refuse it.", store.model, FORMAT)
-    _STEPS[step](store, commit_with, advance)
-    commit_with(lambda model: model.commit(0, model.meta.but(migrating=tuple(later))))
+    while left:
+        _STEPS[left[0]](store, commit_with, advance)
+        commit_with(lambda model: model.commit(0, model.meta.but(migrating=model.meta.migrating[1:])))
+        left = left[1:]
     log.warning("Migrated model %r: %s records.", store.model, f"{done:,}")
 
 
