@@ -65,8 +65,8 @@ def compare(
     if cases is None:
         count(_on_the_ledger((store, other), scorers, options, progress, notices))
     else:
-        with Learned(store, first) as by_first, Learned(other, second) as by_second:
-            count(_on_cases(iter(cases), scorers, (by_first, by_second), options, reject))
+        by_first, by_second = Learned(store, first), Learned(other, second)
+        count(_on_cases(iter(cases), scorers, (by_first, by_second), options, reject))
         learned = by_first.found + by_second.found
         if by_first.has_all or by_second.has_all or (learned and not hits.documents):
             raise StreamNBError(

@@ -57,10 +57,9 @@ def holdout(
         raise StreamNBError(
             f"Model {store.model!r} has under two classes. Learn some more, or use --progressive."
         )
-    with Learned(store, model) as learned:
-        examiner = Examiner(scorer, options.limits, reject, learned)
-        while batch := list(islice(stream, BATCH)):
-            examiner.test(batch)
+    examiner = Examiner(scorer, options.limits, reject, learned := Learned(store, model))
+    while batch := list(islice(stream, BATCH)):
+        examiner.test(batch)
     if learned.has_all:
         raise StreamNBError(
             f"Model {store.model!r} has learned all {learned.found + examiner.board.documents:,} of these "

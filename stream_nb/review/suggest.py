@@ -4,13 +4,10 @@ import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
-from xxhash import xxh3_64_intdigest
 
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
@@ -23,6 +20,7 @@ from stream_nb.model.state import Model
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bag, Bags
+from stream_nb.tuning.learned import LedgerHashes, content_hash
 
 ALIKE = 0.7  # two messages are near-duplicates if they share this much of the features that either has
 _SPARE = 1000  # candidates that are gathered before the list is thinned again
@@ -86,18 +84,13 @@ class Shortlist:
         return chosen
 
 
-def features(bag: Bag) -> list[bytes]:
-    """Its words and categories, its counted keys, and each number with the name of its field."""
-    numbers = (f"{name} {value}".encode() for name, value in sorted((bag.numeric or {}).items()))
-    return [*bag.keys.split(), *sorted(bag.counts or ()), *numbers]
-
-
 def _presence(bags: Sequence[Bag]) -> sparse.csr_array:
-    """Shape (bags, features)."""
-    numbers: dict[bytes, int] = {}
+    """Shape (bags, features). These are its keys, counted or not, and each number with its field's name."""
+    numbers: dict[object, int] = {}
     columns, ends = [], [0]
     for bag in bags:
-        columns += [numbers.setdefault(feature, len(numbers)) for feature in set(features(bag))]
+        features = {*bag.keys.split(), *(bag.counts or ()), *(bag.numeric or {}).items()}
+        columns += [numbers.setdefault(feature, len(numbers)) for feature in features]
         ends.append(len(columns))
     return sparse.csr_array((np.ones(len(columns), bool), columns, ends), (len(bags), len(numbers) + 1))
 
@@ -186,30 +179,19 @@ def _unlabelled(
     store: Store, scorer: Scorer, batches: Originals, chance: np.random.Generator
 ) -> Iterator[tuple[list[Candidate], Callable[[int], Listed]]]:
     """Those that no person has labelled, under their id or as the same content under any other."""
-    model, known = scorer.refresh(), _labelled_contents(store)
+    model = scorer.refresh()
+    known = LedgerHashes(store, lambda _, one: [content_hash(one.bag)] if one.bag and not one.auto else [])
     for batch, original in batches:
         start, rejected = 0, {at for at, _ in batch.untaggable()}
         while some := batch.step(start, STEP, bounds.CHARACTERS_PER_STEP):
             keys = [None if one is None else ledger.id_key(one) for one in some.ids]
             labelled = human_labels(store, model, list(filter(None, keys)))
             found = scored(scorer, _featurizing(some), keys, chance.random(len(some)).tolist())
-            hashes = np.array([_content_hash(one.bag) for one in found], np.uint64)
-            is_new = np.searchsorted(known, hashes) == np.searchsorted(known, hashes, "right")
-            fresh = (one._replace(source=start + one.source) for one in found if is_new[one.source])
+            copies = known.copies(content_hash(one.bag) for one in found)
+            fresh = (one._replace(source=start + one.source) for one in found if not copies[one.source])
             yield [one for one in fresh if one.source not in rejected and one.key not in labelled], original
             start += len(some)
 
 
 def _featurizing(batch: Batch) -> Callable[[Model], Bags]:
     return lambda model: model.featurizer.bags(batch)
-
-
-def _labelled_contents(store: Store) -> NDArray[np.uint64]:
-    """Sorted hashes, of eight bytes a record."""
-    stored = chain.from_iterable(entries.values() for entries in store.scan("ledger"))
-    bags = (entry.bag for entry in map(ledger.decode_entry, stored) if entry.bag and not entry.auto)
-    return np.sort(np.fromiter(map(_content_hash, bags), np.uint64))
-
-
-def _content_hash(bag: Bag) -> int:
-    return xxh3_64_intdigest(b" ".join(features(bag)))

@@ -63,8 +63,8 @@ def chosen_records(store: Store, model: Model, items: Sequence[Item]) -> list[Re
     most = max(LEAST, min(_MOST, 4 * bounds.CELLS_PER_STEP // len(model.labels)))
     records = [records[at] for at in np.linspace(0, len(records) - 1, min(len(records), most), dtype=int)]
     featurizer = Featurizer(model.settings, model.meta.stop_list)  # sentence vectors are slow, and not needed
-    with Learned(store, model) as known:
-        unseen = [one for one in records if not known.has(one.id, featurizer.bag(one))]
+    known = Learned(store, model)
+    unseen = [one for one in records if not known.has(one.id, featurizer.bag(one))]
     if known.has_all:
         unseen = []
     if len(unseen) < LEAST:
