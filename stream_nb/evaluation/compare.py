@@ -22,7 +22,6 @@ from stream_nb.lifecycle.follower import is_behind
 from stream_nb.lifecycle.reading import Step
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.model.state import Model, read_model
-from stream_nb.scoring.scorer import Scorer
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.tuning import held_out
@@ -32,6 +31,7 @@ from stream_nb.tuning.tuner import score_held_out
 MIN_SHARED = 30  # ledger records; with fewer, the interval is too wide to tell anything
 _Z = NormalDist().inv_cdf(0.975)
 
+_Both = tuple[Engine, Engine]
 _Answers = tuple[Label, Label | None, Label | None]  # the truth, and what each model says
 
 
@@ -47,8 +47,8 @@ def compare(
     if (store.url, store.model) == (other.url, other.model):
         raise InvalidSetting(f"Both models are {store.model!r}. Name another one to compare it with.")
     options = replace(options, stored=Choices())  # their feature settings are meant to differ
-    scorers = Engine(store, options).scorer, Engine(other, options).scorer
-    first, second = (_trained(scorer) for scorer in scorers)
+    engines = Engine(store, options), Engine(other, options)
+    first, second = map(_trained, engines)
     notices = [
         f"{one.model!r} lacks the latest feedback to {one.name!r}. It gets that when it is switched to."
         for one in (store, other)
@@ -63,10 +63,14 @@ def compare(
             hits.add(truth, _is_right(first, truth, one), is_right)
 
     if cases is None:
-        count(_on_the_ledger((store, other), scorers, options, progress, notices))
+        count(_on_the_ledger(engines, progress))
+        if store.name != other.name:
+            notices.append(
+                "Only records that both models hold, under one id and with one label, are compared."
+            )
     else:
         by_first, by_second = Learned(store, first), Learned(other, second)
-        count(_on_cases(iter(cases), scorers, (by_first, by_second), options, reject))
+        count(_on_cases(iter(cases), engines, (by_first, by_second), reject))
         learned = by_first.found + by_second.found
         if by_first.has_all or by_second.has_all or (learned and not hits.documents):
             raise StreamNBError(
@@ -128,8 +132,8 @@ def _difference(hits: Counter[tuple[bool, bool]]) -> float:
     return (hits[False, True] - hits[True, False]) / hits.total()
 
 
-def _trained(scorer: Scorer) -> Model:
-    if not (model := scorer.refresh()).trained:
+def _trained(engine: Engine) -> Model:
+    if not (model := engine.scorer.refresh()).trained:
         raise StreamNBError(f"Model {model.name!r} has under two classes. Learn some more, and then compare.")
     return model
 
@@ -139,16 +143,12 @@ def _is_right(model: Model, truth: Label, answer: Label | None) -> bool:
 
 
 def _on_cases(
-    cases: Iterator[Case],
-    scorers: tuple[Scorer, Scorer],
-    learned: tuple[Learned, Learned],
-    options: ModelOptions,
-    reject: Reject | None,
+    cases: Iterator[Case], engines: _Both, learned: tuple[Learned, Learned], reject: Reject | None
 ) -> Iterator[_Answers]:
-    examiner = Examiner(scorers[0], options.limits, reject, learned[0])
+    examiner = Examiner(engines[0].scorer, engines[0].options.limits, reject, learned[0])
     while batch := list(islice(cases, BATCH)):
         examiner.test(batch)
-        theirs = scorers[1].tag([record for record, *_ in examiner.answered], top=1)
+        theirs = engines[1].scorer.tag([record for record, *_ in examiner.answered], top=1)
         for (record, truth, one), another, bag in zip(
             examiner.answered, theirs.labels, theirs.bags(), strict=True
         ):
@@ -156,27 +156,18 @@ def _on_cases(
                 yield truth, one, another
 
 
-def _on_the_ledger(
-    stores: tuple[Store, Store],
-    scorers: tuple[Scorer, Scorer],
-    options: ModelOptions,
-    progress: Progress,
-    notices: list[str],
-) -> list[_Answers]:
+def _on_the_ledger(engines: _Both, progress: Progress) -> list[_Answers]:
+    stores = engines[0].store, engines[1].store
     shared = _draw_shared(*stores, progress)
     _require_enough(stores, len(shared))
     with progress.tuning() as advance:
         ones, others = (
-            _as_if_unlearned(
-                store, scorer, options, [pair[side] for pair in shared], lambda share: advance(share / 2)
-            )
-            for side, (store, scorer) in enumerate(zip(stores, scorers, strict=True))
+            _as_if_unlearned(engine, [pair[side] for pair in shared], lambda share: advance(share / 2))
+            for side, engine in enumerate(engines)
         )
     keys = ones.keys() & others.keys()
     found = [(own.label, ones[own.key], others[own.key]) for own, _ in shared if own.key in keys]
     _require_enough(stores, len(found))
-    if stores[0].name != stores[1].name:
-        notices.append("Only records that both models hold, under one id and with one label, are compared.")
     return found
 
 
@@ -218,17 +209,13 @@ def _draw_shared(store: Store, other: Store, progress: Progress) -> list[tuple[S
 
 
 def _as_if_unlearned(
-    store: Store,
-    scorer: Scorer,
-    options: ModelOptions,
-    records: list[Shared],
-    progress: Callable[[float], object],
+    engine: Engine, records: list[Shared], progress: Callable[[float], object]
 ) -> dict[bytes, Label | None]:
     """By key, for as many of the first records as can be held out within the bounds on time and memory."""
-    settings = options.scoring.over(scorer.refresh().settings)
+    settings = engine.options.scoring.over(engine.scorer.refresh().settings)
     counted = [one.key for one in records if one.is_counted and not one.is_alone]
     said: dict[bytes, Label | None] = {}
-    if counted and (held := score_held_out(store, settings, counted, progress)):
+    if counted and (held := score_held_out(engine.store, settings, counted, progress)):
         said = dict(zip(held.keys, held.ranking.winners(), strict=True))
     if counted and counted[-1] not in said:
         # The others must end there too, or the sample would lean towards them.
@@ -237,32 +224,28 @@ def _as_if_unlearned(
     said |= {one.key: None for one in records if one.is_alone}
     unlearned = [one.key for one in records if not one.is_counted]
     for start in range(0, len(unlearned), reading.STEP):
-        said |= _served(store, scorer, unlearned[start : start + reading.STEP])
+        said |= _served(engine, unlearned[start : start + reading.STEP])
     return {one.key: said[one.key] for one in records if one.key in said}
 
 
-def _served(store: Store, scorer: Scorer, keys: list[bytes]) -> dict[bytes, Label | None]:
+def _served(engine: Engine, keys: list[bytes]) -> dict[bytes, Label | None]:
     """The model's answers for those of these records that it does not count."""
     bags: dict[bytes, Bag] = {}
 
     def bags_under(model: Model) -> Bags:
         bags.clear()
-        step = reading.read_entries(store, model, keys)
+        step = reading.read_entries(engine.store, model, keys)
         bags.update((one.key, bag) for one, bag in _labelled(step) if not one.is_counted)
         return Bags.of(bags.values())
 
-    labels = [label for part in scorer.answer_bags(bags_under, 1) for label in part.ranking.winners()]
+    labels = [label for part in engine.scorer.answer_bags(bags_under, 1) for label in part.ranking.winners()]
     return dict(zip(bags, labels, strict=True))
 
 
 def _labelled(step: Step) -> Iterator[tuple[Shared, Bag]]:
-    sizes = _sizes(step.model)
+    sizes = dict(zip(map(label_key, step.model.labels), step.model.documents.tolist(), strict=True))
     for key, history in step.histories():
         if (own := history.learned) and own.content and own.label is not None and not own.auto:
             weight = own.weight * history.copies
             is_alone = 0 < weight == sizes.get(label_key(own.label))
             yield Shared(key, own.label, weight > 0, is_alone), own.content.bag
-
-
-def _sizes(model: Model) -> dict[str, int]:
-    return dict(zip(map(label_key, model.labels), model.documents.tolist(), strict=True))

@@ -86,13 +86,8 @@ def _threshold_choices(board: Scoreboard) -> dict[str, Point | None]:
 def _threshold_row(name: str, point: Point | None) -> list[str]:
     if point is None:
         return [name, "none does", "", "", ""]
-    return [
-        name,
-        f"{point.threshold:g}",
-        f"{point.share:.1%}",
-        f"{point.precision:.1%}",
-        f"{point.answered:,}",
-    ]
+    threshold, answered, share, precision = point
+    return [name, f"{threshold:g}", f"{share:.1%}", f"{precision:.1%}", f"{answered:,}"]
 
 
 def _classes(rows: Sequence[Sequence[str]]) -> str:

@@ -140,11 +140,7 @@ class Examiner:
     """Decides which cases are tested, skipped or rejected. `answered` holds those of the last `test`."""
 
     def __init__(
-        self,
-        scorer: Scorer,
-        limits: Limits,
-        reject: Reject | None,
-        learned: Learned | None = None,
+        self, scorer: Scorer, limits: Limits, reject: Reject | None, learned: Learned | None = None
     ) -> None:
         self.board = Scoreboard()
         self._scorer, self._learned = scorer, learned
@@ -158,9 +154,8 @@ class Examiner:
         model, rejects, kept = self._scorer.model, dict(tagged.rejects), []
         assert model is not None
         self.answered.clear()
-        for index, (case, prediction, bag) in enumerate(
-            zip(cases, tagged.predictions, tagged.bags(), strict=True)
-        ):
+        answers = zip(cases, tagged.predictions, tagged.bags(), strict=True)
+        for index, (case, prediction, bag) in enumerate(answers):
             record = case.item
             if isinstance(record, Skipped):
                 self.board.skipped += 1

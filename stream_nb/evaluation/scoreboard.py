@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from stream_nb.core.records import Label, Prediction, Record, label_key, label_text
+from stream_nb.monitoring.statistics import mean
 
 BINS = 15
 MISTAKES = 25
@@ -123,6 +124,7 @@ class Scoreboard:
         self._last_truth: str | None = None
         self._runs = 0  # of records with one label
         self._names: dict[str, str] = {}
+        self._sizes: Counter[str] = Counter()  # of the true classes
         self._pairs: Counter[tuple[str, str | None]] = Counter()
         self._statuses: Counter[tuple[str, bool]] = Counter()
         self._unseen: Counter[str] = Counter()
@@ -139,6 +141,7 @@ class Scoreboard:
         answer = None if prediction.label is None else self._name(prediction.label)
         hit = truth == answer
         self.documents += 1
+        self._sizes[truth] += 1
         self._pairs[truth, answer] += 1
         self._statuses[prediction.status, hit] += 1
         self.curve.add(hit)
@@ -163,9 +166,7 @@ class Scoreboard:
     @property
     def is_sorted_by_label(self) -> bool:
         """Also if only nearly so, as when a few sorted files were joined."""
-        sizes = Counter[str]()
-        for (truth, _), count in self._pairs.items():
-            sizes[truth] += count
+        sizes = self._sizes
         if_shuffled = 1 + self.documents - sum(n * n for n in sizes.values()) / max(self.documents, 1)
         spare = if_shuffled - len(sizes)
         return spare >= _SORTED_EVIDENCE and self._runs - len(sizes) < _SORTED_SHARE * spare
@@ -187,10 +188,10 @@ class Scoreboard:
         statuses = {s: self._statuses[s, True] + self._statuses[s, False] for s, _ in sorted(self._statuses)}
         return {
             "documents": self.documents,
-            "accuracy": _mean(sum(self._pairs[name, name] for name in names), self.documents),
-            "macro_f1": _mean(sum(figures["f1"] for figures in classes.values()), len(classes)),
-            "log_loss": _mean(self._loss, answered),
-            "calibration_error": _mean(
+            "accuracy": mean(sum(self._pairs[name, name] for name in names), self.documents),
+            "macro_f1": mean(sum(figures["f1"] for figures in classes.values()), len(classes)),
+            "log_loss": mean(self._loss, answered),
+            "calibration_error": mean(
                 sum(b.documents * abs(b.accuracy - b.confidence) for b in bins), answered
             ),
             "classes": classes,
@@ -205,10 +206,8 @@ class Scoreboard:
         }
 
     def _classes(self, names: list[str]) -> dict[str, dict[str, float]]:
-        actual: Counter[str] = Counter()
-        predicted: Counter[str | None] = Counter()
-        for (truth, answer), count in self._pairs.items():
-            actual[truth] += count
+        actual, predicted = self._sizes, Counter[str | None]()
+        for (_, answer), count in self._pairs.items():
             predicted[answer] += count
         return {
             name: {
@@ -222,10 +221,6 @@ class Scoreboard:
 
     def _name(self, label: Label) -> str:
         return self._names.setdefault(label_key(label), label_text(label))
-
-
-def _mean(total: float, count: int) -> float | None:
-    return total / count if count else None
 
 
 def _excerpt(record: Record) -> str:

@@ -32,6 +32,14 @@ from stream_nb.text.keys import field_name, readable
 from stream_nb.tuning.deciding import LEAST
 from stream_nb.tuning.held_out import MIN_SAMPLE
 
+_SOURCES = {
+    "held_out": "held-out records",
+    "validation": "validation records",
+    "sample": "labels on the random sample of served messages",
+}
+_SAMPLE = 500  # entries of a table, from which the mean size of all is estimated
+_OVERHEAD = 65  # bytes that Redis spends on an entry, besides its key and value; SQLite spends fewer
+
 
 def describe(store: Store, top: int = 0) -> dict[str, Any]:
     model = read_model(store)
@@ -91,7 +99,8 @@ def describe_tuning(model: Model) -> dict[str, Any]:
         for name in ("likelihood", "weighting", "alpha", "temperature", "exponent")
     }
     chosen["layer"] = describe_layer(model)
-    chosen["validation"] = describe_validation(model)
+    validation = validation_of(model.settings, model.meta)
+    chosen["validation"] = validation and {"records": validation.records, "sharpness": validation.sharpness}
     if tuning is not None and tunes(model.settings):
         return chosen | {
             name: getattr(tuning, name) for name in ("reason", "sample", "accuracy", "log_loss", "frozen")
@@ -140,13 +149,6 @@ def top_words(store: Store, model: Model, top: int) -> list[list[str]]:
     return [list(map(readable, kept)) for kept in best]
 
 
-_SOURCES = {
-    "held_out": "held-out records",
-    "validation": "validation records",
-    "sample": "labels on the random sample of served messages",
-}
-
-
 def describe_decisions(model: Model) -> dict[str, Any] | None:
     if (target := model.settings.target_precision) is None:
         return None
@@ -180,12 +182,6 @@ def describe_unfamiliar(model: Model) -> dict[str, Any] | None:
     return {"share": share, "threshold": least, "reason": reason}
 
 
-def describe_validation(model: Model) -> dict[str, Any] | None:
-    if (validation := validation_of(model.settings, model.meta)) is None:
-        return None
-    return {"records": validation.records, "sharpness": validation.sharpness}
-
-
 def _reason(target: float, found: Thresholds) -> str:
     source = f"{found.records:,} {_SOURCES[found.source]}"
     if found.threshold is None:
@@ -198,10 +194,6 @@ def _reason(target: float, found: Thresholds) -> str:
         f"For a precision of {target:g}, the threshold is {found.threshold:.3f}{stricter}. On {source}, "
         f"{found.share_answered:.1%} of answers are ok, and {found.expected_precision:.1%} of those right."
     )
-
-
-_SAMPLE = 500  # entries of a table, from which the mean size of all is estimated
-_OVERHEAD = 65  # bytes that Redis spends on an entry, besides its key and value; SQLite spends fewer
 
 
 def describe_generations(store: Store) -> dict[str, dict[str, Any] | None]:

@@ -16,8 +16,8 @@ from stream_nb.model import counters, random_sample
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, STATUSES, Durations, Sample, Series
 from stream_nb.monitoring.describe import ledger_age
-from stream_nb.monitoring.drift_windows import Feedback, Traffic
-from stream_nb.monitoring.notes import Pacer, SharedWindow, amended
+from stream_nb.monitoring.drift_windows import Feedback, Lot, Traffic
+from stream_nb.monitoring.notes import SharedWindow, amended
 from stream_nb.monitoring.observations import RefitWatch, answers, messages, new_words
 from stream_nb.monitoring.report import (
     Gauges,
@@ -31,8 +31,10 @@ from stream_nb.monitoring.report import (
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
+from stream_nb.tuning.pacer import Pacer
 
 Role = Literal["tag", "learn", "serve"]
+_LOOKING_SHARE = 0.02  # of a core, which each kind of look at the ledger may take
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ class Monitor:
         self._traffic = SharedWindow(Traffic, options)
         self._feedback = SharedWindow(Feedback, options)
         self._refits, self._watching = RefitWatch(), threading.Lock()
-        self._pacer, self._sample_pacer = Pacer(), Pacer()
+        self._pacer, self._sample_pacer = Pacer(_LOOKING_SHARE), Pacer(_LOOKING_SHARE)
         self._sample: list[random_sample.Judged] = []
         self._lock = threading.Lock()
         self._syncing = threading.Lock()
@@ -82,29 +84,29 @@ class Monitor:
             tokens, unknown = int(tagged.tokens.sum()), int(tagged.unknown.sum())
             counts += [(("predictions_total", label_text(c)), n) for c, n in labels.items() if c is not None]
             counts += (("tokens_total",), tokens), (("oov_tokens_total",), unknown)
-            words = new_words(tagged) if unknown else {}
+            words = new_words(tagged) if unknown else Counter()
             with self._watching:
                 if refit := self._refits.look(tagged, scorer):
                     self._traffic.follow(refit)
             head, tail = self._traffic.needs
             start = 0 if labels.total() < len(tagged) else -tail
             rows = messages(tagged, 0 if head else start)
-            self._traffic.add(rows, words, labels.total(), answers(tagged, start))
-        self._count(counts, "tag", seconds, scorer.model, requests)
-        self._readings.update(cache_hits_total=scorer.cache_hits, cache_misses_total=scorer.cache_misses)
+            self._traffic.add(Lot(rows, words, labels.total(), answers(tagged, start)))
+        self._count(counts, "tag", seconds, requests)
+        self._readings.update(cache_hits_total=scorer.cache.hits, cache_misses_total=scorer.cache.misses)
 
     def learned(self, outcome: Outcome, seconds: float, model: Model) -> None:
         """Count a batch or commit that took `seconds` and left `model`, with the records it rejected."""
         self._notice(model)
         verdicts = [(label_text(predicted), label_text(actual)) for predicted, actual in outcome.verdicts]
-        labels = {label_text(label): count for label, count in outcome.labels.items() if count}
+        labels = Counter({label_text(label): count for label, count in outcome.labels.items() if count})
         counts = Counter[Series](("rejected_total", error.reason) for _, error in outcome.rejects)
         counts.update({("records_total", name): count for name, count in outcome.tally.to_dict().items()})
         counts.update({("learned_total", label): count for label, count in labels.items()})
         counts.update({("verdicts_total", *key): count for key, count in verdict_counts(verdicts).items()})
         counts["reused_ids_total",] += len(outcome.reused)
-        self._feedback.add(verdicts, labels, len(verdicts) + sum(labels.values()), outcome.origins)
-        self._count(counts.items(), "learn", seconds, model)
+        self._feedback.add(Lot(verdicts, labels, len(verdicts) + labels.total(), list(outcome.origins)))
+        self._count(counts.items(), "learn", seconds)
 
     def skipped(self, count: int) -> None:
         """Count messages that were passed over before a scorer or learner saw them."""
@@ -146,8 +148,9 @@ class Monitor:
                 model = self._exchange(self._jobs)
                 self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
                 self._readings["store_used_bytes"], self._readings["store_limit_bytes"] = self._store.room()
-                if "learn" in self._jobs:
-                    self._sample_pacer.run(lambda: self._read_sample(model), model.head.cursor, at_once=False)
+                if "learn" in self._jobs and self._sample_pacer.has_news(model.head.cursor):
+                    with self._sample_pacer.looking(model.head.cursor):
+                        self._sample = random_sample.judged(self._store, model)
             except UnknownModel:
                 self._model = self._readings["ledger_oldest_age_seconds"] = None
                 self._traffic.clear()
@@ -178,25 +181,17 @@ class Monitor:
             yield ("last_commit_timestamp_seconds",), model.committed_at
         yield from counts.items()
 
-    def _count(
-        self,
-        counts: Iterable[tuple[Series, int]],
-        job: str,
-        seconds: float,
-        model: Model | None,
-        times: int = 1,
-    ) -> None:
+    def _count(self, counts: Iterable[tuple[Series, int]], job: str, seconds: float, times: int = 1) -> None:
         with self._lock:
             for series, count in counts:
                 self._counts[series] += count
             self._durations[job].add(seconds, times)
             self.has_news = True
-            if model is not None and (self._model is None or model.version > self._model.version):
-                self._model = model
 
     def _exchange(self, jobs: Sequence[str], is_awaited: bool = False) -> Model:
         # Listed before the model is read, so that a class which arrives meanwhile is not taken for gone.
-        series = self._class_series()
+        with self._lock:
+            series = [one for one in self._counts if "label" in COUNTERS[one[0]].labels]
         try:
             model = self._model = read_model(self._store)
         except UnknownModel:
@@ -209,18 +204,16 @@ class Monitor:
         if "learn" in jobs:
             self._feedback.sync(self._store, model)
             state = model.head.cursor, self._feedback.updated_at
-            self._pacer.run(self._follow_labels, state, is_awaited)
+            if self._pacer.has_news(state, paced=not is_awaited):
+                with self._pacer.looking(state):
+                    self._feedback.revise(self._store, amended)
         return model
-
-    def _follow_labels(self) -> None:
-        self._feedback.revise(self._store, lambda feedback: amended(feedback, self._store))
-
-    def _read_sample(self, model: Model) -> None:
-        self._sample = random_sample.judged(self._store, model)
 
     def _notice(self, model: Model | None) -> None:
         """What has not been sent must not reach a promoted model's baseline, or bring back erased words."""
         with self._watching:
+            if model is not None and (self._model is None or model.version > self._model.version):
+                self._model = model
             old = self._noticed
             # Threads come with versions out of order. After an import, versions start lower but times go on.
             if model is None or (old and model.version <= old.version and model.head.time <= old.head.time):
@@ -232,10 +225,6 @@ class Monitor:
                 self._feedback.drop_unsent(rows=True)
             elif old and old.count(counters.ERASED) != model.count(counters.ERASED):
                 self._traffic.drop_unsent(rows=False)
-
-    def _class_series(self) -> list[Series]:
-        with self._lock:
-            return [series for series in self._counts if "label" in COUNTERS[series[0]].labels]
 
     def _forget_classes(self, candidates: list[Series], classes: set[str]) -> None:
         with self._lock:

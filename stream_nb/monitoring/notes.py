@@ -4,7 +4,7 @@ import copy
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -16,24 +16,12 @@ from stream_nb.core.records import label_text
 from stream_nb.core.services import DriftOptions
 from stream_nb.model.random_sample import held_labels
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring.drift_windows import Feedback, Refit, Traffic
-from stream_nb.monitoring.window import DriftWindow, with_options
+from stream_nb.monitoring.drift_windows import DriftWindow, Feedback, Lot, Refit, Traffic, with_options
 from stream_nb.store.protocol import Store
 
 MOST_COUNTS = 2_000  # distinct new words, or labels, that a lot holds
 T = TypeVar("T", bound=DriftWindow[Any])
 _KINDS: tuple[type[DriftWindow[Any]], ...] = (Traffic, Feedback)
-_REST = 50  # times as long as a look at the ledger took, so that looking costs a process 2% of a core
-
-
-@dataclass
-class Lot:
-    """The arguments of `DriftWindow.absorb`."""
-
-    rows: list[Any]
-    counts: Counter[str]
-    seen: int
-    details: list[Any]
 
 
 @dataclass
@@ -48,7 +36,7 @@ class Backlog:
         if not new.seen:
             return
         if not self.lots or len(self.lots[-1].rows) >= tail:
-            self.lots.append(Lot([], Counter(), 0, []))
+            self.lots.append(Lot([], Counter(), 0))
         lot = self.lots[-1]
         head -= sum(len(earlier.rows) for earlier in self.lots[:-1])
         lot.rows += new.rows
@@ -68,18 +56,13 @@ def reset_baseline(store: Store) -> list[str]:
     ended: list[str] = []
     for kind in _KINDS:
         while True:
-            old = _salvaged(kind, stored := store.note(kind.NOTE))
+            old, stored = kind(), store.note(kind.NOTE)
+            with suppress(StreamNBError):  # a damaged one is replaced
+                old = _decode(kind, stored)
             if store.swap_note(kind.NOTE, stored, msgspec.json.encode(old.without_reference())):
                 break
         ended += old.alarms
     return ended
-
-
-def _salvaged(kind: type[T], stored: bytes | None) -> T:
-    try:
-        return _decode(kind, stored)
-    except StreamNBError:
-        return kind()
 
 
 def _decode(kind: type[T], stored: bytes | None) -> T:
@@ -105,17 +88,16 @@ class SharedWindow(Generic[T]):
         self._lock = threading.Lock()
         self._new = Backlog()
         self._sending = Backlog()
-        self._adopt(None, self._merged(None, None))
+        self._adopt(None)
 
-    def add(self, rows: Sequence[Any], counts: Mapping[str, int], seen: int, details: Sequence[Any]) -> None:
+    def add(self, lot: Lot) -> None:
         with self._lock:
-            self._new.add(Lot(list(rows), Counter(counts), seen, list(details)), *self.needs)
+            self._new.add(lot, *self.needs)
 
     def follow(self, refit: Refit) -> None:
         """What has not been sent yet came from the model as it was before, and is dropped."""
         with self._lock:
-            self._new, refits = Backlog(), self._new.refits
-            self._new.refits = [*refits, refit]
+            self._new = Backlog(refits=[*self._new.refits, refit])
 
     def view(self, model: Model) -> T:
         """The window as it will be after the next `sync`, unless another process adds to it."""
@@ -126,21 +108,17 @@ class SharedWindow(Generic[T]):
         """Hand the backlog to the store and take in what others have added. One caller at a time."""
         with self._lock:
             if self._new.refits:
-                self._sending, refits = Backlog(), self._sending.refits
-                self._sending.refits = refits + self._new.refits
+                self._sending = Backlog(refits=self._sending.refits + self._new.refits)
             for lot in self._new.lots:
                 self._sending.add(lot, *self.needs)
             self._new = Backlog()
         while True:
-            stored = store.note(self._kind.NOTE)
-            if stored != self._stored:
-                drift = self._merged(stored, None)
+            if (stored := store.note(self._kind.NOTE)) != self._stored:
                 with self._lock:
-                    self._adopt(stored, drift)
+                    self._adopt(stored)
             if not self._sending.lots:
                 return
-            drift = self._merged(stored, model, self._sending)
-            merged = msgspec.json.encode(drift)
+            merged = msgspec.json.encode(self._merged(stored, model, self._sending))
             try:
                 if store.swap_note(self._kind.NOTE, stored, merged):
                     break
@@ -148,26 +126,22 @@ class SharedWindow(Generic[T]):
                 # Tagging goes on in a full store, and `view` still covers what could not be sent.
                 return
         with self._lock:
-            self._adopt(merged, drift)
+            self._adopt(merged)
             self._sending = Backlog()
 
-    def revise(self, store: Store, change: Callable[[T], T]) -> None:
+    def revise(self, store: Store, change: Callable[[T, Store], T]) -> None:
         """Change the stored window as of the last `sync`. It is for the caller of `sync` to call this."""
-        while self._stored:
-            old = _decode(self._kind, self._stored)
-            if (new := change(old)) == old:
-                return
-            encoded = msgspec.json.encode(new)
-            try:
+        is_done = False
+        with suppress(StoreFull):
+            while self._stored and not is_done:
+                old = _decode(self._kind, self._stored)
+                if (new := change(old, store)) == old:
+                    return
+                encoded = msgspec.json.encode(new)
                 is_done = store.swap_note(self._kind.NOTE, self._stored, encoded)
-            except StoreFull:
-                return
-            stored = encoded if is_done else store.note(self._kind.NOTE)
-            drift = self._merged(stored, None)
-            with self._lock:
-                self._adopt(stored, drift)
-            if is_done:
-                return
+                stored = encoded if is_done else store.note(self._kind.NOTE)
+                with self._lock:
+                    self._adopt(stored)
 
     def drop_unsent(self, rows: bool) -> None:
         """The words or labels that were counted, and with `rows` all else."""
@@ -179,11 +153,11 @@ class SharedWindow(Generic[T]):
 
     def clear(self) -> None:
         with self._lock:
-            self._adopt(None, self._merged(None, None))
+            self._adopt(None)
             self._sending = Backlog()
 
-    def _adopt(self, stored: bytes | None, drift: T) -> None:
-        self._stored = stored
+    def _adopt(self, stored: bytes | None) -> None:
+        self._stored, drift = stored, self._merged(stored, None)
         self.alarms, self.updated_at = set(drift.alarms), drift.updated_at
         # Of any run of rows, only so many from its start and from its end can matter.
         self.needs = drift.missing, drift.size
@@ -197,23 +171,8 @@ class SharedWindow(Generic[T]):
                 assert isinstance(drift, Traffic)
                 drift.follow(refit)
             for lot in backlog.lots:
-                drift.absorb(lot.rows, lot.counts, lot.seen, time.time(), lot.details)
+                drift.absorb(lot, time.time())
         return drift
-
-
-class Pacer:
-    """Says when to look labels up in the ledger again."""
-
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._rests_until = clock, -float("inf")
-        self._looked_at: object = None
-
-    def run(self, look: Callable[[], None], state: object, at_once: bool) -> None:
-        """Looks if `state` has changed since the last time, and unless `at_once`, only after a rest."""
-        if state != self._looked_at and (at_once or self._clock() >= self._rests_until):
-            began = self._clock()
-            look()
-            self._looked_at, self._rests_until = state, began + _REST * (self._clock() - began)
 
 
 def amended(feedback: Feedback, store: Store) -> Feedback:

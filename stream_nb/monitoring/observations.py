@@ -11,9 +11,8 @@ from xxhash import xxh3_64_hexdigest
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Label, label_text
 from stream_nb.model.meta import Meta
-from stream_nb.monitoring.drift_windows import Answer, Refit
+from stream_nb.monitoring.drift_windows import Answer, Observation, Refit
 from stream_nb.monitoring.notes import MOST_COUNTS
-from stream_nb.monitoring.window import Observation
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.text.bags import Bag, Bags
@@ -28,18 +27,15 @@ _CLEARLY = 3  # standard errors by which a class's gains must differ from its lo
 def messages(tagged: Tagged, start: int = 0) -> list[Observation]:
     """The messages from `start` on that were given a class."""
     rows = zip(
-        tagged.labels[start:],
-        tagged.tokens[start:].tolist(),
-        tagged.unknown[start:].tolist(),
-        strict=True,
+        tagged.labels[start:], tagged.tokens[start:].tolist(), tagged.unknown[start:].tolist(), strict=True
     )
     return [(label_text(label), tokens, unknown) for label, tokens, unknown in rows if label is not None]
 
 
-def new_words(tagged: Tagged) -> dict[str, int]:
+def new_words(tagged: Tagged) -> Counter[str]:
     """The commonest unknown words. Blobs tell nothing, and would swell the stored note."""
     commonest = tagged.new_words(MOST_COUNTS).most_common(MOST_COUNTS // 10)
-    return {word: count for word, count in commonest if len(word) <= LONGEST_WORD}
+    return Counter({word: count for word, count in commonest if len(word) <= LONGEST_WORD})
 
 
 def answers(tagged: Tagged, start: int = 0) -> list[Answer]:
@@ -63,9 +59,9 @@ class RefitWatch:
         if old and model and old is not model.meta and old.tuning != model.meta.tuning:
             recent, self._recent = list(self._recent), deque(maxlen=_KEPT)
             with suppress(StreamNBError):
-                again = scorer.guess(Bags.of(bag for bag, _ in recent))
+                again = scorer.guess_with_status(Bags.of(bag for bag, _ in recent))
                 pairs = zip((model.resolve(label) for _, label in recent), again, strict=True)
-                if shifts := _shifts([(a, b) for a, b in pairs if b is not None]):
+                if shifts := _shifts([(a, b) for a, (b, _) in pairs if b is not None]):
                     refit = Refit(xxh3_64_hexdigest(msgspec.json.encode(model.meta.tuning)), shifts)
         for bag, label in islice(zip(tagged.bags(), tagged.labels, strict=False), _PER_BATCH):
             if label is not None and len(bag.keys) <= _LONGEST:

@@ -7,10 +7,9 @@ from typing import Any
 from stream_nb.core.errors import StreamNBError, Wording
 from stream_nb.core.records import Record
 from stream_nb.core.services import DriftOptions
-from stream_nb.monitoring.drift_windows import Traffic
+from stream_nb.monitoring.drift_windows import LEAST_SAMPLE, Lot, Traffic, with_options
 from stream_nb.monitoring.observations import messages, new_words
 from stream_nb.monitoring.report import traffic_report
-from stream_nb.monitoring.window import LEAST_SAMPLE, with_options
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.tagged import Tagged
 
@@ -67,7 +66,7 @@ class Replay:
         """The report on the next window. Its `start` and each `since` count messages from 0."""
         rows = messages(window)
         self._drift.window = []
-        self._drift.absorb(rows, new_words(window), len(rows), self._start)
+        self._drift.absorb(Lot(rows, new_words(window), len(rows)), self._start)
         report = traffic_report(self._drift)
         for signal in report.values():
             del signal["updated_at"], signal["baseline"], signal["window"]

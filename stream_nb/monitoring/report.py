@@ -7,9 +7,8 @@ from typing import Any
 from stream_nb.core.records import label_key
 from stream_nb.model.random_sample import Judged
 from stream_nb.monitoring.catalogue import Series
-from stream_nb.monitoring.drift_windows import Feedback, Traffic
-from stream_nb.monitoring.statistics import MIX, risen, share_at_most, share_interval
-from stream_nb.monitoring.window import LOOSE_HOLD, Verdict
+from stream_nb.monitoring.drift_windows import LOOSE_HOLD, Feedback, Traffic, Verdict
+from stream_nb.monitoring.statistics import MIX, mean, risen, share_at_most, share_interval
 
 SHOWN_WORDS = 20
 Gauges = Iterator[tuple[Series, float | None]]
@@ -24,7 +23,7 @@ def full_report(traffic: Traffic, feedback: Feedback) -> dict[str, Any]:
 
 def estimated_accuracy(drift: Traffic) -> float | None:
     """The mean confidence of the recent answers, which is their accuracy if the model is calibrated."""
-    return _share(sum(confidence for _, confidence in drift.answers), len(drift.answers))
+    return mean(sum(confidence for _, confidence in drift.answers), len(drift.answers))
 
 
 def traffic_report(drift: Traffic) -> dict[str, Any]:
@@ -80,8 +79,8 @@ def feedback_report(drift: Feedback) -> dict[str, Any]:
         hits = results[label, "true_positive"]
         support = hits + results[label, "false_negative"]
         classes[label] = {
-            "precision": _share(hits, hits + results[label, "false_positive"]),
-            "recall": _share(hits, support),
+            "precision": mean(hits, hits + results[label, "false_positive"]),
+            "recall": mean(hits, support),
             "support": support,
         }
     labelled = Counter[str]()
@@ -92,15 +91,15 @@ def feedback_report(drift: Feedback) -> dict[str, Any]:
         "error": {
             **drift.signals()["error"],
             **_sizes(drift),
-            "rate": _share(drift.errors, judged),
-            "reference": _share(drift.reference_errors, drift.referenced),
+            "rate": mean(drift.errors, judged),
+            "reference": mean(drift.reference_errors, drift.referenced),
         },
         "quality": {
             "judged": judged,
-            "accuracy": _share(judged - drift.errors, judged),
+            "accuracy": mean(judged - drift.errors, judged),
             "interval": share_interval(judged - drift.errors, judged),
             "sampled": judged >= drift.size or drift.referenced > 0 or 0 < judged < labelled.total(),
-            "ok": {"judged": len(ok), "precision": _share(sum(ok), len(ok))},
+            "ok": {"judged": len(ok), "precision": mean(sum(ok), len(ok))},
             "classes": classes,
             "labelled": ratios(labelled),
         },
@@ -138,10 +137,6 @@ def _sizes(drift: Traffic | Feedback) -> dict[str, Any]:
     }
 
 
-def _share(part: float, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
 def of_traffic(drift: Traffic, labels: Collection[str]) -> Gauges:
     report = traffic_report(drift)
     yield ("oov_rate",), report["oov"]["rate"]
@@ -167,18 +162,14 @@ def of_sample(judged: Sequence[Judged], size: int) -> Gauges:
     """Over the newest `size` answers, and as many that were `ok`, so that old ones do not hide a change."""
     hits = [label_key(one.served) == label_key(one.actual) for one in judged]
     ok_hits = [hit for hit, one in zip(hits, judged, strict=True) if one.status == "ok"]
-    yield ("sample_accuracy",), _mean(hits[-size:])
+    yield ("sample_accuracy",), mean(sum(hits[-size:]), len(hits[-size:]))
     yield from _ok_answers("sample", ok_hits[-size:])
 
 
 def _ok_answers(source: str, hits: Sequence[bool]) -> Gauges:
     yield ("ok_judged", source), len(hits)
-    yield ("ok_precision", source), _mean(hits)
+    yield ("ok_precision", source), mean(sum(hits), len(hits))
     yield ("ok_precision_upper_bound", source), share_at_most(sum(hits), len(hits))
-
-
-def _mean(hits: Sequence[bool]) -> float | None:
-    return sum(hits) / len(hits) if hits else None
 
 
 def _class_ratios(shares: Mapping[str, float], source: str, labels: Collection[str]) -> Gauges:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import bdtr, bdtrc, betaincinv, chdtrc, ndtri
 
-Floats = NDArray[np.float64]
+from stream_nb.maths.bayes.counts import Floats, Integers
 
 # The chance that one look at unchanged traffic is significant, shared out between the tests. They leave room
 # under 1% for repeated looks and held alarms. Most goes to a class that grows, as in a spam wave.
@@ -105,6 +105,10 @@ def error_score(errors_before: int, before: int, errors_now: int, now: int, effe
     return float(_score(z, ALPHA_RATE, h / effect)[0])
 
 
+def mean(total: float, count: int) -> float | None:
+    return total / count if count else None
+
+
 def share_interval(hits: int, count: int) -> list[float] | None:
     """Wilson's 95% interval of a share.
 
@@ -129,7 +133,7 @@ def share_at_most(hits: int, count: int) -> float | None:
     return float(betaincinv(hits + 1, count - hits, 0.99)) if hits < count else 1.0
 
 
-def _shares(before: NDArray[np.int64], m: int, now: NDArray[np.int64], n: int) -> tuple[Floats, Floats]:
+def _shares(before: Integers, m: int, now: Integers, n: int) -> tuple[Floats, Floats]:
     """The z statistic and Cohen's h of each share's change from before/m to now/n, shape (shares,) each.
 
     With no change, each occurrence of an event fell into the window with chance n/(m+n). The binomial mid-p

@@ -13,7 +13,7 @@ from stream_nb.lifecycle.listing import Listed, shown_record
 from stream_nb.model.state import read_model
 from stream_nb.review.suggest import check_limit
 from stream_nb.store.protocol import Store
-from stream_nb.tuning.held_scores import HeldScores, score_records
+from stream_nb.tuning.tuner import HeldScores, score_records
 
 _TINY = 1e-300  # stands for a probability that has rounded to 0
 
@@ -51,17 +51,14 @@ def _held_out(store: Store, advance: Advance) -> Iterator[HeldScores]:
     """The layer is left out. It was fitted to the labels in question, and has learned their mistakes."""
     for entries in store.scan("ledger"):
         keys = list(entries)
-        while keys and (scores := _first_held_out(store, keys)):
+        while keys:  # each pass takes as many as fit in one step
+            model = read_model(store)
+            if not (scores := score_records(store, model, model.settings, model.meta.tuning, False, keys)):
+                break
             yield scores
             done = set(scores.keys)
             keys = [key for key in keys if key not in done]
         advance(len(entries))
-
-
-def _first_held_out(store: Store, keys: list[bytes]) -> HeldScores | None:
-    """As many as fit in one step. None if none can be held out."""
-    model = read_model(store)
-    return score_records(store, model, model.settings, model.meta.tuning, False, keys)
 
 
 def _suspects(scores: HeldScores) -> Iterator[_Suspect]:

@@ -33,24 +33,16 @@ class Claims:
     def __init__(self, note: bytes, reviewer: str | None, now: int) -> None:
         self._me = None if reviewer is None else xxh3_64_intdigest(reviewer.encode(errors="replace"))
         self._now = now
-        self._all = [one for one in CLAIMS.decode(note) or () if one.until > now]
-
-    @property
-    def own(self) -> list[bytes]:
-        return [one.key for one in self._all if one.reviewer == self._me and not one.is_skip]
-
-    @property
-    def of_others(self) -> set[bytes]:
-        return {one.key for one in self._all if one.reviewer != self._me and not one.is_skip}
-
-    @property
-    def skipped(self) -> set[bytes]:
-        return {one.key for one in self._all if one.reviewer == self._me and one.is_skip}
+        live = [one for one in CLAIMS.decode(note) or () if one.until > now]
+        self._skips = [one for one in live if one.is_skip]
+        self._others = [one for one in live if one.reviewer != self._me and not one.is_skip]
+        self.own = [one.key for one in live if one.reviewer == self._me and not one.is_skip]
+        self.of_others = {one.key for one in self._others}
+        self.skipped = {one.key for one in self._skips if one.reviewer == self._me}
 
     def holding(self, keys: Iterable[bytes], skipped: Collection[bytes]) -> bytes:
         """The note in which this reviewer has just these in hand, and has also skipped those."""
-        claims = [one for one in self._all if one.reviewer != self._me and not one.is_skip]
-        skips = [one for one in self._all if one.is_skip]
+        claims, skips = list(self._others), list(self._skips)
         if self._me is not None:
             claims += [Claim(key, self._me, self._now + HELD_FOR) for key in keys]
             skips += [Claim(key, self._me, self._now + SKIPPED_FOR, True) for key in skipped]
@@ -163,7 +155,7 @@ def _hand_out(
     """Raises `Conflict` if anyone has claimed or drawn since the notes were read."""
     found = store.read({"notes": _NOTES})
     before = dict(zip(_NOTES, found.values["notes"], strict=True))
-    held, draws = Claims(before[_NOTES[0]], reviewer, found.now), SAMPLE.decode(before[_NOTES[1]]) or []
+    held, draws = Claims(before[CLAIMS.key], reviewer, found.now), SAMPLE.decode(before[SAMPLE.key]) or []
     released, drawn = set(map(ledger.id_key, release)), [one.key for one in draws]
     pool.add([*held.own, *held.of_others, *drawn])
     barred = held.of_others | held.skipped | released
@@ -186,11 +178,11 @@ def _hand_out(
     # Another reviewer may have labelled one, and let go of it, since the pool was read.
     if pool.notice_labels(keys):
         raise store.conflict()
-    notes = (
-        held.holding(keys, released & pool.messages.keys()),
-        SAMPLE.encode((draws + new)[-random_sample.MOST :]),
-    )
-    if (after := dict(zip(_NOTES, notes, strict=True))) != before:
+    after = {
+        CLAIMS.key: held.holding(keys, released & pool.messages.keys()),
+        SAMPLE.key: SAMPLE.encode((draws + new)[-random_sample.MOST :]),
+    }
+    if after != before:
         store.put(pool.model.head.cursor.generation, "notes", after, before)
     return [_shown(pool, key) | verdict(pool.unlabelled[key], key in is_drawn) for key in keys]
 

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -186,12 +187,12 @@ def _unlabelled(
         while some := batch.step(start, STEP, bounds.CHARACTERS_PER_STEP):
             keys = [None if one is None else ledger.id_key(one) for one in some.ids]
             labelled = human_labels(store, model, list(filter(None, keys)))
-            found = scored(scorer, _featurizing(some), keys, chance.random(len(some)).tolist())
+            found = scored(scorer, partial(_bags_of, some), keys, chance.random(len(some)).tolist())
             copies = known.copies(content_hash(one.bag) for one in found)
             fresh = (one._replace(source=start + one.source) for one in found if not copies[one.source])
             yield [one for one in fresh if one.source not in rejected and one.key not in labelled], original
             start += len(some)
 
 
-def _featurizing(batch: Batch) -> Callable[[Model], Bags]:
-    return lambda model: model.featurizer.bags(batch)
+def _bags_of(batch: Batch, model: Model) -> Bags:
+    return model.featurizer.bags(batch)

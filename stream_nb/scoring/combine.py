@@ -106,9 +106,8 @@ class Score:
         unsettled: Strength = 1.0
         if embedded:
             # Where Bayes knows no feature it is the prior alone, which stays whole.
-            alone = unsettled = np.where(embedded.has_vector & bayes.knows_some, embedded.mix.bayes, 1)[
-                :, None
-            ]
+            is_mixed = embedded.has_vector & bayes.knows_some
+            alone = unsettled = np.where(is_mixed[:, None], embedded.mix.bayes, 1)
         if self.has_meaning is not None and layered:
             # Bayes is hard on a class with few words, so beside embeddings it counts by the root of its size.
             unsettled = alone * np.where(self.has_meaning[:, None], np.sqrt(layered.standing.sizes), 1)

@@ -1,7 +1,7 @@
 """Why the winner is ahead of the runner-up. The parts are in log odds, and sum to the gap."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -33,15 +33,9 @@ class _Gap:
     def __init__(self) -> None:
         self.prior = 0.0
         self.embedding: float | None = None
-        self.keys: dict[bytes, float] = {}
-        self.numbers: dict[str, float] = {}
+        self.keys = defaultdict[bytes, float](float)
+        self.numbers = defaultdict[str, float](float)
         self.pairs: list[tuple[str, float]] = []
-
-    def add(self, keys: Iterable[tuple[bytes, float]], numbers: Iterable[tuple[str, float]] = ()) -> None:
-        for key, weight in keys:
-            self.keys[key] = self.keys.get(key, 0.0) + weight
-        for name, weight in numbers:
-            self.numbers[name] = self.numbers.get(name, 0.0) + weight
 
 
 def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, Any]]:
@@ -95,8 +89,11 @@ class _Splitter:
             names, values, _ = features_of(bags, layer.grams)
             amounts = values.data * (layer.weights.sparse_rows(names) @ coefficients[at])
             shares = shares_of(bags, layer.grams, amounts)
-            keys = zip(bags.matrix.keys, shares.keys.tolist(), strict=True)
-            gap.add((pair for pair in keys if pair[1]), (pair for pair in shares.numbers.items() if pair[1]))
+            for column in np.flatnonzero(shares.keys):
+                gap.keys[bags.matrix.keys[column]] += shares.keys.item(column)
+            for name, weight in shares.numbers.items():
+                if weight:
+                    gap.numbers[name] += weight
             gap.prior += shares.constant
 
     def pairs(self, on_term: Floats) -> None:
@@ -133,12 +130,13 @@ class _Splitter:
                 entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])
                 columns = amounts.indices[entries]
                 leads = amounts.data[entries] * (weights[np.ix_(columns, classes)] @ scaled[at, classes])
-                found = zip(columns.tolist(), leads.tolist(), evidence.known[columns].tolist(), strict=True)
-                gap.add((keys[column], lead) for column, lead, is_known in found if is_known)
+                is_known = evidence.known[columns]
+                for column, lead in zip(columns[is_known].tolist(), leads[is_known].tolist(), strict=True):
+                    gap.keys[keys[column]] += lead
         for at, gap in enumerate(self.gaps):
             gap.prior += float(scores.prior[at] @ coefficients[at])
-            fields = scores.densities.keys() & self.lookup.bags.numeric.get(at, ())
-            gap.add((), ((name, float(scores.densities[name][at] @ scaled[at])) for name in fields))
+            for name in scores.densities.keys() & self.lookup.bags.numeric.get(at, ()):
+                gap.numbers[name] += float(scores.densities[name][at] @ scaled[at])
 
 
 def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:

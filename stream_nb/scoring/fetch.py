@@ -104,15 +104,11 @@ class RowCache:
 
     def _move_columns(self, old: Model, new: Model) -> None:
         """A class came, went, was renamed or merged. Rows that no commit touched are still right."""
-        moves = [
-            (at, new.columns[class_id])
-            for at, class_id in enumerate(old.class_ids)
-            if class_id in new.columns
-        ]
         occurrences, documents = np.zeros((2, len(self._used), len(new.labels)))
-        for source, target in moves:
-            occurrences[:, target] += self._occurrences[:, source]
-            documents[:, target] += self._documents[:, source]
+        for source, class_id in enumerate(old.class_ids):
+            if (target := new.columns.get(class_id)) is not None:
+                occurrences[:, target] += self._occurrences[:, source]
+                documents[:, target] += self._documents[:, source]
         self._occurrences, self._documents = occurrences, documents
         if len(self._used) > self._limit():
             self._keep(self._limit(), 0)
@@ -260,10 +256,8 @@ class Fetcher:
             if (model := self.cache.model) is None:
                 return None
             self._check(model)
-            had_histograms, self._has_histograms = (
-                self._has_histograms,
-                self.settings(model).likelihood == "bernoulli",
-            )
+            had_histograms = self._has_histograms
+            self._has_histograms = self.settings(model).likelihood == "bernoulli"
             if had_histograms or not self._has_histograms:
                 break
             self.cache.forget()

@@ -44,21 +44,14 @@ class Scorer:
         options = options or ModelOptions()
         self._name, self._wording, self._own = store.model, wording, own
         self._fetcher, self._views = Fetcher(store, options, clock), Views(store, own, options.cache_size)
+        self.cache = self._fetcher.cache
         self._most_features = _FEATURE_ALLOWANCE * max(options.limits.max_features, Limits().max_features)
         self._lock = threading.RLock()
 
     @property
     def model(self) -> Model | None:
         """As last seen."""
-        return self._fetcher.cache.model
-
-    @property
-    def cache_hits(self) -> int:
-        return self._fetcher.cache.hits
-
-    @property
-    def cache_misses(self) -> int:
-        return self._fetcher.cache.misses
+        return self.cache.model
 
     def current(self) -> Model:
         """The model, no staler than `max_staleness` allows."""
@@ -135,12 +128,11 @@ class Scorer:
         """For the few bags that `bags_under` makes under a model's feature settings."""
         return self._until_done(lambda: self._answer_bags(model := self.current(), bags_under(model), top))
 
-    def guess(self, bags: Bags) -> list[Label | None]:
-        """The labels that these would be served; None while the model cannot tell."""
-        return [label for label, _ in self.guess_with_status(bags)]
-
     def guess_with_status(self, bags: Bags) -> list[tuple[Label | None, Status]]:
-        """It never starts again, since a learner waits for it and the bags would not suit another model."""
+        """The answers that these would be served. The label is None while the model cannot tell.
+
+        It never starts again, since a learner waits for it and the bags would not suit another model.
+        """
         try:
             with self._lock:
                 parts = self._answer_bags(self._fetcher.last_seen(), bags, 1)
@@ -204,8 +196,8 @@ class Scorer:
         else:
             ranking, statuses = Ranking.empty(len(bags)), ["untrained"] * len(bags)
             tokens, unknown = bags.matrix.counts @ is_word, bags.matrix.counts @ is_new
-        now = self._fetcher.cache.now
-        self._fetcher.cache.now += len(bags)  # so that answers without a read between them keep their order
+        now = self.cache.now
+        self.cache.now += len(bags)  # so that answers without a read between them keep their order
         return Answers(model, ranking, statuses, tokens, unknown, explained, (bags.matrix, is_new), bags, now)
 
     def _tag_words(self, record: Record) -> Prediction | None:

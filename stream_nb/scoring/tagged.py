@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from stream_nb.core.records import Label, Prediction, Rejects, Status, label_tex
 from stream_nb.maths.bayes.counts import Flags, Integers
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import Ranking
+from stream_nb.store.forking import cached_property
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.keys import readable
 from stream_nb.text.matrix import Matrix
@@ -60,7 +61,6 @@ class Tagged:
     parts: list[Answers]
     rejects: Rejects
     wording: Wording
-    _predictions: list[Prediction] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.labels = list(chain.from_iterable(part.ranking.winners() for part in self.parts))
@@ -74,11 +74,9 @@ class Tagged:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
+    @cached_property
     def predictions(self) -> list[Prediction]:
-        if self._predictions is None:
-            self._predictions = self._built(Prediction, lambda label: label)
-        return self._predictions
+        return self._built(Prediction, lambda label: label)
 
     def json(self, inputs: Iterable[object] | None = None) -> list[bytes]:
         """Each prediction as JSON. With `inputs`, each has its entry as `input`, unless that is UNSET."""

@@ -21,11 +21,9 @@ from stream_nb.maths.layer.gaussians import (
 )
 from stream_nb.maths.layer.trial import COSTS, Blend, Linear, Progress, blend, folds
 from stream_nb.model.meta import LayerReport, Quality
-from stream_nb.store.protocol import Store
-from stream_nb.text.bags import Bags
 from stream_nb.text.embeddings.encoder import SCALE
 from stream_nb.text.vectors import stacked, vectors_of
-from stream_nb.tuning.held_out import HeldOut
+from stream_nb.tuning.held_out import READING_SHARE, HeldOut
 
 _LEAST = 50  # held-out records with a vector; fewer cannot say how much the Gaussians should count
 
@@ -85,8 +83,7 @@ class HeldVectors:
         return Scatter.of(vectors, self._held.columns[having], len(self._centres.counts))
 
     def _left_out(self, places: Integers, shape: Shape) -> Floats:
-        bags = Bags.of(map(self._bags.__getitem__, places.tolist()))
-        vectors, has_vector = vectors_of(bags, self._held.model.dimensions)
+        vectors, has_vector = vectors_of(self._held.bags(places), self._held.model.dimensions)
         classes, weights = self._held.columns[places], self._held.sample.weights[places]
         return Gaussians(self._centres, shape).left_out(vectors, classes, weights) * has_vector[:, None]
 
@@ -94,9 +91,11 @@ class HeldVectors:
 class LayerTrial:
     """The best blend of Bayes, the layer and any Gaussians, by their scores for `places` out of fold."""
 
-    def __init__(
-        self, held: HeldOut, variant: Variant, vectors: HeldVectors | None, progress: Progress
-    ) -> None:
+    def __init__(self, held: HeldOut, variant: Variant, embeds: bool, progress: Progress) -> None:
+        def fitting(share: float) -> None:
+            progress(share * (1 - READING_SHARE))
+
+        vectors = HeldVectors(held) if embeds else None
         sample, (places, bayes) = held.sample, held.calibrated(variant)
         parts = folds(len(sample.bags), places)
         self.places = places = np.concatenate(parts)
@@ -106,7 +105,7 @@ class LayerTrial:
         embedded = [chosen.scores] if chosen else []
 
         self.linear = Linear(
-            sample.bags, held.columns, sample.weights, len(held.model.labels), parts, progress
+            sample.bags, held.columns, sample.weights, len(held.model.labels), parts, fitting
         )
         terms = [[bayes, scores, *embedded] for scores in self.linear.out_of_fold()]
         blends = [blend(each, truth) for each in terms]
@@ -119,13 +118,13 @@ class LayerTrial:
 
 
 def fit_layer(
-    store: Store, held: HeldOut, variant: Variant, vectors: HeldVectors | None, progress: Progress
+    held: HeldOut, variant: Variant, embeds: bool, progress: Progress
 ) -> tuple[LayerReport, Layer | None, LayerTrial]:
     """The layer is None unless the held-out records show that it helps."""
     model, sample = held.model, held.sample
     # Read first, so that what is learned during the fit counts as learned after it.
-    occurrences, documents = _counts_now(store, held, sample.bags, progress)
-    trial = LayerTrial(held, variant, vectors, progress)
+    occurrences, documents = _counts_now(held, progress)
+    trial = LayerTrial(held, variant, embeds, progress)
     best, strengths, gaussians, linear = trial.best, trial.strengths, trial.gaussians, trial.linear
     report = LayerReport(
         records=len(sample.bags),
@@ -148,17 +147,17 @@ def _quality(found: Blend) -> Quality:
     return Quality(float(found.hits.mean()), float(found.losses.mean()))
 
 
-def _counts_now(store: Store, held: HeldOut, bags: Bags, progress: Progress) -> tuple[Table, Table]:
+def _counts_now(held: HeldOut, progress: Progress) -> tuple[Table, Table]:
     """The stored occurrences and documents of the sample's keys: the commonest, if not all fit."""
-    keys, model = bags.matrix.keys, held.model
+    keys, counts, model = held.sample.bags.matrix.keys, held.sample.bags.matrix.counts, held.model
     names = hashes.of_keys(keys)
-    order = np.lexsort([names, -np.diff(bags.matrix.counts.indptr)])
+    order = np.lexsort([names, -np.diff(counts.indptr)])
     step, cells, taken = bounds.rows_per_read(len(model.labels)), 0, 0
     nothing = sparse.csr_array((0, len(model.labels)))
     occurrences, documents = [nothing], [nothing]
     while taken < len(keys) and cells < bounds.LAYER_CELLS // 2:
         some = [keys[at] for at in order[taken : taken + step].tolist()]
-        rows = model.rows(store.read({"rows": some}).values["rows"])
+        rows = model.rows(held.store.read({"rows": some}).values["rows"])
         occurrences.append(sparse.csr_array(rows.occurrences))
         documents.append(sparse.csr_array(rows.documents))
         cells, taken = cells + documents[-1].nnz, taken + len(some)

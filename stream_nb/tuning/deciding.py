@@ -3,9 +3,7 @@
 Labels on the random sample of served messages come first, then validation records, then held-out ones.
 """
 
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -30,13 +28,13 @@ from stream_nb.model.meta import (
 from stream_nb.model.state import Model
 from stream_nb.store.damage import decoding
 from stream_nb.store.protocol import Store
-from stream_nb.tuning.held_scores import HeldScores
+from stream_nb.tuning.tuner import HeldScores
 
 LEAST = 100  # answers from one source; fewer say too little about a threshold
 _SAMPLE_LASTS = 30 * 86_400 * 10**6  # microseconds; older answers came from another model and other traffic
 _TO_LOOSEN = 2  # standard errors by which the sample must pass the target, to lower a threshold
 _SPEAKS_FOR_A_CLASS = 50  # sampled answers of one class, from which its tuned threshold no longer holds
-_REST = 20  # times as long as a look at the sample took, so that looking takes a twentieth of a core at most
+SAMPLE_SHARE = 0.05  # of a core, which looking at the sample may take
 
 
 class Checked(NamedTuple):
@@ -202,23 +200,3 @@ def _class_ids(model: Model, keys: list[str]) -> Integers:
     """0, which no class has, for a label that has gone."""
     ids = dict(zip(map(label_key, model.labels), model.class_ids, strict=True))
     return np.array([ids.get(key, 0) for key in keys], np.int64)
-
-
-class SampleWatch:
-    """Any commit may have brought such a label, and only the ledger can tell."""
-
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._rests_until = clock, 0.0
-        self._seen: object = None
-
-    def has_news(self, model: Model, paced: bool) -> bool:
-        return model.head.cursor != self._seen and not (paced and self._clock() < self._rests_until)
-
-    @contextmanager
-    def looking(self, model: Model) -> Iterator[None]:
-        began = self._clock()
-        try:
-            yield
-            self._seen = model.head.cursor
-        finally:
-            self._rests_until = self._clock() + _REST * (self._clock() - began)

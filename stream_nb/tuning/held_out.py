@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -19,12 +19,12 @@ from stream_nb.maths.bayes.familiarity import features_seen
 from stream_nb.maths.bayes.leave_one_out import LeaveOneOut
 from stream_nb.maths.bayes.naive_bayes import calibrated, given_prior
 from stream_nb.maths.layer.gaussians import Centres
-from stream_nb.maths.layer.trial import Progress
+from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.model import ledger
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.combine import Bayes, Score
 from stream_nb.scoring.fetch import evidence_of, numbers_of, pair_counts
-from stream_nb.store.protocol import Entries, Store
+from stream_nb.store.protocol import ABSENT, Entries, Store, Table
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.field_pairs import in_steps
 from stream_nb.text.vectors import class_means, dimension_keys
@@ -39,39 +39,30 @@ _LEAST = 200  # taken whatever they cost, since fewer tell too little
 _CELLS = 6 * bounds.CELLS_PER_STEP
 
 
-class Sample(NamedTuple):
-    """The first `fair` records are drawn evenly from the ledger. Those after them fill up rare classes."""
-
-    bags: Bags
-    class_ids: Integers
-    versions: Integers  # that learned each record
-    fair: int
-    weights: Integers
-    keys: list[bytes]  # in the ledger
-
-    def of_classes(self, class_ids: Collection[int]) -> "Sample":
-        """Without the records of classes that have gone since it was drawn."""
-        kept = np.flatnonzero(np.isin(self.class_ids, list(class_ids)))
-        if len(kept) == len(self.bags):
-            return self
-        bags, fair = Bags.of(map(self.bags.__getitem__, kept.tolist())), int(np.searchsorted(kept, self.fair))
-        return self._replace(
-            bags=bags,
-            class_ids=self.class_ids[kept],
-            versions=self.versions[kept],
-            fair=fair,
-            weights=self.weights[kept],
-            keys=[self.keys[at] for at in kept.tolist()],
-        )
-
-
 class _Drawn(NamedTuple):
     place: int
     size: int
     class_id: int
-    version: int
+    version: int  # that learned it
     bag: Bag
     weight: int
+
+
+class Sample:
+    """The first `fair` records are drawn evenly from the ledger. Those after them fill up rare classes."""
+
+    def __init__(self, even: dict[bytes, _Drawn], more: dict[bytes, _Drawn]) -> None:
+        self._parts, records = (even, more), [*even.values(), *more.values()]
+        self.keys, self.fair = [*even, *more], len(even)
+        self.bags = Bags.of(one.bag for one in records)
+        self.class_ids = np.array([one.class_id for one in records], np.int64)
+        self.versions = np.array([one.version for one in records], np.int64)
+        self.weights = np.array([one.weight for one in records], np.int64)
+
+    def of_classes(self, class_ids: Collection[int]) -> "Sample":
+        """Without the records of classes that have gone since it was drawn."""
+        kept = ({key: one for key, one in part.items() if one.class_id in class_ids} for part in self._parts)
+        return Sample(*kept)
 
 
 class _Lowest:
@@ -101,11 +92,7 @@ class _Lowest:
 
 
 def draw_sample(
-    store: Store,
-    model: Model,
-    records: int,
-    progress: Callable[[int], object] = lambda entries: None,
-    first: Sequence[bytes] = (),
+    store: Store, model: Model, records: int, progress: Progress = unwatched, first: Sequence[bytes] = ()
 ) -> Sample:
     """Reads the ledger in short steps, and keeps about `records` at most. Those of `first` lead, in order.
 
@@ -116,8 +103,8 @@ def draw_sample(
     shares, size = _RARE_SHARE * max(len(model.labels), 1), bounds.sample_bytes(len(model.labels))
     fair = _Lowest(records, size)
     by_class = defaultdict[int, _Lowest](lambda: _Lowest(records // shares, size // shares))
-    copies: Counter[int] = Counter()
-    for entries in store.scan("ledger") if records > len(first) else _entries_of(store, first):
+    copies, slots = Counter[int](), model.ledger_size
+    for entries in store.scan("ledger") if records > len(first) else _read(store, "ledger", first, _STEP):
         for key, stored in entries.items():
             entry = ledger.decode_entry(stored)
             bag, column = entry.bag, model.columns.get(entry.class_id)
@@ -137,25 +124,17 @@ def draw_sample(
                 )
                 for lowest in takers:
                     lowest.add(key, drawn)
-        progress(len(entries))
+        progress(READING_SHARE * len(entries) / max(slots, len(entries), 1))
     even = fair.trimmed()
     more = [pair for lowest in by_class.values() for pair in lowest.trimmed().items() if pair[0] not in even]
-    by_key = even | dict(sorted(more, key=lambda pair: pair[1].place))
-    chosen = by_key.values()
-    return Sample(
-        Bags.of(drawn.bag for drawn in chosen),
-        np.array([drawn.class_id for drawn in chosen], np.int64),
-        np.array([drawn.version for drawn in chosen], np.int64),
-        len(even),
-        np.array([drawn.weight for drawn in chosen], np.int64),
-        list(by_key),
-    )
+    return Sample(even, dict(sorted(more, key=lambda pair: pair[1].place)))
 
 
-def _entries_of(store: Store, keys: Sequence[bytes]) -> Iterator[Entries]:
-    for start in range(0, len(keys), _STEP):
-        some = keys[start : start + _STEP]
-        values = store.read({"ledger": some}).values["ledger"]
+def _read(store: Store, table: Table, keys: Sequence[bytes], step: int) -> Iterator[Entries]:
+    """Those that the table has, so many at a time."""
+    for start in range(0, len(keys), step):
+        some = keys[start : start + step]
+        values = store.read({table: some}).values[table]
         yield {key: stored for key, stored in zip(some, values, strict=True) if stored}
 
 
@@ -181,40 +160,24 @@ def hold_out(
     store: Store,
     model: Model,
     records: int = MOST,
-    progress: Progress = lambda share: None,
+    progress: Progress = unwatched,
     first: Sequence[bytes] = (),
 ) -> "HeldOut":
     """From a sample of about `records`, led by the keys of `first`, and under the counts after it."""
-
-    def advance(entries: int) -> None:
-        progress(READING_SHARE * entries / max(slots, entries, 1))
-
-    slots = model.ledger_size
-    sample = draw_sample(store, model, records, advance, first)
+    sample = draw_sample(store, model, records, progress, first)
     now = read_model(store, histograms=True)
     return HeldOut(store, now, sample.of_classes(now.columns))
-
-
-def _stored_rows(store: Store, model: Model, keys: Sequence[bytes]) -> Entries:
-    """Read in short steps, so under live learning the rows can be a little newer than the totals."""
-    rows: Entries = {}
-    step = bounds.rows_per_read(len(model.labels))
-    for start in range(0, len(keys), step):
-        some = keys[start : start + step]
-        rows.update(zip(some, store.read({"rows": some}).values["rows"], strict=True))
-    return rows
 
 
 class HeldOut:
     """`columns` holds each sampled record's class. `places` and `classes` are of those held out."""
 
     def __init__(self, store: Store, model: Model, sample: Sample) -> None:
-        self._store, self.model, self.sample = store, model, sample
+        self.store, self.model, self.sample = store, model, sample
         self.columns = columns = np.array([model.columns[c] for c in sample.class_ids.tolist()], np.int64)
         # Without its only record, a class would not exist.
-        usable = np.flatnonzero(model.documents[columns[: sample.fair]] > sample.weights[: sample.fair])[
-            :MOST
-        ]
+        has_others = model.documents[columns] > sample.weights
+        usable = np.flatnonzero(has_others[: sample.fair])[:MOST]
         distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self.bags(usable)]
         cells = np.array(distinct, np.int64) * max(len(model.labels), 4)
         usable, cells = (array[cells <= bounds.CELLS_PER_STEP] for array in (usable, cells))
@@ -223,7 +186,8 @@ class HeldOut:
         self.places: Integers = usable[:count]
         self.classes: Integers = columns[self.places]
         self._steps = totals[:count] // bounds.CELLS_PER_STEP
-        self._rows = _stored_rows(store, model, self.bags(self.places).matrix.keys)
+        keys = self.bags(self.places).matrix.keys
+        self._rows = dict(zip(keys, self._stored_rows(keys), strict=True))
         self._ready = list(self._parts()) if cells[:count].sum() <= _CELLS else None
 
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
@@ -257,11 +221,17 @@ class HeldOut:
     @cached_property
     def centres(self) -> Centres:
         """Of the classes' sentence vectors, from the stored sums."""
-        stored = _stored_rows(self._store, self.model, dimension_keys(self.model.dimensions))
-        return Centres(*class_means(*self.model.rows(list(stored.values()))[:2]))
+        rows = self.model.rows(self._stored_rows(dimension_keys(self.model.dimensions)))
+        return Centres(*class_means(rows.occurrences, rows.documents))
 
     def bags(self, places: Integers) -> Bags:
         return Bags.of(map(self.sample.bags.__getitem__, places.tolist()))
+
+    def _stored_rows(self, keys: Sequence[bytes]) -> list[bytes]:
+        """Read in short steps, so under live learning the rows can be a little newer than the totals."""
+        steps = _read(self.store, "rows", keys, bounds.rows_per_read(len(self.model.labels)))
+        found = {key: row for some in steps for key, row in some.items()}
+        return [found.get(key, ABSENT) for key in keys]
 
     def _plain_priors(self, variant: Variant) -> Floats:
         """The given prior, or else the classes' shares, without each record."""
@@ -281,8 +251,8 @@ class HeldOut:
         model, weights, gains = self.model, self.sample.weights[self.places], []
         for some, pairs in in_steps(self.bags(self.places), len(model.labels)):
             rows = pairs.rows()
-            stored = _stored_rows(self._store, model, pairs.value_keys + rows.keys)
-            counts = pair_counts(model.totals, pairs, rows, model.rows(list(stored.values())).documents)
+            stored = self._stored_rows(pairs.value_keys + rows.keys)
+            counts = pair_counts(model.totals, pairs, rows, model.rows(stored).documents)
             gains.append(Estimators(counts.without(self.classes[some], weights[some]), variant.alpha).gain)
         return np.concatenate(gains)
 

@@ -6,9 +6,9 @@ from stream_nb.model.state import Model
 from stream_nb.scoring.view import InForce
 from stream_nb.store.protocol import Store
 from stream_nb.tuning import tuner
-from stream_nb.tuning.deciding import SampleWatch, decide, with_sample
-from stream_nb.tuning.held_scores import HeldScores
-from stream_nb.tuning.tuner import Tuned, needs_own_tuning
+from stream_nb.tuning.deciding import SAMPLE_SHARE, decide, with_sample
+from stream_nb.tuning.pacer import Pacer
+from stream_nb.tuning.tuner import HeldScores, Tuned, needs_own_tuning
 
 
 class OwnTuning:
@@ -19,7 +19,7 @@ class OwnTuning:
 
     def __init__(self, store: Store) -> None:
         self.renewals = 0
-        self._store, self._watch = store, SampleWatch()
+        self._store, self._watch = store, Pacer(SAMPLE_SHARE)
         # Each with what it holds for.
         self._tuned: tuple[object, Tuned | None] = None, None
         self._decided: tuple[object, Decisions | None] = None, None
@@ -47,7 +47,12 @@ class OwnTuning:
         if model is None:
             return False
         settings = overrides.over(model.settings)
-        return self._is_tuning_due(model, settings) or self._are_decisions_due(model, settings)
+        if self._is_tuning_due(model, settings):
+            return True
+        if not (model.trained and _needs_own_decisions(model, settings)):
+            return False
+        has_news = bool(settings.target_precision) and self._watch.has_news(model.head.cursor)
+        return has_news or self._fresh_decisions(model, settings) is None
 
     def renew(self, model: Model | None, overrides: Choices) -> None:
         """Does what is due. Tagging goes on meanwhile."""
@@ -56,14 +61,12 @@ class OwnTuning:
         settings = overrides.over(model.settings)
         if is_tuned_anew := self._is_tuning_due(model, settings):
             tuned = tuner.tune(self._store, model, settings)
-            self._tuned = (
-                tuner.scope(model, settings),
-                tuned if decides(settings) else tuned._replace(held=None),
-            )
+            held = tuned.held if decides(settings) else None
+            self._tuned = tuner.scope(model, settings), tuned._replace(held=held)
         if _needs_own_decisions(model, settings):
             if is_tuned_anew or (decisions := self._fresh_decisions(model, settings)) is None:
                 decisions = decide(self._store, model, settings, lambda: self._held(model, settings))
-            with self._watch.looking(model):
+            with self._watch.looking(model.head.cursor):
                 self._decided = _aims(model, settings), with_sample(self._store, model, settings, decisions)
         self.renewals += 1
 
@@ -83,12 +86,6 @@ class OwnTuning:
     def _is_tuning_due(self, model: Model, settings: Settings) -> bool:
         tuned = self._tuning(model, settings)
         return needs_own_tuning(model, settings) and tuner.is_due(model, settings, tuned and tuned.tuning)
-
-    def _are_decisions_due(self, model: Model, settings: Settings) -> bool:
-        if not (model.trained and _needs_own_decisions(model, settings)):
-            return False
-        has_news = bool(settings.target_precision) and self._watch.has_news(model, paced=True)
-        return has_news or self._fresh_decisions(model, settings) is None
 
     def _held(self, model: Model, settings: Settings) -> HeldScores | None:
         if not needs_own_tuning(model, settings):

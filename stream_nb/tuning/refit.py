@@ -16,7 +16,7 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Item
 from stream_nb.core.settings import Settings
 from stream_nb.learning.committer import Committer, Wait, give_up
-from stream_nb.maths.layer.trial import Progress
+from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.model.catalogue import REFIT_LEASE
 from stream_nb.model.layer_notes import clear_layers, write_layer
 from stream_nb.model.meta import (
@@ -34,7 +34,8 @@ from stream_nb.model.state import Model
 from stream_nb.store.damage import whole_number
 from stream_nb.store.protocol import ABSENT, Conflict, Entries, Store
 from stream_nb.tuning import tuner
-from stream_nb.tuning.deciding import SampleWatch, decide, with_sample
+from stream_nb.tuning.deciding import SAMPLE_SHARE, decide, with_sample
+from stream_nb.tuning.pacer import Pacer
 from stream_nb.tuning.validation import chosen_records, validate
 
 SECONDS = 15.0  # for which a lease lasts unless it is renewed; far more than any one step of a refit takes
@@ -43,15 +44,11 @@ _POLL_SECONDS = 0.1  # between looks at another process's lease
 _WORTH_A_REFIT = 0.01
 
 
-def _unwatched(share: float) -> None:
-    pass
-
-
 class Refitter:
     """Safe to share between threads. `wait` says what it does while the store is down."""
 
     def __init__(self, store: Store, wait: Wait = give_up) -> None:
-        self._store, self._committer, self._watch = store, Committer(store, wait), SampleWatch()
+        self._store, self._committer, self._watch = store, Committer(store, wait), Pacer(SAMPLE_SHARE)
 
     @property
     def model(self) -> Model:
@@ -70,19 +67,19 @@ class Refitter:
         """Without `wait`, it is left to any other process that is at it already."""
         return self._refit(self.is_tuning_due, wait=wait)
 
-    def tune_if_stale(self, progress: Progress = _unwatched) -> Model:
+    def tune_if_stale(self, progress: Progress = unwatched) -> Model:
         """For the end of a run, after which nothing may come that would make tuning due."""
         self._refit(lambda model: tuner.is_stale(model, _WORTH_A_REFIT), progress=progress)
         self._decide_if_stale()
         self.follow_sample(self.model)
         return self.model
 
-    def tune(self, freeze: bool = False, progress: Progress = _unwatched) -> Model:
+    def tune(self, freeze: bool = False, progress: Progress = unwatched) -> Model:
         """Tunes now, also in place of a frozen result. A validation stays in force."""
         return self._refit(lambda model: tunes(model.settings), freeze=freeze, progress=progress)
 
     def tune_afresh(
-        self, freeze: bool, validation: Sequence[Item] | None, progress: Progress = _unwatched
+        self, freeze: bool, validation: Sequence[Item] | None, progress: Progress = unwatched
     ) -> Model:
         """As a user asks for it: this validation, or none, takes the place of the last."""
         self._store.check_writable()
@@ -98,11 +95,11 @@ class Refitter:
 
         It asks the store nothing if it has looked at the version `seen` already.
         """
-        while seen.settings.target_precision and self._watch.has_news(seen, paced):
+        while seen.settings.target_precision and self._watch.has_news(seen.head.cursor, paced):
             seen, reading = self._committer.read({})
             if (last := stored_decisions(seen.settings, seen.meta)) is None:
                 break
-            with self._watch.looking(seen):
+            with self._watch.looking(seen.head.cursor):
                 decisions = with_sample(self._store, seen, seen.settings, last)
             if decisions == last:
                 break
@@ -131,7 +128,7 @@ class Refitter:
         wait: bool = True,
         freeze: bool = False,
         afresh: bool = False,
-        progress: Progress = _unwatched,
+        progress: Progress = unwatched,
     ) -> Model:
         """If another process is at it, this one gives up, or with `wait` looks again at `is_wanted` after it.
 
@@ -171,9 +168,8 @@ class Refitter:
         # A class that comes or goes meanwhile fails the commit, but is no reason to fit again.
         while True:
             model, reading = committer.read({"notes": list(lease.assumed)})
-            if tuner.scope(model, model.settings) != scope or reading.values["notes"] != list(
-                lease.assumed.values()
-            ):
+            has_lease = reading.values["notes"] == list(lease.assumed.values())
+            if not has_lease or tuner.scope(model, model.settings) != scope:
                 raise store.conflict()
             meta = model.meta.but(tuning=tuning)
             if meta.validation and (afresh or tuning.changes >= meta.validation.until_changes):

@@ -1,18 +1,22 @@
-"""Self-tuning: choosing a variant by leave-one-out scores, and then fitting the layer. It only reads."""
+"""Choosing a variant and a layer by held-out scores, and the held-out answers under them. It only reads."""
 
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from stream_nb.core import bounds
+from stream_nb.core.records import Label
 from stream_nb.core.settings import WEIGHTINGS, Settings
 from stream_nb.maths.bayes.calibration import ALPHAS, Search, Trial
-from stream_nb.maths.bayes.counts import Floats, Variant
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
+from stream_nb.maths.bayes.familiarity import closeness, familiarity
+from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Mix
-from stream_nb.maths.layer.trial import Progress
+from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.model import counters
 from stream_nb.model.meta import (
     Tuning,
@@ -20,17 +24,20 @@ from stream_nb.model.meta import (
     blends,
     calibrates,
     embeds,
+    mix_of,
     scale_of,
     stored_layer,
     tunes,
     variant_of,
 )
 from stream_nb.model.state import Model, read_model
+from stream_nb.scoring.combine import Embedded, Layered, Score, Standing
+from stream_nb.scoring.decide import Ranking
 from stream_nb.store.protocol import Store
+from stream_nb.text.vectors import vectors_of
 from stream_nb.tuning import held_out
-from stream_nb.tuning.blending import HeldVectors, fit_layer
-from stream_nb.tuning.held_out import MIN_SAMPLE, READING_SHARE, hold_out
-from stream_nb.tuning.held_scores import HeldScores, held_scores, score_records
+from stream_nb.tuning.blending import HeldVectors, LayerTrial, fit_layer
+from stream_nb.tuning.held_out import MIN_SAMPLE, HeldOut, hold_out
 
 
 def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
@@ -39,9 +46,8 @@ def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
         return False
     if tuning is None or tuning.basis != basis(settings):
         return model.trained and int(model.documents.sum()) >= MIN_SAMPLE
-    return not tuning.frozen and model.count(counters.CHANGES) - tuning.changes >= max(
-        25, tuning.documents / 4
-    )
+    changes = model.count(counters.CHANGES) - tuning.changes
+    return not tuning.frozen and changes >= max(25, tuning.documents / 4)
 
 
 def is_stale(model: Model, share: float = 0) -> bool:
@@ -66,13 +72,25 @@ def scope(model: Model, settings: Settings) -> object:
     return model.head.cursor.generation, scale_of(settings), bool(settings.unfamiliar)
 
 
+class HeldScores(NamedTuple):
+    """An entry for each record, in the order of the sample. A class's only record is never among them."""
+
+    keys: list[bytes]  # in the ledger
+    labels: list[Label]  # of the model's classes
+    classes: Integers  # the true ones, as places in `labels`
+    probabilities: Floats  # (records, classes)
+    ranking: Ranking  # of the winners alone
+    has_evidence: Flags  # without it, the status would be `no_evidence`
+    familiarity: Floats | None  # only under --unfamiliar
+
+
 class Tuned(NamedTuple):
     tuning: Tuning
     layer: Layer | None
     held: HeldScores | None = None  # under this result; None if there was too little to tune on
 
 
-def tune(store: Store, model: Model, settings: Settings, progress: Progress = lambda share: None) -> Tuned:
+def tune(store: Store, model: Model, settings: Settings, progress: Progress = unwatched) -> Tuned:
     """The result depends on the ledger and the counts alone. `progress` is told of each further share."""
     held = hold_out(store, model, bounds.LAYER_RECORDS if blends(settings) else held_out.MOST, progress)
     textbook = variant_of(settings, None)
@@ -108,14 +126,11 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
         accuracy=float(best.hits.mean()),
         log_loss=best.fit.log_loss,
     )
-    vectors = HeldVectors(held) if embeds(settings) else None
-    if vectors and (mixed := vectors.with_spheres(*held.calibrated(variant))):
+    if embeds(settings) and (mixed := HeldVectors(held).with_spheres(*held.calibrated(variant))):
         mix, accuracy, log_loss = Mix(*mixed.strengths.tolist()), mixed.hits.mean(), mixed.losses.mean()
         tuning = replace(tuning, mix=mix, accuracy=float(accuracy), log_loss=float(log_loss))
     if blends(settings):
-        report, layer, trial = fit_layer(
-            store, held, variant, vectors, lambda share: progress(share * (1 - READING_SHARE))
-        )
+        report, layer, trial = fit_layer(held, variant, embeds(settings), progress)
         tuning = replace(tuning, layer=report)
         if layer:
             tuning = replace(tuning, accuracy=report.blended.accuracy, log_loss=report.blended.log_loss)
@@ -123,7 +138,7 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = la
 
 
 def score_held_out(
-    store: Store, settings: Settings, keys: Sequence[bytes], progress: Progress = lambda share: None
+    store: Store, settings: Settings, keys: Sequence[bytes], progress: Progress = unwatched
 ) -> HeldScores | None:
     """The first few thousand of these records, under the tuning in force. None if none can be held out."""
     model = read_model(store, histograms=True)
@@ -141,6 +156,71 @@ def score_as_tuned(store: Store, model: Model, settings: Settings) -> HeldScores
     if tuning is None or tuning.accuracy is None:
         return None
     return score_records(store, model, settings, tuning, stored_layer(settings, tuning) is not None)
+
+
+def score_records(
+    store: Store,
+    model: Model,
+    settings: Settings,
+    tuning: Tuning | None,
+    has_layer: bool,
+    keys: Sequence[bytes] = (),
+    progress: Progress = unwatched,
+) -> HeldScores | None:
+    """The first few thousand of `keys`, or else those that tuning holds out. None if none can be held out."""
+    records = max(bounds.LAYER_RECORDS * has_layer, len(keys) or held_out.MOST)
+    held = hold_out(store, model, records, progress, keys)
+    if not (held.model.trained and len(held.places)):
+        return None
+    variant, trial = variant_of(settings, tuning), None
+    if has_layer and len(held.calibrated(variant)[0]) >= MIN_SAMPLE:
+        trial = LayerTrial(held, variant, embeds(settings), progress)
+    return held_scores(held, settings, tuning, trial)
+
+
+def held_scores(
+    held: HeldOut, settings: Settings, tuning: Tuning | None, trial: LayerTrial | None
+) -> HeldScores:
+    """With the `trial` of a layer, it ends where the layer's folds do."""
+    model, places = held.model, held.places
+    bayes, embedded, layered, count = held.bayes(variant_of(settings, tuning)), None, None, len(places)
+    if mix := mix_of(settings, tuning):
+        has_vector = np.isin(places, list(held.sample.bags.vectors))
+        embedded = Embedded(HeldVectors(held).spheres(places), has_vector, mix)
+    if trial:
+        informed = np.flatnonzero(bayes.knows_some)
+        tried, untried = np.split(informed, [len(trial.places)])
+        count, linear = int(untried[0]) if len(untried) else count, np.zeros_like(bayes.scores)
+        linear[tried] = trial.linear_scores
+        # Straight after a refit, Bayes is still as it was, and every class is settled.
+        frozen = bayes.scores if bayes.given_prior is None else bayes.scores - bayes.given_prior
+        standing = Standing(np.arange(len(model.labels)), np.zeros(0, np.int64), np.zeros(0))
+        layered = Layered(linear, frozen, trial.strengths, standing)
+        if embedded and trial.gaussians:
+            embedded.scores[tried] = trial.gaussian_scores
+            embedded = embedded._replace(beside_layer=trial.gaussians.strength)
+    score = Score(bayes, embedded, layered)
+    shares = probabilities(score.logits)
+    familiar = _familiarity(held, Ranking.of(model.labels, shares))[:count] if settings.unfamiliar else None
+    return HeldScores(
+        [held.sample.keys[at] for at in places[:count].tolist()],
+        model.labels,
+        held.classes[:count],
+        shares[:count],
+        Ranking.of(model.labels, shares[:count]),
+        score.has_evidence[:count],
+        familiar,
+    )
+
+
+def _familiarity(held: HeldOut, ranking: Ranking) -> Floats:
+    winners, near = ranking.order[:, 0], None
+    own = held.sample.weights[held.places] * (winners == held.classes)
+    if held.model.dimensions:
+        vectors, _ = vectors_of(held.bags(held.places), held.model.dimensions)
+        means, counts = held.centres
+        near = closeness(vectors, means[winners] * counts[winners, None] - vectors * own[:, None])
+    return familiarity(ranking.shares[:, 0], held.features_seen(winners, own), near)
 
 
 def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequence[float]]:

@@ -68,9 +68,8 @@ def chosen_records(store: Store, model: Model, items: Sequence[Item]) -> list[Re
     if known.has_all:
         unseen = []
     if len(unseen) < LEAST:
-        learned = (
-            f", not counting {gone:,} that it has learned" if (gone := len(records) - len(unseen)) else ""
-        )
+        gone = len(records) - len(unseen)
+        learned = f", not counting {gone:,} that it has learned" if gone else ""
         raise StreamNBError(
             f"Validating model {model.name!r} takes {LEAST} records with a person's label, and there are "
             f"{len(unseen):,}{learned}. Give more."

@@ -2,7 +2,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream_nb.monitoring.drift_windows import Feedback, Traffic
+from stream_nb.monitoring.drift_windows import Feedback, Lot, Traffic
 from stream_nb.monitoring.report import feedback_report, traffic_report
 from stream_nb.monitoring.statistics import KEPT_WORDS
 
@@ -18,7 +18,7 @@ def states(track):
 @pytest.fixture
 def settled():
     track = Traffic()
-    track.absorb(traffic(5500), {}, 5500, 0)
+    track.absorb(Lot(traffic(5500), {}, 5500), 0)
     return track
 
 
@@ -121,11 +121,11 @@ def test_an_alarm_that_is_only_held_says_that_it_is_fading(settled):
 
 def test_a_frequent_new_word_stands_out_of_endless_rare_ones_and_then_fades(settled):
     for lot in range(50):
-        settled.absorb(traffic(50), {"scam": 10, **{f"typo{lot}.{n}": 1 for n in range(150)}}, 50, 0)
+        settled.absorb(Lot(traffic(50), {"scam": 10, **{f"typo{lot}.{n}": 1 for n in range(150)}}, 50), 0)
     assert len(settled.new_words) <= KEPT_WORDS
     first = traffic_report(settled)["oov"]["new_words"][0]
     assert first == {"word": "scam", "share": pytest.approx(0.2, abs=0.01), "reference": 0}
-    settled.absorb(traffic(500), {}, 500, 0)
+    settled.absorb(Lot(traffic(500), {}, 500), 0)
     assert settled.new_words == {}
 
 
@@ -159,7 +159,7 @@ def test_errors_alarm_when_they_rise_and_not_when_they_fall():
 def test_labelled_ratios_cover_the_last_window():
     track = Feedback(size=100)
     for counts in ({"old": 500}, {"a": 60}, {"b": 60}):
-        track.absorb([], counts, sum(counts.values()), 0)
+        track.absorb(Lot([], counts, sum(counts.values())), 0)
     assert feedback_report(track)["quality"]["labelled"] == {"a": 0.5, "b": 0.5}
 
 

@@ -60,7 +60,7 @@ def test_tagging_is_counted_and_gauges_cover_the_last_window(store):
         ("tag_duration_seconds_bucket", "0.025"): 2,
         "vocabulary_size": 6,
         "model_version": rig.scorer.model.version,
-        "cache_misses_total": rig.scorer.cache_misses,
+        "cache_misses_total": rig.scorer.cache.misses,
         "consumer_lag": 17,
         "store_up": 1,
     }

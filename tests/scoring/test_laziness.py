@@ -96,7 +96,7 @@ def test_a_full_cache_keeps_the_words_in_use_and_drops_the_others(nb, store):
     for number in [*range(60), 0]:
         tag_in_a_batch(scorer, f"w0 once{number}")
     assert (watched.rows_read.count("w0"), watched.rows_read.count("once0")) == (1, 2)
-    assert (scorer.cache_hits, scorer.cache_misses) == (60, 62)
+    assert (scorer.cache.hits, scorer.cache.misses) == (60, 62)
 
 
 def test_a_cache_smaller_than_its_batch_survives_a_new_class(nb, store):

@@ -18,7 +18,7 @@ from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
 from stream_nb.tuning.blending import HeldVectors
 from stream_nb.tuning.held_out import hold_out
-from stream_nb.tuning.held_scores import held_scores
+from stream_nb.tuning.tuner import held_scores
 from tests.sentence_models import on_topics, write_model
 
 ORDERS = ["w1 w2 w3", "w3 w2 w1", "w2 w1 w3", "w1 w3 w2", "w2 w3 w1"]

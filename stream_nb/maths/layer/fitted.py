@@ -106,26 +106,20 @@ class Layer(NamedTuple):
             vocabulary=int(arrays["vocabulary"]),
             histograms=[],
             categorical={
-                field: Categories(numbers[:-1], int(numbers[-1]))
-                for field, numbers in _fields(arrays, "categorical.").items()
+                bytes.fromhex(name.removeprefix("categorical.")): Categories(numbers[:-1], int(numbers[-1]))
+                for name, numbers in arrays.items()
+                if name.startswith("categorical.")
             },
             numeric={},
         )
         weights, occurrences, documents = (_table(arrays, name, classes) for name in _TABLES)
         strengths, grams = Strengths(*arrays["strengths"].tolist()), bool(arrays["grams"])
-        gaussians = _gaussians(arrays) if "gaussians" in arrays else None
-        return Layer(
-            arrays["class_ids"], strengths, grams, weights, totals, occurrences, documents, gaussians
-        )
-
-
-def _gaussians(arrays: Mapping[str, Any]) -> FittedGaussians:
-    spread, strength, *mix = arrays["gaussians"].tolist()
-    return FittedGaussians(Shape(arrays["precision"].astype(float), spread), strength, Mix(*mix))
-
-
-def _fields(arrays: Mapping[str, Any], prefix: str) -> dict[bytes, Floats]:
-    return {bytes.fromhex(name[len(prefix) :]): a for name, a in arrays.items() if name.startswith(prefix)}
+        layer = Layer(arrays["class_ids"], strengths, grams, weights, totals, occurrences, documents)
+        if "gaussians" not in arrays:
+            return layer
+        spread, strength, *mix = arrays["gaussians"].tolist()
+        shape = Shape(arrays["precision"].astype(float), spread)
+        return layer._replace(gaussians=FittedGaussians(shape, strength, Mix(*mix)))
 
 
 def _table(arrays: Mapping[str, Any], name: str, classes: int) -> Table:

@@ -38,9 +38,6 @@ class Shape(NamedTuple):
     precision: Floats | float
     spread: float
 
-    def applied(self, vectors: Floats) -> Floats:
-        return np.asarray(np.dot(vectors, self.precision))
-
 
 class Mix(NamedTuple):
     """How much Bayes and the Gaussians count, where those two answer without the linear layer."""
@@ -93,11 +90,6 @@ class Scatter(NamedTuple):
     def without(self, part: "Scatter") -> "Scatter":
         return Scatter(*map(np.subtract, self, part))
 
-    @property
-    def freedom(self) -> int:
-        """How many vectors there are beyond the first of each class."""
-        return int(self.counts.sum() - np.count_nonzero(self.counts))
-
     def shapes(self, unit: float, shrinkages: tuple[float, ...] = SHRINKAGES) -> list[Shape]:
         """One for each shrinkage. `unit` is the length of a vector.
 
@@ -107,7 +99,8 @@ class Scatter(NamedTuple):
         [32.0, 8.0]
         """
         within = self.products - (self.sums.T / np.maximum(self.counts, 1)) @ self.sums
-        variances, axes = np.linalg.eigh(within / max(self.freedom, 1) / unit**2)
+        freedom = np.maximum(self.counts - 1, 0).sum()  # the vectors beyond the first of each class
+        variances, axes = np.linalg.eigh(within / max(freedom, 1) / unit**2)
         variances = np.maximum(variances, 0)
         typical = max(variances.mean(), 1 / 12 / unit**2)  # rounding to integers adds a twelfth
         shrunk = ((1 - share) * variances + share * typical for share in shrinkages)
@@ -125,7 +118,7 @@ class Gaussians:
         has_vectors = centres.counts > 0
         self._shape, self._counts = shape, centres.counts
         self._means = np.where(has_vectors[:, None], centres.means, centres.pooled)
-        self._directions = shape.applied(self._means)
+        self._directions = np.dot(self._means, shape.precision)
         self._lengths = np.einsum("cd,cd->c", self._directions, self._means)
         self._allowance = shape.spread * has_vectors / np.maximum(centres.counts, 1)
         self._scale = -_INDEPENDENT / 2 / centres.means.shape[1]
@@ -138,7 +131,7 @@ class Gaussians:
     def left_out(self, vectors: Floats, classes: Integers, weights: Integers) -> Floats:
         """`scores`, as if each record had not been added to its class's mean `weights` times."""
         scores, counts = self.scores(vectors), self._counts[classes]
-        rest, applied = counts - weights, self._shape.applied(vectors)
+        rest, applied = counts - weights, np.dot(vectors, self._shape.precision)
         squares = np.einsum("rd,rd->r", applied, vectors)
         distances = (
             squares + self._lengths[classes] - 2 * np.einsum("rd,rd->r", applied, self._means[classes])

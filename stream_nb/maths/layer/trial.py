@@ -34,6 +34,10 @@ _WORST_GAP = 50.0  # one absurd score must not set a strength for all
 _STRONGEST = 30.0
 
 
+def unwatched(share: float) -> None:
+    pass
+
+
 class _Batch(NamedTuple):
     records: slice
     columns: Integers  # the features that it has
@@ -58,9 +62,7 @@ class Problem:
         self._features, self._classes, self._weights = len(is_pair), classes, weights
         self._batches = [_batch(scaled, start) for start in range(0, records, _BATCH)]
 
-    def fit(
-        self, count: int, costs: Sequence[float], progress: Callable[[float], object]
-    ) -> sparse.csr_array:
+    def fit(self, count: int, costs: Sequence[float], progress: Progress) -> sparse.csr_array:
         """Weights for the unscaled values, shape (features, costs * `count` classes), one cost after another.
 
         A higher cost fits the records more closely. `progress` is told of each further share of the work.
