@@ -149,7 +149,7 @@ def with_restarts(store: Store, read_contents: Callable[[], _T]) -> _T:
 def contents(store: Store, tables: tuple[Table, ...] = TABLES) -> Iterator[Frame]:
     """Entries that, applied in order, give those tables at one version. The `state` table comes last."""
     scanned = [table for table in tables if table not in _IN_THE_HEAD]
-    head = read_model(store).head
+    head = _head(store)
 
     def catch_up() -> Iterator[Frame]:
         nonlocal head
@@ -189,7 +189,14 @@ def _layer(store: Store, head: Head) -> Iterator[Frame]:
             raise _MustStartAgain(f"Model {store.model!r} was refitted while it was being read. Try again.")
 
 
+def _head(store: Store) -> Head:
+    """Not decoded, so that `verify` can go on and name what is damaged in it."""
+    head = store.read({}).head
+    assert head is not None
+    return head
+
+
 def _why_lost(store: Store, cursor: Cursor) -> _MustStartAgain:
-    if read_model(store).head.cursor.generation != cursor.generation:
+    if _head(store).cursor.generation != cursor.generation:
         return _MustStartAgain(f"Model {store.model!r} was replaced while it was being read. Try again.")
     return _MustStartAgain(f"Model {store.model!r} changes faster than it can be read. Pause a learner.")

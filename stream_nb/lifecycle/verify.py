@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -39,8 +40,9 @@ def verify(store: Store, progress: Progress | None = None) -> list[str]:
     except DamagedModel as error:
         return [*problems, str(error)]
     problems += [*copy.unreadable.values(), *_check_notes(store)]
-    if not is_layer_sound(store):
-        problems.append("The layer cannot be read. 'stream-nb tune' makes it anew.")
+    with suppress(DamagedModel):  # from a total, which has its line already
+        if not is_layer_sound(store):
+            problems.append("The layer cannot be read. 'stream-nb tune' makes it anew.")
     entries = {key: entry for key, (entry, _) in copy.tables["ledger"].items()}
     evicted = bool(copy.totals[counters.EVICTED])
     problems += _check_vectors(copy.meta, copy.tables["rows"], entries, evicted, copy.label)

@@ -85,7 +85,9 @@ def test_a_file_in_a_read_only_folder_is_read_whole(folder, tmp_path, suffixes):
     def answers(run, path):
         commands = [["tag", "--text", "w0 w1"], ["info", "--top", "2", "--json"], ["verify"]]
         results = [run(*command, "--store", f"sqlite:///{path}") for command in commands]
-        return [(code, re.sub(r'age_seconds": ?[\d.]+', "", out), err) for code, out, err in results]
+        return [
+            (code, re.sub(r'(age_seconds|limit_bytes)": ?[\d.]+', "", out), err) for code, out, err in results
+        ]
 
     original, copy, snapshot = tmp_path / "a.db", folder / "locked/a ?#%.db", str(folder / "open/snapshot")
     with Classifier(f"sqlite:///{original}") as nb:

@@ -1,6 +1,7 @@
 """With 1,000 classes or 100,000 counters, each step's work is bounded. These count work, not time."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -110,14 +111,14 @@ def test_following_wide_rows_takes_replies_of_bounded_size(store, apply, replies
     assert max(replies) < 1.5 * bounds.STEP_BYTES
 
 
-def test_expiry_reads_long_records_a_few_at_a_time(connect, store, monkeypatch):
+def test_expiry_reads_long_records_a_few_at_a_time(connect, store, commits, monkeypatch):
     connect(forget_after="1h").learn_many(made_up(200, length=40))
-    monkeypatch.setattr(expiry, "STEP_BYTES", 6000)
-    commit, records = expiry.expiry_commit(store, read_model(store), "human", 200, 2**52)
-    assert 0 < records == len(commit.assumes["ledger"]) < 100
-    assert sum(map(len, commit.assumes["ledger"].values())) < 2 * 6000
-    store.apply(commit)
-    assert (read_model(store).documents.sum(), verify(store)) == (200 - records, [])
+    monkeypatch.setattr(expiry, "bounds", SimpleNamespace(**vars(bounds) | {"STEP_BYTES": 6000}))
+    assert expiry.Expiry(store).expire(2**52) == 200
+    read = [commit.assumes["ledger"] for commit in commits]
+    assert max(map(len, read)) < 100
+    assert max(sum(map(len, entries.values())) for entries in read) < 2 * 6000
+    assert (read_model(store).documents.sum(), verify(store)) == (0, [])
 
 
 def test_many_counters_are_read_once_in_steps_and_then_only_their_changes(store, apply, replies):
