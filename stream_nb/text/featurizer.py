@@ -4,7 +4,6 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidSetting, WrongValue
@@ -15,7 +14,6 @@ from stream_nb.text.embeddings.loading import encoder_for
 from stream_nb.text.embeddings.pin import Pin
 from stream_nb.text.keys import value_key, word_key
 from stream_nb.text.matrix import index_with_arrow
-from stream_nb.text.v2 import tokenizer
 from stream_nb.text.v2.batch import spaced_many
 from stream_nb.text.v2.folding import with_dotless_i
 
@@ -27,22 +25,8 @@ _MOST_UNKNOWN = 200  # characters in such a part, of which no two make a diction
 _TURKISH = "turkish", "tr", "tur"  # the names that Snowball takes
 
 Splitter = Callable[[str], list[str]]
-
-
-class _Version(NamedTuple):
-    """What one version of the tokenizer supplies."""
-
-    pieces: Callable[[str], list[tuple[str, str]]]
-    spaced: Callable[[str], bytes]
-    spaced_many: Callable[[Sequence[str]], list[bytes]]
-
-
-def _version(number: int) -> _Version:
-    if number > 1:
-        return _Version(tokenizer.pieces, tokenizer.spaced, spaced_many)
-    from stream_nb.text.v1.tokenizer import pieces, spaced  # its patterns are slow to compile
-
-    return _Version(pieces, spaced, lambda texts: list(map(spaced, texts)))
+_Pieces = Callable[[str], list[tuple[str, str]]]
+_Stemmer = Callable[[list[str]], list[str]]
 
 
 class Featurizer:
@@ -62,18 +46,16 @@ class Featurizer:
         self._ngrams = settings.ngrams
         self._visible = _html_reader(version) if settings.html else None
         plain = not (self._stop_list or self._stem or self._visible or self._ngrams > 1)
-        self._is_plain = plain and settings.tokenizer == "unicode"
-        self._text_keys = _version(version).spaced if self._is_plain else self._spaced
-        self._spaced_many = _version(version).spaced_many
+        is_plain = plain and settings.tokenizer == "unicode"
+        self._text_keys = _tokenizer(version)[1] if is_plain else self._spaced
+        self._has_tables = is_plain and version > 1
 
     def tokens(self, text: str) -> list[str]:
         """
         >>> Featurizer(Settings(ngrams=2, stem="english"), ["the"]).tokens("The cards failed")
         ['card', 'fail', 'card fail']
         """
-        return self.with_ngrams(self.words(self._visible(text) if self._visible else text))
-
-    def with_ngrams(self, words: list[str]) -> list[str]:
+        words = self.words(self._visible(text) if self._visible else text)
         return words + [
             " ".join(words[start : start + size])
             for size in range(2, self._ngrams + 1)
@@ -134,17 +116,25 @@ class Featurizer:
         return {at: vector for at, vector in zip(texts, vectors, strict=True) if vector}
 
     def _many_text_keys(self, texts: Sequence[str]) -> list[bytes]:
-        return self._spaced_many(texts) if self._is_plain else list(map(self._spaced, texts))
+        return spaced_many(texts) if self._has_tables else list(map(self._text_keys, texts))
 
     def _spaced(self, text: str) -> bytes:
         return b" ".join(map(word_key, self.tokens(text)))
 
 
 def splitter(settings: Settings) -> Splitter:
-    pieces, spaced, _ = _version(settings.tokenizer_version)
+    pieces, spaced = _tokenizer(settings.tokenizer_version)
     if settings.tokenizer == "jieba":
         return _jieba(pieces)
     return (lambda text: spaced(text).decode().split()) if settings.tokenizer == "unicode" else str.split
+
+
+def _tokenizer(version: int) -> tuple[_Pieces, Callable[[str], bytes]]:
+    if version == 1:
+        from stream_nb.text.v1.tokenizer import pieces, spaced  # its patterns are slow to compile
+    else:
+        from stream_nb.text.v2.tokenizer import pieces, spaced
+    return pieces, spaced
 
 
 def _html_reader(version: int) -> Callable[[str], str]:
@@ -155,11 +145,11 @@ def _html_reader(version: int) -> Callable[[str], str]:
     return visible_text
 
 
-def _with_vowel_harmony(stem: Callable[[list[str]], list[str]]) -> Callable[[list[str]], list[str]]:
+def _with_vowel_harmony(stem: _Stemmer) -> _Stemmer:
     return lambda words: [word.replace("ı", "i") for word in stem(list(map(with_dotless_i, words)))]
 
 
-def _jieba(pieces: Callable[[str], list[tuple[str, str]]]) -> Splitter:
+def _jieba(pieces: _Pieces) -> Splitter:
     """Like `unicode`, but with dictionary words in place of character pairs."""
     try:
         with warnings.catch_warnings(action="ignore"):  # jieba predates current Python and setuptools
@@ -183,7 +173,7 @@ def _jieba(pieces: Callable[[str], list[tuple[str, str]]]) -> Splitter:
     return split
 
 
-def _stemmer(language: str) -> Callable[[list[str]], list[str]]:
+def _stemmer(language: str) -> _Stemmer:
     import Stemmer
 
     try:

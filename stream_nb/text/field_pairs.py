@@ -77,9 +77,8 @@ class FieldPairs:
         one, other = values[bags, first], values[bags, second]
         both, parent = np.full((2, *is_pair.shape), -1)
         ordered = first < second
-        keys, both[is_pair] = self._joined(
-            np.where(ordered, one, other), np.where(ordered, other, one), self.value_keys
-        )
+        earlier, later = np.where(ordered, one, other), np.where(ordered, other, one)
+        keys, both[is_pair] = self._joined(earlier, later, self.value_keys)
         parent_keys, places = self._joined(one, self.field_of[other], self.namespaces)
         parent[is_pair] = places + len(keys)
         return PairRows(keys + parent_keys, both, parent)

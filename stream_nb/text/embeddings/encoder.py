@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -89,9 +90,8 @@ class Encoder:
                 tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(self.max_tokens)
                 self._tokenizer = tokenizer.compile()
                 self._session = _session(runtime, files)
-            self._inputs = {
-                one.name: "int32" if "32" in one.type else "int64" for one in self._session.get_inputs()
-            }
+            inputs = self._session.get_inputs()
+            self._inputs = {one.name: "int32" if "32" in one.type else "int64" for one in inputs}
             outputs = [one.name for one in self._session.get_outputs()]
             self.has_every_layer = "sentence_embedding" in outputs  # the graph itself pools, and what follows
             self._output = "sentence_embedding" if self.has_every_layer else outputs[0]
@@ -115,11 +115,7 @@ class Encoder:
                 results = list(pool.map(vectors_of, batches))
         else:
             results = list(map(vectors_of, batches))
-        found = {
-            text: vector.tobytes()
-            for batch, vectors in zip(batches, results, strict=True)
-            for text, vector in zip(batch, vectors, strict=True)
-        }
+        found = dict(zip(chain(*batches), map(np.ndarray.tobytes, chain(*results)), strict=True))
         return list(map(found.get, starts))
 
     def _start_of(self, text: str) -> str:

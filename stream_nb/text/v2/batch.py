@@ -21,7 +21,11 @@ from stream_nb.text.v2.folding import fold_characters
 from stream_nb.text.v2.spaced_out import WIDEST_GAP, with_letters_joined
 
 _Codes = NDArray[np.uint32]
+_Characters = NDArray[np.unsignedinteger[Any]]  # code points, or the bytes of ASCII
+_Mask = NDArray[np.bool_]
 _Positions = NDArray[np.intp]
+# From joined texts to their tokens, still joined, and the numbers of the texts that it got wrong.
+_Pass = Callable[[str], tuple[bytes, Sequence[int]]]
 
 _SEPARATOR = "\0"  # before, between and after the texts
 _CODE_BITS = 21  # hold any code point, so three fit in 64 bits
@@ -73,11 +77,6 @@ _CHARACTERS_PER_SEARCH = 2000  # NumPy finds the spaces in this many while Pytho
 
 _REST_OF_STRETCH = re.compile(rb"[^\s\0]*")
 
-_Characters = NDArray[np.unsignedinteger[Any]]  # code points, or the bytes of ASCII
-_Mask = NDArray[np.bool_]
-# From joined texts to their tokens, still joined, and the numbers of the texts that it got wrong.
-_Pass = Callable[[str], tuple[bytes, Sequence[int]]]
-
 
 def spaced_many(texts: Sequence[str]) -> list[bytes]:
     """For each text, the tokens of `tokenizer.spaced`. The spacing may differ.
@@ -123,11 +122,10 @@ def _together(run: _Pass, texts: Sequence[str]) -> list[bytes]:
 
 
 def _table_pass(joined: str) -> tuple[bytes, list[int]]:
-    codes, unsure = _FOLDER.folded(_encoded(joined))
+    codes, unsure = _folded(_encoded(joined))
     kinds = _KIND_OF[codes].astype(np.uint16)  # half the bytes for each pass over them
-    return _decoded(_tokens(codes, kinds)).encode(), list(
-        {*unsure, *_text_numbers(codes, _hints(codes, kinds))}
-    )
+    hinted = _text_numbers(codes, _hints(codes, kinds))
+    return _decoded(_tokens(codes, kinds)).encode(), list({*unsure, *hinted})
 
 
 def _tokens(codes: _Codes, kinds: _Characters) -> _Codes:
@@ -334,65 +332,59 @@ class _Table:
         return table.take(codes)
 
 
-class _Folder:
-    """Applies `fold` a character at a time, and says where that is not the same as folding the text.
+def _folded(codes: _Codes) -> tuple[_Codes, list[int]]:
+    """The folded array, and the numbers of the texts for which it cannot be trusted.
 
-    `fold` may normalise, fold case, and drop or replace single characters. Only normalisation looks at
-    neighbours, and only within a cluster: a character and the marks, or the like, that lean on it.
-    `unchanged` lists ranges of characters that fold to themselves and do not lean.
+    This folds a character at a time. Only normalisation looks at neighbours, and only within a cluster:
+    a character and the marks, or the like, that lean on it.
     """
+    entries = _FOLDING[codes]
+    folded: _Codes = entries & np.uint32(_CODE)
+    odd = np.flatnonzero((entries & _SIZE_AND_FLAGS) != _ONE_TO_ONE)
+    if not odd.size:
+        return folded, []
+    flags = entries[odd]
+    changed = _changed_clusters(codes, entries, odd[(flags & _LEANS) != 0])
+    unsure = _text_numbers(codes, np.concatenate([changed, odd[(flags & _TOO_LONG) != 0]]))
 
-    def __init__(self, fold: Callable[[str], str], unchanged: Sequence[range]) -> None:
-        self._fold = fold
-        self._table = _Table(self._describe, unchanged, rising=True)
-        self._longer: dict[int, str] = {}  # for a character that folds to several, all but the first
-        self._folds_apart = lru_cache(_CLUSTERS_KEPT)(self._cluster_folds_apart)
+    sizes = (flags >> _CODE_BITS) & _MOST_FOLDED
+    if (longer := sizes > 1).any():
+        before = np.repeat(odd[longer] + 1, sizes[longer] - 1)
+        folded = np.insert(folded, before, _encoded(_decoded(codes[odd[longer]]).translate(_rests)))
+        odd += np.searchsorted(before, odd, side="right")
+    dropped = odd[sizes == 0]
+    return np.delete(folded, dropped) if dropped.size else folded, unsure
 
-    def folded(self, codes: _Codes) -> tuple[_Codes, list[int]]:
-        """The folded array, and the numbers of the texts for which it cannot be trusted."""
-        entries = self._table[codes]
-        folded: _Codes = entries & np.uint32(_CODE)
-        odd = np.flatnonzero((entries & _SIZE_AND_FLAGS) != _ONE_TO_ONE)
-        if not odd.size:
-            return folded, []
-        flags = entries[odd]
-        changed = self._changed_clusters(codes, entries, odd[(flags & _LEANS) != 0])
-        unsure = _text_numbers(codes, np.concatenate([changed, odd[(flags & _TOO_LONG) != 0]]))
 
-        sizes = (flags >> _CODE_BITS) & _MOST_FOLDED
-        if (longer := sizes > 1).any():
-            before = np.repeat(odd[longer] + 1, sizes[longer] - 1)
-            folded = np.insert(folded, before, _encoded(_decoded(codes[odd[longer]]).translate(self._longer)))
-            odd += np.searchsorted(before, odd, side="right")
-        dropped = odd[sizes == 0]
-        return np.delete(folded, dropped) if dropped.size else folded, unsure
+def _changed_clusters(codes: _Codes, entries: _Codes, leaning: _Positions) -> _Positions:
+    """Those of `leaning` whose cluster so far is over three characters, or does not fold apart."""
+    if not leaning.size:
+        return leaning
+    is_third = (entries[leaning - 1] & _LEANS) != 0
+    is_later = is_third & ((entries[leaning - 2] & _LEANS) != 0)
+    clusters = np.where(is_third, codes[leaning - 2], ord(_SEPARATOR)).astype(np.int64)
+    clusters = (clusters << _CODE_BITS | codes[leaning - 1]) << _CODE_BITS | codes[leaning]
+    distinct, which = np.unique(clusters, return_inverse=True)
+    apart = np.fromiter(map(_folds_apart, distinct.tolist()), bool, len(distinct))
+    changed: _Positions = leaning[is_later | ~apart[which]]
+    return changed
 
-    def _changed_clusters(self, codes: _Codes, entries: _Codes, leaning: _Positions) -> _Positions:
-        """Those of `leaning` whose cluster so far is over three characters, or does not fold apart."""
-        if not leaning.size:
-            return leaning
-        is_third = (entries[leaning - 1] & _LEANS) != 0
-        is_later = is_third & ((entries[leaning - 2] & _LEANS) != 0)
-        clusters = np.where(is_third, codes[leaning - 2], ord(_SEPARATOR)).astype(np.int64)
-        clusters = (clusters << _CODE_BITS | codes[leaning - 1]) << _CODE_BITS | codes[leaning]
-        distinct, which = np.unique(clusters, return_inverse=True)
-        apart = np.fromiter(map(self._folds_apart, distinct.tolist()), bool, len(distinct))
-        changed: _Positions = leaning[is_later | ~apart[which]]
-        return changed
 
-    def _cluster_folds_apart(self, packed: int) -> bool:
-        cluster = "".join(chr(packed >> place * _CODE_BITS & _CODE) for place in (2, 1, 0))
-        return self._fold(cluster) == "".join(map(self._fold, cluster))
+@lru_cache(_CLUSTERS_KEPT)
+def _folds_apart(packed: int) -> bool:
+    cluster = "".join(chr(packed >> place * _CODE_BITS & _CODE) for place in (2, 1, 0))
+    return fold_characters(cluster) == "".join(map(fold_characters, cluster))
 
-    def _describe(self, char: str) -> int:
-        folded = self._fold(char)
-        if len(folded) > _MOST_FOLDED:
-            return _TOO_LONG
-        if len(folded) > 1:
-            self._longer[ord(char)] = folded[1:]
-        # A dropped character leans, because what follows it meets what came before it.
-        leans = not folded or _leans(char) or (folded != char and _leans(folded))
-        return (ord(folded[0]) if folded else 0) | len(folded) << _CODE_BITS | (_LEANS if leans else 0)
+
+def _folding_entry(char: str) -> int:
+    folded = fold_characters(char)
+    if len(folded) > _MOST_FOLDED:
+        return _TOO_LONG
+    if len(folded) > 1:
+        _rests[ord(char)] = folded[1:]
+    # A dropped character leans, because what follows it meets what came before it.
+    leans = not folded or _leans(char) or (folded != char and _leans(folded))
+    return (ord(folded[0]) if folded else 0) | len(folded) << _CODE_BITS | (_LEANS if leans else 0)
 
 
 def _leans(text: str) -> bool:
@@ -401,5 +393,7 @@ def _leans(text: str) -> bool:
     return bool(unicodedata.combining(first) or _MAY_COMPOSE.match(first))
 
 
-_FOLDER = _Folder(fold_characters, [HANGUL])  # traditional Han folds to simplified
+_rests: dict[int, str] = {}  # for a character that folds to several, all but the first
+# Hangul syllables fold to themselves and do not lean. Traditional Han folds to simplified.
+_FOLDING = _Table(_folding_entry, [HANGUL], rising=True)
 _KIND_OF = _Table(kind, [HAN, HANGUL])

@@ -13,22 +13,11 @@ from importlib.resources import files
 import msgspec
 
 # The stand-ins. OTHER is a letter of any other script with spaces; NEUTRAL, a number or a scriptless letter.
-LATIN, CYRILLIC, GREEK, OTHER, NEUTRAL, MARK, UNSPACED, SYMBOL, FLAG_HALF, GAP, INVISIBLE, UNASSIGNED = map(
-    chr, range(0xE0, 0xEC)
+_CLASSES = "latin cyrillic greek other neutral mark unspaced symbol flag_half gap invisible unassigned"
+_BY_NAME = {name: chr(code) for code, name in enumerate(_CLASSES.split(), 0xE0)}
+LATIN, CYRILLIC, GREEK, OTHER, NEUTRAL, MARK, UNSPACED, SYMBOL, FLAG_HALF, GAP, INVISIBLE, UNASSIGNED = (
+    _BY_NAME.values()
 )
-_BY_NAME = {
-    "latin": LATIN,
-    "cyrillic": CYRILLIC,
-    "greek": GREEK,
-    "other": OTHER,
-    "neutral": NEUTRAL,
-    "mark": MARK,
-    "unspaced": UNSPACED,
-    "symbol": SYMBOL,
-    "flag_half": FLAG_HALF,
-    "invisible": INVISIBLE,
-    "unassigned": UNASSIGNED,
-}
 SPACES = "\x85\u1680\u2028\u2029"  # those that NFKC does not turn into the plain one
 
 # For use inside [...]: letters, what starts a word, and what continues one.

@@ -8,24 +8,12 @@ from itertools import groupby
 
 import regex
 
-from stream_nb.text.v2.characters import (
-    CYRILLIC,
-    GREEK,
-    INSIDE,
-    INVISIBLE,
-    LATIN,
-    MARK,
-    NEUTRAL,
-    OTHER,
-    UNASSIGNED,
-    replaced,
-    stand_ins,
-    tables,
-)
+from stream_nb.text.v2 import characters
+from stream_nb.text.v2.characters import CYRILLIC, GREEK, INSIDE, LATIN, MARK, NEUTRAL, OTHER
 
 # The dot that case folding leaves of the Turkish İ, and the stress mark on a Russian vowel.
 _IDLE_MARKS = re.compile("[\u0307\u0301](?:(?<=i\u0307)|(?<=[аеиоуыэюя]\u0301))")
-_IGNORED = re.compile(f"[{INVISIBLE}{UNASSIGNED}]")
+_IGNORED = re.compile(f"[{characters.INVISIBLE}{characters.UNASSIGNED}]")
 _END_OF_ALPHABETS = 0xF00  # Latin to Lao
 _LONG_RUN = 500  # combining marks; ordering fewer by insertion takes under a millisecond
 # The two half-width voicing signs are letters that NFKC turns into marks.
@@ -56,7 +44,7 @@ def fold(text: str) -> str:
         return text.lower()
     text, shape = _unstyled(text)
     if CYRILLIC in shape or GREEK in shape or OTHER in shape:  # a mixed word has one of these
-        text = replaced(_MIXED, _unless_host, text, shape)
+        text = characters.replaced(_MIXED, _unless_host, text, shape)
     return _caseless(text)
 
 
@@ -80,8 +68,8 @@ def _in_canonical_order(marks: str) -> str:
 
 def in_one_script(word: str) -> str:
     """The word in a script that all its letters have or pass for, the commonest first. Otherwise as it is."""
-    scripts = [LATIN if char.isalpha() and char.isascii() else char for char in stand_ins(word)]
-    counts, lookalikes = Counter(scripts), tables().lookalikes
+    scripts = [LATIN if char.isalpha() and char.isascii() else char for char in characters.stand_ins(word)]
+    counts, lookalikes = Counter(scripts), characters.tables().lookalikes
     for target in sorted(filter(counts.get, (LATIN, CYRILLIC, GREEK)), key=lambda script: -counts[script]):
         letters = []
         for char, script in zip(word, scripts, strict=True):
@@ -100,17 +88,17 @@ def _unless_host(found: str) -> str:
 
 def _unstyled(typed: str) -> tuple[str, str]:
     """The text in plain letters that still have their case, and its stand-ins."""
-    shape = stand_ins(typed)
-    text = replaced(_IGNORED, _without_ignored, typed, shape)
+    shape = characters.stand_ins(typed)
+    text = characters.replaced(_IGNORED, _without_ignored, typed, shape)
     pattern, styled = _styled()
     text = nfkc(pattern.sub(lambda found: styled.get(found[0], found[0]), text))
     text = text.replace("ʼ", "'").replace("ʻ", "'")  # letters to Unicode, but they end a word as ' does
-    return text, shape if text == typed else stand_ins(text)
+    return text, shape if text == typed else characters.stand_ins(text)
 
 
 def _without_ignored(char: str) -> str:
     # A later Python would normalise a character that is unassigned today, so it must not get to see one.
-    return "" if stand_ins(char) == INVISIBLE else " "
+    return "" if characters.stand_ins(char) == characters.INVISIBLE else " "
 
 
 def _caseless(text: str) -> str:
@@ -121,7 +109,7 @@ def _caseless(text: str) -> str:
 
 @cache
 def _styled() -> tuple[re.Pattern[str], dict[str, str]]:
-    styled = tables().styled
+    styled = characters.tables().styled
     # `re` tries characters beyond 16 bits one after another, so one range stands for them all.
     narrow = "".join(char for char in styled if char <= "\uffff")
     return re.compile(f"[{narrow}\U0001f110-\U0001f18a]"), styled
@@ -131,7 +119,7 @@ def _styled() -> tuple[re.Pattern[str], dict[str, str]]:
 def _letters() -> dict[int, str]:
     # A character that the table lacks costs `str.translate` an exception, so the alphabets are all in it.
     alphabets = {code: chr(code) for code in range(_END_OF_ALPHABETS)}
-    return alphabets | {ord(old): new for old, new in tables().letters.items()}
+    return alphabets | {ord(old): new for old, new in characters.tables().letters.items()}
 
 
 def with_dotless_i(word: str) -> str:

@@ -21,18 +21,8 @@ _WIDEST_SCREEN = 5000
 
 _NUMBER = r"[+-]?(?:\d++\.?\d*+|\.\d++)"
 _LENGTH = re.compile(rf"({_NUMBER})([a-z%]*)")
-_PIXELS = {
-    "": 1,
-    "px": 1,
-    "pt": 4 / 3,
-    "pc": 16,
-    "in": 96,
-    "cm": 37.8,
-    "mm": 3.78,
-    "rem": 16,
-    "vw": 10,
-    "vh": 10,
-}
+_ABSOLUTE = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78}
+_PIXELS = _ABSOLUTE | {"rem": 16, "vw": 10, "vh": 10}  # with the usual font, on a screen of 1,000 pixels
 _RELATIVE = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
 _RELATIVE_SIZES = {"inherit": "1em", "unset": "1em", "smaller": ".83em", "larger": "1.2em"}
 # In `font`, a bare number before the size is a weight.
@@ -146,14 +136,12 @@ def _is_gone(style: dict[str, str]) -> bool:
     is_placed = style.get("position") in ("absolute", "fixed", "relative")
     shifts = pixels("text-indent", "margin-left", "margin-top", *(("left", "top") if is_placed else ()))
     is_cut = style.get("overflow", "visible") != "visible"
+    cutting_sides = pixels("height", "width", "max-height", "max-width") if is_cut else []
     return bool(
         style.get("display") == "none"
         or style.get("content-visibility") == "hidden"
         or _share(style.get("opacity", "1")) <= _FAINTEST
-        or (
-            is_cut
-            and any(0 <= side <= _UNREADABLE for side in pixels("height", "width", "max-height", "max-width"))
-        )
+        or any(0 <= side <= _UNREADABLE for side in cutting_sides)
         or any(shift <= -_OFF_SCREEN for shift in shifts)
         or (is_placed and any(abs(shift) >= _WIDEST_SCREEN for shift in pixels("left", "right")))
         or style.get("scale") == "0"

@@ -6,16 +6,8 @@ from functools import cache
 from itertools import groupby, pairwise
 from operator import itemgetter
 
-from stream_nb.text.v2.characters import (
-    FLAG_HALF,
-    INSIDE,
-    LETTER,
-    SYMBOL,
-    UNSPACED,
-    replaced,
-    stand_ins,
-    tables,
-)
+from stream_nb.text.v2 import characters
+from stream_nb.text.v2.characters import FLAG_HALF, INSIDE, LETTER, SYMBOL, UNSPACED, stand_ins
 from stream_nb.text.v2.folding import fold_characters, in_one_script
 
 WIDEST_GAP = 3  # characters, as in "b - o - n - u - s"
@@ -116,15 +108,15 @@ def _with_runs_joined(text: str, shape: str) -> str:
     def without_gaps(run: str) -> str:
         return "".join(char for char, kind in zip(run, stand_ins(run), strict=True) if kind == UNSPACED)
 
-    return replaced(_SPLIT_RUN, without_gaps, text, shape) if UNSPACED in shape else text
+    return characters.replaced(_SPLIT_RUN, without_gaps, text, shape) if UNSPACED in shape else text
 
 
 def _flag_letters(text: str, shape: str) -> str:
     """The halves of flags show as boxed letters where they make no flag, and are used to spell words."""
 
     def as_letters(halves: str) -> str:
-        if all(halves[at : at + 2] in tables().flags for at in range(0, len(halves), 2)):
+        if all(halves[at : at + 2] in characters.tables().flags for at in range(0, len(halves), 2)):
             return halves
         return "".join(chr(ord(half) - _FLAG_A + ord("a")) for half in halves)
 
-    return replaced(_FLAG_HALVES, as_letters, text, shape) if FLAG_HALF in shape else text
+    return characters.replaced(_FLAG_HALVES, as_letters, text, shape) if FLAG_HALF in shape else text
