@@ -101,7 +101,7 @@ class ChangeEvents:
 
     def __init__(self, fields: InputFields, feedback: bool) -> None:
         self._fields, self._feedback, self._rules = fields, feedback, Rules(fields, feedback)
-        conditions = [Condition(path, wanted) for path, wanted in fields.only]
+        conditions = self._rules.conditions
         self._on_event = [one for one in conditions if one.path.startswith(("source.", "__"))]
         self._conditions = [one for one in conditions if one not in self._on_event]
         self._content = *fields.text_field, *fields.numeric_field, *fields.categorical_field

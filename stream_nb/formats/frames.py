@@ -133,10 +133,9 @@ def _parsed_part(part: Part, labels: list[Any] | None, parser: RecordParser) -> 
         return _parsed(_rows(part, fields), labels, parser)
     columns = dict(zip(part.names, map(cells_of, part.columns), strict=True))
     columns |= {} if labels is None else {fields.label_field: labels}
-    whole = {
-        name: _whole(columns[name]) for name in (fields.label_field, *fields.id_fields) if name in columns
-    }
-    return parser.parse_many(Columns(columns | whole))
+    for name in columns.keys() & {fields.label_field, *fields.id_fields}:
+        columns[name] = _whole(columns[name])
+    return parser.parse_many(Columns(columns))
 
 
 def _names_read(fields: InputFields) -> set[str]:
@@ -302,15 +301,12 @@ def _listed(column: Any) -> list[Any]:
         if column.dtype.is_integer() or str(column.dtype) in ("String", "Object"):
             return list(column.to_list())
         column = column.to_arrow()
-    if library_of(column) != "pyarrow" and not _is_typed_by_arrow(column.dtype):
+    is_arrow = library_of(column) == "pyarrow"
+    if not (is_arrow or hasattr(column.dtype, "pyarrow_dtype") or getattr(column.dtype, "kind", "") == "M"):
         return list(column.astype(object).tolist())
     import pyarrow as pa
 
     from stream_nb.formats.files.arrow_values import values_of
 
-    arrays = column if library_of(column) == "pyarrow" else pa.array(column)
+    arrays = column if is_arrow else pa.array(column)
     return [cell for array in getattr(arrays, "chunks", [arrays]) for cell in values_of(array)]
-
-
-def _is_typed_by_arrow(dtype: Any) -> bool:
-    return hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "kind", "") == "M"

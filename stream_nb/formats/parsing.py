@@ -1,7 +1,7 @@
 """Users' objects to checked records. A bad one comes back as its error, and keeps its place in the batch."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import filterfalse, repeat
 from types import NoneType
@@ -19,7 +19,7 @@ from stream_nb.formats import values
 from stream_nb.formats.debezium import ChangeEvents, Row
 from stream_nb.formats.json_shape import depth, most_brackets
 from stream_nb.formats.screening import Rules
-from stream_nb.formats.values import is_plain, odd_names
+from stream_nb.formats.values import Entries, Reader, is_plain, odd_names
 
 _COLUMNS_FROM = 8  # records; fewer are checked faster one by one
 _decode_json = msgspec.json.Decoder().decode
@@ -36,9 +36,9 @@ class RecordParser:
         self._feedback = feedback
         self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
         self.fields = fields = fields or InputFields()
-        self._screen = (
-            ChangeEvents(fields, feedback).screened if fields.envelope else Rules.screen(fields, feedback)
-        )
+        may_skip = fields.envelope or fields.only or (fields.skip_unlabelled and feedback)
+        screen = ChangeEvents if fields.envelope else Rules
+        self._screen = screen(fields, feedback).screened if may_skip else None
         self._weight = path_getter(fields.weight_field or "")
         if feedback and fields.weight_field:
             self._rare_fields |= {fields.weight_field, steps_of(fields.weight_field)[0]}
@@ -113,13 +113,10 @@ class RecordParser:
     def _unusual(self, batch: Batch) -> set[int]:
         """Converts the times of an unchecked batch, and returns the rows that need a closer look."""
         limits, texts = self.limits, batch.texts
-        unusual = odd_names(batch.labels, limits.max_label_length) | odd_names(
-            batch.ids, limits.max_id_length
-        )
-        if set(map(type, texts)) != {str} or not self._are_sound(texts):
-            unusual.update(
-                at for at, text in enumerate(texts) if not (type(text) is str and self._is_sound(text))
-            )
+        unusual = odd_names(batch.labels, limits.max_label_length)
+        unusual |= odd_names(batch.ids, limits.max_id_length)
+        if set(map(type, texts)) != {str} or not self._all_fit(texts):
+            unusual |= {at for at, text in enumerate(texts) if type(text) is not str or not self._fits(text)}
         if set(map(type, batch.times)) != {NoneType}:
             for at, moment in enumerate(batch.times):
                 try:
@@ -128,7 +125,7 @@ class RecordParser:
                     unusual.add(at)
         return unusual
 
-    def _are_sound(self, texts: list[str]) -> bool:
+    def _all_fit(self, texts: list[str]) -> bool:
         if max(map(len, texts)) > self.limits.max_record_bytes // 4:  # a character has up to four bytes
             return False
         try:
@@ -162,7 +159,7 @@ class RecordParser:
             # The usual record needs no conversion, and is the same as `parse_fully` would make it.
             if (
                 type(text) is str
-                and (len(text) <= limits.max_record_bytes if text.isascii() else self._is_sound(text))
+                and (len(text) <= limits.max_record_bytes if text.isascii() else self._fits(text))
                 and ts_name not in obj
                 and (label is None or is_plain(label, limits.max_label_length))
                 and (id_ is None or is_plain(id_, limits.max_id_length))
@@ -187,7 +184,7 @@ class RecordParser:
         except ValueError:  # Python refuses to write an integer of thousands of digits
             return InvalidRecord("invalid_field", "A label, id or category is a number with too many digits.")
 
-    def _is_sound(self, text: str) -> bool:
+    def _fits(self, text: str) -> bool:
         try:
             return len(text.encode()) <= self.limits.max_record_bytes
         except UnicodeError:
@@ -196,9 +193,7 @@ class RecordParser:
     def _fill(self, record: Record, obj: Mapping[str, Any], key: bytes | None) -> None:
         fields = self.fields
         record.id = self._id(obj, key)
-        texts = [
-            values.read_text(name, value) for name, get in self._texts if (value := get(obj)) is not None
-        ]
+        texts = [values.read_text(name, text) for name, get in self._texts if (text := get(obj)) is not None]
         record.text = "\n".join(texts) if texts else None
         standard = {name: obj[name] for name in obj.keys() - self._renamed} if self._renamed else obj
         if self._feedback:
@@ -234,12 +229,8 @@ class RecordParser:
         return is_by_id and names.issubset(self.fields.optional)
 
     def _with_named(
-        self,
-        entries: dict[str, Any] | None,
-        obj: Mapping[str, Any],
-        named: list[tuple[str, Getter]],
-        read: Callable[[str, Any], Any],
-    ) -> dict[str, Any] | None:
+        self, entries: Entries, obj: Mapping[str, Any], named: list[tuple[str, Getter]], read: Reader
+    ) -> Entries:
         """A named field takes the place of an entry of that name, unless only the model has named it."""
         for name, get in named:
             is_given = entries and name in entries and name in self.fields.optional

@@ -1,6 +1,6 @@
 """Passing over an object before it is parsed, as `--only` and `--skip-unlabelled` ask."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,9 +11,6 @@ from stream_nb.core.settings import InputFields
 from stream_nb.formats import values
 
 _LONGEST_VALUE = 1000  # characters; normalising a much longer text can take quadratic time
-
-# Gives the object to parse, or the `InvalidRecord` or `Skipped` that takes its place.
-Screen = Callable[[object], object]
 
 
 class Condition:
@@ -56,20 +53,14 @@ def unlabelled() -> Skipped:
 
 class Rules:
     def __init__(self, fields: InputFields, feedback: bool) -> None:
-        self._conditions = [Condition(path, wanted) for path, wanted in fields.only]
+        self.conditions = [Condition(path, wanted) for path, wanted in fields.only]
         self._label = path_getter(fields.label_field) if fields.skip_unlabelled and feedback else None
 
-    @classmethod
-    def screen(cls, fields: InputFields, feedback: bool) -> Screen | None:
-        """None where the options pass over nothing."""
-        rules = cls(fields, feedback)
-        return rules.screened if rules._conditions or rules._label else None
-
     def screened(self, obj: object) -> object:
-        """A retraction has no label, and need not have the fields that `--only` asks about."""
+        """The object, or a `Skipped`. A retraction needs neither a label nor the fields of `--only`."""
         if not isinstance(obj, Mapping):
             return obj
-        for condition in self._conditions:
+        for condition in self.conditions:
             if not condition.holds(obj) and not (is_blank(condition.get(obj)) and _retracts(obj)):
                 return condition.skip()
         return unlabelled() if self._label and is_blank(self._label(obj)) and not _retracts(obj) else obj

@@ -12,6 +12,9 @@ from typing import Any
 from stream_nb.core.errors import InvalidRecord, shown
 from stream_nb.core.records import label_text
 
+Reader = Callable[[str, Any], Any]  # from a field's name and its value
+Entries = dict[str, Any] | None
+
 MAX_COUNT = 10**9  # sums must stay exact in the doubles of Redis scripts
 MAX_WEIGHT = 1000
 MAX_MAGNITUDE = 1e100  # squares and their sums must stay finite
@@ -122,9 +125,7 @@ def read_tokens(value: Any) -> list[str] | None:
     return list(map(str, tokens))
 
 
-def read_entries(
-    group: str, obj: Mapping[str, Any], read: Callable[[str, Any], Any]
-) -> dict[str, Any] | None:
+def read_entries(group: str, obj: Mapping[str, Any], read: Reader) -> Entries:
     """The object under `group`, without its missing values."""
     if (given := obj.get(group)) is None:
         return None

@@ -90,6 +90,7 @@ class Wanted:
         self.counted = [name for name in (*self.flags, *FEEDBACK_FIELDS) if name not in unread]
         self.roles = dict(self.flags)
         self.flags |= {name: "--meta-field" for name in fields.meta_field if name not in self.flags}
+        self.known = {*self.flags, *CONTENT_FIELDS, *FEEDBACK_FIELDS}
         self.read = [*self.counted, *fields.meta_field]
         self.named = set(self.read).difference(_DEFAULT_FIELDS, fields.optional)  # by the user
 
@@ -104,7 +105,7 @@ class Wanted:
         if self._labelled and "retract" not in found:
             needed.add(fields.label_field)
         is_by_id = self._labelled is not False and self.has_ids(found) and not has_prose
-        if found.isdisjoint({*self.content, *CONTENT_FIELDS}) and not is_by_id:
+        if not (self.has_content(found) or is_by_id):
             needed.update(fields.text_field)
         if not (missing := [name for name in self.flags if name in needed and name not in found]):
             return ""
@@ -112,6 +113,9 @@ class Wanted:
             f"has no column named {' or '.join(map(repr, missing))}; it has {listed(columns)}. "
             f"Choose with {' and '.join(dict.fromkeys(map(self.flags.__getitem__, missing)))}"
         )
+
+    def has_content(self, found: Set[str]) -> bool:
+        return not found.isdisjoint({*self.content, *CONTENT_FIELDS})
 
     def has_ids(self, found: Set[str]) -> bool:
         return bool(self.ids) and found >= set(self.ids)
@@ -148,10 +152,7 @@ def matches(name: str, present: Sequence[str]) -> list[int]:
 
 
 def as_spelled(fields: InputFields, keys: list[str]) -> InputFields:
-    def spelled(name: str) -> str:
-        return keys[found[0]] if (found := matches(name, keys)) else name
-
-    return fields.respelled(spelled)
+    return fields.respelled(lambda name: keys[found[0]] if (found := matches(name, keys)) else name)
 
 
 def listed(names: Iterable[str]) -> str:

@@ -17,15 +17,7 @@ from stream_nb.core.paths import path_getter, steps_of
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.elements import BrokenJson, Walk, elements, paths_in
-from stream_nb.formats.files.layout import (
-    CONTENT_FIELDS,
-    FEEDBACK_FIELDS,
-    Layout,
-    Wanted,
-    as_spelled,
-    folded,
-    listed,
-)
+from stream_nb.formats.files.layout import Layout, Wanted, as_spelled, folded, listed
 from stream_nb.formats.files.rows import too_large
 from stream_nb.formats.files.spelling import Spelling
 from stream_nb.formats.files.text import HEAD, PAUSE, Block, in_blocks, lines, records
@@ -48,6 +40,7 @@ class Objects(Layout):
         Returns what is wrong, if those records seem to have their text or label under another key.
         """
         name, options, labelled = self._name, self._options, self._labelled
+        feedback = labelled is not False
         is_long |= len(sample) == SAMPLE
         columns = self.columns
         if options.fields.envelope:
@@ -57,31 +50,26 @@ class Objects(Layout):
         fields = as_spelled(options.fields, keys)
         # A meta field is stored under the name that was asked for, so that one selector fits every file.
         asked = options.fields.meta_field
-        self._meta_keys = {
-            name: key for name, key in zip(asked, fields.meta_field, strict=True) if name != key
-        }
-        self._parser = RecordParser(
-            replace(fields, meta_field=asked), options.limits, feedback=labelled is not False
-        )
-        ts = None if labelled is False else fields.ts_field
+        self._meta_keys = {own: key for own, key in zip(asked, fields.meta_field, strict=True) if own != key}
+        self._parser = RecordParser(replace(fields, meta_field=asked), options.limits, feedback=feedback)
+        ts = fields.ts_field if feedback else None
         wanted = Wanted(fields, labelled)
         self._spelling = Spelling(wanted.numbers, ts, options)
         cells = (pair for obj in sample for pair in self._spelling.cells(obj))
         # Decoding everything twice is slow, so only files that show odd spellings early are surveyed.
         self._is_odd = any(c.name != ts or cell not in c.readings(cell).values() for c, cell in cells)
 
-        names = {*wanted.flags, *CONTENT_FIELDS, *FEEDBACK_FIELDS}
+        names = wanted.known
         present = {name for name in names if any(v is not None for v in map(path_getter(name), sample))}
         present |= {name for name in names if name in columns or steps_of(name)[0] in columns}
-        self.has_content = bool(present & {*wanted.content, *CONTENT_FIELDS}) or names.issuperset(keys)
+        self.has_content = wanted.has_content(present) or names.issuperset(keys)
         self.has_ids = wanted.has_ids(present)
-        unread = (
-            present.intersection(fields.id_fields if fields.no_ids else ()) | {*fields.optional} - present
-        )
+        unread = present.intersection(fields.id_fields if fields.no_ids else ())
+        unread |= set(fields.optional) - present
         self.identities = wanted.identities([(field, field) for field in wanted.roles if field not in unread])
 
         missing = []  # what seems to stand under another key
-        if not self.has_content and (labelled is False or not self.has_ids):
+        if not (self.has_content or (feedback and self.has_ids)):
             missing.append(fields.text_field[0])
         # With an option that skips, the first label may be far down. A null shows that the key is right.
         has_labels = not present.isdisjoint({fields.label_field, "retract"}) or (
@@ -90,9 +78,8 @@ class Objects(Layout):
         if labelled and not names.issuperset(keys) and not has_labels:
             missing.append(fields.label_field)
         absent = wanted.named.difference(present, dict(fields.only) if fields.envelope else ())
-        self.notices = (
-            [f"{name}: none of the first records has {listed(sorted(absent))}."] if absent and keys else []
-        )
+        if absent and keys:
+            self.notices.append(f"{name}: none of the first records has {listed(sorted(absent))}.")
         problem = f"have no {' or '.join(map(repr, missing))}; they have {listed(keys)}"
         flags = " and ".join(wanted.flags[field] for field in missing)
         return f"The first records of {name} {problem}. Choose with {flags}." if missing else ""
@@ -100,7 +87,7 @@ class Objects(Layout):
     def survey(self, blocks: Iterable[Block]) -> None:
         if self._is_odd:
             objects = ((line, self.original(raw, cells)) for line, raw, cells in records(blocks))
-            self.notices += self._spelling.settle(self._name, objects, commas_likely=False, unit=self.unit)
+            self.notices += self._spelling.settle(self._name, self.unit, objects, commas_likely=False)
 
     def adopt(self, conventions: dict[str, str]) -> None:
         self._spelling.adopt(conventions)
@@ -179,9 +166,8 @@ class Json(Objects):
                 return ""
         else:
             return ""
-        keys = dict.fromkeys(
-            key.removeprefix(f"{path}.").partition(".")[0] for key in paths if key.startswith(f"{path}.")
-        )
+        inside = (key.removeprefix(f"{path}.") for key in paths if key.startswith(f"{path}."))
+        keys = dict.fromkeys(key.partition(".")[0] for key in inside)
         advice = (
             f"If the records of {self._name} are the array {path!r}, give --records-at {shlex.quote(path)}, "
             f"and name their fields as they have them: {listed(key for key in keys if key != '*')}."
@@ -246,7 +232,6 @@ def is_fasttext(head: str, options: FileOptions) -> bool:
     first, *others = [*filter(str.strip, head.lstrip().split("\n", _FIRST_LINES)[:_FIRST_LINES])] or [""]
     if _PLAIN_LABEL.search(first):
         return True
-    is_header = set(map(folded, Wanted(options.fields, None).flags)) & set(
-        map(folded, re.split('[\t,;|"]', first))
-    )
+    names = set(map(folded, Wanted(options.fields, None).flags))
+    is_header = names.intersection(map(folded, re.split('[\t,;|"]', first)))
     return not is_header and 2 * sum(bool(_PLAIN_LABEL.search(line)) for line in others) > len(others)

@@ -19,14 +19,7 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.core.paths import steps_of
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.files.arrow_values import values_of
-from stream_nb.formats.files.layout import (
-    CONTENT_FIELDS,
-    FEEDBACK_FIELDS,
-    Wanted,
-    as_spelled,
-    is_prose,
-    listed,
-)
+from stream_nb.formats.files.layout import Wanted, as_spelled, is_prose, listed
 from stream_nb.formats.files.objects import SAMPLE, Objects
 from stream_nb.formats.files.text import Block, Text
 
@@ -47,10 +40,12 @@ class Parquet(Objects):
         self._large_ids: set[str] = set()  # id columns whose floats are too large to parse
         self._left_out: list[str] = []
         self._int96 = "us"  # as nanoseconds, times after 2262 would wrap round
-        self._batch_sizes = self._measured()
         with self._opened() as file:
             self._stored = stored = list[str](file.schema_arrow.names)
             self._index = _range_index(file.schema_arrow, file.metadata.num_rows)
+            leaves = range(file.metadata.num_columns)
+        with self._opened(as_dictionaries=leaves) as file:
+            self._batch_sizes = [_batch_size(file, at) for at in range(file.num_row_groups)]
         folders = [*takewhile(lambda name: "=" in name, Path(text.path).absolute().parent.parts[::-1])][::-1]
         self.partition = "/".join(folders)
         self._constants = {name: value for name, value in map(_partition, folders) if name not in stored}
@@ -59,8 +54,7 @@ class Parquet(Objects):
         asked = Wanted(options.fields, labelled).flags
         self.columns = [name for name in names if name in asked or not name.startswith(_UNNAMED_INDEX)]
         wanted = Wanted(as_spelled(options.fields, self.columns), labelled)
-        found = {name for name in wanted.flags if name in names or steps_of(name)[0] in names}
-        found |= names.keys() & {*FEEDBACK_FIELDS, *CONTENT_FIELDS}
+        found = {name for name in wanted.known if name in names or steps_of(name)[0] in names}
         read = {*found, *(steps_of(name)[0] for name in found)}
         while heavy := self._check(wanted.ids, set() if options.fields.envelope else set(stored) - read):
             self._left_out += heavy
@@ -95,20 +89,10 @@ class Parquet(Objects):
             raise StreamNBError(f"{self._text.name} has a row that does not fit in memory.") from None
         except (pa.ArrowException, OSError, UnicodeError) as error:
             cause = " ".join(str(error).split())[:200].rstrip(".")
+            problem = f"is a damaged or unfinished Parquet file ({cause}). Get it again."
             if self._text.opening.startswith(b"PARE") or "crypt" in cause.lower():
-                raise StreamNBError(
-                    f"{self._text.name} is encrypted. Write it again without a key."
-                ) from None
-            raise StreamNBError(
-                f"{self._text.name} is a damaged or unfinished Parquet file ({cause}). Get it again."
-            ) from None
-
-    def _measured(self) -> list[int]:
-        """How many rows of each row group can be decoded at a time."""
-        with self._opened() as file:
-            leaves = range(file.metadata.num_columns)
-        with self._opened(as_dictionaries=leaves) as file:
-            return [_batch_size(file, at) for at in range(file.num_row_groups)]
+                problem = "is encrypted. Write it again without a key."
+            raise StreamNBError(f"{self._text.name} {problem}") from None
 
     def _batches(self) -> Iterator[tuple[pa.RecordBatch, float]]:
         """Each with the share of the file that has been read."""
@@ -159,9 +143,8 @@ class Parquet(Objects):
         for batch, share in self._batches():
             text.reach(share)
             # A value that is stored once for many rows makes a batch far larger than its part of the file.
-            step = max(
-                1, len(batch) * _BLOCK_BYTES // max(sum(map(_decoded_size, batch.columns)), _BLOCK_BYTES)
-            )
+            size = max(sum(map(_decoded_size, batch.columns)), _BLOCK_BYTES)
+            step = max(1, len(batch) * _BLOCK_BYTES // size)
             for start in range(0, len(batch), step):
                 yield self._block(batch.slice(start, step), done + start)
             done += len(batch)
@@ -178,13 +161,15 @@ class Parquet(Objects):
         }
         filled = None
         if all(None in cells or "" in cells for cells in columns.values()):
-            filled = [
-                any(cell not in (None, "") for cell in row) for row in zip(*columns.values(), strict=True)
-            ]
+            rows = zip(*columns.values(), strict=True)
+            filled = [any(cell not in (None, "") for cell in row) for row in rows]
         for name in self._large_ids:
             columns[name] = [int(cell) if cell and cell.is_integer() else cell for cell in columns[name]]
         if "counts" in columns:  # as a struct, it has every row's keys in each row
-            columns["counts"] = list(map(_without_nulls, columns["counts"]))
+            columns["counts"] = [
+                {key: n for key, n in cell.items() if n is not None} if isinstance(cell, dict) else cell
+                for cell in columns["counts"]
+            ]
         for name, index in self._index.items():
             columns = {name: list(index[before : before + len(batch)]), **columns}
         numbers: Sequence[int] = range(before + 1, before + len(batch) + 1)
@@ -207,7 +192,7 @@ class Parquet(Objects):
 
 
 def _batch_size(file: ParquetFile, at: int) -> int:
-    """For a row group. The file must be open as dictionaries, so that a repeated value costs nothing."""
+    """The rows of a group to decode at a time. Open the file as dictionaries, so repeats cost nothing."""
     group, most = file.metadata.row_group(at), 1
     usual = max(1, min(_MOST_ROWS, _BLOCK_BYTES * group.num_rows // max(group.total_byte_size, 1)))
     for place in range(group.num_columns):
@@ -216,9 +201,7 @@ def _batch_size(file: ParquetFile, at: int) -> int:
             batches = file.iter_batches(min(usual, 64), [at], [chunk.path_in_schema], use_threads=False)
             leaves = (leaf for batch in batches for array in batch.columns for leaf in _leaves(array))
             known = (leaf.dictionary for leaf in leaves if pa.types.is_dictionary(leaf.type))
-            with suppress(
-                pa.ArrowNotImplementedError, StopIteration
-            ):  # it turned to deltas, or has no values
+            with suppress(pa.ArrowNotImplementedError, StopIteration):  # it turned to deltas, or is empty
                 longest = pc.max(_lengths(next(filter(len, known)))).as_py()
         if "DELTA_BYTE_ARRAY" in chunk.encodings:  # each value may repeat the one before it
             longest = max(longest, min(chunk.total_uncompressed_size, _BLOCK_BYTES // 2))
@@ -243,10 +226,8 @@ def _lengths(values: pa.Array) -> pa.Array:
 
 def _decoded_size(array: pa.Array) -> int:
     repeated = (leaf for leaf in _leaves(array) if pa.types.is_dictionary(leaf.type))
-    return int(
-        array.nbytes
-        + sum(pc.sum(_lengths(one.dictionary).take(one.indices)).as_py() or 0 for one in repeated)
-    )
+    sizes = (pc.sum(_lengths(one.dictionary).take(one.indices)).as_py() or 0 for one in repeated)
+    return int(array.nbytes + sum(sizes))
 
 
 def _is_past_nanoseconds(leaf: pa.Array) -> bool:
@@ -272,9 +253,3 @@ def _range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
         if isinstance(name, str) and name not in schema.names and len(numbers) == rows:
             return {name: numbers}
     return {}
-
-
-def _without_nulls(cell: object) -> object:
-    return (
-        {key: value for key, value in cell.items() if value is not None} if isinstance(cell, dict) else cell
-    )

@@ -69,11 +69,8 @@ class FileBatch:
         """What a rejects file keeps of a record, apart from its fault."""
         file, line, raw = self.file, self.lines[index], self.raws[index]
         raw = msgspec.json.encode(self._cells[index]).decode() if file.layout.partition else raw
-        place = {
-            "file": file.name.encode(errors="replace").decode(),
-            "sheet": file.layout.sheet,
-            "line": line,
-        }
+        name = file.name.encode(errors="replace").decode()
+        place = {"file": name, "sheet": file.layout.sheet, "line": line}
         longest = file.options.limits.max_record_bytes
         return entry_for(place, file.address, raw, longest) | file.layout.context(self._cells[index])
 
@@ -89,10 +86,8 @@ class FileBatch:
         obj = dict(original) if isinstance(original, dict) else {fields.text_field[0]: record.text}
         obj.pop("label_source", None)  # as `tag` writes it
         read: dict[str, object] = {} if fields.no_ids else dict(fields.id_values(record.id))
-        for names, values in (
-            (fields.categorical_field, record.categorical),
-            (fields.numeric_field, record.numeric),
-        ):
+        named = (fields.categorical_field, record.categorical), (fields.numeric_field, record.numeric)
+        for names, values in named:
             read |= {name: (values or {}).get(name) for name in names if name not in fields.text_field}
         columns = self.file.layout.columns
         return obj | {columns[at]: value for name, value in read.items() for at in matches(name, columns)}
@@ -116,7 +111,7 @@ class RecordFile:
         self.text = Text(self.path, options.encoding, progress)
         self.name = self.text.name
         self._has_exponents = False
-        self.layout = self._binary_layout() or self._text_layout()
+        self.layout = self._find_layout()
         # What tells this file from every other, in positions and in a rejects file.
         self.address = bytes(Path(self.path).resolve()).decode(errors="backslashreplace")
         self.address += f"[{self.layout.sheet}]" if self.layout.sheet else ""
@@ -133,16 +128,13 @@ class RecordFile:
         self.text.progress = lambda more: None
         self.text.opening = self.text.opening[:8]  # a folder may have thousands of files
 
-    def _binary_layout(self) -> Layout | None:
+    def _find_layout(self) -> Layout:
         if _PARQUET.match(self.text.opening):
             from stream_nb.formats.files.parquet import Parquet
 
             return Parquet(self.text, self.options, self._labelled)
         if self.text.opening.startswith(SIGNATURES):
             return chosen_sheet(self.text, self.options, self._labelled)
-        return None
-
-    def _text_layout(self) -> Layout:
         # A rejects file is read with the options of the file that it came from, which need not fit it.
         if is_rejects(self.text.opening.decode(errors="replace"), self.options, self._labelled):
             self.text.encoding = "utf-8"
@@ -171,9 +163,8 @@ class RecordFile:
 
     def _json(self, head: str, by_line: bool) -> Json:
         at = self.options.records_at
-        layout = Json(
-            self.text.preview(), self.name, self.options, self._labelled, by_line and at in (None, ".")
-        )
+        by_line = by_line and at in (None, ".")
+        layout = Json(self.text.preview(), self.name, self.options, self._labelled, by_line)
         wrapping = "" if at or self.options.fields.envelope else layout.wrapping(head)
         if layout.problem or wrapping:
             raise StreamNBError(f"{layout.problem} {wrapping}".strip())
@@ -265,18 +256,15 @@ def _parquet_files(folder: Path) -> Iterator[str]:
                 f"{entry} belongs to a Delta, Hudi or Iceberg table, whose files also hold rows that were "
                 "deleted. Export the table as plain Parquet."
             )
-        if (
-            entry.name.startswith(("_", ".")) and "=" not in entry.name
-        ):  # marks, checksums and unfinished work
-            continue
+        if entry.name.startswith(("_", ".")) and "=" not in entry.name:
+            continue  # marks, checksums and unfinished work
         if entry.is_dir():
             yield from _parquet_files(entry)
         elif entry.stat().st_size:
             with entry.open("rb") as file:
-                if not _PARQUET.match(file.read(32)):
-                    raise StreamNBError(
-                        f"{entry} is not Parquet, so its folder cannot be read. Name the files."
-                    )
+                opening = file.read(32)
+            if not _PARQUET.match(opening):
+                raise StreamNBError(f"{entry} is not Parquet, so its folder cannot be read. Name the files.")
             yield str(entry)
 
 

@@ -82,12 +82,11 @@ class Rejects(Layout):
 
     def split(self, chunks: Iterable[str]) -> Iterator[Block | None]:
         longest = 8 * max(self._longest, 2**20)  # JSON may spell a character with six
-        found = (
-            filled_lines(chunks, longest)
-            if self._by_line
-            else in_blocks(elements(chunks, longest, self._name))
-        )
-        return in_blocks(chain.from_iterable(self._units(block) if block else [None] for block in found))
+        if self._by_line:
+            blocks = filled_lines(chunks, longest)
+        else:
+            blocks = in_blocks(elements(chunks, longest, self._name))
+        return in_blocks(chain.from_iterable(self._units(block) if block else [None] for block in blocks))
 
     def _units(self, block: Block) -> Iterator[Unit | None]:
         for line, raw, _ in records([block]):
@@ -154,10 +153,7 @@ class Rejects(Layout):
         deque(blocks, maxlen=0)  # finds the entries that the options do not fit
 
     def items(self, block: Block) -> Batch:
-        batch = Batch.blank(len(block[2]))
-        for at, kept in enumerate(block[2]):
-            batch[at] = kept if isinstance(kept, InvalidRecord) else self._item(kept)
-        return batch
+        return Batch.of([kept if isinstance(kept, InvalidRecord) else self._item(kept) for kept in block[2]])
 
     def _item(self, kept: _Kept) -> Item:
         entry, layout, cells = kept
@@ -165,8 +161,8 @@ class Rejects(Layout):
             return cells
         item = layout.items(([entry.line], [entry.input], [cells]))[0]
         self.notices += [notice for notice in layout.notices if notice not in self.notices]
-        needs_id = isinstance(item, Record) and item.id is None and item.has_content and not item.retract
-        if not (isinstance(item, Record) and needs_id) or self._labelled is False:
+        needs_id = self._labelled is not False and item.id is None
+        if not (needs_id and isinstance(item, Record) and item.has_content and not item.retract):
             return item
         # With an id, it counts once however often it was rejected, and however often the file is mended.
         content = item.text, item.tokens, item.counts, item.numeric, item.categorical

@@ -1,8 +1,8 @@
 """A script that turns the workbook on standard input into lines of JSON, for each sheet in turn.
 
-A line `[number, {column: cell}]` is a row, and `{"name": ..., "uses": {column: cells}}` ends a sheet. A cell
-is its value, or `[value, shown]` where its format pads it with zeros, or `[value, null]` for a formula that
-has no result.
+A line `[number, {column: cell}]` is a row, and `[name, {column: how many cells}]` ends a sheet. A cell is its
+value, or `[value, shown]` where its format pads it with zeros, or `[value, null]` for a formula that has no
+result.
 
 calamine holds a whole sheet in memory, with its empty cells, and ends the process if that does not fit. So
 this runs in a process of its own, under a limit. It imports nothing from the package, to start quickly.
@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -25,6 +25,7 @@ import msgspec
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 REFUSED = 10  # the exit code that goes with a message for the user
+LOCKED = "is protected by a password. Save a copy without one."
 
 _Rows = Iterator[tuple[int, dict[int, Any]]]
 
@@ -34,18 +35,12 @@ _PADDED = re.compile(r"[-+/() ]*00[-/() 0]*")
 _ESCAPE = re.compile("_x00([0-9A-Fa-f]{2})_")
 
 
-class Refusal(Exception):
-    pass
-
-
 class Xlsx:
     """Reads a row at a time, and with what calamine does not tell: formats, and formulas without a result."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive, self._names = (
-            archive,
-            {name.lower().replace("\\", "/"): name for name in archive.namelist()},
-        )
+        self._archive = archive
+        self._names = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
         book = self._tree("workbook.xml")
         self._space = book.tag.removesuffix("workbook")
         links = {link.get("Id"): link.get("Target", "") for link in self._tree("_rels/workbook.xml.rels")}
@@ -112,13 +107,9 @@ class Xlsx:
             return ""
         if kind == "n":
             return self._number(float(stored), self._formats.get(cell.get("s", ""), ""))
-        return (
-            self._strings[int(stored)]
-            if kind == "s"
-            else stored not in ("0", "false")
-            if kind == "b"
-            else stored
-        )
+        if kind == "s":
+            return self._strings[int(stored)]
+        return stored not in ("0", "false") if kind == "b" else stored
 
     def _number(self, number: float, code: str) -> object:
         digits = _digits(code)
@@ -180,7 +171,7 @@ def dump(wanted: str | None, most_bytes: int) -> None:
             has_something = any(not isinstance(cell, str) or cell.strip() for cell in cells.values())
             if has_something and (most_bytes := most_bytes - _write([number, cells])) < 0:
                 raise MemoryError  # a text is stored once, however many cells have it
-        _write({"name": name, "uses": dict(uses)})
+        _write([name, dict(uses)])
 
 
 def _other_rows(book: CalamineWorkbook, name: str) -> _Rows:
@@ -193,7 +184,7 @@ def _named(names: list[str], wanted: str) -> str:
     found = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
     numbered = {str(number): name for number, name in enumerate(names, 1)}
     if not (name := wanted if wanted in names else found[0] if found else numbered.get(wanted)):
-        raise Refusal(f"has no sheet {wanted!r}; it has {', '.join(map(repr, names))}. Check --sheet.")
+        _refuse(f"has no sheet {wanted!r}; it has {', '.join(map(repr, names))}. Check --sheet.")
     return name
 
 
@@ -208,16 +199,15 @@ def main(most_memory: int, sheet: str | None) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (most_memory, most_memory))
     try:
-        return dump(sheet, most_memory)
-    except Refusal as error:
-        problem = str(error)
+        dump(sheet, most_memory)
     except PasswordError:
-        problem = "is protected by a password. Save a copy without one."
+        _refuse(LOCKED)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, LookupError, ValueError) as error:
-        problem = (
-            f"is a damaged or encrypted workbook, or another kind of file ({error}). "
-            "Unpack it or save it again."
-        )
+        remedy = "Unpack it or save it again."
+        _refuse(f"is a damaged or encrypted workbook, or another kind of file ({error}). {remedy}")
+
+
+def _refuse(problem: str) -> NoReturn:
     sys.stderr.buffer.write(problem.encode(errors="replace"))
     sys.exit(REFUSED)
 

@@ -208,7 +208,7 @@ class Spelling:
                 column.convention = column.given or convention
 
     def settle(
-        self, name: str, objects: Iterable[tuple[int, Any]], *, commas_likely: bool, unit: str = "line"
+        self, name: str, unit: str, objects: Iterable[tuple[int, Any]], *, commas_likely: bool
     ) -> list[str]:
         """Fix each column's convention and return any notices, or refuse a file that leaves one open."""
         is_counter = False  # the times are small numbers that only give an order
@@ -231,9 +231,8 @@ class Spelling:
                 ((column.convention, proof),) = shown.items()
                 if cell and (column.convention != "point" or "," in cell):
                     read = f"reading {column.name} {cell!r} as {column.respell(cell).partition('T')[0]}"
-                    notices.append(
-                        f"{read}, to match {proof!r}. If that is wrong, give {flag(column.option)}."
-                    )
+                    remedy = f"If that is wrong, give {flag(column.option)}."
+                    notices.append(f"{read}, to match {proof!r}. {remedy}")
             elif is_number and cell and not (shown or commas_likely or "," in cell):
                 column.convention = "point"  # With no comma in sight, 1.234 is a plain number.
             elif cell:
@@ -295,6 +294,5 @@ def reject_rounded(batch: Batch) -> None:
     """For the part of a pipe that could not be checked beforehand."""
     for at, name in enumerate(batch.ids):
         if isinstance(name, str) and _SHORTENED.fullmatch(name):
-            batch[at] = InvalidRecord(
-                "invalid_field", f"A spreadsheet has rounded the id {name}.", "id", "no_ids"
-            )
+            message = f"A spreadsheet has rounded the id {name}."
+            batch[at] = InvalidRecord("invalid_field", message, "id", "no_ids")

@@ -18,6 +18,8 @@ from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spe
 from stream_nb.formats.files.text import Block, Unit, in_blocks, lines
 from stream_nb.formats.parsing import RecordParser
 
+_Cells = list[str]  # of one row
+
 TITLE_ROWS = 20
 _DELIMITERS = "\t,;|"
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|summe|gesamt|totale|合计|合計|итого):?\s*", re.IGNORECASE)
@@ -37,7 +39,7 @@ def delimited(head: str, name: str, options: FileOptions, labelled: bool | None)
     return Table(header, first_rows(first, header), name, options, labelled)
 
 
-def first_rows(lines: list[str], header: Header) -> Iterator[list[str]]:
+def first_rows(lines: list[str], header: Header) -> Iterator[_Cells]:
     body = rows(islice(enumerate(lines, 1), header.last_line, None), header.dialect, 2**31)
     return (row[2] for row in body if row and isinstance(row[2], list))
 
@@ -59,7 +61,7 @@ def _find_header(lines: list[str], name: str, wanted: Sequence[str], options: Fi
     return header._replace(dialect=_dialect(lines, header.dialect.delimiter, len(header.columns)))
 
 
-def likeliest_header(sample: list[list[str]], wanted: Sequence[str]) -> tuple[tuple[int, ...], int]:
+def likeliest_header(sample: list[_Cells], wanted: Sequence[str]) -> tuple[tuple[int, ...], int]:
     """The rank of the best of the first rows, and its place."""
     names = set(map(folded, wanted))
 
@@ -106,12 +108,7 @@ class Table(Layout):
     has_rows = True
 
     def __init__(
-        self,
-        header: Header,
-        sample: Iterable[list[str]],
-        name: str,
-        options: FileOptions,
-        labelled: bool | None,
+        self, header: Header, sample: Iterable[_Cells], name: str, options: FileOptions, labelled: bool | None
     ) -> None:
         super().__init__(name, options, labelled)
         fields = options.fields
@@ -120,15 +117,12 @@ class Table(Layout):
             raise StreamNBError(f"{name} has no header. Add one, or give --columns such as label,text.")
         self._folded = list(map(folded, self.columns))
         self._first_names = {self.columns[0], self.columns[0].upper(), self.columns[0].title()}
-        skipped = (
-            f"{name}: skipped the {self.unit}s above the header, which is on {self.unit} {header.last_line}."
-        )
-        self.notices = [skipped] if titles else []
+        if titles:
+            skipped = f"skipped the {self.unit}s above the header"
+            self.notices.append(f"{name}: {skipped}, which is on {self.unit} {header.last_line}.")
 
         wanted = Wanted(fields, labelled)
-        self._places = places = {
-            field: some for field in wanted.read if (some := matches(field, self.columns))
-        }
+        self._places = places = {one: some for one in wanted.read if (some := matches(one, self.columns))}
         for field, some in places.items():
             if len(some) > 1 and field not in fields.text_field:
                 raise StreamNBError(f"{name} has {len(some)} columns named {field!r}. Rename all but one.")
@@ -136,11 +130,10 @@ class Table(Layout):
         self.identities = wanted.identities([(field, at) for field in parts for at in places[field]])
         self.has_content, self.has_ids = not wanted.content.isdisjoint(places), wanted.has_ids(parts)
         # The parser is quicker without numbers and categories, so it is told only of those that are here.
-        kinds = {
-            kind: tuple(filter(places.get, getattr(fields, kind)))
-            for kind in ("numeric_field", "categorical_field")
-        }
-        self._parser = RecordParser(replace(fields, **kinds), options.limits, feedback=labelled is not False)
+        numeric = tuple(filter(places.get, fields.numeric_field))
+        categorical = tuple(filter(places.get, fields.categorical_field))
+        present = replace(fields, numeric_field=numeric, categorical_field=categorical)
+        self._parser = RecordParser(present, options.limits, feedback=labelled is not False)
         # Whether an unread column looks like the text. Only a table without one needs to know.
         read = {place for some in places.values() for place in some}
         unread = (cell for row in islice(sample, 200) for at, cell in enumerate(row) if at not in read)
@@ -163,10 +156,8 @@ class Table(Layout):
         ts = fields.ts_field if fields.ts_field in parts else None
         self._spelling = Spelling(filter(places.get, wanted.numbers), ts, options)
         # An id of NA is taken as missing, since the rows that share it would otherwise replace each other.
-        marks = dict.fromkeys(
-            (fields.label_field, *fields.categorical_field, *fields.meta_field), MISSING_MARKS
-        )
-        marks |= {fields.weight_field: MISSING_MARKS} if fields.weight_field else {}
+        marked = fields.label_field, fields.weight_field, *fields.categorical_field, *fields.meta_field
+        marks = dict.fromkeys(filter(None, marked), MISSING_MARKS)
         marks |= dict.fromkeys((*fields.id_fields, *FEEDBACK_FIELDS), MISSING_MARKS | AMBIGUOUS_MARKS)
         self._marks = [(n, marks[n]) for n in places if n in marks and n not in fields.text_field]
 
@@ -188,10 +179,8 @@ class Table(Layout):
                 if not self._spelling.is_plain(columns := self._columns(cells)[0]):
                     yield from zip(numbers, Columns(columns), strict=True)
 
-        is_semicolon = self._dialect.delimiter == ";"
-        self.notices += self._spelling.settle(
-            self._name, objects(), commas_likely=is_semicolon, unit=self.unit
-        )
+        commas_likely = self._dialect.delimiter == ";"
+        self.notices += self._spelling.settle(self._name, self.unit, objects(), commas_likely=commas_likely)
 
     def _columns(self, cells: Sequence[Any]) -> tuple[dict[str, list[str]], dict[int, InvalidRecord]]:
         """The cells that are read, by field, and the faults of the rows that are left blank in them."""
@@ -219,7 +208,7 @@ class Table(Layout):
             batch[at] = fault
         return batch
 
-    def original(self, raw: str, cells: list[str] | InvalidRecord | None) -> object:
+    def original(self, raw: str, cells: _Cells | InvalidRecord | None) -> object:
         if cells is not None and isinstance(fitted := self._fitted(cells), list):
             obj = {name: cell for name, cell in zip(self.columns, fitted, strict=False) if name}
             for places in self._places.values():
@@ -236,7 +225,7 @@ class Table(Layout):
         quoting = {} if self._dialect.quoted else {"quoted": False}
         return {**context, **quoting, "conventions": self._spelling.conventions()}
 
-    def _fitted(self, cells: list[str] | InvalidRecord) -> list[str] | InvalidRecord:
+    def _fitted(self, cells: _Cells | InvalidRecord) -> _Cells | InvalidRecord:
         """One cell a column. Text in the last column may hold delimiters that nobody quoted."""
         if isinstance(cells, InvalidRecord) or len(cells) == self._named:
             return cells
@@ -251,7 +240,7 @@ class Table(Layout):
         return InvalidRecord("invalid_record", f"Expected {named} cells, found {filled}.{remedy}")
 
 
-def _reader(places: list[int]) -> Callable[[list[str]], str]:
+def _reader(places: list[int]) -> Callable[[_Cells], str]:
     """Gives a row's cell, or joins those of several columns that have one name."""
     if len(places) == 1:
         return itemgetter(places[0])

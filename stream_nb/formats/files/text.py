@@ -136,17 +136,15 @@ class Text:
             if self.size is not None:
                 stream.seek(self._start)
             source = gzip.GzipFile(fileobj=stream) if self._is_gzip else stream
-            while data := self._read(source):
-                more = len(data) if self.size is None else stream.tell() - self._start - self.bytes_read
-                self.bytes_read += more
-                self.progress(more)
-                yield data
-
-    def _read(self, source: io.BufferedIOBase) -> bytes:
-        try:
-            return source.read1(_CHUNK)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise StreamNBError(f"{self.name} is a damaged or unfinished gzip file. Get it again.") from None
+            try:
+                while data := source.read1(_CHUNK):
+                    more = len(data) if self.size is None else stream.tell() - self._start - self.bytes_read
+                    self.bytes_read += more
+                    self.progress(more)
+                    yield data
+            except (EOFError, zlib.error, gzip.BadGzipFile):
+                problem = f"{self.name} is a damaged or unfinished gzip file. Get it again."
+                raise StreamNBError(problem) from None
 
 
 def _paced(chunks: Iterator[str]) -> Iterator[str]:
@@ -196,11 +194,8 @@ def lines(chunks: Iterable[str], longest: int) -> Iterator[tuple[int, list[str]]
 
 def filled_lines(chunks: Iterable[str], longest: int) -> Iterator[Block | None]:
     for block in lines(chunks, longest):
-        kept = (
-            {at: line for at, line in enumerate(block[1], block[0]) if line.strip().strip("\x1a\0")}
-            if block
-            else {}
-        )
+        numbered = enumerate(block[1], block[0]) if block else ()
+        kept = {at: line for at, line in numbered if line.strip().strip("\x1a\0")}
         yield block and (list(kept), list(kept.values()), [None] * len(kept))
 
 

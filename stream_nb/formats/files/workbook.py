@@ -9,7 +9,7 @@ import sys
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import filterfalse, islice
 from typing import IO, Any
@@ -64,15 +64,11 @@ def chosen_sheet(text: Text, options: FileOptions, labelled: bool | None) -> "Sh
     return fitting[0]
 
 
-class _SheetEnd(msgspec.Struct):
-    name: str
-    uses: dict[int, int]
-
-    def places(self) -> dict[int, int]:
-        """Far from the first column, one with a single cell holds a stray, and gets no place."""
-        near = range(min(self.uses), min(self.uses) + _NEAR)
-        far = sorted(column for column, cells in self.uses.items() if cells > 1 and column not in near)
-        return {column: place for place, column in enumerate([*near, *far])}
+def _places(uses: dict[int, int]) -> dict[int, int]:
+    """Far from the first column, one with a single cell holds a stray, and gets no place."""
+    near = range(min(uses), min(uses) + _NEAR)
+    far = sorted(column for column, cells in uses.items() if cells > 1 and column not in near)
+    return {column: place for place, column in enumerate([*near, *far])}
 
 
 class _Dump:
@@ -84,16 +80,15 @@ class _Dump:
         with text.binary() as stream:
             if problem := _unpacked(stream, sheet, self._file):
                 is_locked = _ENCRYPTED in text.opening
-                problem = "is protected by a password. Save a copy without one." if is_locked else problem
-                raise StreamNBError(f"{text.name} {problem}")
+                raise StreamNBError(f"{text.name} {sheet_dump.LOCKED if is_locked else problem}")
         self.sheets: dict[str, tuple[range, dict[int, int]]] = {}  # its bytes, and the place of each column
         self._file.seek(0)
         start = end = 0
         for line in self._file:
-            if line.startswith(b"{"):
-                sheet_end = msgspec.json.decode(line, type=_SheetEnd)
+            if line.startswith(b'["'):
+                name, uses = msgspec.json.decode(line, type=tuple[str, dict[int, int]])
                 if end > start:
-                    self.sheets[sheet_end.name] = range(start, end), sheet_end.places()
+                    self.sheets[name] = range(start, end), _places(uses)
                 start = end + len(line)
             end += len(line)
 
@@ -106,11 +101,8 @@ class _Dump:
             at += len(line := self._file.readline())
             number, by_column = _decode_row(line)
             placed = {places[column]: cell for column, cell in by_column.items() if column in places}
-            yield (
-                number,
-                list(map(placed.get, range(max(placed, default=-1) + 1))),
-                (at - span.start) / len(span),
-            )
+            cells = list(map(placed.get, range(max(placed, default=-1) + 1)))
+            yield number, cells, (at - span.start) / len(span)
 
 
 def _unpacked(workbook: IO[bytes], sheet: str | None, output: IO[bytes]) -> str:
@@ -154,28 +146,26 @@ class Sheet(Table):
             columns = [cell.strip() for cell in first[titles][1]]
         while columns and not columns[-1]:
             columns.pop()
-        super().__init__(
-            Header(columns, Dialect(",", len(columns)), last, titles), sample, name, options, labelled
-        )
+        header = Header(columns, Dialect(",", len(columns)), last, titles)
+        super().__init__(header, sample, name, options, labelled)
 
         wanted, places = Wanted(fields, labelled), self._places
         self._read = {place: field for field, some in places.items() for place in some}
         # Numbers and times are read by their values, whatever their format shows.
-        self._by_value = {
-            at for at, field in self._read.items() if field in (*wanted.numbers, fields.ts_field)
-        }
+        self._by_value = self._columns_of({*wanted.numbers, fields.ts_field})
         # A number in a numeric field stays one, so that 1.234 is never taken for a text with two readings.
         others = {*fields.text_field, *fields.categorical_field, *fields.meta_field, *dict(fields.only)}
         others |= {fields.label_field, *fields.id_fields, fields.ts_field, fields.weight_field or ""}
-        self._numbers = [
-            at for at, field in self._read.items() if field in fields.numeric_field and field not in others
-        ]
-        ids = [at for at, field in self._read.items() if field in wanted.ids]
+        self._numbers = self._columns_of(set(fields.numeric_field) - others)
+        ids = self._columns_of(wanted.ids)
         for _, cells, _ in dump.rows(sheet) if self.has_ids else ():
             for cell in (cells[at] for at in ids if at < len(cells)):
                 if isinstance(cell, float) and abs(cell) >= _EXACT:
                     self.rounded_id = cell
                 self.has_exponents |= isinstance(cell, str) and bool(EXPONENT.search(cell))
+
+    def _columns_of(self, fields: Container[str]) -> list[int]:
+        return [at for at, field in self._read.items() if field in fields]
 
     def blocks(self, text: Text, preview: bool) -> Iterator[Block | None]:
         return in_blocks(filterfalse(self._is_header, self._rows(text)))
@@ -206,10 +196,8 @@ class Sheet(Table):
 
 
 def _no_result(field: str) -> InvalidRecord:
-    message = (
-        f"{field} is a formula with no saved result. Recalculate the workbook in a spreadsheet, and save it."
-    )
-    return InvalidRecord("invalid_field", message, field)
+    remedy = "Recalculate the workbook in a spreadsheet, and save it."
+    return InvalidRecord("invalid_field", f"{field} is a formula with no saved result. {remedy}", field)
 
 
 def _spelled(cell: object) -> str:

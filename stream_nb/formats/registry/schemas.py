@@ -193,9 +193,8 @@ def _tls_context(scheme: str, settings: dict[str, str]) -> ssl.SSLContext | None
     try:
         context = ssl.create_default_context(cafile=settings.get("ssl_cafile"))
         if "ssl_certfile" in settings or "ssl_keyfile" in settings:
-            context.load_cert_chain(
-                settings.get("ssl_certfile", ""), settings.get("ssl_keyfile"), password=""
-            )
+            certificate, key = settings.get("ssl_certfile", ""), settings.get("ssl_keyfile")
+            context.load_cert_chain(certificate, key, password="")
     except OSError as error:
         raise InvalidSetting(
             f"Cannot read the TLS files of --schema-registry: {error.strerror or error}. Give PEM files."
