@@ -95,6 +95,5 @@ def parser_under(query: msgspec.Struct, usual: RecordParser, *, feedback: bool) 
         return usual
     own = usual.fields
     named |= {"weight_field": own.weight_field, "meta_field": own.meta_field}
-    fields = InputFields.of(named, optional=own.optional)
-    fields = fields.with_stored((), own.numeric_field, own.categorical_field)
+    fields = InputFields.of(named, optional=own.optional).with_those_of(own)
     return RecordParser(fields, usual.limits, feedback=feedback)

@@ -6,6 +6,7 @@ A handler takes the `Call`, and the struct that the request was read into. A pla
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from starlette.responses import PlainTextResponse, Response
@@ -15,6 +16,7 @@ from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 from stream_nb.engine.engine import Engine
 from stream_nb.evaluation import compare as comparing
 from stream_nb.evaluation.runs import Case
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.model.creation import stop_word_languages
 from stream_nb.monitoring import CONTENT_TYPE
@@ -27,7 +29,6 @@ from stream_nb.web.tagging import Tagging
 
 ROUTES: list[Route] = []
 
-_MODEL = "/v1/models/{model}"
 # People send examples as they are, so the id is one that no real record has.
 _EXAMPLE = {"id": "api-reference-example", "text": "An example from the API reference"}
 _LESSON = _EXAMPLE | {"label": "billing"}
@@ -54,17 +55,18 @@ class Call:
             return served.engine
 
 
-def _route(*declared: Any, **more: Any) -> Callable[[_Handler], _Handler]:
-    """Takes the fields of a `Route`, after its handler."""
+def _route(method: str, path: str, *declared: Any, **more: Any) -> Callable[[_Handler], _Handler]:
+    """Takes the other fields of a `Route`. A path without a leading slash is under a model's."""
+    path = path if path.startswith("/") else f"/v1/models/{{model}}/{path}".removesuffix("/")
 
     def declare(handler: _Handler) -> _Handler:
-        ROUTES.append(Route(handler, *declared, **more))
+        ROUTES.append(Route(handler, method, path, *declared, **more))
         return handler
 
     return declare
 
 
-@_route("POST", f"{_MODEL}/tag", "Tag records", Prediction | list[Prediction], _EXAMPLE, records=True)
+@_route("POST", "tag", "Tag records", Prediction | list[Prediction], _EXAMPLE, records=True)
 async def tag(call: Call, asked: schemas.TagQuery) -> Response:
     """One record gives one prediction, and an array gives an array in the same order.
 
@@ -73,7 +75,7 @@ async def tag(call: Call, asked: schemas.TagQuery) -> Response:
     return await call.tagging.reply(call.model, asked, call.records)
 
 
-@_route("POST", f"{_MODEL}/learn", "Learn records", schemas.Tally, _LESSON, records=True, changes=True)
+@_route("POST", "learn", "Learn records", schemas.Tally, _LESSON, records=True, changes=True)
 def learn(call: Call, asked: schemas.FieldsQuery) -> object:
     """Learns, corrects or retracts one record or an array, and creates the model if needed.
 
@@ -92,21 +94,21 @@ def models(call: Call) -> object:
     return schemas.Models(call.service.store.models(), call.service.store.model)
 
 
-@_route("GET", _MODEL, "Describe a model", schemas.Model)
+@_route("GET", "", "Describe a model", schemas.Model)
 def info(call: Call, asked: schemas.InfoQuery) -> object:
     """What `stream-nb info --json` prints."""
     with call.service.model(call.model) as served:
         return served.engine.describe(asked.top)
 
 
-@_route("GET", f"{_MODEL}/drift", "Drift and live quality", schemas.Drift)
+@_route("GET", "drift", "Drift and live quality", schemas.Drift)
 def drift(call: Call) -> object:
     """The three drift tests with their causes, and live quality, over all of the model's processes."""
     with call.service.model(call.model) as served:
         return served.monitor.report()
 
 
-@_route("POST", f"{_MODEL}/reset-baseline", "Accept today's traffic as normal", schemas.Reset, changes=True)
+@_route("POST", "reset-baseline", "Accept today's traffic as normal", schemas.Reset, changes=True)
 def reset(call: Call) -> object:
     """Ends the drift alarms, and takes a new reference from the traffic that follows."""
     with call.service.model(call.model) as served:
@@ -114,7 +116,7 @@ def reset(call: Call) -> object:
         return schemas.Reset(served.engine.reset_baseline())
 
 
-@_route("GET", f"{_MODEL}/records", "List records", schemas.Records, job="scan")
+@_route("GET", "records", "List records", schemas.Records, job="scan")
 def records(call: Call, asked: schemas.RecordsQuery) -> object:
     """What was learned, or what waits for a label, newest first. Every given selector must hold."""
     selection = Selection.of(given_in(asked))
@@ -122,29 +124,19 @@ def records(call: Call, asked: schemas.RecordsQuery) -> object:
     return {"records": found[: asked.limit], "more": len(found) > asked.limit}
 
 
-@_route("POST", f"{_MODEL}/revert", "Take labels back", schemas.Reverted, _BOBS, job="scan", changes=True)
+@_route("POST", "revert", "Take labels back", schemas.Reverted, _BOBS, job="scan", changes=True)
 def revert(call: Call, asked: schemas.Selectors) -> object:
     """Each id returns to its latest other label, or is retracted."""
-    selection = Selection.of(given_in(asked))
-    return call.engine.revert(selection, dry_run=asked.dry_run)
+    return call.engine.revert(Selection.of(given_in(asked)), dry_run=asked.dry_run)
 
 
-@_route("POST", f"{_MODEL}/erase", "Erase records", schemas.Erased, _BY_ID, job="scan", changes=True)
+@_route("POST", "erase", "Erase records", schemas.Erased, _BY_ID, job="scan", changes=True)
 def erase(call: Call, asked: schemas.Selectors) -> object:
     """Unlearns the records, and removes their content from the store. This cannot be undone."""
-    selection = Selection.of(given_in(asked))
-    return call.engine.erase(selection, dry_run=asked.dry_run)
+    return call.engine.erase(Selection.of(given_in(asked)), dry_run=asked.dry_run)
 
 
-@_route(
-    "POST",
-    f"{_MODEL}/rebuild",
-    "Build the candidate",
-    schemas.Rebuilt,
-    {"ngrams": 2},
-    job="rebuild",
-    changes=True,
-)
+@_route("POST", "rebuild", "Build the candidate", schemas.Rebuilt, {"ngrams": 2}, job="rebuild", changes=True)
 def rebuild(call: Call, asked: schemas.Rebuild) -> object:
     """Learns the ledger's records anew, as `NAME@candidate`. The reply comes when that is whole."""
     features = Choices.of(given_in(asked), FEATURE_OPTIONS)
@@ -157,52 +149,51 @@ def rebuild(call: Call, asked: schemas.Rebuild) -> object:
     return call.engine.rebuild(features, asked.balance or None, asked.partial)
 
 
-@_route("POST", f"{_MODEL}/compare", "Compare two models", schemas.Comparison, {}, job="fit")
+@_route("POST", "compare", "Compare two models", schemas.Comparison, {}, job="fit")
 def compare(call: Call, asked: schemas.Compare) -> object:
     """The model against its candidate, or against another model. It changes nothing."""
-    engine, options = call.engine, call.service.options.model
-    store = engine.store
-    other = store.sibling(given_in(asked).get("other", f"{store.name}@candidate"))
+    engine = call.engine
+    rival = engine.sibling(given_in(asked).get("other", f"{engine.store.name}@candidate"))
+    compared = partial(comparing.compare, engine.store, rival.store, options=call.service.options.model)
     if not asked.records:
-        return comparing.compare(store, other, None, options)
+        return compared(None)
     body = call.service.body(bytes(asked.records))
-    items = engine.feedback.parse_many(body.objects)
+    parser = RecordParser(engine.fields.with_those_of(rival.fields), engine.options.limits)
+    items = parser.parse_many(body.objects)
     cases, rejects = (Case(item, at) for at, item in enumerate(items)), items.rejects()
     try:
-        found = comparing.compare(
-            store, other, cases, options, lambda case, why: rejects.append((case.line, why))
-        )
+        found = compared(cases, reject=lambda case, why: rejects.append((case.line, why)))
     finally:  # if all were rejected, the reasons say more than that there was nothing to compare on
         errors = body.errors(sorted(rejects, key=lambda reject: reject[0]))
     return found | ({"errors": errors} if errors else {})
 
 
-@_route("POST", f"{_MODEL}/promote", "Use the candidate", schemas.Switched, {}, job="promotion", changes=True)
+@_route("POST", "promote", "Use the candidate", schemas.Switched, {}, job="promotion", changes=True)
 def promote(call: Call, asked: schemas.Switch) -> object:
     """The candidate catches up and becomes the model. The model becomes `NAME@previous`."""
     return call.engine.promote(asked.partial)
 
 
-@_route("POST", f"{_MODEL}/rollback", "Undo a promotion", schemas.Switched, {}, job="rollback", changes=True)
+@_route("POST", "rollback", "Undo a promotion", schemas.Switched, {}, job="rollback", changes=True)
 def rollback(call: Call, asked: schemas.Switch) -> object:
     """The previous model catches up and returns. The model becomes `NAME@candidate`."""
     return call.engine.rollback(asked.partial)
 
 
-@_route("POST", f"{_MODEL}/suggest", "Pick what to label", schemas.Suggestions, {"limit": 10}, job="scan")
+@_route("POST", "suggest", "Pick what to label", schemas.Suggestions, {"limit": 10}, job="scan")
 def suggest(call: Call, asked: schemas.Suggest) -> object:
     """The awaiting messages that are most worth a label, with a share that is drawn at random."""
     wanted = Wanted(asked.limit, asked.random_share)
     return call.engine.suggest_awaiting(wanted, asked.reviewer or None, asked.release)._asdict()
 
 
-@_route("GET", f"{_MODEL}/audit", "List doubtful labels", schemas.Suspects, job="fit")
+@_route("GET", "audit", "List doubtful labels", schemas.Suspects, job="fit")
 def audit(call: Call, asked: schemas.AuditQuery) -> object:
     """The labels that are probably wrong. It reads the whole ledger, and changes nothing."""
     return {"records": call.engine.audit(asked.limit)}
 
 
-@_route("GET", f"{_MODEL}/sample", "Accuracy on the random sample", schemas.Sampled, job="scan")
+@_route("GET", "sample", "Accuracy on the random sample", schemas.Sampled, job="scan")
 def sample(call: Call) -> object:
     """Live accuracy and precision, from the labels on the messages that `suggest` drew at random."""
     return call.engine.sample()

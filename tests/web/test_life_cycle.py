@@ -118,6 +118,17 @@ def test_a_model_goes_to_bigrams_and_back_under_a_server_that_names_unigrams(mod
     assert (model("")["settings"]["ngrams"], model("")["documents"]) == (1, 151)
 
 
+def test_compare_reads_the_fields_that_only_the_other_model_has(serve):
+    def tickets(numbers):
+        return [{"text": f"ticket n{n}", "plan": "xy"[n % 2], "label": "ab"[n % 2]} for n in numbers]
+
+    client = serve()
+    client.post("/v1/models/words/learn", json=tickets(range(40))).raise_for_status()
+    client.post("/v1/models/plans/learn?categorical_field=plan", json=tickets(range(40))).raise_for_status()
+    asked = {"with": "plans", "records": tickets(range(100, 120))}
+    assert client.post("/v1/models/words/compare", json=asked).json()["accuracy"] == [0.5, 1.0]
+
+
 @pytest.mark.parametrize(
     ("route", "body", "field"),
     [
