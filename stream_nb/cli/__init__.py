@@ -1,16 +1,28 @@
-"""The `stream-nb` command.
+"""The `stream-nb` command, and how it ends: with one line for an error, and an exit code.
 
 `--help` must not wait for NumPy, Kafka and the like, so each command imports those when it runs.
 """
 
 import difflib
-from collections.abc import Sequence
+import io
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 import click
 
 from stream_nb.cli import kafka, learn, life_cycle, measure, models, serve
-from stream_nb.cli.exits import closed_pipe_is_no_failure, run
+from stream_nb.cli.console import notice, silence, warn_on_stderr
+from stream_nb.core.errors import InvalidSetting, StreamNBError, WrongValue, flag
+
+FAILED = 1
+WRONG_USAGE = 2
+# As a shell reports a program that the signal ended.
+INTERRUPTED = 128 + signal.SIGINT
+PIPE_CLOSED = 128 + 13
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Learn and tag": [serve.demo, learn.learn, learn.tag],
@@ -53,17 +65,29 @@ class _Root(click.Group):
                 formatter.write_dl(rows)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with closed_pipe_is_no_failure():
+        with _closed_pipe_is_no_failure():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
-        with closed_pipe_is_no_failure():
+        with _closed_pipe_is_no_failure():
             super().invoke(ctx)
 
     def main(self, args: Sequence[str] | None = None, *rest: Any, **extra: Any) -> NoReturn:
-        parse_and_invoke = super().main
-        extra["standalone_mode"] = False
-        run(lambda: parse_and_invoke(args, *rest, **extra))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the terminal cannot spell
+        try:
+            with warn_on_stderr():
+                code = _exit_code(partial(super().main, args, *rest, **extra | {"standalone_mode": False}))
+            sys.stdout.flush()
+        except BrokenPipeError:
+            silence(sys.stdout)
+            code = PIPE_CLOSED
+        except KeyboardInterrupt:
+            code = INTERRUPTED
+        except OSError as error:
+            silence(sys.stdout)
+            code = _fail(FAILED, f"Cannot write the output: {error.strerror}.")
+        sys.exit(code)
 
 
 @click.group(
@@ -82,3 +106,40 @@ def main() -> None:
       stream-nb learn tickets.csv
       stream-nb tag --text "my card was charged twice"
     """
+
+
+@contextmanager
+def _closed_pipe_is_no_failure() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise click.exceptions.Exit(PIPE_CLOSED) from None
+
+
+def _exit_code(command: Callable[[], object]) -> int:
+    try:
+        code = command()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return WRONG_USAGE
+    except click.UsageError as error:
+        hint = f" See `{error.ctx.command_path} --help`." if error.ctx else ""
+        return _fail(WRONG_USAGE, error.format_message(), hint)
+    except click.ClickException as error:
+        return _fail(error.exit_code, error.format_message())
+    except click.Abort as abort:
+        return INTERRUPTED if isinstance(abort.__cause__, KeyboardInterrupt) else _fail(FAILED, "Cancelled.")
+    except WrongValue as error:
+        return _fail(WRONG_USAGE, error.detail(flag))
+    except StreamNBError as error:
+        return _fail(WRONG_USAGE if isinstance(error, InvalidSetting) else FAILED, str(error))
+    except OSError as error:
+        path = f"{error.filename}: " if error.filename else ""
+        return _fail(FAILED, f"{path}{error.strerror or error}")
+    return code if isinstance(code, int) else 0
+
+
+def _fail(code: int, message: str, hint: str = "") -> int:
+    line = " ".join(part.strip() for part in message.splitlines())
+    notice(f"Error: {line}{'' if line.endswith(('.', '?', '?)')) else '.'}{hint}")
+    return code

@@ -3,6 +3,7 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,43 +21,45 @@ if TYPE_CHECKING:
 
 DEFAULT_STORE = "sqlite:///stream-nb.db"
 _SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--schema-registry", "--store")
+_shared = partial(Flag, heading="Model and settings")
 
 
 class Command(click.Command):
-    """Takes --store, --model and --config. Most options may come from the environment or that file."""
+    """Takes --store, --model and --config. Most options may come from the environment or that file.
+
+    Its function gets every option by its Python name. With `default_store=None` the user must name a store.
+    A command that `writes` refuses NAME@candidate and the like.
+    """
 
     def __init__(
-        self, *args: Any, default_store: str | None = DEFAULT_STORE, writes: bool = False, **kwargs: Any
+        self, examples: str, default_store: str | None = DEFAULT_STORE, writes: bool = False, **kwargs: Any
     ) -> None:
-        super().__init__(*args, **kwargs)
-        self._writes = writes
+        super().__init__(**kwargs)
+        self._examples, self._writes = examples, writes
         store: dict[str, Any] = {"default": default_store} if default_store else {"required": True}
         self.params += [
-            Flag(
+            _shared(
                 ["--store"],
                 metavar="URL",
                 show_default=True,
-                heading="Model and settings",
                 help="Where models are kept: sqlite:///FILE, redis://, rediss://, unix://, "
                 "redis+sentinel://HOSTS/SERVICE or redis+cluster://HOST:PORT.",
                 **store,
             ),
-            Flag(
+            _shared(
                 ["--model"],
                 metavar="NAME",
                 default="default",
                 show_default=True,
-                heading="Model and settings",
                 help="The model's name." + ("" if writes else " Add @candidate or @previous for those."),
             ),
-            Flag(
+            _shared(
                 ["--config"],
                 metavar="FILE",
                 envvar="STREAM_NB_CONFIG",
                 is_eager=True,
                 expose_value=False,
                 callback=_supply,
-                heading="Model and settings",
                 help="Read options from this TOML file. STREAM_NB_<NAME> beats it, and a flag beats both.",
             ),
         ]
@@ -106,10 +109,9 @@ class Command(click.Command):
                 formatter.write_dl(records)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        if self.epilog:
-            with formatter.section("Examples"):
-                for line in inspect.cleandoc(self.epilog).splitlines():
-                    formatter.write(f"  {line}\n")
+        with formatter.section("Examples"):
+            for line in inspect.cleandoc(self._examples).splitlines():
+                formatter.write(f"  {line}\n")
 
 
 def _supply(ctx: click.Context, param: click.Parameter, path: str | None) -> None:
@@ -118,19 +120,8 @@ def _supply(ctx: click.Context, param: click.Parameter, path: str | None) -> Non
         ctx.default_map = {name: found.value for name, found in values.items()}
 
 
-def command(
-    name: str | None = None,
-    *,
-    examples: str | None = None,
-    default_store: str | None = DEFAULT_STORE,
-    writes: bool = False,
-) -> Callable[[Callable[..., None]], Command]:
-    """Make a command. The function gets every option by its Python name, `store` and `model` included.
-
-    With `default_store=None` the user must name a store. A command that `writes` refuses NAME@candidate and
-    the like. For a subcommand, pass the result to `group.add_command`.
-    """
-    return click.command(name, cls=Command, epilog=examples, default_store=default_store, writes=writes)
+def command(name: str | None = None, **attributes: Any) -> Callable[[Callable[..., None]], Command]:
+    return click.command(name, cls=Command, **attributes)
 
 
 def typed(name: str) -> bool:
@@ -154,5 +145,4 @@ def input_files(
     from stream_nb.cli.reading import InputFiles
 
     fields = fields if meta else msgspec.structs.replace(fields, meta_field=())
-    files = InputFiles(paths, options, labelled=labelled, fields=fields)
-    return click.get_current_context().with_resource(files)
+    return click.get_current_context().with_resource(InputFiles(paths, options, fields, labelled))

@@ -4,14 +4,16 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 import click
 import msgspec
 
 from stream_nb.core.progress import Progress
+
+SOME_REJECTED = 3  # the exit code
 
 _WORD = re.compile(r"\S+")
 # The atomic group and the bound keep a long word from taking quadratic time.
@@ -91,7 +93,12 @@ def notice(line: str) -> None:
     try:
         click.echo(printable(redact(line)), err=True)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """Python flushes a broken stream again as it exits, and would print that failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def ask(question: str, otherwise: str = "Nothing was changed") -> None:
@@ -112,8 +119,38 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def shortened(text: str, most: int) -> str:
+    from wcwidth import width  # slow to import, and only tables need it
+
+    if len(text) <= most and width(text) <= most:
+        return text
+    return next(text[:end] for end in range(most, -1, -1) if width(text[:end]) < most) + "…"
+
+
+class Columns:
+    """Lines of aligned cells. Widths only grow, so that rows can be printed as they come.
+
+    >>> Columns(right={1}).lines([["class", "n"], ["ham", "120"]])
+    ['class    n', 'ham    120']
+    """
+
+    def __init__(self, right: Iterable[int] = ()) -> None:
+        self._right = set(right)
+        self._widths: list[int] = []
+
+    def lines(self, rows: Sequence[Sequence[str]]) -> list[str]:
+        from wcwidth import ljust, rjust, width
+
+        rows = [list(map(printable, row)) for row in rows]
+        widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+        self._widths = list(map(max, widths, self._widths or widths))
+        pads = [(rjust if index in self._right else ljust, size) for index, size in enumerate(self._widths)]
+        padded = ((pad(cell, size) for cell, (pad, size) in zip(row, pads, strict=True)) for row in rows)
+        return ["  ".join(row).rstrip() for row in padded]
+
+
 @contextmanager
-def progress(title: str, total: int | None = None, unit: str = " records") -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int | None = None, unit: str = " records") -> Iterator[Callable[[int], Any]]:
     """Yield `advance(n)`. The bar appears on a terminal, once the work has taken half a second."""
     if not sys.stderr.isatty():
         yield lambda done: None
@@ -123,13 +160,9 @@ def progress(title: str, total: int | None = None, unit: str = " records") -> It
     layout = "{l_bar}{bar}| {elapsed}<{remaining}" if unit == "%" else None
     options: dict[str, Any] = {"unit": unit, "unit_scale": True, "bar_format": layout}
     with tqdm(desc=printable(title), total=total, delay=0.5, leave=False, **options) as bar:
-
-        def advance(done: int) -> None:
-            bar.update(done)
-
         _bars.append(bar)
         try:
-            yield advance
+            yield bar.update
         finally:
             _bars.pop()
 

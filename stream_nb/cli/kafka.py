@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 import click
 from click.core import ParameterSource
 
-from stream_nb.cli.command import command, input_files, opened, typed
-from stream_nb.cli.console import answer, count, log_to_stderr, notice, print_json, progress
-from stream_nb.cli.exits import SOME_REJECTED
+from stream_nb.cli.command import Command, command, input_files, opened, typed
+from stream_nb.cli.console import SOME_REJECTED, answer, count, log_to_stderr, notice, print_json, progress
 from stream_nb.cli.options import (
     FEATURES,
     FIELDS,
@@ -118,7 +117,11 @@ def _run(
     return running
 
 
-@click.group()
+class _Group(click.Group):
+    command_class = Command
+
+
+@click.group(cls=_Group)
 def worker() -> None:
     """Learn from a Kafka topic, or tag one.
 
@@ -126,7 +129,7 @@ def worker() -> None:
     """
 
 
-@command(
+@worker.command(
     "learn",
     default_store=None,
     writes=True,
@@ -148,7 +151,7 @@ def _learn(**options: Any) -> None:
     log.info("Stopped: %s.", ", ".join(f"{number:,} {name}" for name, number in tally.items()))
 
 
-@command(
+@worker.command(
     "tag",
     default_store=None,
     examples="stream-nb worker tag --brokers localhost:9092 --topic messages --output-topic tagged "
@@ -168,10 +171,6 @@ def _tag(**options: Any) -> None:
     model_options = ModelOptions.of(options, stored=FEATURES, own=SCORING)
     settings = _settings(TagSettings, "tag", options, model_options)
     log.info("Stopped: %s tagged.", count(_run("tag", TagWorker, settings, options).tagged, "message"))
-
-
-worker.add_command(_learn)
-worker.add_command(_tag)
 
 
 @command("publish", examples="stream-nb publish tickets.csv --brokers localhost:9092 --topic feedback")
@@ -197,16 +196,13 @@ def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     meta, numeric and categorical fields that --model names go out too.
     """
     from stream_nb.kafka.client.cluster import Cluster
-    from stream_nb.kafka.publish import Publisher, check_meta_fields
+    from stream_nb.kafka.publish import Publisher
 
-    topic, rate = options["topic"], options["rate"]
+    topic = options["topic"]
     check_topics({"topic": topic})
     fields = _fields_to_publish(options)
-    check_meta_fields(fields)
     cluster = Cluster(options["brokers"], options["kafka_option"])
-    publisher = Publisher(
-        cluster, topic, rate, weight_field=options["weight_field"], as_given=bool(options["envelope"])
-    )
+    publisher = Publisher(cluster, topic, options["rate"], fields)
     reading = input_files(list(files), options, fields, labelled=None, meta=True)
     with closing(cluster), closing(publisher):
         cluster.ensure(topic, options["partitions"])
@@ -228,7 +224,7 @@ def _fields_to_publish(options: RawOptions) -> InputFields:
         return InputFields.of(options)
 
 
-@click.group()
+@click.group(cls=_Group)
 def dead_letters() -> None:
     """Show the messages that workers rejected, or send them back."""
 
@@ -251,7 +247,9 @@ def _opened(options: RawOptions) -> Iterator["tuple[DeadLetterTopic, Callable[[L
         yield DeadLetterTopic(cluster, topic, name), wanted
 
 
-@command("list", examples="stream-nb dead-letters list --brokers localhost:9092 --topic feedback --limit 10")
+@dead_letters.command(
+    "list", examples="stream-nb dead-letters list --brokers localhost:9092 --topic feedback --limit 10"
+)
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N.")
 @switch("--all", "replayed_too", help="Also list those that have been replayed.")
 @_dead_letter_options
@@ -269,7 +267,7 @@ def _list(limit: int | None, replayed_too: bool, **options: Any) -> None:
         notice(f"Found no such dead letter of topic {options['topic']}.")
 
 
-@command(
+@dead_letters.command(
     "replay",
     examples="stream-nb dead-letters replay --brokers localhost:9092 --topic feedback --reason unknown_id",
 )
@@ -287,7 +285,3 @@ def _replay(again: bool, json: bool, **options: Any) -> None:
     if counts["too_large"]:
         notice(f"Left {count(counts['too_large'], 'dead letter')}: too large to be kept or sent whole.")
         raise click.exceptions.Exit(SOME_REJECTED)
-
-
-dead_letters.add_command(_list)
-dead_letters.add_command(_replay)

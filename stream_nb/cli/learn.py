@@ -8,15 +8,24 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli.command import command, input_files, opened, typed
-from stream_nb.cli.console import answer, count, notice, print_json, stage_bars, tuning_progress, write
-from stream_nb.cli.exits import SOME_REJECTED
+from stream_nb.cli.console import (
+    SOME_REJECTED,
+    answer,
+    count,
+    notice,
+    print_json,
+    stage_bars,
+    tuning_progress,
+    write,
+)
 from stream_nb.cli.options import READING, SCORING, STORED, embeddings_option, json_option, takes
 from stream_nb.core import bounds
+from stream_nb.core.background import Background
+from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Tally
 
 if TYPE_CHECKING:
-    from stream_nb.cli.predictions import Formatter
     from stream_nb.cli.reading import InputFiles
     from stream_nb.engine.engine import Engine
 
@@ -136,7 +145,7 @@ def tag(
     if output_format == "parquet" and sys.stdout.isatty():
         raise click.UsageError("Parquet cannot be shown on a terminal. Add > tagged.parquet.")
 
-    from stream_nb.core.background import Background
+    from stream_nb.cli.predictions import Texts, formatter_for
     from stream_nb.formats.parsing import RecordParser
 
     engine = opened(options, stored=("embeddings",), own=SCORING)
@@ -147,13 +156,13 @@ def tag(
         engine.keep_up()
         model = engine.current(fresh=True)
         click.get_current_context().with_resource(Background(engine.keep_up_aside))
-    formatter = _formatter(output_format)(model.labels, reading.files, top, explain, keep_input)
+    formatter = formatter_for(output_format)(model.labels, reading.files, top, explain, keep_input)
     if not files:
         parser = RecordParser(limits=engine.options.limits, feedback=False)
         originals = [{"text": one.encode(errors="replace").decode()} for one in text]
         items = parser.parse_many(originals)
         tagged = engine.tag(items, top=top, explain=explain)
-        write(formatter.lines(tagged, items, originals.__getitem__))
+        write(formatter.lines(tagged, Texts(items, originals.__getitem__)))
         if tagged.rejects:
             write(formatter.end())
             raise click.exceptions.Exit(SOME_REJECTED)
@@ -161,19 +170,9 @@ def tag(
         tagged = engine.tag(batch.items, top=top, explain=explain)
         for index, error in tagged.rejects:
             reading.reject(batch, index, error)
-        write(formatter.lines(tagged, batch.items, batch.original, batch))
+        write(formatter.lines(tagged, batch))
     write(formatter.end())
     reading.finish()
-
-
-def _formatter(name: str) -> "type[Formatter]":
-    if name == "parquet":
-        from stream_nb.cli.parquet_output import ParquetFormatter  # slow to import
-
-        return ParquetFormatter
-    from stream_nb.cli.predictions import FORMATTERS
-
-    return FORMATTERS[name]
 
 
 _limit_option = click.option(
@@ -219,7 +218,8 @@ def suggest(files: tuple[str, ...], limit: int, random_share: float, **options: 
     if files:
         if not engine.exists:
             notice(f"There is no model {engine.name!r} yet, so these are a varied choice at random.")
-        found = engine.suggest_from(reading.to_tag(), wanted)
+        batches = reading.batches(unfit=Batch.untaggable)
+        found = engine.suggest_from(((batch.items, batch.as_object) for batch in batches), wanted)
     else:
         queue = engine.suggest_awaiting(wanted)
         found = [for_learning(record, engine.current()) for record in queue.records]

@@ -2,21 +2,28 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from stream_nb.cli.command import command, opened
-from stream_nb.cli.console import answer, ask, count, notice, print_json, printable, say, stage_bars
+from stream_nb.cli.console import (
+    Columns,
+    answer,
+    ask,
+    count,
+    notice,
+    print_json,
+    printable,
+    say,
+    shortened,
+    stage_bars,
+)
 from stream_nb.cli.models import feature_changes
 from stream_nb.cli.options import FEATURES, F, Flag, json_option, switch, takes, together
-from stream_nb.cli.output import Columns, shortened
 from stream_nb.core.options import RawOptions
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import Choices
-
-if TYPE_CHECKING:
-    from stream_nb.engine.engine import Engine
 
 _AT_A_TIME = 100  # records that are printed together; in a table they share their column widths
 _HEADER = ["ID", "LABEL", "SOURCE", "TIME (UTC)", "META", "HISTORY", "CONTENT"]
@@ -112,11 +119,8 @@ def revert(json: bool, **options: Any) -> None:
     result = _carefully(engine.revert, question, ("restored", "retracted", "superseded"), options)
     restored, retracted = count(result["restored"], "record"), f"{result['retracted']:,}"
     would = f"Would restore {restored} to an earlier label, and retract {retracted}. Nothing was changed."
-    lines = [
-        would
-        if options["dry_run"]
-        else f"Restored {restored} to an earlier label, and retracted {retracted}."
-    ]
+    done = f"Restored {restored} to an earlier label, and retracted {retracted}."
+    lines = [would if options["dry_run"] else done]
     if stay := result["superseded"]:
         lines.append(f"For {count(stay, 'record')}, another label was already in force, and stays.")
     answer(json, result, *lines)
@@ -161,11 +165,7 @@ def _carefully(
 
 
 def _row(record: Mapping[str, Any]) -> list[str]:
-    fields = {
-        name: value
-        for kind in ("counts", "numeric", "categorical")
-        for name, value in record.get(kind, {}).items()
-    }
+    fields = record.get("counts", {}) | record.get("numeric", {}) | record.get("categorical", {})
     content = " ".join([record.get("text", ""), *record.get("tokens", ()), _pairs(fields)])
     earlier = (_label(one) + " (reverted)" * one["reverted"] for one in record["history"])
     cells = (
@@ -176,7 +176,7 @@ def _row(record: Mapping[str, Any]) -> list[str]:
         _pairs(record["meta"]),
         ", ".join(earlier),
     )
-    return [*map(printable, cells), shortened(printable(" ".join(content[:400].split())), 60)]
+    return [*cells, shortened(printable(" ".join(content[:400].split())), 60)]
 
 
 def _label(labelling: Mapping[str, Any]) -> str:
@@ -221,14 +221,9 @@ def rebuild(balance: str | None, partial: bool, json: bool, **options: Any) -> N
     features = feature_changes(model["settings"], model["candidate"]["features"])
     weight = f" that weigh {result['documents']:,}" if result["documents"] != result["records"] else ""
     size = f"{count(result['records'], 'record')}{weight}, and {count(result['vocabulary'], 'token')}"
+    built = f"Built '{engine.name}@candidate' with {features}: {size}."
     then = "Measure it with 'stream-nb compare', and switch to it with 'stream-nb promote'."
-    answer(
-        json,
-        result,
-        f"Built '{engine.name}@candidate' with {features}: {size}.",
-        then,
-        notices=result["notices"],
-    )
+    answer(json, result, built, then, notices=result["notices"])
 
 
 @command(examples="stream-nb promote --model tickets", writes=True)
@@ -240,8 +235,7 @@ def promote(**options: Any) -> None:
     It first learns what the model has learned since `rebuild`. Running workers follow with no restart. The
     old model stays as NAME@previous until it is dropped.
     """
-    engine = opened(options)
-    _switch(engine, engine.promote, "previous", "rollback", options)
+    _switch(promoting=True, options=options)
 
 
 @command(examples="stream-nb rollback --model tickets", writes=True)
@@ -253,16 +247,14 @@ def rollback(**options: Any) -> None:
     It first learns what the model has learned since `promote`. Running workers follow with no restart. The
     model that it replaces becomes the candidate.
     """
+    _switch(promoting=False, options=options)
+
+
+def _switch(promoting: bool, options: RawOptions) -> None:
     engine = opened(options)
-    _switch(engine, engine.rollback, "candidate", "promote", options)
-
-
-def _switch(
-    engine: "Engine", run: Callable[..., dict[str, Any]], role: str, way_back: str, options: RawOptions
-) -> None:
-    """`role` is the one that the replaced model gets."""
+    role, way_back = ("previous", "rollback") if promoting else ("candidate", "promote")
     before = engine.describe()["settings"]
-    result = run(options["partial"], stage_bars())
+    result = (engine.promote if promoting else engine.rollback)(options["partial"], stage_bars())
     features = feature_changes(before, engine.describe()["settings"])
     answer(
         options["json"],

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli.command import command, input_files, opened, typed
-from stream_nb.cli.console import answer, count, notice, printable, stage_bars
+from stream_nb.cli.console import Columns, answer, count, notice, stage_bars
 from stream_nb.cli.options import FEATURES, FEEDBACK, READING, SCORING, STORED, json_option, takes
-from stream_nb.cli.output import Columns
 from stream_nb.core.errors import InvalidRecord, StreamNBError, flag
 from stream_nb.core.option_values import report_path
 from stream_nb.core.options import declared
-from stream_nb.core.records import Record, taggable
 from stream_nb.core.services import FileDriftOptions
 from stream_nb.core.settings import ModelOptions
 
@@ -165,9 +163,7 @@ def _comparison_lines(result: Mapping[str, Any], source: str) -> Iterator[str]:
         ["Accuracy", *_figures(result["documents"], result["accuracy"], result["difference"])],
     ]
     for label, one in list(changed.items())[:_CLASSES_SHOWN]:
-        rows.append(
-            [f"Recall of {printable(label)}", *_figures(one["support"], one["recall"], one["difference"])]
-        )
+        rows.append([f"Recall of {label}", *_figures(one["support"], one["recall"], one["difference"])])
     yield from Columns(right=range(1, 5)).lines(rows)
     if (more := len(changed) - _CLASSES_SHOWN) > 0:
         yield f"And {count(more, 'more class', 'more classes')}, which --json lists."
@@ -196,7 +192,7 @@ def drift(file: str, reference: str, json: bool, **options: Any) -> None:
     """
     engine = opened(options, own=SCORING)
     reading = input_files([reference, file], options, engine.fields, labelled=False)
-    normal, records = _records(reading, 0), _records(reading, 1)
+    normal, records = reading.messages(of=0), reading.messages(of=1)
     for report in engine.drift(normal, records, FileDriftOptions.of(options), notice, reference):
         answer(json, report, *_window_lines(report))
     reading.finish()
@@ -221,19 +217,6 @@ def reset_baseline(json: bool, **options: Any) -> None:
     answer(json, {"model": engine.name, "ended": ended}, done)
 
 
-def _records(reading: "InputFiles", place: int) -> Iterator[Record]:
-    for batch in reading.batches(of=place):
-        for index, item in enumerate(map(taggable, batch.items)):
-            if isinstance(item, InvalidRecord):
-                reading.reject(batch, index, item)
-            else:
-                yield item
-
-
-def _state(signal: dict[str, Any]) -> str:
-    return "drift (fading)" if signal["fading"] else str(signal["state"])
-
-
 def _window_lines(report: dict[str, Any]) -> Iterator[str]:
     classes, oov = report["class_ratio"], report["oov"]
     causes = [f"{c['label']} {c['reference']:.1%} to {c['ratio']:.1%}" for c in classes["moved"][:3]]
@@ -242,5 +225,6 @@ def _window_lines(report: dict[str, Any]) -> Iterator[str]:
     if not report["start"]:
         yield "    start  class ratio       score  unknown words     score   rate  cause"
     rate = "-" if oov["rate"] is None else f"{oov['rate']:.1%}"
-    signals = "  ".join(f"{_state(signal):<17} {signal['score']:5.2f}" for signal in (classes, oov))
+    states = [("drift (fading)" if one["fading"] else one["state"], one["score"]) for one in (classes, oov)]
+    signals = "  ".join(f"{state:<17} {score:5.2f}" for state, score in states)
     yield f"{report['start']:>9,}  {signals} {rate:>6}  {'; '.join(causes)}".rstrip()

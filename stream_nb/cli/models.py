@@ -4,42 +4,17 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from stream_nb.cli.command import command, input_files, opened
-from stream_nb.cli.console import (
-    answer,
-    ask,
-    count,
-    notice,
-    print_json,
-    printable,
-    progress,
-    say,
-    tuning_progress,
-)
-from stream_nb.cli.options import (
-    FEATURES,
-    FEEDBACK,
-    READING,
-    SCORING,
-    STORED,
-    Flag,
-    json_option,
-    switch,
-    takes,
-)
-from stream_nb.cli.output import Columns
+from stream_nb.cli.console import Columns, answer, ask, count, notice, printable, progress, tuning_progress
+from stream_nb.cli.options import FEATURES, FEEDBACK, READING, SCORING, STORED, json_option, switch, takes
 from stream_nb.core.errors import StreamNBError, flag
 from stream_nb.core.option_values import snapshot_path
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import Choices
-
-if TYPE_CHECKING:
-    from stream_nb.cli.reading import InputFiles
-    from stream_nb.core.records import Item
 
 _PROBLEMS_SHOWN = 50  # one lost page of a queue alone gives hundreds
 _MARGIN = 12
@@ -108,14 +83,11 @@ def models(json: bool, **options: Any) -> None:
     """List the models in a store."""
     engine = opened(options)
     found = engine.models()
-    if json:
-        print_json(found)
-    elif not found:
+    if not (found or json):
         notice(f"There are no models in {engine.url}. `stream-nb learn FILE` makes one.")
-    else:
-        rows = [[f"{v:,}" if isinstance(v, int) else v for v in one.values()] for one in found]
-        for line in Columns(right=range(1, 5)).lines([[key.upper() for key in found[0]], *rows]):
-            say(line)
+    header = [[key.upper() for key in one] for one in found[:1]]
+    rows = [[f"{v:,}" if isinstance(v, int) else v for v in one.values()] for one in found]
+    answer(json, found, *Columns(right=range(1, 5)).lines(header + rows))
 
 
 @command(examples="stream-nb drop --model tickets --yes\nstream-nb drop --model tickets@previous")
@@ -139,7 +111,6 @@ def drop(yes: bool, json: bool, **options: Any) -> None:
 @click.option("--freeze", is_flag=True, help="Keep the result until the next `tune` without --freeze.")
 @click.option(
     "--validation",
-    cls=Flag,
     metavar="FILE",
     help="Take calibration and thresholds from these labelled records, which are not learned.",
 )
@@ -150,25 +121,16 @@ def tune(freeze: bool, validation: str | None, json: bool, **options: Any) -> No
 
     Learners do this by themselves from time to time, unless the result is frozen.
     """
+    from stream_nb.tuning.validation import unusable
+
     paths, options = ([], options | {"rejects": None}) if validation is None else ([validation], options)
     engine = opened(options)
     reading = input_files(paths, options, engine.fields, labelled=True)
-    items = _items_in(reading) if paths else None
+    items = [item for batch in reading.batches(unfit=unusable) for item in batch.items] if paths else None
     with tuning_progress() as advance:
         tuning = engine.tune(freeze, items, advance)
     answer(json, tuning, *_tuning_lines(engine.describe()))
     reading.finish()
-
-
-def _items_in(reading: "InputFiles") -> "list[Item]":
-    from stream_nb.tuning.validation import unusable
-
-    items: list[Item] = []
-    for batch in reading.batches():
-        for index, error in unusable(batch.items):
-            reading.reject(batch, index, error)
-        items += batch.items
-    return items
 
 
 @command("merge-labels", examples="stream-nb merge-labels payments billing --model tickets", writes=True)
@@ -356,7 +318,7 @@ def _class_table(classes: Mapping[str, Any], documents: int, unit: str) -> list[
     rows = [["CLASS", unit, "SHARE", "TOKENS", "MOST TELLING" if has_words else ""]]
     for label, one in classes.items():
         figures = f"{one['documents']:,}", f"{one['documents'] / max(documents, 1):.1%}", f"{one['tokens']:,}"
-        rows.append([printable(label), *figures, printable(", ".join(one.get("top_words", ())))])
+        rows.append([label, *figures, ", ".join(one.get("top_words", ()))])
     return Columns(right=(1, 2, 3)).lines(rows)
 
 

@@ -150,11 +150,11 @@ def _from_file(ctx: click.Context, path: str) -> dict[str, Any]:
     chain = [ctx]
     while chain[0].parent:
         chain.insert(0, chain[0].parent)
-    _check(table, chain[0].command, ctx, path, "")
+    _check(table, chain[0].command, path, "")
     values: dict[str, Any] = {}
     for depth, step in enumerate(chain):
         table = _dashed(table.get(step.info_name or "", {}) if depth else table)
-        children = _children(step.command, ctx)
+        children = _children(step.command)
         values |= {key: v for key, v in table.items() if not (key in children and isinstance(v, dict))}
         table = {key: value for key, value in table.items() if isinstance(value, dict)}
     return values
@@ -164,23 +164,21 @@ def _dashed(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.replace("_", "-"): value for key, value in table.items()}
 
 
-def _children(command: click.Command, ctx: click.Context) -> dict[str, click.Command]:
-    if not isinstance(command, click.Group):
-        return {}
-    return {name: child for name in command.list_commands(ctx) if (child := command.get_command(ctx, name))}
+def _children(command: click.Command) -> Mapping[str, click.Command]:
+    return command.commands if isinstance(command, click.Group) else {}
 
 
-def _keys(command: click.Command, ctx: click.Context) -> set[str]:
-    return set(settable(command)).union(*(_keys(child, ctx) for child in _children(command, ctx).values()))
+def _keys(command: click.Command) -> set[str]:
+    return set(settable(command)).union(*(_keys(child) for child in _children(command).values()))
 
 
-def _check(table: dict[str, Any], command: click.Command, ctx: click.Context, path: str, name: str) -> None:
+def _check(table: dict[str, Any], command: click.Command, path: str, name: str) -> None:
     """Refuse a key that no command under its section takes, whichever command is running."""
-    children, keys = _children(command, ctx), _keys(command, ctx)
+    children, keys = _children(command), _keys(command)
     for key, value in _dashed(table).items():
         section = f"{name}.{key}".lstrip(".")
         if key in children and isinstance(value, dict):
-            _check(value, children[key], ctx, path, section)
+            _check(value, children[key], path, section)
         elif key not in keys and isinstance(value, dict) and children:
             raise InvalidSetting(f"{path} has an unknown section [{section}]. {_remedy(key, children)}")
         elif key not in keys and any(key in options_of(one) for one in (command, *children.values())):
@@ -191,12 +189,9 @@ def _check(table: dict[str, Any], command: click.Command, ctx: click.Context, pa
 
 
 def _remedy(key: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(key.lower(), known, n=1)
-    return (
-        f"Did you mean {close[0]!r}?"
-        if close
-        else "Sections are named after commands, and keys after options."
-    )
+    if close := difflib.get_close_matches(key.lower(), known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return "Sections are named after commands, and keys after options."
 
 
 def _as_typed(value: Any, key: str, option: click.Option) -> Any:

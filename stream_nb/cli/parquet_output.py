@@ -8,34 +8,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
-from stream_nb.cli.predictions import Formatter, Original, cell_text
+from stream_nb.cli.predictions import Formatter, Texts, cell_text
 from stream_nb.core.errors import StreamNBError
-from stream_nb.core.records import Item, Label, label_text
+from stream_nb.core.records import Label, label_text
 from stream_nb.formats.files import FileBatch, RecordFile
 from stream_nb.formats.files.layout import matches
 from stream_nb.formats.files.parquet import Parquet
+from stream_nb.python.prediction_columns import ARROW_TYPES, columns_of, share_name
 from stream_nb.scoring.tagged import Tagged
 
 _GROUP_BYTES = 2**25  # held in memory before they are written as a row group
 _FEATURE = {"feature": pa.string(), "kind": pa.string(), "count": pa.float64(), "weight": pa.float64()}
-
-
-class _Sink(io.RawIOBase):
-    """Standard output may be a pipe, and is written through the console."""
-
-    def __init__(self) -> None:
-        self._parts: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._parts.append(bytes(data))
-        return len(data)
-
-    def drained(self) -> bytes:
-        parts, self._parts = self._parts, []
-        return b"".join(parts)
 
 
 class _TypedRows:
@@ -65,11 +48,8 @@ class ParquetFormatter(Formatter):
         files = self._files
         typed = _shared_types(files)
         names = files[0].options.fields.id_fields if files else ()
-        ids = (
-            [typed.get(self._columns[at]) for at in matches(names[0], self._columns)]
-            if len(names) == 1
-            else []
-        )
+        places = matches(names[0], self._columns) if len(names) == 1 else []
+        ids = [typed.get(self._columns[at]) for at in places]
         is_numbered = len(ids) == 1 and ids[0] is not None and pa.types.is_signed_integer(ids[0])
         kinds = set(map(type, self._labels))
         self._label_kind = kinds.pop() if len(kinds) == 1 else str
@@ -79,27 +59,22 @@ class ParquetFormatter(Formatter):
         types = {
             "id": pa.int64() if is_numbered else text,
             "label": label,
-            "version": pa.int64(),
             "explanation": pa.struct(
                 {"runner_up": label, **parts, "features": pa.list_(pa.struct(_FEATURE))}
             ),
-            **{
-                name: number
-                for name in self._header()
-                if name.startswith(("confidence", "oov_rate", "probabilities."))
-            },
+            **ARROW_TYPES,
+            **dict.fromkeys(map(share_name, self._labels), number),
             **{f"input.{name}": kind for name, kind in typed.items()},
         }
         self._schema = pa.schema({name: types.get(name, text) for name in self._header()})
         self._typed = typed if self._keep_input else {}
-        self._sink, self._held, self._held_bytes = _Sink(), list[pa.Table](), 0
+        self._sink = io.BytesIO()  # standard output may be a pipe, and is written through the console
+        self._held, self._held_bytes = list[pa.Table](), 0
         self._writer = ParquetWriter(self._sink, self._schema)
         self._source: tuple[Parquet, _TypedRows] | None = None
 
-    def lines(
-        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
-    ) -> bytes:
-        size, (answers, probabilities) = len(tagged), self._answers(tagged)
+    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
+        answers, probabilities = columns_of(tagged, self._labels)
         answers["label"] = list(map(self._label, tagged.labels))
         if self._schema.field("id").type == pa.string():
             answers["id"] = [None if name is None else str(name) for name in tagged.ids]
@@ -108,7 +83,7 @@ class ParquetFormatter(Formatter):
             given = (prediction.explanation for prediction in tagged.predictions)
             columns.append([one and one | {"runner_up": self._label(one["runner_up"])} for one in given])
         if self._keep_input:
-            columns += self._inputs(original, size, batch)
+            columns += self._inputs(batch)
         arrays = [
             cells if isinstance(cells, pa.ChunkedArray) else pa.array(cells, field.type, from_pandas=True)
             for cells, field in zip(columns, self._schema, strict=True)
@@ -120,13 +95,19 @@ class ParquetFormatter(Formatter):
     def end(self) -> bytes:
         last = self._written()
         self._writer.close()
-        return last + self._sink.drained()
+        return last + self._drained()
 
     def _written(self) -> bytes:
         if self._held:
             self._writer.write_table(pa.concat_tables(self._held))
         self._held, self._held_bytes = [], 0
-        return self._sink.drained()
+        return self._drained()
+
+    def _drained(self) -> bytes:
+        written = self._sink.getvalue()
+        self._sink.seek(0)
+        self._sink.truncate()
+        return written
 
     def _label(self, label: Label | None) -> Label | None:
         if label is None or type(label) is self._label_kind:
@@ -135,13 +116,13 @@ class ParquetFormatter(Formatter):
             raise StreamNBError(f"The model has gained the class {label!r}, of another type. Tag again.")
         return label_text(label)
 
-    def _inputs(self, original: Original, size: int, batch: FileBatch | None) -> list[Any]:
+    def _inputs(self, batch: FileBatch | Texts) -> list[Any]:
         rows = (
-            self._input(original(at), lambda cell: None if cell is None else cell_text(cell))
-            for at in range(size)
+            self._input(batch.original(at), lambda cell: None if cell is None else cell_text(cell))
+            for at in range(len(batch.items))
         )
         columns: list[Any] = list(zip(*rows, strict=True))
-        if self._typed and batch and isinstance(layout := batch.file.layout, Parquet):
+        if self._typed and isinstance(batch, FileBatch) and isinstance(layout := batch.file.layout, Parquet):
             if not self._source or self._source[0] is not layout:
                 self._source = layout, _TypedRows(layout)
             table = self._source[1].take(batch.lines)

@@ -1,29 +1,40 @@
 """Predictions as JSON Lines, CSV or a table, one batch at a time."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
-from stream_nb.cli.output import Columns, csv_cells, csv_numbers, shortened
-from stream_nb.core.records import Item, Label, Prediction, Record, label_key, label_text
+from stream_nb.cli.console import Columns, shortened
+from stream_nb.core.records import Item, Label, Prediction, Record, label_text
 from stream_nb.formats.files import FileBatch, RecordFile
 from stream_nb.maths.bayes.counts import Floats
-from stream_nb.scoring.tagged import Answers, Tagged
+from stream_nb.python.prediction_columns import FIELDS, columns_of, share_name
+from stream_nb.scoring.tagged import Tagged
 
-Original = Callable[[int], object]
 _Cell = TypeVar("_Cell")
 
-_FIELDS = ("id", "label", "confidence", "status", "oov_rate", "label_source", "model", "version", "error")
+_PLAIN_WORDS = re.compile(r"(?:\0(?:\w[\w .:/-]*+)?)*+")  # cells, each after a NUL
+_NEEDS_QUOTES = re.compile('[",\r\n]')
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?", re.ASCII)
+# Where the list separator is a semicolon, a spreadsheet starts a cell there, quoted or not.
+_FORMULA_WITHIN = re.compile(r'([;\t\r\n][ "]*)(?=[=@]|[+-] ?\w*[(|])')
+
+
+class Texts(NamedTuple):
+    """Stands in for a file's batch, for texts from the command line."""
+
+    items: Sequence[Item]
+    original: Callable[[int], object]
 
 
 @dataclass
 class Formatter(ABC):
-    """Without `files`, the records are texts from the command line."""
-
     _labels: Sequence[Label]
     _files: Sequence[RecordFile]
     _top: int | None
@@ -36,9 +47,7 @@ class Formatter(ABC):
         self._has_json = not all(columns)
 
     @abstractmethod
-    def lines(
-        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
-    ) -> bytes:
+    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
         """The output for a batch, after the header if none has been written."""
 
     def end(self) -> bytes:
@@ -46,34 +55,11 @@ class Formatter(ABC):
         return b""
 
     def _header(self) -> list[str]:
-        header = [*_FIELDS, *(f"probabilities.{label_text(label)}" for label in self._labels)]
+        header = [*FIELDS, *map(share_name, self._labels)]
         header += ["explanation"] if self._explain else []
         if self._keep_input:
             header += [f"input.{name}" for name in self._columns] + ["input"] * self._has_json
         return header
-
-    def _answers(self, tagged: Tagged) -> tuple[dict[str, Any], Floats]:
-        """A column for each of `_FIELDS`, and the probabilities of the header's classes."""
-        size, numbers = len(tagged), np.concatenate(list(map(self._numbers_of, tagged.parts)))
-        errors = {index: error.summary(tagged.wording) for index, error in tagged.rejects}
-        numbers[list(errors)] = np.nan
-        versions = [part.version for part in tagged.parts for _ in part.statuses]
-        columns = tagged.ids, tagged.labels, numbers[:, 0], tagged.statuses, numbers[:, 1], ["auto"] * size
-        others = [tagged.model] * size, versions, list(map(errors.get, range(size)))
-        return dict(zip(_FIELDS, (*columns, *others), strict=True)), numbers[:, 2:]
-
-    def _numbers_of(self, part: Answers) -> Floats:
-        """A row per record: confidence, share of unknown words, and the header's classes. NaN for none."""
-        classes, order, shares = part.ranking
-        places = {label_key(label): place for place, label in enumerate(self._labels, 2)}
-        # A class that the model has gained since the header was written goes to a spare last column.
-        numbers = np.full((len(order), len(self._labels) + 3), np.nan)
-        numbers[:, 1] = np.array(list(part.oov_rates()), float)
-        if classes:
-            numbers[:, 0] = shares[:, 0]
-            columns = np.array([places.get(label_key(label), len(self._labels) + 2) for label in classes])
-            np.put_along_axis(numbers, columns[order], shares, axis=1)
-        return numbers[:, :-1]
 
     def _input(self, original: object, spell: Callable[[object], _Cell]) -> list[_Cell]:
         """A cell for each column of the inputs, and one for the whole record if some input is JSON."""
@@ -86,26 +72,20 @@ class Formatter(ABC):
 
 
 class JsonFormatter(Formatter):
-    def lines(
-        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
-    ) -> bytes:
-        return tagged.json_lines(map(original, range(len(items))) if self._keep_input else None)
+    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
+        return tagged.json_lines(map(batch.original, range(len(tagged))) if self._keep_input else None)
 
 
 class CsvFormatter(Formatter):
     _begun = False
 
     def end(self) -> bytes:
-        return self._header_once()
-
-    def _header_once(self) -> bytes:
+        """The header, unless it has been written."""
         begun, self._begun = self._begun, True
         return b"" if begun else (",".join(csv_cells(self._header())) + "\r\n").encode()
 
-    def lines(
-        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
-    ) -> bytes:
-        size, (answers, probabilities) = len(tagged), self._answers(tagged)
+    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
+        answers, probabilities = columns_of(tagged, self._labels)
         columns = [
             csv_numbers(cells[:, None]) if isinstance(cells, np.ndarray) else csv_cells(_texts(cells))
             for cells in answers.values()
@@ -115,23 +95,17 @@ class CsvFormatter(Formatter):
         if self._explain:
             columns.append(csv_cells(list(map(_reasons, tagged.predictions))))
         if self._keep_input:
-            columns += map(
-                csv_cells, zip(*(self._input(original(i), cell_text) for i in range(size)), strict=True)
-            )
-        return self._header_once() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
+            rows = (self._input(batch.original(at), cell_text) for at in range(len(tagged)))
+            columns += map(csv_cells, zip(*rows, strict=True))
+        return self.end() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
 
 
 class TableFormatter(Formatter):
     _table: Columns | None = None
     _shown: list[str]
 
-    def lines(
-        self, tagged: Tagged, items: Sequence[Item], original: Original, batch: FileBatch | None = None
-    ) -> bytes:
-        cells = [
-            self._cells(p, items[i], original(i) if self._keep_input else None)
-            for i, p in enumerate(tagged.predictions)
-        ]
+    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
+        cells = [self._cells(prediction, batch, at) for at, prediction in enumerate(tagged.predictions)]
         rows = []
         if self._table is None:
             wanted = {
@@ -145,10 +119,11 @@ class TableFormatter(Formatter):
         rows += [[row[name] for name in self._shown] for row in cells]
         return "".join(line + "\n" for line in self._table.lines(rows)).encode()
 
-    def _cells(self, prediction: Prediction, item: Item, original: object) -> dict[str, str]:
+    def _cells(self, prediction: Prediction, batch: FileBatch | Texts, at: int) -> dict[str, str]:
+        item = batch.items[at]
         others = list(prediction.probabilities.items())[1 : self._top or 1]
         text = " ".join((item.text or "")[:400].split()) if isinstance(item, Record) else ""
-        last = {"input": _json(original)} if self._keep_input else {}
+        last = {"input": _json(batch.original(at))} if self._keep_input else {}
         return {
             "id": "" if prediction.id is None else str(prediction.id),
             "label": "-" if prediction.label is None else label_text(prediction.label),
@@ -158,6 +133,37 @@ class TableFormatter(Formatter):
             "because": _reasons(prediction, 4),
             **(last or {"text": prediction.error or shortened(text, 60)}),
         }
+
+
+def inert(cell: str) -> str:
+    """A cell that a spreadsheet shows as text, and never runs.
+
+    >>> inert("=1+1"), inert("-1"), inert("a;=1+1")
+    ("'=1+1", '-1', "a;'=1+1")
+    """
+    if _NUMBER.fullmatch(cell):
+        return cell
+    return ("'" if _FORMULA.match(cell) else "") + _FORMULA_WITHIN.sub(r"\1'", cell)
+
+
+def csv_cells(cells: Sequence[str]) -> list[str]:
+    """Each cell made inert, and quoted as the csv module would. A column of plain words is left as it is."""
+    if _PLAIN_WORDS.fullmatch("\0".join(["", *cells])):
+        return list(cells)
+    written = {cell: inert(cell) for cell in set(cells)}
+    for cell, text in written.items():
+        if _NEEDS_QUOTES.search(text):
+            written[cell] = '"' + text.replace('"', '""') + '"'
+    return list(map(written.__getitem__, cells))
+
+
+def csv_numbers(rows: Floats) -> list[str]:
+    """Each row's cells, already joined. A JSON encoder writes floats several times faster than `repr`.
+
+    >>> csv_numbers(np.array([[0.5, np.nan], [1, 0.25]]))
+    ['0.5,', '1.0,0.25']
+    """
+    return msgspec.json.encode(rows.tolist()).decode()[2:-2].replace("null", "").split("],[")
 
 
 def _texts(cells: Sequence[Label | None]) -> list[str]:
@@ -181,4 +187,9 @@ def _reasons(prediction: Prediction, most: int | None = None) -> str:
     return ", ".join(f"{feature['feature']} {feature['weight']:+.2f}" for feature in features)
 
 
-FORMATTERS: dict[str, type[Formatter]] = {"json": JsonFormatter, "csv": CsvFormatter, "table": TableFormatter}
+def formatter_for(name: str) -> type[Formatter]:
+    if name == "parquet":
+        from stream_nb.cli.parquet_output import ParquetFormatter  # slow to import
+
+        return ParquetFormatter
+    return JsonFormatter if name == "json" else CsvFormatter if name == "csv" else TableFormatter

@@ -8,18 +8,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 import msgspec
 from msgspec.structs import replace
 
-from stream_nb.cli.console import count, notice, progress
-from stream_nb.cli.exits import SOME_REJECTED
+from stream_nb.cli.console import SOME_REJECTED, count, notice, progress
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
 from stream_nb.core.options import RawOptions
-from stream_nb.core.records import Record
+from stream_nb.core.records import Record, Rejects
 from stream_nb.core.settings import KAFKA_KEY, FileOptions, InputFields, Limits
 from stream_nb.formats.files import FileBatch, RecordFile, files_at
 from stream_nb.formats.files.layout import listed
@@ -33,18 +32,11 @@ _SHOWN = 20  # rejects that are printed on a terminal, or when a file keeps them
 
 class InputFiles(ExitStack):
     def __init__(
-        self,
-        paths: Sequence[str],
-        options: RawOptions,
-        *,
-        labelled: bool | None = None,
-        fields: InputFields | None = None,
+        self, paths: Sequence[str], options: RawOptions, fields: InputFields, labelled: bool | None
     ) -> None:
-        """`fields`, if given, take the place of those that the options name."""
         super().__init__()
         if list(paths).count("-") > 1:
             raise click.UsageError("Standard input can be read only once. Give - once.")
-        fields = fields or InputFields.of(options)
         # One settings file serves topics and files, and files have no keys.
         ids = tuple(name for name in fields.id_fields if name != KAFKA_KEY) or ("id",)
         how = FileOptions.of(options, fields=replace(fields, id_fields=ids), limits=Limits.of(options))
@@ -70,25 +62,26 @@ class InputFiles(ExitStack):
                 self._noticed.add(kind)
                 notice(text)
 
-    def batches(self, size: int = 5000, *, of: int | None = None) -> Iterator[FileBatch]:
+    def batches(
+        self, size: int = 5000, *, of: int | None = None, unfit: Callable[[Batch], Rejects] = lambda items: []
+    ) -> Iterator[FileBatch]:
         """Every file's batches in turn, or only those `of` one path, by its place.
 
-        Records that an option passes over are left out. Those that could not be read have been reported.
+        Records that an option passes over are left out. Those that could not be read have been reported,
+        and so have those that are `unfit` for the command.
         """
         for file in self.files if of is None else self._given[of]:
             for batch in self.watched(file, file.batches(size)):
                 self.skipped += batch.drop_skipped()
-                for index, error in batch.items.rejects():
+                for index, error in batch.items.rejects() + unfit(batch.items):
                     self.reject(batch, index, error)
                 if batch.items:
                     yield batch
 
-    def to_tag(self) -> Iterator[tuple[Batch, Callable[[int], dict[str, Any]]]]:
-        """Each batch, with a function that gives one of its records as an object that `learn` can read."""
-        for batch in self.batches():
-            for index, error in batch.items.untaggable():
-                self.reject(batch, index, error)
-            yield batch.items, batch.as_object
+    def messages(self, of: int) -> Iterator[Record]:
+        """The records of one path that can be tagged."""
+        for batch in self.batches(of=of, unfit=Batch.untaggable):
+            yield from (item for item in batch.items if isinstance(item, Record) and item.has_content)
 
     def watched(self, file: RecordFile, batches: Iterable[FileBatch]) -> Iterator[FileBatch]:
         bar = self.enter_context(ExitStack())  # An error must find the bar gone before it is printed.
@@ -108,7 +101,7 @@ class InputFiles(ExitStack):
         self.rejected += 1
         if self._kept:
             kept = batch.reject_entry(index)
-            fault = {"reason": error.reason, "error": _printable(error.detail(flag))}
+            fault = {"reason": error.reason, "error": error.detail(flag).encode(errors="replace").decode()}
             entry = {"file": kept["file"], "line": kept["line"], **fault}
             entry |= {
                 key: value for key, value in kept.items() if key not in entry and value not in (None, {})
@@ -127,10 +120,6 @@ class InputFiles(ExitStack):
         where = f"They are kept in {self._kept.name}." if self._kept else "Use --rejects FILE to keep them."
         notice(f"Rejected {count(self.rejected, 'record')}{shown}. {where}")
         raise click.exceptions.Exit(SOME_REJECTED)
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _rejects_file(path: str, inputs: Sequence[RecordFile]) -> BinaryIO:

@@ -8,7 +8,7 @@ import click
 
 from stream_nb.cli.command import command, typed
 from stream_nb.cli.console import log_to_stderr, notice
-from stream_nb.cli.options import FIELDS, LIMITS, STORED, F, listen_address, only, takes
+from stream_nb.cli.options import FIELDS, LIMITS, STORED, listen_address, only, takes, together
 from stream_nb.core.options import declared
 from stream_nb.core.services import DriftOptions, ServerOptions
 
@@ -18,22 +18,21 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-
-def _server_options(function: F) -> F:
-    token = "The bearer token for model routes. Needed beyond loopback; best set as STREAM_NB_API_TOKEN_FILE."
-    function = click.option("--api-token", metavar="TOKEN", help=token)(function)
-    return click.option(
+_TOKEN = "The bearer token for model routes. Needed beyond loopback; best set as STREAM_NB_API_TOKEN_FILE."
+_server_options = together(
+    click.option(
         "--listen",
         metavar="HOST:PORT",
         default="127.0.0.1:8000",
         show_default=True,
         callback=listen_address,
         help="Where to serve. Port 0 takes a free one.",
-    )(function)
+    ),
+    click.option("--api-token", metavar="TOKEN", help=_TOKEN),
+)
 
 
 @command(
-    "serve",
     examples="""
     stream-nb serve
     STREAM_NB_API_TOKEN_FILE=token.txt stream-nb serve --store redis://localhost:6379 --listen 0.0.0.0:8000
@@ -87,7 +86,6 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
                 click.echo(line)
             return
 
-        from stream_nb.demo.tickets import feeding
         from stream_nb.web.server import Server
         from stream_nb.web.service import Service
 
@@ -97,7 +95,7 @@ def demo(live: bool, listen: tuple[str, int], api_token: str | None, **options: 
             Server(listen, api_token) as server,
             Service(store, ServerOptions(drift=tickets.DRIFT_OPTIONS)) as service,
             service.model(store.model) as served,
-            feeding(served.tag),
+            tickets.feeding(served.tag),
         ):
             notice(f"Open {server.url}/ and watch: support tickets, which soon drift. Ctrl-C stops.")
             notice('Under Review, label what it is unsure of. Reports of fraud need a new label, "scam".')

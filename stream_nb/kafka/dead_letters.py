@@ -154,7 +154,7 @@ class DeadLetterTopic:
                 yield letter
 
     def replay(
-        self, wanted: Callable[[Letter], bool], again: bool, advance: Callable[[int], None]
+        self, wanted: Callable[[Letter], bool], again: bool, advance: Callable[[int], object]
     ) -> dict[str, int]:
         """A message and its mark are one transaction, so this can be killed and run again."""
         if not self._cluster.describe(self._topic):

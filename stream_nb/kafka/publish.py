@@ -36,7 +36,7 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def check_meta_fields(fields: InputFields) -> None:
+def _check_meta_fields(fields: InputFields) -> None:
     """A meta field goes out under its own name, which must not be that of another part of the record."""
     sources = {"text": "\n".join(fields.text_field), "label": fields.label_field, "ts": fields.ts_field}
     sources |= {"id": "" if fields.no_ids else ":".join(fields.id_fields)}
@@ -50,24 +50,24 @@ def check_meta_fields(fields: InputFields) -> None:
 
 
 class Publisher:
-    """`rate` is in records a second. With `as_given`, objects go out unchanged, as change events must."""
+    """`rate` is in records a second. Change events go out unchanged."""
 
     def __init__(
         self,
         cluster: Cluster,
         topic: str,
         rate: float | None = None,
+        fields: InputFields = InputFields(),  # noqa: B008
         *,
-        weight_field: str | None = None,
-        as_given: bool = False,
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
+        _check_meta_fields(fields)
         self.published = 0
         self._producer = Producer(cluster)
         self._topic = topic
         self._rate = rate
-        self._weight_field, self._as_given = weight_field, as_given
+        self._weight_field, self._as_given = fields.weight_field, bool(fields.envelope)
         self._clock, self._sleep = clock, sleep
         self._due = -math.inf
         self._lane = 0

@@ -145,9 +145,8 @@ class Classifier:
         **fields: Any,
     ) -> dict[str, int]:
         """Learns one text or record. `fields` are more of its fields, such as `id`, `ts` or a meta field."""
-        return self.learn_many(
-            [_object(text, {**fields, "label": label}, self._engine.fields)], errors=errors
-        )
+        record = _object(text, {**fields, "label": label}, self._engine.fields)
+        return self.learn_many([record], errors=errors)
 
     def learn_many(
         self, records: Any, labels: Iterable[Any] | None = None, *, errors: Errors = "raise"
@@ -300,10 +299,8 @@ class Classifier:
         if not board.documents:
             raise StreamNBError("No record has content and a human label. Check label_field.")
         if path:
-            asked = {name: getattr(own.stored.values, name) for name in own.stored.names} | given(
-                asked, asked
-            )
-            method = method_sentence(self._store.model, asked, progressive, keyword)
+            earlier = {name: getattr(own.stored.values, name) for name in own.stored.names}
+            method = method_sentence(self._store.model, earlier | given(asked, asked), progressive, keyword)
             page = render(board, f"Evaluation of model {self._store.model}", method, progressive=progressive)
             path.write_text(page, encoding="utf-8", errors="replace")
         return board.summary()
@@ -522,7 +519,8 @@ class Classifier:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A stored model is neither contacted nor created until it is used."""
         state = upgraded_state(state)
-        self._open(pickling.unsealed(state), state["model"], pickling.options_from(state["options"]))
+        options = msgspec.convert(state["options"], ModelOptions, strict=False)
+        self._open(pickling.unsealed(state), state["model"], options)
         pickling.restore(self._store, state["snapshots"])
         vars(self).update(state["attributes"])
 

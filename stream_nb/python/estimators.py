@@ -135,24 +135,20 @@ class Labels:
     """
 
     def __init__(self, names: Mapping[Hashable, Label] | None = None) -> None:
-        self._names = dict(names or {})
+        self.names = dict(names or {})
         self._labels: ByLabel[Hashable] = ByLabel()
-        for label, name in self._names.items():
+        for label, name in self.names.items():
             self._labels.add(name, label)
 
-    @property
-    def names(self) -> dict[Hashable, Label]:
-        return self._names
-
     def name(self, label: Hashable) -> Label:
-        if label not in self._names:
+        if label not in self.names:
             name = first = _spelled(label)
             numbers = count(2)
             while name in self._labels:
                 name = f"{first} #{next(numbers)}"
-            self._names[label] = name
+            self.names[label] = name
             self._labels.add(name, label)
-        return self._names[label]
+        return self.names[label]
 
     def label(self, name: Label) -> Hashable:
         return self._labels.get(name) if name in self._labels else name

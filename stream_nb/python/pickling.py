@@ -14,7 +14,7 @@ import msgspec
 
 from stream_nb.core.errors import InvalidSetting, UnknownModel
 from stream_nb.core.options import from_environment
-from stream_nb.core.settings import FEATURE_OPTIONS, ModelOptions
+from stream_nb.core.settings import FEATURE_OPTIONS
 from stream_nb.engine.engine import Engine
 from stream_nb.lifecycle.follower import point_at_copy
 from stream_nb.lifecycle.snapshot import import_snapshot, snapshot_bytes
@@ -129,12 +129,9 @@ def plain_options(engine: Engine) -> dict[str, Any]:
     options, seen = engine.options, engine.last_tagged_with
     if seen and seen.meta.eras:  # it may have followed a `promote`, away from the features that it was given
         options = msgspec.structs.replace(options, stored=options.stored.without(FEATURE_OPTIONS))
-    plain: dict[str, Any] = msgspec.to_builtins(options, enc_hook=_plain_number)
+    # An option may have been given as one of NumPy's scalars.
+    plain: dict[str, Any] = msgspec.to_builtins(options, enc_hook=lambda number: number.item())
     return plain
-
-
-def options_from(plain: dict[str, Any]) -> ModelOptions:
-    return msgspec.convert(plain, ModelOptions, strict=False)
 
 
 def snapshots_of(store: Store) -> dict[Role, bytes]:
@@ -161,8 +158,3 @@ def _generation(store: Store) -> str | None:
         return read_model(store.in_role("current")).head.cursor.generation
     except UnknownModel:
         return None
-
-
-def _plain_number(value: Any) -> Any:
-    """An option may have been given as one of NumPy's scalars."""
-    return value.item()

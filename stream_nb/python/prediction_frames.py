@@ -3,26 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.records import Label, label_text
 from stream_nb.core.settings import InputFields
 from stream_nb.formats.frames import holds_numbers, is_column, is_frame, library_of, parts_of
+from stream_nb.python.prediction_columns import ARROW_TYPES, FIELDS, columns_of, share_name
 from stream_nb.scoring.tagged import Tagged
 
-_AFTER_THE_LABEL = pa.schema(
-    {
-        "confidence": pa.float64(),
-        "status": pa.string(),
-        "oov_rate": pa.float64(),
-        "label_source": pa.string(),
-        "model": pa.string(),
-        "version": pa.int64(),
-        "error": pa.string(),
-    }
-)
+_AFTER_THE_LABEL = {name: ARROW_TYPES.get(name, "string") for name in FIELDS[2:]}
 
 
 def check_frame(frame: Any) -> None:
@@ -40,36 +30,19 @@ class PredictionColumns:
         self._classes, self._probabilities = list(classes), probabilities
         self._ids: list[str | int | None] = []
         self._labels: list[Label | None] = []
-        shares = {_share_name(label): pa.array([], pa.float64()) for label in classes if probabilities}
-        empty = {field.name: pa.array([], field.type) for field in _AFTER_THE_LABEL}
-        self._tables = [pa.table(empty | shares)]
+        shares = {share_name(label): "float64" for label in classes if probabilities}
+        self._tables = [pa.schema(_AFTER_THE_LABEL | shares).empty_table()]
 
     def add(self, tagged: Tagged) -> None:
         self._ids += tagged.ids
         self._labels += tagged.labels
-        errors: list[str | None] = [None] * len(tagged)
-        is_reject = np.zeros(len(tagged), bool)
-        for index, error in tagged.rejects:
-            errors[index], is_reject[index] = error.summary(tagged.wording), True
-        start = 0
-        for part in tagged.parts:
-            (classes, order, shares), size = part.ranking, len(part.statuses)
-            some, start = slice(start, start + size), start + size
-            columns = {
-                "confidence": _floats(shares[:, 0] if classes else np.full(size, np.nan), is_reject[some]),
-                "status": pa.array(tagged.statuses[some], pa.string()),
-                "oov_rate": _floats(np.array(list(part.oov_rates()), float), is_reject[some]),
-                "label_source": pa.repeat("auto", size),
-                "model": pa.repeat(tagged.model, size),
-                "version": pa.repeat(part.version, size),
-                "error": pa.array(errors[some], pa.string()),
-            }
-            if self._probabilities:
-                by_class = np.empty(shares.shape, order="F")
-                np.put_along_axis(by_class, order, shares, axis=1)
-                for place, label in enumerate(classes):
-                    columns[_share_name(label)] = _floats(by_class[:, place], is_reject[some])
-            self._tables.append(pa.table(columns))
+        seen = {share_name(label): label for part in tagged.parts for label in part.ranking[0]}
+        classes = seen if self._probabilities else {}
+        columns, shares = columns_of(tagged, list(classes.values()))
+        columns |= zip(classes, shares.T, strict=True)
+        types = _AFTER_THE_LABEL | dict.fromkeys(classes, "float64")
+        arrays = {name: pa.array(columns[name], kind, from_pandas=True) for name, kind in types.items()}
+        self._tables.append(pa.table(arrays))
 
     def like(self, frame: Any, fields: InputFields) -> Any:
         """The predictions as a frame of the same library, under the same index."""
@@ -90,14 +63,6 @@ class PredictionColumns:
         if isinstance(frame, pa.RecordBatch):
             return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
         return table
-
-
-def _share_name(label: Label) -> str:
-    return f"probabilities.{label_text(label)}"
-
-
-def _floats(numbers: Any, is_reject: Any) -> Any:
-    return pa.array(numbers, pa.float64(), mask=is_reject | np.isnan(numbers))
 
 
 def _typed(names: Sequence[Label | None], examples: Iterable[Label]) -> Any:

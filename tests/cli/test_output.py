@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from wcwidth import width
 
-from stream_nb.cli.output import Columns, csv_cells, inert, shortened
+from stream_nb.cli.console import Columns, shortened
+from stream_nb.cli.predictions import csv_cells, inert
 
 
 def csv_text(rows):
