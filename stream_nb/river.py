@@ -87,15 +87,12 @@ class StreamNBClassifier(Estimator, base.Classifier):
 
     def _record(self, x: Any) -> Record:
         parser = self.classifier._engine.messages
-        is_named = (
-            given(self.options, FIELD_OPTIONS)
-            or parser.fields.numeric_field
-            or parser.fields.categorical_field
-        )
+        fields = parser.fields
+        is_named = given(self.options, FIELD_OPTIONS) or fields.numeric_field or fields.categorical_field
         if isinstance(x, Mapping):
             x = plain(dict(x))
             x = x if is_named or _is_record(x) else self._from_features(x)
-        if isinstance(record := taggable(parser.parse(object_of(x, parser.fields))), InvalidRecord):
+        if isinstance(record := taggable(parser.parse(object_of(x, fields))), InvalidRecord):
             raise record
         if not self.options.get("id_field"):
             record.id = None  # in River every example counts, even if it comes twice

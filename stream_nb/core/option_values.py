@@ -93,27 +93,19 @@ def whole_within(low: int, high: int) -> Callable[[Any], int]:
 
 def number_within(low: float, high: float) -> Callable[[Any], float]:
     def read(value: Any) -> float:
-        try:
-            number = float(value)
-        except (TypeError, ValueError, OverflowError):
-            number = math.nan
-        if not low <= number <= high:
-            raise ValueError(f"a number from {low:g} to {high:g}")
-        return number
+        with suppress(TypeError, ValueError, OverflowError):
+            if low <= (number := float(value)) <= high:
+                return number
+        raise ValueError(f"a number from {low:g} to {high:g}")
 
     return read
 
 
-def share_between(low: float, high: float) -> Callable[[Any], float]:
-    """Like `number_within`, without the two ends."""
-
-    def read(value: Any) -> float:
-        with suppress(ValueError):
-            if (share := number_within(low, high)(value)) not in (low, high):
-                return share
-        raise ValueError(f"a number above {low:g} and below {high:g}")
-
-    return read
+def read_share(value: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 < (share := float(value)) < 1:
+            return share
+    raise ValueError("a number above 0 and below 1")
 
 
 def read_min_confidence(value: Any) -> MinConfidence:
@@ -140,13 +132,12 @@ def read_duration(value: Any) -> str:
 
 
 def read_span(value: Any) -> int | str:
-    try:
+    with suppress(ValueError):
         return read_whole(value)
-    except ValueError:
-        try:
-            return read_duration(value)
-        except ValueError as expected:
-            raise ValueError(f"a number of records or {expected}") from None
+    try:
+        return read_duration(value)
+    except ValueError as expected:
+        raise ValueError(f"a number of records or {expected}") from None
 
 
 def read_span_or_all(value: Any) -> int | str:

@@ -6,8 +6,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Self
 
-import msgspec
-
 from stream_nb.core.errors import InvalidSetting, flag
 from stream_nb.core.option_values import number_within, one_of, read_switch, read_whole, seconds, whole_within
 from stream_nb.core.options import Group, Option, Options, RawOptions
@@ -28,19 +26,17 @@ def _read_wait(value: Any) -> float:
     raise ValueError("a duration of up to 5s, such as 20ms")
 
 
-class DriftOptions(Options, frozen=True):
+class DriftOptions(Options, frozen=True, rename=lambda name: f"drift_{name}"):
     """What one process is given, the model's other processes adopt. None is adopted from the store."""
 
     # A live window is stored with the model, and rewritten each second.
-    window: Annotated[int | None, _window(whole_within(1, 20_000))] = msgspec.field(
-        default=None, name="drift_window"
-    )
+    window: Annotated[int | None, _window(whole_within(1, 20_000))] = None
     baseline: Annotated[
         int | None,
         _drift(
             "Messages in the reference.", whole_within(30, 10**9), usual="10 windows, or 2 for the error rate"
         ),
-    ] = msgspec.field(default=None, name="drift_baseline")
+    ] = None
     effect: Annotated[
         float | None,
         _drift(
@@ -49,15 +45,13 @@ class DriftOptions(Options, frozen=True):
             shape="H",
             usual="0.15",
         ),
-    ] = msgspec.field(default=None, name="drift_effect")
+    ] = None
 
 
 class FileDriftOptions(DriftOptions, frozen=True):
     """For records that are at hand, whose reference is all that the user gives as one."""
 
-    window: Annotated[int | None, _window(whole_within(1, 1_000_000))] = msgspec.field(
-        default=None, name="drift_window"
-    )
+    window: Annotated[int | None, _window(whole_within(1, 1_000_000))] = None
     baseline: None = None
 
 

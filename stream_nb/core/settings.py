@@ -23,13 +23,13 @@ from stream_nb.core.option_values import (
     read_min_confidence,
     read_names,
     read_prior,
+    read_share,
     read_source,
     read_span,
     read_span_or_all,
     read_switch,
     read_whole,
     read_word,
-    share_between,
 )
 from stream_nb.core.options import Group, Option, Options, RawOptions, declared, given
 from stream_nb.core.records import Label
@@ -42,7 +42,7 @@ FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "fasttext")
 KAFKA_KEY = "@key"  # as the id field: the message's key
 
 _ID_PART = re.compile(r"(?:\\.|[^:])+")
-_SHARE_OR_OFF = Unless("off", share_between(0, 1))
+_SHARE_OR_OFF = Unless("off", read_share)
 
 _feature = partial(Option, Group.FEATURES)
 _feedback = partial(Option, Group.FEEDBACK)

@@ -7,16 +7,8 @@ import numpy as np
 from click import style
 
 from stream_nb.core.records import Prediction, Record
-from stream_nb.demo.tickets import (
-    DRIFT_OPTIONS,
-    MISLABELLED,
-    ROUTING,
-    TARGET_PRECISION,
-    UNFAMILIAR,
-    WINDOW,
-    Stream,
-    load,
-)
+from stream_nb.demo import tickets
+from stream_nb.demo.tickets import MISLABELLED, TARGET_PRECISION, UNFAMILIAR, WINDOW
 from stream_nb.engine.engine import Engine
 from stream_nb.monitoring import Monitoring
 from stream_nb.review.suggest import Wanted
@@ -39,7 +31,7 @@ _WINDOWS = [
 class Tour:
     def __init__(self, store: Store) -> None:
         self._engine = Engine(store)
-        self._traffic = load("traffic")
+        self._traffic = tickets.load("traffic")
 
     def lines(self) -> Lines:
         yield style("stream-nb demo", bold=True) + ": support tickets in English and Chinese"
@@ -103,7 +95,7 @@ class Tour:
         yield _answer(*self._ask([record])[0])
 
     def _drift(self) -> Lines:
-        stream, monitor = Stream(), self._engine.watch(Monitoring("tag", DRIFT_OPTIONS))
+        stream, monitor = tickets.Stream(), self._engine.watch(Monitoring("tag", tickets.DRIFT_OPTIONS))
 
         def serve(records: list[Record]) -> dict[str, Any]:
             self._engine.report(monitor, self._engine.tag(records), 0.0)
@@ -122,7 +114,7 @@ class Tour:
                 yield f"    └ new words: {', '.join(entry['word'] for entry in oov['new_words'][:7])}"
 
     def _new_class(self) -> Lines:
-        wave = load("wave")
+        wave = tickets.load("wave")
         taught, others = wave[: len(wave) // 2], wave[len(wave) // 2 :]
         yield "The model has no class for the scam yet:"
         yield _answer(*self._ask(others)[0])
@@ -132,9 +124,9 @@ class Tour:
         yield _answer(*pairs[0])
 
     def _review(self) -> Lines:
-        self._engine.configure(ROUTING)
+        self._engine.configure(tickets.ROUTING)
         self._engine.finish()
-        wave = load("wave")
+        wave = tickets.load("wave")
         waiting = {record.id: record for record in self._traffic + wave[len(wave) // 2 :]}
 
         def routed(records: list[Record]) -> str:

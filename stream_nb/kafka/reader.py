@@ -11,7 +11,7 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.core.services import WorkerSettings
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.consumer import Consumer
-from stream_nb.kafka.client.errors import KafkaUnavailable, LogTruncated, NoPosition, TopicChanged
+from stream_nb.kafka.client.errors import KafkaUnavailable, LogTruncated, TopicChanged
 from stream_nb.kafka.client.messages import Fetched, Membership, OffsetCommit, Offsets, Topic
 from stream_nb.learning.committer import Committer, give_up
 from stream_nb.store.protocol import Commit, Store, Table
@@ -121,10 +121,6 @@ class Reader(ABC):
             self._seek()
         try:
             batch = self._consumer.poll(self.done if with_gaps else None)
-        except NoPosition:
-            # `_seek` finds out whether the stored offset is gone too, and reports that.
-            self.rewind()
-            return Fetched([], {})
         except LogTruncated as truncation:
             self.check_topic()
             self._report_loss(f"Topic {self.topic.name} lost messages: {truncation}.")
@@ -156,9 +152,11 @@ class Reader(ABC):
         self._identify()
         return self._first(partitions) | self._saved(partitions)
 
-    def offset_commit(self, offsets: Offsets) -> OffsetCommit:
-        assert self._membership is not None
-        return OffsetCommit(self.topic.name, offsets, self.topic_key, self._membership)
+    def offset_commit(self, offsets: Offsets, membership: Membership | None = None) -> OffsetCommit:
+        """By default as the member that was last positioned."""
+        membership = membership or self._membership
+        assert membership is not None
+        return OffsetCommit(self.topic.name, offsets, self.topic_key, membership)
 
     def commit(self, offsets: Offsets, *, wait: bool = True) -> None:
         self._consumer.commit(self.offset_commit(offsets), wait=wait)

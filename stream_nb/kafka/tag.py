@@ -16,15 +16,7 @@ from stream_nb.engine.engine import Engine
 from stream_nb.formats.debezium import row_of
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import Rebalanced
-from stream_nb.kafka.client.messages import (
-    Fetched,
-    Incoming,
-    Membership,
-    OffsetCommit,
-    Offsets,
-    Outgoing,
-    headers_of,
-)
+from stream_nb.kafka.client.messages import Fetched, Incoming, Membership, Offsets, Outgoing, headers_of
 from stream_nb.kafka.client.producer import Producer
 from stream_nb.kafka.dead_letters import PREFIX_BYTES
 from stream_nb.kafka.reader import Reader
@@ -84,7 +76,7 @@ class GroupReader(Reader):
         if missing := [partition for partition in partitions if partition not in saved]:
             found = self._first(missing) | self._recover(missing)
             # Committed before any work, so that a copy without an offset in the group always means a loss.
-            self._consumer.commit(OffsetCommit(self.topic.name, found, self.topic_key, membership))
+            self._consumer.commit(self.offset_commit(found, membership))
             saved |= found
         return saved
 

@@ -1,7 +1,7 @@
 """Kafka messages to objects and records, whatever framing and envelope they come in."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord
@@ -14,14 +14,8 @@ from stream_nb.kafka.client.messages import Incoming, header_of
 from stream_nb.kafka.dead_letters import REPLAYED_FOR, first_rejected
 
 _FRAMED = "The {} starts with the five bytes of a schema registry's framing. Give the registry's URL."
-
-
-class Unpacked(NamedTuple):
-    """One entry each for every message that was not passed over."""
-
-    messages: list[Incoming]
-    objects: list[object]
-    items: Batch
+# Messages, objects and items, with one entry each for every message that was not passed over.
+Unpacked = tuple[list[Incoming], list[object], Batch]
 
 
 class Unpacker:
@@ -50,7 +44,7 @@ class Unpacker:
             if (arrived := first_rejected(messages[at])) and isinstance(record := items[at], Record):
                 record.arrived = arrived
                 items[at] = record
-        return Unpacked(messages, objects, items)
+        return messages, objects, items
 
     def _is_ours(self, message: Incoming) -> bool:
         wanted = header_of(message, REPLAYED_FOR)

@@ -39,7 +39,7 @@ class Cluster:
         self._admin_client: Any = None
         self._client_log = compat.ClientLog()
 
-    def client(self, kind: Any, fixed: dict[str, object], **defaults: object) -> Any:
+    def client(self, kind: Any, fixed: dict[str, Any], **defaults: object) -> Any:
         """A new client. The user's options beat `defaults`, and `fixed` beats both."""
         settings = _SHARED | defaults | self._options | fixed | {"bootstrap_servers": self._brokers}
         known = {name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG}
@@ -109,9 +109,8 @@ class Cluster:
 
     def end_offsets(self, topic: str, partitions: Iterable[int], *, readable: bool = True) -> Offsets:
         """Where each partition ends: with `readable`, at its first open transaction."""
-        return self._offsets(
-            topic, partitions, OffsetSpec.LATEST, f"read_{'' if readable else 'un'}committed"
-        )
+        isolation = "read_committed" if readable else "read_uncommitted"
+        return self._offsets(topic, partitions, OffsetSpec.LATEST, isolation)
 
     def _offsets(self, topic: str, partitions: Iterable[int], which: int, isolation: str) -> Offsets:
         wanted = {TopicPartition(topic, partition): which for partition in partitions}

@@ -12,33 +12,29 @@ from kafka.structs import MemberState
 from stream_nb.core.services import WorkerSettings
 from stream_nb.kafka.client import compat
 from stream_nb.kafka.client.cluster import Cluster
-from stream_nb.kafka.client.errors import KafkaUnavailable, LogTruncated, NoPosition
+from stream_nb.kafka.client.errors import KafkaUnavailable, LogTruncated
 from stream_nb.kafka.client.messages import Fetched, Incoming, Membership, OffsetCommit, Offsets, Topic
 
 # kafka-python starts its join afresh if the answer arrives between two polls, so those polls are long.
 _POLL_MS, _JOINING_POLL_MS = 100, 500
 _COORDINATOR_MS = 5_000  # how long to wait for the group's offsets to be read or committed
 _PATIENCE_SECONDS = 30  # of a scan without any progress
+_FIXED = {"enable_auto_commit": False, "isolation_level": "read_committed"}
 
 
 class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Gives no messages until `seek` has positioned it, which each rebalance undoes."""
+    """Gives no messages until `seek` has positioned it, which a rebalance or a lost offset undoes."""
 
     def __init__(self, cluster: Cluster, settings: WorkerSettings) -> None:
         self.partitions: list[int] | None = None  # None during a rebalance
         self.positioned = False
         self._topic = settings.topic
         self._translating = cluster.translating
+        own = {"group_id": settings.group, "max_poll_records": settings.batch_size}
         with self._translating():
             self._client = cluster.client(
                 KafkaConsumer,
-                {
-                    "group_id": settings.group,
-                    "enable_auto_commit": False,
-                    "auto_offset_reset": "none",
-                    "isolation_level": "read_committed",
-                    "max_poll_records": settings.batch_size,
-                },
+                _FIXED | own | {"auto_offset_reset": "none"},
                 # The broker gathers a batch in one request, while the last one is being worked on.
                 fetch_max_wait_ms=max(1, round(settings.batch_wait * 1000)),
                 fetch_min_bytes=min(settings.batch_size * 64, 2**18),
@@ -73,7 +69,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.positioned = True
 
     def poll(self, gaps_after: Offsets | None = None) -> Fetched:
-        """The next messages. Raises `NoPosition` and `LogTruncated`.
+        """The next messages. Raises `LogTruncated`.
 
         With `gaps_after`, `ends` also has each of those partitions that has moved on without a message, past
         transaction markers or aborted messages.
@@ -88,8 +84,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                     reached = self._client.position(TopicPartition(self._topic, partition), _POLL_MS)
                     if reached not in (None, before):
                         ends[partition] = reached
-            except (errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError) as error:
-                raise NoPosition(str(error)) from None
+            except (errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError):
+                self.positioned = False  # whoever seeks again finds out whether the stored offset is gone too
+                return Fetched([], {})
             except errors.LogTruncationError as error:
                 found = {place.partition: at for place, at in error.divergent_offsets.items()}
                 raise LogTruncated(sorted(found), {p: at.offset for p, at in found.items() if at}) from None
@@ -127,12 +124,7 @@ def scan(cluster: Cluster, topic: Topic) -> Iterator[Incoming]:
     """The committed messages, one partition after another."""
     firsts = cluster.first_offsets(topic.name, topic.partitions)
     ends = cluster.end_offsets(topic.name, topic.partitions)
-    fixed: dict[str, object] = {
-        "group_id": None,
-        "enable_auto_commit": False,
-        "auto_offset_reset": "earliest",
-        "isolation_level": "read_committed",
-    }
+    fixed = _FIXED | {"group_id": None, "auto_offset_reset": "earliest"}
     with cluster.translating():
         client = cluster.client(KafkaConsumer, fixed, fetch_max_wait_ms=_POLL_MS, max_poll_records=5000)
         try:

@@ -41,10 +41,6 @@ class TopicChanged(KafkaUnavailable):
     """Drop the consumer: what it has fetched may be from a deleted topic of the same name."""
 
 
-class NoPosition(KafkaUnavailable):
-    """Seek again: the consumer has no position in a partition, or one that the broker does not have."""
-
-
 class LogTruncated(KafkaUnavailable):
     """Report a loss: the new leaders of `partitions` lack messages that were read.
 

@@ -1,8 +1,8 @@
 """Sending that returns only once the broker has confirmed every message."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -37,15 +37,19 @@ class Producer:
 
     def connect(self, topic: str | None = None) -> None:
         """Does now what the first `send` would have to: connects, and finds the partitions of `topic`."""
-        with self._cluster.translating():
+        with self._closing_on_failure():
             client = self._open()
             if topic:
                 client.partitions_for(topic)
 
-    def send(self, messages: Sequence[Outgoing], shrink: Shrink, offsets: OffsetCommit | None = None) -> None:
-        """`offsets` are committed in the same transaction, and need a `transactional_id`."""
-        with self._cluster.translating():
-            self._send(messages, shrink, offsets)
+    @contextmanager
+    def _closing_on_failure(self) -> Iterator[None]:
+        try:
+            with self._cluster.translating():
+                yield
+        except BaseException:
+            self.close()
+            raise
 
     def _open(self) -> Any:
         if self._producer is None:
@@ -58,14 +62,11 @@ class Producer:
                 transaction_timeout_ms=20_000,
             )
             if self._transactional_id:
-                try:
-                    self._producer.init_transactions()
-                except BaseException:
-                    self.close()
-                    raise
+                self._producer.init_transactions()
         return self._producer
 
-    def _send(self, messages: Sequence[Outgoing], shrink: Shrink, offsets: OffsetCommit | None) -> None:
+    def send(self, messages: Sequence[Outgoing], shrink: Shrink, offsets: OffsetCommit | None = None) -> None:
+        """`offsets` are committed in the same transaction, and need a `transactional_id`."""
         pending = dict(enumerate(messages))
         shrunk: set[int] = set()
 
@@ -80,7 +81,7 @@ class Producer:
             else:
                 pending[index] = smaller
 
-        try:
+        with self._closing_on_failure():
             while failures := self._attempt(pending, replace):
                 # The first failure is the cause: kafka-python fails what is queued behind it with that error.
                 index, error = next(iter(failures.items()))
@@ -97,9 +98,6 @@ class Producer:
                     member = ConsumerGroupMetadata(*offsets.membership)
                     self._producer.send_offsets_to_transaction(client_offsets(offsets), member)
                 self._producer.commit_transaction()
-        except BaseException:
-            self.close()
-            raise
 
     def _attempt(self, pending: dict[int, Outgoing], replace: Callable[[int], None]) -> dict[int, Exception]:
         """Send once. Returns the failures by index, in the order in which they happened."""
