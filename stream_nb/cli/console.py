@@ -47,10 +47,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def say(line: str = "") -> None:
-    """Print one line of a result."""
+def say(*lines: str) -> None:
+    """Print lines of a result."""
     _clear_bars()
-    click.echo(printable(line))
+    for line in lines:
+        click.echo(printable(line))
 
 
 def print_json(*values: object) -> None:
@@ -66,8 +67,7 @@ def answer(as_json: bool, result: object, *lines: str, notices: Iterable[str] = 
     if as_json:
         print_json(result)
     else:
-        for line in lines:
-            say(line)
+        say(*lines)
 
 
 def _json_escape(control: re.Match[str]) -> str:
@@ -125,6 +125,11 @@ def shortened(text: str, most: int) -> str:
     if len(text) <= most and width(text) <= most:
         return text
     return next(text[:end] for end in range(most, -1, -1) if width(text[:end]) < most) + "…"
+
+
+def excerpt(text: str) -> str:
+    """The start of a text, for a table's cell."""
+    return shortened(printable(" ".join(text[:400].split())), 60)
 
 
 class Columns:

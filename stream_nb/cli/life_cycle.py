@@ -7,18 +7,7 @@ from typing import Any
 import click
 
 from stream_nb.cli.command import command, opened
-from stream_nb.cli.console import (
-    Columns,
-    answer,
-    ask,
-    count,
-    notice,
-    print_json,
-    printable,
-    say,
-    shortened,
-    stage_bars,
-)
+from stream_nb.cli.console import Columns, answer, ask, count, excerpt, notice, print_json, say, stage_bars
 from stream_nb.cli.models import feature_changes
 from stream_nb.cli.options import FEATURES, F, Flag, json_option, switch, takes, together
 from stream_nb.core.options import RawOptions
@@ -91,8 +80,7 @@ def records(awaiting: bool, limit: int | None, json: bool, **options: Any) -> No
         if json:
             print_json(*some)
         else:
-            for line in table.lines([_HEADER] * is_empty + list(map(_row, some))):
-                say(line)
+            say(*table.lines([_HEADER] * is_empty + list(map(_row, some))))
         is_empty = False
     if is_empty:
         notice(f"Found no such {'awaiting message' if awaiting else 'record'} in model {engine.name!r}.")
@@ -168,15 +156,15 @@ def _row(record: Mapping[str, Any]) -> list[str]:
     fields = record.get("counts", {}) | record.get("numeric", {}) | record.get("categorical", {})
     content = " ".join([record.get("text", ""), *record.get("tokens", ()), _pairs(fields)])
     earlier = (_label(one) + " (reverted)" * one["reverted"] for one in record["history"])
-    cells = (
+    return [
         record["id"] or "-",
         _label(record),
         record["label_source"],
         record["ts"][:19].replace("T", " "),
         _pairs(record["meta"]),
         ", ".join(earlier),
-    )
-    return [*cells, shortened(printable(" ".join(content[:400].split())), 60)]
+        excerpt(content),
+    ]
 
 
 def _label(labelling: Mapping[str, Any]) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from stream_nb.cli.console import Columns, shortened
+from stream_nb.cli.console import Columns, excerpt
 from stream_nb.core.records import Item, Label, Prediction, Record, label_text
 from stream_nb.formats.files import FileBatch, RecordFile
 from stream_nb.maths.bayes.counts import Floats
@@ -122,7 +122,7 @@ class TableFormatter(Formatter):
     def _cells(self, prediction: Prediction, batch: FileBatch | Texts, at: int) -> dict[str, str]:
         item = batch.items[at]
         others = list(prediction.probabilities.items())[1 : self._top or 1]
-        text = " ".join((item.text or "")[:400].split()) if isinstance(item, Record) else ""
+        text = excerpt(item.text or "") if isinstance(item, Record) else ""
         last = {"input": _json(batch.original(at))} if self._keep_input else {}
         return {
             "id": "" if prediction.id is None else str(prediction.id),
@@ -131,7 +131,7 @@ class TableFormatter(Formatter):
             "status": prediction.status,
             "next": ", ".join(f"{label_text(label)} {_percent(share)}" for label, share in others),
             "because": _reasons(prediction, 4),
-            **(last or {"text": prediction.error or shortened(text, 60)}),
+            **(last or {"text": prediction.error or text}),
         }
 
 
