@@ -7,6 +7,10 @@ from typing import NamedTuple
 Advance = Callable[[int], object]
 
 
+def unwatched(done: float) -> None:
+    """For work that nobody watches."""
+
+
 class Progress(NamedTuple):
     """`stage` takes a title and about how many records there are. `tuning` advances by shares of 1."""
 
@@ -14,6 +18,4 @@ class Progress(NamedTuple):
     tuning: Callable[[], AbstractContextManager[Callable[[float], object]]]
 
 
-UNWATCHED = Progress(
-    lambda title, total: nullcontext(lambda done: None), lambda: nullcontext(lambda done: None)
-)
+UNWATCHED = Progress(lambda title, total: nullcontext(unwatched), lambda: nullcontext(unwatched))

@@ -11,7 +11,7 @@ import msgspec
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import UnknownModel, Wording, flag
 from stream_nb.core.option_values import MinConfidence
-from stream_nb.core.progress import UNWATCHED, Advance
+from stream_nb.core.progress import UNWATCHED, Advance, unwatched
 from stream_nb.core.progress import Progress as Stages
 from stream_nb.core.records import Item, Label, Prediction, Record, can_start_a_model
 from stream_nb.core.services import DriftOptions
@@ -212,13 +212,13 @@ class Engine:
         self,
         freeze: bool = False,
         validation: Sequence[Item] | None = None,
-        progress: Progress = lambda share: None,
+        progress: Progress = unwatched,
     ) -> dict[str, Any]:
         """As a user asks for it: this validation, or none, takes the place of the last."""
         tune = _changes(lambda store: Refitter(store, wait_briefly).tune_afresh(freeze, validation, progress))
         return describe_tuning(tune(self))
 
-    def merge_labels(self, old: Label, new: Label, progress: Advance | None = None) -> dict[str, Any]:
+    def merge_labels(self, old: Label, new: Label, progress: Advance = unwatched) -> dict[str, Any]:
         return describe_merge(_changes(merge_labels)(self, old, new, progress), new)
 
     def promote(self, partial: bool = False, progress: Stages = UNWATCHED) -> dict[str, Any]:

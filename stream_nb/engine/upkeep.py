@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from stream_nb.core.errors import StreamNBError, UnknownModel
+from stream_nb.core.progress import unwatched
 from stream_nb.core.settings import Choices
 from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.maths.layer.trial import Progress
@@ -91,7 +92,7 @@ class Upkeep:
         with self._tuning:
             pass
 
-    def finish(self, progress: Progress = lambda share: None) -> None:
+    def finish(self, progress: Progress = unwatched) -> None:
         """Ends a run of learning: tunes on all of it, and warns of settings that do not fit the classes."""
         self._expire()
         with self._never_failing():

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Self
 
 from stream_nb.core.errors import StreamNBError, flag
-from stream_nb.core.progress import Advance
+from stream_nb.core.progress import Advance, unwatched
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 from stream_nb.learning.revision import Reviser, Revision
@@ -240,7 +240,7 @@ class Follower:
         lost = [label for label in self._model.labels if not target.has_class(label)]
         return ", ".join(map(repr, lost[:30])) + f" and {len(lost) - 30:,} more" * (len(lost) > 30)
 
-    def catch_up(self, advance: Advance = lambda done: None) -> Model:
+    def catch_up(self, advance: Advance = unwatched) -> Model:
         """Returns the source at the version that the target now equals."""
         for _ in range(_ATTEMPTS + 1):
             try:

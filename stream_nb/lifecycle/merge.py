@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
-from stream_nb.core.progress import Advance
+from stream_nb.core.progress import Advance, unwatched
 from stream_nb.core.records import ByLabel, Label, Record, label_key, label_text
 from stream_nb.core.settings import Settings
 from stream_nb.formats.parsing import RecordParser
@@ -27,7 +27,7 @@ from stream_nb.store.row_format import decode_rows
 from stream_nb.store.rows import counter
 
 
-def merge_labels(store: Store, old: Label, new: Label, progress: Advance | None = None) -> Model:
+def merge_labels(store: Store, old: Label, new: Label, progress: Advance = unwatched) -> Model:
     checked = RecordParser().parse({"label": new})
     if not isinstance(checked, Record) or (label := checked.label) is None:
         raise InvalidSetting("The new label must have 1 to 128 characters.")
@@ -35,7 +35,7 @@ def merge_labels(store: Store, old: Label, new: Label, progress: Advance | None 
     return move_rows(store, progress)
 
 
-def move_rows(store: Store, progress: Advance | None = None) -> Model:
+def move_rows(store: Store, progress: Advance = unwatched) -> Model:
     """Finishes every merge that has begun."""
     model = read_model(store)
     if not (sources := set(model.meta.folding)):
@@ -48,8 +48,7 @@ def move_rows(store: Store, progress: Advance | None = None) -> Model:
         for rows in row_steps(dict(compress(entries.items(), has_source))):
             cells = Cells(list(rows), np.zeros(len(rows), np.int64))
             update(store, lambda model, now, cells=cells: model.commit(now, cells=cells, frees=True))  # type: ignore[misc]
-        if progress:
-            progress(len(entries))
+        progress(len(entries))
     return update(store, lambda model, now: _finish(model, now, sources))
 
 

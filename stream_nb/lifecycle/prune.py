@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from stream_nb.core.errors import InvalidSetting
-from stream_nb.core.progress import Advance
+from stream_nb.core.progress import Advance, unwatched
 from stream_nb.maths.bayes.ranking import chi_square
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_words
@@ -16,7 +16,7 @@ from stream_nb.store.row_format import decode_rows
 
 
 def prune(
-    store: Store, min_count: int | None = None, keep: int | None = None, progress: Advance | None = None
+    store: Store, min_count: int | None = None, keep: int | None = None, progress: Advance = unwatched
 ) -> dict[str, int]:
     """Drops words seen fewer than `min_count` times, and all but the `keep` best by chi-square.
 
@@ -36,8 +36,7 @@ def prune(
         for weak in row_steps(dict(compress(words.items(), is_weak))):
             store.apply(Commit(generation=model.head.cursor.generation, time=0, erase=weak, frees=True))
             removed += store.read({"rows": list(weak)}).values["rows"].count(b"")
-        if progress:
-            progress(len(words))
+        progress(len(words))
     return {"removed": removed, "vocabulary": read_model(store).vocabulary}
 
 

@@ -5,6 +5,7 @@ append whatever they changed meanwhile.
 """
 
 import io
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,14 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from stream_nb.core.errors import DamagedModel, StreamNBError, UnknownModel
-from stream_nb.lifecycle.snapshot_file import (
-    Frame,
-    InMemory,
-    not_a_snapshot,
-    pack_frames,
-    read_frames,
-    write_frames,
-)
+from stream_nb.core.progress import Advance, unwatched
+from stream_nb.lifecycle.snapshot_file import Frame, InMemory, not_a_snapshot, pack_frames, read_frames
 from stream_nb.model import layer_notes
 from stream_nb.model.catalogue import note_of
 from stream_nb.model.meta import decode_meta
@@ -28,8 +23,6 @@ from stream_nb.model.state import read_model
 from stream_nb.store import protocol
 from stream_nb.store.damage import whole_number
 from stream_nb.store.protocol import ABSENT, TABLES, Conflict, Cursor, Head, Store, Table
-
-Progress = Callable[[int], object]
 
 _T = TypeVar("_T")
 _IN_THE_HEAD = ("state", "counters", "histograms")  # tables that come with every read, and need no scan
@@ -41,7 +34,7 @@ class _MustStartAgain(StreamNBError):
     """The change log does not lead from what has been read so far to the present version."""
 
 
-def export_snapshot(store: Store, path: str | Path, progress: Progress | None = None) -> dict[str, Any]:
+def export_snapshot(store: Store, path: str | Path, progress: Advance = unwatched) -> dict[str, Any]:
     """Writes one version of the model. A file that was at `path` stays until the new one is whole."""
     path, state = Path(path), {}
 
@@ -50,14 +43,19 @@ def export_snapshot(store: Store, path: str | Path, progress: Progress | None = 
             yield table, entries
             if table == "state":
                 state.update(entries)
-            if progress:
-                progress(len(entries))
+            progress(len(entries))
+
+    def write(part: Path) -> None:
+        with part.open("wb") as file:
+            pack_frames(file, frames())
+            file.flush()
+            os.fsync(file.fileno())
 
     read_model(store)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
             part = Path(folder) / "part"
-            with_restarts(store, lambda: write_frames(part, frames()))
+            with_restarts(store, lambda: write(part))
             part.replace(path)
     except OSError as error:
         raise StreamNBError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
@@ -76,7 +74,7 @@ def snapshot_bytes(store: Store) -> bytes:
 
 
 def import_snapshot(
-    store: Store, path: str | Path | InMemory, replace: bool = False, progress: Progress | None = None
+    store: Store, path: str | Path | InMemory, replace: bool = False, progress: Advance = unwatched
 ) -> dict[str, Any]:
     """Fills a new generation, and makes it the model only when all of the file has been read."""
     exists = StreamNBError(
@@ -97,8 +95,7 @@ def import_snapshot(
                 store.hold(generation, entries, 0, _UNLIMITED_BYTES)
             elif table != "state":
                 store.put(generation, table, entries)
-            if progress:
-                progress(len(entries))
+            progress(len(entries))
         store.put(generation, "state", protocol.first_state(meta, version, time))
         if not store.publish(generation, replace):
             raise exists if not replace and store.model in store.models() else lost_race

@@ -6,7 +6,6 @@ The reader trusts no length that the file gives. It finds what is malformed befo
 import gzip
 import hashlib
 import io
-import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -46,13 +45,6 @@ class InMemory:
 
     def __str__(self) -> str:
         return "The pickled model"
-
-
-def write_frames(path: Path, tables: Iterable[Frame]) -> None:
-    with path.open("wb") as file:
-        pack_frames(file, tables)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def pack_frames(file: BinaryIO, tables: Iterable[Frame]) -> None:

@@ -1,7 +1,7 @@
 """Checking that all of a model can be read and that its parts agree, at one version, beside live learners."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,16 +10,16 @@ import numpy as np
 
 from stream_nb.core import bounds
 from stream_nb.core.errors import DamagedModel
+from stream_nb.core.progress import Advance, unwatched
 from stream_nb.learning.delta import Delta
-from stream_nb.lifecycle.snapshot import Progress, contents, with_restarts
+from stream_nb.lifecycle.snapshot import contents, with_restarts
 from stream_nb.maths.bayes.counts import Integers
 from stream_nb.model import counters, ledger
 from stream_nb.model.catalogue import note_of
 from stream_nb.model.layer_notes import is_layer_sound
-from stream_nb.model.ledger import Entry
 from stream_nb.model.meta import Meta, decode_meta
 from stream_nb.store.damage import decoding, whole_number
-from stream_nb.store.protocol import ABSENT, QUEUES, Entries, Store, Table
+from stream_nb.store.protocol import ABSENT, QUEUES, Store, Table
 from stream_nb.store.row_format import decode_row
 from stream_nb.store.rows import RowTotals, decode_histogram
 from stream_nb.text.embeddings.encoder import SCALE
@@ -31,7 +31,7 @@ _ENTRIES_AT_ONCE = 5000  # of the ledger, when their words are counted
 _WIPED_PAGE = bytes(256)
 
 
-def verify(store: Store, progress: Progress | None = None) -> list[str]:
+def verify(store: Store, progress: Advance = unwatched) -> list[str]:
     """What is wrong, a line each. Holds the rows and the ledger in memory."""
     problems: list[str] = []
     try:
@@ -43,16 +43,14 @@ def verify(store: Store, progress: Progress | None = None) -> list[str]:
     with suppress(DamagedModel):  # from a total, which has its line already
         if not is_layer_sound(store):
             problems.append("The layer cannot be read. 'stream-nb tune' makes it anew.")
-    entries = {key: entry for key, (entry, _) in copy.tables["ledger"].items()}
-    evicted = bool(copy.totals[counters.EVICTED])
-    problems += _check_vectors(copy.meta, copy.tables["rows"], entries, evicted, copy.label)
+    problems += _check_vectors(copy)
     return [*problems, *_check_rows(copy), *_check_records(copy), *_check_words(copy), *_check_queues(copy)]
 
 
 class _Copy:
     """One version of the model, decoded. An entry that cannot be read is left out, and gets a line."""
 
-    def __init__(self, store: Store, progress: Progress | None) -> None:
+    def __init__(self, store: Store, progress: Advance) -> None:
         self.tables: defaultdict[Table, dict[bytes, Any]] = defaultdict(dict)
         self.unreadable: dict[tuple[Table, bytes], str] = {}
         for table, entries in contents(store, tuple(_READERS)):
@@ -61,8 +59,7 @@ class _Copy:
                 continue
             for key, value in entries.items():
                 self._take(table, key, value)
-            if progress:
-                progress(len(entries))
+            progress(len(entries))
         self.totals: Counter[bytes] = Counter(self.tables["counters"])
         # Until a merge has finished, a class's totals are spread over two ids.
         self.documents: Counter[int] = Counter()
@@ -93,21 +90,9 @@ def _read_row(key: bytes, value: bytes) -> bytes:
     return value
 
 
-def _read_entry(key: bytes, value: bytes) -> tuple[Entry, int]:
-    return ledger.decode_entry(value), ledger.learned_at(value)
-
-
 def _read_total(name: bytes, value: bytes) -> int:
     counters.split_name(name)
     return whole_number(value)
-
-
-def _read_histogram(key: bytes, value: bytes) -> tuple[int, dict[int, int]]:
-    return whole_number(key), decode_histogram(value)
-
-
-def _read_awaiting(key: bytes, value: bytes) -> None:
-    ledger.decode_awaiting(value, oldest=0)
 
 
 def _read_position(key: bytes, value: bytes) -> None:
@@ -118,13 +103,13 @@ def _read_position(key: bytes, value: bytes) -> None:
 # By table: what a message calls an entry, and a function that gives as much of it as the checks need.
 _READERS: dict[Table, tuple[str, Callable[[bytes, bytes], object]]] = {
     "rows": ("row of", _read_row),
-    "ledger": ("ledger entry of", _read_entry),
+    "ledger": ("ledger entry of", lambda _, value: (ledger.decode_entry(value), ledger.learned_at(value))),
     "human": ("page of the human queue", lambda _, value: ledger.decode_page(value)),
     "auto": ("page of the auto queue", lambda _, value: ledger.decode_page(value)),
-    "awaiting": ("awaiting message", _read_awaiting),
+    "awaiting": ("awaiting message", lambda _, value: ledger.decode_awaiting(value, oldest=0)),
     "positions": ("position", _read_position),
     "counters": ("total", _read_total),
-    "histograms": ("histogram", _read_histogram),
+    "histograms": ("histogram", lambda key, value: (whole_number(key), decode_histogram(value))),
 }
 
 
@@ -216,6 +201,7 @@ def _check_words(copy: _Copy) -> Iterator[str]:
 
 def _check_queues(copy: _Copy) -> Iterator[str]:
     """Each ledger entry has a slot, through which it will expire."""
+    erased = {key for key, (entry, _) in copy.tables["ledger"].items() if entry.is_erased}
     for queue in QUEUES:
         slots = Counter(
             (slot.key, slot.born) for page in copy.tables[queue].values() for slot in page.slots()
@@ -224,11 +210,8 @@ def _check_queues(copy: _Copy) -> Iterator[str]:
         if slots.total() != counted:
             yield f"The {queue} queue has {slots.total()} slots, but 'slots' less 'expired' is {counted}."
         for key, (entry, _) in copy.tables["ledger"].items():
-            if entry.auto == (queue == "auto") and not (
-                slots.pop((key, entry.born), None) or entry.is_erased
-            ):
+            if entry.auto == (queue == "auto") and not (slots.pop((key, entry.born), 0) or key in erased):
                 yield f"The ledger entry of {_shown(key)} has no slot in the {queue} queue."
-        erased = {key for key, (entry, _) in copy.tables["ledger"].items() if entry.is_erased}
         slots = Counter(slot for slot in slots if slot[0] not in erased)
         # An id that has moved to the other queue leaves its old slot behind.
         if queue == "human" and len(slots) > copy.totals[counters.VACATED]:
@@ -253,10 +236,9 @@ def _shown(key: bytes) -> str:
         return key.hex()
 
 
-def _check_vectors(
-    meta: Meta, rows: Entries, entries: Mapping[bytes, Entry], evicted: bool, label: Callable[[int], str]
-) -> Iterator[str]:
+def _check_vectors(copy: _Copy) -> Iterator[str]:
     """The sums less the ledger's vectors must leave nothing, or what evicted records could have added."""
+    meta, rows = copy.meta, copy.tables["rows"]
     dimensions = meta.embeddings.dimensions if meta.embeddings else 0
     keys = dimension_keys(dimensions)
     if strangers := {key for key in rows if key.startswith(VECTOR)} - set(keys):
@@ -268,7 +250,7 @@ def _check_vectors(
         for class_id, *counts in zip(row[1::3], row[2::3], row[3::3], strict=True):
             left[meta.folds.get(class_id, class_id)][:, dimension] += counts
     held, misshapen = defaultdict[int, list[tuple[bytes, int]]](list), 0
-    for entry in entries.values():
+    for entry, _ in copy.tables["ledger"].values():
         if entry.bag is None or entry.bag.vector is None:
             continue
         if len(entry.bag.vector) == dimensions:
@@ -279,11 +261,10 @@ def _check_vectors(
         yield f"{misshapen:,} ledger entries have a vector that does not have {dimensions} dimensions."
     for class_id, weighted in held.items():
         vectors, weights = zip(*weighted, strict=True)
-        left[class_id][0] -= np.einsum("i,ij->j", weights, stacked(vectors, dimensions)) + OFFSET * sum(
-            weights
-        )
+        sums = np.einsum("i,ij->j", weights, stacked(vectors, dimensions))
+        left[class_id][0] -= sums + OFFSET * sum(weights)
         left[class_id][1] -= sum(weights)
     for class_id, (occurrences, documents) in sorted(left.items()):
-        gone = max(documents[0], 0) if evicted else 0
+        gone = max(documents[0], 0) if copy.totals[counters.EVICTED] else 0
         if (documents != gone).any() or (np.abs(occurrences - OFFSET * gone) > SCALE * gone).any():
-            yield f"The sum of the vectors of class {label(class_id)} does not match the ledger."
+            yield f"The sum of the vectors of class {copy.label(class_id)} does not match the ledger."

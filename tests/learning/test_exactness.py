@@ -16,6 +16,7 @@ from hypothesis.stateful import (
 )
 
 from stream_nb.core.errors import NothingSelected
+from stream_nb.core.progress import unwatched
 from stream_nb.core.settings import Choices, InputFields
 from stream_nb.engine.engine import Engine
 from stream_nb.formats.parsing import RecordParser
@@ -240,7 +241,7 @@ class Life(RuleBasedStateMachine):
         old = data.draw(st.sampled_from(self.labels()))
         if old != new:
             with suppress(Interrupted):
-                merge_labels(self.store, old, new, None if whole else interrupt)
+                merge_labels(self.store, old, new, unwatched if whole else interrupt)
             self.ledger.merge(old, new)
 
     @rule(selectors=SELECTORS)
