@@ -243,7 +243,7 @@ def _info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
         revision = f" at {pinned['revision'][:12]}" if pinned["revision"] else ""
         size = f"{pinned['dimensions']:,} dimensions from the first {pinned['max_tokens']} tokens"
         yield from _entry("Embeddings", f"{pinned['name']}{revision}, {size}, {pinned['digest']}")
-    for kind, names in model["fields"].items():
+    for kind, names in (*model["fields"].items(), ("meta", model["meta_fields"])):
         yield from _entry(kind.capitalize(), ", ".join(names))
     unused = () if settings["await_labels"] else ("await_max_bytes",)
     yield from _entry("Feedback", _settings(settings, [n for n in FEEDBACK if n not in unused]))

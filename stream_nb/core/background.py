@@ -1,7 +1,9 @@
 """Work that a process does in rounds, on a thread of its own."""
 
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Self
 
 INTERVAL = 0.5  # seconds between rounds of upkeep, and so about how late a record expires
@@ -61,3 +63,21 @@ class Rota:
         due = [name for name in is_busy if is_busy[name]] + idle[: self._idle_per_round]
         self._last_turn |= dict.fromkeys(due, self._round)
         return due
+
+
+class Pacer:
+    """It rests after each look, so that looking takes at most this `share` of a core."""
+
+    def __init__(self, share: float) -> None:
+        self._share, self._rests_until = share, 0.0
+        self._seen: object = None
+
+    def has_news(self, state: object, paced: bool = True) -> bool:
+        """Whether `state` has changed since the last look, and if `paced`, the rest is over."""
+        return state != self._seen and not (paced and time.monotonic() < self._rests_until)
+
+    @contextmanager
+    def looking(self, state: object) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self._seen, self._rests_until = state, began + (time.monotonic() - began) / self._share

@@ -10,8 +10,7 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, PositionMoved, Wording, flag
 from stream_nb.core.records import Item, Label, Rejects, Status
 from stream_nb.core.settings import Limits
-from stream_nb.learning.commit_sizer import CommitSizer
-from stream_nb.learning.committer import Committer, Wait, wait_briefly
+from stream_nb.learning.committer import CommitSizer, Committer, Wait, wait_briefly
 from stream_nb.learning.ids import RecordIds, refuse_reused
 from stream_nb.learning.outcome import Outcome
 from stream_nb.learning.plan import Plan

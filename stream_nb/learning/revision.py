@@ -7,8 +7,7 @@ from typing import TypeVar
 from stream_nb.core.bounds import CURATION_MICROSECONDS
 from stream_nb.core.settings import Limits
 from stream_nb.learning.classes import Classes
-from stream_nb.learning.commit_sizer import CommitSizer
-from stream_nb.learning.committer import Committer, wait_briefly
+from stream_nb.learning.committer import CommitSizer, Committer, wait_briefly
 from stream_nb.learning.delta import Delta
 from stream_nb.model import counters, ledger
 from stream_nb.model.history import History

@@ -22,8 +22,7 @@ from stream_nb.model.layer_notes import clear_layers
 from stream_nb.model.ledger import Labelling
 from stream_nb.model.meta import blends
 from stream_nb.model.state import Model, read_model
-from stream_nb.store.protocol import ABSENT, Commit, Store
-from stream_nb.store.roles import Role
+from stream_nb.store.protocol import ABSENT, Commit, Role, Store
 from stream_nb.tuning.refit import Refitter
 
 _ROLES: tuple[Role, ...] = ("current", "candidate", "previous")

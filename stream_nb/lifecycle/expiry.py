@@ -11,16 +11,14 @@ from typing import NamedTuple
 
 from stream_nb.core import bounds
 from stream_nb.core.errors import UnknownModel
-from stream_nb.learning.commit_sizer import CommitSizer
-from stream_nb.learning.committer import Committer, Wait, give_up
+from stream_nb.learning.committer import CommitSizer, Committer, Wait, give_up
 from stream_nb.learning.delta import Delta
 from stream_nb.lifecycle.follower import is_copying
 from stream_nb.model import counters, ledger
 from stream_nb.model.catalogue import COPIER, LEVEL_WITH
 from stream_nb.model.ledger import Entry, Slot
 from stream_nb.model.state import Model, read_model
-from stream_nb.store.protocol import ABSENT, QUEUES, TIME_BYTES, Commit, Conflict, Entries, Queue, Store
-from stream_nb.store.roles import Role
+from stream_nb.store.protocol import ABSENT, QUEUES, TIME_BYTES, Commit, Conflict, Entries, Queue, Role, Store
 
 _FIRST_READ = 32  # ledger entries; their size says how many to read next
 _MOST_SLOTS = 20_000  # that are read to find the oldest, where pages overlap in time

@@ -10,8 +10,7 @@ from stream_nb.lifecycle.follower import Follower
 from stream_nb.model.catalogue import LEVEL_WITH, LONGEST_PAUSE, PAUSE, note_of
 from stream_nb.model.creation import check_likelihood
 from stream_nb.model.state import Model, read_model
-from stream_nb.store.protocol import ABSENT, Conflict, Cursor, Entries, Store, Switch, new_stamp
-from stream_nb.store.roles import Role
+from stream_nb.store.protocol import ABSENT, Conflict, Cursor, Entries, Role, Store, Switch, new_stamp
 from stream_nb.tuning.refit import Refitter
 
 # Seconds for which learners are asked to wait, attempt by attempt. They go on as soon as one succeeds.

@@ -23,7 +23,7 @@ from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Commit, Conflict, Store, first_state
 from stream_nb.text.embeddings import loading
 from stream_nb.text.embeddings.files import folder_named
-from stream_nb.text.embeddings.pin import Pin
+from stream_nb.text.embeddings.loading import Pin
 from stream_nb.text.featurizer import Featurizer, splitter
 
 

@@ -12,7 +12,7 @@ from stream_nb.maths.bayes.counts import Variant
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.model.migrations.documents import FORMAT, upgraded
 from stream_nb.store.damage import damaged, decoding
-from stream_nb.text.embeddings.pin import Pin
+from stream_nb.text.embeddings.loading import Pin
 
 Source = Literal["held_out", "validation", "sample"]
 

@@ -26,8 +26,7 @@ from stream_nb.model.meta import (
 )
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_words
-from stream_nb.store.protocol import QUEUES, Store, Table
-from stream_nb.store.roles import ROLES
+from stream_nb.store.protocol import QUEUES, ROLES, Store, Table
 from stream_nb.text.keys import field_name, readable
 from stream_nb.tuning.deciding import LEAST
 from stream_nb.tuning.held_out import MIN_SAMPLE
@@ -71,8 +70,8 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "unfamiliar": describe_unfamiliar(model),
         "ledger": {**held, "evicted": model.count(counters.EVICTED), "oldest_age_seconds": ledger_age(store)},
         "store": dict(zip(("used_bytes", "limit_bytes"), store.room(), strict=True)),
+        "meta_fields": sorted(model.meta.fields.meta),
         "fields": {
-            "meta": sorted(model.meta.fields.meta),
             "numeric": sorted(totals.numeric),
             "categorical": sorted(map(field_name, totals.categorical)),
         },

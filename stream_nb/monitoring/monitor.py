@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
+from stream_nb.core.background import Pacer
 from stream_nb.core.errors import StoreUnavailable, StreamNBError, UnknownModel
 from stream_nb.core.records import label_text
 from stream_nb.core.services import DriftOptions
@@ -31,7 +32,6 @@ from stream_nb.monitoring.report import (
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
-from stream_nb.tuning.pacer import Pacer
 
 Role = Literal["tag", "learn", "serve"]
 _LOOKING_SHARE = 0.02  # of a core, which each kind of look at the ledger may take

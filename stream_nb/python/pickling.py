@@ -20,8 +20,7 @@ from stream_nb.lifecycle.follower import point_at_copy
 from stream_nb.lifecycle.snapshot import import_snapshot, snapshot_bytes
 from stream_nb.lifecycle.snapshot_file import InMemory
 from stream_nb.model.state import read_model
-from stream_nb.store.protocol import Store
-from stream_nb.store.roles import Role
+from stream_nb.store.protocol import Role, Store
 
 _KEPT: tuple[Role, ...] = ("current", "candidate", "previous")  # in this order, since the first ends the rest
 _LOGIN = re.compile(r"^(\s*[\w+]+://)?(?:[^?]*|[^=]*)@")

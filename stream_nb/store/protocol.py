@@ -5,22 +5,30 @@ stands for "absent" throughout. docs/storage.md gives the format.
 """
 
 import itertools
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, Self, cast, get_args
 
 import msgpack
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
-from stream_nb.store.roles import Role, missing, name_and_role
+from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel, WrongValue
 
+# What a generation is to its model. `NAME@ROLE` names any but the current one.
+Role = Literal["current", "candidate", "previous", "unfinished"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+_MISSING = {
+    "candidate": ("candidate", "Make one with 'stream-nb rebuild'."),
+    "previous": ("previous model", "There is one after 'stream-nb promote', until it is dropped."),
+    "unfinished": ("unfinished rebuild", "Another rebuild, an erase or a drop may have ended it."),
+}
 ABSENT = b""
-
 Queue = Literal["human", "auto"]  # tables that can also be read in key order
 Table = Literal[
     "state", "rows", "counters", "histograms", "ledger", "positions", "notes", "awaiting", "human", "auto"
@@ -28,16 +36,30 @@ Table = Literal[
 Entries = dict[bytes, bytes]
 TABLES: tuple[Table, ...] = get_args(Table)
 QUEUES: tuple[Queue, ...] = get_args(Queue)
-
 VERSION_BYTES = 6  # in front of a ledger entry
 TIME_BYTES = 8  # in front of an awaiting entry
 AWAITING_OVERHEAD = 200  # bytes that a server spends on an awaiting entry besides its key and value
-
 # The change log keeps the last LOG_MIN commits, and more while within both bounds.
 LOG_MIN, LOG_MAX, LOG_MAX_BYTES = 16, 4096, 4 * 2**20
 # How much of the log one call reads. A cache that is further behind starts afresh.
 LOG_READ_BYTES = 400_000
 WRITER_LIFE = 7 * 86400 * 10**6  # how long a silent writer's resent commit is still recognised
+
+
+def name_and_role(model: str) -> tuple[str, Role]:
+    """
+    >>> name_and_role("tickets"), name_and_role("tickets@previous")
+    (('tickets', 'current'), ('tickets', 'previous'))
+    """
+    if not (found := re.fullmatch(rf"(\w[\w.\-]{{0,127}})(?:@({'|'.join(ROLES[1:])}))?", model)):
+        expected = "up to 128 letters, digits, dots, dashes and underscores"
+        roles = ", and then @candidate or @previous" if "@" in model else ""
+        raise WrongValue("model", f"{expected}{roles}, not {model!r}")
+    return found[1], cast(Role, found[2] or "current")
+
+
+def new_generation() -> str:
+    return secrets.token_hex(6)
 
 
 class Conflict(StreamNBError):
@@ -312,7 +334,13 @@ class Store(ABC):
         return Conflict(f"Model {self.model!r} was changed by another process. Try again.")
 
     def unknown_model(self) -> UnknownModel:
-        return missing(self.name, self.role, self.url)
+        if self.role != "current":
+            what, remedy = _MISSING[self.role]
+            return UnknownModel(f"Model {self.name!r} has no {what} in {self.url}. {remedy}")
+        return UnknownModel(
+            f"There is no model {self.name!r} in {self.url}. "
+            "Make it with 'stream-nb learn' or 'create', or list the models with 'stream-nb models'."
+        )
 
 
 def new_stamp() -> bytes:

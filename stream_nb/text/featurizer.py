@@ -10,8 +10,7 @@ from stream_nb.core.errors import InvalidSetting, WrongValue
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Settings
 from stream_nb.text.bags import Bag, Bags
-from stream_nb.text.embeddings.loading import encoder_for
-from stream_nb.text.embeddings.pin import Pin
+from stream_nb.text.embeddings.loading import Pin, encoder_for
 from stream_nb.text.keys import value_key, word_key
 from stream_nb.text.matrix import index_with_arrow
 from stream_nb.text.v2.batch import spaced_many

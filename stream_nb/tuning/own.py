@@ -1,5 +1,6 @@
 """Tuning for a process whose own scoring options differ from those that the stored tuning was made for."""
 
+from stream_nb.core.background import Pacer
 from stream_nb.core.settings import Choices, Settings
 from stream_nb.model.meta import Decisions, decides, decision_terms, stored_decisions, validation_of
 from stream_nb.model.state import Model
@@ -7,7 +8,6 @@ from stream_nb.scoring.view import InForce
 from stream_nb.store.protocol import Store
 from stream_nb.tuning import tuner
 from stream_nb.tuning.deciding import SAMPLE_SHARE, decide, with_sample
-from stream_nb.tuning.pacer import Pacer
 from stream_nb.tuning.tuner import HeldScores, Tuned, needs_own_tuning
 
 

@@ -12,6 +12,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from stream_nb.core.background import Pacer
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Item
 from stream_nb.core.settings import Settings
@@ -35,7 +36,6 @@ from stream_nb.store.damage import whole_number
 from stream_nb.store.protocol import ABSENT, Conflict, Entries, Store
 from stream_nb.tuning import tuner
 from stream_nb.tuning.deciding import SAMPLE_SHARE, decide, with_sample
-from stream_nb.tuning.pacer import Pacer
 from stream_nb.tuning.validation import chosen_records, validate
 
 SECONDS = 15.0  # for which a lease lasts unless it is renewed; far more than any one step of a refit takes

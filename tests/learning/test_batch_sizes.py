@@ -1,5 +1,6 @@
 """How records are cut into batches and commits makes no difference to the model."""
 
+from stream_nb.learning import committer
 import random
 from collections import Counter
 
@@ -7,7 +8,6 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.learning import commit_sizer
 from stream_nb.learning.learner import Learner
 from stream_nb.store import open_store
 from tests.ledger_oracle import Ledger
@@ -29,7 +29,7 @@ def messy_feedback(count, seed):
 
 @pytest.mark.slow
 def test_a_big_batch_equals_its_records_one_at_a_time(connect, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(commit_sizer, "_FIRST_RECORDS", 100)
+    monkeypatch.setattr(committer, "_FIRST_RECORDS", 100)
     (nb := connect()).configure(likelihood="multinomial")
     known, batch, ledger = messy_feedback(50, seed=1), messy_feedback(500, seed=2), Ledger()
     nb.learn_many(known, errors="skip")

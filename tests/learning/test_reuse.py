@@ -1,11 +1,11 @@
 """Ids that come again with another record's text."""
 
+from stream_nb.learning import committer
 import pytest
 
 from stream_nb import StreamNBError
 from stream_nb.core.records import Record
 from stream_nb.engine.engine import Engine
-from stream_nb.learning import commit_sizer
 from stream_nb.lifecycle.expiry import Expiry
 from tests.cli.conftest import nb as shell
 from tests.models import assert_batch_fit, stored_table, tally
@@ -42,7 +42,7 @@ def test_two_files_that_are_each_numbered_from_1_stop_before_anything_is_replace
 
 
 def test_it_stops_also_where_the_first_collision_ends_a_commit(nb, store, monkeypatch):
-    monkeypatch.setattr(commit_sizer, "_MOST_RECORDS", 13)
+    monkeypatch.setattr(committer, "_MOST_RECORDS", 13)
     nb.learn("first", "ham")
     with pytest.raises(StreamNBError, match="12 ids, such as 1,"):
         nb.learn_many(numbered("ham") + numbered("spam"))

@@ -66,7 +66,7 @@ def test_in_a_frame_nan_means_missing():
             "ham": {"documents": 1, "tokens": 2},
             "spam": {"documents": 2, "tokens": 4},
         }
-        assert nb.info()["fields"] == {"meta": [], "numeric": ["size"], "categorical": ["via"]}
+        assert nb.info()["fields"] == {"numeric": ["size"], "categorical": ["via"]}
         assert repr([prediction.id for prediction in nb.tag_many(frame)]) == "[1, None, 3, 4]"
         assert nb.tag_many([frame.iloc[1]]) == nb.tag_many(["offer"])
         assert nb.learn(label="ham", id="1", ts="2023-12-31") == tally(duplicates=1)

@@ -70,7 +70,7 @@ def test_a_features_type_says_what_it_is(numbers, numeric, tokens):
     model = StreamNBClassifier(numbers=numbers)
     model.learn_one({"win": np.int64(2), "size": 3.0, "via": "chat", 7: True, "a": None, "b": np.nan}, "spam")
     info = model.classifier.info()
-    assert info["fields"] == {"meta": [], "numeric": numeric, "categorical": ["7", "via"]}
+    assert info["fields"] == {"numeric": numeric, "categorical": ["7", "via"]}
     assert info["classes"]["spam"]["tokens"] == tokens
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.learning.commit_sizer import CommitSizer
+from stream_nb.learning.committer import CommitSizer
 from stream_nb.store import mirror, open_store
 from stream_nb.store.protocol import Commit, Conflict
 from stream_nb.store.redis import commits as redis_commits

@@ -50,7 +50,9 @@ def capped(tmp_path_factory):
         server = cli.start("serve", "--listen", "127.0.0.1:0")
         url = server.wait_for(lambda: re.search(r"http://[\d.:]+", server.output), "its address")[0]
         resource.prlimit(server.pid, resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
-        with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+        # The server closes a connection that has been idle, and a busy one can do so as a request arrives.
+        fresh = httpx.Limits(max_keepalive_connections=0)
+        with httpx.Client(base_url=url, trust_env=False, timeout=600, limits=fresh) as client:
             client.store = f"sqlite:///{folder}/stream-nb.db"
             yield client
 

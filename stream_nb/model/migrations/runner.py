@@ -17,8 +17,7 @@ from stream_nb.model.catalogue import SAMPLE
 from stream_nb.model.migrations.documents import FORMAT
 from stream_nb.model.migrations.ledger import migrate_ledger
 from stream_nb.model.state import Model, read_model
-from stream_nb.store.protocol import ABSENT, Commit, Conflict, Store
-from stream_nb.store.roles import ROLES
+from stream_nb.store.protocol import ABSENT, ROLES, Commit, Conflict, Store
 
 Build = Callable[[Model], Commit]
 

@@ -12,9 +12,8 @@ from redis.exceptions import NoScriptError
 from stream_nb.core import bounds
 from stream_nb.core.errors import StreamNBError
 from stream_nb.store import protocol
-from stream_nb.store.protocol import Entries
+from stream_nb.store.protocol import ROLES, Entries, Role
 from stream_nb.store.redis.server import Meanwhile, RedisServer, overlapped
-from stream_nb.store.roles import ROLES, Role
 
 _PER_MODEL = ("own_role", *ROLES, "generations")  # the first stands for one of the roles
 _PER_GENERATION = (*protocol.TABLES, "human_order", "auto_order", "awaiting_times", "log", "writers")

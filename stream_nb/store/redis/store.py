@@ -16,14 +16,15 @@ from stream_nb.store.protocol import (
     Head,
     Queue,
     Reading,
+    Role,
     Store,
     Switch,
     Table,
+    new_generation,
 )
 from stream_nb.store.redis.commits import Commits
 from stream_nb.store.redis.scripts import FREES, GROWS, READS, Scripts, columns, unpack
 from stream_nb.store.redis.server import Meanwhile, RedisServer
-from stream_nb.store.roles import Role, new_generation
 
 _LEFT_OVER_STEP = 1000  # values read at a time, of those that were too many bytes for follow.lua
 

@@ -6,8 +6,20 @@ from contextlib import contextmanager
 
 from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters
 from stream_nb.store.mirror import Mirrors
-from stream_nb.store.protocol import Commit, Cursor, Entries, Head, Queue, Reading, Store, Switch, Table
-from stream_nb.store.roles import ROLES, Role, new_generation
+from stream_nb.store.protocol import (
+    ROLES,
+    Commit,
+    Cursor,
+    Entries,
+    Head,
+    Queue,
+    Reading,
+    Role,
+    Store,
+    Switch,
+    Table,
+    new_generation,
+)
 from stream_nb.store.sqlite import commits, log
 from stream_nb.store.sqlite.file import SQLiteFile
 from stream_nb.store.sqlite.tables import Generations, Tables

@@ -6,8 +6,7 @@ from contextlib import closing
 from itertools import compress, repeat
 
 from stream_nb.store.damage import whole_number
-from stream_nb.store.protocol import ABSENT, AWAITING_OVERHEAD, TIME_BYTES, Entries
-from stream_nb.store.roles import Role
+from stream_nb.store.protocol import ABSENT, AWAITING_OVERHEAD, TIME_BYTES, Entries, Role
 
 _AWAITING_BYTES = b"awaiting_bytes"  # in the state table
 _PARAMETERS = 500  # per statement; even, and under the 999 that any build of SQLite allows

@@ -3,15 +3,40 @@
 import os
 import threading
 from pathlib import Path
+from typing import Annotated
+
+import msgspec
 
 from stream_nb.core.errors import EmbeddingsUnavailable
 from stream_nb.text.embeddings.encoder import Encoder
 from stream_nb.text.embeddings.files import Files, folder_named, in_folder, latest_on_hub, on_hub
-from stream_nb.text.embeddings.pin import Pin
 
+_Positive = Annotated[int, msgspec.Meta(gt=0, le=2**16)]
+
+# A step may take as long as this many tokens take all-MiniLM-L6-v2: about five seconds on one core.
+_TOKENS_PER_STEP, _MINILM_DIMENSIONS = 2**15, 384
 _encoders: dict[str, Encoder] = {}  # by digest
-_hub_pins: dict[str, Pin] = {}  # by name, so that making another model needs no network
 _lock = threading.Lock()
+
+
+class Pin(msgspec.Struct, frozen=True, kw_only=True):
+    """Vectors of two sentence models cannot be added up, so only files with this digest will do."""
+
+    name: str  # on the hub, or a folder's absolute path
+    revision: str | None  # the hub's commit; None for a folder
+    files: tuple[str, ...]  # the ONNX file comes first
+    digest: str
+    dimensions: _Positive
+    max_tokens: _Positive
+
+    @property
+    def texts_per_step(self) -> int:
+        """How many texts may be embedded between two commits or two signs of life, however long each is."""
+        slowness = max(1.0, self.dimensions / _MINILM_DIMENSIONS) ** 3  # wider models are also deeper
+        return max(4, int(_TOKENS_PER_STEP / (max(self.max_tokens, 128) * slowness)))
+
+
+_hub_pins: dict[str, Pin] = {}  # by name, so that making another model needs no network
 
 
 def pin(source: str) -> Pin:

@@ -49,7 +49,7 @@ def test_it_holds_what_was_written(nb, store, store_url):
         "billing": {"documents": 69, "tokens": 326},
     }
     assert (info["fields"], info["aliases"]) == (
-        {"meta": [], "numeric": ["amount"], "categorical": ["via"]},
+        {"numeric": ["amount"], "categorical": ["via"]},
         {"payments": "billing"},
     )
     assert (info["ledger"]["human"], info["ledger"]["auto"], info["tuning"]["sample"]) == (113, 1, 105)
@@ -94,4 +94,4 @@ def test_its_records_can_all_be_forgotten(nb, store):
     nb.configure(forget_after="5000w")
     Expiry(store).expire(store.read({}).now + 5001 * 7 * 86400 * 10**6)
     assert (nb.info()["documents"], stored_counts(store), verify(store)) == (0, {}, [])
-    assert nb.info()["fields"] == {"meta": [], "numeric": [], "categorical": []}
+    assert nb.info()["fields"] == {"numeric": [], "categorical": []}
