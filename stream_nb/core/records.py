@@ -103,23 +103,15 @@ class Record(msgspec.Struct, gc=False):
 
     @property
     def has_content(self) -> bool:
-        return not (
-            self.text is None
-            and self.tokens is None
-            and self.counts is None
-            and self.numeric is None
-            and self.categorical is None
-        )
+        return self.text is not None or self._has_features
 
     @property
     def has_only_text(self) -> bool:
-        return (
-            self.text is not None
-            and self.tokens is None
-            and self.counts is None
-            and self.numeric is None
-            and self.categorical is None
-        )
+        return self.text is not None and not self._has_features
+
+    @property
+    def _has_features(self) -> bool:
+        return (self.tokens, self.counts, self.numeric, self.categorical) != (None, None, None, None)
 
 
 class Withdrawal(Record):
@@ -168,11 +160,7 @@ class Prediction(msgspec.Struct, gc=False):
         ranked = list(self.probabilities.items())[:top]
         fields = msgspec.structs.asdict(self)
         fields["probabilities"] = {label_text(label): value for label, value in ranked}
-        if self.error is None:
-            del fields["error"]
-        if self.explanation is None:
-            del fields["explanation"]
-        return fields
+        return {k: v for k, v in fields.items() if v is not None or k not in ("error", "explanation")}
 
 
 class Tally(msgspec.Struct):

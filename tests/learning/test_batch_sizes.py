@@ -1,6 +1,5 @@
 """How records are cut into batches and commits makes no difference to the model."""
 
-from stream_nb.learning import committer
 import random
 from collections import Counter
 
@@ -8,6 +7,7 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.formats.parsing import RecordParser
+from stream_nb.learning import committer
 from stream_nb.learning.learner import Learner
 from stream_nb.store import open_store
 from tests.ledger_oracle import Ledger

@@ -1,11 +1,11 @@
 """Ids that come again with another record's text."""
 
-from stream_nb.learning import committer
 import pytest
 
 from stream_nb import StreamNBError
 from stream_nb.core.records import Record
 from stream_nb.engine.engine import Engine
+from stream_nb.learning import committer
 from stream_nb.lifecycle.expiry import Expiry
 from tests.cli.conftest import nb as shell
 from tests.models import assert_batch_fit, stored_table, tally

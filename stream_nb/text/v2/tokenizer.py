@@ -91,10 +91,7 @@ def spaced(text: str) -> bytes:
 def paired(found: list[tuple[str, str]]) -> list[str]:
     tokens: list[str] = []
     for run, token in found:
-        if run:
-            tokens += map(operator.add, run, run[1:])
-        else:
-            tokens.append(token)
+        tokens += map(operator.add, run, run[1:]) if run else (token,)
     return tokens
 
 
