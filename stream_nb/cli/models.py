@@ -86,7 +86,7 @@ def models(json: bool, **options: Any) -> None:
     if not (found or json):
         notice(f"There are no models in {engine.url}. `stream-nb learn FILE` makes one.")
     header = [[key.upper() for key in one] for one in found[:1]]
-    rows = [[f"{v:,}" if isinstance(v, int) else v for v in one.values()] for one in found]
+    rows = [[f"{v:,}" if isinstance(v, int) else v or "damaged" for v in one.values()] for one in found]
     answer(json, found, *Columns(right=range(1, 5)).lines(header + rows))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_nb.core.errors import UnknownModel
+from stream_nb.core.errors import DamagedModel, UnknownModel
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS
 from stream_nb.maths.bayes.ranking import tellingness
@@ -38,6 +38,8 @@ _SOURCES = {
 }
 _SAMPLE = 500  # entries of a table, from which the mean size of all is estimated
 _OVERHEAD = 65  # bytes that Redis spends on an entry, besides its key and value; SQLite spends fewer
+
+_LISTED = "model", "documents", "classes", "vocabulary", "version"
 
 
 def describe(store: Store, top: int = 0) -> dict[str, Any]:
@@ -82,12 +84,17 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
 
 
 def list_models(store: Store) -> list[dict[str, Any]]:
+    """One that is damaged has None for its figures, and does not hide the others."""
     found = []
     for name in store.models():
-        with suppress(UnknownModel):  # dropped meanwhile
+        try:
             one = read_model(store.sibling(name))
-            counts = {"documents": int(one.documents.sum()), "classes": len(one.labels)}
-            found.append({"model": name, **counts, "vocabulary": one.vocabulary, "version": one.version})
+            figures: tuple[Any, ...] = int(one.documents.sum()), len(one.labels), one.vocabulary, one.version
+        except UnknownModel:  # dropped meanwhile
+            continue
+        except DamagedModel:
+            figures = (None,) * 4
+        found.append(dict(zip(_LISTED, (name, *figures), strict=True)))
     return found
 
 

@@ -67,7 +67,7 @@ class Adapted:
         self.classifier = Classifier(store, model, **options)
 
     def plain(self) -> tuple[Classifier, dict[Hashable, Label]]:
-        return self.classifier, self._labels.names
+        return self.classifier, self._labels.names()
 
     @classmethod
     def of(cls, classifier: Classifier, names: dict[Hashable, Label]) -> "Adapted":
@@ -135,20 +135,23 @@ class Labels:
     """
 
     def __init__(self, names: Mapping[Hashable, Label] | None = None) -> None:
-        self.names = dict(names or {})
+        self._names = dict(names or {})
         self._labels: ByLabel[Hashable] = ByLabel()
-        for label, name in self.names.items():
+        for label, name in self._names.items():
             self._labels.add(name, label)
 
+    def names(self) -> dict[Hashable, Label]:
+        return self._names
+
     def name(self, label: Hashable) -> Label:
-        if label not in self.names:
+        if label not in self._names:
             name = first = _spelled(label)
             numbers = count(2)
             while name in self._labels:
                 name = f"{first} #{next(numbers)}"
-            self.names[label] = name
+            self._names[label] = name
             self._labels.add(name, label)
-        return self.names[label]
+        return self._names[label]
 
     def label(self, name: Label) -> Hashable:
         return self._labels.get(name) if name in self._labels else name

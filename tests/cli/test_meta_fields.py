@@ -62,7 +62,7 @@ def test_a_missing_column_is_named_where_it_would_be_kept(nb, trained):
         for name in ("agent", "ts"):
             line = nb.error(command, "train.csv", "--meta-field", name)
             assert f"no column named '{name}'" in line and "Choose with --" in line
-    nb("evaluate", "train.csv", env={"STREAM_NB_META_FIELD": "agent"})
+    nb("evaluate", "train.csv", "--progressive", env={"STREAM_NB_META_FIELD": "agent"})
     one = nb.write("a.jsonl", {"text": "hi", "label": "ham"})
     assert "none of the first records has 'agent'" in nb("learn", one, "--meta-field", "agent").stderr
 

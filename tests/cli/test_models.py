@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from stream_nb.store import open_store
+from stream_nb.store.protocol import Commit
+
 
 def test_create_stores_settings_and_refuses_to_overwrite(nb, each_store):
     settings = nb.json("create", "--ngrams", 2, "--html", "--remember", "30d", "--allowed-labels", "a,b")[
@@ -131,3 +134,15 @@ def test_a_snapshot_carries_a_model_and_its_file_positions_to_another_store(nb, 
 
 def test_export_does_not_overwrite_the_store(nb, trained):
     assert "store itself" in nb.error("export", "./stream-nb.db", code=2)
+
+
+def test_a_damaged_model_is_listed_as_such_and_hides_no_other(nb, trained):
+    nb("create", "--model", "broken")
+    with open_store("sqlite:///stream-nb.db", "broken") as store:
+        generation = store.read({}).head.cursor.generation
+        store.apply(Commit(generation=generation, time=0, writes={"state": {b"meta": b"{"}}))
+    assert [(one["model"], one["documents"]) for one in nb.json("models")] == [
+        ("broken", None),
+        ("default", 4),
+    ]
+    assert nb("models").stdout.splitlines()[1].split()[:2] == ["broken", "damaged"]

@@ -81,7 +81,7 @@ def test_feedback_has_the_same_effect(entrance, store):
         "project": {"0": (2, 2)},
     }
 
-    assert "The label '1' for id '1.1' was outranked: it is dated 2020-01-01" in learned.said
+    assert "The label '1' for id '1.1' was outranked: it is dated 2021-01-01" in learned.said
     assert "was outranked: it is automatic" in learned.said
     options = {
         "Python": ("(max_label_length)", "(label_field)"),

@@ -29,7 +29,7 @@ def test_a_worker_outlives_failing_upkeep(rig, role, monkeypatch, caplog):
     topic, failures = rig.topics.create(), []
 
     def fail(expiry, *arguments, **keywords):
-        if expiry.model.name == rig.model:  # a Classifier of an earlier test may still have its thread
+        if expiry.committer.store.model == rig.model:  # an earlier test's Classifier may have a thread
             failures.append(threading.current_thread().name)
         raise MemoryError("no room for upkeep")
 

@@ -30,7 +30,7 @@ def messy_feedback(count, seed):
 @pytest.mark.slow
 def test_a_big_batch_equals_its_records_one_at_a_time(connect, store, tmp_path, monkeypatch):
     monkeypatch.setattr(committer, "_FIRST_RECORDS", 100)
-    (nb := connect()).configure(likelihood="multinomial")
+    (nb := connect(allow_reused_ids=True)).configure(likelihood="multinomial")
     known, batch, ledger = messy_feedback(50, seed=1), messy_feedback(500, seed=2), Ledger()
     nb.learn_many(known, errors="skip")
     before = nb.info()["version"]
@@ -38,7 +38,10 @@ def test_a_big_batch_equals_its_records_one_at_a_time(connect, store, tmp_path, 
     assert nb.info()["version"] > before + 1
 
     url, singly = f"sqlite:///{tmp_path}/singly.db", Counter()
-    with Classifier(url, likelihood="multinomial") as other, open_store(url) as other_store:
+    with (
+        Classifier(url, likelihood="multinomial", allow_reused_ids=True) as other,
+        open_store(url) as other_store,
+    ):
         other.learn_many(known, errors="skip")
         for record in batch:
             singly.update(other.learn(record, errors="skip"))

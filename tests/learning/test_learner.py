@@ -198,7 +198,7 @@ def test_planning_by_column_equals_planning_each(records):
     keys = ids.keys(stored, {})
     commit = quick.take_new(batch, model.featurizer.bags(batch), keys)
     assume(commit)
-    plain.take_each(batch, model.featurizer.bags(batch), keys, 0)
+    plain.take_each(batch, model.featurizer.bags(batch), keys, 0, notes_reuse=False)
     expected = plain.commit()
     assert quick.outcome == plain.outcome
     assert list(commit.learned.values()) == list(expected.learned.values())

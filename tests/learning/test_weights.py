@@ -17,6 +17,7 @@ def test_a_field_called_weight_is_read_only_where_the_option_names_it(nb, store)
     assert_batch_fit(store, made_up(20))
 
 
+@pytest.mark.parametrize("size", [3, 20], ids=["one by one", "by column"])
 def test_a_weight_is_found_along_a_dotted_path(connect, store, size):
     records = made_up(size)
     connect(weight_field="by.n").learn_many([record | {"by": {"n": 4}} for record in records])

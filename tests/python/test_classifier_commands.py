@@ -58,7 +58,9 @@ def test_methods_that_read_return_what_their_commands_print(nb, printed, tmp_pat
     assert "Not tested: 10 messages at the end, short of a full drift_window" in caplog.text
     assert len(reports) == 2
     assert reports == printed("drift tested.jsonl --reference learned.jsonl --drift-window 40")
-    assert (nb.verify(), nb.models()) == (printed("verify"), printed("models"))
+    assert nb.verify() == printed("verify")
+    (own,) = (one for one in nb.models() if one["model"] == nb.info()["model"])  # other tests share the Redis
+    assert own["documents"] == 90 and own in printed("models")
     assert nb.export("a.snapshot") == printed("export b.snapshot")
     assert nb.info()["records"] == 90
 
