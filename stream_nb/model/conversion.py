@@ -1,7 +1,6 @@
 """Turning content that was stored under one model's feature settings into that of another's."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -9,11 +8,10 @@ from stream_nb.core.batch import Batch
 from stream_nb.model.ledger import Awaiting, Content
 from stream_nb.model.meta import Era, Meta
 from stream_nb.model.state import Model
+from stream_nb.text import parts
 from stream_nb.text.bags import Bag
-from stream_nb.text.featurizer import Featurizer
-from stream_nb.text.keys import namespace, readable, word_key
-
-_BETWEEN_WORDS = word_key(" ")  # in an n-gram
+from stream_nb.text.featurizer import Featurizer, with_ngrams
+from stream_nb.text.keys import BETWEEN_WORDS, namespace, readable, word_key
 
 
 def needing_text(old: Meta, new: Meta) -> list[str]:
@@ -37,10 +35,18 @@ def keys_by_kind(content: Content, era: Era) -> tuple[list[bytes], list[bytes], 
         values.append(words.pop())
     words, given = words[: len(words) - content.given], words[len(words) - content.given :]
     return (
-        [key for key in words if _BETWEEN_WORDS not in key] if era.ngrams > 1 else words,
+        _without_ngrams(words, era),
         given,
         values[::-1],
     )
+
+
+def _without_ngrams(keys: list[bytes], era: Era) -> list[bytes]:
+    return [key for key in keys if BETWEEN_WORDS not in key] if era.ngrams > 1 else keys
+
+
+def _without_the_last(keys: bytes, count: int) -> bytes:
+    return b"".join(keys.rsplit(None, count)[:-count]) if count else keys
 
 
 def lacks_text(content: Content, era: Era) -> bool:
@@ -52,12 +58,6 @@ def awaited_content(message: Awaiting, model: Model) -> Content:
     if message.era == model.meta.era or message.era >= len(model.meta.eras):
         return message.content
     return Converter(model.meta.eras[message.era], model).convert([message.content])[0]
-
-
-def _with_ngrams(words: list[bytes], longest: int) -> list[bytes]:
-    """As the featurizer makes them, but from keys, which saves decoding and encoding each word."""
-    runs = (zip(*(words[at:] for at in range(size)), strict=False) for size in range(2, longest + 1))
-    return [*words, *map(_BETWEEN_WORDS.join, chain.from_iterable(runs))]
 
 
 class Converter:
@@ -78,12 +78,19 @@ class Converter:
         return list(map(self._converted, contents, self._featurizer.bags(texts)))
 
     def _converted(self, content: Content, of_text: Bag) -> Content:
-        old, (words, given, values) = content.bag, keys_by_kind(content, self._era)
+        old, (_, given, values) = content.bag, keys_by_kind(content, self._era)
         keys = of_text.keys
         if content.text is None:
-            if self._refines:
-                words = list(map(word_key, self._featurizer.refined(list(map(readable, words)))))
-            keys = b" ".join(_with_ngrams(words, self._featurizer.settings.ngrams))
+            written = parts.split(_without_the_last(old.keys, len(given + values)))
+            keys = parts.joined((kind, self._taken_further(kind, own)) for kind, own in written)
         vector = old.vector if self._keeps_vectors else of_text.vector
-        bag = Bag(b" ".join([keys, *given, *values]), old.counts, old.numeric, vector)
+        bag = Bag(self._featurizer.with_given(keys, given + values), old.counts, old.numeric, vector)
         return replace(content, bag=bag)
+
+    def _taken_further(self, kind: parts.Kind, keys: bytes) -> bytes:
+        if kind == parts.Kind.HEADERS:
+            return keys
+        words = _without_ngrams(keys.split(), self._era)
+        if self._refines:
+            words = list(map(word_key, self._featurizer.refined(list(map(readable, words)))))
+        return with_ngrams(words, self._featurizer.settings.ngrams)

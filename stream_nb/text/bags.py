@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_nb.text.matrix import Matrix, vectorize
+from stream_nb.text.parts import Parts, has_marks
 
 # Of 127. Another CPU rounds a vector's values up to 1 differently, or up to 3 if the model is quantized.
 _VECTOR_NOISE = 3
@@ -17,7 +20,8 @@ _SOME_KEYS = re.compile(rb".{1,65536}\S*", re.DOTALL)
 class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """`keys` holds a key per occurrence, with spaces between; `counts` holds further keys, counted.
 
-    `vector` is the text's sentence vector as int8, in a model with embeddings.
+    Other whitespace in `keys` marks the text's parts. `vector` is its sentence vector as int8, in a model
+    with embeddings.
     """
 
     keys: bytes
@@ -65,6 +69,7 @@ class Bags:
         self.numeric: dict[int, dict[str, float]] = {}
         self.vectors: dict[int, bytes] = {}
         self._matrix: Matrix | None = None
+        self._parts: Parts | None = None
 
     @classmethod
     def of(cls, bags: Iterable[Bag]) -> Self:
@@ -88,7 +93,7 @@ class Bags:
 
     def __setitem__(self, at: int, bag: Bag) -> None:
         """Only for filling an empty place."""
-        self.keys[at], self._matrix = bag.keys, None
+        self.keys[at], self._matrix, self._parts = bag.keys, None, None
         if bag.counts:
             self.counts[at] = bag.counts
         if bag.numeric:
@@ -101,11 +106,31 @@ class Bags:
         self[len(self) - 1] = bag
 
     def part(self, start: int, stop: int) -> "Bags":
-        if not (self.counts or self.numeric or self.vectors):
-            return Bags(self.keys[start:stop])
-        return Bags.of(map(self.__getitem__, range(len(self))[start:stop]))
+        if self.counts or self.numeric or self.vectors:
+            some = Bags.of(map(self.__getitem__, range(len(self))[start:stop]))
+        else:
+            some = Bags(self.keys[start:stop])
+        if (matrix := self._matrix) is None or matrix.weights is None:
+            return some
+        return some.weighed(matrix.weights[matrix.offsets[start] : matrix.offsets[start + len(some)]])
+
+    def weighed(self, weights: NDArray[np.float64]) -> "Bags":
+        """The same bags, with a weight for each entry of `matrix.columns`."""
+        matrix, weighed = self.matrix, copy(self)
+        weighed._matrix = matrix.weighed(weights)
+        return weighed
 
     @property
     def matrix(self) -> Matrix:
         self._matrix = self._matrix or vectorize(self.keys, self.counts)
         return self._matrix
+
+    @property
+    def have_parts(self) -> bool:
+        """Whether any text has more than one paragraph of its own."""
+        return has_marks(b" ".join(self.keys))
+
+    @property
+    def parts(self) -> Parts:
+        self._parts = self._parts or Parts.of(self.keys)
+        return self._parts

@@ -4,17 +4,23 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import import_module
+from itertools import chain
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidSetting, WrongValue
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Settings
+from stream_nb.text import parts
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.embeddings.loading import Pin, encoder_for
-from stream_nb.text.keys import value_key, word_key
+from stream_nb.text.keys import BETWEEN_WORDS, readable, value_key, word_key
 from stream_nb.text.matrix import index_with_arrow
+from stream_nb.text.parts import Kind
 from stream_nb.text.v2.batch import spaced_many
 from stream_nb.text.v2.folding import with_dotless_i
+from stream_nb.text.v3 import message
+from stream_nb.text.v3 import tokenizer as v3
 
 # Snowball, and jieba's search for words outside its dictionary, take time in the square of a word's length.
 # No language has a word of this many characters, so a longer one is not stemmed, or is searched in parts.
@@ -29,14 +35,14 @@ _Stemmer = Callable[[list[str]], list[str]]
 
 
 class Featurizer:
-    """Text goes through HTML, tokenizer, stop words, stemmer and n-grams, in that order."""
+    """Text is decoded and cut into parts. Each goes through tokenizer, stop words, stemmer and n-grams."""
 
     def __init__(
         self, settings: Settings, stop_list: Iterable[str] = (), embeddings: Pin | None = None
     ) -> None:
         self._embeddings = embeddings
         self.settings = settings
-        version = settings.tokenizer_version
+        version, self._cuts = settings.tokenizer_version, cuts_into_parts(settings)
         self._split = splitter(settings)
         self._stop_list = frozenset(stop_list)
         self._stem = _stemmer(settings.stem) if settings.stem else None
@@ -44,22 +50,19 @@ class Featurizer:
             self._stem = _with_vowel_harmony(self._stem)
         self._ngrams = settings.ngrams
         self._visible = _html_reader(version) if settings.html else None
-        plain = not (self._stop_list or self._stem or self._visible or self._ngrams > 1)
-        is_plain = plain and settings.tokenizer == "unicode"
-        self._text_keys = _tokenizer(version)[1] if is_plain else self._spaced
-        self._has_tables = is_plain and version > 1
+        is_refined = self._stop_list or self._stem or self._ngrams > 1
+        self._is_plain = not is_refined and settings.tokenizer == "unicode"
 
     def tokens(self, text: str) -> list[str]:
         """
         >>> Featurizer(Settings(ngrams=2, stem="english"), ["the"]).tokens("The cards failed")
         ['card', 'fail', 'card fail']
         """
-        words = self.words(self._visible(text) if self._visible else text)
-        return words + [
-            " ".join(words[start : start + size])
-            for size in range(2, self._ngrams + 1)
-            for start in range(len(words) - size + 1)
-        ]
+        return list(map(readable, self._text_keys([text])[0].split()))
+
+    def decoded(self, text: str) -> str | None:
+        """If this model reads the text as a mail, then as a person would see that."""
+        return message.decoded(text) if self._cuts else None
 
     def load(self) -> None:
         """Raises `EmbeddingsUnavailable` now. Otherwise the sentence model is loaded for the first text."""
@@ -69,7 +72,7 @@ class Featurizer:
     def warm_up(self) -> None:
         """`load`, and also the libraries and tables that would stall a stream's first large batch."""
         self.load()
-        index_with_arrow(self._many_text_keys(["tables for café 退款 www.example.com"] * 100))
+        index_with_arrow(self._text_keys(["tables for café 退款 www.example.com"] * 100))
 
     def words(self, text: str) -> list[str]:
         """The tokens of text that is not HTML, without n-grams."""
@@ -88,19 +91,21 @@ class Featurizer:
         return bag
 
     def _counted(self, record: Record) -> Bag:
-        keys = self._text_keys(record.text) if record.text else b""
+        keys = self._text_keys([record.text])[0] if record.text else b""
         if not (record.tokens or record.counts or record.numeric or record.categorical):
             return Bag(keys)
-        if record.tokens:
-            keys = b" ".join([keys, *map(word_key, record.tokens)])
-        if record.categorical:
-            keys = b" ".join([keys, *sorted(value_key(*pair) for pair in record.categorical.items())])
+        values = sorted(value_key(*pair) for pair in (record.categorical or {}).items())
+        keys = self.with_given(keys, [*map(word_key, record.tokens or ()), *values])
         counts = {word_key(token): n for token, n in record.counts.items() if n} if record.counts else None
         return Bag(keys, counts or None, record.numeric or None)
 
+    def with_given(self, keys: bytes, given: list[bytes]) -> bytes:
+        """A text's keys, and then those of given tokens and categorical values."""
+        return parts.with_given(keys, given) if self._cuts else b" ".join([keys, *given])
+
     def bags(self, batch: Batch) -> Bags:
         """A bag for each item. That of a reject is empty."""
-        bags = Bags(self._many_text_keys(batch.texts))
+        bags = Bags(self._text_keys(batch.texts))
         for at, item in batch.others.items():
             if isinstance(item, Record):
                 bags[at] = self._counted(item)
@@ -110,22 +115,65 @@ class Featurizer:
         return bags
 
     def _vectors(self, embeddings: Pin, texts: dict[int, str]) -> dict[int, bytes]:
-        shown = list(map(self._visible, texts.values()) if self._visible else texts.values())
+        shown = list(map(self._own_words, texts.values()))
         vectors = encoder_for(embeddings).embed(shown)
         return {at: vector for at, vector in zip(texts, vectors, strict=True) if vector}
 
-    def _many_text_keys(self, texts: Sequence[str]) -> list[bytes]:
-        return spaced_many(texts) if self._has_tables else list(map(self._text_keys, texts))
+    def _own_words(self, text: str) -> str:
+        if not self._cuts:
+            return self._visible(text) if self._visible else text
+        found = message.parts_of(text, self._visible, str)
+        own = [part for kind, part in found if kind in (Kind.SUBJECT, Kind.TEXT)]
+        return "\n".join(own or [part for kind, part in found if kind != Kind.HEADERS])
 
-    def _spaced(self, text: str) -> bytes:
-        return b" ".join(map(word_key, self.tokens(text)))
+    def _text_keys(self, texts: Sequence[str]) -> list[bytes]:
+        if not self._cuts:
+            return self._keys(list(map(self._visible, texts)) if self._visible else texts)
+        several = {
+            at: message.parts_of(text, self._visible, v3.prepared)
+            for at, text in enumerate(texts)
+            if self._visible or "\n" in text or "\r" in text
+        }
+        written = [part for found in several.values() for kind, part in found if kind != Kind.HEADERS]
+        keys = self._keys(
+            [*("" if at in several else v3.prepared(t) for at, t in enumerate(texts)), *written]
+        )
+        of_parts = iter(keys[len(texts) :])
+        for at, found in several.items():
+            keys[at] = parts.joined(
+                (kind, part.encode() if kind == Kind.HEADERS else next(of_parts)) for kind, part in found
+            )
+        return keys[: len(texts)]
+
+    def _keys(self, texts: Sequence[str]) -> list[bytes]:
+        """Of texts that are ready for the tokenizer."""
+        if not self._is_plain:
+            return [with_ngrams(list(map(word_key, self.words(text))), self._ngrams) for text in texts]
+        if self.settings.tokenizer_version == 1:
+            return list(map(_tokenizer(1)[1], texts))
+        keys = spaced_many(texts)
+        return list(map(v3.shaped, keys)) if self._cuts else keys
+
+
+def cuts_into_parts(settings: Settings) -> bool:
+    """The `whitespace` tokenizer is for text that has been prepared already, and takes it as it is."""
+    return settings.tokenizer_version >= 3 and settings.tokenizer != "whitespace"
+
+
+def with_ngrams(words: list[bytes], longest: int) -> bytes:
+    runs = (zip(*(words[at:] for at in range(size)), strict=False) for size in range(2, longest + 1))
+    return b" ".join([*words, *map(BETWEEN_WORDS.join, chain.from_iterable(runs))])
 
 
 def splitter(settings: Settings) -> Splitter:
+    if settings.tokenizer == "whitespace":
+        return str.split
     pieces, spaced = _tokenizer(settings.tokenizer_version)
     if settings.tokenizer == "jieba":
-        return _jieba(pieces)
-    return (lambda text: spaced(text).decode().split()) if settings.tokenizer == "unicode" else str.split
+        spaced = _jieba(pieces)
+    if cuts_into_parts(settings):
+        return lambda text: v3.shaped(spaced(v3.prepared(text))).decode().split()
+    return lambda text: spaced(text).decode().split()
 
 
 def _tokenizer(version: int) -> tuple[_Pieces, Callable[[str], bytes]]:
@@ -137,18 +185,15 @@ def _tokenizer(version: int) -> tuple[_Pieces, Callable[[str], bytes]]:
 
 
 def _html_reader(version: int) -> Callable[[str], str]:
-    if version == 1:
-        from stream_nb.text.v1.html import visible_text
-    else:
-        from stream_nb.text.v2.html import visible_text
-    return visible_text
+    reader: Callable[[str], str] = import_module(f"stream_nb.text.v{version}.html").visible_text
+    return reader
 
 
 def _with_vowel_harmony(stem: _Stemmer) -> _Stemmer:
     return lambda words: [word.replace("ı", "i") for word in stem(list(map(with_dotless_i, words)))]
 
 
-def _jieba(pieces: _Pieces) -> Splitter:
+def _jieba(pieces: _Pieces) -> Callable[[str], bytes]:
     """Like `unicode`, but with dictionary words in place of character pairs."""
     try:
         with warnings.catch_warnings(action="ignore"):  # jieba predates current Python and setuptools
@@ -166,10 +211,7 @@ def _jieba(pieces: _Pieces) -> Splitter:
                 start, singles = end, 0
         yield from jieba.cut(run[start:])
 
-    def split(text: str) -> list[str]:
-        return [word for run, tokens in pieces(text) for word in (cut(run) if run else tokens.split())]
-
-    return split
+    return lambda text: " ".join(" ".join(cut(run)) if run else words for run, words in pieces(text)).encode()
 
 
 def _stemmer(language: str) -> _Stemmer:

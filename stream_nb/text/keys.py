@@ -10,9 +10,11 @@ TEXT = b""  # the namespace of words; each categorical field has its own
 # The namespace of a sentence vector's dimensions. No field has it: in a name, 0xFE only ever stands alone.
 VECTOR = b"\xff\xfeembedding\xff"
 PAIRS = b"\xff\xfepair\xff"  # likewise, that of all the rows of --field-pairs
+PARTS = b"\xff\xfepart\xff"  # and that of the rows which count the messages that had a paragraph
 
 _WHITESPACE, _STAND_INS = b" \t\n\r\x0b\x0c", b"\xf8\xf9\xfa\xfb\xfc\xfd"
 _ESCAPE, _UNESCAPE = bytes.maketrans(_WHITESPACE, _STAND_INS), bytes.maketrans(_STAND_INS, _WHITESPACE)
+BETWEEN_WORDS = b" ".translate(_ESCAPE)  # in an n-gram
 _EMPTY = b"\xfe"
 _FIELD = b"\xff"
 

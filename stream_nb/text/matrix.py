@@ -1,7 +1,9 @@
 """A batch of bags as one sparse matrix over the batch's own keys."""
 
 from collections.abc import Mapping
+from copy import copy
 from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +18,33 @@ _Indices = NDArray[np.int32]
 
 
 class Matrix:
-    """Bag i has the keys `columns[offsets[i] : offsets[i + 1]]`, in the order of its text."""
+    """Bag i has the keys `columns[offsets[i] : offsets[i + 1]]`, in the order of its text.
+
+    Once its parts are weighed, `weights` says how much each of those counts.
+    """
 
     def __init__(
         self, keys: list[bytes], columns: _Indices, offsets: _Indices, counted: sparse.csr_array | None
     ) -> None:
         self.keys, self.columns, self.offsets = keys, columns, offsets
+        self.weights: NDArray[np.float64] | None = None
         self._counted = counted
         self._counts: sparse.csc_array | None = None
+        self._amounts: sparse.csc_array | None = None
+
+    def weighed(self, weights: NDArray[np.float64]) -> "Matrix":
+        weighed = copy(self)
+        weighed.weights, weighed._amounts = weights, None
+        return weighed
+
+    @property
+    def amounts(self) -> sparse.csc_array:
+        """`counts` under the weights, with the same entries."""
+        if self.weights is None:
+            return self.counts
+        if self._amounts is None:
+            self._amounts = self._summed(self.weights, None)
+        return self._amounts
 
     @property
     def counts(self) -> sparse.csc_array:
@@ -34,8 +55,10 @@ class Matrix:
 
     def counts_in_order(self, order: NDArray[np.int64] | None) -> sparse.csc_array:
         """Like `counts`, with bag `order[i]` as row i."""
-        shape = len(self.offsets) - 1, len(self.keys)
-        rows = sparse.csr_array((np.ones(len(self.columns), np.int64), self.columns, self.offsets), shape)
+        return self._summed(np.ones(len(self.columns), np.int64), order)
+
+    def _summed(self, each: NDArray[Any], order: NDArray[np.int64] | None) -> sparse.csc_array:
+        rows = sparse.csr_array((each, self.columns, self.offsets), (len(self.offsets) - 1, len(self.keys)))
         counts = (rows if order is None else rows[order]).tocsc()
         counts.has_sorted_indices = True  # converting sorts them, so SciPy need not check
         counts.sum_duplicates()
@@ -82,7 +105,8 @@ def index_with_arrow(texts: list[bytes]) -> tuple[list[bytes], _Indices, _Indice
     import pyarrow as pa
 
     joined = b" ".join([b"", *texts, b" " * 8])
-    is_key = np.frombuffer(joined, np.uint8) != ord(" ")
+    text = np.frombuffer(joined, np.uint8)
+    is_key = (text != ord(" ")) & (text - np.uint8(9) > 4)  # whitespace is 9 to 13, and what is below wraps
     edges = np.flatnonzero(is_key[1:] != is_key[:-1]) + 1
     if not len(edges):
         return index_plainly(texts)

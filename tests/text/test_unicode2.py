@@ -103,7 +103,8 @@ def test_jieba_and_stop_words_see_folded_text(connect, store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "version", "status"), [({}, 2, "ok"), ({"tokenizer_version": 1}, 1, "no_evidence")]
+    ("options", "version", "status"),
+    [({}, 3, "ok"), ({"tokenizer_version": 2}, 2, "ok"), ({"tokenizer_version": 1}, 1, "no_evidence")],
 )
 def test_a_model_keeps_the_version_that_it_was_made_with(connect, options, version, status):
     connect(**options).learn_many(["bonus http://deals.example.net", "notes"], ["spam", "ham"])
@@ -111,8 +112,8 @@ def test_a_model_keeps_the_version_that_it_was_made_with(connect, options, versi
     asked = ["b o n u s", "b\u043enus", "example.net", "bo@example.net"]
     assert {p.status for p in [*map(nb.tag, asked), *nb.tag_many(asked * 100)]} == {status}
     assert nb.info()["settings"]["tokenizer_version"] == version
-    with pytest.raises(SettingsMismatch, match=f"tokenizer_version={version}, not {3 - version}"):
-        connect(tokenizer_version=3 - version)
+    with pytest.raises(SettingsMismatch, match=f"tokenizer_version={version}, not {version % 3 + 1}"):
+        connect(tokenizer_version=version % 3 + 1)
 
 
 def test_any_kind_of_space_parts_two_keys():
