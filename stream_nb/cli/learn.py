@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     stream-nb learn export.csv --text-field subject --text-field body --label-field team --model tickets
     stream-nb learn sms.tsv --columns label,text
     stream-nb learn tickets.xlsx --sheet Closed
+    stream-nb learn ham.mbox spam.mbox --label-from-folder
     echo '{"id": "7", "label": "ham"}' | stream-nb learn -
     """,
     writes=True,
@@ -47,9 +48,9 @@ if TYPE_CHECKING:
 def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> None:
     """Learn labelled records from files.
 
-    Reads JSON Lines, a JSON array, CSV, TSV, Parquet, workbooks, fastText files and a mended --rejects file,
-    gzipped or not, and a folder of Parquet files; - is standard input. Creates the model if needed. An
-    interrupted or grown file resumes, and a finished one is skipped.
+    Reads JSON Lines, a JSON array, CSV, TSV, Parquet, workbooks, fastText files, mail and a mended --rejects
+    file, gzipped or not, and a folder of messages or Parquet files; - is standard input. Creates the model if
+    needed. An interrupted or grown file resumes, and a finished one is skipped.
     """
     from stream_nb.engine.files import FileLearning
 

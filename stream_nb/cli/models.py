@@ -265,7 +265,8 @@ def _info_lines(model: Mapping[str, Any], store: str) -> Iterator[str]:
 def _tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
     scoring, tuning = model["scoring"], model["tuning"]
     names = ["likelihood", "weighting", "alpha"]
-    told = {*names, "calibrate", "layer", "target_precision", "unfamiliar"}  # in words of their own
+    # These are told in words of their own.
+    told = {*names, "calibrate", "layer", "target_precision", "unfamiliar", "max_false_positives"}
     others = {n: option for n, option in SCORING.items() if n not in told}
     chosen = {
         n: model["settings"][n] for n, option in others.items() if model["settings"][n] != option.default
@@ -283,6 +284,7 @@ def _tuning_lines(model: Mapping[str, Any]) -> Iterator[str]:
         )
     for title, part in ("Decisions", model["decisions"]), ("Unfamiliar", model["unfamiliar"]):
         yield from _entry(title, part["reason"] if part else "")
+    yield from _entry("Limits", " ".join(one["reason"] for one in (model["false_positives"] or {}).values()))
 
 
 def feature_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:

@@ -73,6 +73,7 @@ def _as_flag(option: Option, heading: str | None) -> Callable[[F], F]:
         heading=heading or option.group.value,
         help=option.help + " Repeatable." * option.repeatable + f"  [default: {default}]" * bool(default),
         multiple=option.repeatable,
+        flag_only=option.flag_only,
         required=option.default is msgspec.NODEFAULT and not option.usual,
         callback=check,
         **attributes,

@@ -40,7 +40,7 @@ class InputFiles(ExitStack):
         # One settings file serves topics and files, and files have no keys.
         ids = tuple(name for name in fields.id_fields if name != KAFKA_KEY) or ("id",)
         how = FileOptions.of(options, fields=replace(fields, id_fields=ids), limits=Limits.of(options))
-        self._given = [[_checked(name, how, labelled) for name in files_at(path)] for path in paths]
+        self._given = [[_checked(name, how, labelled) for name in files_at(path, how)] for path in paths]
         self.files = list(chain(*self._given))
         self.rejected = self.skipped = 0
         self._kept = self.enter_context(_rejects_file(how.rejects, self.files)) if how.rejects else None
@@ -108,7 +108,10 @@ class InputFiles(ExitStack):
             }
             self._kept.write(msgspec.json.encode(entry) + b"\n")
         if self.rejected <= self._shown:
-            notice(f"{batch.file.name}, {batch.file.layout.unit} {batch.lines[index]}: {error.summary(flag)}")
+            place = batch.place(index)
+            if not batch.file.text.is_folder:
+                place += f", {batch.file.layout.unit} {batch.lines[index]}"
+            notice(f"{place}: {error.summary(flag)}")
 
     def finish(self) -> None:
         """End the command with its exit code, if records were rejected."""

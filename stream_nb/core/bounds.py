@@ -6,6 +6,7 @@ Any input within the limits then fits in bounded memory and holds Redis briefly,
 CELLS_PER_STEP = 2_000_000  # in one array of floats that is 16 MB, and a step holds up to ten such arrays
 CELLS_IN_CACHE = 8_000_000  # a scorer keeps two floats for each, so 128 MB
 CHARACTERS_PER_STEP = 4_000_000  # of text that is tokenized and indexed together
+MAIL_BYTES = 64 * 2**20  # of a whole mail with its attachments: more than mail servers pass on
 LAYER_RECORDS = 50_000  # that a refit learns from, besides those that fill up rare classes
 LAYER_CELLS = 3_000_000  # weights that a layer keeps, and as many counts: about 60 MB in all at most
 PAIRED_RECORDS_PER_STEP = 2000  # learned or unlearned under --field-pairs, each with up to 1,488 more rows

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from stream_nb.core.errors import InvalidSetting, WrongValue, shown
-from stream_nb.core.records import Label, label_key
+from stream_nb.core.records import Label, label_key, label_text
 
 # One threshold, or thresholds by label key.
 MinConfidence = float | dict[str, float]
@@ -125,6 +125,22 @@ def read_min_confidence(value: Any) -> MinConfidence:
     raise ValueError("a number from 0 to 1, or one for each of some classes such as spam=0.99,ham=0.6")
 
 
+def read_rates(value: Any) -> dict[str, float]:
+    """
+    >>> read_rates("Spam=0.001,abuse=1%")
+    {'spam': 0.001, 'abuse': 0.01}
+    """
+    with suppress(ValueError):
+        given = (
+            value.items() if isinstance(value, Mapping) else (p.rsplit("=", 1) for p in str(value).split(","))
+        )
+        pairs = [(label_key(label), str(rate).strip()) for label, rate in given]
+        rates = {key: float(rate.removesuffix("%")) / (100 if "%" in rate else 1) for key, rate in pairs}
+        if rates and len(rates) == len(pairs) and "" not in rates and all(0 < r < 1 for r in rates.values()):
+            return rates
+    raise ValueError("a class and a share between 0 and 1, such as spam=0.001")
+
+
 def read_duration(value: Any) -> str:
     text = f"{value.total_seconds():.3f}s" if hasattr(value, "total_seconds") else str(value).strip().lower()
     seconds(text)
@@ -177,6 +193,12 @@ def read_source(value: Any) -> str:
     if not (isinstance(value, str | PathLike) and str(value).strip() and str(value).isprintable()):
         raise ValueError("a model's name on Hugging Face, or a folder")
     return str(value)
+
+
+def read_label(value: Any) -> str:
+    if not (label := label_text(value).strip()):
+        raise ValueError("a label")
+    return label
 
 
 def read_labels(value: Any) -> tuple[Label, ...]:

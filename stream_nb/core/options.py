@@ -51,6 +51,7 @@ class Option(msgspec.Struct, frozen=True):
     usual: str = ""
     page: str = ""
     repeatable: bool = False
+    flag_only: bool = False  # too risky to hold for every command, so neither a variable nor a file sets it
 
     name: str = ""
     attribute: str = ""

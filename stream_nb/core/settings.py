@@ -19,10 +19,12 @@ from stream_nb.core.option_values import (
     read_delimiter,
     read_duration,
     read_encoding,
+    read_label,
     read_labels,
     read_min_confidence,
     read_names,
     read_prior,
+    read_rates,
     read_share,
     read_source,
     read_span,
@@ -35,10 +37,10 @@ from stream_nb.core.options import Group, Option, Options, RawOptions, declared,
 from stream_nb.core.records import Label
 
 TOKENIZERS = ("unicode", "whitespace", "jieba")
-TOKENIZER_VERSIONS = (1, 2)  # one number covers the tokenizer and --html; its output is fixed for good
+TOKENIZER_VERSIONS = (1, 2, 3)  # one number covers tokenizer, mail and --html; its output is fixed for good
 LIKELIHOODS = ("auto", "multinomial", "complement", "bernoulli", "snownlp", "aode")
 WEIGHTINGS = ("count", "binary", "tfidf")
-FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "fasttext")
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "xlsx", "fasttext", "mail", "lines")
 KAFKA_KEY = "@key"  # as the id field: the message's key
 
 _ID_PART = re.compile(r"(?:\\.|[^:])+")
@@ -153,6 +155,15 @@ class Settings(Options, frozen=True):
         float | None,
         _scoring("Flag messages unlike any class, and this share of ordinary ones.", _SHARE_OR_OFF, "SHARE"),
     ] = None
+    max_false_positives: Annotated[
+        dict[str, float] | None,
+        _scoring(
+            "At most this share of other messages gets that class as an ok answer.",
+            Unless("off", read_rates),
+            "CLASS=RATE",
+            page="decisions.md#limit-false-positives",
+        ),
+    ] = None
 
 
 class Choices(msgspec.Struct, frozen=True):
@@ -229,11 +240,18 @@ class InputFields(Options, frozen=True):
     skip_unlabelled: Annotated[bool, _field("Skip records that have no label.", read_switch)] = False
     envelope: Annotated[
         str | None,
-        _field("Read a table's change events.", Unless("off", one_of("debezium")), page="other-systems.md"),
+        _field(
+            "What each message is: a table's change event, or a whole mail.",
+            Unless("off", one_of("debezium", "mail")),
+            page="other-systems.md",
+        ),
     ] = None
     allow_reused_ids: Annotated[
         bool, _field("Go on although ids come again with unrelated text.", read_switch)
     ] = False
+    label: Annotated[
+        str | None, _field("This label for every record.", read_label, shape="LABEL", flag_only=True)
+    ] = None
     optional: tuple[str, ...] = ()
     model_has_text: bool = False
 
@@ -241,7 +259,12 @@ class InputFields(Options, frozen=True):
     def of(cls, options: RawOptions, **others: Any) -> Self:
         fields = super().of(options, **others)
         fields = msgspec.structs.replace(fields, id_fields=tuple(dict.fromkeys(fields.id_fields)) or ("id",))
-        return fields.respelled(_within_row) if fields.envelope else fields
+        return fields.respelled(_within_row) if fields.has_events else fields
+
+    @property
+    def has_events(self) -> bool:
+        """Whether the objects are a table's change events."""
+        return self.envelope == "debezium"
 
     def id_values(self, record_id: Label | None) -> dict[str, Label | None]:
         """The fields from which the parser makes this id.
@@ -282,7 +305,7 @@ class InputFields(Options, frozen=True):
 
     @property
     def may_skip(self) -> bool:
-        return bool(self.only or self.skip_unlabelled or self.envelope)
+        return bool(self.only or self.skip_unlabelled or self.has_events)
 
     def respelled(self, spell: Callable[[str], str]) -> Self:
         """With each path as `spell` gives it."""
@@ -337,6 +360,9 @@ class FileOptions(Options, frozen=True, kw_only=True):
     date_order: Annotated[
         str | None, _file("The order in a date, where it is open (01/02/2026).", one_of("dmy", "mdy", "ymd"))
     ] = None
+    label_from_folder: Annotated[
+        bool, _file("A file's label is the name of its folder or mailbox.", read_switch, flag_only=True)
+    ] = False
     rejects: Annotated[
         str | None, _file("Keep rejected records here, to mend them and learn that file.", str, "FILE")
     ] = None

@@ -78,8 +78,8 @@ def _changes(work: Callable[Concatenate[Store, _P], _T]) -> Callable[Concatenate
 
 
 def _replaces(fields: InputFields) -> bool:
-    """Whether an id may come with any content. Under an envelope it is a row's key."""
-    return fields.allow_reused_ids or bool(fields.envelope)
+    """Whether an id may come with any content. In a change event it is a row's key."""
+    return fields.allow_reused_ids or fields.has_events
 
 
 class Engine:

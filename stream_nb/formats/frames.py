@@ -7,6 +7,7 @@ not use it.
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from datetime import datetime
 from decimal import Decimal
+from email.message import Message
 from itertools import chain, islice, repeat
 from types import NoneType
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.paths import steps_of
 from stream_nb.core.settings import InputFields
+from stream_nb.formats.mail import mail_object
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.formats.values import scalar
 
@@ -70,19 +72,21 @@ def with_originals(records: Any, parser: RecordParser) -> Iterator[tuple[Batch, 
 def object_of(record: Any, fields: InputFields) -> Any:
     if isinstance(record, str):
         return {fields.text_field[0]: record}
+    if isinstance(record, bytes | Message):
+        return mail_object(record, fields)
     if record is None:  # a gap in a column of texts
         return {}
     if hasattr(record, "dropna") and hasattr(record, "to_dict"):  # one row of a pandas frame
-        return plain(record.dropna().to_dict(), bool(fields.envelope))
+        return plain(record.dropna().to_dict(), fields.has_events)
     return record
 
 
 def _steps(records: Any, size: int, fields: InputFields) -> Iterator[Part | list[Any]]:
-    if isinstance(records, str | bytes | Mapping):
+    if isinstance(records, str | bytes | Mapping | Message):
         raise InvalidSetting(_NOT_A_LIST)
     if is_frame(records):
         return (part for part in parts_of(records, size) if part.rows)
-    objects = _cells(records, bool(fields.envelope))
+    objects = _cells(records, fields.has_events)
     return iter(lambda: list(islice(objects, size)), [])
 
 
@@ -124,7 +128,7 @@ def _parsed(records: list[Any], labels: list[Any] | None, parser: RecordParser) 
 def _parsed_part(part: Part, labels: list[Any] | None, parser: RecordParser) -> Batch:
     """Only the columns that an option names are converted, and the usual ones never become rows."""
     fields = parser.fields
-    if fields.envelope:
+    if fields.has_events:
         return _parsed(_rows(part, fields), labels, parser)
     read = _names_read(fields)
     places = [at for at, name in enumerate(part.names) if name in read]
@@ -154,11 +158,11 @@ def _whole(names: list[Any]) -> list[Any]:
 
 def _rows(part: Part, fields: InputFields) -> list[dict[str, Any]]:
     """In a change event a null differs from an absent column, and a null `payload` is a tombstone."""
-    columns = [cells_of(column, bool(fields.envelope)) for column in part.columns]
+    columns = [cells_of(column, fields.has_events) for column in part.columns]
     rows, names = zip(*columns, strict=True) if columns else repeat((), part.rows), part.names
     if not any(None in cells for cells in columns):
         return list(map(dict, map(zip, repeat(names), rows)))
-    kept = "payload" if fields.envelope else None
+    kept = "payload" if fields.has_events else None
     return [
         {name: cell for name, cell in zip(names, row, strict=True) if cell is not None or name == kept}
         for row in rows

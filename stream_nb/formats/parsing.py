@@ -36,8 +36,8 @@ class RecordParser:
         self._feedback = feedback
         self._rare_fields = _OTHER_CONTENT | _OTHER_FEEDBACK if feedback else _OTHER_CONTENT
         self.fields = fields = fields or InputFields()
-        may_skip = fields.envelope or fields.only or (fields.skip_unlabelled and feedback)
-        screen = ChangeEvents if fields.envelope else Rules
+        may_skip = fields.has_events or fields.only or (fields.skip_unlabelled and feedback)
+        screen = ChangeEvents if fields.has_events else Rules
         self._screen = screen(fields, feedback).screened if may_skip else None
         self._weight = path_getter(fields.weight_field or "")
         if feedback and fields.weight_field:
@@ -50,6 +50,8 @@ class RecordParser:
         self._meta = [(name, path_getter(name)) for name in fields.meta_field]
         self._ids = [] if fields.no_ids else [(name, path_getter(name)) for name in fields.id_fields]
         self._label, self._ts = path_getter(fields.label_field), path_getter(fields.ts_field)
+        if fields.label is not None:
+            self._label = lambda obj: None if self._retracts(obj) else fields.label
         names = (*fields.text_field, fields.label_field, *fields.id_fields, fields.ts_field)
         # Standard names that an option has given another meaning, as `--numeric-field tokens` does.
         self._renamed = (_OTHER_CONTENT | _OTHER_FEEDBACK).intersection(
@@ -58,7 +60,7 @@ class RecordParser:
         flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in n or "[" in n for n in names)
         # Where the usual record has its parts. None stands for a part that is not read.
         self._flat_names: tuple[str | None, ...] | None = None
-        if flat and not (self._numeric or self._categorical):
+        if flat and not (self._numeric or self._categorical or fields.label):
             label, ts = (fields.label_field, fields.ts_field) if feedback else (None, None)
             self._flat_names = (fields.text_field[0], label, None if fields.no_ids else names[2], ts)
 
@@ -221,6 +223,9 @@ class RecordParser:
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self.limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
+
+    def _retracts(self, obj: Mapping[str, Any]) -> bool:
+        return "retract" not in self._renamed and values.read_flag("retract", obj.get("retract"))
 
     def _labels_by_id(self, record: Record) -> bool:
         """A field that only the model has named must not take the place of the text that an id has."""

@@ -54,7 +54,8 @@ def unlabelled() -> Skipped:
 class Rules:
     def __init__(self, fields: InputFields, feedback: bool) -> None:
         self.conditions = [Condition(path, wanted) for path, wanted in fields.only]
-        self._label = path_getter(fields.label_field) if fields.skip_unlabelled and feedback else None
+        skips = fields.skip_unlabelled and feedback and fields.label is None
+        self._label = path_getter(fields.label_field) if skips else None
 
     def screened(self, obj: object) -> object:
         """The object, or a `Skipped`. A retraction needs neither a label nor the fields of `--only`."""

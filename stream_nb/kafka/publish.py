@@ -67,7 +67,7 @@ class Publisher:
         self._producer = Producer(cluster)
         self._topic = topic
         self._rate = rate
-        self._weight_field, self._as_given = fields.weight_field, bool(fields.envelope)
+        self._weight_field, self._as_given = fields.weight_field, fields.has_events
         self._clock, self._sleep = clock, sleep
         self._due = -math.inf
         self._lane = 0

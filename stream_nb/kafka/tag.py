@@ -272,7 +272,7 @@ class TagWorker(Worker):
             id_ = origin if prediction.id is None else prediction.id
             ids = dict.fromkeys(fields.id_fields, id_) if prediction.id is None else fields.id_values(id_)
             key = whole_number(str(ids.pop(KAFKA_KEY, id_))).encode()
-            row = row_of(obj) if fields.envelope else obj
+            row = row_of(obj) if fields.has_events else obj
             assert isinstance(row, dict)  # anything else is rejected
             record = row | ids | {fields.label_field: prediction.label, "label_source": "auto"}
             record.pop("retract", None)

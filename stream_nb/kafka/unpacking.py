@@ -8,6 +8,7 @@ from stream_nb.core.errors import InvalidRecord
 from stream_nb.core.records import Record
 from stream_nb.core.services import WorkerSettings
 from stream_nb.formats.debezium import Keyed, id_in, key_of
+from stream_nb.formats.mail import mail_object
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.formats.registry.schemas import RegistryClient, Unframer, is_framed
 from stream_nb.kafka.client.messages import Incoming, header_of
@@ -24,12 +25,13 @@ class Unpacker:
     def __init__(self, settings: WorkerSettings, reader: str, learns: bool) -> None:
         url, fields = settings.schema_registry, settings.model_options.fields
         self._unframer = Unframer(RegistryClient(url)) if url else None
-        self._has_envelope, self._names_ids = bool(fields.envelope), settings.names_ids or fields.no_ids
+        self._has_mail = fields.envelope == "mail"
+        self._has_events, self._names_ids = fields.has_events, settings.names_ids or fields.no_ids
         self._reader, self._learns = reader.encode(), learns
 
     def unpack(self, fetched: Sequence[Incoming], parser: RecordParser) -> Unpacked:
         """Raises `RegistryUnavailable`."""
-        reads_nulls = self._learns and (parser.ids_are_keys or self._has_envelope)
+        reads_nulls = self._learns and (parser.ids_are_keys or self._has_events)
         messages = [
             message
             for message in fetched
@@ -51,8 +53,10 @@ class Unpacker:
         return wanted is None or self._reader.startswith(wanted)
 
     def _objects(self, messages: list[Incoming], parser: RecordParser) -> list[object]:
-        null = b"null" if self._has_envelope else b'{"retract": true}'
+        null = b"null" if self._has_events else b'{"retract": true}'
         raws: list[Any] = [null if message.value is None else message.value for message in messages]
+        if self._has_mail:
+            return [self._mail(message, raw, parser) for message, raw in zip(messages, raws, strict=True)]
         if not self._unframer:
             return parser.decode_many(raws)
         for at, message in enumerate(messages):
@@ -60,8 +64,17 @@ class Unpacker:
                 raws[at] = self._unframed(message, message.value, "value", parser)
         return [raw if isinstance(raw, InvalidRecord) else parser.decode(raw) for raw in raws]
 
+    def _mail(self, message: Incoming, raw: bytes, parser: RecordParser) -> object:
+        """No mail begins with a brace, so a label by id can come on the same topic, as JSON."""
+        if raw.startswith(b"{"):
+            return parser.decode(raw)
+        obj, name = mail_object(raw, parser.fields), parser.fields.label_field
+        if isinstance(obj, dict) and (label := header_of(message, name)):
+            obj[name] = label.decode(errors="replace")
+        return obj
+
     def _items(self, messages: list[Incoming], objects: list[object], parser: RecordParser) -> Batch:
-        if not (self._has_envelope or (self._unframer and parser.ids_are_keys)):
+        if not (self._has_events or (self._unframer and parser.ids_are_keys)):
             return parser.parse_many(objects, [one.key for one in messages] if parser.ids_are_keys else None)
         given, ids = [], []
         for message, obj in zip(messages, objects, strict=True):
@@ -70,7 +83,7 @@ class Unpacker:
                 is_faulty = isinstance(key, InvalidRecord)
                 obj = key if is_faulty and not isinstance(obj, InvalidRecord) else obj
                 ids.append(None if is_faulty or (id_ := id_in(key)) is None else str(id_).encode())
-            given.append(Keyed(obj, key, self._names_ids) if self._has_envelope else obj)
+            given.append(Keyed(obj, key, self._names_ids) if self._has_events else obj)
         return parser.parse_many(given, ids or None)
 
     def _unframed(self, message: Incoming, raw: bytes, part: str, parser: RecordParser) -> Any:
@@ -87,7 +100,7 @@ class Unpacker:
         if isinstance(raw := self._unframed(message, message.key, "key", parser), InvalidRecord):
             return raw
         try:
-            is_json = raw is not message.key or (self._has_envelope and raw.startswith((b"{", b'"')))
+            is_json = raw is not message.key or (self._has_events and raw.startswith((b"{", b'"')))
             return key_of(parser.decode(raw)) if is_json else raw.decode()
         except InvalidRecord as error:
             return error

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from email.message import Message
 from functools import wraps
 from itertools import chain
 from os import PathLike
@@ -70,7 +71,7 @@ _OWN = "_store", "_address", "_was_closed", "_own_engine", "_background", "_watc
 
 log = logging.getLogger(__name__)
 
-Content = str | Mapping[str, Any]
+Content = str | bytes | Message | Mapping[str, Any]
 Errors = Literal["raise", "skip"]
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -144,7 +145,7 @@ class Classifier:
         errors: Errors = "raise",
         **fields: Any,
     ) -> dict[str, int]:
-        """Learns one text or record. `fields` are more of its fields, such as `id`, `ts` or a meta field."""
+        """Learns one text, mail or record. `fields` are more of its fields, such as `id` or `ts`."""
         record = _object(text, {**fields, "label": label}, self._engine.fields)
         return self.learn_many([record], errors=errors)
 

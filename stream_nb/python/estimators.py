@@ -59,7 +59,7 @@ class Adapted:
 
     def __init__(self, store: str | None, model: str, options: Mapping[str, Any], is_new: bool) -> None:
         self._labels, options = Labels(), dict(options)
-        for name in ("prior", "min_confidence"):
+        for name in ("prior", "min_confidence", "max_false_positives"):
             if isinstance(shares := options.get(name), Mapping):
                 options[name] = {self._labels.name(label): share for label, share in shares.items()}
         if store and is_new:

@@ -10,6 +10,7 @@ from stream_nb.core.settings import InputFields
 from stream_nb.formats.parsing import RecordParser
 from tests.changes import Table, event, with_schema
 from tests.kafka.rig import batch_fit, stored_counts
+from tests.models import lettered
 
 COLUMNS = {"envelope": "debezium", "text_field": "body", "label_field": "team"}
 ROW = {"id": 1, "body": "charged twice", "team": "billing", "views": 0}
@@ -122,7 +123,7 @@ def test_an_id_of_several_columns_is_followed_to_its_delete():
 def test_rows_that_all_get_new_texts_are_not_taken_for_reused_ids():
     with Classifier(**COLUMNS) as nb:
         for op, word in ("c", "card"), ("u", "parcel"):
-            texts = (" ".join(f"{word}{n}x{at}" for at in range(8)) for n in range(300))
+            texts = (" ".join(f"{word}{lettered(n)}x{lettered(at)}" for at in range(8)) for n in range(300))
             tally = nb.learn_many(event(op, None, ROW | {"id": n, "body": t}) for n, t in enumerate(texts))
     assert tally["corrected"] == 300
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain
 from typing import Any
 
+import msgspec
+
 from stream_nb.core.batch import Batch
 from stream_nb.core.settings import FileOptions, InputFields
 from stream_nb.formats.files.text import PAUSE, Block, Text, filled_lines
@@ -62,6 +64,14 @@ class Layout(ABC):
     def context(self, cells: Any) -> dict[str, Any]:
         """What a rejects file must keep beside a record's text, to read it again without its file."""
 
+    def kept(self, raw: str, cells: Any) -> str:
+        """A record's text in a rejects file."""
+        return msgspec.json.encode(cells).decode() if self.partition else raw
+
+    def place(self, cells: Any) -> str:
+        """The name of the file that a record is in."""
+        return self._name
+
 
 class Wanted:
     """What a command needs of a file. `labelled` is as for `RecordFile`."""
@@ -102,7 +112,7 @@ class Wanted:
         fields = self._fields
         needed = self.named.union({*fields.meta_field} - {*fields.optional}, dict(fields.only))
         needed.update(self.ids if len(self.ids) > 1 else ())
-        if self._labelled and "retract" not in found:
+        if self._labelled and "retract" not in found and fields.label is None:
             needed.add(fields.label_field)
         is_by_id = self._labelled is not False and self.has_ids(found) and not has_prose
         if not (self.has_content(found) or is_by_id):
@@ -125,7 +135,12 @@ class Wanted:
 
         The first is the file's now. The others are those that it had while the model stored fewer fields.
         """
-        selection = {"--only": self._fields.only, "--envelope": self._fields.envelope}
+        fields = self._fields
+        selection = {
+            "--only": fields.only,
+            "--envelope": fields.has_events and "debezium",
+            "--label": fields.label,
+        }
         chosen = [(flag, repr(value)) for flag, value in selection.items() if value]
         gained = [name for name in self._fields.optional if name in dict(places)]
         return [

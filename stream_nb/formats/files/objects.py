@@ -43,7 +43,7 @@ class Objects(Layout):
         feedback = labelled is not False
         is_long |= len(sample) == SAMPLE
         columns = self.columns
-        if options.fields.envelope:
+        if options.fields.has_events:
             sample, columns = [row for row in map(row_of, sample) if isinstance(row, dict)], []
         keys = list(dict.fromkeys(chain(columns, *sample)))
 
@@ -75,9 +75,9 @@ class Objects(Layout):
         has_labels = not present.isdisjoint({fields.label_field, "retract"}) or (
             fields.may_skip and (fields.label_field in keys or is_long)
         )
-        if labelled and not names.issuperset(keys) and not has_labels:
+        if labelled and not (names.issuperset(keys) or has_labels or fields.label):
             missing.append(fields.label_field)
-        absent = wanted.named.difference(present, dict(fields.only) if fields.envelope else ())
+        absent = wanted.named.difference(present, dict(fields.only) if fields.has_events else ())
         if absent and keys:
             self.notices.append(f"{name}: none of the first records has {listed(sorted(absent))}.")
         problem = f"have no {' or '.join(map(repr, missing))}; they have {listed(keys)}"

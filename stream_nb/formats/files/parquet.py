@@ -56,7 +56,7 @@ class Parquet(Objects):
         wanted = Wanted(as_spelled(options.fields, self.columns), labelled)
         found = {name for name in wanted.known if name in names or steps_of(name)[0] in names}
         read = {*found, *(steps_of(name)[0] for name in found)}
-        while heavy := self._check(wanted.ids, set() if options.fields.envelope else set(stored) - read):
+        while heavy := self._check(wanted.ids, set() if options.fields.has_events else set(stored) - read):
             self._left_out += heavy
         self.columns = [name for name in self.columns if name not in self._left_out]
         with self._opened() as file:
@@ -65,7 +65,7 @@ class Parquet(Objects):
         sample = [row for _, _, rows in islice(self.blocks(text, preview=True), 2) for row in rows]
         unread = (cell for row in sample[:200] for name, cell in row.items() if name not in found)
         has_prose = any(is_prose(cell) for cell in unread if isinstance(cell, str))
-        if not options.fields.envelope and (problem := wanted.lacking(self.columns, found, has_prose)):
+        if not options.fields.has_events and (problem := wanted.lacking(self.columns, found, has_prose)):
             raise StreamNBError(f"{text.name} {problem}.")
         if problem := self._choose_fields(sample[:SAMPLE]):
             raise StreamNBError(problem)

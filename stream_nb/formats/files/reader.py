@@ -7,15 +7,17 @@ from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import InvalidRecord, StreamNBError
+from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError
 from stream_nb.core.records import Item, Record, can_start_a_model
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.elements import BrokenJson
+from stream_nb.formats.files.folders import PARQUET, label_of
 from stream_nb.formats.files.layout import Layout, matches
+from stream_nb.formats.files.messages import Lines, Messages, holds_mail
 from stream_nb.formats.files.objects import FastText, Json, is_fasttext
 from stream_nb.formats.files.rejects import Rejects, entry_for, is_rejects
 from stream_nb.formats.files.spelling import EXPONENT, reject_rounded, rounded_ids
@@ -24,9 +26,6 @@ from stream_nb.formats.files.text import Block, Text
 from stream_nb.formats.files.workbook import SIGNATURES, chosen_sheet
 
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
-# The control character tells it from a text that starts with the same letters.
-_PARQUET = re.compile(rb"PAR[1E].{0,16}?[\0-\x08\x0e-\x1f]", re.DOTALL)
-_TABLE_LOGS = "_delta_log", ".hoodie"
 _BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
@@ -65,11 +64,16 @@ class FileBatch:
         # A row with bytes in another encoding has no cells that could be shown.
         return self.file.layout.original(raw, self._cells[index] if raw == self.raws[index] else None)
 
+    def place(self, index: int) -> str:
+        return self.file.layout.place(self._cells[index])
+
     def reject_entry(self, index: int) -> dict[str, Any]:
         """What a rejects file keeps of a record, apart from its fault."""
         file, line, raw = self.file, self.lines[index], self.raws[index]
-        raw = msgspec.json.encode(self._cells[index]).decode() if file.layout.partition else raw
-        name = file.name.encode(errors="replace").decode()
+        raw, name = (
+            file.layout.kept(raw, self._cells[index]),
+            self.place(index).encode(errors="replace").decode(),
+        )
         place = {"file": name, "sheet": file.layout.sheet, "line": line}
         longest = file.options.limits.max_record_bytes
         return entry_for(place, file.address, raw, longest) | file.layout.context(self._cells[index])
@@ -82,7 +86,7 @@ class FileBatch:
         """
         record, original, fields = self.items[index], self.original(index), self.file.options.fields
         assert isinstance(record, Record)
-        original = row_of(original) if fields.envelope else original
+        original = row_of(original) if fields.has_events else original
         obj = dict(original) if isinstance(original, dict) else {fields.text_field[0]: record.text}
         obj.pop("label_source", None)  # as `tag` writes it
         read: dict[str, object] = {} if fields.no_ids else dict(fields.id_values(record.id))
@@ -111,6 +115,8 @@ class RecordFile:
         self.text = Text(self.path, options.encoding, progress)
         self.name = self.text.name
         self._has_exponents = False
+        if options.label_from_folder and options.fields.label is not None:
+            raise InvalidSetting("Give --label or --label-from-folder, not both.")
         self.layout = self._find_layout()
         # What tells this file from every other, in positions and in a rejects file.
         self.address = bytes(Path(self.path).resolve()).decode(errors="backslashreplace")
@@ -129,14 +135,22 @@ class RecordFile:
         self.text.opening = self.text.opening[:8]  # a folder may have thousands of files
 
     def _find_layout(self) -> Layout:
-        if _PARQUET.match(self.text.opening):
+        given, opening = self.options.format, self.text.opening
+        holds_rejects = is_rejects(opening.decode(errors="replace"), self.options, self._labelled)
+        is_mail = given == "mail" or (given is None and holds_mail(opening, self.path))
+        if self.text.is_folder or (is_mail and not holds_rejects):
+            return Messages(self.name, self.options, self._labelled)
+        if self.options.label_from_folder and not holds_rejects:
+            fields = replace(self.options.fields, label=label_of(Path(self.path)))
+            self.options = replace(self.options, fields=fields)
+        if PARQUET.match(self.text.opening):
             from stream_nb.formats.files.parquet import Parquet
 
             return Parquet(self.text, self.options, self._labelled)
         if self.text.opening.startswith(SIGNATURES):
             return chosen_sheet(self.text, self.options, self._labelled)
         # A rejects file is read with the options of the file that it came from, which need not fit it.
-        if is_rejects(self.text.opening.decode(errors="replace"), self.options, self._labelled):
+        if holds_rejects:
             self.text.encoding = "utf-8"
         elif kind := {"parquet": "a Parquet file", "xlsx": "a workbook"}.get(self.options.format or ""):
             raise StreamNBError(f"{self.name} is not {kind}. Leave out --format, or check the file.")
@@ -148,16 +162,22 @@ class RecordFile:
             if is_rejects(head, self.options, self._labelled):
                 by_line = _format(head, self.path, FileOptions(format="json")) == "jsonl"
                 return Rejects(self.name, self.options, self._labelled, by_line)
+            if given == "lines":
+                return Lines(self.name, self.options, self._labelled)
             kind = _format(head, self.path, self.options)
             if kind == "fasttext":
                 return FastText(self.name, self.options, self._labelled)
             if kind == "table" and (final or "\n" in head):
                 try:
                     return delimited(head, self.name, self.options, self._labelled)
-                except StreamNBError:
+                except StreamNBError as error:
                     # A slow writer may have sent no more than a title so far.
                     if final or head.count("\n") > TITLE_ROWS:
-                        raise
+                        if given or self.path.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+                            raise
+                        raise StreamNBError(
+                            f"{error} If each line is a message, give --format lines."
+                        ) from None
             elif kind != "table" and (final or "}" in head):
                 return self._json(head, by_line=kind == "jsonl")
 
@@ -165,7 +185,7 @@ class RecordFile:
         at = self.options.records_at
         by_line = by_line and at in (None, ".")
         layout = Json(self.text.preview(), self.name, self.options, self._labelled, by_line)
-        wrapping = "" if at or self.options.fields.envelope else layout.wrapping(head)
+        wrapping = "" if at or self.options.fields.has_events else layout.wrapping(head)
         if layout.problem or wrapping:
             raise StreamNBError(f"{layout.problem} {wrapping}".strip())
         return layout
@@ -218,8 +238,9 @@ class RecordFile:
                 start, at = at, at + room
                 some = lines[start:at], raws[start:at], cells[start:at]
                 # Parsed a block at a time, while its text is still in the processor's cache.
-                parts.append((some, self._parsed(some)))
-                room, characters = room - len(some[1]), characters + sum(map(len, some[1]))
+                parts.append((some, batch := self._parsed(some)))
+                room -= len(some[1])
+                characters += max(sum(map(len, some[1])), sum(map(len, batch.texts)))
         if parts:
             yield FileBatch(self, parts, is_last=True)
 
@@ -234,38 +255,6 @@ class RecordFile:
         if not (self.text.previews_all or self._labelled is False):
             reject_rounded(batch)
         return batch
-
-
-def files_at(path: str) -> list[str]:
-    """The file itself, or those of a Parquet data set, with `day=9` before `day=10`."""
-    if path == "-" or not Path(path).is_dir():
-        return [path]
-    try:
-        found = list(_parquet_files(Path(path)))
-    except OSError as error:
-        raise StreamNBError(f"Cannot read {error.filename}: {error.strerror}. Check the folder.") from None
-    if not found:
-        raise StreamNBError(f"The folder {path} has no Parquet files. Check the path.")
-    return sorted(found, key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name))
-
-
-def _parquet_files(folder: Path) -> Iterator[str]:
-    for entry in folder.iterdir():
-        if entry.name in _TABLE_LOGS or entry.name.endswith(".metadata.json"):
-            raise StreamNBError(
-                f"{entry} belongs to a Delta, Hudi or Iceberg table, whose files also hold rows that were "
-                "deleted. Export the table as plain Parquet."
-            )
-        if entry.name.startswith(("_", ".")) and "=" not in entry.name:
-            continue  # marks, checksums and unfinished work
-        if entry.is_dir():
-            yield from _parquet_files(entry)
-        elif entry.stat().st_size:
-            with entry.open("rb") as file:
-                opening = file.read(32)
-            if not _PARQUET.match(opening):
-                raise StreamNBError(f"{entry} is not Parquet, so its folder cannot be read. Name the files.")
-            yield str(entry)
 
 
 def _format(head: str, path: str, options: FileOptions) -> str:

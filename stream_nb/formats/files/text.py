@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from stream_nb.core.errors import StreamNBError
+from stream_nb.formats.files.folders import messages_in
 
 # One record, not yet interpreted: its first line, its text in the file, and its cells if it is a row.
 Unit = tuple[int, str, Any]
@@ -43,11 +44,16 @@ class Text:
         self._copy: IO[bytes] | None = None
         self._held: list[str] = []
         self._pipe: Iterator[str] | None = None
+        self.is_folder = path != "-" and Path(path).is_dir()
+        if self.is_folder:  # its layout reads the files, and says how far it is
+            self.previews_all, self.opening = True, b""
+            self.size = sum(file.stat().st_size for file in messages_in(Path(path)))
+            return
         with self._open() as stream:
-            self.previews_all: bool = stream.seekable()
+            self.previews_all = stream.seekable()
             if self.previews_all:
                 self._start = stream.tell()
-                self.opening: bytes = stream.read(_OPENING)
+                self.opening = stream.read(_OPENING)
                 self.size = stream.seek(0, io.SEEK_END) - self._start
             else:
                 # A daemon thread that is blocked on sys.stdin itself would abort the interpreter's exit.

@@ -38,7 +38,7 @@ def test_files_that_cannot_be_read_are_named_with_the_cause(open_file, tmp_path)
     with pytest.raises(StreamNBError, match="damaged or encrypted workbook"):
         open_file(b"PK\x03\x04\x14\x00\x06\x00\xa4", "book.xlsx")
     with pytest.raises(StreamNBError, match="Cannot read"):
-        RecordFile(str(tmp_path), FileOptions())
+        RecordFile(str(tmp_path / "missing"), FileOptions())
     with pytest.raises(InvalidSetting, match="encoding takes a name"):
         open_file(TABLE, encoding="base64")
 
