@@ -9,16 +9,19 @@ from hypothesis import HealthCheck, settings
 
 from stream_nb import Classifier
 from stream_nb.core.records import Tally
-from stream_nb.core.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions
+from stream_nb.core.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions, Settings
 from stream_nb.engine.engine import Engine
 from stream_nb.lifecycle.verify import verify
 from stream_nb.model.state import read_model
 from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
+from stream_nb.text.featurizer import Featurizer
 from stream_nb.text.keys import readable
 from tests.oracles import Document, batch_counts, repeated
 
 LIKELIHOODS = ("multinomial", "complement", "bernoulli", "snownlp")
+
+_FEATURIZER = Featurizer(Settings())
 
 
 @pytest.fixture
@@ -76,6 +79,16 @@ def seeded(examples, **others):
 
 def tally(**counts):
     return Tally(**counts).to_dict()
+
+
+def tokenize(text):
+    """As a new model does."""
+    return _FEATURIZER.tokens(text)
+
+
+def lettered(number):
+    """A word for each number. With digits, it could be read as an id or a disguise."""
+    return str(number).translate(str.maketrans("0123456789", "bcdfghjklm"))
 
 
 def made_up(count, *, seed=0, words=60, length=8, labels="abc", fields=False):

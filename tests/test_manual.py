@@ -2,11 +2,12 @@
 
 import csv
 import json
+import mailbox
 import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import httpx
 import pytest
 
 from stream_nb import Classifier
+from tests.messages import as_mail, raw_mails
 from tests.services import Process, free_port, wait_until
 from tests.services.topics import Topics
 
@@ -125,6 +127,52 @@ def test_the_tutorial_goes_from_a_file_to_a_reviewed_stream(
         assert wait_until(suggest, "the server", ignoring=httpx.TransportError).json()["waiting"] == 64
         run(label)
         wait_for_documents(redis_url, model_name, 193)
+
+
+def test_the_mail_guide_goes_from_two_mailboxes_to_a_tagger_with_buttons(
+    home, brokers, model_name, monkeypatch, fork_server
+):
+    mails = raw_mails()[1300:2300]
+    for name in ("ham", "spam"):
+        with closing(mailbox.mbox(f"{name}.mbox")) as box:
+            for raw in (raw for label, raw in mails if label == name):
+                box.add(raw)
+    new = as_mail(
+        "Click here to earn money: a free offer!", subject="FREE cash", Message_ID="<7@example.org>"
+    )
+    Path("new.eml").write_bytes(new.as_bytes())
+    monkeypatch.setenv("STREAM_NB_BROKERS", brokers)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    port = f":{free_port()}"
+    learn, serve, buttons, kafka = (
+        re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", block).replace(":8000", port)
+        for block in blocks("docs/mail.md", "sh")
+    )
+    assert re.search(r"That should\s+find\s+\d+%", fork_server.shell(learn))
+    with ExitStack() as stack, Topics(brokers) as topics, Classifier("sqlite:///stream-nb.db") as nb:
+
+        def run(step):
+            if step.endswith("&"):
+                return stack.enter_context(Process(["sh", "-c", f"exec {step.removesuffix('&')}"]))
+            return json.loads(output_of("sh", "-ec", step))
+
+        def label():
+            return [record["label"] for record in nb.records(id="<7@example.org>")]
+
+        _, answer = map(run, serve.splitlines())
+        assert (answer["id"], answer["label"]) == ("<7@example.org>", "spam")
+        assert [run(step) and label() for step in buttons.splitlines()] == [["spam"], ["ham"], ["spam"]]
+        topics.send(topics.create(name=f"mail-{model_name}"), [new.as_bytes()])
+        topics.send(
+            topics.create(name=f"buttons-{model_name}"), [new.as_bytes()], headers=[("label", b"ham")]
+        )
+        topics.create(name=f"deliver-{model_name}")
+        for step in kafka.splitlines():
+            run(step)
+        wait_until(lambda: label() == ["ham"], "the button's label")
+        assert (
+            wait_until(lambda: topics.values(f"deliver-{model_name}"), "the answer")[0]["id"] == answer["id"]
+        )
 
 
 def test_the_life_cycle_page_does_what_it_says(home, fork_server):

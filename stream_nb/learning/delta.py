@@ -64,13 +64,15 @@ class Delta:
 
     def cells(self, field_pairs: bool) -> Cells:
         cells = self._key_cells(self._bags.matrix)
-        if field_pairs:
-            pairs = self._key_cells(FieldPairs(self._bags.matrix).rows().as_matrix())
-            cells = Cells(
-                [*cells.keys, *pairs.keys],
-                np.concatenate([cells.widths, pairs.widths]),
-                np.concatenate([cells.numbers, pairs.numbers]),
-            )
+        derived = [FieldPairs(self._bags.matrix).rows().as_matrix()] if field_pairs else []
+        derived += [self._bags.parts.as_matrix()] if self._bags.have_parts else []
+        for more in map(self._key_cells, derived):
+            if more.keys:
+                cells = Cells(
+                    [*cells.keys, *more.keys],
+                    np.concatenate([cells.widths, more.widths]),
+                    np.concatenate([cells.numbers, more.numbers]),
+                )
         if not self._bags.vectors:
             return cells
         times = np.where(self._guards, -1, 1) * [self._weights.get(at, 1) for at in range(len(self._bags))]

@@ -118,7 +118,12 @@ def _renamed(settings: Settings, old_key: str, new: Label) -> Settings:
     if isinstance(least := settings.min_confidence, dict) and old_key in least:
         least = dict(least)
         least[label_key(new)] = max(least.pop(old_key), least.get(label_key(new), 0))
-    return msgspec.structs.replace(settings, allowed_labels=allowed, prior=prior, min_confidence=least)
+    if (rates := settings.max_false_positives) and old_key in rates:
+        rates = dict(rates)
+        rates[label_key(new)] = min(rates.pop(old_key), rates.get(label_key(new), 1))
+    return msgspec.structs.replace(
+        settings, allowed_labels=allowed, prior=prior, min_confidence=least, max_false_positives=rates
+    )
 
 
 def _finish(model: Model, now: int, swept: set[int]) -> Commit:

@@ -20,8 +20,9 @@ from stream_nb.model.conversion import keys_by_kind
 from stream_nb.model.ledger import Content, Labelling
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
-from stream_nb.text.featurizer import splitter
+from stream_nb.text.featurizer import cuts_into_parts, splitter
 from stream_nb.text.keys import readable, word_key
+from stream_nb.text.v3.tokenizer import blurs
 
 SELECTORS = ("id", "label", "where", "since", "until", "contains")
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af"  # scripts in which a word may touch its neighbours
@@ -99,7 +100,8 @@ class Matcher:
         split = splitter(model.settings)(phrase) if phrase else []
         is_refined = bool(phrase) and (split != self._words or model.settings.stem is not None)
         keeps_signs = Counter(_SIGN.findall(phrase)) <= Counter(_SIGN.findall("".join(split)))
-        self.is_sure = keeps_signs and (lists or not is_refined)
+        is_blurred = cuts_into_parts(model.settings) and blurs(phrase)
+        self.is_sure = keeps_signs and not is_blurred and (lists or not is_refined)
 
     def takes(self, labelling: Labelling) -> bool:
         return (

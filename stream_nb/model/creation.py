@@ -119,6 +119,9 @@ def doubts_about(model: Model, settings: Settings) -> str:
         "--min-confidence": [
             key for key in least if key != OTHER_CLASSES and not model.has_class(model.resolve(key))
         ],
+        "--max-false-positives": [
+            key for key in settings.max_false_positives or () if not model.has_class(model.resolve(key))
+        ],
     }
     doubts = [
         f"{option} names {', '.join(map(repr, names))}, but model {model.name!r} has no such class. "

@@ -10,9 +10,11 @@ from stream_nb.core.records import Label
 from stream_nb.core.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings
 from stream_nb.maths.bayes.counts import Variant
 from stream_nb.maths.layer.gaussians import Mix
+from stream_nb.maths.weighing import Worth
 from stream_nb.model.migrations.documents import FORMAT, upgraded
 from stream_nb.store.damage import damaged, decoding
 from stream_nb.text.embeddings.loading import Pin
+from stream_nb.text.featurizer import cuts_into_parts
 
 Source = Literal["held_out", "validation", "sample"]
 
@@ -28,6 +30,16 @@ class Thresholds(msgspec.Struct, frozen=True, kw_only=True):
     share_answered: float = 0.0
 
 
+class Bar(msgspec.Struct, frozen=True, kw_only=True):
+    """What --max-false-positives calls for in one class. A threshold of None lets no answer through."""
+
+    source: Source
+    others: int  # records of other classes that it rests on
+    threshold: float | None
+    expected_recall: float | None = None
+    wrong_labels: float = 0.0  # the share of the class's sure answers that seem to be labelled wrongly
+
+
 class Decisions(msgspec.Struct, frozen=True, kw_only=True):
     """They hold for the settings and the tuning that `terms` is a digest of."""
 
@@ -35,6 +47,7 @@ class Decisions(msgspec.Struct, frozen=True, kw_only=True):
     tuned: Thresholds | None = None  # from held-out or validation records
     sampled: Thresholds | None = None  # from labels on the random sample of served messages
     familiar_from: float | None = None  # the least familiarity that passes
+    bars: dict[int, Bar] = {}  # by class id
 
     @property
     def thresholds(self) -> Thresholds | None:
@@ -90,6 +103,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     frozen: bool = False
     mix: Mix | None = None  # of Bayes and embeddings, for scoring without the layer
     layer: LayerReport | None = None
+    worth: Worth = Worth()  # of the parts of a message
 
 
 class Era(msgspec.Struct, frozen=True):
@@ -142,7 +156,8 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def own_era(self) -> Era:
-        vectors = self.embeddings.digest + " html" * self.settings.html if self.embeddings else None
+        read_as = " html" * self.settings.html + " parts" * cuts_into_parts(self.settings)
+        vectors = self.embeddings.digest + read_as if self.embeddings else None
         return Era(self.settings.ngrams, self.settings.stem is not None, vectors)
 
     @property
@@ -198,7 +213,12 @@ def calibrates(settings: Settings) -> bool:
 
 def decides(settings: Settings) -> bool:
     """Whether a status depends on thresholds that tuning sets."""
-    return bool(settings.target_precision or settings.unfamiliar)
+    return bool(settings.target_precision or settings.unfamiliar or settings.max_false_positives)
+
+
+def aims_of(settings: Settings) -> tuple[object, ...]:
+    rates = settings.max_false_positives
+    return settings.target_precision, settings.unfamiliar, *(sorted(rates.items()) if rates else ())
 
 
 def tunes(settings: Settings) -> bool:
@@ -218,8 +238,7 @@ def validation_of(settings: Settings, meta: Meta) -> Validation | None:
 def decision_terms(settings: Settings, meta: Meta) -> str:
     """Equal as long as thresholds need not be set again."""
     tuned = meta.tuning and (meta.tuning.changes, stored_layer(settings, meta.tuning))
-    aims = settings.target_precision, settings.unfamiliar
-    return _digest(aims, scale_of(settings), tuned, validation_of(settings, meta))
+    return _digest(aims_of(settings), scale_of(settings), tuned, validation_of(settings, meta))
 
 
 def stored_decisions(settings: Settings, meta: Meta) -> Decisions | None:
@@ -252,6 +271,16 @@ def mix_of(settings: Settings, tuning: Tuning | None) -> Mix | None:
     """How Bayes and embeddings are weighed without the layer. None if embeddings do not count."""
     tuned = tuning.mix if tuning and tuning.basis == basis(settings) and calibrates(settings) else None
     return (tuned or Mix()) if embeds(settings) else None
+
+
+def weighs(settings: Settings) -> bool:
+    """Whether the parts of a message count differently. A named likelihood stays the textbook model."""
+    return settings.likelihood == "auto" and cuts_into_parts(settings)
+
+
+def worth_of(settings: Settings, tuning: Tuning | None) -> Worth | None:
+    tuned = tuning.worth if tuning and tuning.basis == basis(settings) else Worth()
+    return tuned if weighs(settings) else None
 
 
 def variant_of(settings: Settings, tuning: Tuning | None) -> Variant:

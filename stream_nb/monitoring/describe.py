@@ -10,11 +10,13 @@ import numpy as np
 from stream_nb.core.errors import DamagedModel, UnknownModel
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS
+from stream_nb.maths.bayes.false_positives import records_needed
 from stream_nb.maths.bayes.ranking import tellingness
 from stream_nb.maths.bayes.thresholds import NEVER
 from stream_nb.model import counters, ledger
 from stream_nb.model.layer_notes import named_layer
 from stream_nb.model.meta import (
+    Bar,
     Thresholds,
     blends,
     calibrates,
@@ -23,9 +25,11 @@ from stream_nb.model.meta import (
     tunes,
     validation_of,
     variant_of,
+    worth_of,
 )
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_words
+from stream_nb.scoring.decide import limited_classes
 from stream_nb.store.protocol import QUEUES, ROLES, Store, Table
 from stream_nb.text.keys import field_name, readable
 from stream_nb.tuning.deciding import LEAST
@@ -70,6 +74,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "tuning": describe_tuning(model),
         "decisions": describe_decisions(model),
         "unfamiliar": describe_unfamiliar(model),
+        "false_positives": describe_false_positives(model),
         "ledger": {**held, "evicted": model.count(counters.EVICTED), "oldest_age_seconds": ledger_age(store)},
         "store": dict(zip(("used_bytes", "limit_bytes"), store.room(), strict=True)),
         "meta_fields": sorted(model.meta.fields.meta),
@@ -105,6 +110,7 @@ def describe_tuning(model: Model) -> dict[str, Any]:
         for name in ("likelihood", "weighting", "alpha", "temperature", "exponent")
     }
     chosen["layer"] = describe_layer(model)
+    chosen["parts"] = msgspec.to_builtins(worth_of(model.settings, tuning))
     validation = validation_of(model.settings, model.meta)
     chosen["validation"] = validation and {"records": validation.records, "sharpness": validation.sharpness}
     if tuning is not None and tunes(model.settings):
@@ -173,6 +179,41 @@ def describe_decisions(model: Model) -> dict[str, Any] | None:
         "by_class": by_class,
         "reason": _reason(target, found),
     }
+
+
+def describe_false_positives(model: Model) -> dict[str, Any] | None:
+    if not (settings := model.settings).max_false_positives:
+        return None
+    described = {}
+    for column, rate, found in limited_classes(model, settings, stored_decisions(settings, model.meta)):
+        name, counted = label_text(model.labels[column]), model.records - int(model.documents[column])
+        bar = found or Bar(source="held_out", others=max(counted, 0), threshold=None)
+        missing = max(records_needed(rate) - bar.others, 0 if found else LEAST - model.records, 0)
+        described[name] = {
+            "rate": rate,
+            **msgspec.structs.asdict(bar),
+            "records_needed": missing,
+            "reason": _reason_of_bar(name, rate, bar, missing),
+        }
+    return described
+
+
+def _reason_of_bar(name: str, rate: float, bar: Bar, missing: int) -> str:
+    aim, basis = f"at most {rate * 100:g}% false positives", f"{bar.others:,} {_SOURCES[bar.source]}"
+    if missing:
+        return f"No answer {name!r} is ok yet: {aim} takes {missing:,} more records of other classes."
+    if bar.threshold is None:
+        return f"No answer {name!r} is ok: no confidence gives {aim} on {basis} of other classes."
+    said = [
+        f"{name!r} is ok from a confidence of {bar.threshold:.6g}, for {aim} on {basis} of other classes."
+    ]
+    if bar.expected_recall is not None:
+        said.append(f"That should find {bar.expected_recall:.0%} of the class.")
+    if bar.wrong_labels:
+        said.append(
+            f"About {bar.wrong_labels * 100:g}% of the labels look wrong, and are not held against it."
+        )
+    return " ".join(said)
 
 
 def describe_unfamiliar(model: Model) -> dict[str, Any] | None:

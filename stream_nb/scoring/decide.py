@@ -13,7 +13,7 @@ from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.maths.bayes.thresholds import NEVER
-from stream_nb.model.meta import Decisions
+from stream_nb.model.meta import Bar, Decisions
 from stream_nb.model.state import Model
 from stream_nb.scoring.combine import Score
 
@@ -69,12 +69,16 @@ class Decider:
         self.labels = distinct_labels(model)
         self.familiar_from = decisions.familiar_from if decisions else None
         self._model, self._promised = model, _promised_bars(model, settings.target_precision, decisions)
+        for column, _, bar in limited_classes(model, settings, decisions):
+            least = NEVER if bar is None or bar.threshold is None else bar.threshold
+            self._promised[column] = max(self._promised[column], least)
         self._bars = self._bars_with(settings.min_confidence)
 
     def decide(
         self,
         score: Score,
         familiarity: Callable[[Ranking], Floats],
+        contested: Callable[[Integers], Flags | bool],
         top: int | None = None,
         min_confidence: MinConfidence | None = None,
     ) -> tuple[Ranking, list[Status]]:
@@ -82,7 +86,7 @@ class Decider:
         ranking = Ranking.of(self.labels, probabilities(score.logits), top)
         bars = self._bars if min_confidence is None else self._bars_with(min_confidence)
         is_unfamiliar = self.familiar_from is not None and familiarity(ranking) < self.familiar_from
-        is_low = ranking.shares[:, 0] < bars[ranking.order[:, 0]]
+        is_low = (ranking.shares[:, 0] < bars[ranking.order[:, 0]]) | contested(ranking.order[:, 0])
         return ranking, _status(is_low, is_unfamiliar, score.has_evidence).tolist()
 
     def decide_one(self, score: Score) -> tuple[Label, dict[Label, float], Status]:
@@ -109,6 +113,17 @@ def distinct_labels(model: Model) -> list[Label]:
     """True and 1 are two classes, but one key in a dict."""
     clash = len(set(model.labels)) < len(model.labels)
     return [label_text(x) if clash and isinstance(x, bool) else x for x in model.labels]
+
+
+def limited_classes(
+    model: Model, settings: Settings, decisions: Decisions | None = None
+) -> list[tuple[int, float, Bar | None]]:
+    """Those that --max-false-positives names: each one's column, rate and bar, if one has been set."""
+    columns = {label_key(label): column for column, label in enumerate(model.labels)}
+    rates = sorted((settings.max_false_positives or {}).items(), key=lambda pair: -pair[1])
+    strictest = {columns.get(label_key(model.resolve(label)), -1): rate for label, rate in rates}
+    bars = decisions.bars if decisions else {}
+    return [(at, rate, bars.get(model.class_ids[at])) for at, rate in sorted(strictest.items()) if at >= 0]
 
 
 def _given_bars(model: Model, given: MinConfidence) -> Floats:

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,16 @@ from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores
 from stream_nb.maths.layer.features import features_of, shares_of
+from stream_nb.maths.weighing import Pieces
 from stream_nb.scoring.decide import ranked
 from stream_nb.scoring.fetch import Block, Lookup
 from stream_nb.scoring.view import Served, View
+from stream_nb.text.bags import Bag
 from stream_nb.text.keys import namespace, readable
+from stream_nb.text.parts import Kind
 
 _MOST = 50  # features; the rest go into the remainder
+_OPENING = 6  # tokens by which a part of the message is named
 
 
 class Part(NamedTuple):
@@ -61,7 +66,22 @@ def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, An
                 ],
             }
         )
+        if lookup.pieces and len(parts := _parts(bag, at, *lookup.pieces)) > 1:
+            explained[-1]["parts"] = parts
     return explained
+
+
+def _parts(bag: Bag, at: int, pieces: Pieces, weights: Floats) -> list[dict[str, Any]]:
+    """Those of the text in order, each with the weight under which its features are listed."""
+    own, keys = slice(*pieces.bags.searchsorted([at, at + 1])), iter(bag.keys.split())
+    columns = (column[own].tolist() for column in (pieces.kinds, pieces.sharing, pieces.sizes, weights))
+    parts = []
+    for kind, sharing, size, weight in zip(*columns, strict=True):
+        opening = " ".join(map(readable, list(islice(keys, size))[:_OPENING]))
+        if kind != Kind.GIVEN:
+            name = "boilerplate" if kind == Kind.TEXT and sharing == 1 else Kind(kind).name.lower()
+            parts.append({"kind": name, "weight": round(weight, 4), "tokens": size, "begins": opening})
+    return parts
 
 
 class _Splitter:
@@ -124,7 +144,7 @@ class _Splitter:
         """Adds each record's known features and its prior, as its `coefficients` combine the classes."""
         scaled = coefficients * scores.scale[:, None]
         for keys, evidence in blocks:
-            amounts: sparse.csr_array = bayes.amounts(evidence.counts).tocsr()
+            amounts: sparse.csr_array = bayes.amounts(evidence).tocsr()
             weights = bayes.weights(evidence)
             for at, gap in enumerate(self.gaps):
                 entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])

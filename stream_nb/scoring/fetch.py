@@ -11,7 +11,9 @@ from stream_nb.core.errors import UnknownModel
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, ModelOptions, Settings
 from stream_nb.maths.bayes.aode import PairCounts
 from stream_nb.maths.bayes.counts import Categories, Evidence, Floats, Integers, Totals
+from stream_nb.maths.weighing import Own, Pieces, Worth, judged, needs_weighing
 from stream_nb.model.creation import check_likelihood, check_settings
+from stream_nb.model.meta import weighs
 from stream_nb.model.state import Model, Rows
 from stream_nb.model.vocabulary import read_rows
 from stream_nb.store.forking import cached_property
@@ -155,7 +157,8 @@ class Outdated(Exception):
 class Lookup:
     """Some messages' features, with their stored counts at one model version.
 
-    The rows of `counts` are those of the bags' keys, then of any `pairs`, then of any vectors' dimensions.
+    The rows of `counts` are those of the bags' keys, then of any `pairs` or parts, then of any vectors'
+    dimensions. Once it is `weighed`, its `pieces` are those of the bags, each with its weight.
     """
 
     def __init__(
@@ -163,12 +166,40 @@ class Lookup:
     ) -> None:
         self.model, self.bags, self.pairs, self._counts = model, bags, pairs, counts
         self.numbers = numbers_of(model.totals, bags) if bags.numeric else {}
+        self.pieces: tuple[Pieces, Floats] | None = None
         self._keys, self._step = bags.matrix.keys, bounds.rows_per_step(len(model.labels))
-        self._whole = self._block(slice(len(self._keys))) if len(self._keys) <= self._step else None
+
+    @staticmethod
+    def of_stored(
+        model: Model, bags: Bags, stored: list[bytes], pairs: tuple[FieldPairs, PairRows] | None
+    ) -> "Lookup":
+        rows = np.array(stored, object)
+        return Lookup(model, bags, lambda some: model.rows(rows[some].tolist())[:2], pairs)
+
+    def weighed(self, worth: Worth | None) -> "Lookup":
+        if worth is None or not needs_weighing(self.bags, self.model.totals):
+            return self
+        pieces = self.judged()
+        return self.under(pieces, pieces.weights(worth))
+
+    def under(self, pieces: Pieces, weights: Floats) -> "Lookup":
+        weighed = Lookup(self.model, self.bags.weighed(weights.repeat(pieces.sizes)), self._counts, None)
+        weighed.pieces = pieces, weights
+        return weighed
+
+    def judged(self, own: Own | None = None) -> Pieces:
+        count, step = len(self._keys), self._step
+        words = (self._counts(slice(at, min(at + step, count)))[1] for at in range(0, count, step))
+        of_parts = self._counts(slice(count, count + len(self.bags.parts.row_keys)))
+        return judged(self.bags, self.model.totals, words, of_parts, own)
+
+    @cached_property
+    def _whole(self) -> Block:
+        return self._block(slice(len(self._keys)))
 
     def blocks(self) -> Iterator[Block]:
         """The features and what is known of them, so many at a time as fit in memory."""
-        if self._whole:
+        if len(self._keys) <= self._step:
             return iter([self._whole])
         count, step = len(self._keys), self._step
         return (self._block(slice(at, min(at + step, count))) for at in range(0, count, step))
@@ -186,10 +217,11 @@ class Lookup:
         return pair_counts(self.model.totals, pairs, rows, self._counts(places)[1])
 
     def _block(self, some: slice) -> Block:
-        keys, counts = self._keys, self.bags.matrix.counts
+        matrix, keys = self.bags.matrix, self._keys
+        counts, amounts = matrix.counts, matrix.amounts
         if len(keys) > self._step:
-            keys, counts = keys[some], counts[:, some]
-        return keys, evidence_of(keys, counts, *self._counts(some))
+            keys, counts, amounts = keys[some], counts[:, some], amounts[:, some]
+        return keys, evidence_of(keys, counts, amounts, *self._counts(some))
 
 
 class Fetcher:
@@ -233,12 +265,12 @@ class Fetcher:
         """The bags in order, in parts that fit in memory. `featured` is the version that made them."""
         waiting = [bags]
         while waiting:
-            some = waiting.pop()
-            if isinstance(found := self._lookup(featured, some), int):
+            some, settings = waiting.pop(), self.settings(self.cache.model or featured)
+            if isinstance(found := self._lookup(featured, settings, some), int):
                 waiting += [some.part(at, at + found) for at in reversed(range(0, len(some), found))]
                 continue
             is_replaced = found.model.head.cursor.generation != featured.head.cursor.generation
-            if is_replaced or (self.settings(found.model).likelihood == "aode") != bool(found.pairs):
+            if is_replaced or _further_rows(self.settings(found.model)) != _further_rows(settings):
                 raise Outdated
             yield found
 
@@ -274,10 +306,12 @@ class Fetcher:
             check_likelihood(model, self.settings(model))
         self._checked = model
 
-    def _lookup(self, featured: Model, bags: Bags) -> Lookup | int:
+    def _lookup(self, featured: Model, settings: Settings, bags: Bags) -> Lookup | int:
         """If the bags are too many for one, then how many to try at a time."""
         keys, pairs = bags.matrix.keys, None
-        if self.settings(self.cache.model or featured).likelihood == "aode":
+        if weighs(settings) and bags.have_parts:
+            keys = keys + bags.parts.row_keys
+        if settings.likelihood == "aode":
             fields = FieldPairs(bags.matrix)
             if len(bags) > (size := fields.bags_per_step(len((self.cache.model or featured).labels))):
                 return size
@@ -295,15 +329,23 @@ class Fetcher:
             return Lookup(model, bags, lambda some: (occurrences[some], documents[some]), pairs)
         # One message with so many words that its rows can only be held as they are stored.
         model, stored = read_rows(self._store, self.model(), keys)
-        rows = np.array(stored, object)
-        return Lookup(model, bags, lambda some: model.rows(rows[some].tolist())[:2], pairs)
+        return Lookup.of_stored(model, bags, stored, pairs)
+
+
+def _further_rows(settings: Settings) -> tuple[bool, bool]:
+    """Whether a lookup needs those of pairs, and those of parts."""
+    return settings.likelihood == "aode", weighs(settings)
 
 
 def evidence_of(
-    keys: Sequence[bytes], counts: sparse.csc_array, occurrences: Floats, documents: Floats
+    keys: Sequence[bytes],
+    counts: sparse.csc_array,
+    amounts: sparse.csc_array,
+    occurrences: Floats,
+    documents: Floats,
 ) -> Evidence:
     known = np.einsum("ij->i", documents) > 0  # many times faster than `any` over a short last axis
-    return Evidence(counts, occurrences, documents, field_columns(keys), known)
+    return Evidence(counts, amounts, occurrences, documents, field_columns(keys), known)
 
 
 def numbers_of(totals: Totals, bags: Bags) -> dict[str, Floats]:

@@ -24,6 +24,7 @@ from stream_nb.scoring.tagged import Answers, Tagged
 from stream_nb.scoring.view import OwnTuning, View, Views
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bag, Bags
+from stream_nb.text.parts import has_marks
 
 _ALWAYS_FITS = 100  # records; so few are not worth a look at the store
 _FEATURE_ALLOWANCE = 10  # times what a learned record may have; no plain text of a megabyte has so many
@@ -104,7 +105,7 @@ class Scorer:
                     classes = distinct_labels(lookup.model)
                     shares = np.ones((len(batch), len(classes)))
                 if lookup.model.trained:
-                    score = self._view(lookup.model).score(lookup)
+                    score = View.score(*self._viewed(lookup))
                     shares[done : done + len(lookup.bags)] = probabilities(score.logits)
                 done += len(lookup.bags)
             return classes, shares
@@ -114,7 +115,7 @@ class Scorer:
     def each_step(self, batch: Batch, take: Callable[[View, Lookup], _T]) -> list[_T]:
         """What `take` makes of each step of the batch, for a trained model. All have the same classes."""
         return self._until_done(
-            lambda: [take(self._view(one.model), one) for one in _of_the_same_classes(self._lookups(batch))]
+            lambda: [take(*self._viewed(one)) for one in _of_the_same_classes(self._lookups(batch))]
         )
 
     def without_model(self, items: Sequence[Item]) -> Tagged:
@@ -171,6 +172,10 @@ class Scorer:
     def _view(self, model: Model) -> View:
         return self._views.of(model, self._fetcher.settings(model))
 
+    def _viewed(self, lookup: Lookup) -> tuple[View, Lookup]:
+        view = self._view(lookup.model)
+        return view, lookup.weighed(view.worth)
+
     def _answer_bags(self, featured: Model, bags: Bags, top: int) -> list[Answers]:
         return [self._answers(lookup, top) for lookup in self._fetcher.lookups(featured, bags)]
 
@@ -182,14 +187,14 @@ class Scorer:
         min_confidence: MinConfidence | None = None,
     ) -> Answers:
         model, bags, explained = lookup.model, lookup.bags, None
+        view, lookup = self._viewed(lookup) if model.trained else (None, lookup)
         blocks = [(evidence.word_columns(), evidence.known) for _, evidence in lookup.blocks()]
         is_word, known = map(np.concatenate, zip(*blocks, strict=True))
         is_new = is_word & ~known
-        if model.trained:
-            view = self._view(model)
+        if view:
             score = view.score(lookup)
             ranking, statuses = view.decider.decide(
-                score, partial(view.familiarity, lookup), top, min_confidence
+                score, partial(view.familiarity, lookup), partial(view.contested, lookup), top, min_confidence
             )
             explained = explanations(view, lookup, score) if explain else None
             tokens, unknown = score.sums.tokens.astype(np.int64), score.sums.unknown.astype(np.int64)
@@ -204,8 +209,10 @@ class Scorer:
         featured = self._fetcher.last_seen()
         if not (featured.trained and (view := self._view(featured)).answers_words):
             return None
-        keys = featured.featurizer.bag(record).keys.split()
-        if len(keys) > view.most_words or len(keys) > self._most_features:
+        if view.worth and "\n" in (record.text or "").strip():
+            return None
+        keys = (written := featured.featurizer.bag(record).keys).split()
+        if len(keys) > min(view.most_words, self._most_features) or (view.worth and has_marks(written)):
             return None
         if not self._fetcher.is_stale and (prediction := view.answer_words(record.id, keys)):
             return prediction
@@ -215,6 +222,8 @@ class Scorer:
         model, occurrences, documents = fetched
         is_replaced = model.head.cursor.generation != featured.head.cursor.generation
         if is_replaced or not (model.trained and (view := self._view(model)).answers_words):
+            return None
+        if len(keys) > view.most_words:
             return None
         view.words.add(distinct, occurrences, documents)
         return view.answer_words(record.id, keys)

@@ -14,13 +14,14 @@ from stream_nb.core.errors import DamagedModel
 from stream_nb.core.records import Prediction, label_key
 from stream_nb.core.settings import Choices, Settings
 from stream_nb.maths.bayes.aode import Estimators
-from stream_nb.maths.bayes.counts import Floats, Moments, Variant
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Moments, Variant
 from stream_nb.maths.bayes.familiarity import closeness, familiarity, features_seen
-from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums, WordWeights
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums, WordWeights, probabilities
 from stream_nb.maths.layer import hashes
 from stream_nb.maths.layer.features import features_of, features_of_words
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Centres, Gaussians, sphere
+from stream_nb.maths.weighing import longest_whole
 from stream_nb.model.creation import doubts_about
 from stream_nb.model.layer_notes import read_layer
 from stream_nb.model.meta import (
@@ -32,6 +33,7 @@ from stream_nb.model.meta import (
     stored_layer,
     validation_of,
     variant_of,
+    worth_of,
 )
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.combine import Bayes, Embedded, Layered, Score, Standing
@@ -42,6 +44,7 @@ from stream_nb.store.protocol import Store
 from stream_nb.text.vectors import class_means, vectors_of
 
 _OUTGROWN = 2  # a class that has grown or shrunk by more than this factor is not the one that the layer knows
+_SURE = 0.9
 _ONE_FLAG = {flag: np.array([flag]) for flag in (False, True)}
 
 log = logging.getLogger(__name__)
@@ -113,7 +116,7 @@ class LayerView:
 
     def frozen_blocks(self, lookup: Lookup) -> Iterator[Block]:
         for keys, live in lookup.blocks():
-            yield keys, evidence_of(keys, live.counts, *self.refitted.counts(keys))
+            yield keys, evidence_of(keys, live.counts, live.amounts, *self.refitted.counts(keys))
 
     def frozen_scores(self, lookup: Lookup) -> Scores:
         """Bayes as it was at the refit, in the layer's classes."""
@@ -178,7 +181,12 @@ class View:
         self._mix, self._fitted = mix_of(settings, in_force.tuning), refitted and refitted.layer.gaussians
         # Only a batch has vectors and familiarity, and gives back the features that must await a label.
         self.answers_words = not (model.dimensions or settings.unfamiliar or settings.await_labels)
-        self.most_words = bounds.rows_per_step(len(model.labels))
+        self.worth, self.most_words = (
+            worth_of(settings, in_force.tuning),
+            bounds.rows_per_step(len(model.labels)),
+        )
+        if self.worth:
+            self.most_words = min(self.most_words, int(longest_whole(model.totals)))
         self._centres: Centres | None = None
         self._gaussians: Gaussians | None = None
 
@@ -190,6 +198,18 @@ class View:
         score = Served(Bayes.of(live, gain), self._embedded(lookup), layered, self.sharpness)
         score.sums, score.live = sums, live
         return score
+
+    def contested(self, lookup: Lookup, winners: Integers) -> Flags | bool:
+        """Whether a message's opening alone is sure of another class, as that of padded spam is."""
+        if not (lookup.pieces and self.worth):
+            return False
+        weights, goes_on = (pieces := lookup.pieces[0]).opening(self.worth)
+        if not goes_on.any():
+            return False
+        sums = (self.bayes.sums(evidence) for _, evidence in lookup.under(pieces, weights).blocks())
+        shares = probabilities(self.bayes.score(reduce(Sums.plus, sums), lookup.numbers).joint)
+        is_contested: Flags = goes_on & (shares.max(axis=1) >= _SURE) & (shares.argmax(axis=1) != winners)
+        return is_contested
 
     def familiarity(self, lookup: Lookup, ranking: Ranking) -> Floats:
         winners = ranking.order[:, 0]

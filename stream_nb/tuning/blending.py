@@ -105,7 +105,7 @@ class LayerTrial:
         embedded = [chosen.scores] if chosen else []
 
         self.linear = Linear(
-            sample.bags, held.columns, sample.weights, len(held.model.labels), parts, fitting
+            held.weighed_sample, held.columns, sample.weights, len(held.model.labels), parts, fitting
         )
         terms = [[bayes, scores, *embedded] for scores in self.linear.out_of_fold()]
         blends = [blend(each, truth) for each in terms]

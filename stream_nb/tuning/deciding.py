@@ -13,10 +13,12 @@ from msgspec.structs import replace
 from stream_nb.core.records import label_key
 from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
+from stream_nb.maths.bayes.false_positives import lowest_within, records_needed
 from stream_nb.maths.bayes.thresholds import NEVER, cutoff, falls_short, lowest_threshold, stricter_classes
 from stream_nb.model import random_sample
 from stream_nb.model.catalogue import VALIDATION
 from stream_nb.model.meta import (
+    Bar,
     Decisions,
     Source,
     Thresholds,
@@ -26,6 +28,7 @@ from stream_nb.model.meta import (
     validation_of,
 )
 from stream_nb.model.state import Model
+from stream_nb.scoring.decide import limited_classes
 from stream_nb.store.damage import decoding
 from stream_nb.store.protocol import Store
 from stream_nb.tuning.tuner import HeldScores
@@ -46,12 +49,20 @@ class Checked(NamedTuple):
     could_pass: Flags  # False if the answer is not `ok` at any threshold
     familiarity: Floats  # NaN if it was not measured
     is_ordinary: Flags  # whether the model has the true class
+    true_ids: Integers  # 0 where the model lacks it
 
     def newest(self, count: int) -> "Checked":
         return Checked._make(column[-count:] for column in self)
 
 
-_StoredColumns = tuple[list[float], list[int], list[bool], list[bool], list[float], list[bool]]
+class _StoredColumns(msgspec.Struct, array_like=True):
+    confidences: list[float]
+    class_ids: list[int]
+    right: list[bool]
+    could_pass: list[bool]
+    familiarity: list[float]
+    is_ordinary: list[bool]
+    true_ids: list[int] = []  # format 2 did not store them
 
 
 def decide(
@@ -74,6 +85,8 @@ def decide(
         least = cutoff(ordinary, settings.unfamiliar)
         decisions = replace(decisions, familiar_from=least)
         checked = checked._replace(could_pass=checked.could_pass & ~(checked.familiarity < least))
+    limited = [(model.class_ids[column], rate) for column, rate, _ in limited_classes(model, settings)]
+    decisions = replace(decisions, bars={one: _bar(source, checked, one, rate) for one, rate in limited})
     if target := settings.target_precision:
         decisions = replace(decisions, tuned=_tuned(source, checked, target))
     return with_sample(store, model, settings, decisions)
@@ -99,6 +112,23 @@ def with_sample(store: Store, model: Model, settings: Settings, decisions: Decis
             if np.count_nonzero(checked.class_ids == class_id) < _SPEAKS_FOR_A_CLASS
         }
     return replace(decisions, sampled=_thresholds("sample", checked, target, threshold, inherited))
+
+
+def _bar(source: Source, checked: Checked, class_id: int, rate: float) -> Bar:
+    is_own, answered = checked.true_ids == class_id, checked.could_pass & (checked.class_ids == class_id)
+    if (others := int((~is_own).sum())) < records_needed(rate):
+        return Bar(source=source, others=others, threshold=None)
+    some = checked.could_pass
+    answers = checked.confidences[some], checked.right[some], answered[some]
+    least, noise = lowest_within(rate, *answers, others, doubts_labels=source == "held_out")
+    found = answered & is_own & (checked.confidences >= least)
+    return Bar(
+        source=source,
+        others=others,
+        threshold=None if least == NEVER else least,
+        expected_recall=float(found.sum() / is_own.sum()) if is_own.any() else None,
+        wrong_labels=noise,
+    )
 
 
 def _tuned(source: Source, checked: Checked, target: float) -> Thresholds:
@@ -161,13 +191,15 @@ def _of_held(model: Model, held: HeldScores | None) -> Checked | None:
     if held is None or len(held.keys) < LEAST:
         return None
     winners = held.ranking.order[:, 0]
+    class_ids = _class_ids(model, list(map(label_key, held.labels)))
     return Checked(
         held.ranking.shares[:, 0],
-        _class_ids(model, list(map(label_key, held.labels)))[winners],
+        class_ids[winners],
         winners == held.classes,
         held.has_evidence,
         np.full(len(winners), np.nan) if held.familiarity is None else held.familiarity,
         np.ones(len(winners), bool),
+        class_ids[held.classes],
     )
 
 
@@ -185,6 +217,7 @@ def _of_sample(store: Store, model: Model) -> Checked | None:
         np.array([one.status in ("ok", "low_confidence") for one in judged]),
         np.full(len(judged), np.nan),
         np.ones(len(judged), bool),
+        _class_ids(model, [label_key(one.actual) for one in judged]),
     )
 
 
@@ -193,7 +226,9 @@ def _validated(store: Store, validation: Validation | None) -> Checked | None:
     if not (validation and note and note[0] == validation.at):
         return None
     with decoding(VALIDATION.what):
-        return Checked._make(map(np.array, msgspec.convert(note[1], _StoredColumns)))
+        stored = msgspec.convert(note[1], _StoredColumns)
+        stored.true_ids = stored.true_ids or np.multiply(stored.class_ids, stored.right).tolist()
+        return Checked._make(map(np.array, msgspec.structs.astuple(stored)))
 
 
 def _class_ids(model: Model, keys: list[str]) -> Integers:

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -20,13 +21,15 @@ from stream_nb.maths.bayes.leave_one_out import LeaveOneOut
 from stream_nb.maths.bayes.naive_bayes import calibrated, given_prior
 from stream_nb.maths.layer.gaussians import Centres
 from stream_nb.maths.layer.trial import Progress, unwatched
+from stream_nb.maths.weighing import Own, Pieces, Worth, needs_weighing
 from stream_nb.model import ledger
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.combine import Bayes, Score
-from stream_nb.scoring.fetch import evidence_of, numbers_of, pair_counts
+from stream_nb.scoring.fetch import Lookup, evidence_of, numbers_of, pair_counts
 from stream_nb.store.protocol import ABSENT, Entries, Store, Table
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.field_pairs import in_steps
+from stream_nb.text.matrix import Matrix
 from stream_nb.text.vectors import class_means, dimension_keys
 
 _STEP = 1000  # entries read at a time
@@ -142,7 +145,7 @@ def _content_hash(bag: Bag, label: str, weight: int) -> int:
     """The spaces between keys depend on how the record was tokenized, so they are left out."""
     content = (
         label,
-        bag.keys.translate(None, b" "),
+        b"".join(bag.keys.split()),
         sorted(bag.counts.items()) if bag.counts else None,  # msgspec cannot order keys that are bytes
         bag.numeric,
         *([weight] if weight > 1 else []),
@@ -185,20 +188,62 @@ class HeldOut:
         count = max(_LEAST, int(np.searchsorted(totals, _CELLS)))
         self.places: Integers = usable[:count]
         self.classes: Integers = columns[self.places]
-        self._steps = totals[:count] // bounds.CELLS_PER_STEP
-        keys = self.bags(self.places).matrix.keys
+        steps, self._steps = np.unique(totals[:count] // bounds.CELLS_PER_STEP, return_inverse=True)
+        self._matrices = [self.bags(self.places[self._steps == step]).matrix for step in range(len(steps))]
+        keys = list(dict.fromkeys(key for matrix in self._matrices for key in matrix.keys))
         self._rows = dict(zip(keys, self._stored_rows(keys), strict=True))
         self._ready = list(self._parts()) if cells[:count].sum() <= _CELLS else None
+        self._worth: Worth | None = None
+        self._weighed: list[Floats | None] = [None] * len(self._matrices)
+
+    @cached_property
+    def pieces(self) -> Pieces | None:
+        """Of the whole sample, each record's judged without its own counts. None if all count in full."""
+        bags, model = self.sample.bags, self.model
+        if not needs_weighing(bags, model.totals):
+            return None
+        keys = bags.matrix.keys + bags.parts.row_keys
+        stored, cells = dict(zip(keys, self._stored_rows(keys), strict=True)), np.diff(bags.matrix.offsets)
+        steps = (cells + 1).cumsum() * len(model.labels) // (4 * bounds.CELLS_PER_STEP)
+        edges, found = [*np.flatnonzero(np.diff(steps, prepend=-1)).tolist(), len(bags)], []
+        for start, stop in pairwise(edges):
+            some = bags.part(start, stop)
+            rows = [stored[key] for key in some.matrix.keys + some.parts.row_keys]
+            own = Own(self.columns[start:stop], self.sample.weights[start:stop])
+            found.append(Lookup.of_stored(model, some, rows, None).judged(own))
+        return Pieces.joined(found, edges[:-1])
+
+    def weigh(self, worth: Worth | None) -> None:
+        """From now on, scores are under these weights of the records' parts."""
+        if worth != self._worth and self.pieces is not None:
+            self._worth = worth
+            self._weighed = [self._matrix(step).amounts.data for step in range(len(self._matrices))]
+
+    @property
+    def weighed_sample(self) -> Bags:
+        if self._worth is None or self.pieces is None:
+            return self.sample.bags
+        return self.sample.bags.weighed(self.pieces.weights(self._worth).repeat(self.pieces.sizes))
+
+    def _matrix(self, step: int) -> Matrix:
+        """That of the records in one step, under the weights."""
+        matrix, pieces = self._matrices[step], self.pieces if self._worth else None
+        if self._worth is None or pieces is None:
+            return matrix
+        theirs = np.isin(pieces.bags, self.places[self._steps == step])
+        return matrix.weighed(pieces.weights(self._worth)[theirs].repeat(pieces.sizes[theirs]))
 
     def score(self, variant: Variant) -> tuple[Floats, Floats]:
         """Uncalibrated scores with the likelihood's own prior, and each record's known features."""
-        joints, lengths = zip(*(part.score(variant) for part in self._ready or self._parts()), strict=True)
+        parts = zip(self._ready or self._parts(), self._weighed, strict=True)
+        joints, lengths = zip(*(part.score(variant, weighed) for part, weighed in parts), strict=True)
         joint, gain = np.concatenate(joints), self._pair_gain(variant)
         return joint if gain is None else joint + gain, np.concatenate(lengths)
 
     def bayes(self, variant: Variant) -> Bayes:
         """Their Bayes term, under the variant's calibration and prior."""
-        parts = [(*part.score(variant), part.prior(variant)) for part in self._ready or self._parts()]
+        steps = zip(self._ready or self._parts(), self._weighed, strict=True)
+        parts = [(*part.score(variant, weighed), part.prior(variant)) for part, weighed in steps]
         joint, length, own = map(np.concatenate, zip(*parts, strict=True))
         scores = calibrated(variant, joint - own, length, own, self._plain_priors(variant))
         return Bayes.of(scores, self._pair_gain(variant))
@@ -211,10 +256,12 @@ class HeldOut:
     def features_seen(self, winners: Integers, own: Integers) -> Floats:
         """As `familiarity.features_seen`."""
         seen = []
-        for step in np.unique(self._steps):
-            matrix = self.bags(self.places[some := self._steps == step]).matrix
+        for step in range(len(self._matrices)):
+            matrix, some = self._matrix(step), self._steps == step
             rows = self.model.rows([self._rows[key] for key in matrix.keys])
-            evidence = evidence_of(matrix.keys, matrix.counts, rows.occurrences, rows.documents)
+            evidence = evidence_of(
+                matrix.keys, matrix.counts, matrix.amounts, rows.occurrences, rows.documents
+            )
             seen.append(features_seen(evidence, winners[some], own[some]))
         return np.hstack(seen)
 
@@ -257,13 +304,12 @@ class HeldOut:
         return np.concatenate(gains)
 
     def _parts(self) -> Iterator[LeaveOneOut]:
-        for step in np.unique(self._steps):
+        for step, matrix in enumerate(self._matrices):
             places, own = self.places[self._steps == step], self.classes[self._steps == step]
-            bags = self.bags(places)
-            keys, counts = bags.matrix.keys, bags.matrix.counts
+            bags, keys, counts = self.bags(places), matrix.keys, matrix.counts
             rows, entries = self.model.rows([self._rows[key] for key in keys]), counts.tocoo()
             counted = rows.created[entries.col] <= self.sample.versions[places][entries.row]
             totals, weights = self.model.totals, self.sample.weights[places]
             counted &= rows.occurrences[entries.col, own[entries.row]] >= entries.data * weights[entries.row]
-            evidence = evidence_of(keys, counts, rows.occurrences, rows.documents)
+            evidence = evidence_of(keys, counts, counts, rows.occurrences, rows.documents)
             yield LeaveOneOut(totals, evidence, numbers_of(totals, bags), own, counted, weights)

@@ -2,7 +2,7 @@
 
 from stream_nb.core.background import Pacer
 from stream_nb.core.settings import Choices, Settings
-from stream_nb.model.meta import Decisions, decides, decision_terms, stored_decisions, validation_of
+from stream_nb.model.meta import Decisions, aims_of, decides, decision_terms, stored_decisions, validation_of
 from stream_nb.model.state import Model
 from stream_nb.scoring.view import InForce
 from stream_nb.store.protocol import Store
@@ -100,5 +100,5 @@ def _needs_own_decisions(model: Model, settings: Settings) -> bool:
 
 def _aims(model: Model, settings: Settings) -> object:
     """Thresholds are of no use once any of this differs."""
-    aims = settings.target_precision, settings.unfamiliar, validation_of(settings, model.meta)
+    aims = aims_of(settings), validation_of(settings, model.meta)
     return tuner.scope(model, settings), aims, model.meta.tuning is None

@@ -29,6 +29,8 @@ from stream_nb.model.meta import (
     stored_layer,
     tunes,
     variant_of,
+    weighs,
+    worth_of,
 )
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.combine import Embedded, Layered, Score, Standing
@@ -38,6 +40,7 @@ from stream_nb.text.vectors import vectors_of
 from stream_nb.tuning import held_out
 from stream_nb.tuning.blending import HeldVectors, LayerTrial, fit_layer
 from stream_nb.tuning.held_out import MIN_SAMPLE, HeldOut, hold_out
+from stream_nb.tuning.worth import choose_worth
 
 
 def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
@@ -110,9 +113,14 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = un
         return held.score(candidate)
 
     search, is_enough = Search(score, held.classes), held.model.trained and len(held.places) >= MIN_SAMPLE
+    if is_enough:
+        held.weigh(worth_of(settings, None))
     if not is_enough or len(search.trial(textbook).hits) < MIN_SAMPLE:
         return Tuned(tuning, None)
     best = search.best(*_candidates(model, settings))
+    if weighs(settings):
+        worth, best = choose_worth(held, best, progress)
+        tuning = replace(tuning, worth=worth)
     variant, layer, trial = best.variant, None, None
     tuning = replace(
         tuning,
@@ -173,6 +181,7 @@ def score_records(
     if not (held.model.trained and len(held.places)):
         return None
     variant, trial = variant_of(settings, tuning), None
+    held.weigh(worth_of(settings, tuning))
     if has_layer and len(held.calibrated(variant)[0]) >= MIN_SAMPLE:
         trial = LayerTrial(held, variant, embeds(settings), progress)
     return held_scores(held, settings, tuning, trial)

@@ -52,7 +52,7 @@ def chosen_records(store: Store, model: Model, items: Sequence[Item]) -> list[Re
     if not tunes(model.settings):
         raise StreamNBError(
             f"Model {model.name!r} has no calibration or threshold to take from validation records. "
-            "Configure --calibrate, --target-precision or --unfamiliar first."
+            "Configure --calibrate, --target-precision, --max-false-positives or --unfamiliar first."
         )
     bad = dict(unusable(items))
     records = [
@@ -122,7 +122,6 @@ def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[floa
         sharpness = 1 / calibrate(scored.joint[usable], np.ones(usable.sum()), truth[usable]).temperature
     ranking = Ranking.of(model.labels, probabilities(scored.joint * sharpness))
     winners, confidences = ranking.order[:, 0], ranking.shares[:, 0]
-    class_ids, familiarity = np.array(model.class_ids)[winners], confidences * scored.likeness
-    return sharpness, Checked(
-        confidences, class_ids, winners == truth, scored.has_evidence, familiarity, truth >= 0
-    )
+    class_ids, familiarity = np.array([*model.class_ids, 0]), confidences * scored.likeness
+    answers = confidences, class_ids[winners], winners == truth, scored.has_evidence
+    return sharpness, Checked(*answers, familiarity, truth >= 0, class_ids[truth])

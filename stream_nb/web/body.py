@@ -7,23 +7,35 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
+from stream_nb.core.bounds import MAIL_BYTES
 from stream_nb.core.errors import InvalidRecord, Skipped
 from stream_nb.core.options import given
 from stream_nb.core.records import Rejects
 from stream_nb.core.settings import INPUT_OPTIONS, InputFields
 from stream_nb.formats.json_shape import array_length
+from stream_nb.formats.mail import mail_object
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.web.replies import JSON, Refusal, server_option
 from stream_nb.web.schemas import ListedError, given_in
 
 LISTED_ERRORS = 1_000
+MAIL = "message/rfc822"
 
 
-async def receive(request: Request, max_bytes: int) -> bytes:
-    # A page cannot send this type to another site without a preflight, which is never granted.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
-        detail = "Send JSON, with the header `Content-Type: application/json`."
-        raise Refusal(415, "unsupported_media_type", detail, "Content-Type")
+class RawMail(bytes):
+    """The body of a request that is one whole mail."""
+
+
+async def receive(request: Request, max_bytes: int, takes_mail: bool = False) -> bytes:
+    # A page cannot send these types to another site without a preflight, which is never granted.
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if is_mail := takes_mail and kind == MAIL:
+        max_bytes = max(max_bytes, MAIL_BYTES)
+    elif kind != JSON:
+        detail = (
+            f"Send JSON, with the header `Content-Type: {JSON}`" + f", or a mail as `{MAIL}`" * takes_mail
+        )
+        raise Refusal(415, "unsupported_media_type", f"{detail}.", "Content-Type")
     _check_size(int(request.headers.get("content-length", 0)), max_bytes)
     body = bytearray()
     try:
@@ -32,7 +44,7 @@ async def receive(request: Request, max_bytes: int) -> bytes:
             body += chunk
     except ClientDisconnect:
         raise Refusal(400, "invalid_json", "The body was cut short.") from None
-    return bytes(body).removeprefix(b"\xef\xbb\xbf")
+    return RawMail(body) if is_mail else bytes(body).removeprefix(b"\xef\xbb\xbf")
 
 
 def _check_size(size: int, max_bytes: int) -> None:
@@ -61,6 +73,8 @@ class Body(NamedTuple):
 
     @classmethod
     def of(cls, raw: bytes, decoder: RecordParser, max_records: int) -> Self:
+        if isinstance(raw, RawMail):
+            return cls([mail_object(raw, decoder.fields)], single=True)
         if not (raw := raw.lstrip()).startswith(b"["):
             return cls(decoder.decode_many([raw]), single=True)
         # Counted first, because millions of tiny elements would take far more memory than their bytes.

@@ -1,4 +1,4 @@
-"""Where in a text an explanation's features stand.
+"""Where in a text an explanation's features stand, and which stretches of it were set aside.
 
 Tokenizers keep no positions, and folding and stemming change a word's spelling. So each word is found as the
 shortest stretch of the text that the model's own tokenizer turns into it.
@@ -7,7 +7,7 @@ shortest stretch of the text that the model's own tokenizer turns into it.
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import regex
@@ -15,11 +15,13 @@ import regex
 from stream_nb.text.featurizer import Featurizer
 from stream_nb.text.v2.html import passages
 from stream_nb.text.v2.spaced_out import SENTENCE, WIDEST_GAP
+from stream_nb.text.v3.disguises import plainly
 
 MOST_CHARACTERS = 10_000
 _MOST_TRIED = 2_000_000  # characters given to the tokenizer, each try counting as 40 at least
 _LONGEST_WORD = 8  # in pieces
 _LONGEST_GAP = 60
+_SET_ASIDE = 0.15  # a part with less weight than this
 _LONGEST_ENDING = 8  # letters that a stemmer may have taken off
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -33,23 +35,57 @@ Span = tuple[int, int]
 Words = Callable[[str], list[str]]
 
 
-def highlights(
-    text: str, features: Sequence[Mapping[str, Any]], featurizer: Featurizer, named: bool = False
-) -> list[dict[str, Any]]:
-    """Stretches in code points, in order and apart, each with the weight of the features that cover it.
+def marked(
+    text: str, explanation: Mapping[str, Any], featurizer: Featurizer, named: bool = False
+) -> dict[str, Any]:
+    """The keys that `highlight` adds to a prediction. Stretches are in code points, in order and apart.
 
-    With `named`, each also lists those features, with their weights as the explanation has them.
+    Each of the `highlights` has the weight of the features that cover it. With `named`, it also lists those
+    features, with their weights as the explanation has them. For a mail, they are stretches of `shown`.
 
     >>> from stream_nb.core.settings import Settings
     >>> features = [{"feature": "win", "kind": "word", "count": 2, "weight": 3.0}]
-    >>> highlights("WIN or win", features, Featurizer(Settings()))
-    [{'start': 0, 'end': 3, 'weight': 1.5}, {'start': 7, 'end': 10, 'weight': 1.5}]
+    >>> marked("WIN or win", {"features": features}, Featurizer(Settings()))
+    {'highlights': [{'start': 0, 'end': 3, 'weight': 1.5}, {'start': 7, 'end': 10, 'weight': 1.5}]}
     """
-    text = text[:MOST_CHARACTERS]
+    mail = featurizer.decoded(text)
+    text = (text if mail is None else mail)[:MOST_CHARACTERS]
+    words, spans = _words_and_spans(text, featurizer, featurizer.settings.html and mail is None)
+    aside = _set_aside(explanation.get("parts", ()), words, spans, text, featurizer.settings.ngrams)
+    spans = [(0, 0) if any(one["start"] <= span[0] < one["end"] for one in aside) else span for span in spans]
+    found = {"highlights": _highlights(len(text), explanation["features"], words, spans, named)}
+    return found | {name: value for name, value in (("set_aside", aside), ("shown", mail)) if value}
+
+
+def _set_aside(
+    parts: Sequence[Mapping[str, Any]], words: list[str], spans: list[Span], text: str, ngrams: int
+) -> list[dict[str, Any]]:
+    """Each part is found by the words that it begins with. Neighbours of one kind make one stretch."""
+    starts, cursor = list[tuple[int, Mapping[str, Any]]](), 0
+    for part in parts:
+        size = -(-part["tokens"] // ngrams)
+        opening = part["begins"].split()[:size]
+        places = (at for at in range(cursor, len(words)) if words[at : at + len(opening)] == opening)
+        if part["kind"] != "headers" and (at := next(places, None)) is not None and spans[at][1]:
+            line = text.rfind("\n", 0, spans[at][0]) + 1  # take in the marks before it, such as "> "
+            starts.append((spans[at][0] if any(map(str.isalnum, text[line : spans[at][0]])) else line, part))
+            cursor = at + size
+    found: list[dict[str, Any]] = []
+    for (start, part), (end, _) in pairwise([*starts, (len(text), {})]):
+        if part["weight"] >= _SET_ASIDE or part["kind"] == "subject" or start >= end:
+            continue
+        if found and (found[-1]["end"], found[-1]["kind"]) == (start, part["kind"]):
+            found[-1]["end"] = end
+        else:
+            found.append({"start": start, "end": end, "kind": part["kind"]})
+    return found
+
+
+def _highlights(
+    length: int, features: Sequence[Mapping[str, Any]], words: list[str], spans: list[Span], named: bool
+) -> list[dict[str, Any]]:
     by_name = {f["feature"]: f for f in features if f["kind"] == "word"}
     sizes = {name.count(" ") + 1 for name in by_name}
-    words, spans = _words_and_spans(text, featurizer)
-
     covering = defaultdict[int, list[str]](list)
     for size in sizes:
         for first in range(len(words) - size + 1):
@@ -63,11 +99,11 @@ def highlights(
         listed = [{"feature": name, "weight": by_name[name]["weight"]} for name in dict.fromkeys(names)]
         return {"weight": weight, "features": listed} if named else {"weight": weight}
 
-    runs = [(marked, list(run)) for marked, run in groupby(range(len(text)), mark)]
-    return [{"start": run[0], "end": run[-1] + 1, **marked} for marked, run in runs if marked["weight"]]
+    runs = [(one, list(run)) for one, run in groupby(range(length), mark)]
+    return [{"start": run[0], "end": run[-1] + 1, **one} for one, run in runs if one["weight"]]
 
 
-def _words_and_spans(text: str, featurizer: Featurizer) -> tuple[list[str], list[Span]]:
+def _words_and_spans(text: str, featurizer: Featurizer, is_html: bool) -> tuple[list[str], list[Span]]:
     settings = featurizer.settings
     piece = _CHUNK if settings.tokenizer == "whitespace" else _PIECE
 
@@ -75,7 +111,7 @@ def _words_and_spans(text: str, featurizer: Featurizer) -> tuple[list[str], list
         found = words(text)
         return found, list(_locate(found, text, [match.span() for match in piece.finditer(searched)], words))
 
-    if not settings.html:
+    if not is_html:
         return located(text, text, featurizer.words)
     if settings.tokenizer_version == 1:
         # Its parser keeps no positions, so stretches are read with their tags.
@@ -124,7 +160,7 @@ def _locate(words: list[str], text: str, pieces: list[Span], tokens: Words) -> I
         span = 0, 0
         for first, last, stretch, is_joined in candidates(word) if tried < _MOST_TRIED else ():
             tried += max(len(stretch), 40)
-            if word in tokens(stretch):
+            if word in tokens(stretch) or word == plainly(stretch):
                 span = pieces[first][0], pieces[last][1]
                 if is_joined:  # the words of a spaced-out sentence overlap
                     spelled.add((word, first))

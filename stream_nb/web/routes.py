@@ -70,7 +70,8 @@ def _route(method: str, path: str, *declared: Any, **more: Any) -> Callable[[_Ha
 async def tag(call: Call, asked: schemas.TagQuery) -> Response:
     """One record gives one prediction, and an array gives an array in the same order.
 
-    A bad record among good ones has the status `rejected`, and its `error`.
+    A bad record among good ones has the status `rejected`, and its `error`. A whole mail can be sent as
+    `message/rfc822`.
     """
     return await call.tagging.reply(call.model, asked, call.records)
 
@@ -80,7 +81,8 @@ def learn(call: Call, asked: schemas.FieldsQuery) -> object:
     """Learns, corrects or retracts one record or an array, and creates the model if needed.
 
     The reply comes after the commit. Bad records among good ones are listed in `errors`, and the rest
-    are learned. Give records an `id`, and a request is safe to send again.
+    are learned. Give records an `id`, and a request is safe to send again. A whole mail can be sent as
+    `message/rfc822`, with its `label` in the query.
     """
     body = call.service.body(call.records)
     outcome, fields = call.service.learn(call.model, body.objects, asked)

@@ -12,7 +12,7 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 
 from stream_nb.core.errors import WrongValue, shown
-from stream_nb.web.body import decode, receive
+from stream_nb.web.body import MAIL, decode, receive
 from stream_nb.web.replies import ERRORS, JSON, Refusal
 from stream_nb.web.schemas import REFERENCE, Error, Record
 
@@ -54,7 +54,7 @@ class Route:
         """The struct that the route takes, if any, and the body if that holds records."""
         query = request.scope["query_string"]
         if self.records:
-            return _recent_query(self.takes, query), await receive(request, max_bytes)
+            return _recent_query(self.takes, query), await receive(request, max_bytes, takes_mail=True)
         if not self.takes or self.takes_query:
             return self.takes and _read_query(self.takes, query), b""
         # Passing over `?dry_run=true` would erase what the client only wanted to count.
@@ -135,6 +135,7 @@ def openapi(routes: Iterable[Route], version: str, model: str) -> dict[str, Any]
             ]
         if route.example is not None:
             body = content(Record | list[Record] if route.records else route.takes, "", example=route.example)
+            body["content"] |= {MAIL: {"schema": {"type": "string"}}} if route.records else {}
             operation["requestBody"] = body | {"required": route.records}
             statuses += [400, 413, 415]
         operation["responses"] |= {status: content(Error, ERRORS[status]) for status in sorted(statuses)}

@@ -204,7 +204,8 @@ class Prediction(Struct):
         dict[str, Any],
         about(
             "The `features` that set the label against the `runner_up`. "
-            "Their weights, `prior` and `remainder` sum to `gap`."
+            "Their weights, `prior` and `remainder` sum to `gap`. "
+            "A message of several `parts` lists each with its `kind` and the `weight` that it was given."
         ),
     ] = ABSENT
     highlights: Annotated[
@@ -213,6 +214,11 @@ class Prediction(Struct):
             "Stretches of the text: `start` and `end` in code points, and a `weight`, above 0 for the label."
         ),
     ] = ABSENT
+    set_aside: Annotated[
+        list[dict[str, Any]],
+        about("Beside `highlights`, the stretches that hardly counted, with their `kind`."),
+    ] = ABSENT
+    shown: Annotated[str, about("For a mail, the decoded text that those stretches are in.")] = ABSENT
     input: Annotated[Any, about("The record as it was sent.")] = ABSENT
 
 

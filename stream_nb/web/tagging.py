@@ -14,7 +14,7 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StoreUnavailable, StreamNBError
 from stream_nb.core.records import Item, Record, Rejects
 from stream_nb.web.body import Body
-from stream_nb.web.highlight import highlights
+from stream_nb.web.highlight import marked
 from stream_nb.web.replies import JSON, Refusal
 from stream_nb.web.schemas import TagQuery
 from stream_nb.web.service import Served, Service
@@ -90,10 +90,10 @@ def _pieces(served: Served, query: TagQuery, body: Body, items: Batch) -> Iterat
 
 
 def _highlighted(served: Served, query: TagQuery, item: Item, encoded: bytes) -> bytes:
-    prediction, model, marks = msgspec.json.decode(encoded), served.engine.last_tagged_with, []
+    prediction, model = msgspec.json.decode(encoded) | {"highlights": []}, served.engine.last_tagged_with
     if model and (explanation := prediction.get("explanation")) and isinstance(item, Record) and item.text:
-        marks = highlights(item.text, explanation["features"], model.featurizer, query.highlight_features)
-    return msgspec.json.encode(prediction | {"highlights": marks})
+        prediction |= marked(item.text, explanation, model.featurizer, query.highlight_features)
+    return msgspec.json.encode(prediction)
 
 
 class _Waiting(NamedTuple):

@@ -10,13 +10,14 @@ from stream_nb.evaluation.compare import compare
 from stream_nb.evaluation.runs import numbered
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.store import open_store
-from tests.models import made_up
+from tests.models import lettered, made_up
 
 
 def distinct(count, seed):
     """Each has a word of its own, by which a model that has learned it knows its label."""
     return [
-        one | {"text": f"{one['text']} only{seed}x{at}"} for at, one in enumerate(made_up(count, seed=seed))
+        one | {"text": f"{one['text']} only{lettered(seed)}x{lettered(at)}"}
+        for at, one in enumerate(made_up(count, seed=seed))
     ]
 
 

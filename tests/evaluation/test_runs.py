@@ -14,9 +14,8 @@ from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.model.creation import create_model
 from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
-from stream_nb.text.v2.tokenizer import tokenize
 from tests import datasets
-from tests.models import own_scoring, storing
+from tests.models import own_scoring, storing, tokenize
 
 TEXTBOOK = {"likelihood": "multinomial"}
 

@@ -8,7 +8,16 @@ from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Judge, Learner
 from stream_nb.lifecycle.prune import prune
 from stream_nb.scoring.scorer import Scorer
-from tests.models import assert_batch_fit, class_sizes, keep_up, made_up, stored_counts, stored_table, tally
+from tests.models import (
+    assert_batch_fit,
+    class_sizes,
+    keep_up,
+    lettered,
+    made_up,
+    stored_counts,
+    stored_table,
+    tally,
+)
 
 
 def refusal(call, *arguments, **keywords):
@@ -193,7 +202,7 @@ def test_only_allowed_labels_are_learned(nb, connect):
 
 
 def words(count):
-    return [f"w{number}" for number in range(count)]
+    return [f"w{lettered(number)}" for number in range(count)]
 
 
 LIMITS = {

@@ -12,7 +12,7 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.records import Record
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.scoring.scorer import Scorer
-from tests.models import LIKELIHOODS, Watched, assert_same_prediction, made_up, own_scoring, seeded
+from tests.models import LIKELIHOODS, Watched, assert_same_prediction, lettered, made_up, own_scoring, seeded
 
 TEXTS = st.lists(st.sampled_from(["w0", "w1", "w2", "new"]), max_size=4).map(" ".join)
 ASKED = st.lists(st.builds(dict, text=TEXTS | st.none() | st.just(5), id=st.none() | st.integers(0, 9)))
@@ -113,7 +113,7 @@ def test_a_class_that_arrives_between_two_steps_is_in_every_row(nb, store, monke
 def test_a_record_with_far_too_many_features_is_rejected_and_never_looked_up(nb, store):
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
     scorer = Scorer(watched := Watched(store), own_scoring(max_features=2))  # that is for learning
-    words = ["lunch", *(f"n{at}" for at in range(500_000))]
+    words = ["lunch", *(f"n{lettered(at)}" for at in range(500_000))]
     overlong = Record(" ".join(words), id=7)
     tagged = scorer.tag([Record("win"), overlong, Record(" ".join(words[:40]))])
     assert (tagged.labels, tagged.statuses[1], tagged.predictions[1].id) == (

@@ -9,7 +9,7 @@ from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.lifecycle.prune import prune
 from stream_nb.model.creation import create_model
 from stream_nb.scoring.scorer import Scorer
-from tests.models import LIKELIHOODS, Watched, assert_same_prediction, made_up, own_scoring
+from tests.models import LIKELIHOODS, Watched, assert_same_prediction, lettered, made_up, own_scoring
 
 
 def tag_in_a_batch(scorer, text):
@@ -83,7 +83,7 @@ def test_memory_levels_off_under_a_stream_of_new_words(store, tag):
     tracemalloc.start()
     try:
         for batch in range(100):
-            tag(scorer, "win " + " ".join(f"n{batch}x{number}" for number in range(200)))
+            tag(scorer, "win " + " ".join(f"n{lettered(batch)}x{lettered(number)}" for number in range(200)))
             used.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()

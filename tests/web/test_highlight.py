@@ -4,14 +4,14 @@ import pytest
 
 from stream_nb.core.settings import Settings
 from stream_nb.text.featurizer import Featurizer
-from stream_nb.web.highlight import highlights
+from stream_nb.web import highlight
 
 
 def marked(text, weights, stop_list=(), **settings):
     featurizer = Featurizer(Settings(**settings), stop_list)
     counts = Counter(featurizer.tokens(text))
     features = [{"feature": f, "kind": "word", "count": counts[f], "weight": w} for f, w in weights.items()]
-    found = highlights(text, features, featurizer)
+    found = highlight.marked(text, {"features": features}, featurizer)["highlights"]
     return [(text[h["start"] : h["end"]], h["weight"]) for h in found]
 
 
@@ -75,5 +75,7 @@ def test_only_the_start_of_a_huge_text_is_marked():
 def test_a_character_in_two_pairs_names_both_with_the_weights_of_the_explanation():
     pairs = [{"feature": "要退", "weight": 1.0}, {"feature": "退款", "weight": 4.0}]
     features = [pair | {"kind": "word", "count": count} for pair, count in zip(pairs, (1, 2), strict=True)]
-    found = highlights("要退款，退款", features, Featurizer(Settings()), named=True)
+    found = highlight.marked("要退款，退款", {"features": features}, Featurizer(Settings()), True)[
+        "highlights"
+    ]
     assert [one["features"] for one in found] == [pairs[:1], pairs, pairs[1:], pairs[1:]]

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from stream_nb.demo import tickets
 from tests.browser import PHONE, enter, fits_the_screen
+from tests.messages import FOOTERS, as_mail
 from tests.services import RedisServer
 from tests.web.site import Site
 
@@ -27,6 +28,18 @@ def test_type_and_see_why(site, page):
     pairs = [f"{pair} {weights[pair]:+.2f}" for pair in ("请退", "退款")]
     assert page.locator("mark", has_text="退").get_attribute("title").split("\n") == pairs
     assert site.get("drift")["class_ratio"]["messages"] == 0
+
+
+def test_a_mail_is_shown_decoded_with_its_quote_and_notice_set_aside(site, page):
+    page.goto(site.learn_tickets().url())
+    expect(page.locator("#idle")).to_be_visible()
+    body = f"Refund my invoice, I was charged twice{FOOTERS['en'][0]}\n\n> My <b>parcel</b> is late"
+    page.keyboard.insert_text(as_mail(body).as_string())
+    expect(page.locator("#verdict")).to_contain_text("billing")
+    expect(page.locator("#evidence .legend")).to_contain_text("set aside")
+    aside = " ".join(page.locator("#evidence .reading .aside").all_inner_texts())
+    assert "CONFIDENTIALITY" in aside and "> My <b>parcel</b> is late" in aside and "Refund" not in aside
+    assert "invoice" in page.locator("mark.for").all_inner_texts()
 
 
 def test_alarms_appear_with_their_causes_and_a_reset_shows_its_progress(site, page):

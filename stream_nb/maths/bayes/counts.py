@@ -68,6 +68,7 @@ class Evidence(NamedTuple):
     """A batch of records with the stored counts of its features."""
 
     counts: sparse.csc_array  # (records, features)
+    amounts: sparse.csc_array  # the same entries, under the weights of the records' parts
     occurrences: Floats  # (features, classes)
     documents: Floats  # (features, classes)
     fields: dict[bytes, list[int]]  # the features that are categorical values, by field

@@ -18,10 +18,11 @@ def features_seen(evidence: Evidence, winners: Integers, own: Integers | None = 
 
     `own` is the number of the class's documents that are the record itself, and do not count.
     """
-    counts = evidence.counts
+    counts = evidence.amounts
     records, features = counts.indices, np.repeat(np.arange(counts.shape[1]), np.diff(counts.indptr))
     seen = evidence.documents[features, winners[records]] > (0 if own is None else own[records])
-    return np.stack([np.bincount(records, each, len(winners)) for each in (seen, None)]).astype(float)
+    present = np.minimum(counts.data, 1.0)
+    return np.stack([np.bincount(records, each, len(winners)) for each in (seen * present, present)])
 
 
 def closeness(vectors: Floats, centres: Floats) -> Floats:

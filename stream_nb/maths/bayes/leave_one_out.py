@@ -5,7 +5,7 @@ from scipy import sparse
 
 from stream_nb.maths.bayes import gaussian, words
 from stream_nb.maths.bayes.counts import Evidence, Flags, Floats, Integers, Totals, Variant
-from stream_nb.maths.bayes.naive_bayes import own_prior
+from stream_nb.maths.bayes.naive_bayes import at_most_once, own_prior
 
 
 class LeaveOneOut:
@@ -48,6 +48,7 @@ class LeaveOneOut:
         shape = (len(classes), len(codes))
         self._counts = sparse.csr_array((counts.data.astype(float), (records, column)), shape)
         self._present = self._counts.sign()
+        self._entries = records, column
         self._known, self._is_word = self._documents.any(axis=1), evidence.word_columns()[feature]
         is_own_word = self._is_word & (own_count > 0)
         self._own_occurrences, self._own_presences = self._counts @ is_own_word, self._present @ is_own_word
@@ -63,13 +64,17 @@ class LeaveOneOut:
         self._densities, numeric_fields = self._numeric(numeric)
         self._fields = numeric_fields + self._present @ (~self._is_word & self._known)
 
-    def score(self, variant: Variant) -> tuple[Floats, Floats]:
-        """Uncalibrated log scores with the likelihood's own prior, (records, classes), and known features."""
+    def score(self, variant: Variant, weighed: Floats | None = None) -> tuple[Floats, Floats]:
+        """Uncalibrated log scores with the likelihood's own prior, (records, classes), and known features.
+
+        `weighed` has the amount of each entry of `evidence.counts`, if the records' parts count differently.
+        """
         totals, (documents, total, distinct) = self._totals, self._sizes(variant)
+        amounts, counts = self._counts, self._occurrences
+        if weighed is not None:
+            amounts = sparse.csr_array((weighed, self._entries), amounts.shape)
         if variant.by_presence:
-            amounts, counts = self._present, self._documents
-        else:
-            amounts, counts = self._counts, self._occurrences
+            amounts, counts = at_most_once(amounts), self._documents
         known = (self._is_word & self._known).astype(float)
         unknown = words.unknown_amount(variant, amounts @ (self._is_word & ~self._known))
         unknown = unknown[:, None] * words.scores_unknown(variant)

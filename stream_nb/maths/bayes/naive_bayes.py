@@ -1,7 +1,7 @@
 """Totals and a batch's rows to log scores: words, categorical and numeric fields, and the prior once."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,8 @@ from stream_nb.core.option_values import leaves_a_rest
 from stream_nb.core.records import ByLabel
 from stream_nb.maths.bayes import gaussian, words
 from stream_nb.maths.bayes.counts import Evidence, Flags, Floats, Totals, Variant
+
+_Sparse = TypeVar("_Sparse", sparse.csr_array, sparse.csc_array)
 
 
 class Sums(NamedTuple):
@@ -97,17 +99,15 @@ class NaiveBayes:
         weights *= evidence.known[:, None]
         return weights
 
-    def amounts(self, counts: sparse.csc_array) -> sparse.csc_array:
+    def amounts(self, evidence: Evidence) -> sparse.csc_array:
         """How many times each feature counts in each record."""
-        if not self.variant.by_presence:
-            return counts
-        return sparse.csc_array((np.ones(counts.nnz), counts.indices, counts.indptr), counts.shape)
+        return at_most_once(evidence.amounts) if self.variant.by_presence else evidence.amounts
 
     def sums(self, evidence: Evidence) -> Sums:
-        known, is_word, amounts = evidence.known, evidence.word_columns(), self.amounts(evidence.counts)
+        known, is_word, amounts = evidence.known, evidence.word_columns(), self.amounts(evidence)
         kinds = np.stack([is_word & known, is_word & ~known, ~is_word & known], axis=1).astype(float)
         occurring = evidence.counts @ kinds
-        known_words, unknown_words, fields = (amounts @ kinds if self.variant.by_presence else occurring).T
+        known_words, unknown_words, fields = (occurring if amounts is evidence.counts else amounts @ kinds).T
         tokens, unknown = occurring[:, 0] + occurring[:, 1], occurring[:, 1]
         return Sums(amounts @ self.weights(evidence), known_words, unknown_words, fields, tokens, unknown)
 
@@ -128,6 +128,10 @@ class NaiveBayes:
 
         length, own = sums.known_words + fields, self._own(fields[:, None] > 0)
         return calibrated(variant, joint, length, own, self.plain_prior)._replace(densities=densities)
+
+
+def at_most_once(amounts: _Sparse) -> _Sparse:
+    return type(amounts)((np.minimum(amounts.data, 1.0), amounts.indices, amounts.indptr), amounts.shape)
 
 
 def log_shares(amounts: Floats) -> Floats:

@@ -16,7 +16,10 @@ from stream_nb.text.matrix import Matrix
 
 
 class Features(NamedTuple):
-    """`values` has shape (records, features). Each is 1 + ln(count), and each record has unit length."""
+    """`values` has shape (records, features). Each record has unit length.
+
+    Before that, a value is 1 + ln(count), or the count itself where weights have made it less than 1.
+    """
 
     hashes: Hashes
     values: sparse.csc_array
@@ -34,7 +37,7 @@ class Shares(NamedTuple):
 def features_of(bags: Bags, grams: bool) -> Features:
     kinds = _kinds(bags, grams)
     values = sparse.hstack([counts for _, counts in kinds], "csc")
-    amounts = np.log(values.data) + 1
+    amounts = np.log(np.maximum(values.data, 1)) + np.minimum(values.data, 1)
     lengths = np.sqrt(np.bincount(values.indices, amounts**2, len(bags)))
     values.data = amounts / lengths[values.indices]
     is_pair = np.repeat([kind is kinds.pairs for kind in kinds], [len(names) for names, _ in kinds])
@@ -56,11 +59,13 @@ def shares_of(bags: Bags, grams: bool, amounts: Floats) -> Shares:
     keys, pairs, parts, bins, constant = np.split(amounts, np.cumsum([len(names) for names, _ in kinds[:-1]]))
     first, pair_hashes = _pairs(matrix, kinds.keys.hashes)
     halves = (pairs / kinds.pairs.counts.data / 2)[np.searchsorted(kinds.pairs.hashes, pair_hashes)]
+    if matrix.weights is not None:
+        halves *= _of_pairs(matrix.weights, first)
     words, part_hashes = hashes.of_parts(matrix.keys, grams)
     each = (parts / kinds.parts.counts.sum(axis=0))[np.searchsorted(kinds.parts.hashes, part_hashes)]
     keys = keys + np.bincount(
         np.concatenate([matrix.columns[first], matrix.columns[first + 1], words]),
-        np.concatenate([halves, halves, each * matrix.counts.data[words]]),
+        np.concatenate([halves, halves, each * matrix.amounts.data[words]]),
         len(keys),
     )
     numbers = {
@@ -85,9 +90,10 @@ class _Kinds(NamedTuple):
 
 def _kinds(bags: Bags, grams: bool) -> _Kinds:
     matrix, records = bags.matrix, len(bags)
-    keys = _Kind(hashes.of_keys(matrix.keys), matrix.counts)
+    keys = _Kind(hashes.of_keys(matrix.keys), matrix.amounts)
     first, pair_hashes = _pairs(matrix, keys.hashes)
     record_of = np.repeat(np.arange(records), np.diff(matrix.offsets))
+    weights = None if matrix.weights is None else _of_pairs(matrix.weights, first)
     words, part_hashes = hashes.of_parts(matrix.keys, grams)
     names, columns = np.unique(part_hashes, return_inverse=True)
     parts = sparse.csc_array(
@@ -95,10 +101,10 @@ def _kinds(bags: Bags, grams: bool) -> _Kinds:
     )
     return _Kinds(
         keys,
-        _counted(record_of[first], pair_hashes, records),
+        _counted(record_of[first], pair_hashes, records, weights),
         _Kind(
             names,
-            (matrix.counts @ parts).tocsc() if len(names) else sparse.csc_array((records, 0), dtype=int),
+            (matrix.amounts @ parts).tocsc() if len(names) else sparse.csc_array((records, 0), dtype=int),
         ),
         _counted(*_bins(bags), records),
         _Kind(hashes.CONSTANT, sparse.csc_array(np.ones((records, 1), np.int64))),
@@ -111,6 +117,11 @@ def _pairs(matrix: Matrix, key_hashes: Hashes) -> tuple[Integers, Hashes]:
     has_next[matrix.offsets - 1] = False
     first, sequence = np.flatnonzero(has_next), key_hashes[matrix.columns]
     return first, hashes.mixed(sequence[:-1], sequence[1:])[first]
+
+
+def _of_pairs(weights: Floats, first: Integers) -> Floats:
+    lesser: Floats = np.minimum(weights[first], weights[first + 1])
+    return lesser
 
 
 def _bins(bags: Bags) -> tuple[Integers, Hashes]:
@@ -126,12 +137,17 @@ def _bins(bags: Bags) -> tuple[Integers, Hashes]:
     return np.concatenate(records), np.concatenate(names)
 
 
-def _counted(record_of: Integers, names: Hashes, records: int) -> _Kind:
+def _counted(record_of: Integers, names: Hashes, records: int, weights: Floats | None = None) -> _Kind:
     """Counts occurrences of mixed hashes by record. One sort puts them in the order of compressed columns."""
     assert records <= 2**INDEX_BITS
-    entries = np.sort(names | record_of.astype(np.uint64))
-    starts = _run_starts(entries)
-    counts, entries = np.diff(starts, append=len(entries)), entries[starts]
+    entries = names | record_of.astype(np.uint64)
+    if weights is None or not len(weights):
+        starts = _run_starts(entries := np.sort(entries))
+        counts = np.diff(starts, append=len(entries))
+    else:
+        starts = _run_starts(entries := entries[order := np.argsort(entries)])
+        counts = np.add.reduceat(weights[order], starts)
+    entries = entries[starts]
     rows = entries & np.uint64(2**INDEX_BITS - 1)
     firsts = _run_starts(names := entries ^ rows)
     columns = counts, rows.astype(np.int32), np.append(firsts, len(names)).astype(np.int32)

@@ -62,7 +62,7 @@ async function tag() {
 }
 
 function show(text, prediction) {
-  const { label, confidence, status, probabilities, highlights } = prediction;
+  const { label, confidence, status, probabilities, highlights, set_aside } = prediction;
   const next = learned ? "Now type another message, with a different label." : "Give this message a label.";
   if (status === "untrained") say([`The model needs two classes before it can answer. ${next}`]);
   else {
@@ -70,7 +70,7 @@ function show(text, prediction) {
     say([el("strong", {}, ...breakable(label)), " ", el("span", {}, `${percent(confidence)} sure`), ...caveat]);
   }
 
-  $("evidence").hidden = !highlights?.length;
+  $("evidence").hidden = !highlights?.length && !set_aside;
   $("evidence").replaceChildren(...evidence(text, prediction));
 
   const likeliest = ranked(probabilities);

@@ -7,8 +7,8 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 from sklearn.preprocessing import OrdinalEncoder
 
-from stream_nb.text.v2.tokenizer import tokenize
 from tests import datasets
+from tests.models import tokenize
 
 
 def some(name, part, count):

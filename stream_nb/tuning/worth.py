@@ -1,0 +1,53 @@
+"""What the parts of a message are worth, as the held-out records show it."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_nb.maths.bayes.calibration import Search, Trial
+from stream_nb.maths.layer.trial import Progress
+from stream_nb.maths.weighing import Pieces, Worth
+from stream_nb.text.parts import Kind
+from stream_nb.tuning.held_out import HeldOut
+
+# What is tried in place of the defaults, for each thing that a record may have.
+_CHOICES: dict[str, list[dict[str, float]]] = {
+    "quote": [{"quote": 0.4}, {"quote": 1.0}],
+    "text": [{"focus": 0.15}, {"focus": 0.4, "fading": 0.6}, {"focus": 0.0, "fading": 0.0}],
+    "headers": [{"headers": 0.1}, {"headers": 1.0}],
+    "subject": [{"subject": 0.1}, {"subject": 2.0}],
+    "signature": [{"signature": 0.02}, {"signature": 0.5}],
+    "shared": [{"shared": 0.2}, {"shared": 1.0}],
+}
+_LEAST = 50  # held-out records with such a part. A footer that ten records of one class had proves nothing
+_LEAST_SHARE = 0.1  # likewise, of all held-out records
+_CLEARLY = 2  # standard errors of the gain in Brier score, record by record
+
+
+def choose_worth(held: HeldOut, best: Trial, progress: Progress) -> tuple[Worth, Trial]:
+    """`best` was found under the defaults. Each gives way to the best choice that is clearly better.
+
+    The defaults also guard against footers and padding that the model has yet to meet, and which held-out
+    records therefore cannot speak for. It leaves `held` under the result.
+    """
+    worth = Worth()
+    for name in _found_in(held.pieces, held) if held.pieces else ():
+        before, errors = worth, best.fit.squared_errors
+        for choice in _CHOICES[name]:
+            progress(0)
+            held.weigh(tried := replace(before, **choice))
+            trial = Search(held.score, held.classes).trial(best.variant)
+            gains = errors - trial.fit.squared_errors
+            if trial.loss < best.loss and gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)):
+                worth, best = tried, trial
+    held.weigh(worth)
+    return worth, best
+
+
+def _found_in(pieces: Pieces, held: HeldOut) -> list[str]:
+    """Those of `_CHOICES` that enough held-out records can speak for."""
+    is_one_of_several = np.diff(pieces.bags, prepend=-1) == 0
+    is_judged = is_one_of_several & (pieces.kinds == Kind.TEXT) & (pieces.sharing == 0)
+    marks = {kind.name.lower(): pieces.kinds == kind for kind in Kind}
+    marks |= {"text": is_judged, "shared": pieces.sharing > 0}
+    least = max(_LEAST, _LEAST_SHARE * len(held.places))
+    return [name for name in _CHOICES if np.isin(held.places, pieces.bags[marks[name]]).sum() >= least]
