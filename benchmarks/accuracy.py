@@ -25,10 +25,9 @@ from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Learner
 from stream_nb.model.creation import create_model
 from stream_nb.store import open_store
-from stream_nb.text.v2.tokenizer import tokenize
 from stream_nb.tuning.refit import Refitter
 from tests.datasets import load
-from tests.models import own_scoring, storing
+from tests.models import own_scoring, storing, tokenize
 
 SETS = (
     "sms_spam", "ag_news", "banking77", "20news", "waimai_10k", "thucnews_titles",
@@ -151,6 +150,9 @@ def self_training():
 # By name, the function in this package.
 PARTS = {
     "text": "accuracy:text_sets",
+    "parts": "messages:parts",
+    "disguises": "messages:disguises",
+    "mail": "messages:mail",
     "fields": "accuracy:fields",
     "streams": "accuracy:streams",
     "self-training": "accuracy:self_training",

@@ -39,7 +39,7 @@ def accuracy_rows(plan, name, html):
         records = train + labelled(plan, name, "test")
         splits = {"": [np.arange(len(records)) >= len(train)]}
     texts, labels = zip(*records, strict=True)
-    featurizers = (Featurizer(Settings(html=html, tokenizer_version=version)) for version in (1, 2))
+    featurizers = (Featurizer(Settings(html=html, tokenizer_version=version)) for version in (1, 3))
     counts = [CountVectorizer(analyzer=featurizer.tokens).fit_transform(texts) for featurizer in featurizers]
     for split, tests in splits.items():
         old, new = (right_answers(matrix, np.array(labels), tests) for matrix in counts)
@@ -51,6 +51,6 @@ def accuracy(plan):
     cases = [*((name, False) for name in SETS), ("spamassassin", True)]
     table(
         "Accuracy of multinomial Bayes by tokenizer version",
-        ["Set", "Version 1", "Version 2", "Answers mended", "Answers spoiled"],
+        ["Set", "Version 1", "Version 3", "Answers mended", "Answers spoiled"],
         (row for case in cases for row in accuracy_rows(plan, *case)),
     )
