@@ -3,6 +3,8 @@
 import json
 from itertools import count, islice
 
+_LETTERS = str.maketrans("0123456789", "bcdfghjklm")  # long numbers would all be one shape
+
 
 def _text(unit, start=""):
     return lambda size: {"text": start + unit * ((size - len(start)) // len(unit.encode()))}
@@ -28,7 +30,7 @@ SHAPES = {
     "many numbers": ({}, _entries("numeric", 0.1)),
     "many categories": ({}, _entries("categorical", "a")),
     "many tokens": ({}, lambda size: {"tokens": [""] * (size // 4)}),
-    "distinct words": ({"ngrams": 3}, lambda size: {"text": _numbered("w{} ", size)}),
+    "distinct words": ({"ngrams": 3}, lambda size: {"text": _numbered("w{} ", size).translate(_LETTERS)}),
     "combining marks": ({}, _text("\u0301\u0316", "a")),
     "marks between invisibles": ({}, _text("\u0301\u200b\u0316", "a")),
     "marks that come apart": ({}, _text("\u0f73")),

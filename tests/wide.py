@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from tests.models import lettered
+
 CLASSES = 1_000
 GIGABYTE = 10**9
 
@@ -13,7 +15,7 @@ def lessons(classes=CLASSES):
 
 def distinct_words(count=140_000):
     """140,000 make about 0.9 MB."""
-    return " ".join(f"w{number:x}" for number in range(0x1000, 0x1000 + count))
+    return " ".join(map(lettered, range(count)))
 
 
 def peak_bytes(process):

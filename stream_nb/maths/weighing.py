@@ -14,7 +14,7 @@ from scipy import sparse
 
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Totals
 from stream_nb.text.bags import Bags
-from stream_nb.text.parts import Kind
+from stream_nb.text.parts import Kind, Parts
 
 LEAST = 1e-6  # a weight is never zero, so that a message has the same features whatever the weights are
 # A piece has as many keys as a typical record, within these bounds. People come to the point within 60 words.
@@ -205,9 +205,27 @@ def _sharing(bags: Bags, occurrences: Floats, documents: Floats, own: Own | None
         messages[places] -= taken
         words = words - taken * parts.written_words()[owners]
     seen = messages.sum(axis=1)
-    sharing[named] = (seen > 0) & (words >= seen * (parts.sizes[named] + _OTHER_WORDS))
+    sharing[named] = (seen > 0) & (words >= seen * (_words_as_common(parts, named, seen) + _OTHER_WORDS))
     may_be_own: Flags = sharing == 0
     may_be_own[named] |= messages.max(axis=1, initial=0) >= _ONE_CLASS * seen
     says_something = may_be_own & (parts.sizes > _GREETING) & (parts.kinds == Kind.TEXT)
     opens = says_something & (_before(says_something.astype(float), parts.bags) == 0)
     return np.where(opens, sharing / 2, sharing)
+
+
+def _words_as_common(parts: Parts, named: Integers, seen: Floats) -> Floats:
+    """For each `named` part, the words of its message's parts that were `seen` at least half as often.
+
+    That is about what the message has in common with those that had the part. Words that have no row, in
+    the middle of a long message, go with its least seen part.
+    """
+    owners, sizes = parts.bags[named], parts.sizes[named].astype(float)
+    levels = owners + 1 / (seen + 2)  # in order of message, and within one of falling `seen`
+    order = np.argsort(levels, kind="stable")
+    lasts = order[np.flatnonzero(np.diff(owners[order], append=-1))]
+    sizes[lasts] += (parts.written_words() - np.bincount(owners, sizes, parts.bags[-1] + 1))[owners[lasts]]
+    sums, ordered = np.append(0, sizes[order].cumsum()), levels[order]
+    found: Floats = (
+        sums[ordered.searchsorted(owners + 1 / (seen / 2 + 2), "right")] - sums[ordered.searchsorted(owners)]
+    )
+    return found

@@ -11,13 +11,14 @@ from stream_nb.learning import committer
 from stream_nb.learning.learner import Learner
 from stream_nb.store import open_store
 from tests.ledger_oracle import Ledger
-from tests.models import assert_batch_fit, made_up, stored_counts, tally
+from tests.models import assert_batch_fit, lettered, made_up, stored_counts, tally
 
 
 def messy_feedback(count, seed):
     """Wide records, so that few fill a commit; with repeated ids, corrections and bad records among them."""
     rng, records = random.Random(seed), []
     for record in made_up(count, seed=seed, words=10**6, length=300, fields=True):
+        record["text"] = " ".join(map(lettered, record["text"].split()))
         known = {"id": rng.randrange(count // 2)}
         standing = rng.choice([{}, {}, {"ts": rng.randint(1, 9)}, {"label_source": "auto"}])
         kinds = [record, record | known, known | {"label": "d"}, known | {"retract": True}, {"text": "x"}]

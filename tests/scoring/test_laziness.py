@@ -94,8 +94,8 @@ def test_a_full_cache_keeps_the_words_in_use_and_drops_the_others(nb, store):
     nb.learn_many(made_up(20))
     scorer = Scorer(watched := Watched(store), own_scoring(cache_size=20))
     for number in [*range(60), 0]:
-        tag_in_a_batch(scorer, f"w0 once{number}")
-    assert (watched.rows_read.count("w0"), watched.rows_read.count("once0")) == (1, 2)
+        tag_in_a_batch(scorer, f"w0 once{lettered(number)}")
+    assert (watched.rows_read.count("w0"), watched.rows_read.count("onceb")) == (1, 2)
     assert (scorer.cache.hits, scorer.cache.misses) == (60, 62)
 
 

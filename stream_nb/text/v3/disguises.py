@@ -32,7 +32,9 @@ _MEANT = re.compile(
     r"|.*[2689].*|.*[0-9]{5}.*|[a-z]{0,3}\$[0-9]+.*|[0-9a-f]{6,}|0x.*"
 )
 _BETWEEN_LETTERS = re.compile(rf"{_LETTER}(?:[013457@$!]{{1,2}}|[34$5@]11|111|11[0345]){_LETTER}")
-_SURE_AT_AN_EDGE = re.compile(rf"0{_LETTER}{{2,}}|{_LETTER}{{3,}}[@$]|{_LETTER}{{2,}}(?:33|\$\$)")
+_SURE_AT_AN_EDGE = re.compile(
+    rf"0{_LETTER}{{2,}}|{_LETTER}{{3,}}[@$]|[^aeiouy0-9]{{2,3}}33|{_LETTER}{{2,}}\$\$"
+)
 _TWO_WORDS = re.compile(r"(?=[a-z]*[aeiouy])[a-z]+[@!](?=[a-z]*[aeiouy])[a-z]{3,}")
 # Where a 1 is an l, and not an i. The other digits are letters by then.
 _ONE_AS_L = re.compile(

@@ -49,6 +49,7 @@ def test_shapes_and_disguises(text, tokens, tokenizer):
     [
         "mp3 b2b covid19 sha256 i18n k8s 2fa win10 python3 user1 iphone15 3days 150p 1st 4k",
         "error 404 in 2026 cost 1999",
+        "room33 node0 eth0 group1",
         "write to b0b@c4sino.example or see https://c4sino.example/fr33?id=12345678",
         "Thanks!See you me@home",
         "/usr/local/lib/python3/site-packages/AbstractSingletonProxyFactory/x",
