@@ -56,7 +56,9 @@ def ours(train, test):
         Learner(store).learn(items(train))
         Refitter(store).tune()
         blended, bayes = (on_all(store, test, layer) for layer in (None, "off"))
-    return f"**{blended['accuracy']:.3f}**", f"{blended['calibration_error']:.3f}", f"{bayes['accuracy']:.3f}"
+    share_ok = blended["statuses"]["ok"]["documents"] / len(test)
+    others = blended["calibration_error"], share_ok, bayes["accuracy"]
+    return f"**{blended['accuracy']:.3f}**", *(f"{figure:.3f}" for figure in others)
 
 
 def compared(name):
@@ -124,7 +126,7 @@ def self_trained(name):
     return [f"`{name}`", f"{before:.3f}", f"{after:.3f}", f"{added:,.0f}", f"{right / max(added, 1):.3f}"]
 
 
-HEADER = ["Set", "stream_nb", "Calibration error", "`--layer off`"]
+HEADER = ["Set", "stream_nb", "Calibration error", "Share `ok`", "`--layer off`"]
 
 
 def text_sets():
@@ -153,12 +155,16 @@ PARTS = {
     "parts": "messages:parts",
     "disguises": "messages:disguises",
     "mail": "messages:mail",
+    "new-classes": "first_labels:new_classes",
+    "small-models": "first_labels:small_models",
+    "honesty": "first_labels:honesty",
+    "copies": "first_labels:copies",
+    "streaming": "streaming:main",
     "fields": "accuracy:fields",
     "streams": "accuracy:streams",
     "self-training": "accuracy:self_training",
     "suggest": "review:suggest",
     "audit": "review:audit",
-    "at-once": "layer:at_once",
     "layer-speed": "layer:speed",
     "during-refit": "layer:during_refit",
     "embeddings": "embeddings:main",

@@ -28,9 +28,9 @@ from stream_nb.tuning.refit import Refitter
 from tests.datasets import load
 
 SETS = ("sms_spam", "ag_news", "thucnews_titles", "20news", "banking77")
-WINDOWS = (50, 200, 500, 5000)
+WINDOWS = (200, 500, 5000)
 REFERENCE = 5000
-DEADLINE = 500
+WINDOW, DEADLINE = 500, 1000
 LOOKS = 5
 JENSEN_SHANNON = 0.1
 
@@ -102,17 +102,20 @@ def distance(reference, window):
     return jensenshannon([before[label] for label in labels], [now[label] for label in labels], base=2)
 
 
-def false_alarms(kind, rows, size, trials, windows, random):
-    """Shares of windows that end with an alarm on: by signal, for "any", and for the fixed threshold."""
-    pool, alarmed = Pool(rows), Counter()
-    for _ in range(trials):
-        before = pool.draw(REFERENCE + size, random)
-        track = started(kind, size, before)
-        for _ in range(windows):
-            *_, alarms = follow(track, pool.draw(size, random))
-            alarmed.update([*alarms, "any"] if alarms else [])
-            alarmed["jensen_shannon"] += distance(before[:REFERENCE], track.window) >= JENSEN_SHANNON
-    return {name: alarmed[name] / (trials * windows) for name in (*kind.SIGNALS, "any", "jensen_shannon")}
+def false_alarms(kind, rows, size, messages, random):
+    """How often an alarm begins in so many steady messages, and how often the fixed threshold is crossed.
+
+    A new reference is drawn for every 100,000 of them.
+    """
+    pool, began = Pool(rows), Counter()
+    for _ in range(messages // 100_000):
+        before, steady = pool.draw(REFERENCE + size, random), pool.draw(100_000, random)
+        track, earlier = started(kind, size, before), set()
+        for look, alarms in enumerate(follow(track, steady)):
+            is_far = not look % LOOKS and distance(before[:REFERENCE], track.window) >= JENSEN_SHANNON
+            began.update([*alarms.keys() - earlier, *["jensen_shannon"] * bool(is_far)])
+            earlier = set(alarms)
+    return began
 
 
 def rising_class(name, random):
@@ -128,11 +131,11 @@ def foreign_fifth():
 
 
 def shift(usual, changed, random):
-    return usual.draw(REFERENCE + DEADLINE, random), changed.draw(DEADLINE, random)
+    return usual.draw(REFERENCE + WINDOW, random), changed.draw(DEADLINE, random)
 
 
 def caught(before, after, signal, cause, looks=LOOKS):
-    track = started(Traffic, DEADLINE, before)
+    track = started(Traffic, WINDOW, before)
     return any(signal in alarms and cause in alarms[signal].causes for alarms in follow(track, after, looks))
 
 
@@ -166,30 +169,29 @@ def spamassassin():
         yield window, replay.test(tag(scorer, window))
 
 
-def show_false_alarms(random):
-    print(f"Windows with a false alarm, of 2,000 a row (reference of {REFERENCE:,})")
-    print("data set         classes  window   class     oov  either   error  JS>=0.1   ADWIN")
+def show_false_alarms(random, messages=2_000_000):
+    print(f"False alarms in {messages:,} steady messages a row (reference of {REFERENCE:,})")
+    print("data set         classes  window   class     oov   error  JS>=0.1   ADWIN")
     for name in SETS:
         rows = served(name)
         labels = sorted({row[0] for row in rows})
-        stream = Pool(rows).draw(200_000, random)
+        stream = Pool(rows).draw(messages // 10, random)
         # One detector for each class and one for the OOV rate. It has no window, so one run serves all sizes.
         changes = adwin(oov_values(stream)) + [at for c in labels for at in adwin(class_values(stream, c))]
         for size in WINDOWS:
-            rates = false_alarms(Traffic, rows, size, 100, 20, random)
-            error = false_alarms(Feedback, verdicts(name), size, 100, 20, random)["error"]
-            peer = len({at // size for at in changes}) / (len(stream) // size)
-            ours = "".join(
-                f"{rate:8.2%}" for rate in (rates["class_ratio"], rates["oov"], rates["any"], error)
+            began = false_alarms(Traffic, rows, size, messages, random)
+            error = false_alarms(Feedback, verdicts(name), size, messages, random)["error"]
+            ours = "".join(f"{count:8}" for count in (began["class_ratio"], began["oov"], error))
+            print(
+                f"{name:<16}{len(labels):>8}{size:>8,}{ours}{began['jensen_shannon']:9}{10 * len(changes):8}"
             )
-            print(f"{name:<16}{len(labels):>8}{size:>8,}{ours}{rates['jensen_shannon']:9.2%}{peer:8.2%}")
 
 
 def detection(before, after, signal, cause, values):
     return (
         caught(before, after, signal, cause),
         caught(before, after, signal, cause, looks=1),
-        distance(before[:REFERENCE], after) >= JENSEN_SHANNON,
+        distance(before[:REFERENCE], after[-WINDOW:]) >= JENSEN_SHANNON,
         any(at >= len(before) for at in adwin(values(before + after))),
     )
 

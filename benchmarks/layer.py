@@ -1,10 +1,9 @@
-"""What the linear layer costs: in learning at once, in scoring and in refits. Run by `accuracy`."""
+"""What the linear layer costs in scoring and in refits. Run by `accuracy`."""
 
 import multiprocessing
 import re
-import statistics
 import time
-from itertools import count, islice, pairwise
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +15,10 @@ from benchmarks.measure import (
     SETS,
     WATCH_HOLDS,
     Medians,
-    accuracy,
     forget_holds,
     longest_hold,
     ratio,
     seconds,
-    shuffled,
     table,
     texts,
 )
@@ -31,46 +28,7 @@ from stream_nb.text.v2.tokenizer import tokenize
 from tests.datasets import load
 from tests.services import RedisServer
 
-CORRECTIONS, NEW_CLASSES, EXAMPLES, ROUNDS, LARGE = 150, 5, 15, 3, 1_000_000
-
-
-def turned_by_one_correction(name, layer):
-    """The share of wrong answers that are right once their own label has been learned."""
-    test, turned = shuffled(load(name, "test")), []
-    with Classifier(layer=layer) as nb:
-        nb.learn_many(load(name, "train"))
-        nb.tune(freeze=True)
-        wrong = (record for record in test if nb.tag(record["text"]).label != record["label"])
-        for record in islice(wrong, CORRECTIONS):
-            nb.learn(record["text"], record["label"], id="correction")
-            turned.append(nb.tag(record["text"]).label == record["label"])
-            nb.retract("correction")
-    return statistics.fmean(turned)
-
-
-def recall_of_new_classes(name, layer):
-    train, test = shuffled(load(name, "train")), load(name, "test")
-    new = shuffled(sorted({record["label"] for record in train}))[:NEW_CLASSES]
-    with Classifier(layer=layer) as nb:
-        nb.learn_many(record for record in train if record["label"] not in new)
-        nb.tune(freeze=True)
-        for label in new:
-            nb.learn_many([record for record in train if record["label"] == label][:EXAMPLES])
-        theirs = [record for record in test if record["label"] in new]
-        return accuracy([prediction.label for prediction in nb.tag_many(theirs)], theirs)
-
-
-def at_once():
-    measures = {
-        "One correction turns the answer": turned_by_one_correction,
-        f"Recall of {NEW_CLASSES} new classes with {EXAMPLES} examples each": recall_of_new_classes,
-    }
-    rows = (
-        [title, f"`{name}`", *(f"{measure(name, layer):.2f}" for layer in ("auto", "off"))]
-        for title, measure in measures.items()
-        for name in ("banking77", "20news")
-    )
-    table("Before any refit", ["Measure", "Set", "stream_nb", "`--layer off`"], rows)
+ROUNDS, LARGE = 3, 1_000_000
 
 
 def words_and_pairs(text):

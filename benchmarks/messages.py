@@ -9,6 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
+from benchmarks.first_labels import trained
 from benchmarks.measure import accuracy, shuffled, table, texts
 from stream_nb import Classifier
 from stream_nb.core.settings import InputFields
@@ -19,12 +20,6 @@ from tests.messages import FOOTERS, LEET, QUOTES, as_mail, in_leet, quoting, raw
 SETS = {"banking77": "en", "ag_news": "en", "waimai_10k": "zh", "thucnews_titles": "zh"}
 LEARNED, ASKED = 3000, 1000
 FIRST, BLOCK, RATE, PADDING = 1500, 500, 0.001, 300
-
-
-def trained(records, **options):
-    nb = Classifier(**options)
-    nb.learn_many(records)
-    return nb
 
 
 def with_footer(records, footer, seed):

@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 from hypothesis import is_hypothesis_test
 
+from stream_nb.maths.bayes.trust import Trust
 from tests.services import Certificates, Cli, released_python
 from tests.services.forked import ForkServer
 from tests.services.shared import address_of, sharing
@@ -124,6 +125,12 @@ def store_url(request: pytest.FixtureRequest, tmp_path: Path) -> str:
     return (
         request.getfixturevalue("redis_url") if request.param == "redis" else f"sqlite:///{tmp_path}/store.db"
     )
+
+
+@pytest.fixture
+def full_trust(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Little evidence lowers a confidence. Without that, a stored model must answer just as it once did."""
+    monkeypatch.setattr(Trust, "of", lambda self, known, unknown, tokens: known * 0 + 1)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from stream_nb.model.state import read_model
 from stream_nb.monitoring.describe import describe
 from stream_nb.store import open_store
 from stream_nb.text.featurizer import Featurizer
-from stream_nb.text.keys import readable
+from stream_nb.text.keys import PARTS, WHOLES, namespace, readable
 from tests.oracles import Document, batch_counts, repeated
 
 LIKELIHOODS = ("multinomial", "complement", "bernoulli", "snownlp")
@@ -112,8 +112,9 @@ def stored_table(store, table):
 
 
 def stored_counts(store):
-    """In the form of `batch_counts`."""
+    """In the form of `batch_counts`, and so without the rows that count paragraphs and whole messages."""
     model, table = read_model(store), stored_table(store, "rows")
+    table = {key: row for key, row in table.items() if namespace(key) not in (PARTS, WHOLES)}
     rows = model.rows(list(table.values()))
     cells = (
         zip(model.labels, *row, strict=True)

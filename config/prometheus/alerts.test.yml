@@ -37,6 +37,25 @@ tests:
               summary: Model m gets more labelled messages wrong than it did.
               runbook: docs/runbook.md#streamnbaccuracyfalling
 
+  - name: a model that answers nothing ok alerts, and a careful or an idle one does not
+    interval: 1m
+    input_series:
+      - {series: 'stream_nb_statuses_total{model="m",status="ok"}', values: 0x40}
+      - {series: 'stream_nb_statuses_total{model="m",status="no_evidence"}', values: 0+10x40}
+      - {series: 'stream_nb_statuses_total{model="careful",status="ok"}', values: 0+3x40}
+      - {series: 'stream_nb_statuses_total{model="careful",status="low_confidence"}', values: 0+10x40}
+      - {series: 'stream_nb_statuses_total{model="careful",status="skipped"}', values: 0+900x40}
+      - {series: 'stream_nb_statuses_total{model="idle",status="ok"}', values: 0x40}
+      - {series: 'stream_nb_statuses_total{model="idle",status="unfamiliar"}', values: 0x20 3x20}
+    alert_rule_test:
+      - alertname: StreamNBFewOkAnswers
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {model: m, severity: warning}
+            exp_annotations:
+              summary: Only 0% of the answers of model m are ok.
+              runbook: docs/runbook.md#streamnbfewokanswers
+
   - name: precision clearly under its target alerts once; chance, a few labels or no target do not
     interval: 1m
     input_series:

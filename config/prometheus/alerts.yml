@@ -41,6 +41,19 @@ groups:
           summary: "Only {{ $value | humanizePercentage }} of the ok answers of model {{ $labels.model }} are right ({{ $labels.source }})."
           runbook: docs/runbook.md#streamnbprecisionbelowtarget
 
+      # A model that is stable, but fits nothing that it is asked, raises no drift alarm.
+      - alert: StreamNBFewOkAnswers
+        expr: |
+          sum by (model) (increase(stream_nb_statuses_total{status="ok"}[30m]))
+            / sum by (model) (increase(stream_nb_statuses_total{status!~"rejected|skipped"}[30m])) < 0.1
+            and sum by (model) (increase(stream_nb_statuses_total{status!~"rejected|skipped"}[30m])) >= 20
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Only {{ $value | humanizePercentage }} of the answers of model {{ $labels.model }} are ok."
+          runbook: docs/runbook.md#streamnbfewokanswers
+
       # More than a minute of work, at the pace of the last five.
       - alert: StreamNBConsumerLag
         expr: |

@@ -154,13 +154,16 @@ class Prediction(msgspec.Struct, gc=False):
     version: int
     error: str | None = None
     explanation: dict[str, Any] | None = None
+    reason: str | None = None  # why the status is not `ok`, for people
 
     def to_dict(self, top: int | None = None) -> dict[str, Any]:
         """The prediction as JSON holds it, with at most `top` probabilities."""
         ranked = list(self.probabilities.items())[:top]
         fields = msgspec.structs.asdict(self)
         fields["probabilities"] = {label_text(label): value for label, value in ranked}
-        return {k: v for k, v in fields.items() if v is not None or k not in ("error", "explanation")}
+        return {
+            k: v for k, v in fields.items() if v is not None or k not in ("error", "explanation", "reason")
+        }
 
 
 class Tally(msgspec.Struct):

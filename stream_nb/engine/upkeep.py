@@ -20,8 +20,12 @@ from stream_nb.model.state import Model
 from stream_nb.store.protocol import Store
 from stream_nb.tuning.own import OwnTuning
 from stream_nb.tuning.refit import Refitter
+from stream_nb.tuning.tuner import is_stale
 
 _REST = 3  # times as long as a refit took, before another that is due straight after it
+# Any change is refitted once it has waited this long, and nine times as long as the last refit took. So a
+# retraction, a rise in errors and the day's last labels all reach the layer, for a tenth of a core at most.
+STALE_SECONDS, _LEISURE = 15.0, 9
 _REMIND_SECONDS = 300  # between log lines about one failure
 
 log = logging.getLogger(__name__)
@@ -46,14 +50,18 @@ class Upkeep:
         self._expiry, self._refitter = Expiry(store), Refitter(store)
         self._reader = self._expiry.committer  # it has seen the model in every round
         self._trouble: tuple[str, float] = ("", 0.0)  # the last failure that was logged, and when
-        self._tuning, self._tunes_from = threading.Lock(), 0.0
+        self._tuning, self._tunes_from, self._took = threading.Lock(), 0.0, 0.0
+        self._stale: tuple[object, float] | None = None  # the tuning that was first seen stale, and when
 
     @property
     def is_needed_while_idle(self) -> bool:
         """Whether something can come due while this process learns nothing."""
         seen = self._scoring()[0], self._reader.last_read
-        return self._own.is_needed(*self._scoring()) or any(
-            m and ledger.expires_by_age(m.settings) for m in seen
+        awaits_refit = self.changes_counts and seen[1] is not None and is_stale(seen[1])
+        return (
+            awaits_refit
+            or self._own.is_needed(*self._scoring())
+            or any(m and ledger.expires_by_age(m.settings) for m in seen)
         )
 
     def after_learning(self, records: int) -> None:
@@ -75,7 +83,7 @@ class Upkeep:
         turn = turn or self._tuning
         with self._never_failing():
             if (
-                self._is_tuning_due()
+                (self._is_tuning_due() or self._has_waited())
                 and time.monotonic() >= self._tunes_from
                 and turn.acquire(blocking=False)
             ):
@@ -111,10 +119,20 @@ class Upkeep:
         is_due = self.changes_counts and self._refitter.is_tuning_due(self._reader.model)
         return is_due or self._own.is_due(*self._scoring())
 
+    def _has_waited(self) -> bool:
+        if not (self.changes_counts and is_stale(model := self._reader.model)):
+            return False
+        if self._stale is None or self._stale[0] != model.meta.tuning:
+            self._stale = model.meta.tuning, time.monotonic()
+        return time.monotonic() >= self._stale[1] + max(STALE_SECONDS, _LEISURE * self._took)
+
     def _tune(self, wait: bool) -> None:
         with self._never_failing():
-            if self.changes_counts and self._refitter.is_tuning_due(self._reader.model):
-                self._refitter.tune_if_due(wait=wait)
+            is_due = self.changes_counts and self._refitter.is_tuning_due(self._reader.model)
+            if is_due or (not wait and self._has_waited()):
+                began, self._stale = time.monotonic(), None
+                self._refitter.tune_if(self._refitter.is_tuning_due if is_due else is_stale, wait=wait)
+                self._took = time.monotonic() - began
                 self._reader.read({})
             self._own.renew(*self._scoring())
 

@@ -66,7 +66,7 @@ class Delta:
         cells = self._key_cells(self._bags.matrix)
         derived = [FieldPairs(self._bags.matrix).rows().as_matrix()] if field_pairs else []
         derived += [self._bags.parts.as_matrix()] if self._bags.have_parts else []
-        for more in map(self._key_cells, derived):
+        for more in map(self._key_cells, [*derived, self._bags.wholes]):
             if more.keys:
                 cells = Cells(
                     [*cells.keys, *more.keys],

@@ -13,7 +13,7 @@ from stream_nb.model.vocabulary import scan_rows, scan_words
 from stream_nb.store.costs import row_steps
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.row_format import decode_rows
-from stream_nb.text.keys import PARTS, namespace
+from stream_nb.text.keys import PARTS, WHOLES, namespace
 
 
 def prune(
@@ -21,8 +21,8 @@ def prune(
 ) -> dict[str, int]:
     """Drops words seen fewer than `min_count` times, and all but the `keep` best by chi-square.
 
-    The rows of paragraphs that were seen so seldom go too. A word that is learned between being read and
-    being dropped stays.
+    The rows of paragraphs and whole messages that were seen so seldom go too. A word that is learned between
+    being read and being dropped stays.
     """
     if min_count is None and keep is None:
         raise InvalidSetting("Say what to prune: --min-count N, --keep N or both.")
@@ -40,7 +40,7 @@ def prune(
             removed += store.read({"rows": list(weak)}).values["rows"].count(b"")
         progress(len(words))
     for entries in scan_rows(store, model) if least > 1 else ():
-        parts = {key: row for key, row in entries.items() if namespace(key) == PARTS}
+        parts = {key: row for key, row in entries.items() if namespace(key) in (PARTS, WHOLES)}
         is_rare = model.rows(list(parts.values())).documents.sum(axis=1) < least
         for rare in row_steps(dict(compress(parts.items(), is_rare))):
             store.apply(Commit(generation=model.head.cursor.generation, time=0, erase=rare, frees=True))

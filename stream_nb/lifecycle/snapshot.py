@@ -5,7 +5,9 @@ append whatever they changed meanwhile.
 """
 
 import io
+import logging
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,6 +22,7 @@ from stream_nb.model.catalogue import note_of
 from stream_nb.model.meta import decode_meta
 from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import read_model
+from stream_nb.model.vocabulary import scan_words
 from stream_nb.store import protocol
 from stream_nb.store.damage import whole_number
 from stream_nb.store.protocol import ABSENT, TABLES, Conflict, Cursor, Head, Store, Table
@@ -32,6 +35,20 @@ _UNLIMITED_BYTES = 2**52  # within the integers that Lua holds exactly
 
 class _MustStartAgain(StreamNBError):
     """The change log does not lead from what has been read so far to the present version."""
+
+
+log = logging.getLogger(__name__)
+
+
+def _warn_of_columns(store: Store) -> None:
+    """An estimator names a matrix's columns x0, x1 and so on, and their vectorizer is not in the snapshot."""
+    words, _ = next(scan_words(store, read_model(store)), ({}, None))
+    if words and all(re.fullmatch(rb"x[0-9]+", key) for key in words):
+        log.warning(
+            "Model %r has learned the columns of a count matrix, so it cannot tag text. Keep its vectorizer "
+            "with it, or fit it on the texts themselves.",
+            store.model,
+        )
 
 
 def export_snapshot(store: Store, path: str | Path, progress: Advance = unwatched) -> dict[str, Any]:
@@ -51,7 +68,7 @@ def export_snapshot(store: Store, path: str | Path, progress: Advance = unwatche
             file.flush()
             os.fsync(file.fileno())
 
-    read_model(store)
+    _warn_of_columns(store)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
             part = Path(folder) / "part"

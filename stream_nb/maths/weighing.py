@@ -205,7 +205,7 @@ def _sharing(bags: Bags, occurrences: Floats, documents: Floats, own: Own | None
         messages[places] -= taken
         words = words - taken * parts.written_words()[owners]
     seen = messages.sum(axis=1)
-    sharing[named] = (seen > 0) & (words >= seen * (_words_as_common(parts, named, seen) + _OTHER_WORDS))
+    sharing[named] = (seen > 0) & (words >= seen * (_words_as_common(parts, named, messages) + _OTHER_WORDS))
     may_be_own: Flags = sharing == 0
     may_be_own[named] |= messages.max(axis=1, initial=0) >= _ONE_CLASS * seen
     says_something = may_be_own & (parts.sizes > _GREETING) & (parts.kinds == Kind.TEXT)
@@ -213,19 +213,17 @@ def _sharing(bags: Bags, occurrences: Floats, documents: Floats, own: Own | None
     return np.where(opens, sharing / 2, sharing)
 
 
-def _words_as_common(parts: Parts, named: Integers, seen: Floats) -> Floats:
-    """For each `named` part, the words of its message's parts that were `seen` at least half as often.
+def _words_as_common(parts: Parts, named: Integers, messages: Floats) -> Floats:
+    """For each `named` part, about the words that its message has in common with the `messages` that had it.
 
-    That is about what the message has in common with those that had the part. Words that have no row, in
-    the middle of a long message, go with its least seen part.
+    Those are its parts that were seen at least half as often, and mostly in the same class. Words that have
+    no row, in the middle of a long message, go with its least seen part.
     """
-    owners, sizes = parts.bags[named], parts.sizes[named].astype(float)
-    levels = owners + 1 / (seen + 2)  # in order of message, and within one of falling `seen`
-    order = np.argsort(levels, kind="stable")
-    lasts = order[np.flatnonzero(np.diff(owners[order], append=-1))]
-    sizes[lasts] += (parts.written_words() - np.bincount(owners, sizes, parts.bags[-1] + 1))[owners[lasts]]
-    sums, ordered = np.append(0, sizes[order].cumsum()), levels[order]
-    found: Floats = (
-        sums[ordered.searchsorted(owners + 1 / (seen / 2 + 2), "right")] - sums[ordered.searchsorted(owners)]
-    )
+    owners, sizes, seen = parts.bags[named], parts.sizes[named].astype(float), messages.sum(axis=1)
+    rarest = np.lexsort([seen, owners])[np.flatnonzero(np.diff(owners, prepend=-1))]
+    sizes[rarest] += (parts.written_words() - np.bincount(owners, sizes, parts.bags[-1] + 1))[owners[rarest]]
+    groups = np.unique(owners * messages.shape[1] + messages.argmax(axis=1), return_inverse=True)[1]
+    order = np.argsort(levels := groups + 1 / (seen + 2))  # within a group, the most seen first
+    sums, ends = np.append(0, sizes[order].cumsum()), groups + 1 / (seen / 2 + 2)
+    found: Floats = sums[levels[order].searchsorted(ends, "right")] - sums[levels[order].searchsorted(groups)]
     return found

@@ -13,7 +13,7 @@ from stream_nb.store.damage import damaged, decoding
 from stream_nb.store.kept_counters import KeptCounters
 from stream_nb.store.protocol import Entries, Head, Queue
 from stream_nb.store.rows import counter, decode_histogram
-from stream_nb.text.keys import PAIRS, PARTS, TEXT, VECTOR
+from stream_nb.text.keys import PAIRS, PARTS, TEXT, VECTOR, WHOLES
 
 CHANGES = counter(b"changes")  # weight ever learned or unlearned, which says when to tune again
 EVICTED = counter(b"evicted")  # weight of the records that left the ledger and stayed learned
@@ -65,7 +65,7 @@ def field_names(counters: Iterable[bytes]) -> FieldNames:
     with decoding("the name of a total"):
         numeric = {split_name(name)[2].decode() for name in names if name.startswith(b"sum")}
     namespaces = {name.removeprefix(b"rows::") for name in names if name.startswith(b"rows")}
-    return numeric, namespaces - {PAIRS, PARTS, VECTOR}
+    return numeric, namespaces - {PAIRS, PARTS, VECTOR, WHOLES}
 
 
 def changed_since(counters: Entries, earlier: Head) -> set[bytes] | None:

@@ -11,12 +11,14 @@ from stream_nb.core.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings
 from stream_nb.maths.bayes.counts import Variant
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.maths.weighing import Worth
+from stream_nb.maths.young import Rule
 from stream_nb.model.migrations.documents import FORMAT, upgraded
 from stream_nb.store.damage import damaged, decoding
 from stream_nb.text.embeddings.loading import Pin
 from stream_nb.text.featurizer import cuts_into_parts
 
 Source = Literal["held_out", "validation", "sample"]
+POOLED = Variant("pooled", "binary", temperature=0.55, exponent=0.5)
 
 
 class Thresholds(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,6 +106,10 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     mix: Mix | None = None  # of Bayes and embeddings, for scoring without the layer
     layer: LayerReport | None = None
     worth: Worth = Worth()  # of the parts of a message
+    rules: tuple[Rule, Rule] = Rule(), Rule()  # for young classes, without the layer and with it
+    young: dict[int, int] = {}  # by class id, the documents that the model had before the class's first
+    lacking: tuple[int, ...] = ()  # the ids of classes that the sample had too few of for the layer
+    next_class: int = 0  # a class with this id or a higher one has come since
 
 
 class Era(msgspec.Struct, frozen=True):
@@ -253,7 +259,7 @@ def _digest(*parts: object) -> str:
 
 def blends(settings: Settings) -> bool:
     """Whether tuning tries the layer. Fitting the blend is a calibration, so it needs that."""
-    return settings.likelihood == "auto" and calibrates(settings) and settings.layer == "auto"
+    return is_auto(settings) and settings.layer == "auto"
 
 
 def stored_layer(settings: Settings, tuning: Tuning | None) -> StoredLayer | None:
@@ -273,6 +279,11 @@ def mix_of(settings: Settings, tuning: Tuning | None) -> Mix | None:
     return (tuned or Mix()) if embeds(settings) else None
 
 
+def is_auto(settings: Settings) -> bool:
+    """Whether the score allows for young classes, for little evidence and for what was taught."""
+    return settings.likelihood == "auto" and calibrates(settings)
+
+
 def weighs(settings: Settings) -> bool:
     """Whether the parts of a message count differently. A named likelihood stays the textbook model."""
     return settings.likelihood == "auto" and cuts_into_parts(settings)
@@ -283,12 +294,18 @@ def worth_of(settings: Settings, tuning: Tuning | None) -> Worth | None:
     return tuned if weighs(settings) else None
 
 
+def textbook(settings: Settings) -> Variant:
+    likelihood = "multinomial" if settings.likelihood == "auto" else settings.likelihood
+    choice = likelihood, settings.weighting or "count", settings.alpha or 1.0
+    return Variant(*choice, settings.prior, settings.unknown)
+
+
 def variant_of(settings: Settings, tuning: Tuning | None) -> Variant:
-    """The scoring in force: the textbook model, then what was set, then what was tuned."""
-    if tuning is None or tuning.basis != basis(settings):
-        likelihood = "multinomial" if settings.likelihood == "auto" else settings.likelihood
-        choice = (likelihood, settings.weighting or "count", settings.alpha or 1.0)
-        return Variant(*choice, settings.prior, settings.unknown)
+    """The scoring in force: what was tuned, or else what suits a small model, unless something was set."""
+    if tuning is None or tuning.basis != basis(settings) or tuning.accuracy is None:
+        if is_auto(settings) and basis(settings) == basis(Settings()):
+            return msgspec.structs.replace(POOLED, prior=settings.prior)
+        return textbook(settings)
     calibration = (tuning.temperature, tuning.exponent) if calibrates(settings) else (1.0, 0.0)
     return Variant(
         tuning.likelihood, tuning.weighting, tuning.alpha, settings.prior, settings.unknown, *calibration

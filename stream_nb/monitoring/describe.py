@@ -33,7 +33,7 @@ from stream_nb.scoring.decide import limited_classes
 from stream_nb.store.protocol import QUEUES, ROLES, Store, Table
 from stream_nb.text.keys import field_name, readable
 from stream_nb.tuning.deciding import LEAST
-from stream_nb.tuning.held_out import MIN_SAMPLE
+from stream_nb.tuning.tuner import least_to_tune
 
 _SOURCES = {
     "held_out": "held-out records",
@@ -117,7 +117,8 @@ def describe_tuning(model: Model) -> dict[str, Any]:
         return chosen | {
             name: getattr(tuning, name) for name in ("reason", "sample", "accuracy", "log_loss", "frozen")
         }
-    reason = f"Not tuned yet: that takes two classes and {MIN_SAMPLE} human-labelled records."
+    least = least_to_tune(model, model.settings)
+    reason = f"Not tuned yet: that takes two classes and {least} human-labelled records."
     if not tunes(model.settings):
         reason = (
             "Not tuned, because --likelihood names a variant. Configure --likelihood auto to let it tune."

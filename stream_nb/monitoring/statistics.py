@@ -10,15 +10,20 @@ from scipy.special import bdtr, bdtrc, betaincinv, chdtrc, ndtri
 
 from stream_nb.maths.bayes.counts import Floats, Integers
 
-# The chance that one look at unchanged traffic is significant, shared out between the tests. They leave room
-# under 1% for repeated looks and held alarms. Most goes to a class that grows, as in a spam wave.
-ALPHA_CLASS_RISE = 0.002
-ALPHA_CLASS_FALL = 0.0005
-ALPHA_MIX = 0.0005
-ALPHA_RATE = 0.001
+# The chance that one look at unchanged traffic is significant, for each message in the window, shared out
+# between the tests. So a small window, which is looked at more often, needs more evidence. With five to ten
+# looks that count in each window, that is under one false alarm in a million messages. Most of it goes to a
+# class that grows, as in a spam wave.
+ALPHA_CLASS_RISE = 8e-8
+ALPHA_CLASS_FALL = 1e-8
+ALPHA_MIX = 1e-8
+ALPHA_RATE = 1e-8
+ALPHA_ERROR = 1e-7  # for each label; they are far fewer than the messages
 
 # Against a reference with hardly any unknown words, a negligible rise is many standard deviations.
 LEAST_OOV_RISE = 0.01
+
+_LOOSEST = 0.002
 
 MIX = "mix"
 RISE = "rise"
@@ -66,15 +71,15 @@ def class_scores(reference: Mapping[str, int], window: Mapping[str, int], effect
     now = np.array([window.get(label, 0) for label in labels])
     m, n = int(before.sum()), int(now.sum())
     z, h = _shares(before, m, now, n)
-    rises = _score(z, ALPHA_CLASS_RISE / len(labels), h / effect)
-    falls = _score(-z, ALPHA_CLASS_FALL / len(labels), -h / effect)
+    rises = _score(z, n * ALPHA_CLASS_RISE / len(labels), h / effect)
+    falls = _score(-z, n * ALPHA_CLASS_FALL / len(labels), -h / effect)
 
     # Pearson's statistic, built from exact tails so that a rare class cannot inflate it. What exceeds its
     # expectation estimates Cohen's w, of which twice as much is asked because every class adds to it.
     chi_square = float(np.sum(z**2 * (1 - (before + now) / (m + n))))
     freedom = len(labels) - 1
     w = math.sqrt(max(chi_square - freedom, 0) * (1 / m + 1 / n))
-    mix = _score(_z(chdtrc(freedom, chi_square)), ALPHA_MIX, w / (2 * effect))
+    mix = _score(_z(chdtrc(freedom, chi_square)), n * ALPHA_MIX, w / (2 * effect))
     return {
         MIX: float(mix),
         **{f"+{label}": score for label, score in zip(labels, rises.tolist(), strict=True)},
@@ -92,7 +97,7 @@ def oov_score(reference: Moments, window: Moments, effect: float) -> float:
     spread = max(window.variance, reference.variance)
     z = rise / math.sqrt(spread / window.count + reference.variance / reference.count)
     d = rise / math.sqrt((window.variance + reference.variance) / 2)
-    return float(_score(z, ALPHA_RATE, min(d / effect, rise / LEAST_OOV_RISE)))
+    return float(_score(z, window.count * ALPHA_RATE, min(d / effect, rise / LEAST_OOV_RISE)))
 
 
 def error_score(errors_before: int, before: int, errors_now: int, now: int, effect: float) -> float:
@@ -102,7 +107,7 @@ def error_score(errors_before: int, before: int, errors_now: int, now: int, effe
     (True, 0.0)
     """
     z, h = _shares(np.array([errors_before]), before, np.array([errors_now]), now)
-    return float(_score(z, ALPHA_RATE, h / effect)[0])
+    return float(_score(z, now * ALPHA_ERROR, h / effect)[0])
 
 
 def mean(total: float, count: int) -> float | None:
@@ -158,7 +163,7 @@ def _z(tail: ArrayLike) -> Floats:
 
 def _score(z: Floats | float, alpha: float, effect: Floats | float) -> Floats:
     # Adding zero turns -0.0 into 0.0.
-    return np.asarray(np.maximum(np.minimum(z / _z(alpha), effect), 0) + 0.0)
+    return np.asarray(np.maximum(np.minimum(z / _z(min(alpha, _LOOSEST)), effect), 0) + 0.0)
 
 
 def blended(

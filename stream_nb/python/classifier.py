@@ -63,9 +63,12 @@ from stream_nb.review.suggest import Wanted
 from stream_nb.scoring.decide import distinct_labels
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store import open_store
+from stream_nb.tuning.held_out import MIN_SAMPLE
 from stream_nb.tuning.validation import unusable
 
-_WAITS_FROM = 100  # records; a call with fewer never waits for a refit
+_WAITS_FROM = (
+    100  # records. A smaller call waits for a refit only if the model is as small, and so quick to fit
+)
 # What `_open` makes anew. Any other attribute is a user's or a subclass's, and is pickled as usual.
 _OWN = "_store", "_address", "_was_closed", "_own_engine", "_background", "_watched", "_lock", "_pid"
 
@@ -163,7 +166,8 @@ class Classifier:
                 engine.create()  # also for bad records alone, since the caller may go on to `info`
             strict = Strict(sum(tally.to_dict().values()), len(items)) if is_strict else None
             tally.add(engine.learn(items, strict).tally)
-        if sum(tally.to_dict().values()) >= _WAITS_FROM:
+        records = sum(tally.to_dict().values())
+        if records >= _WAITS_FROM or (records >= MIN_SAMPLE and engine.model.records < _WAITS_FROM):
             engine.keep_up()
         else:
             engine.keep_up_aside()

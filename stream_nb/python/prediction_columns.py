@@ -9,7 +9,18 @@ from stream_nb.core.records import Label, label_key, label_text
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.scoring.tagged import Answers, Tagged
 
-FIELDS = ("id", "label", "confidence", "status", "oov_rate", "label_source", "model", "version", "error")
+FIELDS = (
+    "id",
+    "label",
+    "confidence",
+    "status",
+    "oov_rate",
+    "label_source",
+    "model",
+    "version",
+    "error",
+    "reason",
+)
 ARROW_TYPES = {"confidence": "float64", "oov_rate": "float64", "version": "int64"}  # of the numbers
 
 
@@ -21,11 +32,14 @@ def columns_of(tagged: Tagged, labels: Sequence[Label]) -> tuple[dict[str, Any],
     """A column for each of `FIELDS`, and the probabilities of `labels`. A missing number is NaN."""
     size, numbers = len(tagged), np.concatenate([_numbers_of(part, labels) for part in tagged.parts])
     errors: list[str | None] = [None] * size
+    reasons = [reason for part in tagged.parts for reason in part.reasons]
     for index, error in tagged.rejects:
-        errors[index], numbers[index] = error.summary(tagged.wording), np.nan
+        errors[index], reasons[index], numbers[index] = error.summary(tagged.wording), None, np.nan
     versions = np.concatenate([np.full(len(part.statuses), part.version) for part in tagged.parts])
     columns = tagged.ids, tagged.labels, numbers[:, 0], tagged.statuses, numbers[:, 1], ["auto"] * size
-    return dict(zip(FIELDS, (*columns, [tagged.model] * size, versions, errors), strict=True)), numbers[:, 2:]
+    return dict(
+        zip(FIELDS, (*columns, [tagged.model] * size, versions, errors, reasons), strict=True)
+    ), numbers[:, 2:]
 
 
 def _numbers_of(part: Answers, labels: Sequence[Label]) -> Floats:

@@ -6,7 +6,8 @@ come from. Each array of scores has shape (records, classes).
     without a layer:  b * Bayes + e * embeddings
     with a layer:     Bayes + s * embeddings + a * layer - (1 - c) * Bayes as it was at the refit
 
-So whatever was learned or retracted since the refit acts at once, and at full strength.
+So whatever was learned or retracted since the refit acts at once, and at full strength. The sum is then
+multiplied by the trust in it, and last the labels that this very message has had are added in.
 """
 
 from collections.abc import Iterable
@@ -16,11 +17,13 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
-from stream_nb.maths.bayes.naive_bayes import Scores
+from stream_nb.maths.bayes.naive_bayes import Scores, probabilities
 from stream_nb.maths.layer.fitted import Strengths
 from stream_nb.maths.layer.gaussians import Mix
+from stream_nb.scoring.standing import Standing
 
-Strength = Floats | float  # one for all, or one for each record
+Strength = Floats | float  # one for all, or one for each record or unsettled class
+_AS_LABELS = 0.2  # what the score is worth, in labels on the very same message
 
 
 class Bayes(Struct, gc=False):
@@ -30,12 +33,13 @@ class Bayes(Struct, gc=False):
     knows_some: Flags  # (records,): without a known feature, the scores are the prior
     given_prior: Floats | None = None  # the part of `scores` that is owed to --prior
     pair_gain: Floats | None = None  # what `aode` adds
+    trust: Floats | None = None  # (records,); None takes all scores as they are
 
     @staticmethod
-    def of(scores: Scores, pair_gain: Floats | None) -> "Bayes":
+    def of(scores: Scores, pair_gain: Floats | None, trust: Floats | None) -> "Bayes":
         """The gain is part of the likelihood, and so is calibrated with it."""
         scaled = None if pair_gain is None else pair_gain * scores.scale[:, None]
-        return Bayes(scores.joint, scores.length > 0, scores.given_prior, scaled)
+        return Bayes(scores.joint, scores.length > 0, scores.given_prior, scaled, trust)
 
 
 class Embedded(NamedTuple):
@@ -47,36 +51,41 @@ class Embedded(NamedTuple):
     beside_layer: float | None = None  # their strength there, if the refit has fitted one
 
 
-class Standing(NamedTuple):
-    """A class is settled if the layer knows it at about its present size. Both kinds are given as columns."""
-
-    settled: Integers
-    unsettled: Integers
-    sizes: Floats  # of the unsettled ones, as a share of a typical settled one's, and at most 1
-
-
 class Layered(NamedTuple):
     """What the last refit says. Only the columns of settled classes count."""
 
     linear: Floats
     frozen: Floats  # Bayes as it was at the refit, without a given prior
     strengths: Strengths
+
+
+class Unsettled(NamedTuple):
+    """The classes' standing, with the inputs of the rule if any class is young. See `maths.young`."""
+
     standing: Standing
+    words: Floats | None = None
+    lengths: Floats | None = None
+    near: Floats | None = None
 
 
 class Term(Struct, gc=False):
-    """Some scores, and how strongly they count for three kinds of class. None is not at all."""
+    """Some scores, and how strongly they count. None is not at all.
+
+    An unsettled class has the best settled one's score, plus `own` times its score in this term, plus
+    `against` times that of the best settled one. That is the best in the end, or else the best `alone`.
+    """
 
     scores: Floats
-    alone: Strength | None  # without a layer, or in a record that has no known feature
-    settled: Strength | None
-    unsettled: Strength | None
+    alone: Strength | None = None  # without a layer, or in a record that has no known feature
+    settled: Strength | None = None
+    own: Strength | None = None
+    against: Strength | None = None
 
 
 class Score:
-    """`joint` is the sum of the terms. `logits` is that times the `sharpness` which a validation has found.
+    """`joint` is the sum of the terms, and `logits` is what the probabilities come from.
 
-    An unsettled class leads or trails the best settled one by what it does without the layer.
+    `sharpness` is what a validation has found. `taught` counts the learned records with the same content.
 
     >>> bayes = Bayes(np.array([[1.0, 3.0]]), np.array([True]))
     >>> embedded = Embedded(np.array([[4.0, 0.0]]), np.array([True]), Mix(bayes=0.5, embeddings=1.0))
@@ -89,74 +98,99 @@ class Score:
         bayes: Bayes,
         embedded: Embedded | None = None,
         layered: Layered | None = None,
+        unsettled: Unsettled | None = None,
         sharpness: float = 1.0,
+        taught: Floats | None = None,
     ) -> None:
-        self._knows_some, self._sharpness = bayes.knows_some, sharpness
-        self._standing = layered.standing if layered else None
+        self._knows_some, self._standing = bayes.knows_some, unsettled and unsettled.standing
         self.has_meaning = embedded.has_vector & (embedded.mix.embeddings > 0) if embedded else None
-        self.has_evidence = (
-            bayes.knows_some if self.has_meaning is None else bayes.knows_some | self.has_meaning
-        )
-        self.terms = self._terms(bayes, embedded, layered)
+        self.has_evidence, self.trust = bayes.knows_some, bayes.trust
+        if self.has_meaning is not None:  # a sentence model understands words that were never learned
+            self.has_evidence = bayes.knows_some | self.has_meaning
+            self.trust = None if self.trust is None else np.where(self.has_meaning, 1, self.trust)
+        self.terms = _terms(bayes, embedded, layered)
+        if unsettled:
+            _set_against(self.terms, unsettled)
         self.joint = self._added() if len(self.terms) > 1 else bayes.scores
-        self.logits = self.joint if sharpness == 1 else self.joint * sharpness
-
-    def _terms(self, bayes: Bayes, embedded: Embedded | None, layered: Layered | None) -> dict[str, Term]:
-        alone: Strength = 1.0
-        unsettled: Strength = 1.0
-        if embedded:
-            # Where Bayes knows no feature it is the prior alone, which stays whole.
-            is_mixed = embedded.has_vector & bayes.knows_some
-            alone = unsettled = np.where(is_mixed[:, None], embedded.mix.bayes, 1)
-        if self.has_meaning is not None and layered:
-            # Bayes is hard on a class with few words, so beside embeddings it counts by the root of its size.
-            unsettled = alone * np.where(self.has_meaning[:, None], np.sqrt(layered.standing.sizes), 1)
-        terms = {"bayes": Term(bayes.scores, alone, 1.0, unsettled)}
-        if bayes.pair_gain is not None:
-            terms["pairs"] = Term(bayes.pair_gain, alone, 1.0, unsettled)
-        if embedded and bayes.given_prior is not None:  # it counts in full, however little Bayes does
-            terms["prior"] = Term(bayes.given_prior, 1 - alone, None, 1 - unsettled)
-        if embedded:
-            own, fitted = embedded.mix.embeddings, embedded.beside_layer
-            terms["embeddings"] = Term(embedded.scores, own, own if fitted is None else fitted, own)
-        if layered:
-            terms["layer"] = Term(layered.linear, None, layered.strengths.linear, None)
-            terms["frozen"] = Term(layered.frozen, None, layered.strengths.bayes - 1, None)
-        return terms
+        self._factor: Strength = sharpness if self.trust is None else sharpness * self.trust[:, None]
+        self.logits, self.taught = self.joint * self._factor, None
+        if taught is not None and (is_taught := taught.sum(axis=1) > 0).any():
+            # The labels are draws from the message's own class shares, of which the score is the prior.
+            shares = taught + _AS_LABELS * probabilities(self.logits)
+            self.taught = np.where(is_taught[:, None], np.log(np.maximum(shares, 1e-300)) - self.logits, 0)
+            self.logits = self.logits + self.taught
+            self.trust = None if self.trust is None else np.where(is_taught, 1, self.trust)
 
     def _added(self) -> Floats:
         terms = self.terms.values()
         alone = _sum([(term.scores, term.alone) for term in terms])
-        if self._standing is None:
+        if self._standing is None and "layer" not in self.terms:
             return alone
-        joint = _sum([(term.scores, term.settled) for term in terms])
-        settled, unsettled, _ = self._standing
-        if len(unsettled):
-            each = np.arange(len(joint))[:, None]
+        joint = _sum([(term.scores, term.settled) for term in terms]).copy()
+        if self._standing:
+            settled, unsettled, each = *self._standing[:2], np.arange(len(joint))[:, None]
             self._best = each, settled[joint.take(settled, 1).argmax(axis=1)][:, None]
             self._best_alone = each, settled[alone.take(settled, 1).argmax(axis=1)][:, None]
-            joint[:, unsettled] = joint[self._best] + _sum(
-                (term.scores.take(unsettled, 1) - term.scores[self._best_alone], term.unsettled)
-                for term in terms
-                if term.unsettled is not None
-            )
+            own = _sum((term.scores.take(unsettled, 1), term.own) for term in terms)
+            against = _sum((term.scores[self._best_of(term)], term.against) for term in terms)
+            joint[:, unsettled] = joint[self._best] + own + against
         return joint if all(self._knows_some.tolist()) else np.where(self._knows_some[:, None], joint, alone)
+
+    def _best_of(self, term: Term) -> tuple[Integers, Integers]:
+        return self._best if term.alone is None else self._best_alone
 
     def coefficients(self, term: Term, gaps: Floats) -> Floats:
         """`_added` backwards: what each score of the term is multiplied by, in the sum of `gaps * logits`."""
-        strengths = term.alone, term.settled, term.unsettled
-        if_alone, if_settled, if_unsettled = (
-            0 if one is None else one * self._sharpness for one in strengths
+        gaps = gaps * self._factor
+        alone, settled, own, against = (
+            0.0 if one is None else one for one in (term.alone, term.settled, term.own, term.against)
         )
-        alone, on_term = gaps * if_alone, gaps * if_settled
-        if self._standing is None:
-            return alone
-        if len(unsettled := self._standing.unsettled):
-            leads = gaps[:, unsettled] * if_unsettled
+        on_term = gaps * settled
+        if self._standing:
+            leads = gaps[:, unsettled := self._standing.unsettled]
             on_term[self._best] += on_term[:, unsettled].sum(axis=1, keepdims=True)
-            on_term[self._best_alone] -= leads.sum(axis=1, keepdims=True)
-            on_term[:, unsettled] = leads
-        return np.where(self._knows_some[:, None], on_term, alone)
+            on_term[self._best_of(term)] += (leads * against).sum(axis=1, keepdims=True)
+            on_term[:, unsettled] = leads * own
+        return np.where(self._knows_some[:, None], on_term, gaps * alone)
+
+
+def _terms(bayes: Bayes, embedded: Embedded | None, layered: Layered | None) -> dict[str, Term]:
+    alone: Strength = 1.0
+    if embedded:  # where Bayes knows no feature it is the prior alone, which stays whole
+        alone = np.where((embedded.has_vector & bayes.knows_some)[:, None], embedded.mix.bayes, 1)
+    terms = {"bayes": Term(bayes.scores, alone, 1.0 if layered else alone)}
+    if bayes.pair_gain is not None:
+        terms["pairs"] = Term(bayes.pair_gain, alone, 1.0 if layered else alone)
+    if embedded and bayes.given_prior is not None:  # it counts in full, however little Bayes does
+        terms["prior"] = Term(bayes.given_prior, 1 - alone, None if layered else 1 - alone)
+    if embedded:
+        own, fitted = embedded.mix.embeddings, embedded.beside_layer if layered else None
+        terms["embeddings"] = Term(embedded.scores, own, own if fitted is None else fitted)
+    if layered:
+        terms["layer"] = Term(layered.linear, settled=layered.strengths.linear)
+        terms["frozen"] = Term(layered.frozen, settled=layered.strengths.bayes - 1)
+    return terms
+
+
+def _set_against(terms: dict[str, Term], unsettled: Unsettled) -> None:
+    """A young class goes by the rule. Any other leads or trails by what it does without the layer."""
+    (_, columns, is_young, sizes, shares, rule), words, lengths, near = unsettled
+    by_rule = is_young.astype(np.float64)
+    for term in terms.values():
+        if term.alone is not None:
+            term.own, term.against = term.alone * (1 - by_rule), term.alone * (by_rule - 1)
+    if words is None or lengths is None:
+        return
+    own = rule.words + rule.words_by_size * np.log(sizes)
+    terms["young_words"] = Term(words, own=own * by_rule, against=rule.best_words * by_rule)
+    offsets = np.zeros_like(words)
+    offsets[:, columns] = rule.offset(lengths, sizes, shares)
+    terms["young_prior"] = Term(offsets, own=by_rule)
+    if near is not None:
+        own = rule.closeness + rule.closeness_by_size * np.log(sizes)
+        terms["young_meaning"] = Term(near, own=own * by_rule, against=rule.best_closeness * by_rule)
+    if "layer" in terms:
+        terms["layer"].against = rule.best_layer * by_rule
 
 
 def _sum(parts: Iterable[tuple[Floats, Strength | None]]) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from math import exp
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,24 @@ from stream_nb.model.meta import Bar, Decisions
 from stream_nb.model.state import Model
 from stream_nb.scoring.combine import Score
 
-# By the sum of the doubts that apply: 1 for low confidence, 2 for unfamiliar and 4 for no evidence.
-_STATUSES = np.array(["ok", "low_confidence", *["unfamiliar"] * 2, *["no_evidence"] * 4], object)
+UNTRAINED = "The model has fewer than two classes."
+_LEAST_TRUST = 0.2
+# Each doubt, with its status and its reason. The first that applies is given.
+_STATUSES, _REASONS = np.array(
+    [
+        ("no_evidence", "The model knows none of its words or fields."),
+        ("unfamiliar", "The model knows too little of it to judge."),
+        ("unfamiliar", "It is unlike the learned records of its likeliest class."),
+        (
+            "low_confidence",
+            "No answer of this class can keep to the promised precision or false positives yet.",
+        ),
+        ("low_confidence", "The confidence is below the threshold for its class."),
+        ("low_confidence", "Its opening points to another class than the rest of it."),
+        ("ok", None),
+    ],
+    object,
+).T
 
 
 def ranked(scores: Floats, top: int | None) -> Integers:
@@ -81,32 +97,45 @@ class Decider:
         contested: Callable[[Integers], Flags | bool],
         top: int | None = None,
         min_confidence: MinConfidence | None = None,
-    ) -> tuple[Ranking, list[Status]]:
+    ) -> tuple[Ranking, list[Status], list[str | None]]:
         """`min_confidence` takes the place of the setting."""
         ranking = Ranking.of(self.labels, probabilities(score.logits), top)
         bars = self._bars if min_confidence is None else self._bars_with(min_confidence)
         is_unfamiliar = self.familiar_from is not None and familiarity(ranking) < self.familiar_from
-        is_low = (ranking.shares[:, 0] < bars[ranking.order[:, 0]]) | contested(ranking.order[:, 0])
-        return ranking, _status(is_low, is_unfamiliar, score.has_evidence).tolist()
+        winners = ranking.order[:, 0]
+        is_contested = contested(winners) & (score.taught is None or ~score.taught.any(axis=1))
+        is_low = bars[winners] == NEVER, ranking.shares[:, 0] < bars[winners], is_contested
+        is_strange = score.trust is not None and score.trust < _LEAST_TRUST
+        doubts = np.broadcast_arrays(~score.has_evidence, is_strange, is_unfamiliar, *is_low, True)
+        first = np.argmax(doubts, axis=0)
+        return ranking, _STATUSES[first].tolist(), _REASONS[first].tolist()
 
-    def decide_one(self, score: Score) -> tuple[Label, dict[Label, float], Status]:
+    def decide_one(self, score: Score) -> tuple[Label, dict[Label, float], Status, str | None]:
         """`decide` for one record and without familiarity, in plain Python, which is faster for so little."""
         (logits,), (has_evidence,) = score.logits.tolist(), score.has_evidence.tolist()
         best, labels = max(logits), self.labels
         odds = [exp(logit - best) for logit in logits]
         total, order = sum(odds), sorted(range(len(odds)), key=odds.__getitem__, reverse=True)
-        status = _status(1 / total < self._bars.item(order[0]), False, has_evidence)
-        return labels[order[0]], {labels[at]: odds[at] / total for at in order}, status
+        bar, is_strange = (
+            self._bars.item(order[0]),
+            score.trust is not None and score.trust.item() < _LEAST_TRUST,
+        )
+        first = [not has_evidence, is_strange, False, bar == NEVER, 1 / total < bar, False, True].index(True)
+        return (
+            labels[order[0]],
+            {labels[at]: odds[at] / total for at in order},
+            _STATUSES[first],
+            _REASONS[first],
+        )
 
     def _bars_with(self, min_confidence: MinConfidence) -> Floats:
         """The confidence that an answer of each class needs to be `ok`, shape (classes,)."""
         return np.maximum(self._promised, _given_bars(self._model, min_confidence))
 
 
-def _status(is_low: Flags | bool, is_unfamiliar: Flags | bool, has_evidence: Flags | bool) -> Any:
-    """One status, or an array of them for arrays."""
-    doubts: Any = is_low + 2 * is_unfamiliar + 4 * (1 - has_evidence)
-    return _STATUSES[doubts]
+def could_pass(score: Score) -> Flags:
+    """Whether each answer is `ok` at some threshold."""
+    return score.has_evidence if score.trust is None else score.has_evidence & (score.trust >= _LEAST_TRUST)
 
 
 def distinct_labels(model: Model) -> list[Label]:

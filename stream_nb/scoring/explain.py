@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from stream_nb.maths import young
 from stream_nb.maths.bayes.aode import Estimators
-from stream_nb.maths.bayes.counts import Floats
-from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores
+from stream_nb.maths.bayes.counts import Flags, Floats
+from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, at_most_once
 from stream_nb.maths.layer.features import features_of, shares_of
 from stream_nb.maths.weighing import Pieces
 from stream_nb.scoring.decide import ranked
@@ -38,6 +39,7 @@ class _Gap:
     def __init__(self) -> None:
         self.prior = 0.0
         self.embedding: float | None = None
+        self.taught = 0.0
         self.keys = defaultdict[bytes, float](float)
         self.numbers = defaultdict[str, float](float)
         self.pairs: list[tuple[str, float]] = []
@@ -53,6 +55,7 @@ def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, An
     explained = []
     for at, (gap, runner_up) in enumerate(zip(splitter.gaps, rivals[:, 1], strict=True)):
         bag, whole = lookup.bags[at], float(score.logits[at] @ signs[at])
+        gap.taught = 0.0 if score.taught is None else float(score.taught[at] @ signs[at])
         shown = _largest(gap, Counter(bag.keys.split()) + Counter(bag.counts))
         explained.append(
             {
@@ -127,16 +130,30 @@ class _Splitter:
             found = zip(first, second, lead[is_pair].tolist(), strict=True)
             gap.pairs = [(f"{names[one]} & {names[other]}", weight) for one, other, weight in found]
 
-    def prior(self, on_term: Floats) -> None:
-        leads = (self.score.terms["prior"].scores * on_term).sum(axis=1).tolist()
+    def prior(self, on_term: Floats, name: str = "prior") -> None:
+        leads = (self.score.terms[name].scores * on_term).sum(axis=1).tolist()
         for gap, lead in zip(self.gaps, leads, strict=True):
             gap.prior += lead
 
-    def embeddings(self, on_term: Floats) -> None:
+    def embeddings(self, on_term: Floats, name: str = "embeddings") -> None:
         assert self.score.has_meaning is not None
-        leads = (self.score.terms["embeddings"].scores * on_term).sum(axis=1).tolist()
+        leads = (self.score.terms[name].scores * on_term).sum(axis=1).tolist()
         for gap, lead, has_meaning in zip(self.gaps, leads, self.score.has_meaning, strict=True):
-            gap.embedding = lead if has_meaning or lead else None
+            gap.embedding = (gap.embedding or 0) + lead if has_meaning or lead else gap.embedding
+
+    def young_prior(self, on_term: Floats) -> None:
+        self.prior(on_term, "young_prior")
+
+    def young_meaning(self, on_term: Floats) -> None:
+        self.embeddings(on_term, "young_meaning")
+
+    def young_words(self, on_term: Floats) -> None:
+        totals = self.view.model.totals
+        sums = np.sum([young.word_sums(block, totals) for _, block in self.lookup.blocks()], axis=0)
+        _, lengths = young.per_root(sums)
+        for keys, evidence in self.lookup.blocks():
+            weights, scaled = young.word_weights(evidence, totals), on_term / np.sqrt(lengths)[:, None]
+            self._add_features(keys, evidence.known, at_most_once(evidence.amounts).tocsr(), weights, scaled)
 
     def _add_bayes(
         self, bayes: NaiveBayes, blocks: Iterable[Block], scores: Scores, coefficients: Floats
@@ -144,19 +161,24 @@ class _Splitter:
         """Adds each record's known features and its prior, as its `coefficients` combine the classes."""
         scaled = coefficients * scores.scale[:, None]
         for keys, evidence in blocks:
-            amounts: sparse.csr_array = bayes.amounts(evidence).tocsr()
-            weights = bayes.weights(evidence)
-            for at, gap in enumerate(self.gaps):
-                entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])
-                columns = amounts.indices[entries]
-                leads = amounts.data[entries] * (weights[np.ix_(columns, classes)] @ scaled[at, classes])
-                is_known = evidence.known[columns]
-                for column, lead in zip(columns[is_known].tolist(), leads[is_known].tolist(), strict=True):
-                    gap.keys[keys[column]] += lead
+            self._add_features(
+                keys, evidence.known, bayes.amounts(evidence).tocsr(), bayes.weights(evidence), scaled
+            )
         for at, gap in enumerate(self.gaps):
             gap.prior += float(scores.prior[at] @ coefficients[at])
             for name in scores.densities.keys() & self.lookup.bags.numeric.get(at, ()):
                 gap.numbers[name] += float(scores.densities[name][at] @ scaled[at])
+
+    def _add_features(
+        self, keys: list[bytes], known: Flags, amounts: sparse.csr_array, weights: Floats, scaled: Floats
+    ) -> None:
+        for at, gap in enumerate(self.gaps):
+            entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])
+            columns = amounts.indices[entries]
+            leads = amounts.data[entries] * (weights[np.ix_(columns, classes)] @ scaled[at, classes])
+            is_known = known[columns]
+            for column, lead in zip(columns[is_known].tolist(), leads[is_known].tolist(), strict=True):
+                gap.keys[keys[column]] += lead
 
 
 def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:
@@ -167,5 +189,6 @@ def _largest(gap: _Gap, counts: Mapping[bytes, int]) -> list[Part]:
     parts += [Part(weight, name, "numeric", 1) for name, weight in gap.numbers.items()]
     parts += [Part(weight, name, "pair", 1) for name, weight in gap.pairs]
     whole = [] if gap.embedding is None else [Part(gap.embedding, "(meaning)", "embedding", 1)]
+    whole += [Part(gap.taught, "(taught)", "taught", 1)] if gap.taught else []
     strongest = heapq.nsmallest(_MOST - len(whole), parts, key=lambda part: (-abs(part.weight), part.feature))
     return sorted(whole + strongest, reverse=True)

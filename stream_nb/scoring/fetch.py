@@ -13,7 +13,7 @@ from stream_nb.maths.bayes.aode import PairCounts
 from stream_nb.maths.bayes.counts import Categories, Evidence, Floats, Integers, Totals
 from stream_nb.maths.weighing import Own, Pieces, Worth, judged, needs_weighing
 from stream_nb.model.creation import check_likelihood, check_settings
-from stream_nb.model.meta import weighs
+from stream_nb.model.meta import is_auto
 from stream_nb.model.state import Model, Rows
 from stream_nb.model.vocabulary import read_rows
 from stream_nb.store.forking import cached_property
@@ -73,6 +73,11 @@ class RowCache:
             return None
         assert self.model is not None
         return self.model, self._occurrences.take(slots, 0), self._documents.take(slots, 0)
+
+    def documents_of(self, model: Model, key: bytes) -> Floats | None:
+        """One row, of shape (1, classes), if it is here and at that version."""
+        slot = self.slots.get(key) if model is self.model else None
+        return None if slot is None else self._documents[slot : slot + 1]
 
     @property
     def _classes(self) -> int:
@@ -157,8 +162,9 @@ class Outdated(Exception):
 class Lookup:
     """Some messages' features, with their stored counts at one model version.
 
-    The rows of `counts` are those of the bags' keys, then of any `pairs` or parts, then of any vectors'
-    dimensions. Once it is `weighed`, its `pieces` are those of the bags, each with its weight.
+    The rows of `counts` are those of the bags' keys, then of any `pairs` or parts, then of any whole
+    contents, and last of any vectors' dimensions. Once it is `weighed`, its `pieces` are those of the bags,
+    each with its weight.
     """
 
     def __init__(
@@ -166,6 +172,7 @@ class Lookup:
     ) -> None:
         self.model, self.bags, self.pairs, self._counts = model, bags, pairs, counts
         self.numbers = numbers_of(model.totals, bags) if bags.numeric else {}
+        self._has_parts = bags.have_parts
         self.pieces: tuple[Pieces, Floats] | None = None
         self._keys, self._step = bags.matrix.keys, bounds.rows_per_step(len(model.labels))
 
@@ -203,6 +210,11 @@ class Lookup:
             return iter([self._whole])
         count, step = len(self._keys), self._step
         return (self._block(slice(at, min(at + step, count))) for at in range(0, count, step))
+
+    def taught(self) -> Floats:
+        """Under `auto`, the learned records with each bag's very content, shape (bags, classes)."""
+        start = len(self._keys) + (len(self.bags.parts.row_keys) if self._has_parts else 0)
+        return self._counts((self.bags.wholes.columns + start).tolist())[1]
 
     def vector_rows(self) -> tuple[Floats, Floats]:
         """The occurrences and documents of the vectors' dimensions, if any bag has a vector."""
@@ -309,8 +321,10 @@ class Fetcher:
     def _lookup(self, featured: Model, settings: Settings, bags: Bags) -> Lookup | int:
         """If the bags are too many for one, then how many to try at a time."""
         keys, pairs = bags.matrix.keys, None
-        if weighs(settings) and bags.have_parts:
+        if settings.likelihood == "auto" and bags.have_parts:
             keys = keys + bags.parts.row_keys
+        if is_auto(settings):
+            keys = keys + bags.wholes.keys
         if settings.likelihood == "aode":
             fields = FieldPairs(bags.matrix)
             if len(bags) > (size := fields.bags_per_step(len((self.cache.model or featured).labels))):
@@ -332,9 +346,9 @@ class Fetcher:
         return Lookup.of_stored(model, bags, stored, pairs)
 
 
-def _further_rows(settings: Settings) -> tuple[bool, bool]:
-    """Whether a lookup needs those of pairs, and those of parts."""
-    return settings.likelihood == "aode", weighs(settings)
+def _further_rows(settings: Settings) -> tuple[bool, bool, bool]:
+    """Whether a lookup needs those of pairs, of parts and of whole contents."""
+    return settings.likelihood == "aode", settings.likelihood == "auto", is_auto(settings)
 
 
 def evidence_of(

@@ -17,7 +17,7 @@ from stream_nb.core.settings import Limits, ModelOptions
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.model.state import Model
-from stream_nb.scoring.decide import Ranking, distinct_labels
+from stream_nb.scoring.decide import UNTRAINED, Ranking, distinct_labels
 from stream_nb.scoring.explain import explanations
 from stream_nb.scoring.fetch import Fetcher, Lookup, Outdated
 from stream_nb.scoring.tagged import Answers, Tagged
@@ -122,7 +122,14 @@ class Scorer:
         """The answers while there is no model, for an entrance that does not take that for an error."""
         batch = Batch.of(items)
         nothing = np.zeros(len(batch), np.int64)
-        answers = Answers(None, Ranking.empty(len(batch)), ["untrained"] * len(batch), nothing, nothing)
+        answers = Answers(
+            None,
+            Ranking.empty(len(batch)),
+            ["untrained"] * len(batch),
+            [UNTRAINED] * len(batch),
+            nothing,
+            nothing,
+        )
         return Tagged(self._name, batch.ids, [answers], batch.untaggable(), self._wording)
 
     def answer_bags(self, bags_under: Callable[[Model], Bags], top: int) -> list[Answers]:
@@ -193,17 +200,23 @@ class Scorer:
         is_new = is_word & ~known
         if view:
             score = view.score(lookup)
-            ranking, statuses = view.decider.decide(
+            ranking, statuses, reasons = view.decider.decide(
                 score, partial(view.familiarity, lookup), partial(view.contested, lookup), top, min_confidence
             )
             explained = explanations(view, lookup, score) if explain else None
             tokens, unknown = score.sums.tokens.astype(np.int64), score.sums.unknown.astype(np.int64)
         else:
-            ranking, statuses = Ranking.empty(len(bags)), ["untrained"] * len(bags)
+            ranking, statuses, reasons = (
+                Ranking.empty(len(bags)),
+                ["untrained"] * len(bags),
+                [UNTRAINED] * len(bags),
+            )
             tokens, unknown = bags.matrix.counts @ is_word, bags.matrix.counts @ is_new
         now = self.cache.now
         self.cache.now += len(bags)  # so that answers without a read between them keep their order
-        return Answers(model, ranking, statuses, tokens, unknown, explained, (bags.matrix, is_new), bags, now)
+        return Answers(
+            model, ranking, statuses, reasons, tokens, unknown, explained, (bags.matrix, is_new), bags, now
+        )
 
     def _tag_words(self, record: Record) -> Prediction | None:
         featured = self._fetcher.last_seen()
@@ -211,22 +224,24 @@ class Scorer:
             return None
         if view.worth and "\n" in (record.text or "").strip():
             return None
-        keys = (written := featured.featurizer.bag(record).keys).split()
-        if len(keys) > min(view.most_words, self._most_features) or (view.worth and has_marks(written)):
+        keys = (bag := featured.featurizer.bag(record)).keys.split()
+        if len(keys) > min(view.most_words, self._most_features) or (view.worth and has_marks(bag.keys)):
             return None
-        if not self._fetcher.is_stale and (prediction := view.answer_words(record.id, keys)):
-            return prediction
+        if not self._fetcher.is_stale:
+            cached = partial(self.cache.documents_of, view.model, bag.row_key)
+            if prediction := view.answer_words(record.id, keys, cached):
+                return prediction
         distinct = list(dict.fromkeys(keys))
-        if (fetched := self._fetcher.rows(distinct)) is None:
+        if (fetched := self._fetcher.rows([*distinct, *[bag.row_key] * view.recalls])) is None:
             return None
-        model, occurrences, documents = fetched
+        (model, occurrences, documents), has_row = fetched, view.recalls
         is_replaced = model.head.cursor.generation != featured.head.cursor.generation
         if is_replaced or not (model.trained and (view := self._view(model)).answers_words):
             return None
         if len(keys) > view.most_words:
             return None
-        view.words.add(distinct, occurrences, documents)
-        return view.answer_words(record.id, keys)
+        view.words.add(distinct, occurrences[: len(distinct)], documents[: len(distinct)])
+        return view.answer_words(record.id, keys, lambda: documents[-1:] if has_row else None)
 
 
 def _overlong(bags: Bags, most: int) -> Iterator[tuple[int, InvalidRecord]]:

@@ -1,7 +1,7 @@
 """The answers for a batch, as columns. A `Prediction` or its JSON is made only when it is asked for."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeVar
@@ -35,6 +35,7 @@ class Answers(NamedTuple):
     model: Model | None
     ranking: Ranking
     statuses: list[Status]
+    reasons: Sequence[str | None]
     tokens: Integers  # word occurrences
     unknown: Integers  # those that are out of vocabulary
     explanations: list[dict[str, Any]] | None = None
@@ -125,6 +126,7 @@ class Tagged:
                 repeat(part.version),
                 repeat(None),
                 part.explanations or repeat(None),
+                part.reasons,
             )
         for index, error in self.rejects:
             version, summary = built[index].version, error.summary(self.wording)

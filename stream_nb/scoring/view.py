@@ -1,7 +1,7 @@
 """One model version as a process scores with it: under its options, with the tuning and layer in force."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple, Protocol
@@ -13,10 +13,12 @@ from stream_nb.core import bounds
 from stream_nb.core.errors import DamagedModel
 from stream_nb.core.records import Prediction, label_key
 from stream_nb.core.settings import Choices, Settings
+from stream_nb.maths import young
 from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Moments, Variant
 from stream_nb.maths.bayes.familiarity import closeness, familiarity, features_seen
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, Sums, WordWeights, probabilities
+from stream_nb.maths.bayes.trust import Trust
 from stream_nb.maths.layer import hashes
 from stream_nb.maths.layer.features import features_of, features_of_words
 from stream_nb.maths.layer.fitted import Layer
@@ -28,6 +30,8 @@ from stream_nb.model.meta import (
     Decisions,
     StoredLayer,
     Tuning,
+    basis,
+    is_auto,
     mix_of,
     stored_decisions,
     stored_layer,
@@ -36,9 +40,10 @@ from stream_nb.model.meta import (
     worth_of,
 )
 from stream_nb.model.state import Model, read_model
-from stream_nb.scoring.combine import Bayes, Embedded, Layered, Score, Standing
+from stream_nb.scoring.combine import Bayes, Embedded, Layered, Score, Unsettled
 from stream_nb.scoring.decide import Decider, Ranking
 from stream_nb.scoring.fetch import Block, Lookup, Outdated, evidence_of
+from stream_nb.scoring.standing import standing_of
 from stream_nb.store.forking import cached_property
 from stream_nb.store.protocol import Store
 from stream_nb.text.vectors import class_means, vectors_of
@@ -78,21 +83,19 @@ class Refitted:
 class LayerView:
     """A refit as it stands to the classes of one model version."""
 
-    def __init__(self, refitted: Refitted, model: Model) -> None:
+    def __init__(self, refitted: Refitted, model: Model, lacking: Collection[int]) -> None:
+        """It `knows` a class that it has had enough records of, and at about its present size."""
         self.refitted, layer = refitted, refitted.layer
         columns = np.array([model.columns.get(class_id, -1) for class_id in layer.class_ids.tolist()])
         growth = np.append(model.documents, 0)[columns] / layer.totals.documents
-        is_merged = np.bincount(columns + 1)[columns + 1] > 1
-        theirs = np.flatnonzero((growth <= _OUTGROWN) & (growth >= 1 / _OUTGROWN) & ~is_merged)
-        settled = columns[theirs]
+        is_odd = (np.bincount(columns + 1)[columns + 1] > 1) | np.isin(layer.class_ids, list(lacking))
+        theirs = np.flatnonzero((growth <= _OUTGROWN) & (growth >= 1 / _OUTGROWN) & ~is_odd)
+        self._known = columns[theirs]
+        self.knows = np.isin(np.arange(len(model.labels)), self._known)
         # Steps are sized by the live classes, so the layer's must not be many more.
-        self.applies = len(settled) >= 2 and len(columns) <= _OUTGROWN * len(model.labels)
-        unsettled, sizes = np.setdiff1d(np.arange(len(model.labels)), settled), np.zeros(0)
-        if self.applies and len(unsettled):
-            sizes = np.minimum(model.documents[unsettled] / np.median(model.documents[settled]), 1)
-        self._standing = Standing(settled, unsettled, sizes)
-        self._columns = np.zeros(len(model.labels), np.int64)  # the layer's, for each settled class
-        self._columns[settled] = theirs
+        self.applies = len(theirs) >= 2 and len(columns) <= _OUTGROWN * len(model.labels)
+        self._columns = np.zeros(len(model.labels), np.int64)  # the layer's, for each class that it knows
+        self._columns[self._known] = theirs
         # Numbers take their live Gaussians in both terms. One label hardly moves a Gaussian, while a field
         # that starts to vary would make the difference between the two terms huge.
         numeric = {
@@ -124,14 +127,14 @@ class LayerView:
         return self.frozen.score(reduce(Sums.plus, sums), lookup.numbers)
 
     def in_its_columns(self, amounts: Floats) -> Floats:
-        """The settled classes' amounts, shape (records, the layer's classes)."""
-        moved, settled = np.zeros((len(amounts), len(self.refitted.layer.class_ids))), self._standing.settled
-        moved[:, self._columns[settled]] = amounts[:, settled]
+        """The amounts of the classes that it knows, shape (records, the layer's classes)."""
+        moved = np.zeros((len(amounts), len(self.refitted.layer.class_ids)))
+        moved[:, self._columns[self._known]] = amounts[:, self._known]
         return moved
 
     def _layered(self, linear: Floats, frozen: Floats) -> Layered:
         columns, strengths = self._columns, self.refitted.layer.strengths
-        return Layered(linear.take(columns, 1), frozen.take(columns, 1), strengths, self._standing)
+        return Layered(linear.take(columns, 1), frozen.take(columns, 1), strengths)
 
 
 class InForce(NamedTuple):
@@ -176,11 +179,17 @@ class View:
         self.sharpness = validation.sharpness if validation else 1.0
         variant = variant_of(settings, in_force.tuning)
         self.bayes = NaiveBayes(model.totals, variant, list(map(label_key, model.labels)))
-        layer = refitted and LayerView(refitted, model)
+        tuning = in_force.tuning if in_force.tuning and in_force.tuning.basis == basis(settings) else None
+        layer = refitted and LayerView(refitted, model, tuning.lacking if tuning else ())
         self.layer = layer if layer and layer.applies else None
+        self.standing = standing_of(model, settings, tuning, self.layer.knows if self.layer else None)
+        self.trust = Trust(model.totals) if is_auto(settings) else None
+        # In a model too small to tune, a message's own words decide as it was taught.
+        self.recalls = bool(self.trust and tuning and tuning.accuracy is not None)
         self._mix, self._fitted = mix_of(settings, in_force.tuning), refitted and refitted.layer.gaussians
         # Only a batch has vectors and familiarity, and gives back the features that must await a label.
         self.answers_words = not (model.dimensions or settings.unfamiliar or settings.await_labels)
+        self.answers_words &= not (self.standing and self.standing.is_young.any())
         self.worth, self.most_words = (
             worth_of(settings, in_force.tuning),
             bounds.rows_per_step(len(model.labels)),
@@ -195,7 +204,10 @@ class View:
         live = self.bayes.score(sums, lookup.numbers)
         gain = Estimators(lookup.pair_counts, self.bayes.variant.alpha).gain if lookup.pairs else None
         layered = self.layer.terms(lookup) if self.layer else None
-        score = Served(Bayes.of(live, gain), self._embedded(lookup), layered, self.sharpness)
+        trust = self.trust.of(live.length, sums.unknown_words, sums.tokens) if self.trust else None
+        taught = lookup.taught() * (sums.unknown == 0)[:, None] if self.recalls else None
+        terms = Bayes.of(live, gain, trust), self._embedded(lookup), layered, self._unsettled(lookup)
+        score = Served(*terms, self.sharpness, taught)
         score.sums, score.live = sums, live
         return score
 
@@ -223,18 +235,51 @@ class View:
     def words(self) -> WordWeights:
         return WordWeights(self.bayes, self._cache_size)
 
-    def answer_words(self, record_id: str | int | None, keys: list[bytes]) -> Prediction | None:
-        """For one text, without the cost of making matrices. None if one of its keys is not in `words`."""
+    def answer_words(
+        self, record_id: str | int | None, keys: list[bytes], taught: Callable[[], Floats | None]
+    ) -> Prediction | None:
+        """For one text, without the cost of making matrices. None if one of its keys is not in `words`.
+
+        `taught` gives the row of its content, or None if that is not at hand.
+        """
         if (found := self.words.joint(keys)) is None:
             return None
-        scores, knows_some, unknown = found
-        layered = self.layer.terms_of_words(keys) if self.layer and knows_some else None
-        score = Score(Bayes(scores, _ONE_FLAG[knows_some]), None, layered, self.sharpness)
-        label, shares, status = self.decider.decide_one(score)
-        rate, model = unknown / (len(keys) or 1), self.model
-        return Prediction(
-            record_id, label, shares[label], shares, status, rate, "auto", model.name, model.version
+        (scores, known, unknown, unknown_tokens), trust, counted = found, None, None
+        if self.trust:
+            if self.recalls and not unknown and (counted := taught()) is None:
+                return None
+            trust = self.trust.of(np.array([known]), np.array([unknown]), np.array([len(keys)], float))
+        layered = self.layer.terms_of_words(keys) if self.layer and known else None
+        bayes, unsettled = (
+            Bayes(scores, _ONE_FLAG[known > 0], trust=trust),
+            self.standing and Unsettled(self.standing),
         )
+        score = Score(bayes, None, layered, unsettled, self.sharpness, counted)
+        label, shares, status, reason = self.decider.decide_one(score)
+        rate, model = unknown_tokens / (len(keys) or 1), self.model
+        return Prediction(
+            record_id,
+            label,
+            shares[label],
+            shares,
+            status,
+            rate,
+            "auto",
+            model.name,
+            model.version,
+            reason=reason,
+        )
+
+    def _unsettled(self, lookup: Lookup) -> Unsettled | None:
+        if not (self.standing and self.standing.is_young.any()):
+            return self.standing and Unsettled(self.standing)
+        sums = reduce(np.add, (young.word_sums(block, self.model.totals) for _, block in lookup.blocks()))
+        near = None
+        if self._mix and lookup.bags.vectors:
+            near = young.cosines(
+                vectors_of(lookup.bags, self.model.dimensions)[0], self._centres_from(lookup).means
+            )
+        return Unsettled(self.standing, *young.per_root(sums), near)
 
     def _embedded(self, lookup: Lookup) -> Embedded | None:
         """Class means are live, so a label acts at once and is undone exactly."""

@@ -8,7 +8,9 @@ from typing import Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
+from stream_nb.text.keys import WHOLES
 from stream_nb.text.matrix import Matrix, vectorize
 from stream_nb.text.parts import Parts, has_marks
 
@@ -44,6 +46,15 @@ class Bag(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
                 break
         return len(seen) > most
 
+    @property
+    def row_key(self) -> bytes:
+        """That of the row which counts the learned records with just this content."""
+        content = b" ".join(self.keys.split())
+        if self.counts or self.numeric:
+            others = sorted((self.counts or {}).items()), sorted((self.numeric or {}).items())
+            content += msgspec.msgpack.encode(others)
+        return WHOLES + xxh3_64_hexdigest(content).encode()
+
     def is_like(self, other: "Bag") -> bool:
         """Equal, apart from how many spaces stand between the keys, and from rounding in the vector."""
         return self == other or (
@@ -69,6 +80,7 @@ class Bags:
         self.numeric: dict[int, dict[str, float]] = {}
         self.vectors: dict[int, bytes] = {}
         self._matrix: Matrix | None = None
+        self._wholes: Matrix | None = None
         self._parts: Parts | None = None
 
     @classmethod
@@ -93,7 +105,7 @@ class Bags:
 
     def __setitem__(self, at: int, bag: Bag) -> None:
         """Only for filling an empty place."""
-        self.keys[at], self._matrix, self._parts = bag.keys, None, None
+        self.keys[at], self._matrix, self._wholes, self._parts = bag.keys, None, None, None
         if bag.counts:
             self.counts[at] = bag.counts
         if bag.numeric:
@@ -124,6 +136,15 @@ class Bags:
     def matrix(self) -> Matrix:
         self._matrix = self._matrix or vectorize(self.keys, self.counts)
         return self._matrix
+
+    @property
+    def wholes(self) -> Matrix:
+        """Each bag with the row of its content, once."""
+        if self._wholes is None:
+            places: dict[bytes, int] = {}
+            columns = np.array([places.setdefault(bag.row_key, len(places)) for bag in self], np.int32)
+            self._wholes = Matrix(list(places), columns, np.arange(len(self) + 1, dtype=np.int32), None)
+        return self._wholes
 
     @property
     def have_parts(self) -> bool:

@@ -11,6 +11,7 @@ TEXT = b""  # the namespace of words; each categorical field has its own
 VECTOR = b"\xff\xfeembedding\xff"
 PAIRS = b"\xff\xfepair\xff"  # likewise, that of all the rows of --field-pairs
 PARTS = b"\xff\xfepart\xff"  # and that of the rows which count the messages that had a paragraph
+WHOLES = b"\xff\xfewhole\xff"  # and of those which count the records that had just some content
 
 _WHITESPACE, _STAND_INS = b" \t\n\r\x0b\x0c", b"\xf8\xf9\xfa\xfb\xfc\xfd"
 _ESCAPE, _UNESCAPE = bytes.maketrans(_WHITESPACE, _STAND_INS), bytes.maketrans(_STAND_INS, _WHITESPACE)

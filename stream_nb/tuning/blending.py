@@ -26,6 +26,9 @@ from stream_nb.text.vectors import stacked, vectors_of
 from stream_nb.tuning.held_out import READING_SHARE, HeldOut
 
 _LEAST = 50  # held-out records with a vector; fewer cannot say how much the Gaussians should count
+# So few held-out records cannot show whether the layer helps. On text it nearly always does, at these
+# strengths of Bayes and the layer.
+_FEW, _USUAL = 100, Strengths(bayes=0.6, linear=1.5)
 
 
 class _Chosen(NamedTuple):
@@ -84,7 +87,10 @@ class HeldVectors:
 
     def _left_out(self, places: Integers, shape: Shape) -> Floats:
         vectors, has_vector = vectors_of(self._held.bags(places), self._held.model.dimensions)
-        classes, weights = self._held.columns[places], self._held.sample.weights[places]
+        classes, weights = (
+            self._held.columns[places],
+            self._held.weights[self._held.places.searchsorted(places)],
+        )
         return Gaussians(self._centres, shape).left_out(vectors, classes, weights) * has_vector[:, None]
 
 
@@ -96,8 +102,8 @@ class LayerTrial:
             progress(share * (1 - READING_SHARE))
 
         vectors = HeldVectors(held) if embeds else None
-        sample, (places, bayes) = held.sample, held.calibrated(variant)
-        parts = folds(len(sample.bags), places)
+        places, bayes = held.calibrated(variant)
+        parts = folds(len(np.unique(held.groups)), places)
         self.places = places = np.concatenate(parts)
         bayes, truth = bayes[: len(places)], held.columns[places]
         spheres = vectors and vectors.with_spheres(places, bayes)
@@ -105,10 +111,16 @@ class LayerTrial:
         embedded = [chosen.scores] if chosen else []
 
         self.linear = Linear(
-            held.weighed_sample, held.columns, sample.weights, len(held.model.labels), parts, fitting
+            held.weighed_sample,
+            held.columns,
+            held.discounted,
+            held.groups,
+            len(held.model.labels),
+            parts,
+            fitting,
         )
         terms = [[bayes, scores, *embedded] for scores in self.linear.out_of_fold()]
-        blends = [blend(each, truth) for each in terms]
+        blends = [blend(each, truth, _USUAL if len(truth) < _FEW else ()) for each in terms]
         at = int(np.argmin([each.losses.mean() for each in blends]))
         self.cost, self.best, self.alone = COSTS[at], blends[at], spheres or blend([bayes], truth)
         strengths = self.best.strengths.tolist()
@@ -120,7 +132,7 @@ class LayerTrial:
 def fit_layer(
     held: HeldOut, variant: Variant, embeds: bool, progress: Progress
 ) -> tuple[LayerReport, Layer | None, LayerTrial]:
-    """The layer is None unless the held-out records show that it helps."""
+    """The layer is None unless the held-out records show that it helps, or are too few to tell."""
     model, sample = held.model, held.sample
     # Read first, so that what is learned during the fit counts as learned after it.
     occurrences, documents = _counts_now(held, progress)
@@ -133,8 +145,9 @@ def fit_layer(
         blended=_quality(best),
         strengths=strengths._asdict() | ({"embeddings": gaussians.strength} if gaussians else {}),
     )
-    # With Gaussians it is kept in any case, since it also tells which classes are new and need relief.
-    if not (gaussians or best.clearly_beats(trial.alone)):
+    # The Gaussians are stored with it.
+    is_trusted = len(trial.places) < _FEW and model.vocabulary > 0
+    if not (gaussians or is_trusted or best.clearly_beats(trial.alone)):
         return report, None, trial
     class_ids, weights = np.array(model.class_ids), linear.fit(trial.cost)
     layer = Layer(

@@ -1,6 +1,7 @@
 """A bounded sample of the ledger's human-labelled records, and their scores as if never learned."""
 
 import math
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
@@ -10,31 +11,36 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 from msgspec.structs import replace
+from scipy import sparse
 from xxhash import xxh3_64_intdigest
 
 from stream_nb.core import bounds
 from stream_nb.core.records import label_key
 from stream_nb.maths.bayes.aode import Estimators
-from stream_nb.maths.bayes.counts import Floats, Integers, Variant
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
 from stream_nb.maths.bayes.familiarity import features_seen
 from stream_nb.maths.bayes.leave_one_out import LeaveOneOut
 from stream_nb.maths.bayes.naive_bayes import calibrated, given_prior
+from stream_nb.maths.bayes.trust import Trust
 from stream_nb.maths.layer.gaussians import Centres
 from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.maths.weighing import Own, Pieces, Worth, needs_weighing
+from stream_nb.maths.young import YOUNG_UP_TO
 from stream_nb.model import ledger
-from stream_nb.model.state import Model, read_model
+from stream_nb.model.state import Model, Rows, read_model
 from stream_nb.scoring.combine import Bayes, Score
 from stream_nb.scoring.fetch import Lookup, evidence_of, numbers_of, pair_counts
 from stream_nb.store.protocol import ABSENT, Entries, Store, Table
+from stream_nb.text import copies
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.field_pairs import in_steps
 from stream_nb.text.matrix import Matrix
+from stream_nb.text.parts import Kind
 from stream_nb.text.vectors import class_means, dimension_keys
 
 _STEP = 1000  # entries read at a time
 _RARE_SHARE = 4  # a class is rare if it would get under a quarter of an equal share of the sample
-MIN_SAMPLE = 100  # records; fewer are not tuned on
+MIN_SAMPLE = 15  # records; fewer are not tuned on
 READING_SHARE = 0.2  # of tuning's work, as the progress bar shows it
 MOST = 3000  # records; more would hardly change what tuning chooses
 _LEAST = 200  # taken whatever they cost, since fewer tell too little
@@ -52,9 +58,13 @@ class _Drawn(NamedTuple):
 
 
 class Sample:
-    """The first `fair` records are drawn evenly from the ledger. Those after them fill up rare classes."""
+    """The first `fair` records are drawn evenly from the ledger. Those after them fill up rare classes.
 
-    def __init__(self, even: dict[bytes, _Drawn], more: dict[bytes, _Drawn]) -> None:
+    `since` has, by class id, the weight of the labels from that class's first one on.
+    """
+
+    def __init__(self, even: dict[bytes, _Drawn], more: dict[bytes, _Drawn], since: dict[int, int]) -> None:
+        self.since = since
         self._parts, records = (even, more), [*even.values(), *more.values()]
         self.keys, self.fair = [*even, *more], len(even)
         self.bags = Bags.of(one.bag for one in records)
@@ -65,7 +75,7 @@ class Sample:
     def of_classes(self, class_ids: Collection[int]) -> "Sample":
         """Without the records of classes that have gone since it was drawn."""
         kept = ({key: one for key, one in part.items() if one.class_id in class_ids} for part in self._parts)
-        return Sample(*kept)
+        return Sample(next(kept), next(kept), self.since)
 
 
 class _Lowest:
@@ -107,12 +117,16 @@ def draw_sample(
     fair = _Lowest(records, size)
     by_class = defaultdict[int, _Lowest](lambda: _Lowest(records // shares, size // shares))
     copies, slots = Counter[int](), model.ledger_size
+    firsts, labelled = dict[int, int](), array("q")  # of each label, its time and its weight
     for entries in store.scan("ledger") if records > len(first) else _read(store, "ledger", first, _STEP):
         for key, stored in entries.items():
             entry = ledger.decode_entry(stored)
             bag, column = entry.bag, model.columns.get(entry.class_id)
             if bag is None or entry.auto or column is None:
                 continue
+            when, class_id = max(entry.ts, entry.born * entry.undated), model.class_ids[column]
+            firsts[class_id] = min(firsts.get(class_id, when), when)
+            labelled.extend((when, entry.weight))
             if key in leading:
                 place = leading[key]
             elif ledger.is_unnamed(key):  # its key is random, so its content has to stand in
@@ -130,7 +144,10 @@ def draw_sample(
         progress(READING_SHARE * len(entries) / max(slots, len(entries), 1))
     even = fair.trimmed()
     more = [pair for lowest in by_class.values() for pair in lowest.trimmed().items() if pair[0] not in even]
-    return Sample(even, dict(sorted(more, key=lambda pair: pair[1].place)))
+    times, weights = np.frombuffer(labelled, np.int64).reshape(-1, 2).T
+    few = (one for one in firsts if model.documents[model.columns[one]] < YOUNG_UP_TO)
+    since = {one: int(weights[times >= firsts[one]].sum()) for one in few}
+    return Sample(even, dict(sorted(more, key=lambda pair: pair[1].place)), since)
 
 
 def _read(store: Store, table: Table, keys: Sequence[bytes], step: int) -> Iterator[Entries]:
@@ -169,18 +186,26 @@ def hold_out(
     """From a sample of about `records`, led by the keys of `first`, and under the counts after it."""
     sample = draw_sample(store, model, records, progress, first)
     now = read_model(store, histograms=True)
-    return HeldOut(store, now, sample.of_classes(now.columns))
+    return HeldOut(store, now, sample.of_classes(now.columns), each_copy=bool(first))
 
 
 class HeldOut:
-    """`columns` holds each sampled record's class. `places` and `classes` are of those held out."""
+    """`columns` holds each sampled record's class, and `groups` a number that it shares with its copies.
 
-    def __init__(self, store: Store, model: Model, sample: Sample) -> None:
+    `places`, `classes` and `weights` are of those held out. A record's copies are held out with it, and count
+    in its weight. Without `each_copy`, only the first of them is scored.
+    """
+
+    def __init__(self, store: Store, model: Model, sample: Sample, each_copy: bool = False) -> None:
         self.store, self.model, self.sample = store, model, sample
         self.columns = columns = np.array([model.columns[c] for c in sample.class_ids.tolist()], np.int64)
+        self.groups = self._groups() if model.trained else np.arange(len(columns))
+        weights = np.bincount(self.groups, sample.weights).astype(np.int64)[self.groups]
         # Without its only record, a class would not exist.
-        has_others = model.documents[columns] > sample.weights
-        usable = np.flatnonzero(has_others[: sample.fair])[:MOST]
+        is_usable = model.documents[columns] > weights
+        if not each_copy:
+            is_usable &= np.isin(np.arange(len(columns)), np.unique(self.groups, return_index=True)[1])
+        usable = np.flatnonzero(is_usable[: sample.fair])[:MOST]
         distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self.bags(usable)]
         cells = np.array(distinct, np.int64) * max(len(model.labels), 4)
         usable, cells = (array[cells <= bounds.CELLS_PER_STEP] for array in (usable, cells))
@@ -188,6 +213,7 @@ class HeldOut:
         count = max(_LEAST, int(np.searchsorted(totals, _CELLS)))
         self.places: Integers = usable[:count]
         self.classes: Integers = columns[self.places]
+        self.weights: Integers = weights[self.places]
         steps, self._steps = np.unique(totals[:count] // bounds.CELLS_PER_STEP, return_inverse=True)
         self._matrices = [self.bags(self.places[self._steps == step]).matrix for step in range(len(steps))]
         keys = list(dict.fromkeys(key for matrix in self._matrices for key in matrix.keys))
@@ -212,6 +238,25 @@ class HeldOut:
             own = Own(self.columns[start:stop], self.sample.weights[start:stop])
             found.append(Lookup.of_stored(model, some, rows, None).judged(own))
         return Pieces.joined(found, edges[:-1])
+
+    def _groups(self) -> Integers:
+        """Only the records' own words are compared, or all that have one footer would be copies."""
+        bags, pieces = self.sample.bags, self.pieces
+        is_own = np.ones(len(bags.matrix.columns), bool)
+        if pieces:
+            is_own = (np.isin(pieces.kinds, (Kind.TEXT, Kind.GIVEN)) & (pieces.sharing < 1)).repeat(
+                pieces.sizes
+            )
+        kinds = self.columns.copy()  # records of different classes, or with different numbers, are no copies
+        for at, numbers in bags.numeric.items():
+            kinds[at] += xxh3_64_intdigest(repr(sorted(numbers.items())).encode()) >> 2
+        return copies.groups(bags, is_own, kinds)
+
+    @property
+    def discounted(self) -> Floats:
+        """The sample's weights, under which a campaign counts for the root of its copies."""
+        weights: Floats = self.sample.weights / np.sqrt(np.bincount(self.groups))[self.groups]
+        return weights
 
     def weigh(self, worth: Worth | None) -> None:
         """From now on, scores are under these weights of the records' parts."""
@@ -240,13 +285,18 @@ class HeldOut:
         joint, gain = np.concatenate(joints), self._pair_gain(variant)
         return joint if gain is None else joint + gain, np.concatenate(lengths)
 
-    def bayes(self, variant: Variant) -> Bayes:
+    def bayes(self, variant: Variant, trust: Trust | None = None) -> Bayes:
         """Their Bayes term, under the variant's calibration and prior."""
         steps = zip(self._ready or self._parts(), self._weighed, strict=True)
-        parts = [(*part.score(variant, weighed), part.prior(variant)) for part, weighed in steps]
-        joint, length, own = map(np.concatenate, zip(*parts, strict=True))
+        parts = [
+            (*part.score(variant, one), part.prior(variant), *part.unknown(variant, one))
+            for part, one in steps
+        ]
+        joint, length, own, unknown, tokens = map(np.concatenate, zip(*parts, strict=True))
         scores = calibrated(variant, joint - own, length, own, self._plain_priors(variant))
-        return Bayes.of(scores, self._pair_gain(variant))
+        return Bayes.of(
+            scores, self._pair_gain(variant), trust.of(length, unknown, tokens) if trust else None
+        )
 
     def calibrated(self, variant: Variant) -> tuple[Integers, Floats]:
         """The places in the sample of those with a known feature, and their scores without a given prior."""
@@ -290,7 +340,7 @@ class HeldOut:
             documents[column] -= weight
             return given_prior(variant.prior or "learned", documents, names)
 
-        return np.array(list(map(without, self.classes.tolist(), self.sample.weights[self.places].tolist())))
+        return np.array(list(map(without, self.classes.tolist(), self.weights.tolist())))
 
     def _pair_gain(self, variant: Variant) -> Floats | None:
         if variant.likelihood != "aode":
@@ -303,13 +353,53 @@ class HeldOut:
             gains.append(Estimators(counts.without(self.classes[some], weights[some]), variant.alpha).gain)
         return np.concatenate(gains)
 
+    def entries(self) -> Iterator[tuple[Flags, Matrix, Floats]]:
+        """Each step's records, their matrix, and each entry's row of documents without the record."""
+        for step in range(len(self._matrices)):
+            some, matrix = self._steps == step, self._matrix(step)
+            rows, entries = self.model.rows([self._rows[key] for key in matrix.keys]), matrix.counts.tocoo()
+            left = rows.documents[entries.col]
+            left[np.arange(len(left)), self.classes[some][entries.row]] -= self._taken(step, rows)[1]
+            yield some, matrix, left
+
     def _parts(self) -> Iterator[LeaveOneOut]:
+        totals = self.model.totals
         for step, matrix in enumerate(self._matrices):
-            places, own = self.places[self._steps == step], self.classes[self._steps == step]
-            bags, keys, counts = self.bags(places), matrix.keys, matrix.counts
-            rows, entries = self.model.rows([self._rows[key] for key in keys]), counts.tocoo()
-            counted = rows.created[entries.col] <= self.sample.versions[places][entries.row]
-            totals, weights = self.model.totals, self.sample.weights[places]
-            counted &= rows.occurrences[entries.col, own[entries.row]] >= entries.data * weights[entries.row]
-            evidence = evidence_of(keys, counts, counts, rows.occurrences, rows.documents)
-            yield LeaveOneOut(totals, evidence, numbers_of(totals, bags), own, counted, weights)
+            some, rows = self._steps == step, self.model.rows([self._rows[key] for key in matrix.keys])
+            evidence = evidence_of(
+                matrix.keys, matrix.counts, matrix.counts, rows.occurrences, rows.documents
+            )
+            numbers, taken = numbers_of(totals, self.bags(self.places[some])), self._taken(step, rows)
+            yield LeaveOneOut(totals, evidence, numbers, self.classes[some], taken, self.weights[some])
+
+    def _taken(self, step: int, rows: Rows) -> tuple[Integers, Integers]:
+        """For each entry, the occurrences and documents that the record and its copies have in its row."""
+        matrix, some = self._matrices[step], self._steps == step
+        entries = matrix.counts.tocoo()
+        places, own = self.places[some][entries.row], (entries.col, self.classes[some][entries.row])
+        documents = self.sample.weights[places]
+        occurrences = entries.data * documents
+        counted = (rows.created[entries.col] <= self.sample.versions[places]) & (
+            rows.occurrences[own] >= occurrences
+        )
+        if (copied := np.flatnonzero(self.weights[some][entries.row] > documents)).size:
+            columns, *sums = self._of_groups
+            at = (
+                self.groups[places[copied]],
+                np.array([columns[key] for key in matrix.keys])[entries.col[copied]],
+            )
+            occurrences[copied], documents[copied] = (each[at] for each in sums)
+        occurrences = np.minimum(occurrences, rows.occurrences[own]) * counted
+        return occurrences.astype(np.int64), (np.minimum(documents, rows.documents[own]) * counted).astype(
+            np.int64
+        )
+
+    @cached_property
+    def _of_groups(self) -> tuple[dict[bytes, int], sparse.csr_array, sparse.csr_array]:
+        """Each key's column, and the occurrences and documents of each group of several records."""
+        matrix, copied = self.sample.bags.matrix, np.flatnonzero(np.bincount(self.groups)[self.groups] > 1)
+        shape = len(self.groups), len(self.groups)
+        members = sparse.csr_array((self.sample.weights[copied], (self.groups[copied], copied)), shape)
+        sums = (members @ counts for counts in (matrix.counts, matrix.counts.sign()))
+        occurrences, documents = (each.tocsr().sorted_indices() for each in sums)
+        return {key: column for column, key in enumerate(matrix.keys)}, occurrences, documents

@@ -63,13 +63,16 @@ class Refitter:
     def is_tuning_due(model: Model) -> bool:
         return tuner.is_due(model, model.settings, model.meta.tuning)
 
-    def tune_if_due(self, *, wait: bool = True) -> Model:
+    def tune_if(self, is_wanted: Callable[[Model], bool], *, wait: bool = True) -> Model:
         """Without `wait`, it is left to any other process that is at it already."""
-        return self._refit(self.is_tuning_due, wait=wait)
+        return self._refit(is_wanted, wait=wait)
 
     def tune_if_stale(self, progress: Progress = unwatched) -> Model:
         """For the end of a run, after which nothing may come that would make tuning due."""
-        self._refit(lambda model: tuner.is_stale(model, _WORTH_A_REFIT), progress=progress)
+        self._refit(
+            lambda model: self.is_tuning_due(model) or tuner.is_stale(model, _WORTH_A_REFIT),
+            progress=progress,
+        )
         self._decide_if_stale()
         self.follow_sample(self.model)
         return self.model

@@ -1,7 +1,7 @@
 """Choosing a variant and a layer by held-out scores, and the held-out answers under them. It only reads."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,43 +14,61 @@ from stream_nb.maths.bayes.calibration import ALPHAS, Search, Trial
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
 from stream_nb.maths.bayes.familiarity import closeness, familiarity
 from stream_nb.maths.bayes.naive_bayes import probabilities
+from stream_nb.maths.bayes.trust import Trust
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.maths.layer.trial import Progress, unwatched
+from stream_nb.maths.weighing import Worth
+from stream_nb.maths.young import YOUNG_UP_TO
 from stream_nb.model import counters
 from stream_nb.model.meta import (
+    POOLED,
     Tuning,
     basis,
     blends,
     calibrates,
     embeds,
+    is_auto,
     mix_of,
     scale_of,
     stored_layer,
+    textbook,
     tunes,
     variant_of,
     weighs,
     worth_of,
 )
 from stream_nb.model.state import Model, read_model
-from stream_nb.scoring.combine import Embedded, Layered, Score, Standing
-from stream_nb.scoring.decide import Ranking
+from stream_nb.scoring.combine import Embedded, Layered, Score, Unsettled
+from stream_nb.scoring.decide import Ranking, could_pass
+from stream_nb.scoring.standing import could_be_young, standing_of
 from stream_nb.store.protocol import Store
 from stream_nb.text.vectors import vectors_of
 from stream_nb.tuning import held_out
 from stream_nb.tuning.blending import HeldVectors, LayerTrial, fit_layer
 from stream_nb.tuning.held_out import MIN_SAMPLE, HeldOut, hold_out
+from stream_nb.tuning.rehearsal import held_terms, rehearse
 from stream_nb.tuning.worth import choose_worth
+
+_WITHOUT_DEFAULTS = 100
+_BEYOND_LUCK = 1000  # held-out records; among fewer, the best of many candidates must win clearly
+_WORTH_OF_DEFAULT = 50  # held-out records, beside which the default calibration counts as much as theirs
 
 
 def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
-    """After a quarter of the model has changed, so that tuning's share of the work keeps falling."""
+    """After a new class, or after a quarter of the model has changed, so that this ever falls due less."""
     if not tunes(settings):
         return False
     if tuning is None or tuning.basis != basis(settings):
-        return model.trained and int(model.documents.sum()) >= MIN_SAMPLE
+        return model.trained and int(model.documents.sum()) >= least_to_tune(model, settings)
     changes = model.count(counters.CHANGES) - tuning.changes
-    return not tuning.frozen and changes >= max(25, tuning.documents / 4)
+    has_new_class = is_auto(settings) and 0 < tuning.next_class <= max(model.class_ids, default=0)
+    return not tuning.frozen and (has_new_class or changes >= max(25, tuning.documents / 4))
+
+
+def least_to_tune(model: Model, settings: Settings) -> int:
+    """Records. Only the defaults for text are there to steady what a few would choose."""
+    return MIN_SAMPLE if is_auto(settings) and model.vocabulary else _WITHOUT_DEFAULTS
 
 
 def is_stale(model: Model, share: float = 0) -> bool:
@@ -83,7 +101,7 @@ class HeldScores(NamedTuple):
     classes: Integers  # the true ones, as places in `labels`
     probabilities: Floats  # (records, classes)
     ranking: Ranking  # of the winners alone
-    has_evidence: Flags  # without it, the status would be `no_evidence`
+    has_evidence: Flags  # without enough of it, the status would not be `ok` at any threshold
     familiarity: Floats | None  # only under --unfamiliar
 
 
@@ -96,32 +114,39 @@ class Tuned(NamedTuple):
 def tune(store: Store, model: Model, settings: Settings, progress: Progress = unwatched) -> Tuned:
     """The result depends on the ledger and the counts alone. `progress` is told of each further share."""
     held = hold_out(store, model, bounds.LAYER_RECORDS if blends(settings) else held_out.MOST, progress)
-    textbook = variant_of(settings, None)
+    default, least = variant_of(settings, None), least_to_tune(model, settings)
     tuning = Tuning(
         basis=basis(settings),
-        likelihood=textbook.likelihood,
-        weighting=textbook.weighting,
-        alpha=textbook.alpha,
-        reason=f"Not tuned: that takes two classes and {MIN_SAMPLE} human-labelled records in the ledger.",
+        likelihood=default.likelihood,
+        weighting=default.weighting,
+        alpha=default.alpha,
+        reason=f"Not tuned: that takes two classes and {least} human-labelled records in the ledger.",
         sample=0,
         documents=int(model.documents.sum()),
         changes=model.count(counters.CHANGES),
+        next_class=model.meta.next_class,
     )
 
     def score(candidate: Variant) -> tuple[Floats, Floats]:
         progress(0)
         return held.score(candidate)
 
-    search, is_enough = Search(score, held.classes), held.model.trained and len(held.places) >= MIN_SAMPLE
+    def chosen(search: Search) -> Trial:
+        first, best = search.trial(default), search.best(*_candidates(model, settings))
+        could_be_luck = len(best.hits) < _BEYOND_LUCK and not best.beats(first, 1)
+        return first if default.likelihood == POOLED.likelihood and could_be_luck else best
+
+    search, is_enough = Search(score, held.classes), held.model.trained and len(held.places) >= least
     if is_enough:
         held.weigh(worth_of(settings, None))
-    if not is_enough or len(search.trial(textbook).hits) < MIN_SAMPLE:
+    if not is_enough or len(search.trial(default).hits) < least:
         return Tuned(tuning, None)
-    best = search.best(*_candidates(model, settings))
+    best = chosen(search)
     if weighs(settings):
-        worth, best = choose_worth(held, best, progress)
-        tuning = replace(tuning, worth=worth)
-    variant, layer, trial = best.variant, None, None
+        tuning = replace(tuning, worth=choose_worth(held, best, progress))
+        if tuning.worth != Worth():  # other weights can favour another variant
+            best = chosen(search := Search(score, held.classes))
+    variant, layer, trial = _steadied(best, default), None, None
     tuning = replace(
         tuning,
         likelihood=variant.likelihood,
@@ -142,7 +167,40 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = un
         tuning = replace(tuning, layer=report)
         if layer:
             tuning = replace(tuning, accuracy=report.blended.accuracy, log_loss=report.blended.log_loss)
-    return Tuned(tuning, layer, held_scores(held, settings, tuning, trial if layer else None))
+    trial = trial if layer else None
+    if is_auto(settings):
+        tuning = _with_young_classes(held, settings, tuning, trial, progress)
+    return Tuned(tuning, layer, held_scores(held, settings, tuning, trial))
+
+
+def _steadied(best: Trial, default: Variant) -> Variant:
+    """A few records move the default calibration only part of the way."""
+    found, share = best.variant, len(best.hits) / (len(best.hits) + _WORTH_OF_DEFAULT)
+    if found.likelihood != POOLED.likelihood:
+        return found
+    temperature = found.temperature**share * default.temperature ** (1 - share)
+    return replace(
+        found, temperature=temperature, exponent=share * found.exponent + (1 - share) * default.exponent
+    )
+
+
+def _with_young_classes(
+    held: HeldOut, settings: Settings, tuning: Tuning, trial: LayerTrial | None, progress: Progress
+) -> Tuning:
+    """A class is young if it is small, and has had a far larger share of the labels since it came."""
+    model, everyone = held.model, int(held.model.documents.sum())
+    sampled = np.bincount(held.columns, held.sample.weights, len(model.labels))
+    is_lacking = (4 * sampled / sampled.sum() < model.documents / everyone) & (sampled < YOUNG_UP_TO)
+    is_small = could_be_young(model.documents.astype(float)) & (sampled == model.documents)
+    since = {one: n for one, n in sorted(held.sample.since.items()) if one in model.class_ids}
+    young = {
+        one: everyone - n for one, n in since.items() if is_small[model.columns[one]] and 2 * n < everyone
+    }
+    score, count = _score(held, settings, tuning, trial)
+    is_settled = ~is_lacking & ~np.isin(model.class_ids, list(young))
+    layer = score.terms["layer"].scores[:count] if trial else None
+    rules = rehearse(held, held_terms(held), score.joint[:count], layer, is_settled, progress)
+    return replace(tuning, rules=rules, young=young, lacking=tuple(compress(model.class_ids, is_lacking)))
 
 
 def score_held_out(
@@ -187,12 +245,13 @@ def score_records(
     return held_scores(held, settings, tuning, trial)
 
 
-def held_scores(
+def _score(
     held: HeldOut, settings: Settings, tuning: Tuning | None, trial: LayerTrial | None
-) -> HeldScores:
-    """With the `trial` of a layer, it ends where the layer's folds do."""
+) -> tuple[Score, int]:
+    """And for how many of the held-out records it holds: with a `trial`, it ends where the folds do."""
     model, places = held.model, held.places
-    bayes, embedded, layered, count = held.bayes(variant_of(settings, tuning)), None, None, len(places)
+    bayes = held.bayes(variant_of(settings, tuning), Trust(model.totals) if is_auto(settings) else None)
+    embedded, layered, unsettled, count = None, None, None, len(places)
     if mix := mix_of(settings, tuning):
         has_vector = np.isin(places, list(held.sample.bags.vectors))
         embedded = Embedded(HeldVectors(held).spheres(places), has_vector, mix)
@@ -201,14 +260,22 @@ def held_scores(
         tried, untried = np.split(informed, [len(trial.places)])
         count, linear = int(untried[0]) if len(untried) else count, np.zeros_like(bayes.scores)
         linear[tried] = trial.linear_scores
-        # Straight after a refit, Bayes is still as it was, and every class is settled.
+        # Straight after a refit, Bayes is still as it was.
         frozen = bayes.scores if bayes.given_prior is None else bayes.scores - bayes.given_prior
-        standing = Standing(np.arange(len(model.labels)), np.zeros(0, np.int64), np.zeros(0))
-        layered = Layered(linear, frozen, trial.strengths, standing)
+        layered = Layered(linear, frozen, trial.strengths)
         if embedded and trial.gaussians:
             embedded.scores[tried] = trial.gaussian_scores
             embedded = embedded._replace(beside_layer=trial.gaussians.strength)
-    score = Score(bayes, embedded, layered)
+    in_layer = ~np.isin(model.class_ids, tuning.lacking) if trial and tuning else None
+    if standing := standing_of(model, settings, tuning, in_layer):
+        unsettled = Unsettled(standing, *held_terms(held)) if standing.is_young.any() else Unsettled(standing)
+    return Score(bayes, embedded, layered, unsettled), count
+
+
+def held_scores(
+    held: HeldOut, settings: Settings, tuning: Tuning | None, trial: LayerTrial | None
+) -> HeldScores:
+    model, places, (score, count) = held.model, held.places, _score(held, settings, tuning, trial)
     shares = probabilities(score.logits)
     familiar = _familiarity(held, Ranking.of(model.labels, shares))[:count] if settings.unfamiliar else None
     return HeldScores(
@@ -217,14 +284,14 @@ def held_scores(
         held.classes[:count],
         shares[:count],
         Ranking.of(model.labels, shares[:count]),
-        score.has_evidence[:count],
+        could_pass(score)[:count],
         familiar,
     )
 
 
 def _familiarity(held: HeldOut, ranking: Ranking) -> Floats:
     winners, near = ranking.order[:, 0], None
-    own = held.sample.weights[held.places] * (winners == held.classes)
+    own = held.weights * (winners == held.classes)
     if held.model.dimensions:
         vectors, _ = vectors_of(held.bags(held.places), held.model.dimensions)
         means, counts = held.centres
@@ -234,14 +301,12 @@ def _familiarity(held: HeldOut, ranking: Ranking) -> Floats:
 
 def _candidates(model: Model, settings: Settings) -> tuple[list[Variant], Sequence[float]]:
     """Families of variants, and the alphas to try in each. What the user has set is not searched."""
-    textbook = variant_of(settings, None)
+    plain = textbook(settings)
     if settings.likelihood != "auto":
-        return [textbook], [textbook.alpha]
+        return [plain], [plain.alpha]
     grid = product([settings.weighting] if settings.weighting else WEIGHTINGS, ("multinomial", "complement"))
-    families = [
-        replace(textbook, likelihood=likelihood, weighting=weighting) for weighting, likelihood in grid
-    ]
-    return families if model.vocabulary else [textbook], [settings.alpha] if settings.alpha else ALPHAS
+    families = [replace(plain, likelihood=likelihood, weighting=weighting) for weighting, likelihood in grid]
+    return families if model.vocabulary else [plain], [settings.alpha] if settings.alpha else ALPHAS
 
 
 def _reason(settings: Settings, chosen: Trial, trials: list[Trial]) -> str:

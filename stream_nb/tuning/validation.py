@@ -17,7 +17,7 @@ from stream_nb.model import counters
 from stream_nb.model.catalogue import VALIDATION
 from stream_nb.model.meta import Validation, calibrates, decides, scale_of, tunes
 from stream_nb.model.state import Model
-from stream_nb.scoring.decide import Ranking
+from stream_nb.scoring.decide import Ranking, could_pass
 from stream_nb.scoring.fetch import Lookup
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.view import View
@@ -108,8 +108,9 @@ def validate(committer: Committer, records: list[Record]) -> None:
 
 def _scored(view: View, lookup: Lookup) -> tuple[Model, _Scored]:
     score = view.score(lookup)
+    joint = score.joint if score.trust is None else score.joint * score.trust[:, None]
     sure = Ranking.of(view.labels, score.joint)._replace(shares=np.ones((len(score.joint), 1)))
-    return view.model, _Scored(score.joint, score.has_evidence, view.familiarity(lookup, sure))
+    return view.model, _Scored(joint, could_pass(score), view.familiarity(lookup, sure))
 
 
 def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[float, Checked]:

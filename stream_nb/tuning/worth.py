@@ -9,21 +9,22 @@ from stream_nb.maths.weighing import Pieces, Worth
 from stream_nb.text.parts import Kind
 from stream_nb.tuning.held_out import HeldOut
 
-# What is tried in place of the defaults, for each thing that a record may have.
+# What is tried in place of the defaults, for each thing that a record may have. Its own text comes last,
+# since what counts as that depends on the others.
 _CHOICES: dict[str, list[dict[str, float]]] = {
     "quote": [{"quote": 0.4}, {"quote": 1.0}],
-    "text": [{"focus": 0.15}, {"focus": 0.4, "fading": 0.6}, {"focus": 0.0, "fading": 0.0}],
+    "shared": [{"shared": 0.2}, {"shared": 1.0}],
     "headers": [{"headers": 0.1}, {"headers": 1.0}],
     "subject": [{"subject": 0.1}, {"subject": 2.0}],
     "signature": [{"signature": 0.02}, {"signature": 0.5}],
-    "shared": [{"shared": 0.2}, {"shared": 1.0}],
+    "text": [{"focus": 0.15}, {"focus": 0.4, "fading": 0.6}, {"focus": 0.0, "fading": 0.0}],
 }
 _LEAST = 50  # held-out records with such a part. A footer that ten records of one class had proves nothing
 _LEAST_SHARE = 0.1  # likewise, of all held-out records
 _CLEARLY = 2  # standard errors of the gain in Brier score, record by record
 
 
-def choose_worth(held: HeldOut, best: Trial, progress: Progress) -> tuple[Worth, Trial]:
+def choose_worth(held: HeldOut, best: Trial, progress: Progress) -> Worth:
     """`best` was found under the defaults. Each gives way to the best choice that is clearly better.
 
     The defaults also guard against footers and padding that the model has yet to meet, and which held-out
@@ -31,16 +32,15 @@ def choose_worth(held: HeldOut, best: Trial, progress: Progress) -> tuple[Worth,
     """
     worth = Worth()
     for name in _found_in(held.pieces, held) if held.pieces else ():
-        before, errors = worth, best.fit.squared_errors
+        before, to_beat = worth, best
         for choice in _CHOICES[name]:
             progress(0)
             held.weigh(tried := replace(before, **choice))
             trial = Search(held.score, held.classes).trial(best.variant)
-            gains = errors - trial.fit.squared_errors
-            if trial.loss < best.loss and gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)):
+            if trial.loss < best.loss and trial.beats(to_beat, _CLEARLY):
                 worth, best = tried, trial
     held.weigh(worth)
-    return worth, best
+    return worth
 
 
 def _found_in(pieces: Pieces, held: HeldOut) -> list[str]:

@@ -200,6 +200,7 @@ class Prediction(Struct):
     model: Annotated[str, about("The model's name.")]
     version: Annotated[int, about("The model version that answered.")]
     error: Annotated[str, about("Why the record was rejected.")] = ABSENT
+    reason: Annotated[str, about("Why an answer is not `ok`, as a sentence.")] = ABSENT
     explanation: Annotated[
         dict[str, Any],
         about(

@@ -65,7 +65,7 @@ def test_the_table_shows_the_causes(store):
 
 
 def test_the_table_says_when_an_alarm_is_fading(store):
-    write("today.jsonl", WAVE + usual(90) + [SPAM] * 10 + usual(100))
+    write("today.jsonl", WAVE + usual(86) + [SPAM] * 14 + usual(100))
     rows = [row.split()[1:3] for row in drift("today.jsonl").stdout.splitlines()[1:]]
     assert [rows[0][0], rows[1], rows[2][0]] == ["drift", ["drift", "(fading)"], "stable"]
 

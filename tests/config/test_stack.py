@@ -112,7 +112,7 @@ def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift_and_preci
     assert stack.http.get(url, headers={"Authorization": f"Bearer {token}"}).json()["oov"]["state"] == "drift"
 
     with Classifier(store) as nb:
-        miss_the_target_and_recover(stack, nb, texts["traffic"])
+        miss_the_target_and_recover(stack, nb, texts["traffic"] * 2)
     run(
         stack, "publish", "-", "--topic", "feedback", lines=[*samples("traffic"), '{"id": "7", "label": "x"}']
     )

@@ -16,7 +16,7 @@ from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.store.row_format import decode_row
-from stream_nb.text.keys import readable
+from stream_nb.text.keys import PARTS, WHOLES, namespace, readable
 from tests.services import Cli, Process, free_port, wait_until
 from tests.services.topics import Topics
 
@@ -57,7 +57,7 @@ def stored_counts(url: str, name: str) -> tuple[Counter, Counter, Counter]:
         labels = dict(zip(model.class_ids, model.labels, strict=True))
         for rows in store.scan("rows"):
             for key, row in rows.items():
-                numbers = decode_row(row)[1:]
+                numbers = decode_row(row)[1:] if namespace(key) not in (PARTS, WHOLES) else ()
                 for at in range(0, len(numbers), 3):
                     cell = labels.get(numbers[at]), readable(key)  # None: a class that came during the scan
                     occurrences[cell], presences[cell] = numbers[at + 1 : at + 3]

@@ -193,7 +193,7 @@ def test_a_message_is_kept_before_it_is_answered_and_can_be_labelled_by_its_key(
 
 @MODES
 def test_whatever_is_not_ok_goes_to_the_review_topic_instead(rig, mode):
-    rig.train()
+    rig.train(likelihood="multinomial")
     topic = rig.topics.create()
     rig.topics.create(name=f"{topic}.review", max_message_bytes=5_000)
     texts = {

@@ -90,7 +90,7 @@ def test_the_candidate_is_tuned_can_be_read_and_dropped_and_not_changed(connect,
     rebuild(store, Choices.of({"ngrams": 2}))
     assert describe(store)["candidate"]["bytes"] > 200 * 100
     with Classifier(store_url, f"{store.model}@candidate") as shadow:
-        assert (shadow.tag("m3 m2 m1 m0").label, shadow.info()["tuning"]["sample"]) == ("b", 200)
+        assert (shadow.tag("m3 m2 m1 m0").label, shadow.info()["tuning"]["layer"]["records"]) == ("b", 200)
         for change in (lambda: shadow.learn("hi", "a"), lambda: shadow.configure(alpha=2), shadow.tune):
             with pytest.raises(InvalidSetting, match="can only be read"):
                 change()

@@ -45,6 +45,7 @@ def test_a_model_goes_to_the_other_store_and_back_with_everything_it_holds(
 ):
     nb = connect(await_labels="1h", stop_words="en")
     nb.learn_many(records := made_up(150, words=9000, length=60, fields=True))
+    nb.tune(freeze=True)  # or the new class would start a refit, while the stores are compared
     nb.learn("w1", "a", id="guess", label_source="auto")
     nb.tag("w0 w2", id="waiting")
     store.swap_note("baseline", None, b"noted")
@@ -54,7 +55,7 @@ def test_a_model_goes_to_the_other_store_and_back_with_everything_it_holds(
 
     other_url = redis_url if store_url.startswith("sqlite") else f"sqlite:///{tmp_path}/other.db"
     with open_store(other_url, name := store.model + "-copy") as other, Classifier(other_url, name) as copy:
-        assert export_snapshot(store, path)["version"] == import_snapshot(other, path)["version"] == 4
+        assert export_snapshot(store, path)["version"] == import_snapshot(other, path)["version"] == 5
         assert contents(other) == original
         assert [p.probabilities for p in copy.tag_many(["w0 w1"])] == [nb.tag("w0 w1").probabilities]
         assert Learner(other).positions(["topic/0"]) == {"topic/0": b"42"}

@@ -8,10 +8,10 @@ from stream_nb.monitoring.drift_windows import Traffic
 
 
 @pytest.mark.parametrize("name", ["sms_spam", "banking77"])
-@pytest.mark.parametrize(("size", "trials"), [(50, 60), (500, 240), (5000, 10)])
-def test_at_most_one_window_in_a_hundred_has_a_false_alarm(name, size, trials):
-    rates = drift.false_alarms(Traffic, drift.served(name), size, trials, 15, np.random.default_rng(0))
-    assert rates["any"] <= 0.01
+@pytest.mark.parametrize(("size", "millions"), [(300, 1), (500, 2), (5000, 2)])
+def test_at_most_one_false_alarm_begins_in_a_million_messages(name, size, millions):
+    began = drift.false_alarms(Traffic, drift.served(name), size, millions * 10**6, np.random.default_rng(0))
+    assert began["class_ratio"] + began["oov"] <= millions
 
 
 @pytest.mark.parametrize("name", ["sms_spam", "banking77"])

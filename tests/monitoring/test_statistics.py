@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom, norm
 
-from stream_nb.monitoring.statistics import ALPHA_RATE, MIX, Moments, class_scores, error_score, oov_score
+from stream_nb.monitoring.statistics import ALPHA_ERROR, MIX, Moments, class_scores, error_score, oov_score
 
 EFFECT = 0.15
 
@@ -42,7 +42,7 @@ def test_many_small_moves_show_in_the_mix_alone():
 def test_significance_is_close_to_fishers_exact_mid_p(before, now):
     exact = hypergeom(5500, before + now, 500)
     expected = norm.isf(exact.sf(now) + exact.pmf(now) / 2)
-    z = error_score(before, 5000, now, 500, effect=1e-9) * norm.isf(ALPHA_RATE)
+    z = error_score(before, 5000, now, 500, effect=1e-9) * norm.isf(500 * ALPHA_ERROR)
     assert z == pytest.approx(expected, rel=0.03)
 
 

@@ -141,7 +141,7 @@ def test_classifiers_in_memory_are_apart_and_leave_no_file(nb, tmp_path, monkeyp
 
 def test_own_writes_are_seen_at_once_and_others_within_max_staleness(store_url, model_name):
     with (
-        Classifier(store_url, model_name, max_staleness=3600) as patient,
+        Classifier(store_url, model_name, max_staleness=3600, likelihood="multinomial") as patient,
         Classifier(store_url, model_name, max_staleness=0) as eager,
     ):
 
@@ -167,7 +167,7 @@ def test_a_dropped_model_is_untrained_and_learning_says_so_before_it_starts_anew
         with pytest.raises(UnknownModel):
             nb.learn("win", "a")
         nb.learn_many(["win", "lunch"], ["a", "b"])
-        assert nb.tag("win").probabilities == pytest.approx({"a": 2 / 3, "b": 1 / 3})
+        assert (nb.tag("win").label, nb.classes) == ("a", ["a", "b"])
 
 
 def test_threads_can_share_one_classifier_and_each_answer_is_of_one_version(store_url, model_name):

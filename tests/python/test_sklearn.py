@@ -140,7 +140,7 @@ def test_a_frames_fields_are_named_by_options():
     frame = pd.json_normalize(made_up(60, fields=True))
     fields = {"numeric_field": "numeric.amount", "categorical_field": ["categorical.channel"]}
     fitted = StreamNBClassifier(**fields).fit(frame, frame["label"])
-    with Classifier(**fields) as nb:
+    with Classifier(**fields, no_ids=True) as nb:  # the ids would order the held-out records otherwise
         nb.learn_many(frame)
         assert nb.info()["fields"]["numeric"] == ["numeric.amount"]
         np.testing.assert_allclose(fitted.predict_proba(frame), nb.predict_proba(frame))

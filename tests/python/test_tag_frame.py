@@ -46,7 +46,7 @@ def test_rows_equal_tag_many_and_an_empty_frame_has_the_same_types(nb, kind, lab
     assert type(tagged) is kind
     assert [one.status for one in predictions] == ["ok", "rejected", "ok", "no_evidence", "skipped"]
     for row, prediction in zip(pa.table(tagged).to_pylist(), predictions, strict=True):
-        expected = {"error": None} | prediction.to_dict()
+        expected = {"error": None, "reason": None} | prediction.to_dict()
         shares = expected.pop("probabilities")
         expected |= {f"probabilities.{name}": shares.get(name) for name in nb.info()["classes"]}
         assert row == expected and type(row["label"]) is type(prediction.label)
@@ -83,7 +83,7 @@ def test_a_column_or_a_stream_gives_a_frame_of_its_library():
             (pa.table({"text": texts}).to_reader(), pa.Table),
         ]:
             tagged = nb.tag_frame(given, probabilities=False)
-            assert type(tagged) is kind and pa.table(tagged).column_names[-1] == "error"
+            assert type(tagged) is kind and pa.table(tagged).column_names[-1] == "reason"
             assert pa.table(tagged)["label"].to_pylist() == ["spam", "2"]  # a column has one type
         with pytest.raises(InvalidSetting, match="Use tag_many"):
             nb.tag_frame(texts)

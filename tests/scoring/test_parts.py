@@ -138,12 +138,13 @@ def test_one_message_a_batch_and_the_explanation_agree(options):
 
 def test_a_held_out_score_is_that_of_a_model_without_the_record(tmp_path):
     records, url = threads(60), f"sqlite:///{tmp_path}/m.db"
-    with Classifier(url, max_staleness=0, calibrate=False) as nb, open_store(url) as opened:
+    with Classifier(url, max_staleness=0, calibrate=False, alpha=1) as nb, open_store(url) as opened:
         nb.learn_many(records)
+        nb.tune(freeze=True)
         model = read_model(opened, histograms=True)
         held = hold_out(opened, model)
-        held.weigh(Worth())
-        scores = held.bayes(variant_of(model.settings, None)).scores
+        held.weigh(model.meta.tuning.worth)
+        scores = held.bayes(variant_of(model.settings, model.meta.tuning)).scores
         for key, joint in list(zip(held.sample.keys, scores, strict=True))[:15]:
             nb.retract((record := records[int(key)])["id"])
             # The typical record's length and cover still include the held-out one, so it is not quite equal.

@@ -231,7 +231,7 @@ def test_an_explanation_sums_to_the_gap_between_the_first_two_classes(likelihood
 
 
 def test_a_long_explanation_keeps_the_strongest_words_and_sums_the_rest():
-    with Classifier() as nb:
+    with Classifier(likelihood="multinomial") as nb:
         nb.learn(label="a", counts={f"w{n}": n + 1 for n in range(80)})
         nb.learn(label="b", counts={"other": 80 * 81 // 2})
         why = nb.explain(tokens=[f"w{n}" for n in range(80)]).explanation

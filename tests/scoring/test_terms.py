@@ -59,15 +59,16 @@ def taught(request, tmp_path):
 
 
 def test_these_models_have_every_kind_of_term():
-    assert set().union(*(terms for _, terms in MODELS.values())) == {
-        name for name in vars(_Splitter) if not name.startswith("_")
-    }
+    """The explanations below are of a model with a young class too."""
+    assert {"young_words", "young_prior", "young_meaning"}.union(
+        *(terms for _, terms in MODELS.values())
+    ) == {name for name in vars(_Splitter) if not name.startswith("_")}
 
 
 def test_an_explanation_accounts_for_the_whole_served_gap(taught):
     nb, _ = taught
     nb.tune(freeze=True, validation=records(120, 3))
-    nb.learn_many(records(20, 4, labels="e"))  # a class that the layer lacks
+    nb.learn_many(records(20, 4, labels="e"))  # a young class
     answers = nb.tag_many([*records(60, 5, labels="abcde"), "s4 s9", "unheard", ""], explain=True)
     assert any("e" in (one.label, one.explanation["runner_up"]) for one in answers)
     for one in answers:

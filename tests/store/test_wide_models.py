@@ -68,7 +68,8 @@ def test_rows_that_all_classes_share_are_pruned_and_merged_a_few_at_a_time(wide,
     assert verify(wide) == []
     assert prune(wide, keep=10) == {"removed": 290, "vocabulary": 10}
     rows = [len(commit.erase) + len(commit.cells.keys) for commit in commits]
-    assert (sum(rows), max(rows) * CLASSES < 50_000, verify(wide)) == (590, True, [])
+    moved, removed = 300 + 1, 290  # the words, and the one content that all records have
+    assert (sum(rows), max(rows) * CLASSES < 50_000, verify(wide)) == (moved + removed, True, [])
 
 
 def test_lua_erases_and_folds_a_wide_row_in_one_pass(redis_url, model_name, monkeypatch):

@@ -33,7 +33,7 @@ def test_feature_options_travel_with_the_model(connect, store, options, text, fe
     connect(**options)
     other = connect()
     other.learn(text, "a")
-    assert {key for key in stored_counts(store) if not key.startswith("part=")} == set(features.split("|"))
+    assert stored_counts(store).keys() == set(features.split("|"))
     other.learn("unrelated", "b")
     assert (other.tag(text).oov_rate, other.tag_many([text])[0].oov_rate) == (0, 0)
 

@@ -14,6 +14,7 @@ from stream_nb.model import layer_notes
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.tuning import refit, tuner
+from stream_nb.tuning.held_out import MIN_SAMPLE
 from stream_nb.tuning.refit import Refitter
 from tests.engine.test_upkeep import Gate
 from tests.models import in_word_order, stored_table
@@ -73,7 +74,7 @@ def test_one_process_refits_while_the_others_learn_and_tag(blended, connect, sto
         assert gate.reached.wait(60)
         for start in range(0, 300, 50):
             assert other.learn_many(MORE[start : start + 50])["learned"] == 50
-        Refitter(store).tune_if_due(wait=False)
+        Refitter(store).tune_if(Refitter.is_tuning_due, wait=False)
         assert (other.tag(TEST[0]).status, gate.calls) == ("ok", 1)
         gate.opened.set()
         refitting.result()
@@ -82,12 +83,12 @@ def test_one_process_refits_while_the_others_learn_and_tag(blended, connect, sto
 def test_a_single_label_never_waits_for_the_refit_that_it_makes_due(connect, store, monkeypatch):
     gate = Gate(monkeypatch, tuner, "tune")
     with Classifier(store.url, store.model) as nb:
-        nb.learn_many(TRAIN[:99])
-        assert nb.learn(TRAIN[99])["learned"] == 1
+        nb.learn_many(TRAIN[: MIN_SAMPLE - 1])
+        assert nb.learn(TRAIN[MIN_SAMPLE - 1])["learned"] == 1
         assert gate.reached.wait(60)
-        assert nb.learn(TRAIN[100])["learned"] == 1
+        assert nb.learn(TRAIN[MIN_SAMPLE])["learned"] == 1
         gate.opened.set()
-    assert read_model(store).meta.tuning.sample >= 100
+    assert read_model(store).meta.tuning.documents >= MIN_SAMPLE
 
 
 def test_a_refit_that_froze_past_its_lease_never_replaces_a_later_one(blended, connect, store, monkeypatch):

@@ -83,7 +83,7 @@ def test_a_bad_value_is_refused(options):
 @pytest.mark.parametrize("settings", [{}, {"likelihood": "bernoulli"}], ids=str)
 def test_one_known_word_among_nonsense_is_unfamiliar_at_the_stated_cost(taught, settings):
     nb = taught(messages(900, "train", clarity=0.9), **settings)
-    assert nb.tag("qwzx reda vbnm plkj xcvb").status == "ok"
+    assert nb.tag("qwzx reda vbnm plkj xcvb").status == ("ok" if "likelihood" in settings else "unfamiliar")
     nb.configure(unfamiliar=0.1)
     assert nb.tag("qwzx reda vbnm plkj xcvb").status == "unfamiliar"
     assert nb.tag("qwzx vbnm").status == "no_evidence"

@@ -10,6 +10,7 @@ from stream_nb.tuning.refit import Refitter
 from tests import datasets
 from tests.models import assert_same_prediction, made_up
 
+UNTUNED = {"likelihood": "pooled", "weighting": "binary", "alpha": 1, "temperature": 0.55, "exponent": 0.5}
 TEXTBOOK = {"likelihood": "multinomial", "weighting": "count", "alpha": 1, "temperature": 1, "exponent": 0}
 
 
@@ -25,15 +26,17 @@ def accuracy(nb, records):
     return np.mean([p.label == r["label"] for p, r in zip(nb.tag_many(records), records, strict=True)])
 
 
-def test_with_too_few_records_it_is_the_textbook_model_and_says_why(connect):
-    nb, records = connect(), made_up(130)
-    nb.learn_many(records[:99])
-    assert scoring(nb) == TEXTBOOK
-    assert "100 human-labelled" in nb.info()["tuning"]["reason"]
-    assert_same_prediction(nb.tag("w0 w1"), connect(likelihood="multinomial").tag("w0 w1"))
+def test_with_too_few_records_it_has_the_defaults_and_says_why(connect):
+    nb, records = connect(), made_up(28, words=20)
+    nb.learn_many(records[:14])
+    assert scoring(nb) == UNTUNED
+    assert "15 human-labelled" in nb.info()["tuning"]["reason"]
+    assert_same_prediction(
+        connect(calibrate=False).tag("w0 w1"), connect(likelihood="multinomial").tag("w0 w1")
+    )
     with connect() as other:  # so few records do not wait for tuning, but closing does
-        other.learn_many(records[99:])
-    assert scoring(nb) != TEXTBOOK
+        other.learn_many(records[14:])
+    assert scoring(nb) != UNTUNED
     assert "leave-one-out" in nb.info()["tuning"]["reason"]
     assert_same_prediction(nb.tag("w0 w1"), connect().tag("w0 w1"))
     assert nb.tag("w0 w1").confidence != pytest.approx(
@@ -91,7 +94,7 @@ def test_a_frozen_result_stays_until_it_is_thawed(connect, store):
 def test_automatic_labels_are_never_taken_for_the_truth(connect, store):
     nb, automatic = connect(), [record | {"label_source": "auto"} for record in made_up(300, seed=1)]
     nb.learn_many(automatic)
-    assert (scoring(nb), Refitter(store).tune().meta.tuning.sample) == (TEXTBOOK, 0)
+    assert (scoring(nb), Refitter(store).tune().meta.tuning.sample) == (UNTUNED, 0)
     nb.learn_many({"text": "w0 " + record["text"], "label": record["label"]} for record in made_up(120))
     assert nb.info()["tuning"]["sample"] == 120
 
@@ -156,7 +159,7 @@ def test_a_model_can_be_tuned_after_losing_its_words_or_its_records(connect, sto
     prune(store, min_count=10**6)
     assert Refitter(store).tune().meta.tuning.sample == 0
     nb.learn_many({"id": record["id"], "retract": True} for record in records)
-    assert (Refitter(store).tune().meta.tuning.sample, scoring(nb)) == (0, TEXTBOOK)
+    assert (Refitter(store).tune().meta.tuning.sample, scoring(nb)) == (0, UNTUNED)
 
 
 FLOORS = {

@@ -89,8 +89,9 @@ def test_statuses_and_the_target_show_and_so_does_a_broken_promise(serve, redis_
     with open_store(redis_url, model_name) as store:
         configure_model(store, tickets.ROUTING)
     site.post("tag", {"id": "stranger", "text": STRANGER})
+    unfamiliar = "unfamiliar It is unlike the learned records of its likeliest class."
     page.goto(site.url("review"))
-    expect(page.locator("#review-answer")).to_have_text("unfamiliar")
+    expect(page.locator("#review-answer")).to_have_text(unfamiliar)
 
     site.tag_tickets()
     shares = site.get("drift")["statuses"]
@@ -98,7 +99,7 @@ def test_statuses_and_the_target_show_and_so_does_a_broken_promise(serve, redis_
     chips = [f"{status} {shares[status]:.1%}" for status in ("ok", "low_confidence", "unfamiliar")]
     expect(page.locator("#statuses .chip")).to_contain_text(chips)
     page.fill("#message", STRANGER)
-    expect(page.locator("#verdict .status")).to_have_text("unfamiliar unlike any class")
+    expect(page.locator("#verdict .status")).to_have_text(unfamiliar)
 
     page.get_by_role("link", name="Quality").click()
     expected = site.client.get(site.route).json()["decisions"]["expected_precision"]

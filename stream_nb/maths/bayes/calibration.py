@@ -79,6 +79,11 @@ class Trial(NamedTuple):
         """The Brier score. Steadier than accuracy, and less ruled by a few wrong labels than log loss."""
         return float(self.fit.squared_errors.sum() / max(len(self.hits), 1))
 
+    def beats(self, other: "Trial", standard_errors: float) -> bool:
+        """By so many standard errors of the gain in Brier score, compared record by record."""
+        gains = other.fit.squared_errors - self.fit.squared_errors
+        return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
+
 
 class Search:
     """Chooses a variant by its calibrated leave-one-out scores."""

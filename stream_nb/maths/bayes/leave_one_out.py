@@ -4,15 +4,15 @@ import numpy as np
 from scipy import sparse
 
 from stream_nb.maths.bayes import gaussian, words
-from stream_nb.maths.bayes.counts import Evidence, Flags, Floats, Integers, Totals, Variant
+from stream_nb.maths.bayes.counts import Evidence, Floats, Integers, Totals, Variant
 from stream_nb.maths.bayes.naive_bayes import at_most_once, own_prior
 
 
 class LeaveOneOut:
     """`classes` holds each record's class, which must have another document too.
 
-    `counted` says, for each entry of `evidence.counts`, whether the row still holds it: pruning may have
-    taken it. A record's whole weight is taken off.
+    `taken` holds the occurrences and documents to take off the record's class for each entry of
+    `evidence.counts`, and `weights` the records. Those of its copies go too, and what was pruned does not.
     """
 
     def __init__(
@@ -21,7 +21,7 @@ class LeaveOneOut:
         evidence: Evidence,
         numeric: dict[str, Floats],
         classes: Integers,
-        counted: Flags,
+        taken: tuple[Integers, Integers],
         weights: Integers,
     ) -> None:
         self._totals, self._classes, self._weights = totals, classes, weights
@@ -30,20 +30,19 @@ class LeaveOneOut:
         self._is_own = np.eye(len(totals.documents))[classes]
         self._own_weight = self._is_own * weights[:, None]
 
-        # Entries with the same feature, class, own count and weight see the same row, so they share a column.
-        heaviest = int(weights.max(initial=1))
-        own = counts.data * counted * heaviest + (weights - 1)[records]
-        base = int(own.max(initial=0)) + 1
-        codes = (features * len(totals.documents) + classes[records]) * base + own
-        codes, column = np.unique(codes, return_inverse=True)
-        feature, own_class = np.divmod(codes // base, len(totals.documents))
-        own_count, weight = np.divmod(codes % base, heaviest)
-        weight, each = weight + 1, np.arange(len(codes))
+        # Entries with the same feature, class and amounts taken see the same row, so they share a column.
+        kinds = weights[records]
+        for amounts in taken:
+            kinds = np.unique(amounts * (kinds.max(initial=0) + 1) + kinds, return_inverse=True)[1]
+        codes = (features * len(totals.documents) + classes[records]) * (kinds.max(initial=0) + 1) + kinds
+        codes, firsts, column = np.unique(codes, return_index=True, return_inverse=True)
+        feature, own_class, weight = features[firsts], classes[records[firsts]], weights[records[firsts]]
+        own_count, own_documents, each = taken[0][firsts], taken[1][firsts], np.arange(len(codes))
         self._own_class, self._column_weights = own_class, weight
         self._stored_documents = evidence.documents[feature]
         self._occurrences, self._documents = evidence.occurrences[feature], self._stored_documents.copy()
-        self._occurrences[each, own_class] -= own_count * weight
-        self._documents[each, own_class] -= (own_count > 0) * weight
+        self._occurrences[each, own_class] -= own_count
+        self._documents[each, own_class] -= own_documents
 
         shape = (len(classes), len(codes))
         self._counts = sparse.csr_array((counts.data.astype(float), (records, column)), shape)
@@ -51,7 +50,8 @@ class LeaveOneOut:
         self._entries = records, column
         self._known, self._is_word = self._documents.any(axis=1), evidence.word_columns()[feature]
         is_own_word = self._is_word & (own_count > 0)
-        self._own_occurrences, self._own_presences = self._counts @ is_own_word, self._present @ is_own_word
+        self._own_occurrences = self._present @ (own_count * is_own_word)
+        self._own_presences = self._present @ (own_documents * is_own_word)
         self._vanished = self._present @ (is_own_word & ~self._known)
         self._own_only = self._present @ (is_own_word & (self._documents[each, own_class] == 0))
         self._idf = words.idf(self._documents.sum(axis=1), totals.documents.sum() - weight)
@@ -70,17 +70,17 @@ class LeaveOneOut:
         `weighed` has the amount of each entry of `evidence.counts`, if the records' parts count differently.
         """
         totals, (documents, total, distinct) = self._totals, self._sizes(variant)
-        amounts, counts = self._counts, self._occurrences
-        if weighed is not None:
-            amounts = sparse.csr_array((weighed, self._entries), amounts.shape)
-        if variant.by_presence:
-            amounts, counts = at_most_once(amounts), self._documents
+        amounts = self._amounts(variant, weighed)
+        counts = self._documents if variant.by_presence else self._occurrences
         known = (self._is_word & self._known).astype(float)
         unknown = words.unknown_amount(variant, amounts @ (self._is_word & ~self._known))
         unknown = unknown[:, None] * words.scores_unknown(variant)
 
         if variant.likelihood == "bernoulli":
             joint = self._bernoulli(variant, documents, known)
+        elif variant.likelihood == "pooled":  # it takes the record for one of its class's average length
+            sizes = totals.presences * (1 - self._taken(slice(None)) / totals.documents)
+            joint = amounts @ (words.against_everyone(counts, sizes) * known[:, None])
         else:
             weight = known * self._idf if words.uses_idf(variant) else known
             joint = amounts @ (words.row_term(variant, counts, totals.documents) * weight[:, None])
@@ -98,6 +98,16 @@ class LeaveOneOut:
             joint += self._present[:, columns] @ np.log((self._documents[columns] + variant.alpha) / smoothed)
         return joint + self._densities + self.prior(variant), amounts @ known + self._fields
 
+    def unknown(self, variant: Variant, weighed: Floats | None) -> tuple[Floats, Floats]:
+        """Each record's unknown words as they count, and all its word occurrences."""
+        return self._amounts(variant, weighed) @ (self._is_word & ~self._known), self._counts @ self._is_word
+
+    def _amounts(self, variant: Variant, weighed: Floats | None) -> sparse.csr_array:
+        amounts = self._counts
+        if weighed is not None:
+            amounts = sparse.csr_array((weighed, self._entries), amounts.shape)
+        return at_most_once(amounts) if variant.by_presence else amounts
+
     def prior(self, variant: Variant) -> Floats:
         """The likelihood's own log prior, as it is part of each record's score."""
         prior = own_prior(variant, *self._sizes(variant))
@@ -107,9 +117,9 @@ class LeaveOneOut:
         """The classes' documents, words and distinct words without each record, shape (records, classes)."""
         totals, weight = self._totals, self._own_weight
         if variant.by_presence:
-            total = totals.presences - weight * self._own_presences[:, None]
+            total = totals.presences - self._is_own * self._own_presences[:, None]
         else:
-            total = totals.occurrences - weight * self._own_occurrences[:, None]
+            total = totals.occurrences - self._is_own * self._own_occurrences[:, None]
         return totals.documents - weight, total, totals.distinct - self._is_own * self._own_only[:, None]
 
     def _taken(self, columns: Integers | slice) -> Floats:

@@ -75,6 +75,8 @@ class NaiveBayes:
 
     def word_weights(self, occurrences: Floats, documents: Floats) -> Floats:
         """What one occurrence of each word adds to each class, shape (words, classes)."""
+        if self.variant.likelihood == "pooled":
+            return words.against_everyone(documents, self.totals.presences)
         counts = documents if self.variant.by_presence else occurrences
         weights = words.row_term(self.variant, counts, self.totals.documents) - self._class_term
         if words.uses_idf(self.variant):
@@ -210,8 +212,8 @@ class WordWeights:
         self._weights[start : start + len(fresh)] = weights[fresh]
         self._rows.update((keys[at], row) for row, at in enumerate(fresh, start))
 
-    def joint(self, keys: list[bytes]) -> tuple[Floats, bool, float] | None:
-        """Scores of shape (1, classes), whether any word is known, and how many are not.
+    def joint(self, keys: list[bytes]) -> tuple[Floats, float, float, float] | None:
+        """Scores of shape (1, classes), the known and unknown words as they count, and the unknown tokens.
 
         None if a word has not been added.
         """
@@ -232,7 +234,8 @@ class WordWeights:
                 joint += self._fixed
         else:
             joint = bayes.plain_prior
+        tokens = unknown
         if unknown and len(counted) < len(keys):
             known = dict(zip(counted, found[:, -1].tolist(), strict=True))
-            unknown = len(keys) - sum(map(known.__getitem__, keys))
-        return joint[None], bool(length), unknown
+            tokens = len(keys) - sum(map(known.__getitem__, keys))
+        return joint[None], length, unknown, tokens

@@ -22,6 +22,23 @@ def row_term(variant: Variant, counts: Floats, class_documents: Floats) -> Float
     return present
 
 
+def against_everyone(documents: Floats, sizes: Floats, pooled: float = 0.5) -> Floats:
+    """The `pooled` likelihood's weights, from documents of shape (words, classes) and each class's sum.
+
+    It is the one that is not split, since a class's total stands inside the logarithm.
+
+    >>> np.exp(against_everyone(np.array([[1.0, 0.0]]), np.array([10.0, 90.0]))).round(1).tolist()
+    [[5.5, 0.5]]
+    """
+    everyone = documents.sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=-1, keepdims=True), 1)
+    return share_against(documents / np.maximum(sizes, 1), everyone, pooled)
+
+
+def share_against(own: Floats, everyone: Floats, pooled: float) -> Floats:
+    """A class's share of a word is mixed with everyone's, so lacking a word costs a small class little."""
+    return np.log(pooled + (1 - pooled) * own / np.maximum(everyone, 1e-300))
+
+
 def class_term(variant: Variant, total: Floats, distinct: Floats, vocabulary: int | Floats) -> Floats:
     """What each counted word takes off a class's score. Shapes are (classes,) or (records, classes)."""
     if variant.likelihood == "bernoulli":

@@ -19,7 +19,7 @@ from stream_nb.maths.layer.features import features_of
 from stream_nb.maths.layer.fitted import Table
 from stream_nb.text.bags import Bags
 
-EPOCHS = 6  # on the benchmark sets, this many give the accuracy of liblinear
+EPOCHS = 10  # six give the accuracy of liblinear on the benchmark sets, and ten a lower held-out log loss
 _BATCH = 128
 _SMALLEST = 0.05  # smaller weights are dropped, which leaves a tenth or less and costs no accuracy
 COSTS = (1.0, 0.3)
@@ -32,6 +32,7 @@ Singles = NDArray[np.float32]
 Progress = Callable[[float], object]
 _WORST_GAP = 50.0  # one absurd score must not set a strength for all
 _STRONGEST = 30.0
+_FIRMNESS = 5.0
 
 
 def unwatched(share: float) -> None:
@@ -120,13 +121,17 @@ def folds(records: int, candidates: Integers) -> list[Integers]:
 
 
 class Linear:
-    """`classes` holds each record's class, of `count` classes. `progress` is told of each further share."""
+    """`classes` holds each record's class, of `count` classes. Records of one of `groups` are copies.
+
+    `progress` is told of each further share.
+    """
 
     def __init__(
         self,
         bags: Bags,
         classes: Integers,
-        weights: Integers,
+        weights: Floats,
+        groups: Integers,
         count: int,
         held: list[Integers],
         progress: Progress,
@@ -134,6 +139,7 @@ class Linear:
         self.grams = len(bags) <= _GRAMS_UP_TO and len(bags.matrix.columns) <= _GRAMS_UP_TO_TOKENS
         self._hashes, values, self._is_pair = features_of(bags, self.grams)
         self._values, self._classes, self._count = values.tocsr(), classes, count
+        self._groups = groups
         # Only the ratios of the weights count, or large ones would undo the regularisation.
         self._weights, self._held, self._progress = weights / weights.mean(), held, progress
 
@@ -141,7 +147,7 @@ class Linear:
         """For each of `COSTS`, the held-out records' scores by layers that never saw them."""
         scores = []
         for fold in self._held:
-            weights = self._fit(np.setdiff1d(np.arange(len(self._classes)), fold), COSTS)
+            weights = self._fit(np.flatnonzero(~np.isin(self._groups, self._groups[fold])), COSTS)
             scores.append((self._values[fold] @ weights).toarray())
         return np.hsplit(np.vstack(scores), len(COSTS))
 
@@ -174,8 +180,10 @@ class Blend(NamedTuple):
         return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
 
 
-def blend(terms: Sequence[Floats], classes: Integers) -> Blend:
+def blend(terms: Sequence[Floats], classes: Integers, usual: Sequence[float] = ()) -> Blend:
     """The strengths, none below 0, whose sum of `terms` has the least log loss. A term is (records, classes).
+
+    A few records move the first strengths only a little from the `usual` ones.
 
     >>> right, noise = np.eye(2)[[0, 1] * 50], np.eye(2)[[0, 0, 1, 1] * 25]
     >>> blend([right, noise], np.array([0, 1] * 50)).strengths.round().tolist()
@@ -189,6 +197,8 @@ def blend(terms: Sequence[Floats], classes: Integers) -> Blend:
     # A sample without mistakes would drive a strength up for ever, so allow for one that has not been seen.
     target = true + (gaps.mean(axis=1) - true) / (len(classes) + 2)
 
+    firmness = _FIRMNESS / len(classes)
+
     def normalised(strengths: Floats) -> tuple[Floats, Floats]:
         joint = np.einsum("t,tcr->cr", strengths, gaps)
         odds = np.exp(joint - (best := joint.max(axis=0)))
@@ -197,7 +207,10 @@ def blend(terms: Sequence[Floats], classes: Integers) -> Blend:
     def loss_and_slope(strengths: Floats) -> tuple[float, Floats]:
         shares, log_total = normalised(strengths)
         slope = np.einsum("cr,tcr->t", shares, gaps) / len(classes) - target.mean(axis=1)
-        return float(log_total.mean() - strengths @ target.mean(axis=1)), slope
+        moved = np.zeros(len(terms))
+        moved[: len(usual)] = strengths[: len(usual)] - usual
+        loss = log_total.mean() - strengths @ target.mean(axis=1) + firmness * moved @ moved / 2
+        return float(loss), slope + firmness * moved
 
     start, limits = np.full(len(terms), 0.5), [(0, _STRONGEST)] * len(terms)
     strengths = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", bounds=limits).x

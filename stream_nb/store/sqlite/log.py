@@ -4,9 +4,11 @@ import msgpack
 
 from stream_nb.core.bounds import STEP_KEYS
 from stream_nb.store import protocol
-from stream_nb.store.damage import decoding, whole_number
+from stream_nb.store.damage import damaged, decoding, whole_number
 from stream_nb.store.protocol import ABSENT, Cursor, Table
 from stream_nb.store.sqlite.tables import Tables
+
+_WIPED = 4000  # zero bytes: a page of a long entry that has been wiped, which SQLite does not notice
 
 
 def _log_keys(version: int) -> list[bytes]:
@@ -102,6 +104,8 @@ def check(tables: Tables) -> None:
     for key, entry in tables.ordered("log").items():
         if key.endswith(b"+"):
             _other_keys(entry)
+        elif bytes(_WIPED) in entry:
+            raise damaged("its change log")
 
 
 def _other_keys(entry: bytes) -> dict[Table, list[bytes]]:

@@ -90,7 +90,7 @@ async function drawMessage(record) {
   $("review-text").replaceChildren(...evidence(words, prediction));
   // The preview saw only the words, so its status is the message's only if that has nothing else.
   const isWhole = record.text !== undefined && !fieldsOf({ ...record, meta: {} }).length;
-  if (isWhole && prediction.status !== "ok") $("review-answer").replaceChildren(statusChip(prediction.status, ""));
+  if (isWhole && prediction.status !== "ok") $("review-answer").replaceChildren(statusChip(prediction.status, prediction.reason));
 }
 
 function pass() {

@@ -62,11 +62,11 @@ async function tag() {
 }
 
 function show(text, prediction) {
-  const { label, confidence, status, probabilities, highlights, set_aside } = prediction;
+  const { label, confidence, status, probabilities, highlights, set_aside, reason } = prediction;
   const next = learned ? "Now type another message, with a different label." : "Give this message a label.";
   if (status === "untrained") say([`The model needs two classes before it can answer. ${next}`]);
   else {
-    const caveat = status === "ok" ? [] : [" ", statusChip(status)];
+    const caveat = status === "ok" ? [] : [" ", statusChip(status, reason)];
     say([el("strong", {}, ...breakable(label)), " ", el("span", {}, `${percent(confidence)} sure`), ...caveat]);
   }
 

@@ -139,6 +139,7 @@ def test_words_and_numbers_add_what_they_add_to_naive_bayes():
 
 def test_other_likelihoods_ignore_the_pairs_and_configure_switches_a_running_scorer(connect, store):
     nb, records = connect(field_pairs=True), tables(60)
+    nb.configure(likelihood="multinomial")
     nb.learn_many(records)
     plain = posterior(list(map(Document.of, records)), Document.of(records[0]))
     assert nb.tag(records[0]).probabilities == pytest.approx(plain, abs=1e-9)
@@ -212,7 +213,7 @@ def test_only_the_first_fields_of_a_wide_record_are_paired(connect, store):
 
     (nb := connect(**AODE)).learn_many([wide("p") | {"label": "x"}, wide("q") | {"label": "y"}])
     values, pairs = MOST_FIELDS + 2 * (200 - MOST_FIELDS), 3 * math.comb(MOST_FIELDS, 2)
-    assert len(stored_table(store, "rows")) == values + pairs
+    assert len(stored_table(store, "rows")) == values + pairs + 2  # and one for each record's whole content
     assert nb.tag_many([wide("p")], explain=True)[0].explanation["gap"] == pytest.approx(
         (200 - MOST_FIELDS) * math.log(2)
     )

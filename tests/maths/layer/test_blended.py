@@ -86,7 +86,7 @@ def test_it_learns_from_bins_of_numbers_and_from_categories():
 def test_a_label_acts_at_once_and_as_strongly_as_without_the_layer(blended, connect):
     text, both = "w7 w30 m0 m1 m2", (blended, connect(layer="off"))
     before = [log_odds(nb, text, "b", "a") for nb in both]
-    blended.learn(text, "b", id="new")
+    blended.learn(f"{text} w2", "b", id="new")  # the very same text would also count as taught
     with_layer, without = (log_odds(nb, text, "b", "a") - old for nb, old in zip(both, before, strict=True))
     assert with_layer == pytest.approx(without)
     assert with_layer > 0
@@ -94,8 +94,10 @@ def test_a_label_acts_at_once_and_as_strongly_as_without_the_layer(blended, conn
     assert log_odds(blended, text, "b", "a") == pytest.approx(before[0])
 
 
-@pytest.mark.parametrize(("label", "records"), [("new", 5), ("a", 200)], ids=["new", "doubled"])
-def test_a_class_that_the_layer_does_not_know_leads_as_it_does_under_bayes(blended, connect, label, records):
+@pytest.mark.parametrize(("label", "records"), [("new", 100), ("a", 200)], ids=["new", "doubled"])
+def test_a_large_class_that_the_layer_does_not_know_leads_as_it_does_under_bayes(
+    blended, connect, label, records
+):
     blended.tune(freeze=True)
     blended.learn_many({"text": f"fresh w{n % 9}", "label": label} for n in range(records))
     for text in ("fresh w1 m1 m2 m0", "w2 w5 m2 m0 m1"):
@@ -133,7 +135,7 @@ def test_one_text_a_batch_and_the_explanation_agree(blended, store, change):
         why, (first, second, *_) = in_batch.explanation, in_batch.probabilities.values()
         assert why["gap"] == pytest.approx(np.log(first / second), abs=1e-9)
         assert why["remainder"] == pytest.approx(0, abs=1e-6)
-        assert {part["feature"] for part in why["features"]} <= set(text.split())
+        assert {part["feature"] for part in why["features"]} <= {*text.split(), "(taught)"}
 
 
 def test_after_a_retraction_and_a_refit_it_is_as_if_the_records_had_never_been_learned(blended):

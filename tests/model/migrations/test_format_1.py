@@ -59,7 +59,7 @@ def test_it_holds_what_was_written(nb, store, store_url):
     assert verify(store) == []
 
 
-def test_it_tokenizes_and_predicts_as_it_did(nb, connect):
+def test_it_tokenizes_and_predicts_as_it_did(nb, connect, full_trust):
     known = ["Refund the charges, €20", "我要退款", "Reset the password at http://example.com/other"]
     assert [prediction.oov_rate for prediction in nb.tag_many(known)] == [0, 0, 0]
     mixed = {"text": "The card is locked", "numeric": {"amount": 35}, "categorical": {"via": "email"}}

@@ -20,6 +20,9 @@ for _model in EXPECTED.values():
     _model["info"]["settings"]["remember"] = "all"  # in place of the default of that time
 
 
+pytestmark = pytest.mark.usefixtures("full_trust")
+
+
 @pytest.fixture
 def database(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -38,6 +38,7 @@ def test_explanations_add_up_and_single_equals_batch(connect, folder, options, m
     nb = connect(embeddings=folder, **options)
     nb.learn_many(on_topics(400))
     assert nb.info()["tuning"]["layer"]["in_use"] == ("layer" not in options)
+    nb.tune(freeze=True)
     nb.learn_many(newcomers := on_topics(5, seed=1, labels="e"))
     assert share_right(nb, [record for record in MESSAGES if record.get("label") == "e"] + newcomers) > 0.6
     together = nb.tag_many(MESSAGES, explain=True)
