@@ -86,6 +86,12 @@ def test_a_mailbox_is_tagged_in_order_from_a_file_or_a_pipe(nb):
         ]
 
 
+def test_a_mailbox_from_an_old_mac_is_not_taken_for_one_mail(nb):
+    as_mboxes()
+    Path("spam.mbox").write_bytes(Path("spam.mbox").read_bytes().replace(b"\n", b"\r"))
+    assert "end in CR alone" in nb.error("learn", "spam.mbox", "--label-from-folder")
+
+
 def test_a_grown_mailbox_resumes_and_a_moved_mail_is_corrected(nb):
     nb("learn", *as_mboxes(), "--label-from-folder")
     fill(mailbox.mbox("spam.mbox"), [mails("ham")[0], as_mail("cheap pills")])

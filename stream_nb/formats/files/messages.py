@@ -145,7 +145,9 @@ class Messages(_Unlabelled):
         first = stream.readline(_HEAD)
         while first and not first.strip(b"\xef\xbb\xbf \t\r\n"):
             first = stream.readline(_HEAD)
-        if not _SEPARATOR.fullmatch(first.removeprefix(b"\xef\xbb\xbf")):
+        if not _SEPARATOR.fullmatch(opening := first.removeprefix(b"\xef\xbb\xbf")):
+            if _SEPARATOR.match(opening.replace(b"\r", b"\n")):
+                raise StreamNBError(f"The lines of {path.name} end in CR alone. Convert them to LF or CRLF.")
             yield from [_Found(path, first + stream.read(MAIL_BYTES), self._label(path))] if first else ()
             return
         mails = _in_mbox(stream)
