@@ -13,7 +13,7 @@ _Integers = NDArray[np.int64]
 
 _HASHES, _BAND, _AGREEING = 32, 4, 22  # near-copies share about two thirds of their words
 _FEWEST = 4  # words
-_UNLIKELY = 2  # a text's words must come together by chance less than once in this power of the bags
+_UNLIKELY = 1.9  # the shared words must come together by chance less than once in this power of the bags
 _MULTIPLIERS = np.array([xxh3_64_intdigest(b"%d" % number) | 1 for number in range(_HASHES)], np.uint64)
 
 
@@ -34,8 +34,8 @@ def groups(bags: Bags, is_own: NDArray[np.bool_], kinds: _Integers) -> _Integers
     kept, whole = (np.bincount(owners[marks], minlength=count) for marks in (is_kept, is_own))
     # Texts of a few common words come again by chance. Such a one is no copy, and gives nothing away.
     rarities = np.log(count / np.maximum(having, 1))[matrix.columns] * is_kept
-    is_telling = np.bincount(owners, rarities, count) >= _UNLIKELY * np.log(max(count, 1))
-    is_kept &= (is_telling & (kept >= _FEWEST) & (kept >= 0.6 * whole))[owners]
+    rarity, enough = np.bincount(owners, rarities, count), _UNLIKELY * np.log(max(count, 1))
+    is_kept &= ((kept >= _FEWEST) & (kept >= 0.6 * whole) & (rarity >= enough))[owners]
     compared, starts = np.unique(owners[is_kept], return_index=True)
     if not len(compared):
         return np.arange(count)
@@ -45,7 +45,8 @@ def groups(bags: Bags, is_own: NDArray[np.bool_], kinds: _Integers) -> _Integers
     for band in np.hsplit(least, _HASHES // _BAND):
         names = band @ _MULTIPLIERS[:_BAND] + kinds[compared].astype(np.uint64)
         _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
-        is_near = (least == least[firsts[places]]).sum(axis=1) >= _AGREEING
+        agreeing = (least == least[firsts[places]]).sum(axis=1)
+        is_near = (agreeing >= _AGREEING) & (agreeing / _HASHES * rarity[compared] >= enough)
         links.append(compared[np.stack([np.flatnonzero(is_near), firsts[places][is_near]])])
     ends = np.hstack(links)
     graph = sparse.coo_array((np.ones(ends.shape[1], bool), (ends[0], ends[1])), (count, count))
