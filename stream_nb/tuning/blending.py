@@ -23,7 +23,8 @@ from stream_nb.maths.layer.trial import COSTS, Blend, Linear, Progress, blend, f
 from stream_nb.model.meta import LayerReport, Quality
 from stream_nb.text.embeddings.encoder import SCALE
 from stream_nb.text.vectors import stacked, vectors_of
-from stream_nb.tuning.held_out import READING_SHARE, HeldOut
+from stream_nb.tuning.held_out import HeldOut
+from stream_nb.tuning.sample import READING_SHARE
 
 _LEAST = 50  # held-out records with a vector; fewer cannot say how much the Gaussians should count
 # So few held-out records cannot show whether the layer helps. On text it nearly always does, at these

@@ -1,14 +1,9 @@
-"""A bounded sample of the ledger's human-labelled records, and their scores as if never learned."""
+"""The scores of a sample's records, as if they had never been learned."""
 
-import math
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 from scipy import sparse
@@ -25,155 +20,23 @@ from stream_nb.maths.bayes.trust import Trust
 from stream_nb.maths.layer.gaussians import Centres
 from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.maths.weighing import Own, Pieces, Worth, needs_weighing
-from stream_nb.maths.young import YOUNG_UP_TO
-from stream_nb.model import ledger
 from stream_nb.model.state import Model, Rows, read_model
 from stream_nb.scoring.combine import Bayes, Score
 from stream_nb.scoring.fetch import Lookup, evidence_of, numbers_of, pair_counts
-from stream_nb.store.protocol import ABSENT, Entries, Store, Table
+from stream_nb.store.protocol import ABSENT, Store
 from stream_nb.text import copies
-from stream_nb.text.bags import Bag, Bags
+from stream_nb.text.bags import Bags
 from stream_nb.text.field_pairs import in_steps
 from stream_nb.text.matrix import Matrix
 from stream_nb.text.parts import Kind
 from stream_nb.text.vectors import class_means, dimension_keys
+from stream_nb.tuning.sample import Sample, draw_sample, read_in_steps
 
-_STEP = 1000  # entries read at a time
-_RARE_SHARE = 4  # a class is rare if it would get under a quarter of an equal share of the sample
 MIN_SAMPLE = 15  # records; fewer are not tuned on
-READING_SHARE = 0.2  # of tuning's work, as the progress bar shows it
 MOST = 3000  # records; more would hardly change what tuning chooses
 _LEAST = 200  # taken whatever they cost, since fewer tell too little
 # Words times classes. Up to this many are kept ready between candidates, in about 200 MB at worst.
 _CELLS = 6 * bounds.CELLS_PER_STEP
-
-
-class _Drawn(NamedTuple):
-    place: int
-    size: int
-    class_id: int
-    version: int  # that learned it
-    bag: Bag
-    weight: int
-
-
-class Sample:
-    """The first `fair` records are drawn evenly from the ledger. Those after them fill up rare classes.
-
-    `since` has, by class id, the weight of the labels from that class's first one on.
-    """
-
-    def __init__(self, even: dict[bytes, _Drawn], more: dict[bytes, _Drawn], since: dict[int, int]) -> None:
-        self.since = since
-        self._parts, records = (even, more), [*even.values(), *more.values()]
-        self.keys, self.fair = [*even, *more], len(even)
-        self.bags = Bags.of(one.bag for one in records)
-        self.class_ids = np.array([one.class_id for one in records], np.int64)
-        self.versions = np.array([one.version for one in records], np.int64)
-        self.weights = np.array([one.weight for one in records], np.int64)
-
-    def of_classes(self, class_ids: Collection[int]) -> "Sample":
-        """Without the records of classes that have gone since it was drawn."""
-        kept = ({key: one for key, one in part.items() if one.class_id in class_ids} for part in self._parts)
-        return Sample(next(kept), next(kept), self.since)
-
-
-class _Lowest:
-    """The records with the lowest places, as many as are within both bounds."""
-
-    def __init__(self, records: int, size: int) -> None:
-        self.below: float = math.inf  # no record from this place on can be among them
-        self._most, self._room, self._size = records, size, 0
-        self._held: dict[bytes, _Drawn] = {}
-
-    def add(self, key: bytes, record: _Drawn) -> None:
-        self._held[key] = record
-        self._size += record.size
-        if len(self._held) > 1.5 * self._most or self._size > 1.5 * self._room:
-            self.trimmed()
-
-    def trimmed(self) -> dict[bytes, _Drawn]:
-        ordered = sorted(self._held.items(), key=lambda pair: pair[1].place)
-        self._held, self._size = {}, 0
-        for key, record in ordered:
-            if len(self._held) == self._most or self._size + record.size > self._room:
-                self.below = record.place
-                break
-            self._held[key] = record
-            self._size += record.size
-        return self._held
-
-
-def draw_sample(
-    store: Store, model: Model, records: int, progress: Progress = unwatched, first: Sequence[bytes] = ()
-) -> Sample:
-    """Reads the ledger in short steps, and keeps about `records` at most. Those of `first` lead, in order.
-
-    Each other record's place comes from a hash of its id. So the sample depends on what the ledger holds, and
-    not on the store, the entrance or the order in which the records came.
-    """
-    leading = {key: at - len(first) for at, key in enumerate(first)}
-    shares, size = _RARE_SHARE * max(len(model.labels), 1), bounds.sample_bytes(len(model.labels))
-    fair = _Lowest(records, size)
-    by_class = defaultdict[int, _Lowest](lambda: _Lowest(records // shares, size // shares))
-    copies, slots = Counter[int](), model.ledger_size
-    firsts, labelled = dict[int, int](), array("q")  # of each label, its time and its weight
-    for entries in store.scan("ledger") if records > len(first) else _read(store, "ledger", first, _STEP):
-        for key, stored in entries.items():
-            entry = ledger.decode_entry(stored)
-            bag, column = entry.bag, model.columns.get(entry.class_id)
-            if bag is None or entry.auto or column is None:
-                continue
-            when, class_id = max(entry.ts, entry.born * entry.undated), model.class_ids[column]
-            firsts[class_id] = min(firsts.get(class_id, when), when)
-            labelled.extend((when, entry.weight))
-            if key in leading:
-                place = leading[key]
-            elif ledger.is_unnamed(key):  # its key is random, so its content has to stand in
-                copies[content := _content_hash(bag, label_key(model.labels[column]), entry.weight)] += 1
-                place = xxh3_64_intdigest(b"%d" % copies[content], content)
-            else:
-                place = xxh3_64_intdigest(key)
-            takers = [lowest for lowest in (fair, by_class[column]) if place < lowest.below]
-            if takers and (own_size := _size(bag)) <= size // _RARE_SHARE:
-                drawn = _Drawn(
-                    place, own_size, model.class_ids[column], ledger.learned_at(stored), bag, entry.weight
-                )
-                for lowest in takers:
-                    lowest.add(key, drawn)
-        progress(READING_SHARE * len(entries) / max(slots, len(entries), 1))
-    even = fair.trimmed()
-    more = [pair for lowest in by_class.values() for pair in lowest.trimmed().items() if pair[0] not in even]
-    times, weights = np.frombuffer(labelled, np.int64).reshape(-1, 2).T
-    few = (one for one in firsts if model.documents[model.columns[one]] < YOUNG_UP_TO)
-    since = {one: int(weights[times >= firsts[one]].sum()) for one in few}
-    return Sample(even, dict(sorted(more, key=lambda pair: pair[1].place)), since)
-
-
-def _read(store: Store, table: Table, keys: Sequence[bytes], step: int) -> Iterator[Entries]:
-    """Those that the table has, so many at a time."""
-    for start in range(0, len(keys), step):
-        some = keys[start : start + step]
-        values = store.read({table: some}).values[table]
-        yield {key: stored for key, stored in zip(some, values, strict=True) if stored}
-
-
-def _content_hash(bag: Bag, label: str, weight: int) -> int:
-    """The spaces between keys depend on how the record was tokenized, so they are left out."""
-    content = (
-        label,
-        b"".join(bag.keys.split()),
-        sorted(bag.counts.items()) if bag.counts else None,  # msgspec cannot order keys that are bytes
-        bag.numeric,
-        *([weight] if weight > 1 else []),
-        *([bag.vector] if bag.vector else []),
-    )
-    return xxh3_64_intdigest(msgspec.msgpack.encode(content, order="deterministic"))
-
-
-def _size(bag: Bag) -> int:
-    """About the bytes of its features. A counted key or a number is taken for a word of eight bytes."""
-    return len(bag.keys) - bag.keys.count(b" ") + 8 * (len(bag.counts or ()) + len(bag.numeric or ()))
 
 
 def hold_out(
@@ -326,7 +189,7 @@ class HeldOut:
 
     def _stored_rows(self, keys: Sequence[bytes]) -> list[bytes]:
         """Read in short steps, so under live learning the rows can be a little newer than the totals."""
-        steps = _read(self.store, "rows", keys, bounds.rows_per_read(len(self.model.labels)))
+        steps = read_in_steps(self.store, "rows", keys, bounds.rows_per_read(len(self.model.labels)))
         found = {key: row for some in steps for key, row in some.items()}
         return [found.get(key, ABSENT) for key in keys]
 

@@ -11,7 +11,8 @@ from stream_nb.maths.bayes.counts import Variant
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.tuning import held_out
-from stream_nb.tuning.held_out import draw_sample, hold_out
+from stream_nb.tuning.held_out import hold_out
+from stream_nb.tuning.sample import draw_sample
 from tests.models import made_up
 
 
