@@ -148,9 +148,7 @@ class _Splitter:
         self.embeddings(on_term, "young_meaning")
 
     def young_words(self, on_term: Floats) -> None:
-        totals = self.view.model.totals
-        sums = np.sum([young.word_sums(block, totals) for _, block in self.lookup.blocks()], axis=0)
-        _, lengths = young.per_root(sums)
+        totals, (_, lengths) = self.view.model.totals, self.lookup.young_words
         for keys, evidence in self.lookup.blocks():
             weights, scaled = young.word_weights(evidence, totals), on_term / np.sqrt(lengths)[:, None]
             self._add_features(keys, evidence.known, at_most_once(evidence.amounts).tocsr(), weights, scaled)

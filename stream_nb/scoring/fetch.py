@@ -1,6 +1,7 @@
 """Reading what some messages need from the store: the totals, and the rows of their own features."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import reduce
 from itertools import compress, repeat
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from stream_nb.core import bounds
 from stream_nb.core.errors import UnknownModel
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, ModelOptions, Settings
+from stream_nb.maths import young
 from stream_nb.maths.bayes.aode import PairCounts
 from stream_nb.maths.bayes.counts import Categories, Evidence, Floats, Integers, Totals
 from stream_nb.maths.weighing import Own, Pieces, Worth, judged, needs_weighing
@@ -210,6 +212,12 @@ class Lookup:
             return iter([self._whole])
         count, step = len(self._keys), self._step
         return (self._block(slice(at, min(at + step, count))) for at in range(0, count, step))
+
+    @property
+    def young_words(self) -> tuple[Floats, Floats]:
+        """As `young.per_root`."""
+        sums = (young.word_sums(block, self.model.totals) for _, block in self.blocks())
+        return young.per_root(reduce(np.add, sums))
 
     def taught(self) -> Floats:
         """Under `auto`, the learned records with each bag's very content, shape (bags, classes)."""

@@ -273,13 +273,12 @@ class View:
     def _unsettled(self, lookup: Lookup) -> Unsettled | None:
         if not (self.standing and self.standing.is_young.any()):
             return self.standing and Unsettled(self.standing)
-        sums = reduce(np.add, (young.word_sums(block, self.model.totals) for _, block in lookup.blocks()))
         near = None
         if self._mix and lookup.bags.vectors:
             near = young.cosines(
                 vectors_of(lookup.bags, self.model.dimensions)[0], self._centres_from(lookup).means
             )
-        return Unsettled(self.standing, *young.per_root(sums), near)
+        return Unsettled(self.standing, *lookup.young_words, near)
 
     def _embedded(self, lookup: Lookup) -> Embedded | None:
         """Class means are live, so a label acts at once and is undone exactly."""
