@@ -134,6 +134,22 @@ def text_sets():
     table("Test accuracy", HEADER + peers, map(compared, SETS))
 
 
+def calibration():
+    """A test set of 204 records cannot show an error under about 0.07, so here every record is tested."""
+    rows = []
+    for name in SETS[-2:]:
+        records, board = shuffled(labelled(name, "train") + labelled(name, "test")), []
+        for fold in range(5):
+            with Classifier() as nb:
+                nb.learn_many(record for at, record in enumerate(records) if at % 5 != fold)
+                answers = zip(nb.tag_many(texts(records[fold::5])), records[fold::5], strict=True)
+                board += [(one.confidence, one.label == record["label"]) for one, record in answers]
+        confidences, right = np.array(board).T
+        gaps = np.bincount(np.minimum(confidences * 15, 14).astype(int), confidences - right)
+        rows.append([f"`{name}`", f"{len(board):,}", f"{np.abs(gaps).sum() / len(board):.3f}"])
+    table("Calibration error over five folds", ["Set", "Records", "Error"], rows)
+
+
 def fields():
     figures = ours(load("adult", "train"), load("adult", "test"))
     table("Numeric and categorical fields", HEADER, [["`adult`", *figures]])
@@ -152,6 +168,7 @@ def self_training():
 # By name, the function in this package.
 PARTS = {
     "text": "accuracy:text_sets",
+    "calibration": "accuracy:calibration",
     "parts": "messages:parts",
     "disguises": "messages:disguises",
     "mail": "messages:mail",

@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 from hypothesis import is_hypothesis_test
 
+from stream_nb import Classifier
 from stream_nb.maths.bayes.trust import Trust
 from tests.services import Certificates, Cli, released_python
 from tests.services.forked import ForkServer
@@ -91,6 +92,38 @@ def no_monitoring_is_left_running() -> Iterator[None]:
     before = set(threading.enumerate())
     yield
     assert "monitoring" not in {thread.name for thread in set(threading.enumerate()) - before}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def refits_wait_for_calls() -> Iterator[set[str]]:
+    """A `Classifier` refits only within the calls that learn, so two answers in a row are of one version.
+
+    A thread's refit could land between any two lines of a test. A test of that thread uses `refits_aside`.
+    """
+    exempt, start = set[str](), Classifier._start_engine
+
+    def start_engine(self: Classifier, options: Any) -> None:
+        start(self, options)
+        engine = self._own_engine
+
+        def keep_up() -> None:
+            is_background = threading.current_thread().name == "upkeep"
+            return engine._upkeep._expire() if is_background else engine.keep_up()
+
+        if not exempt:
+            engine.keep_up_aside = keep_up
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Classifier, "_start_engine", start_engine)
+        yield exempt
+
+
+@pytest.fixture
+def refits_aside(refits_wait_for_calls: set[str], request: pytest.FixtureRequest) -> Iterator[None]:
+    """A `Classifier` that the test opens refits in a thread, as it does for users."""
+    refits_wait_for_calls.add(request.node.name)
+    yield
+    refits_wait_for_calls.clear()
 
 
 @pytest.fixture(scope="session")

@@ -103,7 +103,9 @@ class Classes:
             return meta, []
         # One that is being merged into waits, since the two sides' counters only cancel out once moved.
         gone = meta.classes.keys() - self._model.columns.keys() - set(meta.folds.values())
+        arrivals = dict.fromkeys(self._added if meta.tuning else (), int(self._model.documents.sum()))
         changed = meta.but(
+            arrivals=meta.arrivals | arrivals,
             classes={key: label for key, label in meta.classes.items() if key not in gone} | self._added,
             next_class=meta.next_class + len(self._added),
             merged={old: new for old, new in meta.merged.items() if new not in gone},

@@ -145,6 +145,7 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     embeddings: Pin | None = None
     classes: dict[int, Label] = {}
     next_class: int = 1
+    arrivals: dict[int, int] = {}  # as `Tuning.young`, for the classes that have come since the last refit
     merged: dict[int, int] = {}  # class ids that ledger entries may still name, and where they went
     folding: tuple[int, ...] = ()  # those of them whose counts have not all been moved yet
     aliases: dict[str, Label] = {}  # by label key: where feedback for a merged label goes

@@ -41,11 +41,9 @@ def standing_of(
         return None
     sizes, everyone = model.documents.astype(float), float(model.documents.sum())
     since, is_new = np.full(len(sizes), everyone), np.zeros(len(sizes), bool)
-    for column, class_id in enumerate(model.class_ids):
-        if class_id in tuning.young:
-            is_new[column], since[column] = True, everyone - tuning.young[class_id]
-        elif 0 < tuning.next_class <= class_id:  # a refit will soon say since when, unless there is none
-            is_new[column], since[column] = True, (everyone - tuning.documents) * tuning.frozen
+    for class_id, before in (tuning.young | model.meta.arrivals).items():
+        if class_id in model.class_ids:
+            is_new[column := model.columns[class_id]], since[column] = True, everyone - before
     is_unknown = np.zeros(len(sizes), bool) if in_layer is None else ~in_layer
     is_young = (is_new | is_unknown) & could_be_young(sizes) & class_sizes(model.totals).all()
     settled, unsettled = (np.flatnonzero((is_young | is_unknown) == flag) for flag in (False, True))

@@ -111,21 +111,22 @@ class LayerTrial:
         chosen = vectors.fit(parts, bayes, progress) if vectors and spheres else None
         embedded = [chosen.scores] if chosen else []
 
-        self.linear = Linear(
-            held.weighed_sample,
-            held.columns,
-            held.discounted,
-            held.groups,
-            len(held.model.labels),
-            parts,
-            fitting,
-        )
+        members = sparse.eye_array(len(held.model.labels), format="csr")[held.columns]
+        self.linear = Linear(held.weighed_sample, members, held.discounted, held.groups, parts, fitting)
         terms = [[bayes, scores, *embedded] for scores in self.linear.out_of_fold()]
         blends = [blend(each, truth, _USUAL if len(truth) < _FEW else ()) for each in terms]
         at = int(np.argmin([each.losses.mean() for each in blends]))
         self.cost, self.best, self.alone = COSTS[at], blends[at], spheres or blend([bayes], truth)
         strengths = self.best.strengths.tolist()
-        self.strengths, self.linear_scores = Strengths(*strengths[:2]), terms[at][1]
+        self.phrases, self.linear_scores = 0.0, terms[at][1]
+        # Phrases make the layer several times as large, so they must earn their place.
+        more = blend([*terms[at], phrases := self.linear.phrases_out_of_fold()], truth)
+        if len(truth) >= _FEW and more.strengths[-1] and more.clearly_beats(self.best):
+            self.best, strengths = more, more.strengths.tolist()
+            strengths[1] += strengths[-1]
+            self.phrases = strengths[-1] / strengths[1]
+            self.linear_scores = self.linear_scores * (1 - self.phrases) + phrases * self.phrases
+        self.strengths = Strengths(*strengths[:2])
         self.gaussians = FittedGaussians(chosen.shape, strengths[2], chosen.mix) if chosen else None
         self.gaussian_scores = chosen.scores if chosen else None
 
@@ -150,7 +151,7 @@ def fit_layer(
     is_trusted = len(trial.places) < _FEW and model.vocabulary > 0
     if not (gaussians or is_trusted or best.clearly_beats(trial.alone)):
         return report, None, trial
-    class_ids, weights = np.array(model.class_ids), linear.fit(trial.cost)
+    class_ids, weights = np.array(model.class_ids), linear.fit(trial.cost, trial.phrases)
     layer = Layer(
         class_ids, strengths, linear.grams, weights, model.totals, occurrences, documents, gaussians
     )

@@ -174,7 +174,8 @@ class Refitter:
             has_lease = reading.values["notes"] == list(lease.assumed.values())
             if not has_lease or tuner.scope(model, model.settings) != scope:
                 raise store.conflict()
-            meta = model.meta.but(tuning=tuning)
+            arrivals = {one: n for one, n in model.meta.arrivals.items() if one >= tuning.next_class}
+            meta = model.meta.but(tuning=tuning, arrivals=arrivals)
             if meta.validation and (afresh or tuning.changes >= meta.validation.until_changes):
                 meta = meta.but(validation=None, rescaled_at=reading.now)
             if decides(meta.settings):

@@ -150,6 +150,7 @@ def test_a_class_that_the_ledger_has_lost_does_not_suffer_from_the_layer():
         assert fmean(one.label == "z" for one in nb.tag_many(asked)) >= 0.95
 
 
+@pytest.mark.usefixtures("refits_aside")
 def test_any_change_is_refitted_once_it_has_waited_and_an_unchanged_model_is_left_alone(monkeypatch):
     monkeypatch.setattr(upkeep, "STALE_SECONDS", 0.2)
     records = [record | {"id": at} for at, record in enumerate(in_word_order(300))]
@@ -162,3 +163,14 @@ def test_any_change_is_refitted_once_it_has_waited_and_an_unchanged_model_is_lef
         version = nb.info()["version"]
         time.sleep(1.5)
         assert nb.info()["version"] == version
+
+
+def test_a_new_class_that_gets_no_more_labels_fades_before_any_refit():
+    records, rare = made_up(1500), {"text": "w3 w4 w5 odd", "label": "rare"}
+    with Classifier() as nb:
+        nb.learn_many(records[:500])
+        nb.tune(freeze=True)
+        nb.learn(rare)
+        fresh = nb.tag("w3 odd").probabilities["rare"]
+        nb.learn_many(records[500:])
+        assert nb.tag("w3 odd").probabilities["rare"] < fresh / 5

@@ -67,6 +67,7 @@ def test_a_killed_refit_leaves_the_last_layer_and_the_next_clears_up(blended, co
     assert layer_keys(store) == {layer_notes.INDEX, *layer_notes.part_keys(stored(store))}
 
 
+@pytest.mark.usefixtures("refits_aside")
 def test_one_process_refits_while_the_others_learn_and_tag(blended, connect, store, monkeypatch):
     gate, other = Gate(monkeypatch, tuner, "tune"), connect()
     with ThreadPoolExecutor(1) as pool:
@@ -80,6 +81,7 @@ def test_one_process_refits_while_the_others_learn_and_tag(blended, connect, sto
         refitting.result()
 
 
+@pytest.mark.usefixtures("refits_aside")
 def test_a_single_label_never_waits_for_the_refit_that_it_makes_due(connect, store, monkeypatch):
     gate = Gate(monkeypatch, tuner, "tune")
     with Classifier(store.url, store.model) as nb:

@@ -8,7 +8,7 @@ from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 NEVER = np.inf  # the threshold that no answer reaches
 # Standard errors by which precision must pass the target. The lowest threshold that just reaches it does so
 # partly by luck, and this takes that back.
-_MARGIN = 0.5
+_MARGIN = 1.0
 _BY_CHANCE = 0.01  # a shortfall that is less likely than this is taken for real
 
 

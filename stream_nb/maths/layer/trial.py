@@ -25,6 +25,7 @@ _SMALLEST = 0.05  # smaller weights are dropped, which leaves a tenth or less an
 COSTS = (1.0, 0.3)
 _HELD_OUT = 1800  # records; enough to choose two or three numbers
 _FOLDS = 5
+_UNSMOOTHED = 30  # how many times as much a class's own share of a pair counts as everyone's
 # With more records or tokens than these, runs of characters cost much time and add no accuracy.
 _GRAMS_UP_TO, _GRAMS_UP_TO_TOKENS = 2000, 100_000
 
@@ -48,10 +49,15 @@ class _Batch(NamedTuple):
 
 
 class Problem:
-    """`values` has shape (records, features), with the records in an order that looks random."""
+    """`values` has shape (records, features), with the records in an order that looks random.
 
-    def __init__(self, values: sparse.csr_array, is_pair: Flags, classes: Integers, weights: Floats) -> None:
-        records, having = len(classes), np.bincount(values.indices, minlength=len(is_pair))
+    `members` has shape (records, classes), and a 1 where the record is of the class.
+    """
+
+    def __init__(
+        self, values: sparse.csr_array, is_pair: Flags, members: sparse.csr_array, weights: Floats
+    ) -> None:
+        records, having = len(weights), np.bincount(values.indices, minlength=len(is_pair))
         self._used = np.flatnonzero(having > is_pair)  # a pair must be in two records
         rarity = np.log((1 + records) / (1 + having[self._used])) + 1
         self._scale = (rarity / (1 + is_pair[self._used])).astype(np.float32)
@@ -60,20 +66,22 @@ class Problem:
         mean_length = np.sqrt(np.square(scaled.data).sum(dtype=float) / records).astype(np.float32)
         scaled.data /= mean_length
         self._scale /= mean_length
-        self._features, self._classes, self._weights = len(is_pair), classes, weights
+        self._features, self._members, self._weights = len(is_pair), members, weights
         self._batches = [_batch(scaled, start) for start in range(0, records, _BATCH)]
 
-    def fit(self, count: int, costs: Sequence[float], progress: Progress) -> sparse.csr_array:
-        """Weights for the unscaled values, shape (features, costs * `count` classes), one cost after another.
+    def fit(self, costs: Sequence[float], progress: Progress) -> sparse.csr_array:
+        """Weights for the unscaled values, shape (features, costs * classes), one cost after another.
 
         A higher cost fits the records more closely. `progress` is told of each further share of the work.
         """
+        records, count = self._members.shape
+        offset = 2 * self._members.nnz / (records * count) - 1
         targets, their_costs = np.tile(np.arange(count), len(costs)), np.repeat(costs, count)
-        step, parts = max(1, 8 * bounds.CELLS_PER_STEP // max(len(self._used), len(self._classes))), []
+        step, parts = max(1, 8 * bounds.CELLS_PER_STEP // max(len(self._used), records)), []
         for start in range(0, len(targets), step):
             some = slice(start, start + step)
             tick = partial(progress, len(targets[some]) / len(targets) / EPOCHS / len(self._batches))
-            dense = self._ascend(targets[some], their_costs[some], 2 / count - 1, tick)
+            dense = self._ascend(targets[some], their_costs[some], offset, tick)
             rows, columns = np.nonzero(np.abs(dense) > _SMALLEST)
             kept = dense[rows, columns] * self._scale[rows], (self._used[rows], columns)
             parts.append(sparse.csr_array(kept, (self._features, dense.shape[1])))
@@ -81,7 +89,7 @@ class Problem:
 
     def _ascend(self, targets: Integers, costs: Floats, offset: float, tick: Callable[[], object]) -> Singles:
         """The fixed `offset` is the mean target, so that a feature need not learn that most classes lose."""
-        signs = np.where(self._classes[:, None] == targets, np.float32(1), np.float32(-1))
+        signs = np.where(self._members[:, targets].toarray(), np.float32(1), np.float32(-1))
         slack = (0.5 / costs / self._weights[:, None]).astype(np.float32)
         duals, weights = np.zeros_like(signs), np.zeros((len(self._used), len(targets)), np.float32)
         for _ in range(EPOCHS):
@@ -121,7 +129,7 @@ def folds(records: int, candidates: Integers) -> list[Integers]:
 
 
 class Linear:
-    """`classes` holds each record's class, of `count` classes. Records of one of `groups` are copies.
+    """`members` is as for `Problem`. Records of one of `groups` are copies.
 
     `progress` is told of each further share.
     """
@@ -129,17 +137,15 @@ class Linear:
     def __init__(
         self,
         bags: Bags,
-        classes: Integers,
+        members: sparse.csr_array,
         weights: Floats,
         groups: Integers,
-        count: int,
         held: list[Integers],
         progress: Progress,
     ) -> None:
         self.grams = len(bags) <= _GRAMS_UP_TO and len(bags.matrix.columns) <= _GRAMS_UP_TO_TOKENS
         self._hashes, values, self._is_pair = features_of(bags, self.grams)
-        self._values, self._classes, self._count = values.tocsr(), classes, count
-        self._groups = groups
+        self._values, self._members, self._groups = values.tocsr(), members, groups
         # Only the ratios of the weights count, or large ones would undo the regularisation.
         self._weights, self._held, self._progress = weights / weights.mean(), held, progress
 
@@ -147,24 +153,49 @@ class Linear:
         """For each of `COSTS`, the held-out records' scores by layers that never saw them."""
         scores = []
         for fold in self._held:
-            weights = self._fit(np.flatnonzero(~np.isin(self._groups, self._groups[fold])), COSTS)
+            weights = self._fit(self._without(fold), COSTS)
             scores.append((self._values[fold] @ weights).toarray())
         return np.hsplit(np.vstack(scores), len(COSTS))
 
-    def fit(self, cost: float) -> Table:
-        weights = self._fit(np.arange(len(self._classes)), (cost,))
+    def phrases_out_of_fold(self) -> Floats:
+        """The held-out records' scores by the pairs of the others."""
+        return np.vstack(
+            [(self._values[fold] @ self._phrases(self._without(fold))).toarray() for fold in self._held]
+        )
+
+    def fit(self, cost: float, phrases: float) -> Table:
+        """`phrases` is their share of the weights."""
+        weights = self._fit(everyone := np.arange(len(self._groups)), (cost,))
+        if phrases:
+            weights = (weights * (1 - phrases) + self._phrases(everyone) * phrases).astype(np.float32)
         if weights.nnz > bounds.LAYER_CELLS:
             sizes = np.abs(weights.data)
             weights.data[sizes <= np.partition(sizes, -bounds.LAYER_CELLS)[-bounds.LAYER_CELLS]] = 0
             weights.eliminate_zeros()
         return Table.of(self._hashes, weights)
 
+    def _without(self, fold: Integers) -> Integers:
+        return np.flatnonzero(~np.isin(self._groups, self._groups[fold]))
+
+    def _phrases(self, records: Integers) -> sparse.csr_array:
+        """Naive Bayes over the pairs, shape (features, classes). It uses the many that only one record has.
+
+        A class's share of a pair is smoothed with everyone's, so a class that lacks the pair needs no weight.
+        """
+        weighted = self._members[records].multiply(self._weights[records, None])
+        counts = (self._values[records].sign().T @ weighted).tocsr()
+        counts.data *= self._is_pair.repeat(np.diff(counts.indptr))
+        counts.eliminate_zeros()
+        everyone = counts.sum(axis=1).repeat(np.diff(counts.indptr)) / max(counts.sum(), 1)
+        counts.data = np.log1p(_UNSMOOTHED * counts.data / counts.sum(axis=0)[counts.indices] / everyone)
+        return counts
+
     def _fit(self, records: Integers, costs: tuple[float, ...]) -> sparse.csr_array:
         share = len(costs) / (len(self._held) * len(COSTS) + 1)
         problem = Problem(
-            self._values[records], self._is_pair, self._classes[records], self._weights[records]
+            self._values[records], self._is_pair, self._members[records], self._weights[records]
         )
-        return problem.fit(self._count, costs, lambda done: self._progress(done * share))
+        return problem.fit(costs, lambda done: self._progress(done * share))
 
 
 class Blend(NamedTuple):

@@ -8,7 +8,7 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.lifecycle.merge import merge_labels
-from tests.models import assert_same_prediction, in_word_order, made_up
+from tests.models import assert_same_prediction, in_word_order, lettered, made_up
 
 TRAIN, TEST = in_word_order(400), in_word_order(150, seed=1)
 
@@ -175,3 +175,16 @@ def test_a_field_that_starts_to_vary_after_the_refit_does_not_swamp_the_layer(co
     nb.tune(freeze=True)
     nb.learn_many(with_price(in_word_order(90, seed=3), 1))
     assert accuracy(nb, with_price(TEST, 1)) > 0.85
+
+
+def test_a_phrase_that_one_record_had_counts_where_such_phrases_tell_the_class():
+    """Each word is as common in one class as in the other, and each phrase is in only two records."""
+    draw = random.Random(0)
+    phrases = [f"{lettered(first)}x {lettered(second)}y" for first in range(30) for second in range(30)]
+    records = [{"text": phrase, "label": draw.choice("ab")} for phrase in phrases]
+    twice, once = records[:600], records[600:]
+    others = {label: [one["text"] for one in twice if one["label"] == label] for label in "ab"}
+    longer = [one | {"text": " ".join([one["text"], *draw.sample(others[one["label"]], 2)])} for one in once]
+    with Classifier() as nb:
+        nb.learn_many(twice + longer)
+        assert accuracy(nb, once) > 0.9

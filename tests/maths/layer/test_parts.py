@@ -93,8 +93,10 @@ def test_the_fit_ranks_classes_as_liblinear_does():
     present = rng.random((1500, 200)) < 0.05 + 0.06 * (np.arange(200) % 4 == classes[:, None])
     present[:, 0] = True  # the constant
     values = sparse.csr_array(present / np.linalg.norm(present, axis=1, keepdims=True))
-    problem = Problem(values[:1000], np.zeros(200, bool), classes[:1000], np.ones(1000))
-    ours = (values[1000:] @ problem.fit(4, [1.0], lambda share: None)).toarray().argmax(axis=1)
+    problem = Problem(
+        values[:1000], np.zeros(200, bool), sparse.csr_array(np.eye(4)[classes[:1000]]), np.ones(1000)
+    )
+    ours = (values[1000:] @ problem.fit([1.0], lambda share: None)).toarray().argmax(axis=1)
     scaled = (
         present
         * (np.log(1001 / (1 + present[:1000].sum(axis=0))) + 1)
