@@ -28,6 +28,7 @@ services: $(VENV)/.test ## Run Redis and Kafka in the foreground, and print thei
 
 chaos: $(VENV)/.test ## Stream 200,000 records through workers under every kind of fault
 	$(RUN) -m tests.chaos $(ARGS)
+	$(RUN) -m tests.chaos --multi-label $(ARGS)
 
 bench: $(VENV)/.bench ## Measure speed and memory beside the peers
 	$(RUN) -m benchmarks.speed $(ARGS)

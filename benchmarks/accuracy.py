@@ -176,6 +176,8 @@ PARTS = {
     "small-models": "first_labels:small_models",
     "honesty": "first_labels:honesty",
     "copies": "first_labels:copies",
+    "labels": "labels:main",
+    "labels-speed": "labels:speed",
     "streaming": "streaming:main",
     "fields": "accuracy:fields",
     "streams": "accuracy:streams",

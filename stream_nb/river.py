@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import InvalidRecord, import_extra
+from stream_nb.core.errors import InvalidRecord, InvalidSetting, import_extra
 from stream_nb.core.option_values import one_of, read_option
 from stream_nb.core.options import given
 from stream_nb.core.records import Record, taggable
@@ -50,6 +50,10 @@ class StreamNBClassifier(Estimator, base.Classifier):
         self, store: str | None = None, model: str = "default", numbers: str = "auto", **options: Any
     ) -> None:
         check_options(options)
+        if options.get("multi_label"):
+            raise InvalidSetting(
+                "A River classifier gives one class. For multi_label, use stream_nb.Classifier."
+            )
         self.store, self.model, self.options = store, model, options
         self.numbers = read_option("numbers", one_of("auto", "counts", "measurements"), numbers)
         self._opened: Adapted | None = None  # on first use, since River makes many clones

@@ -24,7 +24,7 @@ from stream_nb.formats.frames import (
     parts_of,
 )
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.maths.bayes.counts import Floats
+from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.python.classifier import Classifier, raise_first
 from stream_nb.python.estimators import (
     FIELD_OPTIONS,
@@ -65,6 +65,8 @@ class StreamNBClassifier(Estimator, _Parameters, ClassifierMixin, BaseEstimator)
     default. `options` is a dict of feedback or limit options, such as `{"max_classes": 5000}`. With
     `id_field`, a row that comes again is a duplicate or a correction. Without it, every row counts.
 
+    `y` may be an indicator matrix, which turns `multi_label` on.
+
     The model is in memory unless `store` is given. There, `fit` only ever makes a new model, and
     `partial_fit` adds to one. Once fitted, `classifier_` is the `Classifier`.
 
@@ -84,9 +86,9 @@ class StreamNBClassifier(Estimator, _Parameters, ClassifierMixin, BaseEstimator)
         return self._learn(X, y, classes, sample_weight, is_new=False)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class of each row, of the type that `y` had."""
-        classes, log_shares = self._scored(X)
-        return np.asarray(classes[log_shares.argmax(axis=1)])
+        """The likeliest class of each row, of the type that `y` had. For an indicator matrix, another one."""
+        classes, log_shares, chosen = self._scored(X)
+        return np.asarray(classes[log_shares.argmax(axis=1)]) if chosen is None else chosen.astype(np.int64)
 
     def predict_proba(self, X: Any) -> Floats:
         """Shape (rows, classes), in the order of `classes_`."""
@@ -116,6 +118,7 @@ class StreamNBClassifier(Estimator, _Parameters, ClassifierMixin, BaseEstimator)
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.input_tags.string = tags.input_tags.dict = True
         tags.input_tags.categorical = True  # scikit-learn's only way to say that X holds whole numbers
+        tags.classifier_tags.multi_label = True
         tags.classifier_tags.poor_score = True  # on scikit-learn's blobs, which are no counts
         return tags
 
@@ -125,14 +128,22 @@ class StreamNBClassifier(Estimator, _Parameters, ClassifierMixin, BaseEstimator)
         own = {name: getattr(self, name) for name in _PARAMETERS if getattr(self, name) is not None}
         options = {**(self.options or {}), **own} if is_first else self._options
         check_options(options)
-        labels = _labels_in(y)
+        if (indicator := _indicator_in(y)) is None:
+            labels = (present := _labels_in(y)).tolist()
+        else:
+            present, labels = np.arange(indicator.shape[1]), [row.nonzero()[0].tolist() for row in indicator]
+            options = {"multi_label": True, **options} if is_first else options
+        if (indicator is not None) != bool(options.get("multi_label")):
+            raise InvalidSetting(
+                "With multi_label, y is a matrix of 0 and 1. Without it, y has one label a row."
+            )
         # scikit-learn notes a matrix's shape on the estimator, so a stand-in takes that until all is well.
         shaped = BaseEstimator() if is_first else self
         batch, measures = self._batch_of(X, options, shaped, is_first)
         if len(batch) != len(labels):
             raise InvalidSetting(f"X has {len(batch)} rows, but y has {len(labels)}.")
         weights = None if weights is None else _weights_in(weights, len(batch))
-        known = [labels, *([] if classes is None else [np.asarray(classes)])]
+        known = [present, *([] if classes is None else [np.asarray(classes)])]
         known += [] if is_first else [self._classes]
         multiclass.unique_labels(*known)  # refuses a mix of strings and numbers
         if is_first:
@@ -145,19 +156,21 @@ class StreamNBClassifier(Estimator, _Parameters, ClassifierMixin, BaseEstimator)
                 elif hasattr(self, name):
                     delattr(self, name)
         self._classes: NDArray[Any] = np.unique(np.concatenate(known))
-        self._adapted.learn(batch, labels.tolist(), weights)
+        self._adapted.learn(batch, labels, weights)
         return self
 
-    def _scored(self, X: Any) -> tuple[NDArray[Any], Floats]:
+    def _scored(self, X: Any) -> tuple[NDArray[Any], Floats, Flags | None]:
         validation.check_is_fitted(self)
         batch, measures = self._batch_of(X, self._options, self, is_first=False)
         columns = None if measures else getattr(self, "n_features_in_", None)
-        learned, log_shares = self._adapted.log_shares(batch, columns)
+        score = self._adapted.label_shares if self._options.get("multi_label") else self._adapted.log_shares
+        learned, log_shares, *found = score(batch, columns)
         classes = self._with_others(learned)
         places = {label: place for place, label in enumerate(classes.tolist())}
-        ordered = np.full((len(batch), len(classes)), -np.inf)
-        ordered[:, [places[label] for label in learned]] = log_shares
-        return classes, ordered
+        own, shape = [places[label] for label in learned], (len(batch), len(classes))
+        ordered, chosen = np.full(shape, -np.inf), np.zeros(shape, bool)
+        ordered[:, own], chosen[:, own] = log_shares, found[0] if found else False
+        return classes, ordered, chosen if found else None
 
     def _batch_of(self, X: Any, options: dict[str, Any], shaped: Any, is_first: bool) -> tuple[Batch, bool]:
         """And whether X is a matrix of measurements. Of a record, only content and a named id are read."""
@@ -195,6 +208,16 @@ class StreamNBClassifier(Estimator, _Parameters, ClassifierMixin, BaseEstimator)
             return self._classes
         labels = sorted([*own, *others], key=lambda label: (isinstance(label, str), label))
         return np.array(labels, object if len(set(map(type, labels))) > 1 else None)
+
+
+def _indicator_in(y: Any) -> Flags | None:
+    """Column 7 is the label 7."""
+    if not (sparse.issparse(y) or (y is not None and multiclass.is_multilabel(y))):
+        return None
+    matrix = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if not np.isin(matrix, (0, 1)).all():
+        raise InvalidSetting("An indicator matrix holds only 0 and 1.")
+    return np.asarray(matrix == 1)
 
 
 def _labels_in(y: Any) -> NDArray[Any]:

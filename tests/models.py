@@ -1,11 +1,12 @@
 """What the tests of the core share: fixtures, made-up records, and ways to look at a stored model."""
 
+import os
 import random
 from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from stream_nb import Classifier
 from stream_nb.core.records import Tally
@@ -20,6 +21,8 @@ from stream_nb.text.keys import PARTS, WHOLES, namespace, readable
 from tests.oracles import Document, batch_counts, repeated
 
 LIKELIHOODS = ("multinomial", "complement", "bernoulli", "snownlp")
+
+ALL = "(all)"  # stands for the class that all records of a multi-label model count under
 
 _FEATURIZER = Featurizer(Settings())
 
@@ -70,6 +73,11 @@ def seeded(examples, **others):
     return settings(
         max_examples=examples,
         derandomize=True,
+        phases=[
+            Phase.explicit,
+            Phase.generate,
+            *[Phase.shrink] * (not os.environ.get("CI")),
+        ],  # it can take minutes
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
@@ -117,7 +125,7 @@ def stored_counts(store):
     table = {key: row for key, row in table.items() if namespace(key) not in (PARTS, WHOLES)}
     rows = model.rows(list(table.values()))
     cells = (
-        zip(model.labels, *row, strict=True)
+        zip([*model.labels, ALL][: model.width], *row, strict=True)
         for row in zip(rows.occurrences.tolist(), rows.documents.tolist(), strict=True)
     )
     return {
@@ -141,6 +149,37 @@ def assert_batch_fit(store, records):
     assert found == expected, [row for row in wrong if row[1] != row[2]][:10]
     assert info["vocabulary"] == len({word for document in documents for word in document.words})
     assert not (problems := verify(store)), problems
+
+
+def each_label(records):
+    """Records with lists of labels, as the records of one class each that they count as."""
+    return [one | {"label": label} for one in records for label in [ALL, *_as_list(one["label"])]]
+
+
+def _as_list(label):
+    return [label] if isinstance(label, str) else label
+
+
+def assert_batch_fit_of_sets(store, records):
+    documents, info = list(map(Document.of, each_label(records))), describe(store)
+    assert Counter(class_sizes(info) | {ALL: info["documents"]}) == Counter(
+        one.label for one in repeated(documents)
+    )
+    assert (info["records"], stored_counts(store)) == (len(records), batch_counts(documents))
+    assert not (problems := verify(store)), problems
+
+
+def with_label_sets(count, *, seed=0, labels="abcd"):
+    """Each label brings some words of its own, among others that any record has."""
+    rng, records = random.Random(seed), []
+    for number in range(count):
+        own = sorted(label for at, label in enumerate(labels) if rng.random() < 0.45 - 0.08 * at)
+        words = [f"{label}{lettered(rng.randrange(8))}" for label in own for _ in range(rng.randint(1, 3))]
+        words += [f"w{rng.randrange(40)}" for _ in range(rng.randint(1, 5))]
+        records.append(
+            {"id": f"{seed}-{number}", "text": " ".join(rng.sample(words, len(words))), "label": own}
+        )
+    return records
 
 
 def assert_same_prediction(found, expected):

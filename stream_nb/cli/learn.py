@@ -157,7 +157,9 @@ def tag(
         engine.keep_up()
         model = engine.current(fresh=True)
         click.get_current_context().with_resource(Background(engine.keep_up_aside))
-    formatter = formatter_for(output_format)(model.labels, reading.files, top, explain, keep_input)
+    formatter = formatter_for(output_format)(
+        model.labels, reading.files, top, explain, keep_input, model.settings.multi_label
+    )
     if not files:
         parser = RecordParser(limits=engine.options.limits, feedback=False)
         originals = [{"text": one.encode(errors="replace").decode()} for one in text]

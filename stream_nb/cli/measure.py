@@ -114,7 +114,7 @@ def _score_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         table([list(figure) for figure in headline(summary)]),
         table([["Class", "Precision", "Recall", "F1", "Records"], *class_rows(summary)]),
     ]
-    if len(matrix := summary["confusion"]) <= _MATRIX_CLASSES:
+    if 0 < len(matrix := summary["confusion"]) <= _MATRIX_CLASSES:
         rows = [[truth, *(f"{n:,}" for n in row.values())] for truth, row in matrix.items()]
         parts.append(table([["True \\ tagged as", *matrix], *rows]))
     elif pairs := [[truth, tagged, f"{n:,}"] for truth, tagged, n in confused(summary)[:_PAIRS]]:

@@ -14,7 +14,7 @@ from stream_nb.core.records import Label, label_text
 from stream_nb.formats.files import FileBatch, RecordFile
 from stream_nb.formats.files.layout import matches
 from stream_nb.formats.files.parquet import Parquet
-from stream_nb.python.prediction_columns import ARROW_TYPES, columns_of, share_name
+from stream_nb.python.prediction_columns import ARROW_TYPES, columns_of, label_lists, share_name
 from stream_nb.scoring.tagged import Tagged
 
 _GROUP_BYTES = 2**25  # held in memory before they are written as a row group
@@ -55,13 +55,15 @@ class ParquetFormatter(Formatter):
         self._label_kind = kinds.pop() if len(kinds) == 1 else str
         label = {int: pa.int64(), bool: pa.bool_()}.get(self._label_kind, pa.string())
         text, number = pa.string(), pa.float64()
-        parts = dict.fromkeys(("gap", "prior", "remainder"), number)
+        parts = dict.fromkeys(("gap", "prior", "remainder"), number) | {
+            "features": pa.list_(pa.struct(_FEATURE))
+        }
+        of_labels = {"labels": pa.map_(text, pa.struct(parts))} if self._multi_label else {}
         types = {
             "id": pa.int64() if is_numbered else text,
             "label": label,
-            "explanation": pa.struct(
-                {"runner_up": label, **parts, "features": pa.list_(pa.struct(_FEATURE))}
-            ),
+            "labels": pa.list_(label),
+            "explanation": pa.struct({"runner_up": label, **parts, **of_labels}),
             **ARROW_TYPES,
             **dict.fromkeys(map(share_name, self._labels), number),
             **{f"input.{name}": kind for name, kind in typed.items()},
@@ -78,6 +80,8 @@ class ParquetFormatter(Formatter):
         answers["label"] = list(map(self._label, tagged.labels))
         if self._schema.field("id").type == pa.string():
             answers["id"] = [None if name is None else str(name) for name in tagged.ids]
+        if self._multi_label:
+            answers["labels"] = [list(map(self._label, labels)) for labels in label_lists(tagged)]
         columns = [*answers.values(), *probabilities.T]
         if self._explain:
             given = (prediction.explanation for prediction in tagged.predictions)

@@ -4,16 +4,16 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from stream_nb.cli.console import Columns, excerpt
-from stream_nb.core.records import Item, Label, Prediction, Record, label_text
+from stream_nb.core.records import Item, Label, Prediction, Record, label_text, members
 from stream_nb.formats.files import FileBatch, RecordFile
 from stream_nb.maths.bayes.counts import Floats
-from stream_nb.python.prediction_columns import FIELDS, columns_of, share_name
+from stream_nb.python.prediction_columns import FIELDS, columns_of, label_lists, share_name
 from stream_nb.scoring.tagged import Tagged
 
 _Cell = TypeVar("_Cell")
@@ -40,6 +40,7 @@ class Formatter(ABC):
     _top: int | None
     _explain: bool
     _keep_input: bool
+    _multi_label: bool = False
 
     def __post_init__(self) -> None:
         columns = [file.layout.columns for file in self._files] or [["text"]]
@@ -55,7 +56,7 @@ class Formatter(ABC):
         return b""
 
     def _header(self) -> list[str]:
-        header = [*FIELDS, *map(share_name, self._labels)]
+        header = [*FIELDS, *["labels"] * self._multi_label, *map(share_name, self._labels)]
         header += ["explanation"] if self._explain else []
         if self._keep_input:
             header += [f"input.{name}" for name in self._columns] + ["input"] * self._has_json
@@ -90,6 +91,8 @@ class CsvFormatter(Formatter):
             csv_numbers(cells[:, None]) if isinstance(cells, np.ndarray) else csv_cells(_texts(cells))
             for cells in answers.values()
         ]
+        if self._multi_label:
+            columns.append(csv_cells(list(map(_json, label_lists(tagged)))))
         if self._labels:
             columns.append(csv_numbers(probabilities))
         if self._explain:
@@ -121,13 +124,15 @@ class TableFormatter(Formatter):
 
     def _cells(self, prediction: Prediction, batch: FileBatch | Texts, at: int) -> dict[str, str]:
         item = batch.items[at]
-        others = list(prediction.probabilities.items())[1 : self._top or 1]
+        shares = prediction.probabilities
+        chosen = members(prediction.label) if prediction.labels is None else prediction.labels
+        others = [pair for pair in list(shares.items())[: self._top or 1] if pair[0] not in chosen]
         text = excerpt(item.text or "") if isinstance(item, Record) else ""
         last = {"input": _json(batch.original(at))} if self._keep_input else {}
         return {
             "id": "" if prediction.id is None else str(prediction.id),
-            "label": "-" if prediction.label is None else label_text(prediction.label),
-            "confidence": "-" if prediction.confidence is None else _percent(prediction.confidence),
+            "label": ", ".join(map(label_text, chosen)) or "-",
+            "confidence": ", ".join(_percent(shares[label]) for label in chosen if label in shares) or "-",
             "status": prediction.status,
             "next": ", ".join(f"{label_text(label)} {_percent(share)}" for label, share in others),
             "because": _reasons(prediction, 4),
@@ -183,8 +188,12 @@ def _percent(share: float) -> str:
 
 
 def _reasons(prediction: Prediction, most: int | None = None) -> str:
-    features = prediction.explanation["features"][:most] if prediction.explanation else []
-    return ", ".join(f"{feature['feature']} {feature['weight']:+.2f}" for feature in features)
+    def strongest(explanation: dict[str, Any]) -> str:
+        return ", ".join(f"{one['feature']} {one['weight']:+.2f}" for one in explanation["features"][:most])
+
+    if not (explanation := prediction.explanation) or "labels" not in explanation:
+        return strongest(explanation) if explanation else ""
+    return "; ".join(f"{label}: {strongest(own)}" for label, own in explanation["labels"].items())
 
 
 def formatter_for(name: str) -> type[Formatter]:

@@ -18,7 +18,7 @@ from stream_nb.cli.console import SOME_REJECTED, count, notice, progress
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError, flag
 from stream_nb.core.options import RawOptions
-from stream_nb.core.records import Record, Rejects
+from stream_nb.core.records import Record, Rejects, members
 from stream_nb.core.settings import KAFKA_KEY, FileOptions, InputFields, Limits
 from stream_nb.formats.files import FileBatch, RecordFile, files_at
 from stream_nb.formats.files.layout import listed
@@ -143,7 +143,8 @@ def _checked(path: str, options: FileOptions, labelled: bool | None) -> RecordFi
 def _doubtful_values(batch: Batch, labels: set[str]) -> Iterator[tuple[str, str]]:
     """Each kind of doubt that the records raise, with its notice. `labels` gathers those seen so far."""
     records = [item for item in batch.others.values() if isinstance(item, Record)]
-    new = set(map(str, {*batch.labels, *(record.label for record in records)} - {None})) - labels
+    given = {*batch.labels, *(record.label for record in records)}
+    new = {str(label) for some in given for label in members(some)} - labels
     categories = {value for record in records if record.categorical for value in record.categorical.values()}
     metas = (*batch.metas.values(), *(record.meta for record in records if record.meta))
     kept = {value for meta in metas for value in meta.values()}
@@ -158,7 +159,8 @@ def _doubtful_values(batch: Batch, labels: set[str]) -> Iterator[tuple[str, str]
     if new and len(labels) < _MOST_LABELS:
         labels |= new
         if lists := listed(_lists(sorted(labels))):
-            yield "lists", f"labels such as {lists} look like lists, but each is read as one class."
+            remedy = "See --multi-label and --label-separator."
+            yield "lists", f"labels such as {lists} look like lists, but each is read as one class. {remedy}"
 
 
 def _lists(labels: list[str]) -> list[str]:

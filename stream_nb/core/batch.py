@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, TypeVar, overload
 
 from stream_nb.core.errors import InvalidRecord, Skipped
-from stream_nb.core.records import Item, Label, Provenance, Record, Rejects, taggable
+from stream_nb.core.records import Item, Labels, Provenance, Record, Rejects, taggable
 
 _T = TypeVar("_T")
 
@@ -25,7 +25,7 @@ class Batch(Sequence[Item]):
     """
 
     texts: list[str]
-    labels: list[Label | None]
+    labels: list[Labels | None]
     ids: list[str | int | None]
     times: list[int | None]
     others: dict[int, Item] = field(default_factory=dict)
@@ -88,7 +88,7 @@ class Batch(Sequence[Item]):
         if (
             type(item) is Record
             and item.has_only_text
-            and not (item.auto or item.retract or item.arrived or item.checks)
+            and not (item.auto or item.retract or item.arrived or item.checks or item.change)
             and item.weight in (None, 1)
         ):
             self.texts[at], self.labels[at], self.times[at] = item.text or "", item.label, item.ts

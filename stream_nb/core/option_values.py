@@ -266,3 +266,10 @@ def snapshot_path(file: str | PathLike[str], store: str | None) -> Path:
     if store and Path(file).resolve() == Path(store.removeprefix("sqlite:///")).expanduser().resolve():
         raise InvalidSetting(f"{file} is the store itself. Name another file.")
     return Path(file)
+
+
+def read_separator(value: Any) -> str:
+    """The word "none" says that each cell is one label, however much it looks like a list."""
+    if not (isinstance(value, str) and value and value.encode()):
+        raise ValueError("some text, such as '#' or ',', or none")
+    return value

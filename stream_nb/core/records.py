@@ -2,40 +2,77 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any, Generic, Literal, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Literal, TypeVar, cast
 
 import msgspec
 
 from stream_nb.core.errors import InvalidRecord
 
 Label = str | int | bool
+LabelSet = tuple[Label, ...]  # under --multi-label. An empty one means "none of these"
+Labels = Label | LabelSet  # what a record is labelled as
 Provenance = dict[str, str]  # the values of a record's meta fields
 Status = Literal["ok", "low_confidence", "unfamiliar", "no_evidence", "untrained", "rejected", "skipped"]
 
 _T = TypeVar("_T")
+_Labels = TypeVar("_Labels", bound=Labels)
 # "1,000" may be a thousand.
 _WITH_ZERO_DECIMALS = re.compile(r"(?!-?[1-9][0-9]{0,2},000\Z)(0|-?[1-9][0-9]*+)[.,]0++")
 
 
-def label_text(label: Label) -> str:
+def label_text(label: Labels) -> str:
     """A label as a JSON key, a metric label or a table cell.
 
-    >>> label_text(True), label_text(7), label_text("Spam")
-    ('true', '7', 'Spam')
+    >>> label_text(True), label_text(7), label_text("Spam"), label_text(("a", 7))
+    ('true', '7', 'Spam', 'a, 7')
     """
+    if isinstance(label, tuple):
+        return ", ".join(map(label_text, label))
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def label_key(label: Label) -> str:
-    """The form in which labels are matched.
+def label_key(label: Labels) -> str:
+    """The form in which labels, and sets of them, are matched.
 
     >>> label_key(" SPAM ") == label_key("spam"), label_key(7) == label_key("007")
     (True, False)
     >>> label_key("café") == label_key("cafe\u0301") == label_key("ＣＡＦÉ")
     True
     """
+    if isinstance(label, tuple):
+        return "\0".join(sorted(map(label_key, label)))
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", str(label)).casefold()).strip()
+
+
+def members(labels: Labels | None) -> LabelSet:
+    return labels if isinstance(labels, tuple) else () if labels is None else (labels,)
+
+
+def label_set(labels: Iterable[Label]) -> LabelSet:
+    """Each once and in its first spelling, sorted.
+
+    >>> label_set(["late", "Billing", "billing"])
+    ('Billing', 'late')
+    """
+    found: dict[str, Label] = {}
+    for label in labels:
+        found.setdefault(label_key(label), label)
+    return tuple(found[key] for key in sorted(found))
+
+
+def respelled(labels: _Labels, spell: Callable[[Label], Label]) -> _Labels:
+    return cast(_Labels, label_set(map(spell, labels)) if isinstance(labels, tuple) else spell(labels))
+
+
+def hits(answer: Labels, truth: Labels) -> list[bool]:
+    """Whether each of the answer's labels is right.
+
+    >>> hits("spam", "ham"), hits(("abuse", "spam"), ("spam",))
+    ([False], [False, True])
+    """
+    right = set(map(label_key, members(truth)))
+    return [label_key(label) in right for label in members(answer)]
 
 
 def whole_number(name: str) -> str:
@@ -78,16 +115,36 @@ class ByLabel(Generic[_T]):
         return self._exact[key] if key in self._exact else self._alike.get(whole_number(key))
 
 
+class Change(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """`add_labels` and `remove_labels`. `base` is the set to start from if nobody has given a whole one.
+
+    >>> Change(add=("late",), remove=("SPAM",)).applied_to(("billing", "spam"))
+    ('billing', 'late')
+    """
+
+    add: LabelSet = ()
+    remove: LabelSet = ()
+    base: LabelSet = ()
+
+    def applied_to(self, labels: LabelSet) -> LabelSet:
+        removed = ByLabel((label, label) for label in self.remove)
+        return label_set([*(label for label in labels if label not in removed), *self.add])
+
+    def respelled(self, spell: Callable[[Label], Label]) -> "Change":
+        return Change(*(respelled(labels, spell) for labels in msgspec.structs.astuple(self)))
+
+
 class Record(msgspec.Struct, gc=False):
     """A checked record. `ts` is in epoch microseconds, and `auto` stands for `label_source: auto`.
 
     `weight` is None where none was given, so that a label by id alone can keep the earlier one. A replayed
     dead letter has `arrived`: when it first came, and so how it ranks if it has no `ts`. A table's
     row has `checks`: a checksum of each column of its content, or None where a change event left that out.
+    With a `change`, `label` holds only the labels that it adds.
     """
 
     text: str | None = None
-    label: Label | None = None
+    label: Labels | None = None
     id: str | int | None = None
     ts: int | None = None
     auto: bool = False
@@ -100,6 +157,7 @@ class Record(msgspec.Struct, gc=False):
     meta: Provenance | None = None
     arrived: int | None = None
     checks: tuple[int | None, ...] = ()
+    change: Change | None = None
 
     @property
     def has_content(self) -> bool:
@@ -155,15 +213,15 @@ class Prediction(msgspec.Struct, gc=False):
     error: str | None = None
     explanation: dict[str, Any] | None = None
     reason: str | None = None  # why the status is not `ok`, for people
+    labels: list[Label] | None = None  # the chosen ones under --multi-label, the likeliest first
 
     def to_dict(self, top: int | None = None) -> dict[str, Any]:
         """The prediction as JSON holds it, with at most `top` probabilities."""
         ranked = list(self.probabilities.items())[:top]
         fields = msgspec.structs.asdict(self)
         fields["probabilities"] = {label_text(label): value for label, value in ranked}
-        return {
-            k: v for k, v in fields.items() if v is not None or k not in ("error", "explanation", "reason")
-        }
+        optional = "error", "explanation", "reason", "labels"
+        return {name: value for name, value in fields.items() if value is not None or name not in optional}
 
 
 class Tally(msgspec.Struct):

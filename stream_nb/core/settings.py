@@ -25,6 +25,7 @@ from stream_nb.core.option_values import (
     read_names,
     read_prior,
     read_rates,
+    read_separator,
     read_share,
     read_source,
     read_span,
@@ -155,6 +156,10 @@ class Settings(Options, frozen=True):
         float | None,
         _scoring("Flag messages unlike any class, and this share of ordinary ones.", _SHARE_OR_OFF, "SHARE"),
     ] = None
+    multi_label: Annotated[
+        bool,
+        _feature("A record has any number of labels, also none.", read_switch, page="several-labels.md"),
+    ] = False
     max_false_positives: Annotated[
         dict[str, float] | None,
         _scoring(
@@ -252,12 +257,24 @@ class InputFields(Options, frozen=True):
     label: Annotated[
         str | None, _field("This label for every record.", read_label, shape="LABEL", flag_only=True)
     ] = None
+    label_separator: Annotated[
+        str | None,
+        _field(
+            "What parts several labels in one cell.",
+            read=read_separator,
+            shape="TEXT",
+            page="several-labels.md",
+        ),
+    ] = None
     optional: tuple[str, ...] = ()
     model_has_text: bool = False
+    multi_label: bool = False  # whether labels are read as sets
 
     @classmethod
     def of(cls, options: RawOptions, **others: Any) -> Self:
-        fields = super().of(options, **others)
+        fields = super().of(
+            options, **{"multi_label": Choices.of(options, ["multi_label"]).values.multi_label} | others
+        )
         fields = msgspec.structs.replace(fields, id_fields=tuple(dict.fromkeys(fields.id_fields)) or ("id",))
         return fields.respelled(_within_row) if fields.has_events else fields
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from click import style
 
-from stream_nb.core.records import Prediction, Record
+from stream_nb.core.records import Prediction, Record, label_set, members
+from stream_nb.core.settings import FEATURE_OPTIONS, ModelOptions
 from stream_nb.demo import tickets
 from stream_nb.demo.tickets import MISLABELLED, TARGET_PRECISION, UNFAMILIAR, WINDOW
 from stream_nb.engine.engine import Engine
@@ -45,6 +46,7 @@ class Tour:
             "Add a class": self._new_class,
             "Route and review": self._review,
             "Find wrong labels": self._audit,
+            "Give several labels": self._several_labels,
         }
         for number, (title, step) in enumerate(steps.items(), 1):
             yield ""
@@ -59,7 +61,7 @@ class Tour:
     def _learn(self) -> Lines:
         model = self._engine.current()
         classes = ", ".join(f"{label} {n}" for label, n in zip(model.labels, model.documents, strict=True))
-        yield f"{model.documents.sum()} tickets, {model.vocabulary:,} distinct words: {classes}."
+        yield f"{model.weight} tickets, {model.vocabulary:,} distinct words: {classes}."
 
     def _tag(self) -> Lines:
         pairs = self._ask(self._traffic)
@@ -152,6 +154,25 @@ class Tour:
         yield f"Someone files {len(MISLABELLED)} tickets under the wrong class. 'audit' doubts these most:"
         for one in self._engine.audit(len(MISLABELLED)):
             yield f"  {one['label']:<9} → {style(one['suggested'].ljust(9), bold=True)} {one['text']}"
+
+    def _several_labels(self) -> Lines:
+        options = ModelOptions.of({"multi_label": True}, stored=FEATURE_OPTIONS)
+        engine, history = Engine(self._engine.store.sibling("tags"), options), tickets.load("history")
+        # Every third ticket is joined with one from the other end of the file.
+        pairs = zip(history[::3], history[::-3], strict=False)
+        joined = [
+            Record(f"{a.text} {b.text}", label_set(members(a.label) + members(b.label))) for a, b in pairs
+        ]
+        engine.learn([*history[1::3], *joined])
+        engine.finish()
+        text = "The parcel has still not been delivered, and my card was charged twice"
+        [prediction] = engine.tag([Record(text)]).predictions
+        chosen = (
+            f"{style(str(one), fg='green', bold=True)} {prediction.probabilities[one]:.0%}"
+            for one in prediction.labels or ()
+        )
+        yield "With --multi-label, a second model gives each label its own probability:"
+        yield f"  {', '.join(chosen)}  {text}"
 
     def _ask(self, records: Sequence[Record]) -> list[tuple[Record, Prediction]]:
         unlabelled = [Record(record.text, id=record.id) for record in records]

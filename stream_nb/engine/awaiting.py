@@ -25,7 +25,7 @@ def keep_awaiting(store: Store, items: Iterable[Item], tagged: Tagged, replaces:
     for served in tagged.parts:
         model, ranking, messages = served.model, served.ranking, []
         assert model and served.bags is not None
-        columns = count(served.time), served.bags, ranking.winners(), ranking.confidences(), served.statuses
+        columns = count(served.time), served.bags, ranking.answers(), ranking.confidences(), served.statuses
         for time, bag, label, confidence, status, item in zip(*columns, unkept, strict=False):
             if isinstance(item, Record) and item.id is not None and item.has_content:
                 content = ledger.content_of(item, bag, model.settings)

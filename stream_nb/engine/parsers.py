@@ -2,7 +2,7 @@
 
 import time
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from stream_nb.core.errors import InvalidSetting, StoreUnavailable, UnknownModel
 from stream_nb.core.settings import ModelOptions
@@ -19,7 +19,7 @@ class Parsers:
 
     def __init__(self, store: Store, options: ModelOptions) -> None:
         self._store, self._options, self._reader = store, options, Committer(store, give_up)
-        self._made: tuple[tuple[Fields, bool], tuple[RecordParser, RecordParser]] | None = None
+        self._made: tuple[tuple[Fields, bool, bool], tuple[RecordParser, RecordParser]] | None = None
         self._read_at = 0.0
 
     def within(self, seconds: float) -> tuple[RecordParser, RecordParser]:
@@ -30,17 +30,17 @@ class Parsers:
         now = time.monotonic()
         try:
             model, _ = self._reader.read({})
-            stored = model.meta.fields, model.vocabulary > 0
+            stored = model.meta.fields, model.vocabulary > 0, model.settings.multi_label
         except UnknownModel:
-            stored, now = (Fields(), False), 0
+            stored, now = (Fields(), False, self._options.stored.values.multi_label), 0
         except StoreUnavailable:
             if not made:
                 raise
             stored, now = made[0], time.monotonic()  # or each caller would wait for the store in turn
         if not made or made[0] != stored:
-            names, has_text = stored
+            names, has_text, multi_label = stored
             fields = self._options.fields.with_stored(names.meta, names.numeric, names.categorical, has_text)
-            limits = self._options.limits
+            fields, limits = replace(fields, multi_label=multi_label), self._options.limits
             made = stored, (RecordParser(fields, limits), RecordParser(fields, limits, feedback=False))
         self._made, self._read_at = made, now
         return made[1]

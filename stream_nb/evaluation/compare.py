@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
 from stream_nb.core.progress import UNWATCHED, Progress
-from stream_nb.core.records import Label, label_key, label_text
+from stream_nb.core.records import Labels, label_key, label_text, members
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.engine.engine import Engine
 from stream_nb.evaluation.runs import BATCH, LEARNED_NOTICE, Case, Examiner, Reject
@@ -32,7 +32,7 @@ MIN_SHARED = 30  # ledger records; with fewer, the interval is too wide to tell 
 _Z = NormalDist().inv_cdf(0.975)
 
 _Both = tuple[Engine, Engine]
-_Answers = tuple[Label, Label | None, Label | None]  # the truth, and what each model says
+_Answers = tuple[Labels, Labels | None, Labels | None]  # the truth, and what each model says
 
 
 def compare(
@@ -49,6 +49,10 @@ def compare(
     options = replace(options, stored=Choices())  # their feature settings are meant to differ
     engines = Engine(store, options), Engine(other, options)
     first, second = map(_trained, engines)
+    if first.settings.multi_label != second.settings.multi_label:
+        raise InvalidSetting(
+            "Only one of the two models has --multi-label, so their answers cannot be compared."
+        )
     notices = [
         f"{one.model!r} lacks the latest feedback to {one.name!r}. It gets that when it is switched to."
         for one in (store, other)
@@ -102,15 +106,18 @@ def interval(gained: int, lost: int, records: int) -> tuple[float, float]:
 class PairedHits:
     def __init__(self) -> None:
         self.documents = 0
+        self._whole = Counter[tuple[bool, bool]]()
         self._classes: dict[str, tuple[str, Counter[tuple[bool, bool]]]] = {}
 
-    def add(self, truth: Label, first: bool, second: bool) -> None:
+    def add(self, truth: Labels, first: bool, second: bool) -> None:
         self.documents += 1
-        self._classes.setdefault(label_key(truth), (label_text(truth), Counter()))[1][first, second] += 1
+        self._whole[first, second] += 1
+        for label in members(truth):
+            self._classes.setdefault(label_key(label), (label_text(label), Counter()))[1][first, second] += 1
 
     def summary(self) -> dict[str, Any]:
         """Each difference is the second model's figure less the first's. It takes at least one record."""
-        whole = sum((hits for _, hits in self._classes.values()), Counter[tuple[bool, bool]]())
+        whole = self._whole
         ranked = sorted(self._classes.values(), key=lambda pair: (-abs(_difference(pair[1])), pair[0]))
         return {
             "documents": self.documents,
@@ -138,7 +145,7 @@ def _trained(engine: Engine) -> Model:
     return model
 
 
-def _is_right(model: Model, truth: Label, answer: Label | None) -> bool:
+def _is_right(model: Model, truth: Labels, answer: Labels | None) -> bool:
     return answer is not None and label_key(model.resolve(answer)) == label_key(model.resolve(truth))
 
 
@@ -150,7 +157,7 @@ def _on_cases(
         examiner.test(batch)
         theirs = engines[1].scorer.tag([record for record, *_ in examiner.answered], top=1)
         for (record, truth, one), another, bag in zip(
-            examiner.answered, theirs.labels, theirs.bags(), strict=True
+            examiner.answered, theirs.answers, theirs.bags(), strict=True
         ):
             if not learned[1].has(record.id, bag):
                 yield truth, one, another
@@ -183,7 +190,7 @@ class Shared(NamedTuple):
     """A record as one of the models holds it."""
 
     key: bytes
-    label: Label
+    label: Labels
     is_counted: bool  # False if `--balance under` left it out
     is_alone: bool  # in its class
 
@@ -210,13 +217,13 @@ def _draw_shared(store: Store, other: Store, progress: Progress) -> list[tuple[S
 
 def _as_if_unlearned(
     engine: Engine, records: list[Shared], progress: Callable[[float], object]
-) -> dict[bytes, Label | None]:
+) -> dict[bytes, Labels | None]:
     """By key, for as many of the first records as can be held out within the bounds on time and memory."""
     settings = engine.options.scoring.over(engine.scorer.refresh().settings)
     counted = [one.key for one in records if one.is_counted and not one.is_alone]
-    said: dict[bytes, Label | None] = {}
+    said: dict[bytes, Labels | None] = {}
     if counted and (held := score_held_out(engine.store, settings, counted, progress)):
-        said = dict(zip(held.keys, held.ranking.winners(), strict=True))
+        said = dict(zip(held.keys, held.ranking.answers(), strict=True))
     if counted and counted[-1] not in said:
         # The others must end there too, or the sample would lean towards them.
         records = records[: max((at + 1 for at, one in enumerate(records) if one.key in said), default=0)]
@@ -228,7 +235,7 @@ def _as_if_unlearned(
     return {one.key: said[one.key] for one in records if one.key in said}
 
 
-def _served(engine: Engine, keys: list[bytes]) -> dict[bytes, Label | None]:
+def _served(engine: Engine, keys: list[bytes]) -> dict[bytes, Labels | None]:
     """The model's answers for those of these records that it does not count."""
     bags: dict[bytes, Bag] = {}
 
@@ -238,7 +245,7 @@ def _served(engine: Engine, keys: list[bytes]) -> dict[bytes, Label | None]:
         bags.update((one.key, bag) for one, bag in _labelled(step) if not one.is_counted)
         return Bags.of(bags.values())
 
-    labels = [label for part in engine.scorer.answer_bags(bags_under, 1) for label in part.ranking.winners()]
+    labels = [label for part in engine.scorer.answer_bags(bags_under, 1) for label in part.ranking.answers()]
     return dict(zip(bags, labels, strict=True))
 
 
@@ -247,5 +254,5 @@ def _labelled(step: Step) -> Iterator[tuple[Shared, Bag]]:
     for key, history in step.histories():
         if (own := history.learned) and own.content and own.label is not None and not own.auto:
             weight = own.weight * history.copies
-            is_alone = 0 < weight == sizes.get(label_key(own.label))
+            is_alone = not isinstance(own.label, tuple) and 0 < weight == sizes.get(label_key(own.label))
             yield Shared(key, own.label, weight > 0, is_alone), own.content.bag

@@ -39,7 +39,7 @@ def render(board: Scoreboard, title: str, method: str, *, progressive: bool) -> 
     notes = list(remarks(summary))
     if progressive and board.is_sorted_by_label:
         notes.insert(0, SORTED_NOTICE)
-    points = board.thresholds.points(board.documents)
+    points = board.thresholds.points(board.answerable)
     choices = _threshold_choices(board)
     return Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
         title=escape(title),
@@ -54,12 +54,8 @@ def render(board: Scoreboard, title: str, method: str, *, progressive: bool) -> 
         ),
         reliability=charts.reliability(board.reliability()),
         learning=_learning(board) if progressive else "",
-        confusion=charts.confusion(summary["confusion"]),
-        pairs=_table(
-            ["True class", "Tagged as", "Records"],
-            [(truth, answer, f"{n:,}") for truth, answer, n in confused(summary)[:_PAIRS]],
-            "pairs",
-        ),
+        confusion=_confusion(summary),
+        pairs=_pairs(summary),
         classes=_classes(class_rows(summary)),
         mistakes=_table(
             ["Record", "True class", "Tagged as", "Confidence", "Line"],
@@ -74,10 +70,10 @@ def render(board: Scoreboard, title: str, method: str, *, progressive: bool) -> 
 
 def _threshold_choices(board: Scoreboard) -> dict[str, Point | None]:
     """No threshold, and the lowest for each precision that needs one."""
-    if (plain := board.thresholds.reaching(0, board.documents)) is None:
+    if (plain := board.thresholds.reaching(0, board.answerable)) is None:
         return {}
     return {"Any": plain} | {
-        f"{100 * precision:g}%": board.thresholds.reaching(precision, board.documents)
+        f"{100 * precision:g}%": board.thresholds.reaching(precision, board.answerable)
         for precision in _PRECISIONS
         if precision > plain.precision
     }
@@ -98,6 +94,24 @@ def _classes(rows: Sequence[Sequence[str]]) -> str:
     return f"{weakest}<details><summary>{len(others):,} more</summary>{rest}</details>"
 
 
+def _confusion(summary: Mapping[str, Any]) -> str:
+    """Sets of labels have neither this nor `_pairs`."""
+    note = "Rows are true classes and columns are answers, shaded by share of the row."
+    return (
+        f"<section><h2>Confusion matrix</h2><p>{note} Point at a cell for its figures.</p>"
+        f'<div class="scroll">{charts.confusion(summary["confusion"])}</div></section>'
+        if summary["confusion"]
+        else ""
+    )
+
+
+def _pairs(summary: Mapping[str, Any]) -> str:
+    rows = [(truth, answer, f"{n:,}") for truth, answer, n in confused(summary)[:_PAIRS]]
+    table = _table(["True class", "Tagged as", "Records"], rows, "pairs")
+    heading = "<h2>Most confused</h2><p>The commonest kinds of mistake.</p>"
+    return f'<section>{heading}<div class="scroll">{table}</div></section>' if summary["confusion"] else ""
+
+
 def _learning(board: Scoreboard) -> str:
     stretches = board.curve.stretches()
     note = f"Bold: accuracy so far. Faint: each stretch of {stretches[0][0]:,}."
@@ -107,13 +121,17 @@ def _learning(board: Scoreboard) -> str:
 def headline(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Records", f"{summary['documents']:,}"
     names = {
-        "accuracy": "Accuracy",
+        "accuracy": "All labels right" if "micro_f1" in summary else "Accuracy",
+        "micro_f1": "Micro F1",
+        "precision": "Precision",
+        "recall": "Recall",
         "macro_f1": "Macro F1",
         "log_loss": "Log loss",
         "calibration_error": "Calibration error",
     }
     for key, name in names.items():
-        yield name, "none" if summary[key] is None else f"{summary[key]:.4f}"
+        if key in summary:
+            yield name, "none" if summary[key] is None else f"{summary[key]:.4f}"
 
 
 def class_rows(summary: Mapping[str, Any]) -> list[list[str]]:

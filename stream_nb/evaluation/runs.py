@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, Skipped, StreamNBError, flag
-from stream_nb.core.records import Item, Label, Record
+from stream_nb.core.records import Item, Labels, Record
 from stream_nb.core.settings import Limits, ModelOptions
 from stream_nb.engine.engine import Engine
 from stream_nb.evaluation.scoreboard import Scoreboard
-from stream_nb.learning.classes import check_allowed
+from stream_nb.learning.classes import as_taken_by, check_allowed
 from stream_nb.model.state import Model
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
@@ -146,7 +146,7 @@ class Examiner:
         self._scorer, self._learned = scorer, learned
         self._max_classes = limits.max_classes
         self._reject = reject
-        self.answered: list[tuple[Record, Label, Label | None]] = []  # with the truth, and the answer
+        self.answered: list[tuple[Record, Labels, Labels | None]] = []  # with the truth, and the answer
 
     def test(self, cases: list[Case]) -> list[Case]:
         """Score the cases that have content and a human label. Returns all that were not rejected."""
@@ -154,8 +154,8 @@ class Examiner:
         model, rejects, kept = self._scorer.model, dict(tagged.rejects), []
         assert model is not None
         self.answered.clear()
-        answers = zip(cases, tagged.predictions, tagged.bags(), strict=True)
-        for index, (case, prediction, bag) in enumerate(answers):
+        answers = zip(cases, tagged.predictions, tagged.bags(), tagged.answers, strict=True)
+        for index, (case, prediction, bag, answer) in enumerate(answers):
             record = case.item
             if isinstance(record, Skipped):
                 self.board.skipped += 1
@@ -163,7 +163,7 @@ class Examiner:
             if isinstance(record, InvalidRecord):
                 self.board.rejected += 1  # whoever parsed it has reported it
                 continue
-            if record.retract or record.auto or _labels_by_id(record):
+            if record.retract or record.auto or record.change or _labels_by_id(record):
                 self.board.skipped += 1
                 kept.append(case)
                 continue
@@ -173,18 +173,18 @@ class Examiner:
                     self.board.learned += 1
                 else:
                     self.board.add(truth, prediction, record, case.line)
-                    self.answered.append((record, truth, prediction.label))
+                    self.answered.append((record, truth, answer))
                 kept.append(case)
             except InvalidRecord as error:
                 self.refuse(case, error)
         return kept
 
-    def _truth(self, model: Model, record: Record, untaggable: InvalidRecord | None) -> Label:
+    def _truth(self, model: Model, record: Record, untaggable: InvalidRecord | None) -> Labels:
         if record.label is None:
             raise InvalidRecord("missing_label", "The record has no label.", "label", "label_field")
         if untaggable:
             raise untaggable
-        check_allowed(model, label := model.resolve(record.label))
+        check_allowed(model, label := model.resolve(as_taken_by(model, record.label)))
         if not self.board.fits(label, self._max_classes):
             message = f"The labels make over {self._max_classes} classes."
             raise InvalidRecord("max_classes", message, "label", "max_classes")

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from typing import Any, NamedTuple
 
-from stream_nb.core.records import Label, Prediction, Record, label_key, label_text
+from stream_nb.core.records import Label, Labels, LabelSet, Prediction, Record, label_key, label_text, members
 from stream_nb.monitoring.statistics import mean
 
 BINS = 15
@@ -112,7 +112,10 @@ class Thresholds:
 
 
 class Scoreboard:
-    """An `untrained` answer is a miss. It has no probabilities, so log loss and calibration leave it out."""
+    """An `untrained` answer is a miss. It has no probabilities, so log loss and calibration leave it out.
+
+    With sets of labels, a hit is the whole set, while thresholds and calibration judge each label.
+    """
 
     def __init__(self) -> None:
         self.documents = 0
@@ -125,43 +128,69 @@ class Scoreboard:
         self._runs = 0  # of records with one label
         self._names: dict[str, str] = {}
         self._sizes: Counter[str] = Counter()  # of the true classes
+        self._predicted, self._right = Counter[str](), Counter[str]()
         self._pairs: Counter[tuple[str, str | None]] = Counter()
+        self._answered, self._of_sets = 0, False
         self._statuses: Counter[tuple[str, bool]] = Counter()
         self._unseen: Counter[str] = Counter()
         self._loss = 0.0
         self._bins = [[0, 0.0, 0] for _ in range(BINS)]
         self._mistakes: list[Mistake] = []
 
-    def fits(self, label: Label, max_classes: int) -> bool:
-        return len(self._names) < max_classes or label_key(label) in self._names
+    def fits(self, labels: Labels, max_classes: int) -> bool:
+        return all(len(self._names) < max_classes or label_key(one) in self._names for one in members(labels))
 
-    def add(self, actual: Label, prediction: Prediction, record: Record, line: int) -> None:
+    def add(self, actual: Labels, prediction: Prediction, record: Record, line: int) -> None:
         """Count one answer. `actual` is spelled as the model spells it, if the model has that class."""
-        truth = self._name(actual)
-        answer = None if prediction.label is None else self._name(prediction.label)
-        hit = truth == answer
+        chosen = members(prediction.label) if prediction.labels is None else prediction.labels
+        truths, answers = ({self._name(one) for one in side} for side in (members(actual), chosen))
+        truth, answer = (", ".join(sorted(names)) or "(none)" for names in (truths, answers))
+        hit = truths == answers and prediction.label is not None
         self.documents += 1
-        self._sizes[truth] += 1
-        self._pairs[truth, answer] += 1
+        self._sizes.update(truths)
+        self._predicted.update(answers)
+        self._right.update(truths & answers)
         self._statuses[prediction.status, hit] += 1
         self.curve.add(hit)
         self._runs += truth != self._last_truth
-        self._last_truth = truth
-        if answer is None or prediction.confidence is None:
+        self._last_truth, self._of_sets = truth, isinstance(actual, tuple)
+        if prediction.confidence is None:
             return
-        if prediction.status in ("ok", "low_confidence"):  # no threshold makes another status `ok`
-            self.thresholds.add(prediction.confidence, hit)
-        if actual not in prediction.probabilities:
-            self._unseen[truth] += 1
-        loss = -math.log(max(prediction.probabilities.get(actual, 0.0), _FLOOR))
+        self._answered += 1
+        self._unseen.update(self._name(one) for one in members(actual) if one not in prediction.probabilities)
+        if isinstance(actual, tuple):
+            confidence, loss = self._add_labels(actual, prediction)
+        else:
+            self._pairs[truth, answer] += 1
+            self._add_confidence(prediction.confidence, hit, prediction)
+            confidence = prediction.confidence
+            loss = -math.log(max(prediction.probabilities.get(actual, 0.0), _FLOOR))
         self._loss += loss
-        sums = self._bins[min(math.ceil(prediction.confidence * BINS), BINS) - 1]
-        sums[0] += 1
-        sums[1] += prediction.confidence
-        sums[2] += hit
         if not hit:
             keep = heapq.heappush if len(self._mistakes) < MISTAKES else heapq.heappushpop
-            keep(self._mistakes, Mistake(prediction.confidence, loss, line, truth, answer, _excerpt(record)))
+            keep(self._mistakes, Mistake(confidence, loss, line, truth, answer, _excerpt(record)))
+
+    def _add_labels(self, actual: LabelSet, prediction: Prediction) -> tuple[float, float]:
+        """Returns how sure the answer was of its worst decision, and its log loss over all labels."""
+        shares = dict.fromkeys(actual, 0.0) | prediction.probabilities
+        for label, share in shares.items():
+            if share > 1 / BINS:  # the many labels that are plainly absent would hide any error
+                self._add_confidence(share, label in actual, prediction)
+        errors = [abs((label in actual) - share) for label, share in shares.items()]
+        return max(errors), -sum(math.log(max(1 - error, _FLOOR)) for error in errors)
+
+    def _add_confidence(self, confidence: float, hit: bool, prediction: Prediction) -> None:
+        if prediction.status in ("ok", "low_confidence"):  # no threshold makes another status `ok`
+            self.thresholds.add(confidence, hit)
+        sums = self._bins[min(math.ceil(confidence * BINS), BINS) - 1]
+        sums[0] += 1
+        sums[1] += confidence
+        sums[2] += hit
+
+    @property
+    def answerable(self) -> int:
+        """What a threshold's share is of: the records, or with sets the labels that are at all likely."""
+        return sum(one.documents for one in self.reliability()) if self._of_sets else self.documents
 
     @property
     def is_sorted_by_label(self) -> bool:
@@ -169,7 +198,11 @@ class Scoreboard:
         sizes = self._sizes
         if_shuffled = 1 + self.documents - sum(n * n for n in sizes.values()) / max(self.documents, 1)
         spare = if_shuffled - len(sizes)
-        return spare >= _SORTED_EVIDENCE and self._runs - len(sizes) < _SORTED_SHARE * spare
+        return (
+            not self._of_sets
+            and spare >= _SORTED_EVIDENCE
+            and self._runs - len(sizes) < _SORTED_SHARE * spare
+        )
 
     def mistakes(self) -> list[Mistake]:
         """The most confident ones, worst first."""
@@ -184,18 +217,29 @@ class Scoreboard:
         names = sorted(self._names.values())
         classes = self._classes(names)
         bins = self.reliability()
-        answered = sum(b.documents for b in bins)
+        right, said, true = (one.total() for one in (self._right, self._predicted, self._sizes))
+        micro = {
+            "micro_f1": mean(2 * right, said + true),
+            "precision": mean(right, said),
+            "recall": mean(right, true),
+        }
         statuses = {s: self._statuses[s, True] + self._statuses[s, False] for s, _ in sorted(self._statuses)}
         return {
             "documents": self.documents,
-            "accuracy": mean(sum(self._pairs[name, name] for name in names), self.documents),
+            "accuracy": mean(sum(self._statuses[status, True] for status in statuses), self.documents),
+            **(micro if self._of_sets else {}),
             "macro_f1": mean(sum(figures["f1"] for figures in classes.values()), len(classes)),
-            "log_loss": mean(self._loss, answered),
+            "log_loss": mean(self._loss, self._answered),
             "calibration_error": mean(
-                sum(b.documents * abs(b.accuracy - b.confidence) for b in bins), answered
+                sum(b.documents * abs(b.accuracy - b.confidence) for b in bins),
+                sum(b.documents for b in bins),
             ),
             "classes": classes,
-            "confusion": {truth: {answer: self._pairs[truth, answer] for answer in names} for truth in names},
+            "confusion": {
+                truth: {answer: self._pairs[truth, answer] for answer in names}
+                for truth in names
+                if not self._of_sets
+            },
             "statuses": {
                 s: {"documents": n, "accuracy": self._statuses[s, True] / n} for s, n in statuses.items()
             },
@@ -206,14 +250,12 @@ class Scoreboard:
         }
 
     def _classes(self, names: list[str]) -> dict[str, dict[str, float]]:
-        actual, predicted = self._sizes, Counter[str | None]()
-        for (_, answer), count in self._pairs.items():
-            predicted[answer] += count
+        actual, predicted = self._sizes, self._predicted
         return {
             name: {
-                "precision": self._pairs[name, name] / max(predicted[name], 1),
-                "recall": self._pairs[name, name] / max(actual[name], 1),
-                "f1": 2 * self._pairs[name, name] / (actual[name] + predicted[name]),
+                "precision": self._right[name] / max(predicted[name], 1),
+                "recall": self._right[name] / max(actual[name], 1),
+                "f1": 2 * self._right[name] / (actual[name] + predicted[name]),
                 "documents": actual[name],
             }
             for name in names

@@ -14,7 +14,7 @@ from stream_nb.core.errors import InvalidRecord, Skipped, shown
 from stream_nb.core.paths import path_getter, steps_of
 from stream_nb.core.records import Record, Withdrawal, label_text
 from stream_nb.core.settings import KAFKA_KEY, InputFields
-from stream_nb.formats.screening import Condition, Rules, is_blank, unlabelled
+from stream_nb.formats.screening import Condition, Rules, is_blank, lacks_label, unlabelled
 
 Columns = Mapping[str, Any]
 
@@ -218,7 +218,7 @@ class ChangeEvents:
             if condition.path not in lost and not condition.holds(cells):
                 return condition.skip()
         asks_for_a_label = self._label in cells or (self._fields.skip_unlabelled and self._label not in lost)
-        if self._feedback and asks_for_a_label and is_blank(cells.get(self._label)):
+        if self._feedback and asks_for_a_label and lacks_label(cells.get(self._label), self._fields):
             return unlabelled()
         content = [cells[path] for path in self._content if path in cells]
         if content and lost.isdisjoint(self._content) and all(value is None for value in content):

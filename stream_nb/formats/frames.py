@@ -20,6 +20,7 @@ from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.paths import steps_of
 from stream_nb.core.settings import InputFields
+from stream_nb.formats.labels import CHANGES
 from stream_nb.formats.mail import mail_object
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.formats.values import scalar
@@ -148,7 +149,14 @@ def _names_read(fields: InputFields) -> set[str]:
         *(fields.label_field, *fields.id_fields, fields.ts_field, fields.weight_field or "label_source"),
         *(path for path, _ in fields.only),
     )
-    return {*paths, *(steps_of(path)[0] for path in paths), *CONTENT_NAMES, "label_source", "retract"}
+    return {
+        *paths,
+        *(steps_of(path)[0] for path in paths),
+        *CONTENT_NAMES,
+        "label_source",
+        "retract",
+        *CHANGES,
+    }
 
 
 def _whole(names: list[Any]) -> list[Any]:

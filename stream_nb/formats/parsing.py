@@ -13,9 +13,19 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.columns import Columns
 from stream_nb.core.errors import InvalidRecord, Reason, shown
 from stream_nb.core.paths import Getter, path_getter, steps_of
-from stream_nb.core.records import Item, Label, Provenance, Record
+from stream_nb.core.records import (
+    Change,
+    Item,
+    Label,
+    Labels,
+    LabelSet,
+    Provenance,
+    Record,
+    label_set,
+    members,
+)
 from stream_nb.core.settings import KAFKA_KEY, InputFields, Limits, joined_id
-from stream_nb.formats import values
+from stream_nb.formats import labels, values
 from stream_nb.formats.debezium import ChangeEvents, Row
 from stream_nb.formats.json_shape import depth, most_brackets
 from stream_nb.formats.screening import Rules
@@ -24,7 +34,7 @@ from stream_nb.formats.values import Entries, Reader, is_plain, odd_names
 _COLUMNS_FROM = 8  # records; fewer are checked faster one by one
 _decode_json = msgspec.json.Decoder().decode
 _OTHER_CONTENT = frozenset({"tokens", "counts", "numeric", "categorical"})
-_OTHER_FEEDBACK = frozenset({"label_source", "retract"})
+_OTHER_FEEDBACK = frozenset({"label_source", "retract", *labels.CHANGES})
 
 
 class RecordParser:
@@ -49,7 +59,8 @@ class RecordParser:
         self._categorical = [(name, path_getter(name)) for name in fields.categorical_field]
         self._meta = [(name, path_getter(name)) for name in fields.meta_field]
         self._ids = [] if fields.no_ids else [(name, path_getter(name)) for name in fields.id_fields]
-        self._label, self._ts = path_getter(fields.label_field), path_getter(fields.ts_field)
+        self._reads_lists = feedback and bool(fields.multi_label or fields.label_separator)
+        self._label, self._ts = labels.label_getter(fields), path_getter(fields.ts_field)
         if fields.label is not None:
             self._label = lambda obj: None if self._retracts(obj) else fields.label
         names = (*fields.text_field, fields.label_field, *fields.id_fields, fields.ts_field)
@@ -58,6 +69,7 @@ class RecordParser:
             (*names, *fields.numeric_field, *fields.categorical_field, fields.weight_field)
         )
         flat = len(names) == 4 and KAFKA_KEY not in names and not any("." in n or "[" in n for n in names)
+        flat &= fields.label_field != labels.ANNOTATIONS
         # Where the usual record has its parts. None stands for a part that is not read.
         self._flat_names: tuple[str | None, ...] | None = None
         if flat and not (self._numeric or self._categorical or fields.label):
@@ -115,7 +127,9 @@ class RecordParser:
     def _unusual(self, batch: Batch) -> set[int]:
         """Converts the times of an unchecked batch, and returns the rows that need a closer look."""
         limits, texts = self.limits, batch.texts
-        unusual = odd_names(batch.labels, limits.max_label_length)
+        unusual = (
+            self._read_lists(batch) if self._reads_lists else odd_names(batch.labels, limits.max_label_length)
+        )
         unusual |= odd_names(batch.ids, limits.max_id_length)
         if set(map(type, texts)) != {str} or not self._all_fit(texts):
             unusual |= {at for at, text in enumerate(texts) if type(text) is not str or not self._fits(text)}
@@ -125,6 +139,22 @@ class RecordParser:
                     batch.times[at] = values.read_timestamp("", moment)
                 except InvalidRecord:
                     unusual.add(at)
+        return unusual
+
+    def _read_lists(self, batch: Batch) -> set[int]:
+        """Converts the labels, each distinct value once, and returns the rows that it could not."""
+        unusual, known = set(), dict[str, Labels | None]()
+        for at, value in enumerate(batch.labels):
+            try:
+                if not isinstance(value, str | list):
+                    batch.labels[at] = self._labels(value)
+                else:
+                    name = repr(value)
+                    batch.labels[at] = (
+                        known[name] if name in known else known.setdefault(name, self._labels(value))
+                    )
+            except (ValueError, RecursionError):
+                unusual.add(at)
         return unusual
 
     def _all_fit(self, texts: list[str]) -> bool:
@@ -163,7 +193,7 @@ class RecordParser:
                 type(text) is str
                 and (len(text) <= limits.max_record_bytes if text.isascii() else self._fits(text))
                 and ts_name not in obj
-                and (label is None or is_plain(label, limits.max_label_length))
+                and (label is None or (is_plain(label, limits.max_label_length) and not self._reads_lists))
                 and (id_ is None or is_plain(id_, limits.max_id_length))
             ):
                 return Record(text, label, id_)
@@ -199,7 +229,9 @@ class RecordParser:
         record.text = "\n".join(texts) if texts else None
         standard = {name: obj[name] for name in obj.keys() - self._renamed} if self._renamed else obj
         if self._feedback:
-            record.label = self._name(fields.label_field, self._label(obj), "max_label_length")
+            record.label = self._labels(self._label(obj))
+            if not standard.keys().isdisjoint(labels.CHANGES):
+                self._change(record, *(self._set(name, standard.get(name)) for name in labels.CHANGES))
             record.ts = values.read_timestamp(fields.ts_field, self._ts(obj))
             record.auto = values.is_auto(standard.get("label_source"))
             record.retract = values.read_flag("retract", standard.get("retract"))
@@ -223,6 +255,35 @@ class RecordParser:
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self.limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
+
+    def _labels(self, value: Any) -> Labels | None:
+        fields = self.fields
+        if fields.multi_label:
+            return self._set(fields.label_field, value)
+        value = self._set(fields.label_field, value) if fields.label_separator else value
+        return self._name(
+            fields.label_field, labels.sole_label(fields.label_field, value), "max_label_length"
+        )
+
+    def _set(self, field: str, value: Any) -> LabelSet | None:
+        if (given := labels.listed(value, self.fields.label_separator)) is None:
+            return None
+        if len(given) > self.limits.max_classes:
+            raise self._past("max_classes", field, "labels", field)
+        names = (self._name(field, one, "max_label_length") for one in given)
+        return label_set(name for name in names if name is not None)
+
+    @staticmethod
+    def _change(record: Record, add: LabelSet | None, remove: LabelSet | None) -> None:
+        if not (add or remove):
+            return
+        change = Change(add or (), remove or ())
+        if Change(remove=change.remove).applied_to(change.add) != change.add:
+            raise InvalidRecord(
+                "invalid_field", "add_labels and remove_labels have a label in common.", "label"
+            )
+        record.change = change if record.label is None else None
+        record.label = change.applied_to(members(record.label))
 
     def _retracts(self, obj: Mapping[str, Any]) -> bool:
         return "retract" not in self._renamed and values.read_flag("retract", obj.get("retract"))

@@ -8,7 +8,7 @@ from stream_nb.core.errors import InvalidRecord, Skipped
 from stream_nb.core.paths import path_getter
 from stream_nb.core.records import label_key, whole_number
 from stream_nb.core.settings import InputFields
-from stream_nb.formats import values
+from stream_nb.formats import labels, values
 
 _LONGEST_VALUE = 1000  # characters; normalising a much longer text can take quadratic time
 
@@ -47,6 +47,10 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def lacks_label(value: Any, fields: InputFields) -> bool:
+    return labels.listed(value, None) is None if fields.multi_label else is_blank(value)
+
+
 def unlabelled() -> Skipped:
     return Skipped("The record has no label.", "label", "skip_unlabelled")
 
@@ -55,20 +59,22 @@ class Rules:
     def __init__(self, fields: InputFields, feedback: bool) -> None:
         self.conditions = [Condition(path, wanted) for path, wanted in fields.only]
         skips = fields.skip_unlabelled and feedback and fields.label is None
-        self._label = path_getter(fields.label_field) if skips else None
+        self._label, self._fields = labels.label_getter(fields) if skips else None, fields
 
     def screened(self, obj: object) -> object:
-        """The object, or a `Skipped`. A retraction needs neither a label nor the fields of `--only`."""
+        """The object, or a `Skipped`. A retraction or a change needs no label, nor the fields of `--only`."""
         if not isinstance(obj, Mapping):
             return obj
         for condition in self.conditions:
-            if not condition.holds(obj) and not (is_blank(condition.get(obj)) and _retracts(obj)):
+            if not condition.holds(obj) and not (is_blank(condition.get(obj)) and _labels_otherwise(obj)):
                 return condition.skip()
-        return unlabelled() if self._label and is_blank(self._label(obj)) and not _retracts(obj) else obj
+        is_bare = self._label and lacks_label(self._label(obj), self._fields)
+        return unlabelled() if is_bare and not _labels_otherwise(obj) else obj
 
 
-def _retracts(obj: Mapping[str, Any]) -> bool:
+def _labels_otherwise(obj: Mapping[str, Any]) -> bool:
     try:
-        return values.read_flag("retract", obj.get("retract"))
+        changes = not all(is_blank(obj.get(name)) for name in labels.CHANGES)
+        return changes or values.read_flag("retract", obj.get("retract"))
     except InvalidRecord:
         return True  # so that the parser says what is wrong with it

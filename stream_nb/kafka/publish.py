@@ -30,6 +30,8 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
     fields["label_source"] = "auto" if fields.pop("auto") else None
     del fields["meta"]  # its fields keep their own names, beside these
     del fields["arrived"], fields["checks"]
+    if change := fields.pop("change"):
+        fields |= {"label": None, "add_labels": change.add, "remove_labels": change.remove}
     fields["retract"] = record.retract or None
     if (weight := fields.pop("weight")) and weight_field:
         fields[weight_field] = weight

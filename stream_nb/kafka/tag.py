@@ -14,6 +14,7 @@ from stream_nb.core.services import TagSettings
 from stream_nb.core.settings import KAFKA_KEY
 from stream_nb.engine.engine import Engine
 from stream_nb.formats.debezium import row_of
+from stream_nb.formats.files.layout import WITHOUT_A_LABEL
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import Rebalanced
 from stream_nb.kafka.client.messages import Fetched, Incoming, Membership, Offsets, Outgoing, headers_of
@@ -265,7 +266,7 @@ class TagWorker(Worker):
             return
         fields = self._engine.options.fields
         for message, obj, prediction in zip(messages, objects, tagged.predictions, strict=True):
-            if prediction.status != "ok" or (prediction.confidence or 0) < threshold:
+            if prediction.status != "ok" or _certainty(prediction) < threshold:
                 continue
             # Named by its origin, a message that is tagged twice is still learned once.
             origin = f"{self._reader.topic_key}/{message.partition}/{message.offset}"
@@ -274,8 +275,9 @@ class TagWorker(Worker):
             key = whole_number(str(ids.pop(KAFKA_KEY, id_))).encode()
             row = row_of(obj) if fields.has_events else obj
             assert isinstance(row, dict)  # anything else is rejected
-            record = row | ids | {fields.label_field: prediction.label, "label_source": "auto"}
-            record.pop("retract", None)
+            label = prediction.label if prediction.labels is None else prediction.labels
+            kept = {name: value for name, value in row.items() if name not in WITHOUT_A_LABEL}
+            record = kept | ids | {fields.label_field: label, "label_source": "auto"}
             yield topic, key, msgspec.json.encode(record), [], 0
 
     def _topic_for(self, status: Status) -> str:
@@ -297,3 +299,11 @@ class TagWorker(Worker):
     def _disconnect(self) -> None:
         self._producer.close()
         super()._disconnect()
+
+
+def _certainty(prediction: Prediction) -> float:
+    """Of a set of labels, that of its least sure decision."""
+    if prediction.labels is None:
+        return prediction.confidence or 0
+    shares = prediction.probabilities.items()
+    return min((share if label in prediction.labels else 1 - share for label, share in shares), default=0)

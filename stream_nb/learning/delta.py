@@ -2,57 +2,69 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain, compress, count
 
 import numpy as np
 
+from stream_nb.learning.classes import Ids
 from stream_nb.maths.bayes.counts import Integers
 from stream_nb.maths.bayes.gaussian import limbs
 from stream_nb.model import counters
+from stream_nb.model.ledger import Entry
 from stream_nb.store.protocol import Cells
-from stream_nb.text.bags import Bag, Bags
+from stream_nb.text.bags import Bags
 from stream_nb.text.field_pairs import FieldPairs
 from stream_nb.text.matrix import Matrix
 from stream_nb.text.vectors import class_sums, dimension_keys
 
 
 class Delta:
-    """Each bag has a class id and a guard: 0 to learn it, and to unlearn it the version that learned it."""
+    """Each bag has a class id and a guard: 0 to learn it, and to unlearn it the version that learned it.
 
-    def __init__(self, bags: Bags | None = None, class_ids: Sequence[int] = ()) -> None:
+    Under --multi-label it also counts under the ids of its labels.
+    """
+
+    def __init__(self, bags: Bags | None = None, ids: Sequence[Ids] = ()) -> None:
         """Starts with `bags` to learn."""
         self._bags = bags or Bags([])
-        self._class_ids, self._guards = list(class_ids), [0] * len(class_ids)
+        self._class_ids, self._label_ids = [one[0] for one in ids], [one[1] for one in ids]
+        self._guards = [0] * len(ids)
         self._weights: dict[int, int] = {}  # those above 1, by the bag's index
 
-    def learn(self, class_id: int, bag: Bag, weight: int) -> None:
-        self.unlearn(class_id, bag, 0, weight)
+    def learn(self, entry: Entry) -> None:
+        self.unlearn(entry, 0)
 
-    def unlearn(self, class_id: int, bag: Bag, learned_at: int, weight: int) -> None:
-        if weight > 1:
-            self._weights[len(self._bags)] = weight
-        self._bags.append(bag)
-        self._class_ids.append(class_id)
+    def unlearn(self, entry: Entry, learned_at: int) -> None:
+        """One without a bag changes nothing."""
+        if entry.bag is None:
+            return
+        if entry.weight > 1:
+            self._weights[len(self._bags)] = entry.weight
+        self._bags.append(entry.bag)
+        self._class_ids.append(entry.class_id)
+        self._label_ids.append(entry.label_ids)
         self._guards.append(learned_at)
 
     def counters(self) -> dict[bytes, int]:
-        documents = Counter(self._class_ids)
-        if any(self._guards):
-            for class_id, guard in zip(self._class_ids, self._guards, strict=True):
-                documents[class_id] -= 2 * bool(guard)
+        documents = Counter(chain(self._class_ids, *self._label_ids))
+        for at in compress(count(), self._guards):
+            for class_id in self._ids(at):
+                documents[class_id] -= 2
         surplus = {
             at: (1 - weight if self._guards[at] else weight - 1) for at, weight in self._weights.items()
         }
         for at, amount in surplus.items():
-            documents[self._class_ids[at]] += amount
-        changes = {counters.documents_of(class_id): count for class_id, count in documents.items()}
+            for class_id in self._ids(at):
+                documents[class_id] += amount
+        changes = {counters.documents_of(class_id): amount for class_id, amount in documents.items()}
         changes[counters.CHANGES] = len(self._class_ids) + sum(map(abs, surplus.values()))
         changes[counters.SURPLUS] = sum(surplus.values())
         numbers: Counter[tuple[int | None, str, float]] = Counter()
         for at, values in self._bags.numeric.items():
             for field, value in values.items():
-                numbers[self._class_ids[at], field, value] += -1 if self._guards[at] else 1
+                for class_id in self._ids(at):
+                    numbers[class_id, field, value] += (-1 if self._guards[at] else 1) + surplus.get(at, 0)
                 if at in surplus:
-                    numbers[self._class_ids[at], field, value] += surplus[at]
                     numbers[None, field, value] += surplus[at]
         sums: Counter[tuple[int | None, str, int, int]] = Counter()
         for (owner, field, value), times in numbers.items():
@@ -76,7 +88,21 @@ class Delta:
         if not self._bags.vectors:
             return cells
         times = np.where(self._guards, -1, 1) * [self._weights.get(at, 1) for at in range(len(self._bags))]
-        return with_vectors(cells, self._bags.vectors, np.array(self._class_ids), times)
+        owners, class_ids = self._memberships()
+        found = map(self._bags.vectors.get, owners.tolist())
+        vectors = {at: vector for at, vector in enumerate(found) if vector}
+        return with_vectors(cells, vectors, class_ids, times[owners])
+
+    def _ids(self, at: int) -> tuple[int, ...]:
+        return self._class_ids[at], *self._label_ids[at]
+
+    def _memberships(self) -> tuple[Integers, Integers]:
+        """A bag's index and a class id, for each time that a bag counts."""
+        each = np.arange(len(self._class_ids))
+        class_ids = np.fromiter(chain(self._class_ids, *self._label_ids), np.int64)
+        if len(class_ids) == len(each):
+            return each, class_ids
+        return np.append(each, each.repeat(list(map(len, self._label_ids)))), class_ids
 
     def _key_cells(self, matrix: Matrix) -> Cells:
         if not matrix.keys:
@@ -103,10 +129,11 @@ class Delta:
 
     def _groups(self) -> tuple[Integers, Integers, Integers]:
         """The bags in order of class id and guard, the group of each, and each group's class id and guard."""
-        pairs = np.array([self._class_ids, self._guards], np.int64)
+        owners, class_ids = self._memberships()
+        pairs = np.stack([class_ids, np.array(self._guards, np.int64)[owners]])
         order = np.lexsort(pairs[::-1])
         is_first = np.diff(pairs[:, order], prepend=-1).any(axis=0)
-        return order, np.cumsum(is_first) - 1, pairs[:, order[is_first]]
+        return owners[order], np.cumsum(is_first) - 1, pairs[:, order[is_first]]
 
 
 def with_vectors(cells: Cells, vectors: Mapping[int, bytes], class_ids: Integers, times: Integers) -> Cells:

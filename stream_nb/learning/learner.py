@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, PositionMoved, Wording, flag
-from stream_nb.core.records import Item, Label, Rejects, Status
+from stream_nb.core.records import Item, Labels, Rejects, Status
 from stream_nb.core.settings import Limits
 from stream_nb.learning.committer import CommitSizer, Committer, Wait, wait_briefly
 from stream_nb.learning.ids import RecordIds, refuse_reused
@@ -19,7 +19,7 @@ from stream_nb.model.state import Model
 from stream_nb.store.protocol import ABSENT, Commit, Store, Table
 from stream_nb.text.bags import Bags
 
-Guess = Callable[[Bags], Sequence[tuple[Label | None, Status]]]
+Guess = Callable[[Bags], Sequence[tuple[Labels | None, Status]]]
 
 # Enough to fill a drift window in seconds, while it costs a fast learner a few percent of its time.
 _PER_SECOND = 200
@@ -37,7 +37,7 @@ class Judge:
         self._guess, self._clock = guess, clock
         self._spent_until = -float("inf")
 
-    def predictions(self, bags: Bags) -> list[tuple[int, Label, Status]]:
+    def predictions(self, bags: Bags) -> list[tuple[int, Labels, Status]]:
         """The place, predicted label and status of each record in an evenly spaced sample."""
         now = self._clock()
         self._spent_until = max(self._spent_until, now - _BURST / _PER_SECOND)
@@ -139,7 +139,7 @@ class Learner:
     def _commit(self, step: _Step, batch: Batch, source: Source | None) -> bool:
         """The order that correctness rests on. False means that nothing was committed: plan again."""
         start, stop, plan, commit, is_guessed = step
-        if not self._sizer.fits(commit, stop - start, len(self.model.labels)):
+        if not self._sizer.fits(commit, stop - start, self.model.width):
             return False
         if plan.outcome.rejects and source:
             source.set_aside(plan.outcome.rejects)  # first: the commit moves past them

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from stream_nb.core.records import Label, Record, Rejects, Tally, label_text
+from stream_nb.core.records import Label, Labels, Record, Rejects, Tally, label_text
 
 _BARRED = {
     "erased": "that id was erased, and cannot be used again.",
@@ -27,7 +27,7 @@ class Outcome:
     tally: Tally = field(default_factory=Tally)
     rejects: Rejects = field(default_factory=list)
     labels: Counter[Label] = field(default_factory=Counter)  # records learned or corrected, by class
-    verdicts: list[tuple[Label, Label]] = field(default_factory=list)  # predicted, and the human label
+    verdicts: list[tuple[Labels, Labels]] = field(default_factory=list)  # predicted, and the human label
     origins: list[tuple[bytes, str | None]] = field(default_factory=list)  # each verdict's key and status
     # The tally counts these two among its duplicates.
     outranked: list[Outranked] = field(default_factory=list)
@@ -46,7 +46,7 @@ class Outcome:
         self.reused += other.reused
         self.look_alikes += other.look_alikes
 
-    def judge(self, key: bytes, predicted: Label, status: str | None, actual: Label) -> None:
+    def judge(self, key: bytes, predicted: Labels, status: str | None, actual: Labels) -> None:
         self.verdicts.append((predicted, actual))
         self.origins.append((key, status))
 

@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count, repeat
-from typing import cast
+from typing import Any, cast
+
+from msgspec.structs import replace
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, Skipped
-from stream_nb.core.records import Label, Provenance, Record, Withdrawal, label_key
+from stream_nb.core.records import Change, Labels, Provenance, Record, Withdrawal, label_key, members
 from stream_nb.core.settings import Limits
+from stream_nb.formats.labels import needs_multi_label
 from stream_nb.formats.values import MAX_COUNT
-from stream_nb.learning.classes import check_allowed
+from stream_nb.learning.classes import as_taken_by, check_allowed
 from stream_nb.learning.delta import Delta
 from stream_nb.learning.ids import are_unrelated, is_reused
 from stream_nb.learning.outcome import Outcome, Outranked
@@ -34,12 +37,12 @@ class Plan:
     ) -> None:
         self.outcome = Outcome()
         self.unjudged = Bags([])  # those with a first human label, for which no prediction was kept
-        self._unjudged_classes: list[int] = []
+        self._unjudged_labels: list[Labels] = []
         self._unjudged_keys: list[bytes] = []
         self._revision = Revision(model, now, stored, limits)
         self._classes = self._revision.classes
         self._model, self._now, self._awaiting = model, now, dict(awaiting)
-        self._learned: list[int] = []
+        self._learned: list[Labels] = []
         self._notes_reuse = False
         self._unnamed, self._numbers = b"\xff" + secrets.token_bytes(8), count()
 
@@ -78,7 +81,7 @@ class Plan:
         if len(set(ids)) < len(ids) or not self._classes.within_limits(bags):
             return None
         try:
-            self._learned = self._classes.class_ids(cast(list[Label], batch.labels))
+            self._learned, classes = self._classes.all_accepted(cast(list[Labels], batch.labels))
         except InvalidRecord:  # the classes before it have been added, as `take_each` would add them
             return None
         texts = batch.texts if self._model.settings.keep_text else repeat(None)
@@ -88,20 +91,20 @@ class Plan:
             abouts = (About(meta, text=text) if meta or text is not None else None for meta, text in given)
         times = [born if ts is None else ts for born, ts in enumerate(batch.times, self._now)]
         undated = [ts is None for ts in batch.times]
-        columns = self._learned, count(self._now), times, repeat(False), bags, repeat(1), abouts, undated
-        entries = list(map(Entry, *columns))
-        self.unjudged, self._unjudged_classes, self.outcome.tally.learned = bags, self._learned, len(ids)
+        class_ids, label_ids = ([one[part] for one in classes] for part in (0, 1))
+        columns: tuple[Any, ...] = class_ids, count(self._now), times, repeat(False), bags, repeat(1), abouts
+        entries = list(map(Entry, *columns, undated, label_ids))
+        self.unjudged, self._unjudged_labels, self.outcome.tally.learned = bags, self._learned, len(ids)
         self._unjudged_keys = ids
         self._count_labels()
-        return self._revision.commit_new(Delta(bags, self._learned), ids, entries)
+        return self._revision.commit_new(Delta(bags, classes), ids, entries)
 
     def commit(self) -> Commit:
         self._count_labels()
         return self._revision.commit()
 
-    def judge_unjudged(self, index: int, predicted: Label, status: str) -> None:
-        actual = self._classes.label(self._unjudged_classes[index])
-        self.outcome.judge(self._unjudged_keys[index], predicted, status, actual)
+    def judge_unjudged(self, index: int, predicted: Labels, status: str) -> None:
+        self.outcome.judge(self._unjudged_keys[index], predicted, status, self._unjudged_labels[index])
 
     def _take(self, record: Record, key: bytes, content: Content | None, time: int) -> None:
         """Raises `InvalidRecord`, having changed nothing."""
@@ -118,29 +121,29 @@ class Plan:
             return
         is_other = bool(history and content and new.label is not None and is_reused(history, content.bag))
         if history and old and rank(new) < rank(old):
-            tally.duplicates += 1
             if content and not is_other:
                 history.meta = (record.meta or {}) | history.meta
             self._take_outranked(record, key, history, old, new)
         elif new.label is None and history is None:
             raise _unknown_id(record, "was never learned, or has left the ledger", "remember")
         else:
-            class_id = self._accept(record, new) if new.label is not None else None
-            if class_id is None or (self._awaiting.get(key) and content and not tagged):
+            if is_label := new.label is not None:
+                self._accept(record, new)
+            if not is_label or (self._awaiting.get(key) and content and not tagged):
                 self._stop_awaiting(key)
-            if class_id and not record.auto and (old is None or old.auto):
-                self._judge(key, new, class_id, tagged)
-            is_same = counts_alike(old, new) if old else new.label is None
+            if not record.auto and (old is None or old.auto):
+                self._judge(key, new, tagged)
+            is_same = counts_alike(old, new) if old else not is_label
             was_learned = old is not None and old.label is not None
             tally.duplicates += is_same
             if not is_same:
                 tally.learned += not was_learned
-                tally.corrected += was_learned and class_id is not None
-                tally.retracted += was_learned and class_id is None
-                self._learned += [class_id] if class_id else []
+                tally.corrected += was_learned and is_label
+                tally.retracted += was_learned and not is_label
+                self._learned.append(members(new.label))
             history = history or self._revision.arrive(key, record.auto)
             was_auto = history.auto
-            if class_id:
+            if is_label:
                 own = history.meta if held and not is_other else (tagged.meta if tagged else None) or {}
                 history.meta = _record_meta(own, record)
             history.add(new, record.ts is not None)
@@ -163,7 +166,13 @@ class Plan:
             new.ts, new.undated = old.latest, old.undated
         if record.retract or record.label is None:
             return new
-        new.label, new.content = self._model.resolve(record.label), updated(held, content)
+        if record.change:
+            new.change = self._change(record, record.change, history, tagged)
+            before = members(old.label) if old and old.auto == new.auto else new.change.base
+            new.label = new.change.applied_to(before)
+        else:
+            new.label = self._model.resolve(as_taken_by(self._model, record.label))
+        new.content = updated(held, content)
         new.weight = record.weight or (old.weight if old and content is None else 1)
         if tagged and not held:
             new.content = new.content or awaited_content(tagged, self._model)
@@ -176,11 +185,26 @@ class Plan:
             new.undated = is_first or bool(old and old.undated and counts_alike(old, new))
         return new
 
+    def _change(
+        self, record: Record, change: Change, history: History | None, tagged: Awaiting | None
+    ) -> Change:
+        """The first change to a record that no person has labelled starts from the model's own answer."""
+        if not self._model.settings.multi_label:
+            raise needs_multi_label("add_labels and remove_labels change a set of labels")
+        standing = [one for one in history.labellings if not one.reverted] if history else []
+        bases = [one.change.base for one in standing if one.change and one.auto == record.auto]
+        bases += [members(one.label) for one in standing if one.auto]
+        if tagged and tagged.served is not None and not standing:
+            bases.append(members(self._model.renamed(tagged.served, tagged.renames)))
+        return replace(change, base=next(iter(bases), ())).respelled(self._model.resolve)
+
     def _key(self, record: Record, key: bytes | None, content: Content | None) -> bytes:
         if record.label is None and not record.retract:
             raise InvalidRecord("missing_label", "The record has no label.", "label", "label_field")
         if key is None and record.retract:
             raise InvalidRecord("missing_id", "A retraction needs an id.", "id", "id_field")
+        if key is None and record.change:
+            raise InvalidRecord("missing_id", "add_labels and remove_labels need an id.", "id", "id_field")
         if key is None and content is None:
             raise InvalidRecord(
                 "missing_content", "The record has neither text nor an id.", "text", "text_field"
@@ -190,29 +214,40 @@ class Plan:
     def _take_outranked(
         self, record: Record, key: bytes, history: History, winner: Labelling, new: Labelling
     ) -> None:
-        """It joins the history all the same, so that `revert` does not depend on the order of arrival."""
-        if not self._is_same_class(new.label, winner.label):
-            self.outcome.outranked.append(Outranked(record, new.ts, winner.ts, new.auto and not winner.auto))
+        """It joins the history all the same, so that `revert` does not depend on the order of arrival.
+
+        A change that comes late still holds, unless a later one or a whole set overrides it.
+        """
+        before = winner.label
+        if new.change and winner.change:
+            self._accept(record, new)
+        said = new.label
         with suppress(InvalidRecord):
             if new.label is not None:
                 check_allowed(self._model, new.label)
                 self._checked_fields(record, new)
             history.add(new, record.ts is not None)
             self._revision.put(key, history)
+        if self._is_same_class(before, winner.label):
+            self.outcome.tally.duplicates += 1
+        else:
+            self.outcome.tally.corrected += 1
+            self._learned.append(members(winner.label))
+        if not self._is_same_class(said, winner.label):
+            self.outcome.outranked.append(Outranked(record, new.ts, winner.ts, new.auto and not winner.auto))
 
-    def _is_same_class(self, one: Label | None, other: Label | None) -> bool:
+    def _is_same_class(self, one: Labels | None, other: Labels | None) -> bool:
         if one is None or other is None:
             return one is other
         return label_key(self._model.resolve(one)) == label_key(self._model.resolve(other))
 
-    def _accept(self, record: Record, new: Labelling) -> int:
-        """Gives `new` its class's own spelling, and returns the class."""
+    def _accept(self, record: Record, new: Labelling) -> None:
+        """Gives `new` its classes' own spelling."""
         assert new.label is not None
         fields = self._checked_fields(record, new)
-        class_id = self._classes.class_id(new.label)
+        new.label = self._classes.accepted(new.label)
+        new.change = new.change and replace(new.change, add=self._classes.accepted(new.change.add))
         self._classes.add(fields)
-        new.label = self._classes.label(class_id)
-        return class_id
 
     def _checked_fields(self, record: Record, new: Labelling) -> set[str | bytes]:
         held = new.content.checks if new.content else ()
@@ -244,18 +279,19 @@ class Plan:
         if self._awaiting.pop(key, None) is not None:
             self._revision.stop_awaiting(key)
 
-    def _judge(self, key: bytes, new: Labelling, class_id: int, tagged: Awaiting | None) -> None:
-        if tagged and tagged.served is not None:
+    def _judge(self, key: bytes, new: Labelling, tagged: Awaiting | None) -> None:
+        if new.label is not None and tagged and tagged.served is not None:
             served = self._model.renamed(tagged.served, tagged.renames)
-            self.outcome.judge(key, served, tagged.status, self._classes.label(class_id))
-        elif new.content:
+            self.outcome.judge(key, served, tagged.status, new.label)
+        elif new.label is not None and new.content:
             self.unjudged.append(new.content.bag)
-            self._unjudged_classes.append(class_id)
+            self._unjudged_labels.append(new.label)
             self._unjudged_keys.append(key)
 
     def _count_labels(self) -> None:
         self.outcome.look_alikes = self._classes.look_alikes()
-        self.outcome.labels.update({self._classes.label(c): n for c, n in Counter(self._learned).items()})
+        for labels, records in Counter(self._learned).items():
+            self.outcome.labels.update(dict.fromkeys(members(labels), records))
 
 
 def _record_meta(own: Provenance, record: Record) -> Provenance:

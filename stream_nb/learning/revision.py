@@ -74,7 +74,7 @@ class Revision:
         for key, history in self._after.items():
             old, new = (
                 self._before.get(key),
-                history.entry(self.classes.own_id, renames) if history else None,
+                history.entry(self.classes.ids_of, renames) if history else None,
             )
             if new:
                 entries[key] = new
@@ -85,13 +85,12 @@ class Revision:
                 if old != new:  # its counts stay those of the version that learned it
                     rewritten[key] = self.stored[key][:VERSION_BYTES] + ledger.encode(new)
                 continue
-            if old and old.bag is not None:
-                delta.unlearn(old.class_id, old.bag, ledger.learned_at(self.stored[key]), old.weight)
+            if old:
+                delta.unlearn(old, ledger.learned_at(self.stored[key]))
             if new is None:
                 rewritten[key] = ABSENT
                 continue
-            if new.bag is not None:
-                delta.learn(new.class_id, new.bag, new.weight)
+            delta.learn(new)
             learned[key] = ledger.encode(new)
         commit = self._commit(delta, learned, rewritten, entries)
         commit.frees = all(new.bag is None and key in self._before for key, new in entries.items())
@@ -140,13 +139,11 @@ class Revision:
         return pages
 
     def _decoded(self, stored: bytes) -> Entry:
-        entry = ledger.decode_entry(stored)
-        entry.class_id = self.model.meta.merged.get(entry.class_id, entry.class_id)
-        return entry
+        return ledger.decode_entry(stored).after_merges(self.model.meta.merged)
 
 
 def _counted(entry: Entry) -> object:
-    return entry.class_id, entry.bag, entry.weight
+    return entry.class_id, entry.label_ids, entry.bag, entry.weight
 
 
 class Reviser:
@@ -167,7 +164,7 @@ class Reviser:
             stored = dict(zip(some, reading.values["ledger"], strict=True))
             commit, result = change(Revision(model, reading.now, stored))
             if not (dry_run or commit.is_empty):
-                if not self._sizer.fits(commit, len(some), len(model.labels)):
+                if not self._sizer.fits(commit, len(some), model.width):
                     continue
                 if not self.committer.apply(commit):
                     self._sizer.shrink(len(some))

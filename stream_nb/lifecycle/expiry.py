@@ -164,8 +164,7 @@ def _expiry_commit(
             continue
         leaving[slot.key] = ABSENT
         if entry.bag is not None and forgets:
-            class_id = model.meta.merged.get(entry.class_id, entry.class_id)
-            delta.unlearn(class_id, entry.bag, ledger.learned_at(stored[slot.key]), entry.weight)
+            delta.unlearn(entry.after_merges(model.meta.merged), ledger.learned_at(stored[slot.key]))
         elif entry.bag is not None:
             evicted += entry.weight
     expired = counters.expired_of(queue)

@@ -9,7 +9,7 @@ from typing import Self
 
 from stream_nb.core.errors import StreamNBError, flag
 from stream_nb.core.progress import Advance, unwatched
-from stream_nb.core.records import label_text
+from stream_nb.core.records import label_text, members
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle import reading
@@ -170,7 +170,7 @@ def _are_plainly_equal(entry: Entry, source: Model, held: bytes, target: Model) 
 
 
 def _besides_the_bag(entry: Entry, model: Model) -> object:
-    label = entry.bag and label_text(model.labels[model.columns[entry.class_id]])
+    label = entry.bag and list(map(label_text, members(model.labels_of(entry))))
     return entry.born, entry.ts, entry.undated, entry.auto, entry.weight, entry.about, label
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from stream_nb.core.errors import WrongValue, shown
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
+from stream_nb.core.records import Label, Labels
 from stream_nb.formats.values import iso_time
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.selection import Matcher, Selection
@@ -102,13 +103,23 @@ def _served(time: int, message: Awaiting, model: Model) -> Labelling:
     return Labelling(label, time, True, message.meta, content=message.content)
 
 
+def plain(labels: Labels | None) -> Label | list[Label] | None:
+    """As JSON holds it."""
+    return list(labels) if isinstance(labels, tuple) else labels
+
+
 def _id(key: bytes) -> str | None:
     return None if key.startswith(b"\xff") else key.decode()
 
 
 def _labelling(labelling: Labelling) -> Listed:
     return {
-        "label": labelling.label,
+        "label": plain(labelling.label),
+        **(
+            {"added": list(change.add), "removed": list(change.remove)}
+            if (change := labelling.change)
+            else {}
+        ),
         "label_source": "auto" if labelling.auto else "human",
         "ts": iso_time(labelling.ts),
         "meta": labelling.meta or {},

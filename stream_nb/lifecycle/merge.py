@@ -16,6 +16,9 @@ from stream_nb.core.progress import Advance, unwatched
 from stream_nb.core.records import ByLabel, Label, Record, label_key, label_text
 from stream_nb.core.settings import Settings
 from stream_nb.formats.parsing import RecordParser
+from stream_nb.learning.revision import Reviser, Revision
+from stream_nb.lifecycle import reading
+from stream_nb.lifecycle.selection import Selection
 from stream_nb.model import counters
 from stream_nb.model.creation import update
 from stream_nb.model.meta import Meta
@@ -29,7 +32,7 @@ from stream_nb.store.rows import counter
 
 def merge_labels(store: Store, old: Label, new: Label, progress: Advance = unwatched) -> Model:
     checked = RecordParser().parse({"label": new})
-    if not isinstance(checked, Record) or (label := checked.label) is None:
+    if not isinstance(checked, Record) or (label := checked.label) is None or isinstance(label, tuple):
         raise InvalidSetting("The new label must have 1 to 128 characters.")
     update(store, lambda model, now: model.commit(now, _redirected(model, old, label), frees=True))
     return move_rows(store, progress)
@@ -49,7 +52,25 @@ def move_rows(store: Store, progress: Advance = unwatched) -> Model:
             cells = Cells(list(rows), np.zeros(len(rows), np.int64))
             update(store, lambda model, now, cells=cells: model.commit(now, cells=cells, frees=True))  # type: ignore[misc]
         progress(len(entries))
+    if model.settings.multi_label:
+        _count_once(store)
     return update(store, lambda model, now: _finish(model, now, sources))
+
+
+def _count_once(store: Store) -> None:
+    """A record that had both labels counts twice for the one that is left, until it is learned anew."""
+
+    def change(revision: Revision) -> tuple[Commit, None]:
+        for key in revision.stored:
+            revision.put(key, revision.history(key))
+        commit = revision.commit()
+        commit.frees = True
+        return commit, None
+
+    reviser = Reviser(store)
+    for step in reading.steps(store, Selection()):
+        ids = {key: entry.after_merges(step.model.meta.merged).label_ids for key, entry in step.decoded()}
+        list(reviser.revise([key for key, own in ids.items() if len(set(own)) < len(own)], change))
 
 
 def is_merge(store: Store, old: Label, new: Label) -> bool:
@@ -84,6 +105,12 @@ def _redirected(model: Model, old: Label, new: Label) -> Meta:
         raise StreamNBError(f"Model {model.name!r} has no class {old!r}. Its classes: {known}.")
     if allowed and old_key not in allowed and label_key(new) not in allowed:
         raise StreamNBError(f"The label {new!r} is not among --allowed-labels. Configure it first.")
+    is_several = meta.settings.multi_label and model.has_class(new) and label_key(new) != old_key
+    if is_several and (evicted := model.count(counters.EVICTED)):
+        raise StreamNBError(
+            f"{evicted:,} records have left the ledger of model {model.name!r}, and any that had both labels "
+            "would count twice. Run 'stream-nb rebuild --partial' and promote that first."
+        )
     return renamed(meta.but(settings=_renamed(meta.settings, old_key, new)), old_key, new)
 
 

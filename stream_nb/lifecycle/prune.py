@@ -8,6 +8,7 @@ import numpy as np
 from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.progress import Advance, unwatched
 from stream_nb.maths.bayes.ranking import chi_square
+from stream_nb.model.ledger import EVERY
 from stream_nb.model.state import Model, read_model
 from stream_nb.model.vocabulary import scan_rows, scan_words
 from stream_nb.store.costs import row_steps
@@ -32,7 +33,8 @@ def prune(
     best = None if keep is None else _best(store, model, least, keep)
     for words, _ in scan_words(store, model):
         created, counts = decode_rows(list(words.values()))
-        is_weak = np.bincount(counts.rows, counts.occurrences, len(words)) < least
+        counts_once = (counts.class_ids == EVERY) | (not model.settings.multi_label)
+        is_weak = np.bincount(counts.rows, counts.occurrences * counts_once, len(words)) < least
         if best is not None:
             is_weak |= (created <= model.version) & [key not in best for key in words]
         for weak in row_steps(dict(compress(words.items(), is_weak))):
@@ -41,7 +43,7 @@ def prune(
         progress(len(words))
     for entries in scan_rows(store, model) if least > 1 else ():
         parts = {key: row for key, row in entries.items() if namespace(key) in (PARTS, WHOLES)}
-        is_rare = model.rows(list(parts.values())).documents.sum(axis=1) < least
+        is_rare = model.of_all_records(model.rows(list(parts.values())).documents) < least
         for rare in row_steps(dict(compress(parts.items(), is_rare))):
             store.apply(Commit(generation=model.head.cursor.generation, time=0, erase=rare, frees=True))
     return {"removed": removed, "vocabulary": read_model(store).vocabulary}
@@ -54,7 +56,7 @@ def _best(store: Store, model: Model, least: int, keep: int) -> set[bytes]:
         return dict(heapq.nlargest(keep, best.items(), key=lambda pair: (pair[1], pair[0])))
 
     for words, rows in scan_words(store, model):
-        common = rows.occurrences.sum(axis=1) >= least
+        common = model.of_all_records(rows.occurrences) >= least
         scores = chi_square(rows.occurrences[common], model.totals.documents)
         best.update(zip(compress(words, common), scores.tolist(), strict=True))
         if len(best) > 2 * keep:

@@ -25,7 +25,7 @@ class Step(NamedTuple):
     def decoded(self) -> Iterator[tuple[bytes, Entry]]:
         for key, stored in self.entries.items():
             entry = ledger.decode_entry(stored) if stored else None
-            if entry and (entry.bag is None or entry.class_id in self.model.columns):
+            if entry and (entry.bag is None or self.model.has_classes_of(entry)):
                 yield key, entry
 
     def histories(self) -> Iterator[tuple[bytes, History]]:

@@ -17,7 +17,7 @@ from stream_nb.lifecycle.follower import Follower
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.model import counters
 from stream_nb.model.conversion import lacks_text, needing_text
-from stream_nb.model.creation import new_meta, start_generation
+from stream_nb.model.creation import check_settings, new_meta, start_generation
 from stream_nb.model.ledger import Labelling
 from stream_nb.model.meta import Meta
 from stream_nb.model.state import Model, read_model
@@ -40,6 +40,9 @@ def rebuild(
     store.check_writable()
     balance = balance and read_option("balance", one_of(*BALANCES), balance)
     live = read_model(store)
+    check_settings(live, features.only(["multi_label"]))
+    if balance and live.settings.multi_label:
+        raise InvalidSetting("--balance is for one class a record, and this model has --multi-label.")
     meta = _candidate_meta(live, features.only(FEATURE_OPTIONS))
     if (evicted := live.count(counters.EVICTED)) and not partial:
         raise StreamNBError(
@@ -74,7 +77,7 @@ def rebuild(
     if lost:
         notices.append(f"The candidate lacks the classes {lost}, so 'promote' needs --partial too.")
     return {
-        "documents": int(built.documents.sum()),
+        "documents": built.weight,
         "records": built.records,
         "vocabulary": built.vocabulary,
         "notices": notices,

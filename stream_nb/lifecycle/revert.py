@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from stream_nb.core.errors import NothingSelected, StoreFull
@@ -70,4 +71,7 @@ def _chosen(history: History, selection: Selection, matcher: Matcher, began: int
     if any(one.reverted == began for one in history.labellings):
         return []
     candidates = history.labellings if selection.names_labellings else [history.learned]
-    return [one for one in candidates if one and one.content and not one.reverted and matcher.takes(one)]
+    standing = [one for one in candidates if one and one.content and not one.reverted]
+    return [
+        one for one in standing if matcher.takes(replace(one, label=one.change.add) if one.change else one)
+    ]

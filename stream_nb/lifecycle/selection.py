@@ -13,7 +13,7 @@ import regex
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, NothingSelected, WrongValue, shown
 from stream_nb.core.option_values import read_duration, seconds
 from stream_nb.core.options import RawOptions, given
-from stream_nb.core.records import Label, Provenance, label_key, whole_number
+from stream_nb.core.records import Label, Provenance, label_key, members, whole_number
 from stream_nb.formats import values
 from stream_nb.learning.ids import RecordIds
 from stream_nb.model.conversion import keys_by_kind
@@ -114,7 +114,7 @@ class Matcher:
         since, until, label = self._selection.since, self._selection.until, labelling.label
         if (since is not None and labelling.ts < since) or (until is not None and labelling.ts >= until):
             return False
-        return self._label is None or (label is not None and _class_name(label, self._model) == self._label)
+        return self._label is None or self._label in (_class_name(one, self._model) for one in members(label))
 
     def has_meta(self, meta: Provenance | None) -> bool:
         return all(meta and whole_number(meta.get(name, "")) == value for name, value in self._where)

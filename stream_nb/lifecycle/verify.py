@@ -17,6 +17,7 @@ from stream_nb.maths.bayes.counts import Integers
 from stream_nb.model import counters, ledger
 from stream_nb.model.catalogue import note_of
 from stream_nb.model.layer_notes import is_layer_sound
+from stream_nb.model.ledger import EVERY
 from stream_nb.model.meta import Meta, decode_meta
 from stream_nb.store.damage import decoding, whole_number
 from stream_nb.store.protocol import ABSENT, QUEUES, Store, Table
@@ -60,6 +61,8 @@ class _Copy:
             for key, value in entries.items():
                 self._take(table, key, value)
             progress(len(entries))
+        for entry, _ in self.tables["ledger"].values():
+            entry.after_merges(self.meta.merged)
         self.totals: Counter[bytes] = Counter(self.tables["counters"])
         # Until a merge has finished, a class's totals are spread over two ids.
         self.documents: Counter[int] = Counter()
@@ -148,23 +151,24 @@ def _check_records(copy: _Copy) -> Iterator[str]:
     relearned = Delta()
     for entry, _ in copy.tables["ledger"].values():
         if entry.bag is not None:
-            class_id = copy.meta.merged.get(entry.class_id, entry.class_id)
-            held[class_id] += entry.weight
-            relearned.learn(class_id, entry.bag, entry.weight)
-    evicted = copy.totals[counters.EVICTED]
+            for class_id in entry.class_id, *entry.label_ids:
+                held[class_id] += entry.weight
+            relearned.learn(entry)
+    evicted, everyone = copy.totals[counters.EVICTED], [EVERY] * copy.meta.settings.multi_label
     for class_id in sorted({*held, *copy.documents}):
         counted = copy.documents[class_id]
-        if class_id not in copy.meta.classes:
+        if class_id not in copy.meta.classes and class_id not in everyone:
             yield f"Records are counted under class number {class_id}, which the model does not have."
         elif counted < held[class_id] or (counted > held[class_id] and not evicted):
             yield (
                 f"The total 'documents' of class {copy.label(class_id)} is {counted}, "
                 f"but the ledger has {held[class_id]}."
             )
-    if evicted and copy.documents.total() != held.total() + evicted:
+    stored, kept = (sum(one[at] for at in everyone or one) for one in (copy.documents, held))
+    if evicted and stored != kept + evicted:
         yield (
-            f"The 'documents' totals add up to {copy.documents.total()}, "
-            f"but the ledger has {held.total()} and {evicted} were evicted."
+            f"The 'documents' totals add up to {stored}, "
+            f"but the ledger has {kept} and {evicted} were evicted."
         )
     if not evicted and not copy.meta.folding:
         kinds = b"sum", counters.SURPLUS
@@ -184,9 +188,7 @@ def _check_words(copy: _Copy) -> Iterator[str]:
     for start in range(0, len(entries), step):
         delta = Delta()
         for _, (entry, version) in entries[start : start + step]:
-            if entry.bag is not None:
-                class_id = copy.meta.merged.get(entry.class_id, entry.class_id)
-                delta.unlearn(class_id, entry.bag, version, entry.weight)
+            delta.unlearn(entry, version)
         try:
             with decoding("a ledger entry"):
                 cells = delta.cells(field_pairs)
@@ -254,7 +256,8 @@ def _check_vectors(copy: _Copy) -> Iterator[str]:
         if entry.bag is None or entry.bag.vector is None:
             continue
         if len(entry.bag.vector) == dimensions:
-            held[meta.merged.get(entry.class_id, entry.class_id)].append((entry.bag.vector, entry.weight))
+            for class_id in entry.class_id, *entry.label_ids:
+                held[class_id].append((entry.bag.vector, entry.weight))
         else:
             misshapen += 1
     if misshapen:

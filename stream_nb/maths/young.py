@@ -5,7 +5,7 @@ therefore set against the best of the others by a rule of its own, which gives t
 Each refit learns that rule by rehearsal, on settled classes that pretend to be young. See `tuning.rehearsal`.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -13,6 +13,8 @@ from scipy.special import expit
 from stream_nb.maths.bayes.counts import Evidence, Flags, Floats, Totals
 from stream_nb.maths.bayes.naive_bayes import at_most_once
 from stream_nb.maths.bayes.words import against_everyone
+
+_Rule = TypeVar("_Rule", bound=tuple[float, ...])
 
 YOUNG_UP_TO = 80  # records
 POOLED = 0.8  # everyone's part in a class's share of a word
@@ -52,9 +54,9 @@ def inputs(
     return np.stack([*of_terms, layer, np.sqrt(lengths / size), ones, ones * log], axis=1)
 
 
-def fitted(given: Floats, offsets: Floats, belongs: Flags, weights: Floats) -> Rule:
-    """By Newton's method on the logistic loss. `given` holds the `inputs` of each case."""
-    default = np.array(Rule())
+def fitted(given: Floats, offsets: Floats | float, belongs: Flags, weights: Floats, usual: _Rule) -> _Rule:
+    """A logistic model, by Newton's method. `given` has each case's inputs, in the order of `usual`."""
+    default = np.array(usual)
     scale = np.maximum(np.abs(default), 1)
     point, firmness = default.copy(), np.diag(_FIRMNESS / scale**2)
 
@@ -73,7 +75,7 @@ def fitted(given: Floats, offsets: Floats, belongs: Flags, weights: Floats) -> R
             break
         now = loss(point)
         point -= next((step / 2**halved for halved in range(20) if loss(point - step / 2**halved) < now), 0)
-    return Rule(*point.round(6).tolist())
+    return type(usual)(*point.round(6).tolist())
 
 
 def class_sizes(totals: Totals) -> Floats:

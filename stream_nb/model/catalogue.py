@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 
-from stream_nb.core.records import Label
+from stream_nb.core.records import Labels
 from stream_nb.model.meta import StoredLayer
 from stream_nb.store.damage import decoding
 from stream_nb.store.protocol import ABSENT, Cursor, Store, Table
@@ -97,7 +97,7 @@ class Draw(msgspec.Struct, array_like=True, gc=False):
     """
 
     key: bytes
-    served: Label | None
+    served: Labels | None
     confidence: float | None
     status: str | None
     drawn_at: int

@@ -93,9 +93,15 @@ class ClassSums:
 
     @decoding("a total")
     def __init__(
-        self, head: Head, columns: Mapping[int, int], classes: int, earlier: "ClassSums | None" = None
+        self,
+        head: Head,
+        columns: Mapping[int, int],
+        classes: int,
+        last_is_all: bool,
+        earlier: "ClassSums | None" = None,
     ) -> None:
         self._head, self._columns, self._classes = head, columns, classes
+        self._everyone = slice(classes - 1 if last_is_all else 0, classes)
         # By subject and kind: each class, then the surplus.
         self._sums: dict[bytes, dict[bytes, list[int]]] = {}
         self._numeric: dict[str, Moments] = {}
@@ -167,7 +173,9 @@ class ClassSums:
             arrays = np.array([old.count, old.mean, old.variance]) if old else np.zeros((3, self._classes))
             arrays[:, columns] = fresh.count, fresh.mean, fresh.variance
             # As in scikit-learn, the pooled variance, which only sets the smoothing, ignores weights.
-            pooled = _moments({limb: [sum(sums[:-1]) - sums[-1]] for limb, sums in limbs.items()}, 1).pooled
+            pooled = _moments(
+                {limb: [sum(sums[self._everyone]) - sums[-1]] for limb, sums in limbs.items()}, 1
+            ).pooled
             self._numeric[field.decode()] = Moments(arrays[0], arrays[1], arrays[2], pooled)
 
 

@@ -16,6 +16,7 @@ from stream_nb.core.errors import (
 from stream_nb.core.option_values import OTHER_CLASSES, leaves_a_rest
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, Settings
+from stream_nb.model.ledger import EVERY
 from stream_nb.model.meta import Meta
 from stream_nb.model.migrations.documents import was_stored_as
 from stream_nb.model.migrations.runner import migrate
@@ -82,18 +83,35 @@ def check_settings(model: Model, choices: Choices) -> None:
         if name == "stop_words" and _stop_list(value, model.settings) == model.meta.stop_list:
             continue  # the same list under another name
         command = "rebuild" if name in FEATURE_OPTIONS else "configure"
+        remedy = "make a new model" if name == "multi_label" else f"change it with 'stream-nb {command}'"
         raise SettingsMismatch(
             f"Model {model.name!r} has {name}={_spelled(stored)}, not {_spelled(value)}. "
-            f"Leave out {flag(name)}, or change it with 'stream-nb {command}'."
+            f"Leave out {flag(name)}, or {remedy}."
         )
 
 
 def check_likelihood(model: Model, settings: Settings) -> None:
     """Raises `SettingsMismatch` unless the model has the counts that these settings score with."""
+    check_multi_label(settings)
     if settings.likelihood == "aode" and not model.settings.field_pairs:
         raise SettingsMismatch(
             f"Model {model.name!r} has not counted the pairs of values that --likelihood aode needs. "
             "Choose another likelihood, or run 'stream-nb rebuild --field-pairs'."
+        )
+
+
+def check_multi_label(settings: Settings) -> None:
+    """Raises `InvalidSetting` for what only has a meaning where a message has one class."""
+    found = {
+        f"--likelihood {settings.likelihood}": settings.likelihood
+        not in ("auto", "multinomial", "bernoulli"),
+        "--prior": settings.prior not in (None, "learned"),
+        "--unfamiliar": settings.unfamiliar,
+        "--field-pairs": settings.field_pairs,
+    }
+    if settings.multi_label and (option := next(filter(found.get, found), None)):
+        raise InvalidSetting(
+            f"{option} is for choosing one class, and --multi-label judges each label alone."
         )
 
 
@@ -148,12 +166,14 @@ def new_meta(
     """For an empty model. Stop words and the sentence model are looked up, unless they are given."""
     if settings.likelihood == "aode" and not settings.field_pairs:
         raise InvalidSetting("--likelihood aode needs the counts of pairs of values. Add --field-pairs.")
+    check_multi_label(settings)
     Featurizer(settings)  # fails here, and not in every later worker, on a language that is not known
     if stop_list is None:
         stop_list = _stop_list(settings.stop_words, settings) if settings.stop_words else ()
     return Meta(
         settings=settings,
         stop_list=stop_list,
+        next_class=1 + EVERY * settings.multi_label,
         queued_by_date=bool(settings.forget_after),
         embeddings=embeddings or (loading.pin(settings.embeddings) if settings.embeddings else None),
     )

@@ -1,11 +1,21 @@
 """All that the ledger holds on one id: its labellings, and which of them is in force. Pure."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
-from stream_nb.core.records import Label, Provenance, Record, label_key, label_text, whole_number
+from stream_nb.core.records import (
+    Labels,
+    LabelSet,
+    Provenance,
+    Record,
+    label_key,
+    label_text,
+    members,
+    whole_number,
+)
 from stream_nb.model.ledger import NEVER, About, Content, Entry, Labelling
 from stream_nb.model.state import Model
 
@@ -32,24 +42,35 @@ class History:
     def of(entry: Entry, model: Model) -> "History":
         """Labels are spelled as `model` now has them."""
         about, labellings, content = entry.about or _PLAIN, [], None
+        renamed = partial(model.renamed, renames=about.renames)
         if entry.ts != NEVER:
             own = Labelling(None, entry.ts, entry.auto, about.meta, entry.weight // (about.copies or 1))
             own.undated, own.repeated = entry.undated, about.repeated
             if entry.bag is not None:
-                own.label = model.labels[model.columns[entry.class_id]]
+                own.label, own.change = (
+                    model.labels_of(entry),
+                    about.change and about.change.respelled(renamed),
+                )
                 own.content = content = Content(entry.bag, about.text, about.given, about.checks)
             labellings.append(own)
         for other in about.history:
             content = other.content or content
-            label = None if other.label is None else model.renamed(other.label, about.renames)
-            labellings.append(replace(other, label=label, content=None if label is None else content))
+            if other.label is None:
+                labellings.append(replace(other, content=None))
+            else:
+                change = other.change and other.change.respelled(renamed)
+                labellings.append(replace(other, label=renamed(other.label), content=content, change=change))
         if about.history:
             labellings.sort(key=rank, reverse=True)
             _cut_off(labellings)
+        if about.renames < len(model.meta.renames):
+            # Removing one of two labels that have since been merged must not remove the other.
+            for one, labels in _changed_sets([one for one in labellings if not one.reverted]):
+                one.change = one.change if label_key(labels) == label_key(members(one.label)) else None
         meta = about.meta if about.record_meta is None else about.record_meta
         return History(entry.born, entry.auto, labellings, about.copies, about.erased, meta or {})
 
-    def entry(self, class_id: Callable[[Label], int], renames: int) -> Entry:
+    def entry(self, ids_of: Callable[[Labels], tuple[int, tuple[int, ...]]], renames: int) -> Entry:
         """A labelling's content is stored only where it differs from the last one before it."""
         own = self.in_force if self.copies else None
         entry, content = Entry(0, self.born, NEVER, self.auto, None), None
@@ -57,7 +78,8 @@ class History:
         if own:
             entry.ts, entry.undated, about.meta, about.repeated = own.ts, own.undated, own.meta, own.repeated
         if own and own.label is not None and (content := own.content):
-            entry.class_id, entry.bag = class_id(own.label), content.bag
+            (entry.class_id, entry.label_ids), entry.bag = ids_of(own.label), content.bag
+            about.change = own.change
             entry.weight = own.weight * self.copies
             about.text, about.given, about.checks = content.text, content.given, content.checks
         others = []
@@ -65,7 +87,7 @@ class History:
             if other is not own:
                 others.append(replace(other, content=None if other.content == content else other.content))
                 content = other.content or content
-        about.history, about.renames = tuple(others), renames if others else 0
+        about.history, about.renames = tuple(others), renames if others or about.change else 0
         about.record_meta = None if self.meta == (about.meta or {}) else self.meta
         entry.about = None if about == _PLAIN else about
         return entry
@@ -125,7 +147,7 @@ class History:
     def has_reverted(self, record: Record, new: Labelling) -> bool:
         """Whether this feedback repeats one that was taken back. With a later time it is new feedback."""
         return new.label is not None and any(
-            (_name(one.label), one.auto) == (_name(new.label), new.auto)
+            _said(one) == _said(new)
             and (record.ts is None or record.ts <= one.latest)
             and _say_the_same(one, new)
             # Some of the stored meta fields may be from an awaiting message that has expired since.
@@ -136,6 +158,10 @@ class History:
 
     def _keep(self, labellings: list[Labelling], before: Labelling | None) -> None:
         standing = [one for one in labellings if not one.reverted]
+        for one, labels in _changed_sets(standing):  # so each holds whichever others come late, or go
+            one.label = labels
+        if standing[KEPT:-1]:
+            standing[KEPT - 1].change = None  # it now stands for those that go
         del standing[KEPT:-1]
         reverted = sorted((one for one in labellings if one.reverted), key=lambda one: -one.reverted)[:KEPT]
         kept = set(map(id, standing + reverted))
@@ -145,6 +171,16 @@ class History:
         if not (now and before and counts_alike(now, before)):
             self.copies = 1
         _cut_off(self.labellings)
+
+
+def _changed_sets(standing: list[Labelling]) -> Iterator[tuple[Labelling, LabelSet]]:
+    """Each change from the lowest rank up, with what it makes of the set below it."""
+    below = None
+    for one in reversed(standing):
+        if one.change and one.label is not None:
+            before = members(below.label) if below and below.auto == one.auto else one.change.base
+            yield one, one.change.applied_to(before)
+        below = one
 
 
 def _cut_off(ranked: list[Labelling]) -> None:
@@ -177,14 +213,14 @@ def counts_alike(one: Labelling, other: Labelling) -> bool:
 def _counted(labelling: Labelling) -> object:
     label = labelling.label  # as text, since True == 1
     return (
-        label is not None and label_text(label),
+        label is not None and list(map(label_text, members(label))),
         labelling.weight,
         labelling.content and labelling.content.bag,
     )
 
 
 def _repeats(new: Labelling, old: Labelling) -> bool:
-    is_same = (_name(new.label), new.auto, new.weight) == (_name(old.label), old.auto, old.weight)
+    is_same = (_said(new), new.weight) == (_said(old), old.weight)
     return is_same and _say_the_same(old, new) and _pairs([new]) <= _pairs([old])
 
 
@@ -197,5 +233,9 @@ def _pairs(labellings: Iterable[Labelling]) -> set[tuple[str, str]]:
     return {pair for one in labellings for pair in (one.meta or {}).items()}
 
 
-def _name(label: Label | None) -> str | None:
-    return None if label is None else whole_number(label_key(label))
+def _said(labelling: Labelling) -> object:
+    change = labelling.change
+    said = (change.add, change.remove) if change else (labelling.label,)
+    return labelling.auto, [
+        one is not None and {whole_number(label_key(x)) for x in members(one)} for one in said
+    ]

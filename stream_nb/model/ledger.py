@@ -2,19 +2,20 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Annotated, NamedTuple
 
 import msgspec
 
 from stream_nb.core.option_values import seconds
-from stream_nb.core.records import Label, Provenance, Record
+from stream_nb.core.records import Change, Labels, Provenance, Record
 from stream_nb.core.settings import Settings
 from stream_nb.store.damage import decoder
 from stream_nb.store.protocol import TIME_BYTES, VERSION_BYTES, Entries
 from stream_nb.text.bags import Bag
 
+EVERY = 1  # under --multi-label, the class id that all records count under
 PAGE_SIZE = 250  # ids
 NEVER = -(2**62)  # as an entry's `ts`: its own fields hold no labelling
 _MADE_UP = re.compile(rb"\xff|row-[0-9a-f]{32}\Z")
@@ -38,10 +39,11 @@ class Labelling(msgspec.Struct, array_like=True, gc=False):
     """One piece of feedback for an id. The label of a retraction is None.
 
     Without a date of its own, `ts` is when it arrived. That says little about a record's first label, which
-    may be years old. Such a one is `undated`, and ranks below all that are not.
+    may be years old. Such a one is `undated`, and ranks below all that are not. With a `change`, `label` is
+    the whole set that results from it and from those below it.
     """
 
-    label: Label | None
+    label: Labels | None
     ts: int
     auto: bool = False
     meta: Provenance | None = None
@@ -50,6 +52,7 @@ class Labelling(msgspec.Struct, array_like=True, gc=False):
     content: Content | None = None
     undated: bool = False
     repeated: int | None = None  # the latest date with which it has come again
+    change: Change | None = None
 
     @property
     def latest(self) -> int:
@@ -69,12 +72,14 @@ class About(msgspec.Struct, omit_defaults=True, gc=False):
     history: tuple[Labelling, ...] = ()
     copies: Annotated[int, msgspec.Meta(ge=0)] = 1  # by which balancing has multiplied the weight
     erased: bool = False
+    change: Change | None = None
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
     """The label in force for one id. A retracted one has no bag, and stays to outrank older feedback.
 
     `born` is the time of its first commit, made distinct within a page. Times are in epoch microseconds.
+    Under --multi-label, `class_id` is `EVERY`, and the record counts under each of `label_ids` as well.
     """
 
     class_id: int
@@ -85,6 +90,14 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     weight: Annotated[int, msgspec.Meta(ge=1, le=2**40)] = 1
     about: About | None = None
     undated: bool = False
+    label_ids: tuple[int, ...] = ()
+
+    def after_merges(self, merged: Mapping[int, int]) -> "Entry":
+        """A record that had two labels which are now one names that one twice, as it is counted."""
+        if merged:
+            self.class_id = merged.get(self.class_id, self.class_id)
+            self.label_ids = tuple(sorted(merged.get(one, one) for one in self.label_ids))
+        return self
 
     @property
     def is_erased(self) -> bool:
@@ -130,7 +143,7 @@ class Page(msgspec.Struct, array_like=True, gc=False):
 class Awaiting(msgspec.Struct, array_like=True, gc=False):
     """A tagged message's content, and the answer that it was served. `era` is that of the model then."""
 
-    served: Label | None
+    served: Labels | None
     bag: Bag
     text: str | None = None
     given: int = 0

@@ -9,6 +9,7 @@ from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Label
 from stream_nb.core.settings import TOKENIZER_VERSIONS, TOKENIZERS, Settings
 from stream_nb.maths.bayes.counts import Variant
+from stream_nb.maths.labels import TEXTBOOK, USUAL, USUAL_THRESHOLD, LabelRule
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.maths.weighing import Worth
 from stream_nb.maths.young import Rule
@@ -87,6 +88,13 @@ class LayerReport(msgspec.Struct, frozen=True, kw_only=True):
     stored: StoredLayer | None = None
 
 
+class LabelTuning(msgspec.Struct, frozen=True):
+    """The rules without the layer and with it, and the probability from which a label is chosen."""
+
+    rules: tuple[LabelRule, LabelRule] = USUAL
+    threshold: float = USUAL_THRESHOLD
+
+
 class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     """What self-tuning chose, from how much, and under which settings (`basis`)."""
 
@@ -110,6 +118,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     young: dict[int, int] = {}  # by class id, the documents that the model had before the class's first
     lacking: tuple[int, ...] = ()  # the ids of classes that the sample had too few of for the layer
     next_class: int = 0  # a class with this id or a higher one has come since
+    labels: LabelTuning | None = None  # under --multi-label, where `accuracy` is the micro-F1
 
 
 class Era(msgspec.Struct, frozen=True):
@@ -291,8 +300,21 @@ def weighs(settings: Settings) -> bool:
 
 
 def worth_of(settings: Settings, tuning: Tuning | None) -> Worth | None:
-    tuned = tuning.worth if tuning and tuning.basis == basis(settings) else Worth()
-    return tuned if weighs(settings) else None
+    # A later paragraph may well hold a second label.
+    usual = Worth(fading=0.5) if settings.multi_label else Worth()
+    is_tuned = tuning and tuning.basis == basis(settings) and tuning.accuracy is not None
+    return (tuning.worth if tuning and is_tuned else usual) if weighs(settings) else None
+
+
+def label_tuning_of(settings: Settings, tuning: Tuning | None) -> LabelTuning:
+    """What is in force under --multi-label."""
+    if tuning and tuning.labels and tuning.basis == basis(settings) and calibrates(settings):
+        return tuning.labels
+    return LabelTuning() if _pools(settings) else LabelTuning((TEXTBOOK, TEXTBOOK), 0.5)
+
+
+def _pools(settings: Settings) -> bool:
+    return is_auto(settings) and basis(settings) == basis(Settings())
 
 
 def textbook(settings: Settings) -> Variant:
@@ -304,8 +326,11 @@ def textbook(settings: Settings) -> Variant:
 def variant_of(settings: Settings, tuning: Tuning | None) -> Variant:
     """The scoring in force: what was tuned, or else what suits a small model, unless something was set."""
     if tuning is None or tuning.basis != basis(settings) or tuning.accuracy is None:
-        if is_auto(settings) and basis(settings) == basis(Settings()):
-            return msgspec.structs.replace(POOLED, prior=settings.prior)
+        pooled = msgspec.structs.replace(POOLED, temperature=1.0) if settings.multi_label else POOLED
+        return (
+            msgspec.structs.replace(pooled, prior=settings.prior) if _pools(settings) else textbook(settings)
+        )
+    if settings.multi_label and not calibrates(settings):
         return textbook(settings)
     calibration = (tuning.temperature, tuning.exponent) if calibrates(settings) else (1.0, 0.0)
     return Variant(

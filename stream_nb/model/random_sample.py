@@ -7,7 +7,7 @@ counts whichever entrance it came through, and so does its correction.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from stream_nb.core.records import Label, label_key
+from stream_nb.core.records import Labels, hits, label_key
 from stream_nb.model import ledger
 from stream_nb.model.catalogue import SAMPLE
 from stream_nb.model.history import History
@@ -21,10 +21,10 @@ _STEP = 1000  # ledger entries read at a time
 class Judged(NamedTuple):
     """Both labels are spelled as the model now has them. Times are in epoch microseconds."""
 
-    served: Label
+    served: Labels
     confidence: float | None
     status: str | None
-    actual: Label
+    actual: Labels
     drawn_at: int
 
 
@@ -47,12 +47,12 @@ def progress(store: Store, model: Model) -> tuple[list[Judged], int]:
     return found, sum(one.served is not None and one.key not in labels for one in draws)
 
 
-def human_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes, Label]:
+def human_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes, Labels]:
     """The labels in force for those of the keys that have one from a person."""
     return {key: label for key, label in held_labels(store, model, keys).items() if label is not None}
 
 
-def held_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes, Label | None]:
+def held_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes, Labels | None]:
     """Like `human_labels`, and None for each other key that the ledger has."""
     labels = {}
     for start in range(0, len(keys), _STEP):
@@ -70,7 +70,8 @@ def live_figures(store: Store) -> dict[str, Any]:
     """A share or interval is None until there is a label to work it out from."""
     judged, pending = progress(store, read_model(store))
     ok = [one for one in judged if one.status == "ok"]
-    (accuracy, interval), (precision, of_ok) = _share_right(judged), _share_right(ok)
+    accuracy, interval = _share([label_key(one.served) == label_key(one.actual) for one in judged])
+    precision, of_ok = _share([hit for one in ok for hit in hits(one.served, one.actual)])
     share = len(ok) / len(judged) if judged else None
     return {
         "judged": len(judged),
@@ -81,10 +82,10 @@ def live_figures(store: Store) -> dict[str, Any]:
     }
 
 
-def _share_right(judged: Sequence[Judged]) -> tuple[float | None, list[float] | None]:
-    if not judged:
+def _share(right: Sequence[bool]) -> tuple[float | None, list[float] | None]:
+    if not right:
         return None, None
     from scipy.stats import binomtest
 
-    right = sum(label_key(one.served) == label_key(one.actual) for one in judged)
-    return right / len(judged), list(map(float, binomtest(right, len(judged)).proportion_ci(method="wilson")))
+    interval = binomtest(sum(right), len(right)).proportion_ci(method="wilson")
+    return sum(right) / len(right), list(map(float, interval))

@@ -1,16 +1,17 @@
 """One version of a stored model, apart from its rows and ledger."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from stream_nb.core import bounds
-from stream_nb.core.records import ByLabel, Label, label_key, label_text
+from stream_nb.core.records import ByLabel, Label, Labels, label_key, label_set, label_text, respelled
 from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Floats, Integers, Totals
 from stream_nb.model import counters
+from stream_nb.model.ledger import EVERY, Entry
 from stream_nb.model.meta import Meta, decode_meta
 from stream_nb.store.damage import damaged, whole_number
 from stream_nb.store.forking import cached_property
@@ -19,6 +20,8 @@ from stream_nb.store.row_format import decode_rows
 from stream_nb.store.rows import counter
 from stream_nb.text.featurizer import Featurizer
 from stream_nb.text.keys import TEXT
+
+_Labels = TypeVar("_Labels", bound=Labels)
 
 
 class Rows(NamedTuple):
@@ -38,6 +41,8 @@ class _Columns(dict[int, int]):
 
 class Model:
     """Its classes are those that have documents, in sorted order.
+
+    Rows and totals have a column for each. Under --multi-label a last one counts all records.
 
     Given the `previous` version, it reuses the settings, the featurizer and the totals that have not changed.
     """
@@ -75,15 +80,17 @@ class Model:
         self.columns |= {
             old: self.columns[new] for old, new in self.meta.merged.items() if new in self.columns
         }
-
-    @property
-    def trained(self) -> bool:
-        return len(self.labels) >= 2
+        self.width, self.weight = len(self.labels), int(self.documents.sum())  # weight: of all records
+        if self.settings.multi_label:
+            self.columns[EVERY], self.width = self.width, self.width + 1
+            self.weight = self.count(counters.documents_of(EVERY))
+        # It has two classes to tell apart, or a label that some records have and others lack.
+        self.trained = bool(self.labels) and min(map(documents.__getitem__, live)) < self.weight
 
     @property
     def records(self) -> int:
         """How many are in force. In `documents`, each counts as often as its weight says."""
-        return int(self.documents.sum()) - self.count(counters.SURPLUS)
+        return self.weight - self.count(counters.SURPLUS)
 
     @property
     def ledger_size(self) -> int:
@@ -110,8 +117,32 @@ class Model:
 
     @cached_property
     def totals(self) -> Totals:
-        self._sums = sums = counters.ClassSums(self.head, self.columns, len(self.labels), self._sums)
+        self._sums = sums = counters.ClassSums(
+            self.head, self.columns, self.width, self.settings.multi_label, self._sums
+        )
         return sums.totals(sorted(self.field_names[1]))
+
+    @cached_property
+    def class_totals(self) -> Totals:
+        """Without the column of all records."""
+        return self.totals.of(slice(-1)) if self.settings.multi_label else self.totals
+
+    def of_all_records(self, counts: Floats) -> Floats:
+        """From rows of counts, each one's count over all records."""
+        return counts[:, -1] if self.settings.multi_label else np.asarray(counts.sum(axis=1))
+
+    def has_classes_of(self, entry: Entry) -> bool:
+        return entry.class_id in self.columns and all(one in self.columns for one in entry.label_ids)
+
+    def class_ids_of(self, entry: Entry) -> tuple[int, ...]:
+        """Those of its labels, after any merges."""
+        own = entry.label_ids if self.settings.multi_label else (entry.class_id,)
+        return tuple(sorted({self.meta.merged.get(one, one) for one in own})) if self.meta.merged else own
+
+    def labels_of(self, entry: Entry) -> Labels:
+        if self.settings.multi_label:
+            return label_set(self.labels[self.columns[one]] for one in entry.label_ids)
+        return self.labels[self.columns[entry.class_id]]
 
     @cached_property
     def field_names(self) -> counters.FieldNames:
@@ -128,17 +159,19 @@ class Model:
     def count(self, name: bytes) -> int:
         return whole_number(self.head.counters.get(name, b"0"))
 
-    def resolve(self, label: Label) -> Label:
-        """The class that feedback with this label goes to; the label itself if that is new."""
-        found = self._routes.get(label)
-        return label if found is None else found
+    def resolve(self, labels: _Labels) -> _Labels:
+        """The class that feedback with each label goes to; the label itself if that is new."""
+        return respelled(labels, lambda label: label if (found := self._routes.get(label)) is None else found)
 
-    def renamed(self, label: Label, renames: int) -> Label:
-        """What a label is called now that was stored when the model had had so many renames."""
-        for old, new in self.meta.renames[renames:]:
-            label = new if label_key(label) == old else label
-        spelled = self._classes.get(label)
-        return label if spelled is None else spelled
+    def renamed(self, labels: _Labels, renames: int) -> _Labels:
+        """What each label is called now that was stored when the model had had so many renames."""
+
+        def now(label: Label) -> Label:
+            for old, new in self.meta.renames[renames:]:
+                label = new if label_key(label) == old else label
+            return label if (spelled := self._classes.get(label)) is None else spelled
+
+        return respelled(labels, now)
 
     def has_class(self, label: Label) -> bool:
         return label in self._classes
@@ -166,7 +199,7 @@ class Model:
 
     def rows(self, values: Sequence[bytes]) -> Rows:
         created, (rows, class_ids, *counts) = decode_rows(values)
-        shape = (len(values), len(self.labels) + 1)
+        shape = (len(values), self.width + 1)
         places = self._places[np.minimum(class_ids, self.meta.next_class)]
         cells = rows * shape[1] + places
         occurrences, documents = (
@@ -178,7 +211,7 @@ class Model:
     def commit(self, time: int = 0, meta: Meta | None = None, **parts: Any) -> Commit:
         """A commit that holds only while the settings and classes are as they are here."""
         commit = Commit(generation=self.head.cursor.generation, time=time, folds=self.meta.folds, **parts)
-        commit.classes = len((meta or self.meta).classes) + len(self.meta.folding)
+        commit.classes = len((meta or self.meta).classes) + len(self.meta.folding) + self.settings.multi_label
         commit.assumes["state"] = {b"meta": self.head.meta}
         if meta is not None and meta != self.meta:
             commit.writes["state"] = {b"meta": meta.encode()}
@@ -199,7 +232,7 @@ class Model:
     @cached_property
     def _places(self) -> Integers:
         """Each class id's column. One that this version lacks, from a later row, gets a spare column."""
-        places = np.full(self.meta.next_class + 1, len(self.labels))
+        places = np.full(self.meta.next_class + 1, self.width)
         places[list(self.columns)] = list(self.columns.values())
         return places
 

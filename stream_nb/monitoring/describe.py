@@ -20,6 +20,7 @@ from stream_nb.model.meta import (
     Thresholds,
     blends,
     calibrates,
+    label_tuning_of,
     stored_decisions,
     stored_layer,
     tunes,
@@ -51,7 +52,9 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
     totals, settings = model.totals, model.settings
     classes: dict[str, dict[str, Any]] = {
         label_text(label): {"documents": int(documents), "tokens": int(tokens)}
-        for label, documents, tokens in zip(model.labels, totals.documents, totals.occurrences, strict=True)
+        for label, documents, tokens in zip(
+            model.labels, model.documents, model.class_totals.occurrences, strict=True
+        )
     }
     if top > 0:
         for described, words in zip(classes.values(), top_words(store, model, top), strict=True):
@@ -65,7 +68,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "model": model.name,
         "format": model.meta.format,
         "version": model.version,
-        "documents": int(model.documents.sum()),
+        "documents": model.weight,
         "records": model.records,
         "vocabulary": model.vocabulary,
         "classes": classes,
@@ -94,7 +97,7 @@ def list_models(store: Store) -> list[dict[str, Any]]:
     for name in store.models():
         try:
             one = read_model(store.sibling(name))
-            figures: tuple[Any, ...] = int(one.documents.sum()), len(one.labels), one.vocabulary, one.version
+            figures: tuple[Any, ...] = one.weight, len(one.labels), one.vocabulary, one.version
         except UnknownModel:  # dropped meanwhile
             continue
         except DamagedModel:
@@ -111,6 +114,8 @@ def describe_tuning(model: Model) -> dict[str, Any]:
     }
     chosen["layer"] = describe_layer(model)
     chosen["parts"] = msgspec.to_builtins(worth_of(model.settings, tuning))
+    if model.settings.multi_label:
+        chosen["threshold"] = label_tuning_of(model.settings, tuning).threshold
     validation = validation_of(model.settings, model.meta)
     chosen["validation"] = validation and {"records": validation.records, "sharpness": validation.sharpness}
     if tuning is not None and tunes(model.settings):
@@ -134,8 +139,9 @@ def describe_layer(model: Model) -> dict[str, Any]:
     if report is None:
         return {"in_use": False, "reason": "Not fitted yet. That is done at the next tuning."}
     without, blended = report.without, report.blended
+    measure = "micro-F1" if settings.multi_label else "accuracy"
     figures = (
-        f"on {report.held_out:,} held-out records, accuracy goes from {without.accuracy:.3f} to "
+        f"on {report.held_out:,} held-out records, {measure} goes from {without.accuracy:.3f} to "
         f"{blended.accuracy:.3f} with it, and log loss from {without.log_loss:.3f} to {blended.log_loss:.3f}."
     )
     verdict = f"Fitted to {report.records:,} records" if stored else "Left out, as it does not clearly help"
@@ -153,7 +159,8 @@ def ledger_age(store: Store) -> float | None:
 def top_words(store: Store, model: Model, top: int) -> list[list[str]]:
     best: list[dict[bytes, float]] = [{} for _ in model.labels]
     for words, rows in scan_words(store, model):
-        keys, scores = list(words), tellingness(rows.documents, model.totals.documents)
+        having, everyone = rows.documents[:, : len(model.labels)], model.of_all_records(rows.documents)
+        keys, scores = list(words), tellingness(having, model.class_totals.documents, everyone, model.weight)
         for column, kept in enumerate(best):
             cutoff = np.sort(scores[:, column])[-top:][0]
             for at in np.flatnonzero((scores[:, column] >= cutoff) & (scores[:, column] > 0)):
@@ -251,7 +258,7 @@ def describe_generations(store: Store) -> dict[str, dict[str, Any] | None]:
         with suppress(UnknownModel):
             model = read_model(other := store.in_role(role))
             described[role] = {
-                "documents": int(model.documents.sum()),
+                "documents": model.weight,
                 "vocabulary": model.vocabulary,
                 "features": {name: getattr(model.settings, name) for name in FEATURE_OPTIONS},
                 "bytes": _estimated_bytes(other, model),

@@ -12,14 +12,24 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 
-from stream_nb.core.records import label_text
+from stream_nb.core.records import Labels, hits, label_text, respelled
 from stream_nb.core.services import DriftOptions
 from stream_nb.model.catalogue import FEEDBACK, TRAFFIC
 from stream_nb.model.state import Model
-from stream_nb.monitoring.statistics import RISE, Moments, blended, class_scores, error_score, oov_score
+from stream_nb.monitoring.statistics import (
+    MESSAGES,
+    RISE,
+    Moments,
+    blended,
+    class_scores,
+    error_score,
+    messages_in,
+    oov_score,
+)
 
-Observation = tuple[str, int, int]  # predicted class, tokens, unknown tokens
-Verdict = tuple[str, str]  # predicted class, actual class
+Named = str | tuple[str, ...]  # a class, or a set of labels
+Observation = tuple[Named, int, int]  # predicted class, tokens, unknown tokens
+Verdict = tuple[Named, Named]  # predicted class, actual class
 Answer = tuple[str, float]  # the status and the confidence that a message was served
 Origin = tuple[bytes, str | None]  # a judged record's key in the ledger, and its prediction's status
 Row = TypeVar("Row", Observation, Verdict)
@@ -33,6 +43,21 @@ LEAST_SAMPLE = 30
 # The firm hold must be earned by outlasting the rows that raised the alarm, or every fluke would linger.
 # It is in proportion to the alarm's peak, so that noise does not keep up the alarm of a surge that is over.
 LOOSE_HOLD, FIRM_HOLD = 0.7, 0.25
+
+
+def named(labels: Labels) -> Named:
+    return tuple(map(label_text, labels)) if isinstance(labels, tuple) else label_text(labels)
+
+
+def counted(answers: Iterable[Named]) -> Counter[str]:
+    """
+    >>> counted(["a", "a"]), counted([("a", "b"), ()])
+    (Counter({'a': 2}), Counter({'': 2, 'a': 1, 'b': 1}))
+    """
+    counts = Counter[str]()
+    for answer, times in Counter(answers).items():
+        counts.update(dict.fromkeys((answer,) if isinstance(answer, str) else (MESSAGES, *answer), times))
+    return counts
 
 
 def with_options(drift: "W", options: DriftOptions) -> "W":
@@ -181,7 +206,7 @@ class Served(msgspec.Struct, frozen=True):
 
     def plus(self, rows: Sequence[Observation]) -> "Served":
         return Served(
-            dict(Counter(self.classes) + Counter(row[0] for row in rows)),
+            dict(Counter(self.classes) + counted(row[0] for row in rows)),
             self.tokens + sum(row[1] for row in rows),
             self.unknown + sum(row[2] for row in rows),
             self.rates + Moments.of([unknown / tokens for _, tokens, unknown in rows if tokens]),
@@ -218,9 +243,12 @@ class Traffic(DriftWindow[Observation]):
         self.reference = self.reference.plus(rows)
 
     def rename(self, resolve: Callable[[str], str]) -> None:
-        self.window = [(resolve(label), tokens, unknown) for label, tokens, unknown in self.window]
+        self.window = [(_now(label, resolve), tokens, unknown) for label, tokens, unknown in self.window]
         classes = _renamed(self.reference.classes, resolve)
-        self.reference = msgspec.structs.replace(self.reference, classes=classes)
+        if MESSAGES in classes and len(classes) < len(self.reference.classes):
+            self.reference, self.referenced = Served(), 0  # it cannot tell how many messages had both labels
+        else:
+            self.reference = msgspec.structs.replace(self.reference, classes=classes)
 
     def follow(self, refit: Refit) -> None:
         """Move the reference as the answers have moved, and drop the old model's from the window."""
@@ -284,7 +312,7 @@ class Feedback(DriftWindow[Verdict]):
         self.reference_errors += _errors(rows)
 
     def rename(self, resolve: Callable[[str], str]) -> None:
-        self.window = [(resolve(predicted), resolve(actual)) for predicted, actual in self.window]
+        self.window = [(_now(predicted, resolve), _now(actual, resolve)) for predicted, actual in self.window]
         self.labelled = [_renamed(lot, resolve) for lot in self.labelled]
 
     @property
@@ -294,8 +322,8 @@ class Feedback(DriftWindow[Verdict]):
 
     @property
     def ok_hits(self) -> list[bool]:
-        """Whether each answer with the status `ok` was right."""
-        return [predicted == actual for (predicted, actual), (_, status) in self.traced if status == "ok"]
+        """Whether each label of the answers with the status `ok` was right."""
+        return [hit for verdict, (_, status) in self.traced if status == "ok" for hit in hits(*verdict)]
 
     def without_reference(self) -> Self:
         kept = {"window": self.window, "origins": self.origins, "labelled": self.labelled}
@@ -303,7 +331,7 @@ class Feedback(DriftWindow[Verdict]):
             self.restarted(), **kept, before_reset=len(self.window), updated_at=self.updated_at
         )
 
-    def amend(self, labels: Mapping[bytes, str | None], now: float) -> None:
+    def amend(self, labels: Mapping[bytes, Named | None], now: float) -> None:
         """Judge records by these labels instead, by key. None takes a record out of the window."""
         traced, untraced = self.traced, len(self.window) - len(self.origins)
         latest = {key: at for at, (_, (key, _)) in enumerate(traced)}
@@ -327,8 +355,8 @@ class Feedback(DriftWindow[Verdict]):
         self.origins = origins[-len(self.window) :]
         if lot.counts:
             self.labelled.append(dict(lot.counts))
-            total = sum(sum(counts.values()) for counts in self.labelled)
-            while (total := total - sum(self.labelled[0].values())) >= self.size:
+            total = sum(map(messages_in, self.labelled))
+            while (total := total - messages_in(self.labelled[0])) >= self.size:
                 del self.labelled[0]
 
     def _retire(self, rows: Sequence[Verdict]) -> None:
@@ -362,6 +390,10 @@ class Feedback(DriftWindow[Verdict]):
 
 def _errors(rows: Iterable[Verdict]) -> int:
     return sum(predicted != actual for predicted, actual in rows)
+
+
+def _now(labels: Named, resolve: Callable[[str], str]) -> Named:
+    return respelled(labels, lambda label: resolve(str(label)))
 
 
 def _renamed(counts: Mapping[str, int], resolve: Callable[[str], str]) -> dict[str, int]:

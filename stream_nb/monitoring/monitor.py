@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from stream_nb.core.background import Pacer
 from stream_nb.core.errors import StoreUnavailable, StreamNBError, UnknownModel
-from stream_nb.core.records import label_text
+from stream_nb.core.records import label_text, members
 from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import Choices
 from stream_nb.learning.outcome import Outcome
@@ -17,7 +17,7 @@ from stream_nb.model import counters, random_sample
 from stream_nb.model.state import Model, read_model
 from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, STATUSES, Durations, Sample, Series
 from stream_nb.monitoring.describe import ledger_age
-from stream_nb.monitoring.drift_windows import Feedback, Lot, Traffic
+from stream_nb.monitoring.drift_windows import Feedback, Lot, Traffic, named
 from stream_nb.monitoring.notes import SharedWindow, amended
 from stream_nb.monitoring.observations import RefitWatch, answers, messages, new_words
 from stream_nb.monitoring.report import (
@@ -29,6 +29,7 @@ from stream_nb.monitoring.report import (
     ratios,
     verdict_counts,
 )
+from stream_nb.monitoring.statistics import MESSAGES, messages_in
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
@@ -70,7 +71,7 @@ class Monitor:
     def tagged(self, tagged: Tagged, seconds: float, scorer: Scorer, requests: int = 1) -> None:
         """Count a batch that `scorer` tagged in `seconds` for so many `requests`, with its rejects."""
         self._notice(scorer.model)
-        labels = Counter(tagged.labels)
+        labels = Counter(tagged.answers)
         labels.pop(None, None)
         reasons = [error.reason for _, error in tagged.rejects if error.reason != "skipped"]
         counts: list[tuple[Series, int]] = [(("rejected_total", reason), 1) for reason in reasons]
@@ -82,7 +83,9 @@ class Monitor:
         counts += [(("statuses_total", status), n) for status, n in Counter(tagged.statuses).items()]
         if labels:
             tokens, unknown = int(tagged.tokens.sum()), int(tagged.unknown.sum())
-            counts += [(("predictions_total", label_text(c)), n) for c, n in labels.items() if c is not None]
+            counts += [
+                (("predictions_total", label_text(c)), n) for some, n in labels.items() for c in members(some)
+            ]
             counts += (("tokens_total",), tokens), (("oov_tokens_total",), unknown)
             words = new_words(tagged) if unknown else Counter()
             with self._watching:
@@ -98,14 +101,16 @@ class Monitor:
     def learned(self, outcome: Outcome, seconds: float, model: Model) -> None:
         """Count a batch or commit that took `seconds` and left `model`, with the records it rejected."""
         self._notice(model)
-        verdicts = [(label_text(predicted), label_text(actual)) for predicted, actual in outcome.verdicts]
+        verdicts = [(named(predicted), named(actual)) for predicted, actual in outcome.verdicts]
         labels = Counter({label_text(label): count for label, count in outcome.labels.items() if count})
         counts = Counter[Series](("rejected_total", error.reason) for _, error in outcome.rejects)
         counts.update({("records_total", name): count for name, count in outcome.tally.to_dict().items()})
         counts.update({("learned_total", label): count for label, count in labels.items()})
         counts.update({("verdicts_total", *key): count for key, count in verdict_counts(verdicts).items()})
         counts["reused_ids_total",] += len(outcome.reused)
-        self._feedback.add(Lot(verdicts, labels, len(verdicts) + labels.total(), list(outcome.origins)))
+        if model.settings.multi_label and (records := outcome.tally.learned + outcome.tally.corrected):
+            labels[MESSAGES] = records
+        self._feedback.add(Lot(verdicts, labels, len(verdicts) + messages_in(labels), list(outcome.origins)))
         self._count(counts.items(), "learn", seconds)
 
     def skipped(self, count: int) -> None:
@@ -260,4 +265,5 @@ class Monitor:
 
 
 def _trained(model: Model) -> dict[str, float]:
-    return ratios(dict(zip(map(label_text, model.labels), model.documents.tolist(), strict=True)))
+    sizes = dict(zip(map(label_text, model.labels), model.documents.tolist(), strict=True))
+    return ratios(sizes | {MESSAGES: model.weight})

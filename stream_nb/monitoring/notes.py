@@ -12,11 +12,10 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from stream_nb.core.errors import StoreFull, StreamNBError
-from stream_nb.core.records import label_text
 from stream_nb.core.services import DriftOptions
 from stream_nb.model.random_sample import held_labels
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring.drift_windows import DriftWindow, Feedback, Lot, Refit, Traffic, with_options
+from stream_nb.monitoring.drift_windows import DriftWindow, Feedback, Lot, Refit, Traffic, named, with_options
 from stream_nb.store.protocol import Store
 
 MOST_COUNTS = 2_000  # distinct new words, or labels, that a lot holds
@@ -179,7 +178,7 @@ def amended(feedback: Feedback, store: Store) -> Feedback:
     """A copy that follows corrections, retractions and `revert`. A record past the ledger stays as it is."""
     model = read_model(store)
     held = held_labels(store, model, [key for key, _ in feedback.origins])
-    labels = {key: None if label is None else label_text(label) for key, label in held.items()}
+    labels = {key: None if label is None else named(label) for key, label in held.items()}
     labels[b""] = None  # what `erase` leaves of an id
     new = copy.copy(feedback)
     new.alarms = copy.deepcopy(feedback.alarms)

@@ -9,9 +9,9 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from stream_nb.core.errors import StreamNBError
-from stream_nb.core.records import Label, label_text
+from stream_nb.core.records import Labels, label_text, members
 from stream_nb.model.meta import Meta
-from stream_nb.monitoring.drift_windows import Answer, Observation, Refit
+from stream_nb.monitoring.drift_windows import Answer, Observation, Refit, named
 from stream_nb.monitoring.notes import MOST_COUNTS
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.tagged import Tagged
@@ -27,9 +27,9 @@ _CLEARLY = 3  # standard errors by which a class's gains must differ from its lo
 def messages(tagged: Tagged, start: int = 0) -> list[Observation]:
     """The messages from `start` on that were given a class."""
     rows = zip(
-        tagged.labels[start:], tagged.tokens[start:].tolist(), tagged.unknown[start:].tolist(), strict=True
+        tagged.answers[start:], tagged.tokens[start:].tolist(), tagged.unknown[start:].tolist(), strict=True
     )
-    return [(label_text(label), tokens, unknown) for label, tokens, unknown in rows if label is not None]
+    return [(named(label), tokens, unknown) for label, tokens, unknown in rows if label is not None]
 
 
 def new_words(tagged: Tagged) -> Counter[str]:
@@ -49,7 +49,7 @@ class RefitWatch:
     """Tells a change in the model's answers from a change in the traffic, by asking the new model again."""
 
     def __init__(self) -> None:
-        self._recent = deque[tuple[Bag, Label]](maxlen=_KEPT)
+        self._recent = deque[tuple[Bag, Labels]](maxlen=_KEPT)
         self._meta: Meta | None = None
 
     def look(self, tagged: Tagged, scorer: Scorer) -> Refit | None:
@@ -63,20 +63,21 @@ class RefitWatch:
                 pairs = zip((model.resolve(label) for _, label in recent), again, strict=True)
                 if shifts := _shifts([(a, b) for a, (b, _) in pairs if b is not None]):
                     refit = Refit(xxh3_64_hexdigest(msgspec.json.encode(model.meta.tuning)), shifts)
-        for bag, label in islice(zip(tagged.bags(), tagged.labels, strict=False), _PER_BATCH):
+        for bag, label in islice(zip(tagged.bags(), tagged.answers, strict=False), _PER_BATCH):
             if label is not None and len(bag.keys) <= _LONGEST:
                 self._recent.append((bag, label))
         return refit
 
 
-def _shifts(answers: list[tuple[Label, Label]]) -> dict[str, float]:
+def _shifts(answers: list[tuple[Labels, Labels]]) -> dict[str, float]:
     """Each class's change of share from the first answers to the second. Empty unless one clearly moved.
 
     >>> _shifts([("a", "b")] * 20 + [("a", "a")] * 80), _shifts([("a", "b")] * 2 + [("a", "a")] * 8)
     ({'a': -0.2, 'b': 0.2}, {})
     """
-    changed = [(label_text(old), label_text(new)) for old, new in answers if old != new]
-    lost, gained = Counter(old for old, _ in changed), Counter(new for _, new in changed)
+    pairs = [[set(map(label_text, members(side))) for side in pair] for pair in answers if pair[0] != pair[1]]
+    lost = Counter(label for old, new in pairs for label in old - new)
+    gained = Counter(label for old, new in pairs for label in new - old)
     net = {label: gained[label] - lost[label] for label in sorted(lost | gained)}
     if any(abs(net[label]) > _CLEARLY * math.sqrt(gained[label] + lost[label]) for label in net):
         return {label: change / len(answers) for label, change in net.items()}

@@ -4,11 +4,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from stream_nb.core.records import label_key
+from stream_nb.core.records import hits, label_key, members
 from stream_nb.model.random_sample import Judged
 from stream_nb.monitoring.catalogue import Series
 from stream_nb.monitoring.drift_windows import LOOSE_HOLD, Feedback, Traffic, Verdict
-from stream_nb.monitoring.statistics import MIX, mean, risen, share_at_most, share_interval
+from stream_nb.monitoring.statistics import (
+    MESSAGES,
+    MIX,
+    mean,
+    messages_in,
+    risen,
+    share_at_most,
+    share_interval,
+)
 
 SHOWN_WORDS = 20
 Gauges = Iterator[tuple[Series, float | None]]
@@ -76,11 +84,11 @@ def feedback_report(drift: Feedback) -> dict[str, Any]:
     results = verdict_counts(drift.window)
     classes = {}
     for label in sorted({label for label, _ in results}):
-        hits = results[label, "true_positive"]
-        support = hits + results[label, "false_negative"]
+        right = results[label, "true_positive"]
+        support = right + results[label, "false_negative"]
         classes[label] = {
-            "precision": mean(hits, hits + results[label, "false_positive"]),
-            "recall": mean(hits, support),
+            "precision": mean(right, right + results[label, "false_positive"]),
+            "recall": mean(right, support),
             "support": support,
         }
     labelled = Counter[str]()
@@ -98,7 +106,7 @@ def feedback_report(drift: Feedback) -> dict[str, Any]:
             "judged": judged,
             "accuracy": mean(judged - drift.errors, judged),
             "interval": share_interval(judged - drift.errors, judged),
-            "sampled": judged >= drift.size or drift.referenced > 0 or 0 < judged < labelled.total(),
+            "sampled": judged >= drift.size or drift.referenced > 0 or 0 < judged < messages_in(labelled),
             "ok": {"judged": len(ok), "precision": mean(sum(ok), len(ok))},
             "classes": classes,
             "labelled": ratios(labelled),
@@ -110,11 +118,13 @@ def verdict_counts(verdicts: Iterable[Verdict]) -> Counter[tuple[str, str]]:
     """Three counts a class, which give precision and recall without a confusion matrix."""
     results = Counter[tuple[str, str]]()
     for (predicted, actual), count in Counter(verdicts).items():
-        if predicted == actual:
-            results[actual, "true_positive"] += count
-        else:
-            results[actual, "false_negative"] += count
-            results[predicted, "false_positive"] += count
+        said, right = (set(map(str, members(side))) for side in (predicted, actual))
+        found = {
+            "true_positive": said & right,
+            "false_negative": right - said,
+            "false_positive": said - right,
+        }
+        results.update({(label, result): count for result, labels in found.items() for label in labels})
     return results
 
 
@@ -123,8 +133,8 @@ def ratios(counts: Mapping[str, int]) -> dict[str, float]:
     >>> ratios({"spam": 1, "ham": 3})
     {'ham': 0.75, 'spam': 0.25}
     """
-    total = sum(counts.values())
-    return {label: counts[label] / total for label in sorted(counts) if total}
+    total = messages_in(counts)
+    return {label: counts[label] / total for label in sorted(counts) if total and label != MESSAGES}
 
 
 def _sizes(drift: Traffic | Feedback) -> dict[str, Any]:
@@ -160,16 +170,16 @@ def of_feedback(drift: Feedback, labels: Collection[str]) -> Gauges:
 
 def of_sample(judged: Sequence[Judged], size: int) -> Gauges:
     """Over the newest `size` answers, and as many that were `ok`, so that old ones do not hide a change."""
-    hits = [label_key(one.served) == label_key(one.actual) for one in judged]
-    ok_hits = [hit for hit, one in zip(hits, judged, strict=True) if one.status == "ok"]
-    yield ("sample_accuracy",), mean(sum(hits[-size:]), len(hits[-size:]))
-    yield from _ok_answers("sample", ok_hits[-size:])
+    right = [label_key(one.served) == label_key(one.actual) for one in judged[-size:]]
+    ok = [one for one in judged if one.status == "ok"][-size:]
+    yield ("sample_accuracy",), mean(sum(right), len(right))
+    yield from _ok_answers("sample", [hit for one in ok for hit in hits(one.served, one.actual)])
 
 
-def _ok_answers(source: str, hits: Sequence[bool]) -> Gauges:
-    yield ("ok_judged", source), len(hits)
-    yield ("ok_precision", source), mean(sum(hits), len(hits))
-    yield ("ok_precision_upper_bound", source), share_at_most(sum(hits), len(hits))
+def _ok_answers(source: str, right: Sequence[bool]) -> Gauges:
+    yield ("ok_judged", source), len(right)
+    yield ("ok_precision", source), mean(sum(right), len(right))
+    yield ("ok_precision_upper_bound", source), share_at_most(sum(right), len(right))
 
 
 def _class_ratios(shares: Mapping[str, float], source: str, labels: Collection[str]) -> Gauges:

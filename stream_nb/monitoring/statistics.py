@@ -26,6 +26,7 @@ LEAST_OOV_RISE = 0.01
 _LOOSEST = 0.002
 
 MIX = "mix"
+MESSAGES = ""  # among the counts of labels that may come together, that of the messages
 RISE = "rise"
 KEPT_WORDS = 200
 _CLEARLY = 3  # standard errors by which a word's share must exceed its usual one
@@ -54,6 +55,10 @@ class Moments(msgspec.Struct, frozen=True):
         return max(self.squares / self.count - self.mean**2, 1e-12)
 
 
+def messages_in(counts: Mapping[str, int]) -> int:
+    return counts.get(MESSAGES) or sum(counts.values())
+
+
 def class_scores(reference: Mapping[str, int], window: Mapping[str, int], effect: float) -> dict[str, float]:
     """Scores for each class rising ("+label") and falling ("-label"), and for the mix as a whole.
 
@@ -64,12 +69,12 @@ def class_scores(reference: Mapping[str, int], window: Mapping[str, int], effect
     >>> scores["+spam"] > 1, scores["-spam"]
     (True, 0.0)
     """
-    labels = sorted({*reference, *window})
-    if len(labels) < 2:
+    labels, overlap = sorted({*reference, *window} - {MESSAGES}), MESSAGES in window
+    if len(labels) < 2 - overlap:
         return {MIX: 0.0}
     before = np.array([reference.get(label, 0) for label in labels])
     now = np.array([window.get(label, 0) for label in labels])
-    m, n = int(before.sum()), int(now.sum())
+    m, n = messages_in(reference), messages_in(window)
     z, h = _shares(before, m, now, n)
     rises = _score(z, n * ALPHA_CLASS_RISE / len(labels), h / effect)
     falls = _score(-z, n * ALPHA_CLASS_FALL / len(labels), -h / effect)
@@ -79,7 +84,8 @@ def class_scores(reference: Mapping[str, int], window: Mapping[str, int], effect
     chi_square = float(np.sum(z**2 * (1 - (before + now) / (m + n))))
     freedom = len(labels) - 1
     w = math.sqrt(max(chi_square - freedom, 0) * (1 / m + 1 / n))
-    mix = _score(_z(chdtrc(freedom, chi_square)), n * ALPHA_MIX, w / (2 * effect))
+    # Labels that come together would count several times.
+    mix = 0 if overlap else _score(_z(chdtrc(freedom, chi_square)), n * ALPHA_MIX, w / (2 * effect))
     return {
         MIX: float(mix),
         **{f"+{label}": score for label, score in zip(labels, rises.tolist(), strict=True)},

@@ -48,6 +48,7 @@ from stream_nb.evaluation import runs
 from stream_nb.evaluation.compare import compare
 from stream_nb.evaluation.report import method_sentence, render
 from stream_nb.formats.frames import CONTENT_NAMES, batches_of, object_of, with_originals
+from stream_nb.formats.labels import CHANGES
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.outcome import Outcome
 from stream_nb.lifecycle.selection import SELECTORS, Selection
@@ -143,7 +144,7 @@ class Classifier:
     def learn(
         self,
         text: Content | None = None,
-        label: Label | None = None,
+        label: Label | Collection[Label] | None = None,
         *,
         errors: Errors = "raise",
         **fields: Any,
@@ -206,7 +207,7 @@ class Classifier:
         from stream_nb.python.prediction_frames import PredictionColumns, check_frame
 
         check_frame(frame)
-        columns = PredictionColumns(self.classes, probabilities)
+        columns = PredictionColumns(self.classes, probabilities, self._engine.fields.multi_label)
         for batch in batches_of(frame, None, self._engine.messages):
             columns.add(self._tag(batch, None if probabilities else 1, explain=False))
         return columns.like(frame, self._engine.options.fields)
@@ -688,7 +689,7 @@ def _object(text: Content | None, parts: dict[str, Any], fields: InputFields) ->
         return record
     names = {"label": fields.label_field, "id": "id", "ts": fields.ts_field}
     names |= {"weight": fields.weight_field} if fields.weight_field else {}
-    refuse_others(parts, (*names, *CONTENT_NAMES, "label_source", "retract", *fields.meta_field))
+    refuse_others(parts, (*names, *CONTENT_NAMES, "label_source", "retract", *CHANGES, *fields.meta_field))
     parts = {name: value for name, value in parts.items() if value is not None}
     ids = fields.id_values(parts.pop("id")) if "id" in parts else {}
     return {**record, **ids, **{names.get(name, name): value for name, value in parts.items()}}

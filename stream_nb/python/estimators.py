@@ -8,20 +8,26 @@ from typing import Any
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
+from scipy.special import expit, log_expit, log_softmax
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel, WrongValue
-from stream_nb.core.records import ByLabel, Item, Label, Record, label_key
+from stream_nb.core.records import ByLabel, Item, Label, Record, label_key, label_set
 from stream_nb.core.settings import LIMIT_OPTIONS, STORED_OPTIONS, Choices, ModelOptions, Settings
 from stream_nb.formats.values import MAX_COUNT, MAX_WEIGHT, scalar
-from stream_nb.maths.bayes.counts import Floats, Integers
+from stream_nb.maths.bayes.against_rest import AgainstRest
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Totals
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Sums
+from stream_nb.maths.labels import log_odds
 from stream_nb.model.creation import new_meta, start_generation
+from stream_nb.model.meta import calibrates
+from stream_nb.model.state import Model
 from stream_nb.python.classifier import Classifier, Strict, refuse_others
 from stream_nb.python.pickling import Address, sealed, unsealed
 from stream_nb.scoring.fetch import Lookup
+from stream_nb.scoring.label_view import LabelView
 from stream_nb.scoring.view import View
+from stream_nb.scoring.views import AnyView
 from stream_nb.store import open_store
 
 FIELD_OPTIONS = ("text_field", "numeric_field", "categorical_field", "id_field")
@@ -76,9 +82,10 @@ class Adapted:
         adapted.classifier, adapted._labels = classifier, Labels(names)
         return adapted
 
-    def learn(self, batch: Batch, labels: Sequence[Hashable], weights: Sequence[int] | None = None) -> None:
-        """Gives the batch its labels and weights. A weight of 0 leaves its record out."""
-        batch.labels = list(map(self._labels.name, labels))
+    def learn(self, batch: Batch, labels: Sequence[Any], weights: Sequence[int] | None = None) -> None:
+        """Gives the batch its labels, or lists of them, and weights. A weight of 0 leaves its record out."""
+        name = self._labels.name
+        batch.labels = [label_set(map(name, one)) if type(one) is list else name(one) for one in labels]
         for at, item in batch.others.items():
             assert isinstance(item, Record)
             item.label, batch.labels[at] = batch.labels[at], None
@@ -109,7 +116,8 @@ class Adapted:
         """The classes, and log probabilities of shape (records, classes). `columns` is a count matrix's."""
         engine = self.classifier._engine
 
-        def scored(view: View, lookup: Lookup) -> tuple[list[Label], Floats]:
+        def scored(view: AnyView, lookup: Lookup) -> tuple[list[Label], Floats]:
+            assert isinstance(view, View)
             if columns and view.settings.likelihood in _TEXTBOOK and view.settings.unknown == "ignore":
                 logits = _over_all_columns(view, lookup, columns) * view.sharpness
             else:
@@ -120,6 +128,24 @@ class Adapted:
             return list(map(self._labels.label, model.labels)), np.zeros((len(batch), len(model.labels)))
         names, parts = zip(*engine.scorer.each_step(batch, scored), strict=True)
         return list(map(self._labels.label, names[0])), np.concatenate(parts)
+
+    def label_shares(self, batch: Batch, columns: int | None) -> tuple[list[Hashable], Floats, Flags]:
+        """`log_shares` under --multi-label, and whether each label is chosen."""
+        engine = self.classifier._engine
+
+        def scored(view: AnyView, lookup: Lookup) -> tuple[list[Label], Floats, Flags]:
+            assert isinstance(view, LabelView)
+            if columns and view.settings.likelihood in _TEXTBOOK and not calibrates(view.settings):
+                logits = _labels_over_all_columns(view, lookup, columns)
+            else:
+                logits = view.score(lookup).logits
+            return view.labels, log_expit(logits), expit(logits) >= view.decider.bars_from(view.threshold)
+
+        if not (model := engine.current()).trained:  # every record has each label
+            shape = len(batch), len(model.labels)
+            return list(map(self._labels.label, model.labels)), np.zeros(shape), np.ones(shape, bool)
+        names, shares, chosen = zip(*engine.scorer.each_step(batch, scored), strict=True)
+        return list(map(self._labels.label, names[0])), np.concatenate(shares), np.concatenate(chosen)
 
 
 class Labels:
@@ -200,12 +226,25 @@ def whole_weights(name: str, weights: Any) -> Integers:
 
 
 def _over_all_columns(view: View, lookup: Lookup, columns: int) -> Floats:
+    keys = list(map(label_key, view.model.labels))
+    return _joint(NaiveBayes(_widened(view.model, columns), view.bayes.variant, keys), lookup)
+
+
+def _labels_over_all_columns(view: LabelView, lookup: Lookup, columns: int) -> Floats:
+    model = view.model
+    joint = _joint(AgainstRest(_widened(model, columns), view.bayes.variant, lookup.rests), lookup)
+    return joint + log_odds(model.class_totals.documents, model.weight, 0)
+
+
+def _widened(model: Model, columns: int) -> Totals:
     """A model's vocabulary is the words that it has seen. To scikit-learn, an empty column is a word too."""
-    totals = msgspec.structs.replace(view.model.totals, vocabulary=max(columns, view.model.vocabulary))
-    bayes = NaiveBayes(totals, view.bayes.variant, list(map(label_key, view.model.labels)))
+    return msgspec.structs.replace(model.totals, vocabulary=max(columns, model.vocabulary))
+
+
+def _joint(bayes: NaiveBayes | AgainstRest, lookup: Lookup) -> Floats:
     blocks = (evidence._replace(known=np.ones_like(evidence.known)) for _, evidence in lookup.blocks())
     sums = reduce(Sums.plus, map(bayes.sums, blocks))
-    # Nor does it fall back on the prior for an empty row, in which Bernoulli's absent words still count.
+    # scikit-learn does not fall back on the prior for an empty row, in which Bernoulli's absent words count.
     return bayes.score(sums._replace(known_words=np.maximum(sums.known_words, 1)), {}).joint
 
 

@@ -44,7 +44,7 @@ def columns_of(tagged: Tagged, labels: Sequence[Label]) -> tuple[dict[str, Any],
 
 def _numbers_of(part: Answers, labels: Sequence[Label]) -> Floats:
     """A row per record: confidence, share of unknown words, and the probability of each of `labels`."""
-    classes, order, shares = part.ranking
+    classes, order, shares, *_ = part.ranking
     places = {label_key(label): place for place, label in enumerate(labels, 2)}
     # A class that the model has gained since a header was written goes to a spare last column.
     numbers = np.full((len(order), len(labels) + 3), np.nan)
@@ -54,3 +54,9 @@ def _numbers_of(part: Answers, labels: Sequence[Label]) -> Floats:
         columns = np.array([places.get(label_key(label), len(labels) + 2) for label in classes])
         np.put_along_axis(numbers, columns[order], shares, axis=1)
     return numbers[:, :-1]
+
+
+def label_lists(tagged: Tagged) -> list[list[Label]]:
+    """The column `labels`, which follows `FIELDS` under --multi-label."""
+    lists = [labels or [] for part in tagged.parts for labels in part.ranking.label_lists()]
+    return [[] if label is None else labels for label, labels in zip(tagged.labels, lists, strict=True)]

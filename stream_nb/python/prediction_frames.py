@@ -1,6 +1,7 @@
 """Predictions as a frame, with the columns of `tag --output-format csv`."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ from stream_nb.core.errors import InvalidSetting
 from stream_nb.core.records import Label, label_text
 from stream_nb.core.settings import InputFields
 from stream_nb.formats.frames import holds_numbers, is_column, is_frame, library_of, parts_of
-from stream_nb.python.prediction_columns import ARROW_TYPES, FIELDS, columns_of, share_name
+from stream_nb.python.prediction_columns import ARROW_TYPES, FIELDS, columns_of, label_lists, share_name
 from stream_nb.scoring.tagged import Tagged
 
 _AFTER_THE_LABEL = {name: ARROW_TYPES.get(name, "string") for name in FIELDS[2:]}
@@ -26,16 +27,19 @@ def check_frame(frame: Any) -> None:
 class PredictionColumns:
     """Gathers batches. `classes` have a column of probabilities, and so do any that come later."""
 
-    def __init__(self, classes: Sequence[Label], probabilities: bool) -> None:
+    def __init__(self, classes: Sequence[Label], probabilities: bool, multi_label: bool) -> None:
         self._classes, self._probabilities = list(classes), probabilities
         self._ids: list[str | int | None] = []
         self._labels: list[Label | None] = []
+        self._lists: list[list[Label]] | None = [] if multi_label else None
         shares = {share_name(label): "float64" for label in classes if probabilities}
         self._tables = [pa.schema(_AFTER_THE_LABEL | shares).empty_table()]
 
     def add(self, tagged: Tagged) -> None:
         self._ids += tagged.ids
         self._labels += tagged.labels
+        if self._lists is not None:
+            self._lists += label_lists(tagged)
         seen = {share_name(label): label for part in tagged.parts for label in part.ranking[0]}
         classes = seen if self._probabilities else {}
         columns, shares = columns_of(tagged, list(classes.values()))
@@ -47,6 +51,10 @@ class PredictionColumns:
     def like(self, frame: Any, fields: InputFields) -> Any:
         """The predictions as a frame of the same library, under the same index."""
         table = pa.concat_tables(self._tables, promote_options="default")
+        if self._lists is not None:
+            ends = pa.array(accumulate(map(len, self._lists), initial=0), pa.int32())
+            lists = pa.ListArray.from_arrays(ends, _typed(list(chain(*self._lists)), self._classes))
+            table = table.add_column(len(_AFTER_THE_LABEL), "labels", lists)
         table = table.add_column(0, "label", _typed(self._labels, self._classes))
         table = table.add_column(0, "id", _typed(self._ids, _example_ids(frame, fields)))
         if library_of(frame) == "polars":

@@ -90,7 +90,7 @@ def _facts(model: Model) -> dict[str, str]:
 
 
 def _class_table(model: Model) -> str:
-    largest, total = _largest(model, _IN_A_TABLE), int(model.documents.sum())
+    largest, total = _largest(model, _IN_A_TABLE), model.weight
     unit, figure = "Records" if total == model.records else "Weight", "text-align:right;white-space:nowrap"
     rows = [_cell("Class", tag="th") + _cell(unit, figure, "th") + _cell("Share", figure, "th")]
     for label, size in largest:

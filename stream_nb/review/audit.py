@@ -2,18 +2,21 @@
 
 import heapq
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
-from stream_nb.core.records import Label
+from stream_nb.core.records import Labels, label_set
 from stream_nb.lifecycle import reading
-from stream_nb.lifecycle.listing import Listed, shown_record
+from stream_nb.lifecycle.listing import Listed, plain, shown_record
 from stream_nb.model.state import read_model
 from stream_nb.review.suggest import check_limit
 from stream_nb.store.protocol import Store
-from stream_nb.tuning.tuner import HeldScores, score_records
+from stream_nb.tuning.results import HeldScores
+from stream_nb.tuning.tuner import score_records
 
 _TINY = 1e-300  # stands for a probability that has rounded to 0
 
@@ -21,8 +24,8 @@ _TINY = 1e-300  # stands for a probability that has rounded to 0
 class _Suspect(NamedTuple):
     odds: float  # the logarithm of how much likelier `suggested` is than its label
     key: bytes
-    label: Label
-    suggested: Label
+    label: Labels
+    suggested: Labels
     confidence: float
 
 
@@ -33,7 +36,9 @@ def audit(store: Store, limit: int = 20, progress: Progress = UNWATCHED) -> list
     worst: dict[bytes, _Suspect] = {}
     with progress.stage("Auditing", model.ledger_size) as advance:
         for scores in _held_out(store, advance):
-            worst |= {one.key: one for one in _suspects(scores)}
+            worst |= {
+                one.key: one for one in (_suspect_sets if model.settings.multi_label else _suspects)(scores)
+            }
             worst = {one.key: one for one in heapq.nlargest(limit, worst.values(), lambda one: one[:2])}
     keys, found = list(worst), []
     for start in range(0, len(keys), reading.STEP):
@@ -41,7 +46,7 @@ def audit(store: Store, limit: int = 20, progress: Progress = UNWATCHED) -> list
         for key, history in step.histories():
             suspect = worst[key]
             if history.learned and history.learned.label == suspect.label:  # not corrected meanwhile
-                verdict = {"suggested": suspect.suggested, "confidence": suspect.confidence}
+                verdict = {"suggested": plain(suspect.suggested), "confidence": suspect.confidence}
                 record = shown_record(key, history, step.model)
                 found.append({"id": record["id"], "label": record["label"]} | verdict | record)
     return found
@@ -63,9 +68,24 @@ def _held_out(store: Store, advance: Advance) -> Iterator[HeldScores]:
 
 def _suspects(scores: HeldScores) -> Iterator[_Suspect]:
     shares, each = scores.probabilities, np.arange(len(scores.keys))
-    winners = scores.ranking.order[:, 0]
-    best, own = shares[each, winners], shares[each, scores.classes]
+    winners, classes = scores.ranking.order[:, 0], scores.truth.argmax(axis=1)
+    best, own = shares[each, winners], shares[each, classes]
     odds = np.log(best) - np.log(np.maximum(own, _TINY))
     for at in np.flatnonzero(scores.has_evidence & (best > own)).tolist():
-        label, suggested = scores.labels[scores.classes[at]], scores.labels[winners[at]]
+        label, suggested = scores.labels[classes[at]], scores.labels[winners[at]]
         yield _Suspect(float(odds[at]), scores.keys[at], label, suggested, float(best[at]))
+
+
+def _suspect_sets(scores: HeldScores) -> Iterator[_Suspect]:
+    """A label is missing if it is likely. One that is given is doubted if it is less likely than usual."""
+    truth, shares = scores.truth, scores.probabilities
+    odds, usual = logit(shares.clip(_TINY, 1 - 1e-15)), logit(truth.mean(axis=0).clip(1e-9, 0.5))
+    doubts = np.where(truth, np.minimum(usual, logit(scores.ranking.threshold)) - odds, odds) * (shares > 0)
+    for at in np.flatnonzero(scores.has_evidence & (doubts.max(axis=1) > 0)).tolist():
+        given, better = (
+            label_set(compress(scores.labels, own)) for own in (truth[at], truth[at] ^ (doubts[at] > 0))
+        )
+        worst = at, doubts[at].argmax()
+        yield _Suspect(
+            float(doubts[worst]), scores.keys[at], given, better, float(abs(truth[worst] - shares[worst]))
+        )

@@ -36,12 +36,13 @@ Originals = Iterable[tuple[Batch, Callable[[int], Listed]]]
 class Candidate(NamedTuple):
     """A scored message. `ticket` is a random number, and `source` whatever the caller needs to show it."""
 
-    margin: float  # between its two likeliest classes; 0 if the model has nothing to go on
+    margin: float  # by which its answer holds; 0 if the model has nothing to go on
     ticket: float
     key: bytes | None
     bag: Bag
     probabilities: dict[Label, float]
     source: Any
+    labels: list[Label] | None = None  # the chosen ones, under --multi-label
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -151,13 +152,13 @@ def scored(
         return made[0]
 
     parts = scorer.answer_bags(bags, _TOP)
-    margins, shares = [], []
+    margins, shares, labels = [], [], list[list[Label] | None]()
     for part in parts:
         ranking, is_blind = part.ranking, np.array(part.statuses) == "no_evidence"
-        gaps = ranking.shares[:, 0] - ranking.shares[:, 1] if ranking.classes else 0.0
-        margins += np.where(is_blind, 0.0, gaps).tolist()
+        margins += np.where(is_blind, 0.0, ranking.margins()).tolist()
+        labels += ranking.label_lists()
         shares += list(ranking.probabilities(lambda label: label))
-    return list(map(Candidate, margins, tickets, keys, made[0], shares, range(len(keys))))
+    return list(map(Candidate, margins, tickets, keys, made[0], shares, range(len(keys)), labels))
 
 
 def mixed(doubtful: Sequence[Candidate], drawn: Sequence[Candidate]) -> list[tuple[Candidate, bool]]:
@@ -173,7 +174,8 @@ def mixed(doubtful: Sequence[Candidate], drawn: Sequence[Candidate]) -> list[tup
 def verdict(candidate: Candidate, is_random: bool) -> dict[str, Any]:
     label, confidence = next(iter(candidate.probabilities.items()), (None, None))
     shares = {label_text(one): share for one, share in candidate.probabilities.items()}
-    return {"suggested": label, "confidence": confidence, "probabilities": shares, "random": is_random}
+    suggested = label if candidate.labels is None else candidate.labels
+    return {"suggested": suggested, "confidence": confidence, "probabilities": shares, "random": is_random}
 
 
 def _unlabelled(

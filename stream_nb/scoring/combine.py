@@ -8,6 +8,8 @@ come from. Each array of scores has shape (records, classes).
 
 So whatever was learned or retracted since the refit acts at once, and at full strength. The sum is then
 multiplied by the trust in it, and last the labels that this very message has had are added in.
+
+Under --multi-label, `LabelScore` takes the place of `Score`. Its sum is that of `maths.labels`.
 """
 
 from collections.abc import Iterable
@@ -15,9 +17,12 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from scipy.special import expit
 
+from stream_nb.maths.bayes.against_rest import sides
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.naive_bayes import Scores, probabilities
+from stream_nb.maths.labels import Inputs
 from stream_nb.maths.layer.fitted import Strengths
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.scoring.standing import Standing
@@ -121,6 +126,10 @@ class Score:
             self.logits = self.logits + self.taught
             self.trust = None if self.trust is None else np.where(is_taught, 1, self.trust)
 
+    @property
+    def probabilities(self) -> Floats:
+        return probabilities(self.logits)
+
     def _added(self) -> Floats:
         terms = self.terms.values()
         alone = _sum([(term.scores, term.alone) for term in terms])
@@ -152,6 +161,69 @@ class Score:
             on_term[self._best_of(term)] += (leads * against).sum(axis=1, keepdims=True)
             on_term[:, unsettled] = leads * own
         return np.where(self._knows_some[:, None], on_term, gaps * alone)
+
+
+class LabelScore:
+    """Like `Score`, with log odds for each label. A term's `against` multiplies its best score.
+
+    `rules` has shape (inputs, labels). `lift` is added to the prior, and `trust` says how far the sum may
+    lead away from that. `taught` has a last column for all records.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        rules: Floats,
+        trust: Floats | None,
+        lift: Strength = 0.0,
+        sharpness: float = 1.0,
+        taught: Floats | None = None,
+    ) -> None:
+        words, by_size, best_words, layer, best_layer, near, best_near, *of_fixed = rules
+        self.has_meaning = None if inputs.near is None else np.count_nonzero(inputs.near, axis=1) > 0
+        self.has_evidence, self.trust = inputs.lengths[:, 0] > 0, trust
+        if self.has_meaning is not None:
+            self.has_evidence = self.has_evidence | self.has_meaning
+            self.trust = None if trust is None else np.where(self.has_meaning, 1, trust)
+        trusted = (self.has_evidence * (1.0 if self.trust is None else self.trust))[:, None]
+        own = words + by_size * np.log(np.maximum(inputs.sizes, 1))
+        self.terms = {"bayes": Term(inputs.words, own=own, against=best_words)}
+        if inputs.layer is not None:
+            self.terms["layer"] = Term(inputs.layer, own=layer, against=best_layer)
+        if inputs.near is not None:
+            self.terms["embeddings"] = Term(inputs.near, own=near, against=best_near)
+        fixed = sum(one * strength for one, strength in zip(inputs.fixed(), of_fixed, strict=True))
+        prior = trusted * (fixed - inputs.prior) + (inputs.prior + lift)
+        added = _sum(
+            part
+            for one in self.terms.values()
+            for part in ((one.scores, one.own), (one.scores.max(axis=1, keepdims=True), one.against))
+        )
+        self.terms["prior"] = Term(prior)
+        self.joint, self._sharpness, self._trusted = prior + trusted * added, sharpness, trusted
+        self.logits, self.taught = self.joint * sharpness, None
+        if taught is not None and (is_taught := taught[:, -1] > 0).any():
+            scored = expit(self.logits), expit(-self.logits)
+            having, lacking = (
+                np.log(np.maximum(counts + _AS_LABELS * shares, 1e-300))
+                for counts, shares in zip(sides(taught), scored, strict=True)
+            )
+            self.taught = np.where(is_taught[:, None], having - lacking - self.logits, 0)
+            self.logits = self.logits + self.taught
+            self.trust = None if self.trust is None else np.where(is_taught, 1, self.trust)
+
+    @property
+    def probabilities(self) -> Floats:
+        return np.asarray(expit(self.logits))
+
+    def coefficients(self, term: Term, gaps: Floats) -> Floats:
+        """What each score of the term is multiplied by, in the sum of `gaps * logits`."""
+        if term.own is None or term.against is None:
+            return gaps * self._sharpness
+        gaps = gaps * self._sharpness * self._trusted
+        on_term = gaps * term.own
+        on_term[np.arange(len(gaps)), term.scores.argmax(axis=1)] += (gaps * term.against).sum(axis=1)
+        return on_term
 
 
 def _terms(bayes: Bayes, embedded: Embedded | None, layered: Layered | None) -> dict[str, Term]:

@@ -1,23 +1,23 @@
 """The one place where scores become answers: which class wins, and whether that is `ok`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_nb.core.option_values import OTHER_CLASSES, MinConfidence
-from stream_nb.core.records import Label, Status, label_key, label_text
+from stream_nb.core.records import Label, Labels, Status, label_key, label_set, label_text
 from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
-from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.maths.bayes.thresholds import NEVER
 from stream_nb.model.meta import Bar, Decisions
 from stream_nb.model.state import Model
-from stream_nb.scoring.combine import Score
+from stream_nb.scoring.combine import LabelScore, Score
 
 UNTRAINED = "The model has fewer than two classes."
+UNTRAINED_LABELS = "The model has no label yet that some records have and others lack."
 _LEAST_TRUST = 0.2
 # Each doubt, with its status and its reason. The first that applies is given.
 _STATUSES, _REASONS = np.array(
@@ -49,11 +49,17 @@ def ranked(scores: Floats, top: int | None) -> Integers:
 
 
 class Ranking(NamedTuple):
-    """Each record's likeliest classes, as places in `classes`, and their probabilities: (records, top)."""
+    """Each record's likeliest classes, as places in `classes`, and their probabilities: (records, top).
+
+    Under --multi-label, `chosen` holds the places of each record's labels, the likeliest first, and
+    `threshold` is the probability from which a label is likely.
+    """
 
     classes: Sequence[Label]
     order: Integers
     shares: Floats
+    chosen: list[list[int]] | None = None
+    threshold: float = 0.5
 
     @staticmethod
     def of(classes: Sequence[Label], shares: Floats, top: int | None = 1) -> "Ranking":
@@ -62,8 +68,36 @@ class Ranking(NamedTuple):
         return Ranking(classes, order, np.take_along_axis(shares, order, axis=1))
 
     @staticmethod
-    def empty(records: int) -> "Ranking":
-        return Ranking((), np.zeros((records, 0), np.int64), np.zeros((records, 0)))
+    def empty(records: int, of_sets: bool = False) -> "Ranking":
+        chosen = [list[int]() for _ in range(records)] if of_sets else None
+        return Ranking((), np.zeros((records, 0), np.int64), np.zeros((records, 0)), chosen)
+
+    def choosing(self, shares: Floats, bars: Floats | float, threshold: float) -> "Ranking":
+        """With the labels whose `shares` reach their bars."""
+        records, places = np.nonzero(shares >= bars)
+        places = places[np.lexsort([-shares[records, places], records])].tolist()
+        ends = np.bincount(records, minlength=len(shares)).cumsum().tolist()
+        return self._replace(chosen=[places[a:b] for a, b in pairwise([0, *ends])], threshold=threshold)
+
+    def label_lists(self) -> Iterable[list[Label] | None]:
+        if self.chosen is None:
+            return repeat(None, len(self.order))
+        return [[self.classes[at] for at in places] for places in self.chosen]
+
+    def answers(self) -> Sequence[Labels | None]:
+        """What each record would be labelled as."""
+        if self.chosen is None or not self.classes:
+            return self.winners()
+        return [label_set(labels or ()) for labels in self.label_lists()]
+
+    def margins(self) -> Floats | float:
+        """How far each answer is from being another one."""
+        if not self.classes:
+            return 0.0
+        if self.chosen is None:
+            return self.shares[:, 0] - self.shares[:, 1]
+        room = np.where(self.shares < self.threshold, self.threshold, 1 - self.threshold)
+        return np.asarray((np.abs(self.shares - self.threshold) / room).min(axis=1))
 
     def winners(self) -> list[Label | None]:
         if not self.classes:
@@ -99,7 +133,7 @@ class Decider:
         min_confidence: MinConfidence | None = None,
     ) -> tuple[Ranking, list[Status], list[str | None]]:
         """`min_confidence` takes the place of the setting."""
-        ranking = Ranking.of(self.labels, probabilities(score.logits), top)
+        ranking = Ranking.of(self.labels, score.probabilities, top)
         bars = self._bars if min_confidence is None else self._bars_with(min_confidence)
         is_unfamiliar = self.familiar_from is not None and familiarity(ranking) < self.familiar_from
         winners = ranking.order[:, 0]
@@ -109,6 +143,26 @@ class Decider:
         doubts = np.broadcast_arrays(~score.has_evidence, is_strange, is_unfamiliar, *is_low, True)
         first = np.argmax(doubts, axis=0)
         return ranking, _STATUSES[first].tolist(), _REASONS[first].tolist()
+
+    def choose(
+        self, score: LabelScore, threshold: float, top: int | None, min_confidence: MinConfidence | None
+    ) -> tuple[Ranking, list[Status], list[str | None]]:
+        """`decide` under --multi-label. A label is in doubt if it reaches `threshold`, but not its bar."""
+        shares, bars = (
+            score.probabilities,
+            self._bars if min_confidence is None else self._bars_with(min_confidence),
+        )
+        bars = np.where(score.has_evidence[:, None], np.maximum(bars, threshold), NEVER)
+        ranking = Ranking.of(self.labels, shares, top).choosing(shares, bars, threshold)
+        doubts = (shares >= threshold) & (shares < bars)
+        is_strange = score.trust is not None and score.trust < _LEAST_TRUST
+        found = ~score.has_evidence, is_strange, False, False, doubts.any(axis=1), False, True
+        first = np.argmax(np.broadcast_arrays(*found), axis=0)
+        reasons = _REASONS[first].tolist()
+        for at in np.flatnonzero(_STATUSES[first] == "low_confidence").tolist():
+            label = label_text(self.labels[(shares[at] * doubts[at]).argmax()])
+            reasons[at] = f"The label {label!r} is likely, but below its threshold."
+        return ranking, _STATUSES[first].tolist(), reasons
 
     def decide_one(self, score: Score) -> tuple[Label, dict[Label, float], Status, str | None]:
         """`decide` for one record and without familiarity, in plain Python, which is faster for so little."""
@@ -128,12 +182,15 @@ class Decider:
             _REASONS[first],
         )
 
+    def bars_from(self, threshold: float) -> Floats:
+        return np.maximum(self._bars, threshold)
+
     def _bars_with(self, min_confidence: MinConfidence) -> Floats:
         """The confidence that an answer of each class needs to be `ok`, shape (classes,)."""
         return np.maximum(self._promised, _given_bars(self._model, min_confidence))
 
 
-def could_pass(score: Score) -> Flags:
+def could_pass(score: Score | LabelScore) -> Flags:
     """Whether each answer is `ok` at some threshold."""
     return score.has_evidence if score.trust is None else score.has_evidence & (score.trust >= _LEAST_TRUST)
 

@@ -1,26 +1,32 @@
-"""Why the winner is ahead of the runner-up. The parts are in log odds, and sum to the gap."""
+"""Why the winner is ahead of the runner-up, or a label likely: log odds that sum to the gap."""
 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from stream_nb.core.records import label_text
 from stream_nb.maths import young
+from stream_nb.maths.bayes.against_rest import AgainstRest
 from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, at_most_once
 from stream_nb.maths.layer.features import features_of, shares_of
 from stream_nb.maths.weighing import Pieces
-from stream_nb.scoring.decide import ranked
+from stream_nb.scoring.decide import Ranking, ranked
 from stream_nb.scoring.fetch import Block, Lookup
-from stream_nb.scoring.view import Served, View
+from stream_nb.scoring.label_view import ServedLabels
+from stream_nb.scoring.view import Served
+from stream_nb.scoring.views import AnyView
 from stream_nb.text.bags import Bag
 from stream_nb.text.keys import namespace, readable
 from stream_nb.text.parts import Kind
+
+_Served = Served | ServedLabels
 
 _MOST = 50  # features; the rest go into the remainder
 _OPENING = 6  # tokens by which a part of the message is named
@@ -45,21 +51,43 @@ class _Gap:
         self.pairs: list[tuple[str, float]] = []
 
 
-def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, Any]]:
-    rivals = ranked(score.logits, 2)
-    signs, splitter = np.zeros_like(score.logits), _Splitter(view, lookup, score)
-    np.put_along_axis(signs, rivals, np.array([[1.0, -1.0]]), axis=1)
+def explanations(view: AnyView, lookup: Lookup, score: _Served, ranking: Ranking) -> list[dict[str, Any]]:
+    """Under --multi-label, that of the likeliest label, with one for each chosen label under `labels`."""
+    rivals, each = ranked(score.logits, 2), np.arange(len(score.logits))
+    signs = np.zeros_like(score.logits)
+    signs[each, rivals[:, 0]] = 1
+    if ranking.chosen is None:
+        signs[each, rivals[:, 1]] = -1
+    runners_up = [view.labels[at] if ranking.chosen is None else None for at in rivals[:, -1].tolist()]
+    split = _split(view, lookup, score, signs)
+    explained = [{"runner_up": label, **one} for label, one in zip(runners_up, split, strict=True)]
+    if ranking.chosen is not None:
+        for one in explained:
+            one["labels"] = {}
+        for places in zip_longest(*ranking.chosen):
+            own = {at: place for at, place in enumerate(places) if place is not None}
+            signs = np.zeros_like(signs)
+            signs[list(own), list(own.values())] = 1
+            split = _split(view, lookup, score, signs)
+            for at, place in own.items():
+                explained[at]["labels"][label_text(view.labels[place])] = split[at]
+    for at, one in enumerate(explained if lookup.pieces else ()):
+        if lookup.pieces and len(parts := _parts(lookup.bags[at], at, *lookup.pieces)) > 1:
+            one["parts"] = parts
+    return explained
+
+
+def _split(view: AnyView, lookup: Lookup, score: _Served, signs: Floats) -> list[dict[str, Any]]:
+    """Each record's sum of `signs * logits`, by feature."""
+    splitter, explained = _Splitter(view, lookup, score, np.flatnonzero(signs.any(axis=1)).tolist()), []
     for name, term in score.terms.items():
         getattr(splitter, name)(score.coefficients(term, signs))
-
-    explained = []
-    for at, (gap, runner_up) in enumerate(zip(splitter.gaps, rivals[:, 1], strict=True)):
+    for at, gap in enumerate(splitter.gaps):
         bag, whole = lookup.bags[at], float(score.logits[at] @ signs[at])
         gap.taught = 0.0 if score.taught is None else float(score.taught[at] @ signs[at])
         shown = _largest(gap, Counter(bag.keys.split()) + Counter(bag.counts))
         explained.append(
             {
-                "runner_up": view.labels[runner_up],
                 "gap": whole,
                 "prior": gap.prior,
                 "remainder": whole - gap.prior - sum(part.weight for part in shown),
@@ -69,8 +97,6 @@ def explanations(view: View, lookup: Lookup, score: Served) -> list[dict[str, An
                 ],
             }
         )
-        if lookup.pieces and len(parts := _parts(bag, at, *lookup.pieces)) > 1:
-            explained[-1]["parts"] = parts
     return explained
 
 
@@ -90,9 +116,10 @@ def _parts(bag: Bag, at: int, pieces: Pieces, weights: Floats) -> list[dict[str,
 class _Splitter:
     """A method for each term, by its name, adds that term's share to the gaps, given its coefficients."""
 
-    def __init__(self, view: View, lookup: Lookup, score: Served) -> None:
+    def __init__(self, view: AnyView, lookup: Lookup, score: _Served, wanted: list[int]) -> None:
         self.view, self.lookup, self.score = view, lookup, score
         self.gaps = [_Gap() for _ in range(len(lookup.bags))]
+        self._wanted = [(at, self.gaps[at]) for at in wanted]
 
     def bayes(self, on_term: Floats) -> None:
         self._add_bayes(self.view.bayes, self.lookup.blocks(), self.score.live, on_term)
@@ -107,7 +134,7 @@ class _Splitter:
         """A pair's weight, and that of a word's part, go to the words. The constant's goes to the prior."""
         assert self.view.layer is not None
         layer, coefficients = self.view.layer.refitted.layer, self.view.layer.in_its_columns(on_term)
-        for at, gap in enumerate(self.gaps):
+        for at, gap in self._wanted:
             bags = self.lookup.bags.part(at, at + 1)
             names, values, _ = features_of(bags, layer.grams)
             amounts = values.data * (layer.weights.sparse_rows(names) @ coefficients[at])
@@ -154,7 +181,7 @@ class _Splitter:
             self._add_features(keys, evidence.known, at_most_once(evidence.amounts).tocsr(), weights, scaled)
 
     def _add_bayes(
-        self, bayes: NaiveBayes, blocks: Iterable[Block], scores: Scores, coefficients: Floats
+        self, bayes: NaiveBayes | AgainstRest, blocks: Iterable[Block], scores: Scores, coefficients: Floats
     ) -> None:
         """Adds each record's known features and its prior, as its `coefficients` combine the classes."""
         scaled = coefficients * scores.scale[:, None]
@@ -162,7 +189,7 @@ class _Splitter:
             self._add_features(
                 keys, evidence.known, bayes.amounts(evidence).tocsr(), bayes.weights(evidence), scaled
             )
-        for at, gap in enumerate(self.gaps):
+        for at, gap in self._wanted:
             gap.prior += float(scores.prior[at] @ coefficients[at])
             for name in scores.densities.keys() & self.lookup.bags.numeric.get(at, ()):
                 gap.numbers[name] += float(scores.densities[name][at] @ scaled[at])
@@ -170,7 +197,7 @@ class _Splitter:
     def _add_features(
         self, keys: list[bytes], known: Flags, amounts: sparse.csr_array, weights: Floats, scaled: Floats
     ) -> None:
-        for at, gap in enumerate(self.gaps):
+        for at, gap in self._wanted:
             entries, classes = slice(*amounts.indptr[at : at + 2]), np.flatnonzero(scaled[at])
             columns = amounts.indices[entries]
             leads = amounts.data[entries] * (weights[np.ix_(columns, classes)] @ scaled[at, classes])

@@ -11,13 +11,16 @@ from stream_nb.core import bounds
 from stream_nb.core.errors import UnknownModel
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, ModelOptions, Settings
 from stream_nb.maths import young
+from stream_nb.maths.bayes.against_rest import Histograms
 from stream_nb.maths.bayes.aode import PairCounts
 from stream_nb.maths.bayes.counts import Categories, Evidence, Floats, Integers, Totals
 from stream_nb.maths.weighing import Own, Pieces, Worth, judged, needs_weighing
 from stream_nb.model.creation import check_likelihood, check_settings
+from stream_nb.model.ledger import EVERY
 from stream_nb.model.meta import is_auto
 from stream_nb.model.state import Model, Rows
 from stream_nb.model.vocabulary import read_rows
+from stream_nb.scoring.rests import Rests
 from stream_nb.store.forking import cached_property
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bags
@@ -97,9 +100,9 @@ class RowCache:
         self.now = reading.now
         if reading.head is not None:
             model = Model(self._store.model, reading.head, old)
-            outgrown = len(self._used) * len(model.labels) > 2 * bounds.CELLS_IN_CACHE  # by new classes
+            outgrown = len(self._used) * model.width > 2 * bounds.CELLS_IN_CACHE  # by new classes
             if reading.changed is None or old is None or outgrown:
-                self._clear(len(model.labels))
+                self._clear(model.width)
             else:
                 self._free += [self.slots.pop(key) for key in self.slots.keys() & reading.changed]
                 if model.columns != old.columns:
@@ -107,14 +110,14 @@ class RowCache:
             self.model = model
         assert self.model is not None
         keys = [*missing, *reading.refreshed]
-        if 0 < len(keys) <= bounds.rows_per_step(len(self.model.labels)):
+        if 0 < len(keys) <= bounds.rows_per_step(self.model.width):
             self._add(keys, self.model.rows([*reading.values["rows"], *reading.refreshed.values()]))
         return bool(keys) or reading.head is not None
 
     def _move_columns(self, old: Model, new: Model) -> None:
         """A class came, went, was renamed or merged. Rows that no commit touched are still right."""
-        occurrences, documents = np.zeros((2, len(self._used), len(new.labels)))
-        for source, class_id in enumerate(old.class_ids):
+        occurrences, documents = np.zeros((2, len(self._used), new.width))
+        for source, class_id in enumerate([*old.class_ids, EVERY][: old.width]):
             if (target := new.columns.get(class_id)) is not None:
                 occurrences[:, target] += self._occurrences[:, source]
                 documents[:, target] += self._documents[:, source]
@@ -176,7 +179,8 @@ class Lookup:
         self.numbers = numbers_of(model.totals, bags) if bags.numeric else {}
         self._has_parts = bags.have_parts
         self.pieces: tuple[Pieces, Floats] | None = None
-        self._keys, self._step = bags.matrix.keys, bounds.rows_per_step(len(model.labels))
+        self.rests: Histograms | None = None  # under --multi-label, for `bernoulli`
+        self._keys, self._step = bags.matrix.keys, bounds.rows_per_step(model.width)
 
     @staticmethod
     def of_stored(
@@ -186,7 +190,7 @@ class Lookup:
         return Lookup(model, bags, lambda some: model.rows(rows[some].tolist())[:2], pairs)
 
     def weighed(self, worth: Worth | None) -> "Lookup":
-        if worth is None or not needs_weighing(self.bags, self.model.totals):
+        if worth is None or not needs_weighing(self.bags, self.model.class_totals):
             return self
         pieces = self.judged()
         return self.under(pieces, pieces.weights(worth))
@@ -198,9 +202,14 @@ class Lookup:
 
     def judged(self, own: Own | None = None) -> Pieces:
         count, step = len(self._keys), self._step
-        words = (self._counts(slice(at, min(at + step, count)))[1] for at in range(0, count, step))
+        classes, totals = len(self.model.labels), self.model.class_totals
+        words = (
+            self._counts(slice(at, min(at + step, count)))[1][:, :classes] for at in range(0, count, step)
+        )
         of_parts = self._counts(slice(count, count + len(self.bags.parts.row_keys)))
-        return judged(self.bags, self.model.totals, words, of_parts, own)
+        if self.model.settings.multi_label:  # the records without a label stand in for one more class
+            of_parts = _with_unlabelled(of_parts[0]), _with_unlabelled(of_parts[1])
+        return judged(self.bags, totals, words, of_parts, own)
 
     @cached_property
     def _whole(self) -> Block:
@@ -244,6 +253,10 @@ class Lookup:
         return keys, evidence_of(keys, counts, amounts, *self._counts(some))
 
 
+def _with_unlabelled(counts: Floats) -> Floats:
+    return np.column_stack([counts[:, :-1], np.maximum(counts[:, -1] - counts[:, :-1].sum(axis=1), 0)])
+
+
 class Fetcher:
     """Reads through the cache, no staler than `max_staleness` allows, and never older than an own write."""
 
@@ -255,6 +268,7 @@ class Fetcher:
         self._settings: tuple[Settings, Settings] | None = None
         self._has_histograms = False  # whether the cache's totals have them, as `bernoulli` needs
         self._fresh_until, self._writes = 0.0, store.writes
+        self._rests = Rests(store)
 
     @property
     def is_stale(self) -> bool:
@@ -328,20 +342,21 @@ class Fetcher:
 
     def _lookup(self, featured: Model, settings: Settings, bags: Bags) -> Lookup | int:
         """If the bags are too many for one, then how many to try at a time."""
-        keys, pairs = bags.matrix.keys, None
-        if settings.likelihood == "auto" and bags.have_parts:
-            keys = keys + bags.parts.row_keys
-        if is_auto(settings):
-            keys = keys + bags.wholes.keys
+        pairs = None
         if settings.likelihood == "aode":
             fields = FieldPairs(bags.matrix)
-            if len(bags) > (size := fields.bags_per_step(len((self.cache.model or featured).labels))):
+            if len(bags) > (size := fields.bags_per_step((self.cache.model or featured).width)):
                 return size
             pairs = fields, fields.rows()
-            keys = keys + pairs[1].keys
-        if bags.vectors:
-            keys = keys + dimension_keys(featured.dimensions)
-        fetched, classes = self.rows(keys), len((self.cache.model or featured).labels)
+        keys = row_keys(featured, settings, bags, pairs[1].keys if pairs else [])
+        if settings.multi_label and settings.likelihood == "bernoulli":
+            model = self._rests.level_with(self.model())
+            if len(bags) > (most := bounds.records_per_step(model.width)):
+                return most
+            lookup = Lookup.of_stored(model, bags, self._rests.rows(keys), None)
+            lookup.rests = self._rests.histograms(model)
+            return lookup
+        fetched, classes = self.rows(keys), (self.cache.model or featured).width
         if len(bags) > 1 and (fetched is None or len(bags) > bounds.records_per_step(classes)):
             # The power is above 1 because vocabulary grows more slowly than text.
             share = min(1, bounds.rows_per_read(classes) / max(len(keys), 1)) ** 1.5 * 0.9
@@ -354,9 +369,18 @@ class Fetcher:
         return Lookup.of_stored(model, bags, stored, pairs)
 
 
-def _further_rows(settings: Settings) -> tuple[bool, bool, bool]:
-    """Whether a lookup needs those of pairs, of parts and of whole contents."""
-    return settings.likelihood == "aode", settings.likelihood == "auto", is_auto(settings)
+def row_keys(model: Model, settings: Settings, bags: Bags, of_pairs: list[bytes]) -> list[bytes]:
+    """Those of a `Lookup`, in its order."""
+    parts = bags.parts.row_keys if settings.likelihood == "auto" and bags.have_parts else []
+    wholes = bags.wholes.keys if is_auto(settings) else []
+    vectors = dimension_keys(model.dimensions) if bags.vectors else []
+    return [*bags.matrix.keys, *parts, *wholes, *of_pairs, *vectors]
+
+
+def _further_rows(settings: Settings) -> object:
+    """Equal for settings whose lookups have the same rows."""
+    is_whole = settings.multi_label and settings.likelihood == "bernoulli"
+    return settings.likelihood == "aode", settings.likelihood == "auto", is_auto(settings), is_whole
 
 
 def evidence_of(

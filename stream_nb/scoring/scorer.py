@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,16 +12,16 @@ from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, Wording, flag
 from stream_nb.core.option_values import MinConfidence
-from stream_nb.core.records import Item, Label, Prediction, Record, Status
+from stream_nb.core.records import Item, Label, Labels, Prediction, Record, Status
 from stream_nb.core.settings import Limits, ModelOptions
 from stream_nb.maths.bayes.counts import Floats
-from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.model.state import Model
-from stream_nb.scoring.decide import UNTRAINED, Ranking, distinct_labels
+from stream_nb.scoring.decide import UNTRAINED, UNTRAINED_LABELS, Ranking, distinct_labels
 from stream_nb.scoring.explain import explanations
 from stream_nb.scoring.fetch import Fetcher, Lookup, Outdated
 from stream_nb.scoring.tagged import Answers, Tagged
-from stream_nb.scoring.view import OwnTuning, View, Views
+from stream_nb.scoring.view import View
+from stream_nb.scoring.views import AnyView, OwnTuning, Views
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bag, Bags
 from stream_nb.text.parts import has_marks
@@ -47,7 +47,7 @@ class Scorer:
         self._fetcher, self._views = Fetcher(store, options, clock), Views(store, own, options.cache_size)
         self.cache = self._fetcher.cache
         self._most_features = _FEATURE_ALLOWANCE * max(options.limits.max_features, Limits().max_features)
-        self._lock = threading.RLock()
+        self._lock, self._is_multi_label = threading.RLock(), options.stored.values.multi_label
 
     @property
     def model(self) -> Model | None:
@@ -73,7 +73,7 @@ class Scorer:
         if waiting <= _ALWAYS_FITS:
             return waiting
         model = self.current()  # as last seen, it may have had far fewer classes
-        return model.within_a_step(min(waiting, bounds.records_per_step(len(model.labels))))
+        return model.within_a_step(min(waiting, bounds.records_per_step(model.width)))
 
     def tag(
         self,
@@ -105,14 +105,14 @@ class Scorer:
                     classes = distinct_labels(lookup.model)
                     shares = np.ones((len(batch), len(classes)))
                 if lookup.model.trained:
-                    score = View.score(*self._viewed(lookup))
-                    shares[done : done + len(lookup.bags)] = probabilities(score.logits)
+                    view, weighed = self._viewed(lookup)
+                    shares[done : done + len(lookup.bags)] = view.score(weighed).probabilities
                 done += len(lookup.bags)
             return classes, shares
 
         return self._until_done(work)
 
-    def each_step(self, batch: Batch, take: Callable[[View, Lookup], _T]) -> list[_T]:
+    def each_step(self, batch: Batch, take: Callable[[AnyView, Lookup], _T]) -> list[_T]:
         """What `take` makes of each step of the batch, for a trained model. All have the same classes."""
         return self._until_done(
             lambda: [take(*self._viewed(one)) for one in _of_the_same_classes(self._lookups(batch))]
@@ -122,21 +122,14 @@ class Scorer:
         """The answers while there is no model, for an entrance that does not take that for an error."""
         batch = Batch.of(items)
         nothing = np.zeros(len(batch), np.int64)
-        answers = Answers(
-            None,
-            Ranking.empty(len(batch)),
-            ["untrained"] * len(batch),
-            [UNTRAINED] * len(batch),
-            nothing,
-            nothing,
-        )
+        answers = Answers(None, *_untrained(len(batch), self._is_multi_label), nothing, nothing)
         return Tagged(self._name, batch.ids, [answers], batch.untaggable(), self._wording)
 
     def answer_bags(self, bags_under: Callable[[Model], Bags], top: int) -> list[Answers]:
         """For the few bags that `bags_under` makes under a model's feature settings."""
         return self._until_done(lambda: self._answer_bags(model := self.current(), bags_under(model), top))
 
-    def guess_with_status(self, bags: Bags) -> list[tuple[Label | None, Status]]:
+    def guess_with_status(self, bags: Bags) -> list[tuple[Labels | None, Status]]:
         """The answers that these would be served. The label is None while the model cannot tell.
 
         It never starts again, since a learner waits for it and the bags would not suit another model.
@@ -146,7 +139,7 @@ class Scorer:
                 parts = self._answer_bags(self._fetcher.last_seen(), bags, 1)
         except Outdated:
             return [(None, "untrained")] * len(bags)
-        return [pair for part in parts for pair in zip(part.ranking.winners(), part.statuses, strict=True)]
+        return [pair for part in parts for pair in zip(part.ranking.answers(), part.statuses, strict=True)]
 
     def _until_done(self, work: Callable[[], _T]) -> _T:
         while True:
@@ -165,7 +158,7 @@ class Scorer:
         """
         featured, start = self._fetcher.last_seen(), 0
         while True:
-            most = bounds.records_per_step(len((self.model or featured).labels))
+            most = bounds.records_per_step((self.model or featured).width)
             some = batch.step(start, most, bounds.CHARACTERS_PER_STEP)
             bags = featured.featurizer.bags(some)
             for at, error in _overlong(bags, self._most_features):
@@ -176,10 +169,10 @@ class Scorer:
             if (start := start + len(some)) == len(batch):
                 return
 
-    def _view(self, model: Model) -> View:
+    def _view(self, model: Model) -> AnyView:
         return self._views.of(model, self._fetcher.settings(model))
 
-    def _viewed(self, lookup: Lookup) -> tuple[View, Lookup]:
+    def _viewed(self, lookup: Lookup) -> tuple[AnyView, Lookup]:
         view = self._view(lookup.model)
         return view, lookup.weighed(view.worth)
 
@@ -199,18 +192,12 @@ class Scorer:
         is_word, known = map(np.concatenate, zip(*blocks, strict=True))
         is_new = is_word & ~known
         if view:
-            score = view.score(lookup)
-            ranking, statuses, reasons = view.decider.decide(
-                score, partial(view.familiarity, lookup), partial(view.contested, lookup), top, min_confidence
-            )
-            explained = explanations(view, lookup, score) if explain else None
+            score: Any = view.score(lookup)
+            ranking, statuses, reasons = view.decide(lookup, score, top, min_confidence)
+            explained = explanations(view, lookup, score, ranking) if explain else None
             tokens, unknown = score.sums.tokens.astype(np.int64), score.sums.unknown.astype(np.int64)
         else:
-            ranking, statuses, reasons = (
-                Ranking.empty(len(bags)),
-                ["untrained"] * len(bags),
-                [UNTRAINED] * len(bags),
-            )
+            ranking, statuses, reasons = _untrained(len(bags), model.settings.multi_label)
             tokens, unknown = bags.matrix.counts @ is_word, bags.matrix.counts @ is_new
         now = self.cache.now
         self.cache.now += len(bags)  # so that answers without a read between them keep their order
@@ -218,9 +205,13 @@ class Scorer:
             model, ranking, statuses, reasons, tokens, unknown, explained, (bags.matrix, is_new), bags, now
         )
 
+    def _view_for_words(self, model: Model) -> View | None:
+        view = self._view(model) if model.trained else None
+        return view if isinstance(view, View) and view.answers_words else None
+
     def _tag_words(self, record: Record) -> Prediction | None:
         featured = self._fetcher.last_seen()
-        if not (featured.trained and (view := self._view(featured)).answers_words):
+        if not (view := self._view_for_words(featured)):
             return None
         if view.worth and "\n" in (record.text or "").strip():
             return None
@@ -236,12 +227,17 @@ class Scorer:
             return None
         (model, occurrences, documents), has_row = fetched, view.recalls
         is_replaced = model.head.cursor.generation != featured.head.cursor.generation
-        if is_replaced or not (model.trained and (view := self._view(model)).answers_words):
+        if is_replaced or not (view := self._view_for_words(model)):
             return None
         if len(keys) > view.most_words:
             return None
         view.words.add(distinct, occurrences[: len(distinct)], documents[: len(distinct)])
         return view.answer_words(record.id, keys, lambda: documents[-1:] if has_row else None)
+
+
+def _untrained(records: int, multi_label: bool) -> tuple[Ranking, list[Status], list[str | None]]:
+    reason = UNTRAINED_LABELS if multi_label else UNTRAINED
+    return Ranking.empty(records, multi_label), ["untrained"] * records, [reason] * records
 
 
 def _overlong(bags: Bags, most: int) -> Iterator[tuple[int, InvalidRecord]]:

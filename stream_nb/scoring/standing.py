@@ -39,24 +39,31 @@ def standing_of(
     """
     if not (tuning and tuning.accuracy is not None and is_auto(settings)):
         return None
-    sizes, everyone = model.documents.astype(float), float(model.documents.sum())
-    since, is_new = np.full(len(sizes), everyone), np.zeros(len(sizes), bool)
-    for class_id, before in (tuning.young | model.meta.arrivals).items():
-        if class_id in model.class_ids:
-            is_new[column := model.columns[class_id]], since[column] = True, everyone - before
+    sizes, (is_new, shares) = model.documents.astype(float), arrivals(model, tuning)
     is_unknown = np.zeros(len(sizes), bool) if in_layer is None else ~in_layer
     is_young = (is_new | is_unknown) & could_be_young(sizes) & class_sizes(model.totals).all()
     settled, unsettled = (np.flatnonzero((is_young | is_unknown) == flag) for flag in (False, True))
     if not (len(unsettled) and len(settled)):
         return None
-    # People teach a new class in a burst, and it is then as common as any. One that is simply rare gets few
-    # of the labels after its first. So its share is that of the labels since, up to an average class's.
-    shares = np.minimum(sizes / np.maximum(since, sizes), 1 / len(sizes))
     if settings.prior is not None:
         shares = np.exp(given_prior(settings.prior, sizes, list(map(label_key, model.labels))))
     odds = shares / np.maximum(1 - shares, 1e-9) * _BENEFIT
     rule = tuning.rules[in_layer is not None]
     return Standing(settled, unsettled, is_young[unsettled], sizes[unsettled], odds[unsettled], rule)
+
+
+def arrivals(model: Model, tuning: Tuning) -> tuple[Flags, Floats]:
+    """Which classes came late, and each class's share of the messages to come, if it is small.
+
+    People teach a new class in a burst, and it is then as common as any. One that is simply rare gets few of
+    the labels after its first. So its share is that of the labels since, up to an average class's.
+    """
+    sizes, is_new = model.documents.astype(float), np.zeros(len(model.labels), bool)
+    since = np.full(len(sizes), float(model.weight))
+    for class_id, before in (tuning.young | model.meta.arrivals).items():
+        if class_id in model.class_ids:
+            is_new[column := model.columns[class_id]], since[column] = True, model.weight - before
+    return is_new, np.minimum(sizes / np.maximum(since, sizes), sizes.mean() / model.weight)
 
 
 def could_be_young(sizes: Floats) -> Flags:

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.core.errors import Skipped, Wording
-from stream_nb.core.records import Label, Prediction, Rejects, Status, label_text
+from stream_nb.core.records import Label, Labels, Prediction, Rejects, Status, label_text
 from stream_nb.maths.bayes.counts import Flags, Integers
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import Ranking
@@ -76,6 +76,14 @@ class Tagged:
         return len(self.ids)
 
     @cached_property
+    def answers(self) -> Sequence[Labels | None]:
+        """`labels`, or under --multi-label each item's set."""
+        if self.parts[-1].ranking.chosen is None:
+            return self.labels
+        answers = chain.from_iterable(part.ranking.answers() for part in self.parts)
+        return [None if label is None else one for label, one in zip(self.labels, answers, strict=True)]
+
+    @cached_property
     def predictions(self) -> list[Prediction]:
         return self._built(Prediction, lambda label: label)
 
@@ -127,10 +135,13 @@ class Tagged:
                 repeat(None),
                 part.explanations or repeat(None),
                 part.reasons,
+                part.ranking.label_lists(),
             )
         for index, error in self.rejects:
             version, summary = built[index].version, error.summary(self.wording)
+            no_labels = None if built[index].labels is None else list[Label]()
             built[index] = kind(
                 error.id, None, None, {}, self.statuses[index], None, "auto", self.model, version, summary
             )
+            built[index].labels = no_labels
         return built

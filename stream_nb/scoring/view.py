@@ -1,18 +1,16 @@
 """One model version as a process scores with it: under its options, with the tuning and layer in force."""
 
-import logging
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from functools import reduce
-from typing import NamedTuple, Protocol
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from stream_nb.core import bounds
-from stream_nb.core.errors import DamagedModel
-from stream_nb.core.records import Prediction, label_key
-from stream_nb.core.settings import Choices, Settings
+from stream_nb.core.option_values import MinConfidence
+from stream_nb.core.records import Prediction, Status, label_key
+from stream_nb.core.settings import Settings
 from stream_nb.maths import young
 from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Moments, Variant
@@ -24,8 +22,6 @@ from stream_nb.maths.layer.features import features_of, features_of_words
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Centres, Gaussians, sphere
 from stream_nb.maths.weighing import longest_whole
-from stream_nb.model.creation import doubts_about
-from stream_nb.model.layer_notes import read_layer
 from stream_nb.model.meta import (
     Decisions,
     StoredLayer,
@@ -39,20 +35,17 @@ from stream_nb.model.meta import (
     variant_of,
     worth_of,
 )
-from stream_nb.model.state import Model, read_model
+from stream_nb.model.state import Model
 from stream_nb.scoring.combine import Bayes, Embedded, Layered, Score, Unsettled
 from stream_nb.scoring.decide import Decider, Ranking
-from stream_nb.scoring.fetch import Block, Lookup, Outdated, evidence_of
+from stream_nb.scoring.fetch import Block, Lookup, evidence_of
 from stream_nb.scoring.standing import standing_of
 from stream_nb.store.forking import cached_property
-from stream_nb.store.protocol import Store
 from stream_nb.text.vectors import class_means, vectors_of
 
 _OUTGROWN = 2  # a class that has grown or shrunk by more than this factor is not the one that the layer knows
 _SURE = 0.9
 _ONE_FLAG = {flag: np.array([flag]) for flag in (False, True)}
-
-log = logging.getLogger(__name__)
 
 
 class Refitted:
@@ -93,7 +86,9 @@ class LayerView:
         self._known = columns[theirs]
         self.knows = np.isin(np.arange(len(model.labels)), self._known)
         # Steps are sized by the live classes, so the layer's must not be many more.
-        self.applies = len(theirs) >= 2 and len(columns) <= _OUTGROWN * len(model.labels)
+        self.applies = len(theirs) >= 2 - model.settings.multi_label and len(columns) <= _OUTGROWN * len(
+            model.labels
+        )
         self._columns = np.zeros(len(model.labels), np.int64)  # the layer's, for each class that it knows
         self._columns[self._known] = theirs
         # Numbers take their live Gaussians in both terms. One label hardly moves a Gaussian, while a field
@@ -105,9 +100,16 @@ class LayerView:
         self.frozen = NaiveBayes(replace(layer.totals, numeric=numeric), refitted.variant, ())
 
     def terms(self, lookup: Lookup) -> Layered:
+        return self._layered(self._product(lookup), self.frozen_scores(lookup).joint)
+
+    def linear(self, lookup: Lookup) -> Floats:
+        """The layer's scores alone, with 0 for a class that it does not know."""
+        return self._product(lookup).take(self._columns, 1) * self.knows
+
+    def _product(self, lookup: Lookup) -> Floats:
         layer = self.refitted.layer
         names, values, _ = features_of(lookup.bags, layer.grams)
-        return self._layered(layer.weights.product(values, names), self.frozen_scores(lookup).joint)
+        return layer.weights.product(values, names)
 
     def terms_of_words(self, keys: list[bytes]) -> Layered:
         """`terms` for one text."""
@@ -148,17 +150,6 @@ class InForce(NamedTuple):
     def stored(model: Model, settings: Settings) -> "InForce":
         tuning = model.meta.tuning
         return InForce(tuning, stored_layer(settings, tuning), stored_decisions(settings, model.meta))
-
-
-class OwnTuning(Protocol):
-    """Stands in where the stored tuning was not made for a process's settings. See `tuning.own`."""
-
-    renewals: int
-
-    def in_force(self, model: Model, settings: Settings) -> InForce | None:
-        """None if there is nothing to score with until `renew` has been called."""
-
-    def renew(self, model: Model, overrides: Choices) -> None: ...
 
 
 class Served(Score):
@@ -210,6 +201,12 @@ class View:
         score = Served(*terms, self.sharpness, taught)
         score.sums, score.live = sums, live
         return score
+
+    def decide(
+        self, lookup: Lookup, score: Score, top: int | None, min_confidence: MinConfidence | None
+    ) -> tuple[Ranking, list[Status], list[str | None]]:
+        doubts = partial(self.familiarity, lookup), partial(self.contested, lookup)
+        return self.decider.decide(score, *doubts, top, min_confidence)
 
     def contested(self, lookup: Lookup, winners: Integers) -> Flags | bool:
         """Whether a message's opening alone is sure of another class, as that of padded spam is."""
@@ -292,51 +289,3 @@ class View:
     def _centres_from(self, lookup: Lookup) -> Centres:
         self._centres = self._centres or Centres(*class_means(*lookup.vector_rows()))
         return self._centres
-
-
-class Views:
-    """Makes the view of each version, and loads a layer once for all the versions that have it."""
-
-    def __init__(self, store: Store, own: OwnTuning | None, cache_size: int) -> None:
-        self._store, self._own, self._cache_size = store, own, cache_size
-        self._last: View | None = None
-        self._renewals = 0  # of the own tuning, when the last view was made
-        self._loaded: tuple[StoredLayer | None, Layer | None] = None, None
-        self._refitted: Refitted | None = None
-        self._doubt = ""  # the last warning about the settings
-
-    def of(self, model: Model, settings: Settings) -> View:
-        """For a trained model. Raises `Outdated` if its layer has gone, or an own tuning is missing."""
-        last, renewals = self._last, self._own.renewals if self._own else 0
-        if last and last.model is model and last.settings is settings and renewals == self._renewals:
-            return last
-        in_force = self._own.in_force(model, settings) if self._own else InForce.stored(model, settings)
-        if in_force is None:
-            raise Outdated
-        layer = in_force.layer if isinstance(in_force.layer, Layer) else self._load(in_force.layer)
-        if (doubt := doubts_about(model, settings)) and doubt != self._doubt:
-            log.warning("%s", doubt)
-        self._doubt = doubt
-        if not (self._refitted and self._refitted.layer is layer):
-            self._refitted = Refitted(layer, variant_of(settings, in_force.tuning)) if layer else None
-        self._last = View(model, settings, in_force, self._refitted, self._cache_size)
-        self._renewals = renewals
-        return self._last
-
-    def _load(self, stored: StoredLayer | None) -> Layer | None:
-        if stored != self._loaded[0]:
-            self._loaded = stored, self._read(stored) if stored else None
-        return self._loaded[1]
-
-    def _read(self, stored: StoredLayer) -> Layer | None:
-        with suppress(DamagedModel):
-            if layer := read_layer(self._store, stored):
-                return layer
-        now = read_model(self._store)
-        if stored_layer(now.settings, now.meta.tuning) != stored:
-            raise Outdated
-        log.warning(
-            "The layer of model %r cannot be read, so Bayes answers alone. 'stream-nb tune' makes it anew.",
-            self._store.model,
-        )
-        return None

@@ -29,7 +29,7 @@ from stream_nb.tuning.sample import READING_SHARE
 _LEAST = 50  # held-out records with a vector; fewer cannot say how much the Gaussians should count
 # So few held-out records cannot show whether the layer helps. On text it nearly always does, at these
 # strengths of Bayes and the layer.
-_FEW, _USUAL = 100, Strengths(bayes=0.6, linear=1.5)
+FEW, _USUAL = 100, Strengths(bayes=0.6, linear=1.5)
 
 
 class _Chosen(NamedTuple):
@@ -111,17 +111,17 @@ class LayerTrial:
         chosen = vectors.fit(parts, bayes, progress) if vectors and spheres else None
         embedded = [chosen.scores] if chosen else []
 
-        members = sparse.eye_array(len(held.model.labels), format="csr")[held.columns]
-        self.linear = Linear(held.weighed_sample, members, held.discounted, held.groups, parts, fitting)
+        members, weights = held.sample.members(held.model), held.sample.discounted(held.groups)
+        self.linear = Linear(held.weighed_sample, members, weights, held.groups, parts, fitting)
         terms = [[bayes, scores, *embedded] for scores in self.linear.out_of_fold()]
-        blends = [blend(each, truth, _USUAL if len(truth) < _FEW else ()) for each in terms]
+        blends = [blend(each, truth, _USUAL if len(truth) < FEW else ()) for each in terms]
         at = int(np.argmin([each.losses.mean() for each in blends]))
         self.cost, self.best, self.alone = COSTS[at], blends[at], spheres or blend([bayes], truth)
         strengths = self.best.strengths.tolist()
         self.phrases, self.linear_scores = 0.0, terms[at][1]
         # Phrases make the layer several times as large, so they must earn their place.
         more = blend([*terms[at], phrases := self.linear.phrases_out_of_fold()], truth)
-        if len(truth) >= _FEW and more.strengths[-1] and more.clearly_beats(self.best):
+        if len(truth) >= FEW and more.strengths[-1] and more.clearly_beats(self.best):
             self.best, strengths = more, more.strengths.tolist()
             strengths[1] += strengths[-1]
             self.phrases = strengths[-1] / strengths[1]
@@ -148,7 +148,7 @@ def fit_layer(
         strengths=strengths._asdict() | ({"embeddings": gaussians.strength} if gaussians else {}),
     )
     # The Gaussians are stored with it.
-    is_trusted = len(trial.places) < _FEW and model.vocabulary > 0
+    is_trusted = len(trial.places) < FEW and model.vocabulary > 0
     if not (gaussians or is_trusted or best.clearly_beats(trial.alone)):
         return report, None, trial
     class_ids, weights = np.array(model.class_ids), linear.fit(trial.cost, trial.phrases)

@@ -31,7 +31,7 @@ from stream_nb.model.state import Model
 from stream_nb.scoring.decide import limited_classes
 from stream_nb.store.damage import decoding
 from stream_nb.store.protocol import Store
-from stream_nb.tuning.tuner import HeldScores
+from stream_nb.tuning.results import HeldScores
 
 LEAST = 100  # answers from one source; fewer say too little about a threshold
 _SAMPLE_LASTS = 30 * 86_400 * 10**6  # microseconds; older answers came from another model and other traffic
@@ -41,7 +41,10 @@ SAMPLE_SHARE = 0.05  # of a core, which looking at the sample may take
 
 
 class Checked(NamedTuple):
-    """Answers, and whether they were right. Each array has an entry for each."""
+    """Answers, and whether they were right. Each array has an entry for each.
+
+    Under --multi-label an entry is one label of one record. One that is not likely has the class id 0.
+    """
 
     confidences: Floats
     class_ids: Integers  # as answered
@@ -50,6 +53,24 @@ class Checked(NamedTuple):
     familiarity: Floats  # NaN if it was not measured
     is_ordinary: Flags  # whether the model has the true class
     true_ids: Integers  # 0 where the model lacks it
+    records: Integers  # a number that the entries of one record share
+
+    @staticmethod
+    def of_labels(
+        class_ids: Integers, shares: Floats, threshold: float, truth: Flags, could_pass: Flags
+    ) -> "Checked":
+        """From arrays of shape (records, labels): each record's likeliest, likely and true labels."""
+        is_likely = shares >= threshold
+        at = np.nonzero(is_likely | truth | (shares == shares.max(axis=1, keepdims=True)) & (shares > 0))
+        ids, likely, right = class_ids[at[1]], is_likely[at], truth[at]
+        unmeasured, ordinary = np.full(len(ids), np.nan), np.ones(len(ids), bool)
+        answers = shares[at], ids * likely, right, likely & could_pass[at[0]]
+        return Checked(*answers, unmeasured, ordinary, ids * right, at[0])
+
+    @property
+    def size(self) -> int:
+        """In records."""
+        return len(np.unique(self.records))
 
     def newest(self, count: int) -> "Checked":
         return Checked._make(column[-count:] for column in self)
@@ -62,7 +83,8 @@ class _StoredColumns(msgspec.Struct, array_like=True):
     could_pass: list[bool]
     familiarity: list[float]
     is_ordinary: list[bool]
-    true_ids: list[int] = []  # format 2 did not store them
+    true_ids: list[int] = []  # format 2 stored neither these nor the next
+    records: list[int] = []
 
 
 def decide(
@@ -95,7 +117,7 @@ def decide(
 def with_sample(store: Store, model: Model, settings: Settings, decisions: Decisions) -> Decisions:
     """With what the random sample says now. Its confidences are those that the stored settings gave."""
     target, tuned = settings.target_precision, decisions.tuned
-    is_comparable = scale_of(settings) == scale_of(model.settings)
+    is_comparable = scale_of(settings) == scale_of(model.settings) and not settings.multi_label
     if not (target and is_comparable) or (checked := _of_sample(store, model)) is None:
         return replace(decisions, sampled=None)
     checked = _since_a_turn(checked, target)
@@ -116,7 +138,7 @@ def with_sample(store: Store, model: Model, settings: Settings, decisions: Decis
 
 def _bar(source: Source, checked: Checked, class_id: int, rate: float) -> Bar:
     is_own, answered = checked.true_ids == class_id, checked.could_pass & (checked.class_ids == class_id)
-    if (others := int((~is_own).sum())) < records_needed(rate):
+    if (others := checked.size - int(is_own.sum())) < records_needed(rate):
         return Bar(source=source, others=others, threshold=None)
     some = checked.could_pass
     answers = checked.confidences[some], checked.right[some], answered[some]
@@ -165,14 +187,14 @@ def _thresholds(
             by_class[class_id] = own
     passes = _passing(checked, threshold, by_class)
     if not passes.any():
-        return Thresholds(source=source, records=len(checked.right), threshold=None)
+        return Thresholds(source=source, records=checked.size, threshold=None)
     return Thresholds(
         source=source,
-        records=len(checked.right),
+        records=checked.size,
         threshold=threshold,
         by_class={class_id: None if own == NEVER else own for class_id, own in by_class.items()},
         expected_precision=float(checked.right[passes].mean()),
-        share_answered=float(passes.sum() / len(checked.right)),
+        share_answered=1 - len(np.unique(checked.records[~passes & (checked.class_ids > 0)])) / checked.size,
     )
 
 
@@ -190,16 +212,21 @@ def _since_a_turn(checked: Checked, target: float) -> Checked:
 def _of_held(model: Model, held: HeldScores | None) -> Checked | None:
     if held is None or len(held.keys) < LEAST:
         return None
-    winners = held.ranking.order[:, 0]
     class_ids = _class_ids(model, list(map(label_key, held.labels)))
+    if held.ranking.chosen is not None:
+        return Checked.of_labels(
+            class_ids, held.probabilities, held.ranking.threshold, held.truth, held.has_evidence
+        )
+    winners, classes = held.ranking.order[:, 0], held.truth.argmax(axis=1)
     return Checked(
         held.ranking.shares[:, 0],
         class_ids[winners],
-        winners == held.classes,
+        winners == classes,
         held.has_evidence,
         np.full(len(winners), np.nan) if held.familiarity is None else held.familiarity,
         np.ones(len(winners), bool),
-        class_ids[held.classes],
+        class_ids[classes],
+        np.arange(len(winners)),
     )
 
 
@@ -218,6 +245,7 @@ def _of_sample(store: Store, model: Model) -> Checked | None:
         np.full(len(judged), np.nan),
         np.ones(len(judged), bool),
         _class_ids(model, [label_key(one.actual) for one in judged]),
+        np.arange(len(judged)),
     )
 
 
@@ -228,6 +256,7 @@ def _validated(store: Store, validation: Validation | None) -> Checked | None:
     with decoding(VALIDATION.what):
         stored = msgspec.convert(note[1], _StoredColumns)
         stored.true_ids = stored.true_ids or np.multiply(stored.class_ids, stored.right).tolist()
+        stored.records = stored.records or list(range(len(stored.right)))
         return Checked._make(map(np.array, msgspec.structs.astuple(stored)))
 
 

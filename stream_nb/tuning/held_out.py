@@ -1,13 +1,12 @@
 """The scores of a sample's records, as if they had never been learned."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 from msgspec.structs import replace
 from scipy import sparse
-from xxhash import xxh3_64_intdigest
 
 from stream_nb.core import bounds
 from stream_nb.core.records import label_key
@@ -23,14 +22,12 @@ from stream_nb.maths.weighing import Own, Pieces, Worth, needs_weighing
 from stream_nb.model.state import Model, Rows, read_model
 from stream_nb.scoring.combine import Bayes, Score
 from stream_nb.scoring.fetch import Lookup, evidence_of, numbers_of, pair_counts
-from stream_nb.store.protocol import ABSENT, Store
-from stream_nb.text import copies
+from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bags
 from stream_nb.text.field_pairs import in_steps
 from stream_nb.text.matrix import Matrix
-from stream_nb.text.parts import Kind
 from stream_nb.text.vectors import class_means, dimension_keys
-from stream_nb.tuning.sample import Sample, draw_sample, read_in_steps
+from stream_nb.tuning.sample import Sample, draw_sample, stored_rows
 
 MIN_SAMPLE = 15  # records; fewer are not tuned on
 MOST = 3000  # records; more would hardly change what tuning chooses
@@ -61,13 +58,14 @@ class HeldOut:
 
     def __init__(self, store: Store, model: Model, sample: Sample, each_copy: bool = False) -> None:
         self.store, self.model, self.sample = store, model, sample
-        self.columns = columns = np.array([model.columns[c] for c in sample.class_ids.tolist()], np.int64)
-        self.groups = self._groups() if model.trained else np.arange(len(columns))
+        self._stored_rows = partial(stored_rows, store, model)
+        self.columns = columns = np.array([model.columns[c] for (c,) in sample.class_ids], np.int64)
+        self.groups = sample.copies(self.pieces, columns) if model.trained else np.arange(len(columns))
         weights = np.bincount(self.groups, sample.weights).astype(np.int64)[self.groups]
         # Without its only record, a class would not exist.
         is_usable = model.documents[columns] > weights
         if not each_copy:
-            is_usable &= np.isin(np.arange(len(columns)), np.unique(self.groups, return_index=True)[1])
+            is_usable &= sample.firsts(self.groups)
         usable = np.flatnonzero(is_usable[: sample.fair])[:MOST]
         distinct = [len({*bag.keys.split(), *(bag.counts or ())}) + 1 for bag in self.bags(usable)]
         cells = np.array(distinct, np.int64) * max(len(model.labels), 4)
@@ -101,25 +99,6 @@ class HeldOut:
             own = Own(self.columns[start:stop], self.sample.weights[start:stop])
             found.append(Lookup.of_stored(model, some, rows, None).judged(own))
         return Pieces.joined(found, edges[:-1])
-
-    def _groups(self) -> Integers:
-        """Only the records' own words are compared, or all that have one footer would be copies."""
-        bags, pieces = self.sample.bags, self.pieces
-        is_own = np.ones(len(bags.matrix.columns), bool)
-        if pieces:
-            is_own = (np.isin(pieces.kinds, (Kind.TEXT, Kind.GIVEN)) & (pieces.sharing < 1)).repeat(
-                pieces.sizes
-            )
-        kinds = self.columns.copy()  # records of different classes, or with different numbers, are no copies
-        for at, numbers in bags.numeric.items():
-            kinds[at] += xxh3_64_intdigest(repr(sorted(numbers.items())).encode()) >> 2
-        return copies.groups(bags, is_own, kinds)
-
-    @property
-    def discounted(self) -> Floats:
-        """The sample's weights, under which a campaign counts for the root of its copies."""
-        weights: Floats = self.sample.weights / np.sqrt(np.bincount(self.groups))[self.groups]
-        return weights
 
     def weigh(self, worth: Worth | None) -> None:
         """From now on, scores are under these weights of the records' parts."""
@@ -186,12 +165,6 @@ class HeldOut:
 
     def bags(self, places: Integers) -> Bags:
         return Bags.of(map(self.sample.bags.__getitem__, places.tolist()))
-
-    def _stored_rows(self, keys: Sequence[bytes]) -> list[bytes]:
-        """Read in short steps, so under live learning the rows can be a little newer than the totals."""
-        steps = read_in_steps(self.store, "rows", keys, bounds.rows_per_read(len(self.model.labels)))
-        found = {key: row for some in steps for key, row in some.items()}
-        return [found.get(key, ABSENT) for key in keys]
 
     def _plain_priors(self, variant: Variant) -> Floats:
         """The given prior, or else the classes' shares, without each record."""

@@ -8,7 +8,8 @@ from stream_nb.scoring.view import InForce
 from stream_nb.store.protocol import Store
 from stream_nb.tuning import tuner
 from stream_nb.tuning.deciding import SAMPLE_SHARE, decide, with_sample
-from stream_nb.tuning.tuner import HeldScores, Tuned, needs_own_tuning
+from stream_nb.tuning.results import HeldScores, Tuned
+from stream_nb.tuning.tuner import needs_own_tuning
 
 
 class OwnTuning:

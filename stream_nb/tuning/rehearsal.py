@@ -88,8 +88,10 @@ def rehearse(
     given, offsets, belongs = map(np.concatenate, zip(*cases, strict=True))
     # A record takes part in many rehearsals, and must not count as so many.
     weights = np.full(len(belongs), min(1, max(len(is_settled), 10) / len(cases)))
-    without = young.fitted(given * (np.array(Rule._fields) != "best_layer"), offsets, belongs, weights)
-    return without, without if layer is None else young.fitted(given, offsets, belongs, weights)
+    without = young.fitted(
+        given * (np.array(Rule._fields) != "best_layer"), offsets, belongs, weights, Rule()
+    )
+    return without, without if layer is None else young.fitted(given, offsets, belongs, weights, Rule())
 
 
 def _acts(held: HeldOut, classes: Integers, is_settled: Flags) -> Iterator[tuple[int, Integers]]:

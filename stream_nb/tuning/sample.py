@@ -4,20 +4,28 @@ import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from scipy import sparse
 from xxhash import xxh3_64_intdigest
 
 from stream_nb.core import bounds
 from stream_nb.core.records import label_key
+from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.layer.trial import Progress, unwatched
+from stream_nb.maths.weighing import Pieces
 from stream_nb.maths.young import YOUNG_UP_TO
 from stream_nb.model import ledger
+from stream_nb.model.meta import Tuning
 from stream_nb.model.state import Model
-from stream_nb.store.protocol import Entries, Store, Table
+from stream_nb.scoring.standing import could_be_young
+from stream_nb.store.protocol import ABSENT, Entries, Store, Table
+from stream_nb.text import copies
 from stream_nb.text.bags import Bag, Bags
+from stream_nb.text.parts import Kind
 
 _STEP = 1000  # entries read at a time
 _RARE_SHARE = 4  # a class is rare if it would get under a quarter of an equal share of the sample
@@ -27,7 +35,7 @@ READING_SHARE = 0.2  # of tuning's work, as the progress bar shows it
 class _Drawn(NamedTuple):
     place: int
     size: int
-    class_id: int
+    class_ids: tuple[int, ...]  # one, or under --multi-label any number
     version: int  # that learned it
     bag: Bag
     weight: int
@@ -44,14 +52,56 @@ class Sample:
         self._parts, records = (even, more), [*even.values(), *more.values()]
         self.keys, self.fair = [*even, *more], len(even)
         self.bags = Bags.of(one.bag for one in records)
-        self.class_ids = np.array([one.class_id for one in records], np.int64)
+        self.class_ids = [one.class_ids for one in records]
         self.versions = np.array([one.version for one in records], np.int64)
         self.weights = np.array([one.weight for one in records], np.int64)
 
     def of_classes(self, class_ids: Collection[int]) -> "Sample":
         """Without the records of classes that have gone since it was drawn."""
-        kept = ({key: one for key, one in part.items() if one.class_id in class_ids} for part in self._parts)
+        alive = set(class_ids).issuperset
+        kept = ({key: one for key, one in part.items() if alive(one.class_ids)} for part in self._parts)
         return Sample(next(kept), next(kept), self.since)
+
+    def members(self, model: Model) -> sparse.csr_array:
+        """Shape (records, classes), with a 1 where the record is of the class."""
+        columns = np.array([model.columns[one] for own in self.class_ids for one in own], np.int64)
+        ends = np.cumsum([0, *map(len, self.class_ids)])
+        return sparse.csr_array((np.ones(len(columns)), columns, ends), (len(self.keys), len(model.labels)))
+
+    def with_young_classes(self, model: Model, tuning: Tuning) -> Tuning:
+        """A class is young if it is small, and has had a far larger share of the labels since it came."""
+        sampled, everyone = self.weights @ self.members(model), model.weight
+        is_lacking = (4 * sampled / self.weights.sum() < model.documents / everyone) & (sampled < YOUNG_UP_TO)
+        is_small = could_be_young(model.documents.astype(float)) & (sampled == model.documents)
+        since = {one: n for one, n in sorted(self.since.items()) if one in model.class_ids}
+        young = {
+            one: everyone - n for one, n in since.items() if is_small[model.columns[one]] and 2 * n < everyone
+        }
+        return msgspec.structs.replace(
+            tuning, young=young, lacking=tuple(compress(model.class_ids, is_lacking))
+        )
+
+    def copies(self, pieces: Pieces | None, kinds: Integers) -> Integers:
+        """A number for each record that it shares with its copies. Those are of one of `kinds`.
+
+        Only the records' own words are compared, or all that have one footer would be copies.
+        """
+        is_own, kinds = np.ones(len(self.bags.matrix.columns), bool), kinds.copy()
+        if pieces:
+            is_own = (np.isin(pieces.kinds, (Kind.TEXT, Kind.GIVEN)) & (pieces.sharing < 1)).repeat(
+                pieces.sizes
+            )
+        for at, numbers in self.bags.numeric.items():
+            kinds[at] += xxh3_64_intdigest(repr(sorted(numbers.items())).encode()) >> 2
+        return copies.groups(self.bags, is_own, kinds)
+
+    def discounted(self, groups: Integers) -> Floats:
+        """The weights under which a campaign counts for the root of its copies."""
+        weights: Floats = self.weights / np.sqrt(np.bincount(groups))[groups]
+        return weights
+
+    def firsts(self, groups: Integers) -> Flags:
+        return np.isin(np.arange(len(self.keys)), np.unique(groups, return_index=True)[1])
 
 
 class _Lowest:
@@ -92,31 +142,31 @@ def draw_sample(
     shares, size = _RARE_SHARE * max(len(model.labels), 1), bounds.sample_bytes(len(model.labels))
     fair = _Lowest(records, size)
     by_class = defaultdict[int, _Lowest](lambda: _Lowest(records // shares, size // shares))
-    copies, slots = Counter[int](), model.ledger_size
+    repeats, slots = Counter[int](), model.ledger_size
     firsts, labelled = dict[int, int](), array("q")  # of each label, its time and its weight
     for entries in (
         store.scan("ledger") if records > len(first) else read_in_steps(store, "ledger", first, _STEP)
     ):
         for key, stored in entries.items():
             entry = ledger.decode_entry(stored)
-            bag, column = entry.bag, model.columns.get(entry.class_id)
-            if bag is None or entry.auto or column is None:
+            if (bag := entry.bag) is None or entry.auto or not model.has_classes_of(entry):
                 continue
-            when, class_id = max(entry.ts, entry.born * entry.undated), model.class_ids[column]
-            firsts[class_id] = min(firsts.get(class_id, when), when)
+            when, class_ids = max(entry.ts, entry.born * entry.undated), model.class_ids_of(entry)
+            for class_id in class_ids:
+                firsts[class_id] = min(firsts.get(class_id, when), when)
             labelled.extend((when, entry.weight))
             if key in leading:
                 place = leading[key]
             elif ledger.is_unnamed(key):  # its key is random, so its content has to stand in
-                copies[content := _content_hash(bag, label_key(model.labels[column]), entry.weight)] += 1
-                place = xxh3_64_intdigest(b"%d" % copies[content], content)
+                repeats[content := _content_hash(bag, label_key(model.labels_of(entry)), entry.weight)] += 1
+                place = xxh3_64_intdigest(b"%d" % repeats[content], content)
             else:
                 place = xxh3_64_intdigest(key)
-            takers = [lowest for lowest in (fair, by_class[column]) if place < lowest.below]
+            takers = [
+                lowest for lowest in (fair, *map(by_class.__getitem__, class_ids)) if place < lowest.below
+            ]
             if takers and (own_size := _size(bag)) <= size // _RARE_SHARE:
-                drawn = _Drawn(
-                    place, own_size, model.class_ids[column], ledger.learned_at(stored), bag, entry.weight
-                )
+                drawn = _Drawn(place, own_size, class_ids, ledger.learned_at(stored), bag, entry.weight)
                 for lowest in takers:
                     lowest.add(key, drawn)
         progress(READING_SHARE * len(entries) / max(slots, len(entries), 1))
@@ -134,6 +184,13 @@ def read_in_steps(store: Store, table: Table, keys: Sequence[bytes], step: int) 
         some = keys[start : start + step]
         values = store.read({table: some}).values[table]
         yield {key: stored for key, stored in zip(some, values, strict=True) if stored}
+
+
+def stored_rows(store: Store, model: Model, keys: Sequence[bytes]) -> list[bytes]:
+    """Read in short steps, so under live learning the rows can be a little newer than the totals."""
+    steps = read_in_steps(store, "rows", keys, bounds.rows_per_read(model.width))
+    found = {key: row for some in steps for key, row in some.items()}
+    return [found.get(key, ABSENT) for key in keys]
 
 
 def _content_hash(bag: Bag, label: str, weight: int) -> int:

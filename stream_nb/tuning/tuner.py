@@ -1,25 +1,20 @@
 """Choosing a variant and a layer by held-out scores, and the held-out answers under them. It only reads."""
 
 from collections.abc import Sequence
-from itertools import compress, product
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 from msgspec.structs import replace
 
 from stream_nb.core import bounds
-from stream_nb.core.records import Label
 from stream_nb.core.settings import WEIGHTINGS, Settings
 from stream_nb.maths.bayes.calibration import ALPHAS, Search, Trial
-from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
+from stream_nb.maths.bayes.counts import Floats, Variant
 from stream_nb.maths.bayes.familiarity import closeness, familiarity
-from stream_nb.maths.bayes.naive_bayes import probabilities
 from stream_nb.maths.bayes.trust import Trust
-from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Mix
 from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.maths.weighing import Worth
-from stream_nb.maths.young import YOUNG_UP_TO
 from stream_nb.model import counters
 from stream_nb.model.meta import (
     POOLED,
@@ -41,13 +36,15 @@ from stream_nb.model.meta import (
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.combine import Embedded, Layered, Score, Unsettled
 from stream_nb.scoring.decide import Ranking, could_pass
-from stream_nb.scoring.standing import could_be_young, standing_of
+from stream_nb.scoring.standing import standing_of
 from stream_nb.store.protocol import Store
 from stream_nb.text.vectors import vectors_of
-from stream_nb.tuning import held_out
+from stream_nb.tuning import held_out, label_tuner
 from stream_nb.tuning.blending import HeldVectors, LayerTrial, fit_layer
+from stream_nb.tuning.held_labels import HeldLabels
 from stream_nb.tuning.held_out import MIN_SAMPLE, HeldOut, hold_out
 from stream_nb.tuning.rehearsal import held_terms, rehearse
+from stream_nb.tuning.results import HeldScores, Tuned
 from stream_nb.tuning.worth import choose_worth
 
 _WITHOUT_DEFAULTS = 100
@@ -60,7 +57,7 @@ def is_due(model: Model, settings: Settings, tuning: Tuning | None) -> bool:
     if not tunes(settings):
         return False
     if tuning is None or tuning.basis != basis(settings):
-        return model.trained and int(model.documents.sum()) >= least_to_tune(model, settings)
+        return model.trained and model.weight >= least_to_tune(model, settings)
     changes = model.count(counters.CHANGES) - tuning.changes
     has_new_class = is_auto(settings) and 0 < tuning.next_class <= max(model.class_ids, default=0)
     return not tuning.frozen and (has_new_class or changes >= max(25, tuning.documents / 4))
@@ -93,27 +90,9 @@ def scope(model: Model, settings: Settings) -> object:
     return model.head.cursor.generation, scale_of(settings), bool(settings.unfamiliar)
 
 
-class HeldScores(NamedTuple):
-    """An entry for each record, in the order of the sample. A class's only record is never among them."""
-
-    keys: list[bytes]  # in the ledger
-    labels: list[Label]  # of the model's classes
-    classes: Integers  # the true ones, as places in `labels`
-    probabilities: Floats  # (records, classes)
-    ranking: Ranking  # of the winners alone
-    has_evidence: Flags  # without enough of it, the status would not be `ok` at any threshold
-    familiarity: Floats | None  # only under --unfamiliar
-
-
-class Tuned(NamedTuple):
-    tuning: Tuning
-    layer: Layer | None
-    held: HeldScores | None = None  # under this result; None if there was too little to tune on
-
-
 def tune(store: Store, model: Model, settings: Settings, progress: Progress = unwatched) -> Tuned:
     """The result depends on the ledger and the counts alone. `progress` is told of each further share."""
-    held = hold_out(store, model, bounds.LAYER_RECORDS if blends(settings) else held_out.MOST, progress)
+    records = bounds.LAYER_RECORDS if blends(settings) else held_out.MOST
     default, least = variant_of(settings, None), least_to_tune(model, settings)
     tuning = Tuning(
         basis=basis(settings),
@@ -122,10 +101,17 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = un
         alpha=default.alpha,
         reason=f"Not tuned: that takes two classes and {least} human-labelled records in the ledger.",
         sample=0,
-        documents=int(model.documents.sum()),
+        documents=model.weight,
         changes=model.count(counters.CHANGES),
         next_class=model.meta.next_class,
     )
+    if settings.multi_label:
+        return label_tuner.tune(HeldLabels.drawn(store, model, settings, records, progress), tuning, least)
+    held = hold_out(store, model, records, progress)
+
+    def errors_under(worth: Worth) -> Floats:
+        held.weigh(worth)
+        return Search(score, held.classes).trial(best.variant).fit.squared_errors
 
     def score(candidate: Variant) -> tuple[Floats, Floats]:
         progress(0)
@@ -143,7 +129,8 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = un
         return Tuned(tuning, None)
     best = chosen(search)
     if weighs(settings):
-        tuning = replace(tuning, worth=choose_worth(held, best, progress))
+        tuning = replace(tuning, worth=choose_worth(Worth(), held.pieces, held.places, errors_under))
+        held.weigh(tuning.worth)
         if tuning.worth != Worth():  # other weights can favour another variant
             best = chosen(search := Search(score, held.classes))
     variant, layer, trial = _steadied(best, default), None, None
@@ -187,20 +174,13 @@ def _steadied(best: Trial, default: Variant) -> Variant:
 def _with_young_classes(
     held: HeldOut, settings: Settings, tuning: Tuning, trial: LayerTrial | None, progress: Progress
 ) -> Tuning:
-    """A class is young if it is small, and has had a far larger share of the labels since it came."""
-    model, everyone = held.model, int(held.model.documents.sum())
-    sampled = np.bincount(held.columns, held.sample.weights, len(model.labels))
-    is_lacking = (4 * sampled / sampled.sum() < model.documents / everyone) & (sampled < YOUNG_UP_TO)
-    is_small = could_be_young(model.documents.astype(float)) & (sampled == model.documents)
-    since = {one: n for one, n in sorted(held.sample.since.items()) if one in model.class_ids}
-    young = {
-        one: everyone - n for one, n in since.items() if is_small[model.columns[one]] and 2 * n < everyone
-    }
     score, count = _score(held, settings, tuning, trial)
-    is_settled = ~is_lacking & ~np.isin(model.class_ids, list(young))
+    tuning = held.sample.with_young_classes(held.model, tuning)
+    is_settled = ~np.isin(held.model.class_ids, [*tuning.young, *tuning.lacking])
     layer = score.terms["layer"].scores[:count] if trial else None
-    rules = rehearse(held, held_terms(held), score.joint[:count], layer, is_settled, progress)
-    return replace(tuning, rules=rules, young=young, lacking=tuple(compress(model.class_ids, is_lacking)))
+    return replace(
+        tuning, rules=rehearse(held, held_terms(held), score.joint[:count], layer, is_settled, progress)
+    )
 
 
 def score_held_out(
@@ -235,6 +215,10 @@ def score_records(
 ) -> HeldScores | None:
     """The first few thousand of `keys`, or else those that tuning holds out. None if none can be held out."""
     records = max(bounds.LAYER_RECORDS * has_layer, len(keys) or held_out.MOST)
+    if settings.multi_label:
+        return label_tuner.score(
+            HeldLabels.drawn(store, model, settings, records, progress, keys), tuning, has_layer
+        )
     held = hold_out(store, model, records, progress, keys)
     if not (held.model.trained and len(held.places)):
         return None
@@ -276,12 +260,12 @@ def held_scores(
     held: HeldOut, settings: Settings, tuning: Tuning | None, trial: LayerTrial | None
 ) -> HeldScores:
     model, places, (score, count) = held.model, held.places, _score(held, settings, tuning, trial)
-    shares = probabilities(score.logits)
+    shares = score.probabilities
     familiar = _familiarity(held, Ranking.of(model.labels, shares))[:count] if settings.unfamiliar else None
     return HeldScores(
         [held.sample.keys[at] for at in places[:count].tolist()],
         model.labels,
-        held.classes[:count],
+        held.classes[:count, None] == np.arange(len(model.labels)),
         shares[:count],
         Ranking.of(model.labels, shares[:count]),
         could_pass(score)[:count],

@@ -4,23 +4,26 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, Skipped, StreamNBError
-from stream_nb.core.records import Item, Record, Rejects, label_key
+from stream_nb.core.records import Item, Record, Rejects, label_key, members
 from stream_nb.learning.committer import Committer
 from stream_nb.maths.bayes.calibration import calibrate
 from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.maths.bayes.naive_bayes import probabilities
+from stream_nb.maths.young import fitted
 from stream_nb.model import counters
 from stream_nb.model.catalogue import VALIDATION
-from stream_nb.model.meta import Validation, calibrates, decides, scale_of, tunes
+from stream_nb.model.meta import Validation, calibrates, decides, label_tuning_of, scale_of, tunes
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import Ranking, could_pass
 from stream_nb.scoring.fetch import Lookup
+from stream_nb.scoring.label_view import LabelView
 from stream_nb.scoring.scorer import Scorer
-from stream_nb.scoring.view import View
+from stream_nb.scoring.views import AnyView
 from stream_nb.store.protocol import Store
 from stream_nb.text.featurizer import Featurizer
 from stream_nb.tuning.deciding import LEAST, Checked, decide
@@ -33,6 +36,10 @@ class _Scored(NamedTuple):
     joint: Floats
     has_evidence: Flags
     likeness: Floats  # the familiarity at a confidence of 1
+
+
+class _Sharpness(NamedTuple):
+    factor: float = 1.0
 
 
 def unusable(items: Sequence[Item]) -> Rejects:
@@ -58,7 +65,7 @@ def chosen_records(store: Store, model: Model, items: Sequence[Item]) -> list[Re
     records = [
         item
         for index, item in enumerate(items)
-        if isinstance(item, Record) and index not in bad and not (item.retract or item.auto)
+        if isinstance(item, Record) and index not in bad and not (item.retract or item.auto or item.change)
     ]
     most = max(LEAST, min(_MOST, 4 * bounds.CELLS_PER_STEP // len(model.labels)))
     records = [records[at] for at in np.linspace(0, len(records) - 1, min(len(records), most), dtype=int)]
@@ -74,7 +81,7 @@ def chosen_records(store: Store, model: Model, items: Sequence[Item]) -> list[Re
             f"Validating model {model.name!r} takes {LEAST} records with a person's label, and there are "
             f"{len(unseen):,}{learned}. Give more."
         )
-    if not any(one.label is not None and model.has_class(model.resolve(one.label)) for one in unseen):
+    if not any(model.has_class(model.resolve(label)) for one in unseen for label in members(one.label)):
         raise StreamNBError(
             f"No validation record has a label that model {model.name!r} knows. Check --label-field."
         )
@@ -87,7 +94,8 @@ def validate(committer: Committer, records: list[Record]) -> None:
     while True:
         models, parts = zip(*Scorer(store).each_step(Batch.of(records), _scored), strict=True)
         began = models[0]
-        sharpness, checked = _checked(began, records, _Scored(*map(np.concatenate, zip(*parts, strict=True))))
+        check = _checked_labels if began.settings.multi_label else _checked
+        sharpness, checked = check(began, records, _Scored(*map(np.concatenate, zip(*parts, strict=True))))
         model, reading = committer.read({})
         if (model.head.cursor.generation, model.settings) != (began.head.cursor.generation, began.settings):
             continue
@@ -106,7 +114,10 @@ def validate(committer: Committer, records: list[Record]) -> None:
             return
 
 
-def _scored(view: View, lookup: Lookup) -> tuple[Model, _Scored]:
+def _scored(view: AnyView, lookup: Lookup) -> tuple[Model, _Scored]:
+    if isinstance(view, LabelView):
+        labelled = view.score(lookup)
+        return view.model, _Scored(labelled.joint, could_pass(labelled), np.ones(len(lookup.bags)))
     score = view.score(lookup)
     joint = score.joint if score.trust is None else score.joint * score.trust[:, None]
     sure = Ranking.of(view.labels, score.joint)._replace(shares=np.ones((len(score.joint), 1)))
@@ -125,4 +136,20 @@ def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[floa
     winners, confidences = ranking.order[:, 0], ranking.shares[:, 0]
     class_ids, familiarity = np.array([*model.class_ids, 0]), confidences * scored.likeness
     answers = confidences, class_ids[winners], winners == truth, scored.has_evidence
-    return sharpness, Checked(*answers, familiarity, truth >= 0, class_ids[truth])
+    return sharpness, Checked(*answers, familiarity, truth >= 0, class_ids[truth], np.arange(len(truth)))
+
+
+def _checked_labels(model: Model, records: list[Record], scored: _Scored) -> tuple[float, Checked]:
+    keys, sharpness = list(map(label_key, model.labels)), 1.0
+    owned = (set(map(label_key, model.resolve(members(one.label)))) for one in records)
+    truth = np.array([[key in own for key in keys] for own in owned])
+    if calibrates(model.settings):
+        cases = scored.joint.reshape(-1, 1)
+        (sharpness,) = fitted(cases, 0.0, truth.ravel(), np.ones(len(cases)), _Sharpness())
+    shares, threshold = (
+        expit(scored.joint * sharpness),
+        label_tuning_of(model.settings, model.meta.tuning).threshold,
+    )
+    return sharpness, Checked.of_labels(
+        np.array(model.class_ids), shares, threshold, truth, scored.has_evidence
+    )

@@ -53,8 +53,16 @@ def marked(
     words, spans = _words_and_spans(text, featurizer, featurizer.settings.html and mail is None)
     aside = _set_aside(explanation.get("parts", ()), words, spans, text, featurizer.settings.ngrams)
     spans = [(0, 0) if any(one["start"] <= span[0] < one["end"] for one in aside) else span for span in spans]
-    found = {"highlights": _highlights(len(text), explanation["features"], words, spans, named)}
+    found = {"highlights": _highlights(len(text), _features(explanation), words, spans, named)}
     return found | {name: value for name, value in (("set_aside", aside), ("shown", mail)) if value}
+
+
+def _features(explanation: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+    """With several chosen labels, a word counts for the one that it speaks for most."""
+    every = (
+        one for own in (explanation.get("labels") or {"": explanation}).values() for one in own["features"]
+    )
+    return sorted(every, key=lambda one: one["weight"])
 
 
 def _set_aside(

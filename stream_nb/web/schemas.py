@@ -52,6 +52,7 @@ _FIELDS = [one for name, one in declared(InputFields).items() if name not in ("w
 _WHEN = "ISO 8601, or a duration ago such as `15m` or `7d`."
 _REVIEWER = "Any name. The messages are kept from other reviewers for five minutes; asking again renews that."
 _RECORDS = {"type": "array", "items": {"$ref": REFERENCE.format(name="Record")}}
+_Labels = Label | list[Label]  # a list under --multi-label
 _ByClass = dict[str, dict[str, Any]]
 _Since = Annotated[str, about(f"Labelled at or after this time: {_WHEN}")]
 _Until = Annotated[str, about(f"Labelled before this time: {_WHEN}")]
@@ -111,7 +112,9 @@ class Record(Struct):
     counts: Annotated[dict[str, int], about("Occurrences by token, used as given.")] = ABSENT
     numeric: Annotated[dict[str, float | None], about("Numbers by field. A null is left out.")] = ABSENT
     categorical: Annotated[dict[str, str | float | bool | None], about("Likewise, categories.")] = ABSENT
-    label: Annotated[Label, about("The class. Matched as trimmed text, without regard to case.")] = ABSENT
+    label: Annotated[_Labels, about("The class, or a list. Matched as trimmed text, in any case.")] = ABSENT
+    add_labels: Annotated[list[Label], about("With an `id`, under `--multi-label`.")] = ABSENT
+    remove_labels: Annotated[list[Label], about("Likewise.")] = ABSENT
     id: Annotated[str | int, about("The same id again is a duplicate or a correction.")] = ABSENT
     ts: Annotated[str | float, about("When it was labelled: ISO 8601, or epoch seconds or ms.")] = ABSENT
     label_source: _Source = ABSENT
@@ -201,12 +204,14 @@ class Prediction(Struct):
     version: Annotated[int, about("The model version that answered.")]
     error: Annotated[str, about("Why the record was rejected.")] = ABSENT
     reason: Annotated[str, about("Why an answer is not `ok`, as a sentence.")] = ABSENT
+    labels: Annotated[list[Label], about("Under `--multi-label`, the chosen ones, likeliest first.")] = ABSENT
     explanation: Annotated[
         dict[str, Any],
         about(
             "The `features` that set the label against the `runner_up`. "
             "Their weights, `prior` and `remainder` sum to `gap`. "
-            "A message of several `parts` lists each with its `kind` and the `weight` that it was given."
+            "A message of several `parts` lists each with its `kind` and the `weight` that it was given. "
+            "Under `--multi-label`, `labels` has an explanation for each chosen one."
         ),
     ] = ABSENT
     highlights: Annotated[
@@ -299,7 +304,7 @@ class Listed(Struct):
     """A record as `stream-nb records` prints it. Further keys hold its fields and weight."""
 
     id: Annotated[str | None, about("Null if it came without one.")]
-    label: Annotated[Label | None, about("The label in force, or the answer to an awaiting message.")]
+    label: Annotated[_Labels | None, about("The label in force, or the answer to an awaiting message.")]
     label_source: _Source
     ts: Annotated[str, about("When, in ISO 8601.")]
     meta: Annotated[dict[str, str], about("The values of the meta fields.")]
@@ -368,7 +373,7 @@ class Suggestion(Struct):
     id: Annotated[str, about("Send it to `learn` with a label.")]
     ts: Annotated[str, about("When it was tagged, in ISO 8601.")]
     meta: Annotated[dict[str, str], about("The values of the meta fields.")]
-    suggested: Annotated[Label | None, about("The likeliest class. Null while the model is untrained.")]
+    suggested: Annotated[_Labels | None, about("The answer. Null while the model is untrained.")]
     confidence: Annotated[float | None, about("Its probability.")]
     probabilities: Annotated[dict[str, float], about("Of the five likeliest classes.")]
     random: Annotated[bool, about("Whether it is in the random sample.")]
@@ -386,7 +391,7 @@ class Suggestions(Struct):
 class Suspect(Listed, kw_only=True):
     """A record whose label is probably wrong."""
 
-    suggested: Annotated[Label, about("What the model would say had it never learned this record.")]
+    suggested: Annotated[_Labels, about("What the model would say had it never learned this record.")]
     confidence: Annotated[float, about("Its probability.")]
 
 

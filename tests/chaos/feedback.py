@@ -11,7 +11,8 @@ _WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(1, len(_WORDS) +
 class Feedback:
     """Half of the new records have no id, so the ledger cannot hide one that was read twice."""
 
-    def __init__(self, count: int, seed: int) -> None:
+    def __init__(self, count: int, seed: int, multi_label: bool = False) -> None:
+        self._multi_label = multi_label
         self._random = random.Random(seed)
         self._anonymous: list[dict] = []
         self._named: dict[str, dict] = {}
@@ -26,13 +27,18 @@ class Feedback:
     def text(self) -> str:
         return " ".join(self._random.choices(_WORDS, cum_weights=_WEIGHTS, k=self._random.randint(3, 15)))
 
+    def _label(self) -> str | list[str]:
+        if self._multi_label:
+            return self._random.sample(LABELS, self._random.randint(0, 3))
+        return self._random.choice(LABELS)
+
     def _next(self, number: int) -> dict | bytes:
         roll = self._random.random()
         if roll < 0.002:
             return b"malformed %d" % number
         if roll < 0.2 and self._open_ids:
             return self._correction()
-        record = {"text": self.text(), "label": self._random.choice(LABELS)}
+        record = {"text": self.text(), "label": self._label()}
         if roll < 0.6:
             self._anonymous.append(record)
             return record
@@ -44,8 +50,16 @@ class Feedback:
         self.corrections += 1
         # Mostly of recent records, which a fault is the likeliest to have touched.
         place = -1 - int(self._random.expovariate(1 / 500)) % len(self._open_ids)
-        id_, label = self._open_ids[place], self._random.choice(LABELS)
-        match self._random.choice(["repeat", "relabel", "replace", "automatic", "retract"]):
+        id_, label = self._open_ids[place], self._label()
+        match self._random.choice(
+            ["repeat", "relabel", "replace", "automatic", "retract", *["add", "remove"] * self._multi_label]
+        ):
+            case "add" | "remove" as change:
+                own, one = set(self._named[id_]["label"]), self._random.choice(LABELS)
+                self._named[id_] = self._named[id_] | {
+                    "label": sorted(own | {one} if change == "add" else own - {one})
+                }
+                return {"id": id_, f"{change}_labels": [one]}
             case "repeat":
                 return {"id": id_, **self._named[id_]}
             case "relabel":

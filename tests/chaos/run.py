@@ -13,6 +13,7 @@ from tests.chaos.faults import KINDS
 from tests.chaos.feedback import Feedback
 from tests.chaos.stage import FEEDBACK, LEARNERS, MESSAGES, TAGGERS, Stage
 from tests.kafka.rig import Rig, batch_fit
+from tests.models import each_label
 from tests.services import Cli, KafkaBroker, RedisSentinel
 from tests.services.forked import ForkServer
 from tests.services.relay import Relay
@@ -22,14 +23,16 @@ from tests.services.topics import Topics, send
 _STEPS = 40
 
 
-def run(records: int, faults: int, seed: int, say: Callable[[str], None] = print) -> None:
+def run(
+    records: int, faults: int, seed: int, multi_label: bool = False, say: Callable[[str], None] = print
+) -> None:
     dice = random.Random(seed)
     dice.shuffle(plan := [KINDS[number % len(KINDS)] for number in range(faults)])
-    feedback = Feedback(records, seed)
+    feedback = Feedback(records, seed, multi_label)
     to_tag = [{"id": number, "text": feedback.text()} for number in range(records // 4)]
     began = time.monotonic()
     with (
-        _stage() as stage,
+        _stage(multi_label) as stage,
         stage.rig.topics.producer(delivery_timeout_ms=600_000, reconnect_backoff_max_ms=500) as producer,
     ):
         futures, feeders = [], []
@@ -55,7 +58,7 @@ def run(records: int, faults: int, seed: int, say: Callable[[str], None] = print
         feeders[-1].join()
         for future in futures:
             future.get(600)
-        _check(stage, feedback, len(to_tag), say)
+        _check(stage, feedback, len(to_tag), multi_label, say)
     kinds = ", ".join(f"{count} {name}" for name, count in sorted(Counter(f.__name__ for f in plan).items()))
     say(f"Passed in {time.monotonic() - began:.0f} s with seed {seed}, under {faults} faults: {kinds}.")
 
@@ -65,7 +68,7 @@ def _part(values: Sequence, index: int, parts: int) -> Sequence:
 
 
 @contextmanager
-def _stage() -> Iterator[Stage]:
+def _stage(multi_label: bool) -> Iterator[Stage]:
     with ExitStack() as stack:
         broker = stack.enter_context(KafkaBroker())
         redis = stack.enter_context(RedisSentinel(appendonly="yes", auto_aof_rewrite_percentage=0))
@@ -75,13 +78,17 @@ def _stage() -> Iterator[Stage]:
         cli = stack.enter_context(Cli(launch=ForkServer().launch))
         address = stack.enter_context(Relay(redis.relays[redis.primary].port))
         stage = Stage(Rig(cli, topics, redis.url, "chaos"), broker, redis, address)
-        stage.rig.cli.run("create", "--store", redis.url, "--model", "chaos")
+        stage.rig.cli.run(
+            "create", "--store", redis.url, "--model", "chaos", *["--multi-label"] * multi_label
+        )
         for name in (*LEARNERS, *TAGGERS):
             stage.start(name)
         yield stage
 
 
-def _check(stage: Stage, feedback: Feedback, to_tag: int, say: Callable[[str], None]) -> None:
+def _check(
+    stage: Stage, feedback: Feedback, to_tag: int, multi_label: bool, say: Callable[[str], None]
+) -> None:
     rig, topics, sent = stage.rig, stage.rig.topics, len(feedback.messages)
     loaded = [record for load in stage.loads for record in load.in_force]
     ids = {*range(to_tag), *(id_ for load in stage.loads for id_ in load.texts)}
@@ -96,7 +103,7 @@ def _check(stage: Stage, feedback: Feedback, to_tag: int, say: Callable[[str], N
     stage.workers.clear()
 
     in_force = feedback.in_force + stage.learned_directly + loaded
-    expected, stored = batch_fit(in_force), rig.counts()
+    expected, stored = batch_fit(each_label(in_force) if multi_label else in_force), rig.counts()
     for what, right, found in zip(("documents", "occurrences", "presences"), expected, stored, strict=True):
         assert found == right, f"{what}: {(right - found).total()} lost, {(found - right).total()} too many"
     with open_store(rig.store, rig.model) as store:

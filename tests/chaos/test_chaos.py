@@ -6,4 +6,4 @@ from tests.chaos.run import run
 
 @pytest.mark.long
 def test_nothing_is_lost_or_counted_twice_under_each_kind_of_fault():
-    run(records=12_000, faults=len(KINDS), seed=1)
+    run(records=12_000, faults=len(KINDS), seed=1, multi_label=True)

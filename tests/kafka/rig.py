@@ -17,6 +17,7 @@ from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.store.row_format import decode_row
 from stream_nb.text.keys import PARTS, WHOLES, namespace, readable
+from tests.models import ALL
 from tests.services import Cli, Process, free_port, wait_until
 from tests.services.topics import Topics
 
@@ -54,7 +55,7 @@ def stored_counts(url: str, name: str) -> tuple[Counter, Counter, Counter]:
     occurrences, presences = Counter(), Counter()
     with open_store(url, name) as store:
         model = read_model(store)
-        labels = dict(zip(model.class_ids, model.labels, strict=True))
+        labels = {class_id: [*model.labels, ALL][column] for class_id, column in model.columns.items()}
         for rows in store.scan("rows"):
             for key, row in rows.items():
                 numbers = decode_row(row)[1:] if namespace(key) not in (PARTS, WHOLES) else ()

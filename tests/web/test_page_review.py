@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from stream_nb.demo import tickets
 from tests.browser import enter, watched_page
+from tests.models import with_label_sets
 from tests.web.site import Site
 
 
@@ -184,3 +185,27 @@ def test_the_candidate_is_compared_promoted_and_rolled_back(site, page):
         page.click(pressed)
         expect(page.locator(pressed)).to_be_hidden()
         assert site.client.get(site.route).json()["settings"]["ngrams"] == ngrams
+
+
+def test_keys_toggle_several_labels(serve, redis_url, model_name, page):
+    site = Site(serve(redis_url, multi_label=True, await_labels="1d", keep_text=True), model_name)
+    site.post("learn", with_label_sets(200))
+    site.post("tag", {"id": "asked", "text": "ab ac ad bb bc"})
+    page.goto(site.url("review"))
+    shown(page)
+    rows, marked = page.locator("#review-labels button"), page.locator("#review-labels [aria-pressed=true]")
+    expect(marked).to_have_count(2)
+    _, kept, added = (rows.nth(at).get_attribute("data-label") for at in range(3))
+    for key in "1", "3", "/":
+        page.keyboard.press(key)
+    enter(page, "fresh", presses=2)
+    expect(marked).to_have_count(3)
+    page.keyboard.press("Enter")
+    expect(page.locator("#lessons .learned")).to_have_count(1)
+    assert site.label_of("asked") == sorted([kept, added, "fresh"])
+
+    page.goto(site.url("learned"))
+    page.get_by_role("button", name="Change…").first.click()
+    enter(page, "fresh")
+    expect(page.locator("#lessons .learned")).to_have_count(2)
+    assert site.label_of("asked") == sorted([kept, added])

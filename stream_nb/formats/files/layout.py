@@ -12,9 +12,11 @@ import msgspec
 from stream_nb.core.batch import Batch
 from stream_nb.core.settings import FileOptions, InputFields
 from stream_nb.formats.files.text import PAUSE, Block, Text, filled_lines
+from stream_nb.formats.labels import CHANGES, NO_SEPARATOR
 
 # Fields that no option renames.
-FEEDBACK_FIELDS = ("label_source", "retract")
+WITHOUT_A_LABEL = ("retract", *CHANGES)
+FEEDBACK_FIELDS = ("label_source", *WITHOUT_A_LABEL)
 CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
 _DEFAULT_FIELDS = frozenset({"text", "label", "id", "ts", *FEEDBACK_FIELDS})
 _LONGEST_NAME = 1000  # a longer cell is text, on which Unicode normalisation can take quadratic time
@@ -112,7 +114,7 @@ class Wanted:
         fields = self._fields
         needed = self.named.union({*fields.meta_field} - {*fields.optional}, dict(fields.only))
         needed.update(self.ids if len(self.ids) > 1 else ())
-        if self._labelled and "retract" not in found and fields.label is None:
+        if self._labelled and found.isdisjoint(WITHOUT_A_LABEL) and fields.label is None:
             needed.add(fields.label_field)
         is_by_id = self._labelled is not False and self.has_ids(found) and not has_prose
         if not (self.has_content(found) or is_by_id):
@@ -140,6 +142,7 @@ class Wanted:
             "--only": fields.only,
             "--envelope": fields.has_events and "debezium",
             "--label": fields.label,
+            "--label-separator": fields.label_separator != NO_SEPARATOR and fields.label_separator,
         }
         chosen = [(flag, repr(value)) for flag, value in selection.items() if value]
         gained = [name for name in self._fields.optional if name in dict(places)]

@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord
 from stream_nb.core.paths import path_getter, steps_of
-from stream_nb.core.settings import FileOptions
+from stream_nb.core.settings import FileOptions, InputFields
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.elements import BrokenJson, Walk, elements, paths_in
-from stream_nb.formats.files.layout import Layout, Wanted, as_spelled, folded, listed
+from stream_nb.formats.files.layout import WITHOUT_A_LABEL, Layout, Wanted, as_spelled, folded, listed
 from stream_nb.formats.files.rows import too_large
 from stream_nb.formats.files.spelling import Spelling
 from stream_nb.formats.files.text import HEAD, PAUSE, Block, in_blocks, lines, records
+from stream_nb.formats.labels import ANNOTATIONS
 from stream_nb.formats.parsing import RecordParser
 
 SAMPLE = 1000  # records from which the keys of a file are learned
@@ -47,7 +48,7 @@ class Objects(Layout):
             sample, columns = [row for row in map(row_of, sample) if isinstance(row, dict)], []
         keys = list(dict.fromkeys(chain(columns, *sample)))
 
-        fields = as_spelled(options.fields, keys)
+        fields = as_spelled(_of_tasks(options.fields, sample), keys)
         # A meta field is stored under the name that was asked for, so that one selector fits every file.
         asked = options.fields.meta_field
         self._meta_keys = {own: key for own, key in zip(asked, fields.meta_field, strict=True) if own != key}
@@ -72,7 +73,7 @@ class Objects(Layout):
         if not (self.has_content or (feedback and self.has_ids)):
             missing.append(fields.text_field[0])
         # With an option that skips, the first label may be far down. A null shows that the key is right.
-        has_labels = not present.isdisjoint({fields.label_field, "retract"}) or (
+        has_labels = not present.isdisjoint({fields.label_field, *WITHOUT_A_LABEL}) or (
             fields.may_skip and (fields.label_field in keys or is_long)
         )
         if labelled and not (names.issuperset(keys) or has_labels or fields.label):
@@ -109,6 +110,15 @@ class Objects(Layout):
         for at, _ in batch.rejects():
             batch[at] = self._parser.parse(self._spelling.respelled(objects[at]))
         return batch
+
+
+def _of_tasks(fields: InputFields, sample: list[dict[str, Any]]) -> InputFields:
+    """Label Studio exports tasks, which keep their text under `data` and their labels under `annotations`."""
+    if not (sample and all(ANNOTATIONS in one and isinstance(one.get("data"), dict) for one in sample)):
+        return fields
+    texts = (f"data.{name}" if name in sample[0]["data"] else name for name in fields.text_field)
+    label = ANNOTATIONS if fields.label_field == "label" and "label" not in sample[0] else fields.label_field
+    return replace(fields, text_field=tuple(texts), label_field=label)
 
 
 class Json(Objects):
@@ -200,7 +210,7 @@ class Json(Objects):
 
 
 class FastText(Objects):
-    """A record a line, with its label as a word that starts with `__label__`."""
+    """A record a line, with each label as a word that starts with `__label__`."""
 
     has_rows = True
 
@@ -217,8 +227,8 @@ class FastText(Objects):
         parts = _LABEL.split(raw)
         labels = list(dict.fromkeys(parts[1::2]))
         text, label = self.columns
-        # The parser rejects a list of several labels, and names them.
-        return {text: "".join(parts[::2]).strip(), label: labels[0] if len(labels) == 1 else labels or None}
+        is_one = len(labels) == 1 and not self._options.fields.multi_label
+        return {text: "".join(parts[::2]).strip(), label: labels[0] if is_one else labels or None}
 
     def context(self, cells: Any) -> dict[str, Any]:
         return {"format": "fasttext"}

@@ -1,17 +1,18 @@
 """A file of records: checked as a whole first, then read in batches."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from stream_nb.core.batch import Batch
-from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError
-from stream_nb.core.records import Item, Record, can_start_a_model
+from stream_nb.core.errors import InvalidRecord, InvalidSetting, StreamNBError, shown
+from stream_nb.core.records import Item, Record, can_start_a_model, members
 from stream_nb.core.settings import FileOptions
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.elements import BrokenJson
@@ -24,9 +25,11 @@ from stream_nb.formats.files.spelling import EXPONENT, reject_rounded, rounded_i
 from stream_nb.formats.files.table import TITLE_ROWS, Table, delimited
 from stream_nb.formats.files.text import Block, Text
 from stream_nb.formats.files.workbook import SIGNATURES, chosen_sheet
+from stream_nb.formats.labels import NO_SEPARATOR, joined_label
 
 _UNDECODED = re.compile("[\ud800-\udfff]")  # stands for bytes that are not in the encoding
 _BATCH_CHARACTERS = 2**24  # several of the learner's commits, which it overlaps within one batch
+_LABELS_SURVEYED = 5000  # records
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["}]', re.MULTILINE)
 _COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++")
 _OBJECT_OVER_LINES = re.compile(r'\s*\{(?:[^\n]*[,:{\[])?[ \t]*\n\s*"')
@@ -131,6 +134,8 @@ class RecordFile:
                     "its ids as text, or give --no-ids."
                 )
             self.layout.notices.append(f"{problem}. They may not tell records apart; --no-ids ignores them.")
+        if labelled is not False and not isinstance(self.layout, Messages | Rejects):
+            self._check_lists()
         self.text.progress = lambda more: None
         self.text.opening = self.text.opening[:8]  # a folder may have thousands of files
 
@@ -213,6 +218,28 @@ class RecordFile:
         if self.layout.rounded_id:
             return repr(self.layout.rounded_id)
         return rounded_ids(self._preview_items(), self._has_exponents or self.layout.has_exponents)
+
+    def _check_lists(self) -> None:
+        """Several labels must not pass for one class. A lone list among many labels is just rejected."""
+        fields, items = self.options.fields, list(islice(self._preview_items(), _LABELS_SURVEYED))
+        if fields.label_separator == NO_SEPARATOR:
+            return
+        lists = [one for one in items if isinstance(one, InvalidRecord) and one.option == "multi_label"]
+        given = (members(one.label) for one in items if isinstance(one, Record))
+        joined = joined_label({one[0] for one in given if len(one) == 1 and isinstance(one[0], str)})
+        if len(lists) > 1 or (lists and len(items) < 3):
+            raise StreamNBError(
+                f"{self.name} has records with several labels: {lists[0].message} To learn them all, make "
+                "the model with --multi-label."
+            )
+        if joined and not fields.label_separator:
+            label, separator = joined
+            options = ["--multi-label"] * (not fields.multi_label)
+            options += [f"--label-separator {shlex.quote(separator)}"] if separator else []
+            raise StreamNBError(
+                f"{self.name} has labels that look like lists, such as {shown(label)}. To learn each part as "
+                f"a label, give {' '.join(options)}. If each is one class, give --label-separator none."
+            )
 
     def may_teach(self) -> bool:
         """False if it is certain that no record has both content and a label."""

@@ -16,6 +16,7 @@ from stream_nb.formats.files.layout import FEEDBACK_FIELDS, Layout, Wanted, fold
 from stream_nb.formats.files.rows import Dialect, rows, uses_quotes
 from stream_nb.formats.files.spelling import AMBIGUOUS_MARKS, MISSING_MARKS, Spelling
 from stream_nb.formats.files.text import Block, Unit, in_blocks, lines
+from stream_nb.formats.labels import DOCCANO
 from stream_nb.formats.parsing import RecordParser
 
 _Cells = list[str]  # of one row
@@ -132,7 +133,10 @@ class Table(Layout):
         # The parser is quicker without numbers and categories, so it is told only of those that are here.
         numeric = tuple(filter(places.get, fields.numeric_field))
         categorical = tuple(filter(places.get, fields.categorical_field))
-        present = replace(fields, numeric_field=numeric, categorical_field=categorical)
+        separator = fields.label_separator or (DOCCANO if fields.multi_label else None)
+        present = replace(
+            fields, numeric_field=numeric, categorical_field=categorical, label_separator=separator
+        )
         self._parser = RecordParser(present, options.limits, feedback=labelled is not False)
         # Whether an unread column looks like the text. Only a table without one needs to know.
         read = {place for some in places.values() for place in some}

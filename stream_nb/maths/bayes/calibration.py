@@ -81,8 +81,12 @@ class Trial(NamedTuple):
 
     def beats(self, other: "Trial", standard_errors: float) -> bool:
         """By so many standard errors of the gain in Brier score, compared record by record."""
-        gains = other.fit.squared_errors - self.fit.squared_errors
-        return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
+        return clearly_lower(self.fit.squared_errors, other.fit.squared_errors, standard_errors)
+
+
+def clearly_lower(losses: Floats, others: Floats, standard_errors: float) -> bool:
+    gains = others - losses
+    return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
 
 
 class Search:

@@ -63,6 +63,21 @@ class Totals(msgspec.Struct):
     categorical: dict[bytes, Categories]
     numeric: dict[str, Moments]
 
+    def of(self, classes: slice) -> "Totals":
+        return Totals(
+            self.documents[classes],
+            self.occurrences[classes],
+            self.presences[classes],
+            self.distinct[classes],
+            self.vocabulary,
+            self.histograms[classes],
+            {name: one._replace(records=one.records[classes]) for name, one in self.categorical.items()},
+            {
+                name: Moments(one.count[classes], one.mean[classes], one.variance[classes], one.pooled)
+                for name, one in self.numeric.items()
+            },
+        )
+
 
 class Evidence(NamedTuple):
     """A batch of records with the stored counts of its features."""

@@ -25,6 +25,15 @@ class Sums(NamedTuple):
     tokens: Floats  # word occurrences
     unknown: Floats  # those that are out of vocabulary
 
+    @staticmethod
+    def of(evidence: Evidence, amounts: sparse.csc_array, weights: Floats) -> "Sums":
+        known, is_word = evidence.known, evidence.word_columns()
+        kinds = np.stack([is_word & known, is_word & ~known, ~is_word & known], axis=1).astype(float)
+        occurring = evidence.counts @ kinds
+        known_words, unknown_words, fields = (occurring if amounts is evidence.counts else amounts @ kinds).T
+        tokens, unknown = occurring[:, 0] + occurring[:, 1], occurring[:, 1]
+        return Sums(amounts @ weights, known_words, unknown_words, fields, tokens, unknown)
+
     def plus(self, other: "Sums") -> "Sums":
         return Sums(*map(np.add, self, other))
 
@@ -106,12 +115,7 @@ class NaiveBayes:
         return at_most_once(evidence.amounts) if self.variant.by_presence else evidence.amounts
 
     def sums(self, evidence: Evidence) -> Sums:
-        known, is_word, amounts = evidence.known, evidence.word_columns(), self.amounts(evidence)
-        kinds = np.stack([is_word & known, is_word & ~known, ~is_word & known], axis=1).astype(float)
-        occurring = evidence.counts @ kinds
-        known_words, unknown_words, fields = (occurring if amounts is evidence.counts else amounts @ kinds).T
-        tokens, unknown = occurring[:, 0] + occurring[:, 1], occurring[:, 1]
-        return Sums(amounts @ self.weights(evidence), known_words, unknown_words, fields, tokens, unknown)
+        return Sums.of(evidence, self.amounts(evidence), self.weights(evidence))
 
     def score(self, sums: Sums, numeric: Mapping[str, Floats]) -> Scores:
         """`numeric` holds each field's values, shape (records,), with NaN where one is missing."""

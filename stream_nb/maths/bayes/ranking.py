@@ -15,13 +15,14 @@ def chi_square(occurrences: Floats, class_documents: Floats) -> Floats:
     return np.asarray(((occurrences - expected) ** 2 / expected).sum(axis=1))
 
 
-def tellingness(documents: Floats, class_documents: Floats) -> Floats:
+def tellingness(documents: Floats, class_documents: Floats, with_word: Floats, everyone: int) -> Floats:
     """How much more often a class has each word than the others do, weighed by how common it is there.
 
     A plain ratio would put words first that were seen once, and a plain difference words like "the".
+    `with_word` counts all records that have each word, of `everyone`.
     """
     inside = (documents + 0.5) / (class_documents + 1)
-    outside = (documents.sum(axis=1, keepdims=True) - documents + 0.5) / (
-        class_documents.sum() - class_documents + 1
+    outside = (np.maximum(with_word[:, None] - documents, 0) + 0.5) / (
+        np.maximum(everyone - class_documents, 0) + 1
     )
     return np.asarray(np.sqrt(documents / class_documents) * np.log(inside / outside))

@@ -21,7 +21,7 @@ class Trust:
         # A model that knows few words cannot tell much by them, so the power falls with `usual`.
         self._enough, self._power, self._most = 0.6 * usual, 3 * usual**2, 1.0
         others = totals.documents.sum() - totals.documents.max()
-        if others < _SCARCE and totals.documents.max() > _LOPSIDED * _SCARCE:
+        if 0 < others < _SCARCE and totals.documents.max() > _LOPSIDED * _SCARCE:
             # It has hardly seen another class, so whatever is a little unlike the large one may be of one.
             self._enough, self._power, self._most = usual, 2 * self._power, np.sqrt((others + 1) / _SCARCE)
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from stream_nb.core import bounds
+from stream_nb.maths.bayes.calibration import clearly_lower
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.layer.features import features_of
 from stream_nb.maths.layer.fitted import Table
@@ -207,8 +208,7 @@ class Blend(NamedTuple):
 
     def clearly_beats(self, other: "Blend") -> bool:
         """By more than one standard error of the gain in log loss, compared record by record."""
-        gains = other.losses - self.losses
-        return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+        return clearly_lower(self.losses, other.losses, 1)
 
 
 def blend(terms: Sequence[Floats], classes: Integers, usual: Sequence[float] = ()) -> Blend:

@@ -49,6 +49,8 @@ export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const count = (n, one, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
 
 export const range = ([low, high]) => `${percent(low)} to ${percent(high)}`;
+// A class, or a list of labels.
+export const labelText = (label) => (Array.isArray(label) ? label.join(", ") || "none of these" : String(label));
 export const quiet = (...parts) => el("span", { className: "quiet" }, ...parts);
 export const button = (text, onclick, className = "") => el("button", { type: "button", onclick, className }, text);
 

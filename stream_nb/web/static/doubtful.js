@@ -1,6 +1,6 @@
 // The learned labels that are probably wrong, likeliest first.
 
-import { $, button, count, kept, percent, route } from "./common.js";
+import { $, button, count, kept, labelText, percent, route } from "./common.js";
 import { wordsOf } from "./evidence.js";
 import { events, teach } from "./lessons.js";
 import { showNeeds } from "./needs.js";
@@ -35,7 +35,7 @@ async function audit() {
   const settled = confirmed.get().filter(([name]) => name === model);
   const found = await load(`${route(model)}/audit?limit=${SHOWN + settled.length}`);
   if (!found || asked !== model) return;
-  const isSettled = (record) => settled.some(([, id, label]) => id === record.id && label === record.label);
+  const isSettled = (record) => settled.some(([, id, label]) => id === record.id && labelText(label) === labelText(record.label));
   records = found.records.filter((record) => !isSettled(record)).slice(0, SHOWN);
   draw();
 }
@@ -52,9 +52,9 @@ function item(record) {
     isDue ||= !records.length;
     draw();
   }
-  function relabel(better) {
+  function relabel(better, change) {
     if (better === String(label)) return keep();
-    teach({ model, id, label: better, words: wordsOf(record), from: "doubtful" }, { after: record.ts });
+    teach({ model, id, label: better, words: wordsOf(record), from: "doubtful" }, { after: record.ts, change });
     leave();
   }
   function keep() {
@@ -63,8 +63,8 @@ function item(record) {
   }
   const verdict = ["Labelled ", bold(label), ", but looks like ", bold(suggested)];
   // The next record moves up under a double click's second half.
-  const accept = button(`Change to ${suggested}`, (event) => event.detail < 2 && relabel(suggested), "offer");
-  const actions = [accept, button("Keep", (event) => event.detail < 2 && keep()), changeButton("Other…", relabel)];
+  const accept = button(`Change to ${labelText(suggested)}`, (event) => event.detail < 2 && relabel(suggested), "offer");
+  const actions = [accept, button("Keep", (event) => event.detail < 2 && keep()), changeButton("Other…", record, relabel)];
   return recordItem(record, [...verdict, ` (${percent(confidence)})`], actions);
 }
 

@@ -1,6 +1,6 @@
 // A record's content, with the words that speak for its two likeliest labels marked.
 
-import { api, el, percent, route } from "./common.js";
+import { api, el, labelText, percent, route } from "./common.js";
 
 const FAINTEST = 0.15; // of the largest weight; weaker words stay unmarked
 const WHY = {
@@ -21,13 +21,13 @@ export function fieldsOf({ counts, numeric, categorical, meta }) {
   return Object.entries({ ...counts, ...numeric, ...categorical, ...meta }).map(([name, value]) => `${name}: ${value}`);
 }
 
-export function evidence(text, { label, explanation, highlights = [], set_aside = [], shown = text } = {}) {
+export function evidence(text, { label, labels, explanation, highlights = [], set_aside = [], shown = text } = {}) {
   const reading = el("p", { className: "reading", dir: "auto" }, ...marked(shown, highlights, set_aside));
   const legend = el("p", { className: "legend" });
   if (highlights.length) {
     legend.append(
-      el("span", { className: "key for" }, `for ${label}`),
-      el("span", { className: "key against" }, `for ${explanation.runner_up}`),
+      el("span", { className: "key for" }, `for ${labelText(labels?.length ? labels : label)}`),
+      el("span", { className: "key against" }, labels ? "against" : `for ${explanation.runner_up}`),
     );
   }
   if (set_aside.length) legend.append(el("span", { className: "key aside" }, "set aside"));

@@ -1,6 +1,6 @@
 // A search of what was learned, with each record's history. It is read from the server, so Undo outlives a reload.
 
-import { $, button, clock, count, el, quiet, route } from "./common.js";
+import { $, button, clock, count, el, labelText, quiet, route } from "./common.js";
 import { fieldsOf, wordsOf } from "./evidence.js";
 import { events, teach, undo } from "./lessons.js";
 import { showNeeds } from "./needs.js";
@@ -52,7 +52,7 @@ async function search() {
 }
 
 function pastLabel(past) {
-  const what = el(past.reverted ? "s" : "b", {}, past.label === null ? "retracted" : String(past.label));
+  const what = el(past.reverted ? "s" : "b", {}, past.label === null ? "retracted" : labelText(past.label));
   const notes = [clock(past.ts), past.label_source, ...fieldsOf(past), ...(past.reverted ? ["taken back"] : [])];
   return el("li", {}, what, " ", quiet(notes.join(" · ")));
 }
@@ -60,11 +60,11 @@ function pastLabel(past) {
 function item(record) {
   const { id, label, ts, history } = record;
   const lesson = { model, id, words: wordsOf(record), from: "learned" };
-  const relabel = (better) => better === String(label) || teach({ ...lesson, label: better }, { after: ts });
+  const relabel = (better, change) => better === String(label) || teach({ ...lesson, label: better }, { after: ts, change });
   const takeBack = button("Undo", (event) => event.detail < 2 && undo({ ...lesson, label, ts }));
   const verdict = [bold(label), record.label_source === "auto" ? quiet(" automatic") : ""];
   const past = el("ul", { className: "history", ariaLabel: "Other labels" }, ...history.map(pastLabel));
-  return recordItem(record, verdict, [changeButton("Change…", relabel), takeBack], past);
+  return recordItem(record, verdict, [changeButton("Change…", record, relabel), takeBack], past);
 }
 
 $("search").addEventListener("submit", (event) => {

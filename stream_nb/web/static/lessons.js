@@ -36,15 +36,16 @@ async function insist(lesson, action, body) {
 }
 
 // `lesson` has a `model`, `id`, `label`, the `words` to show, and the view that it is `from`. Without `text`, the
-// server labels the content that it holds. `after` is the time of a label that this one must outrank.
-export function teach(lesson, { text, after } = {}) {
+// server labels the content that it holds. `after` is the time of a label that this one must outrank. A `change`
+// adds or removes labels, where others may be doing the same.
+export function teach(lesson, { text, after, change } = {}) {
   lastTime = Math.max(serverTime(), lastTime + 1, after ? Date.parse(after) + 1 : 0);
   lesson.ts = new Date(lastTime).toISOString();
   lessons.unshift(lesson);
   move(lesson, "pending");
   return (line = line.then(async () => {
     try {
-      const { notices = [] } = await insist(lesson, "learn", { id: lesson.id, label: lesson.label, ts: lesson.ts, text });
+      const { notices = [] } = await insist(lesson, "learn", { id: lesson.id, ts: lesson.ts, text, ...(change ?? { label: lesson.label }) });
       move(lesson, notices.length ? "failed" : "learned", notices.join(" "));
     } catch (error) {
       move(lesson, "failed", error.message);
@@ -52,7 +53,7 @@ export function teach(lesson, { text, after } = {}) {
   }));
 }
 
-// Takes a lesson, or a listed record with its `model`. Naming the label and its time spares any other label of
+// Takes a lesson, or a listed record with its `model`. Naming its time spares any other label of
 // that id, such as one that a colleague has given since.
 export function undo(given) {
   const isSame = (one) => one.model === given.model && one.id === given.id && Date.parse(one.ts) === Date.parse(given.ts);
@@ -61,8 +62,9 @@ export function undo(given) {
   return (line = line.then(async () => {
     if (lesson.state !== "learned") return;
     move(lesson, "undoing");
+    const until = new Date(Date.parse(lesson.ts) + 1).toISOString();
     try {
-      const { restored, superseded } = await insist(lesson, "revert", { id: lesson.id, label: lesson.label, since: lesson.ts });
+      const { restored, superseded } = await insist(lesson, "revert", { id: lesson.id, since: lesson.ts, until });
       move(lesson, "undone", restored ? "Its earlier label is back." : superseded ? "A later label stays." : "");
     } catch (error) {
       move(lesson, error.reason === "nothing_selected" ? "undone" : "learned", error.status === 404 ? "" : error.message);

@@ -4,13 +4,17 @@ import { el } from "./common.js";
 
 let known = [];
 let isClosedSet = false;
+let isMultiLabel = false;
 let made = 0;
 
 export function setLabels(info) {
   const allowed = info?.settings.allowed_labels;
   known = [...new Set([...Object.keys(info?.classes ?? {}), ...(allowed ?? []).map(String)])].sort();
   isClosedSet = Boolean(allowed);
+  isMultiLabel = Boolean(info?.settings.multi_label);
 }
+
+export const takesSets = () => isMultiLabel;
 
 export const fold = (text) => String(text).normalize("NFKC").trim().toLowerCase();
 

@@ -2,7 +2,7 @@
 
 import { api, button, clock, el, quiet } from "./common.js";
 import { fieldsOf, wordsOf } from "./evidence.js";
-import { picker } from "./picker.js";
+import { fold, picker, takesSets } from "./picker.js";
 
 export function recordItem(record, verdict, actions, ...more) {
   const about = quiet([record.id ?? "no id", clock(record.ts), ...fieldsOf(record)].join(" · "));
@@ -13,9 +13,15 @@ export function recordItem(record, verdict, actions, ...more) {
   return el("li", { tabIndex: -1 }, body, el("div", { className: "actions" }, ...offered));
 }
 
-// A button that opens a label box under its record.
-export function changeButton(text, pick) {
-  const form = picker(pick);
+// A button that opens a label box under its record. `pick` gets the new label. Under --multi-label it gets the
+// record's list with the chosen label toggled, and that change.
+export function changeButton(text, record, pick) {
+  function toggle(label) {
+    const others = record.label.filter((one) => fold(one) !== fold(label));
+    const isNew = others.length === record.label.length;
+    pick(isNew ? [...others, label] : others, { [isNew ? "add_labels" : "remove_labels"]: [label] });
+  }
+  const form = takesSets() ? picker(toggle, "A label to add or remove") : picker(pick);
   return button(text, ({ target }) => {
     target.closest("li").append(form);
     form.elements[0].focus();

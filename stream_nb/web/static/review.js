@@ -1,12 +1,12 @@
 // The review queue: one message at a time, which the server holds for this tab so that no one else gets it.
 
+import { answerRows, ranked } from "./answer_rows.js";
 import { $, api, clock, count, el, kept, route } from "./common.js";
 import { evidence, explain, fieldsOf, wordsOf } from "./evidence.js";
 import { events, isOpen, lessons, teach, undo } from "./lessons.js";
 import { showNeeds } from "./needs.js";
-import { picker } from "./picker.js";
+import { picker, takesSets } from "./picker.js";
 import { statusChip } from "./statuses.js";
-import { labelButton, ranked } from "./widgets.js";
 
 const CLAIMED = 5; // messages at a time: enough to hide the server's delay, and few enough to follow each lesson
 const RENEW_MS = 30000; // well within the life of a claim
@@ -18,6 +18,7 @@ if (!reviewer.get()) reviewer.set(`page-${crypto.getRandomValues(new Uint32Array
 // One model's work. `queue[0]` is on show, and `passed` has the ids that were labelled or skipped here, until the
 // server's answers take that into account. `recalled` is the message that Undo brought back, without a claim.
 let desk;
+const rows = answerRows($("review-labels"), give, true);
 
 export function open(model) {
   desk = { model, queue: [], passed: new Set(), skipped: [], waiting: null, askedAt: 0, isAsking: false, isDry: false };
@@ -76,13 +77,8 @@ async function drawMessage(record) {
   $("review-about").textContent = [record.id, clock(record.ts), ...fieldsOf(record)].join(" · ");
   $("review-answer").replaceChildren();
   $("review-text").replaceChildren(...evidence(words));
-  $("review-labels").replaceChildren(
-    ...ranked(record.probabilities).map(([label, share], at) => {
-      const row = labelButton(label, share, give);
-      row.firstChild.prepend(el("kbd", {}, String(at + 1)));
-      return row;
-    }),
-  );
+  $("review-ask").textContent = takesSets() ? "Which labels are right?" : "Which label is right?";
+  rows.show(ranked(record.probabilities), takesSets() ? record.suggested : null);
   other.reset();
   // The message can be labelled without its highlights.
   const prediction = words ? await explain(desk.model, words).catch(() => undefined) : undefined;
@@ -130,7 +126,7 @@ events.addEventListener("settled", ({ detail: lesson }) => {
   desk.askedAt = 0;
 });
 
-const other = $("review-other").appendChild(picker(give));
+const other = $("review-other").appendChild(picker((label) => ($("review").focus({ preventScroll: true }), rows.pick(label))));
 other.addEventListener("keydown", (event) => event.key === "Escape" && $("review").focus());
 $("skip").addEventListener("click", (event) => event.detail < 2 && skip());
 $("undo-last").addEventListener("click", (event) => event.detail < 2 && undoLast());
@@ -140,6 +136,8 @@ document.addEventListener("keydown", (event) => {
   if (!isOurs || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const row = desk.queue.length && /^[1-9]$/.test(event.key) && $("review-labels").children[event.key - 1];
   const keys = { s: skip, u: undoLast, "/": () => other.elements[0].focus() };
+  // Enter on a button is that button's.
+  if (takesSets() && desk.queue.length && !event.target.matches("button, a")) keys.enter = rows.save;
   const action = row ? () => row.click() : keys[event.key.toLowerCase()];
   if (!action) return;
   event.preventDefault();

@@ -1,12 +1,13 @@
 // Try a message: tag what is typed, show why, and take a correction.
 
-import { $, api, el, percent, route } from "./common.js";
+import { answerRows, ranked } from "./answer_rows.js";
+import { $, api, el, labelText, percent, route } from "./common.js";
 import { evidence, explain } from "./evidence.js";
 import { events, isOpen, lessons, teach, undo } from "./lessons.js";
 import { idOf, isRewording, shareId } from "./message_ids.js";
-import { fold, picker } from "./picker.js";
+import { fold, picker, takesSets } from "./picker.js";
 import { statusChip } from "./statuses.js";
-import { breakable, labelButton, ranked, setShare } from "./widgets.js";
+import { breakable } from "./widgets.js";
 
 const SHOWN = 6;
 const TYPING_MS = 150;
@@ -14,6 +15,8 @@ const TYPING_MS = 150;
 let model, version, timer;
 let learned; // the record that the model holds for the message in the box
 let round = 0;
+let marks; // what the rows' marks were last set from, so that a refresh keeps those that were toggled since
+const rows = answerRows($("probabilities"), give);
 
 export function open(name) {
   model = name;
@@ -62,12 +65,13 @@ async function tag() {
 }
 
 function show(text, prediction) {
-  const { label, confidence, status, probabilities, highlights, set_aside, reason } = prediction;
+  const { label, labels, confidence, status, probabilities, highlights, set_aside, reason } = prediction;
   const next = learned ? "Now type another message, with a different label." : "Give this message a label.";
   if (status === "untrained") say([`The model needs two classes before it can answer. ${next}`]);
   else {
     const caveat = status === "ok" ? [] : [" ", statusChip(status, reason)];
-    say([el("strong", {}, ...breakable(label)), " ", el("span", {}, `${percent(confidence)} sure`), ...caveat]);
+    const sure = labels ? [] : [" ", el("span", {}, `${percent(confidence)} sure`)];
+    say([el("strong", {}, ...breakable(labels ?? label)), ...sure, ...caveat]);
   }
 
   $("evidence").hidden = !highlights?.length && !set_aside;
@@ -77,19 +81,11 @@ function show(text, prediction) {
   $("teach").hidden = false;
   $("teach-title").hidden = !likeliest.length;
   $("shown").textContent = likeliest.length > SHOWN ? `, top ${SHOWN} of ${likeliest.length}` : "";
-  showLabels(likeliest.slice(0, SHOWN));
+  $("teach-hint").textContent = takesSets() ? "Mark the right labels, and save" : "Click the right label to teach it";
+  const from = JSON.stringify([model, text, learned?.ts]);
+  rows.show(likeliest.slice(0, Math.max(SHOWN, labels?.length ?? 0)), from === marks ? undefined : (learned?.label ?? labels ?? null));
+  marks = from;
   showLesson();
-}
-
-// Buttons whose order holds are kept, since replacing one that is being pressed would lose the click.
-function showLabels(shares) {
-  const rows = [...$("probabilities").children];
-  if (rows.length === shares.length && shares.every(([name], at) => rows[at].dataset.label === name)) {
-    return shares.forEach(([, share], at) => setShare(rows[at], share));
-  }
-  const focused = document.activeElement.dataset.label;
-  $("probabilities").replaceChildren(...shares.map(([name, share]) => labelButton(name, share, give)));
-  [...$("probabilities").children].find((row) => row.dataset.label === focused)?.focus();
 }
 
 const latestLesson = (id) => lessons.find((lesson) => lesson.model === model && lesson.id === id);
@@ -104,12 +100,11 @@ function earlierWording(text) {
 function showLesson() {
   const text = $("message").value;
   const { state, label, note } = latestLesson(idOf(text)) ?? {};
-  const settled = learned ? `Learned as ${learned.label}.` : state === "undone" ? "Unlearned." : "";
-  $("lesson").textContent = { pending: `Saving as ${label}…`, undoing: "Taking it back…", failed: note }[state] ?? settled;
+  const settled = learned ? `Learned as ${labelText(learned.label)}.` : state === "undone" ? "Unlearned." : "";
+  $("lesson").textContent = { pending: `Saving as ${labelText(label)}…`, undoing: "Taking it back…", failed: note }[state] ?? settled;
   $("lesson").className = state === "failed" ? "error" : "";
   $("undo").hidden = !learned || isOpen({ state });
   $("rewording").hidden = !earlierWording(text);
-  for (const row of $("probabilities").children) row.ariaPressed = String(row.dataset.label === String(learned?.label));
 }
 
 function give(label) {
@@ -118,11 +113,11 @@ function give(label) {
   if (earlier && $("replace").checked) shareId(text, earlier.id);
   $("replace").checked = true;
   const id = idOf(text);
-  if (learned && fold(learned.label) === fold(label) && !isOpen(latestLesson(id) ?? {})) return;
+  if (learned && fold(labelText(learned.label)) === fold(labelText(label)) && !isOpen(latestLesson(id) ?? {})) return;
   teach({ model, id, label, words: text, from: "trial" }, { text, after: learned?.ts });
 }
 
-$("other").append(picker(give));
+$("other").append(picker(rows.pick));
 $("message").addEventListener("input", () => {
   round++;
   learned = undefined;

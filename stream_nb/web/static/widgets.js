@@ -1,9 +1,9 @@
 // Pieces that several views draw.
 
-import { button, count, el, percent } from "./common.js";
+import { button, count, el, labelText, percent } from "./common.js";
 
 // A label that wraps after its underscores and the like, and not in the middle of a word.
-export const breakable = (label) => String(label).split(/(?<=[_./:])/).flatMap((part, at) => (at ? [el("wbr"), part] : part));
+export const breakable = (label) => labelText(label).split(/(?<=[_./:])/).flatMap((part, at) => (at ? [el("wbr"), part] : part));
 export const bold = (label) => el("b", {}, ...breakable(label));
 
 // A named bar. `full` is the share that fills it, and `reference` adds a tick.
@@ -18,21 +18,6 @@ export function barRow(tag, name, share, { full = 1, reference } = {}) {
   }
   const label = el("span", { className: "name" }, el("span", {}, ...breakable(name)));
   return el(tag, { className: "row" }, label, track, el("span", { className: "value" }, percent(share)));
-}
-
-// JavaScript puts keys that look like integers first, whatever order the server sent.
-export const ranked = (probabilities) => Object.entries(probabilities).sort((a, b) => b[1] - a[1]);
-
-export function labelButton(label, share, pick) {
-  const row = barRow("button", label, share);
-  row.dataset.label = label;
-  // The rows change after a lesson, so a double click's second half may land on another label.
-  row.addEventListener("click", (event) => event.detail < 2 && pick(label));
-  return row;
-}
-
-export function setShare(row, share) {
-  row.querySelector(".fill").style.width = row.querySelector(".value").textContent = percent(share);
 }
 
 // Returns a function that fills `list` with a row for each class. A button after `anchor` opens all but the
