@@ -66,15 +66,19 @@ def counted(lookup: Lookup, settings: Settings, variant: Variant) -> Counted:
 
 def rules_of(
     model: Model, settings: Settings, tuning: Tuning | None, found: LabelTuning, in_layer: Flags | bool
-) -> tuple[Floats, Floats | float]:
-    """Each label's rule, shape (inputs, labels), and what lifts a young label's prior to its likely share."""
-    lift: Floats | float = 0.0
+) -> tuple[Floats, Floats]:
+    """Each label's rule, shape (inputs, labels), and what lifts a young label's prior to its likely share.
+
+    A young label takes the usual rule, since the model's own was fitted to larger ones.
+    """
+    rules = np.array([*found.rules, label_tuning_of(settings, None).rules[0]]).T
+    which, lift = np.broadcast_to(in_layer, len(model.labels)).astype(int), np.zeros(len(model.labels))
     if tuning and tuning.accuracy is not None and is_auto(settings):
         (is_new, shares), sizes = arrivals(model, tuning), model.documents.astype(float)
         is_young = is_new & could_be_young(sizes)
         lift = np.maximum(log_odds(shares, 1, 0) - log_odds(sizes, model.weight, 0.5), 0) * is_young
-        in_layer = in_layer & ~is_young
-    return np.array(found.rules).T[:, np.broadcast_to(in_layer, len(model.labels)).astype(int)], lift
+        which[is_young] = -1
+    return rules[:, which], lift
 
 
 class ServedLabels(LabelScore):

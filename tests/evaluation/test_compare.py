@@ -182,6 +182,8 @@ def test_tuning_gives_the_held_out_scores_that_its_figures_come_from(tmp_path):
         model = read_model(store)
         tuning, layer, held = tuner.tune(store, model, model.settings)
     assert layer is not None
-    assert [held.labels[at] for at in held.classes] == [records[key]["label"] for key in held.keys]
+    assert [held.labels[at] for at in held.truth.argmax(axis=1)] == [
+        records[key]["label"] for key in held.keys
+    ]
     hits = held.probabilities.argmax(axis=1) == held.classes
     assert hits[held.has_evidence].mean() == tuning.accuracy

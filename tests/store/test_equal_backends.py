@@ -4,7 +4,7 @@ import uuid
 from itertools import cycle
 
 import pytest
-from hypothesis import Phase, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_nb.store import open_store
@@ -72,14 +72,14 @@ def history(store, steps, apply=None):
     store.drop()
 
 
-@seeded(80, phases=[Phase.generate])
+@seeded(80)
 @given(st.lists(STEPS, min_size=3, max_size=10))
 def test_both_backends_end_with_equal_tables(redis_url, steps):
     with open_store(redis_url, uuid.uuid4().hex) as shared, open_store(None) as embedded:
         assert list(history(shared, steps)) == list(history(embedded, steps))
 
 
-@seeded(80, phases=[Phase.generate])
+@seeded(80)
 @given(st.lists(STEPS, min_size=3, max_size=10), st.lists(st.sampled_from("AB+"), min_size=1, max_size=5))
 def test_merged_commits_leave_the_bytes_that_incrementing_ones_do(redis_url, steps, writers):
     """A merges in a transaction and B in a script, each from its own mirror, and + increments."""
@@ -99,7 +99,7 @@ def test_merged_commits_leave_the_bytes_that_incrementing_ones_do(redis_url, ste
         assert run(writers) == run("+")
 
 
-@seeded(40, phases=[Phase.generate])
+@seeded(40)
 @given(st.lists(STEPS, min_size=3, max_size=10))
 def test_rows_from_a_mirror_merged_a_few_at_a_time_equal_those_read_afresh(steps):
     with open_store(None) as plain, open_store(None) as mirrored, pytest.MonkeyPatch.context() as patch:

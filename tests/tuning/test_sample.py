@@ -19,7 +19,7 @@ from tests.models import made_up
 def drawn(store, records):
     model = read_model(store)
     sample = draw_sample(store, model, records)
-    labels = [model.labels[model.columns[class_id]] for class_id in sample.class_ids]
+    labels = [model.labels[model.columns[class_id]] for (class_id,) in sample.class_ids]
     return [(label, bag.keys.split()) for label, bag in zip(labels, sample.bags, strict=True)], sample.fair
 
 

@@ -286,6 +286,7 @@ def test_openapi_describes_the_real_replies(api):
         "min_confidence",
         *("text_field", "label_field", "id_field", "ts_field", "numeric_field", "categorical_field"),
         *("no_ids", "only", "skip_unlabelled", "envelope", "allow_reused_ids", "label"),
+        "label_separator",
     ]
     referred = {part.partition('"')[0] for part in api.get("/openapi.json").text.split("/schemas/")[1:]}
     assert referred == schemas.keys()
