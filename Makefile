@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 
-.PHONY: help demo test test-quick lint services chaos bench bench-accuracy bench-drift bench-workers
+.PHONY: help demo test test-quick lint services chaos bench bench-accuracy bench-drift bench-workers bench-tenants
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,7 @@ services: $(VENV)/.test ## Run Redis and Kafka in the foreground, and print thei
 chaos: $(VENV)/.test ## Stream 200,000 records through workers under every kind of fault
 	$(RUN) -m tests.chaos $(ARGS)
 	$(RUN) -m tests.chaos --multi-label $(ARGS)
+	$(RUN) -m tests.chaos --tenants 2000 $(ARGS)
 
 bench: $(VENV)/.bench ## Measure speed and memory beside the peers
 	$(RUN) -m benchmarks.speed $(ARGS)
@@ -41,6 +42,9 @@ bench-drift: $(VENV)/.bench ## Measure the drift tests' false alarms and detecti
 
 bench-workers: $(VENV)/.test ## Measure the Kafka workers beside bare client loops
 	$(RUN) -m benchmarks.workers $(ARGS)
+
+bench-tenants: $(VENV)/.test ## Measure the routed workers beside one model
+	$(RUN) -m benchmarks.tenants $(ARGS)
 
 $(RUN):
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+import pandas
 import pytest
 
 from stream_nb import Classifier
@@ -175,6 +176,51 @@ def test_the_mail_guide_goes_from_two_mailboxes_to_a_tagger_with_buttons(
         )
 
 
+def test_the_tenants_guide_goes_from_one_topic_to_routed_tickets(home, brokers, model_name, monkeypatch):
+    monkeypatch.setenv("STREAM_NB_BROKERS", brokers)
+    monkeypatch.setenv("STREAM_NB_STORE", "sqlite:///tenants.db")
+    (script,) = blocks("docs/tenants.md", "sh")
+    printed = output_of("sh", "-ec", re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", script))
+    assert re.findall(r"^ws-\S+", printed, re.MULTILINE) == [
+        "ws-acme.tags",
+        "ws-acme.team",
+        "ws-zeta.tags",
+        "ws-zeta.team",
+    ]
+    with Topics(brokers) as topics:
+        routed = {one["model"]: one for one in topics.values(f"routed-{model_name}")}
+    teams = {name: one["targets"]["team"]["label"] for name, one in routed.items()}
+    assert teams == {"ws-acme": "billing", "ws-zeta": "logistics", "ws-nova": None}
+    assert (routed["ws-acme"]["status"], routed["ws-nova"]["status"]) == ("ok", "untrained")
+    assert sorted(routed["ws-acme"]["targets"]["tags"]["labels"]) == ["card", "refund"]
+
+
+@pytest.mark.slow
+def test_dask_tags_a_folder_and_loads_the_model_once_in_each_process(home, fork_server):
+    fork_server.shell("stream-nb learn tickets.csv\n" + blocks("docs/batch.md", "sh")[0])
+    messages = pandas.read_csv("inbox.csv")[["id", "text"]]
+    Path("messages").mkdir()
+    for part in range(8):
+        messages[part::8].to_parquet(f"messages/{part}.parquet", index=False)
+    counting = """
+import os, stream_nb
+tag_frame = stream_nb.Classifier.tag_frame
+def counted(nb, part):
+    with open("calls", "a") as calls:
+        print(os.getpid(), vars(nb).setdefault(f"mark{os.getpid()}", os.urandom(8).hex()), file=calls)
+    return tag_frame(nb, part)
+stream_nb.Classifier.tag_frame = counted
+"""
+    Path("tag.py").write_text(counting + blocks("docs/batch.md", "python")[0])
+    output_of(sys.executable, "tag.py")
+
+    with Classifier("sqlite:///stream-nb.db") as nb:
+        expected = {one.id: one.label for one in nb.tag_many(messages)}
+    assert pandas.read_parquet("tagged").set_index("id")["label"].to_dict() == expected
+    calls = [tuple(line.split()) for line in Path("calls").read_text().splitlines()]
+    assert len(calls) >= 9 and len(set(calls)) == len(dict(calls)) <= 3
+
+
 def test_the_life_cycle_page_does_what_it_says(home, fork_server):
     _, listed, reverted, erased, compared, switched = (
         fork_server.shell(block) for block in blocks("docs/life-cycle.md", "sh")
@@ -197,7 +243,7 @@ def test_the_life_cycle_page_does_what_it_says(home, fork_server):
 
 EXAMPLES = {
     f"{page}-{number}": example
-    for page in ("python", "frames", "estimators")
+    for page in ("python", "frames", "estimators", "tenants")
     for number, example in enumerate(blocks(f"docs/{page}.md", "python"), 1)
 }
 

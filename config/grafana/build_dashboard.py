@@ -173,6 +173,39 @@ def pipeline():
     ]
 
 
+def fleet():
+    """For processes with many models. The model selector does not apply."""
+
+    def total(name, by):
+        return f"sum by ({by}) (rate(stream_nb_fleet_{name}[$__rate_interval]))"
+
+    busiest = "topk(10, sum by (model) (rate(stream_nb_records_total[$__rate_interval])))"
+    alarms = "max by (model) (stream_nb_drift_active)"
+    models = "sum by (job, state) (stream_nb_fleet_models)"
+    return [
+        graph(
+            "All records",
+            "A second.",
+            "short",
+            {"{{job}} {{outcome}}": total("records_total", "job, outcome")},
+        ),
+        graph(
+            "All statuses",
+            "Predictions a second.",
+            "short",
+            {"{{status}}": total("statuses_total", "status")},
+        ),
+        graph(
+            "All rejects", "A second, by reason.", "short", {"{{reason}}": total("rejected_total", "reason")}
+        ),
+        graph(
+            "Models", "Those that processes have open, and in alarm.", "short", {"{{job}} {{state}}": models}
+        ),
+        graph("Busiest models", "Records a second.", "short", {"{{model}}": busiest}),
+        graph("Models in alarm", "Each process names up to ten.", "none", {"{{model}}": f"{alarms} > 0"}),
+    ]
+
+
 def build():
     model = (
         dashboard.QueryVariable("model")
@@ -192,7 +225,7 @@ def build():
         .with_variable(model)
     )
     ids = iter(range(1, 1000))
-    for row in (now, drift, decisions, quality, pipeline):
+    for row in (now, drift, decisions, quality, pipeline, fleet):
         board.with_row(dashboard.Row(row.__name__.capitalize()).id(next(ids)))
         for panel in row():
             board.with_panel(panel.id(next(ids)))

@@ -230,3 +230,34 @@ tests:
             exp_annotations:
               summary: Job learner of model m has no worker left.
               runbook: docs/runbook.md#streamnbworkersgone
+
+  - name: a routed worker alerts by its fleet's totals
+    interval: 1m
+    input_series:
+      - {series: 'stream_nb_consumer_lag{job="stuck",model="ws-{w}"}', values: 5000x20}
+      - {series: 'stream_nb_fleet_records_total{job="stuck",model="ws-{w}",outcome="learned"}', values: 7x20}
+      - {series: 'stream_nb_consumer_lag{job="quick",model="u-{w}"}', values: 5000x20}
+      - {series: 'stream_nb_fleet_records_total{job="quick",model="u-{w}",outcome="learned"}', values: 0+9000x20}
+      - {series: 'stream_nb_fleet_records_total{job="quick",model="u-{w}",outcome="rejected"}', values: 0+1000x20}
+    alert_rule_test:
+      - alertname: StreamNBLearningStalled
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {model: "ws-{w}", severity: critical}
+            exp_annotations:
+              summary: Feedback for model ws-{w} is waiting, and a learner is not taking it.
+              runbook: docs/runbook.md#streamnblearningstalled
+      - alertname: StreamNBConsumerLag
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: stuck, model: "ws-{w}", severity: warning}
+            exp_annotations:
+              summary: Job stuck of model ws-{w} is 5k messages behind.
+              runbook: docs/runbook.md#streamnbconsumerlag
+      - alertname: StreamNBRejects
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: quick, model: "u-{w}", severity: warning}
+            exp_annotations:
+              summary: Job quick of model u-{w} rejects 10% of its records.
+              runbook: docs/runbook.md#streamnbrejects

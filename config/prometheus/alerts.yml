@@ -1,4 +1,5 @@
-# Each alert fires once per model, however many workers report it.
+# Each alert fires once per model, however many workers report it. A routed worker reports its lag and its
+# fleet totals under its --model, such as ws-{workspace}.
 groups:
   - name: stream-nb
     rules:
@@ -59,7 +60,7 @@ groups:
         expr: |
           sum by (job, model) (stream_nb_consumer_lag) > 1000
             and sum by (job, model) (stream_nb_consumer_lag)
-              > 60 * sum by (job, model) (rate(stream_nb_records_total[5m]))
+              > 60 * sum by (job, model) (rate(stream_nb_fleet_records_total[5m]) or rate(stream_nb_records_total[5m]))
         for: 10m
         labels:
           severity: warning
@@ -72,6 +73,10 @@ groups:
           sum by (job, model) (increase(stream_nb_records_total{outcome="rejected"}[10m]))
             / sum by (job, model) (increase(stream_nb_records_total[10m])) > 0.01
             and sum by (job, model) (increase(stream_nb_records_total{outcome="rejected"}[10m])) >= 10
+            or
+          sum by (job, model) (increase(stream_nb_fleet_records_total{outcome="rejected"}[10m]))
+            / sum by (job, model) (increase(stream_nb_fleet_records_total[10m])) > 0.01
+            and sum by (job, model) (increase(stream_nb_fleet_records_total{outcome="rejected"}[10m])) >= 10
         for: 5m
         labels:
           severity: warning
@@ -84,8 +89,10 @@ groups:
         expr: |
           sum by (model) (
             stream_nb_consumer_lag > 0
-              and on (job, instance, model) stream_nb_records_total{outcome="learned"}
-              and on (job, instance, model) sum by (job, instance, model) (rate(stream_nb_records_total[2m])) == 0
+              and on (job, instance, model) {__name__=~"stream_nb_(fleet_)?records_total", outcome="learned"}
+              and on (job, instance, model) sum by (job, instance, model) (
+                rate(stream_nb_fleet_records_total[2m]) or rate(stream_nb_records_total[2m])
+              ) == 0
           )
         for: 3m
         labels:

@@ -12,12 +12,17 @@ from click.core import ParameterSource
 
 from stream_nb.cli.console import notice
 from stream_nb.cli.options import Flag, supplied
+from stream_nb.core.errors import UnknownModel, flag
 from stream_nb.core.options import RawOptions
+from stream_nb.core.services import Routing
 from stream_nb.core.settings import InputFields, ModelOptions
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
     from stream_nb.engine.engine import Engine
+    from stream_nb.engine.route import Route
+    from stream_nb.engine.router import Router
+    from stream_nb.store.protocol import Store
 
 DEFAULT_STORE = "sqlite:///stream-nb.db"
 _SECRET_FLAGS = ("--api-token", "--tag-token", "--kafka-option", "--schema-registry", "--store")
@@ -132,10 +137,54 @@ def typed(name: str) -> bool:
 def opened(options: RawOptions, stored: Iterable[str] = (), own: Iterable[str] = ()) -> "Engine":
     """The model that --store and --model name, until the command ends. See `ModelOptions.of`."""
     from stream_nb.engine.engine import Engine
+
+    if any(mark in options["model"] for mark in "{*?"):
+        raise click.UsageError(
+            f"This command takes one model, and {options['model']!r} stands for many. "
+            "`stream-nb models` lists their names."
+        )
+    return Engine(_store(options, options["model"]), ModelOptions.of(options, stored=stored, own=own))
+
+
+def matching(options: RawOptions) -> "list[Engine] | None":
+    """The models that --model matches. None if it is no pattern."""
+    from stream_nb.engine.engine import Engine
+    from stream_nb.lifecycle.tenants import is_pattern, models_in
+
+    if not is_pattern(pattern := options["model"]):
+        return None
+    store = whole_store(options)
+    if not (names := models_in(store, pattern)):
+        raise UnknownModel(f"No model in {store.url} matches {pattern!r}. `stream-nb models` lists them.")
+    return [Engine(store.sibling(name)) for name in names]
+
+
+def route_of(options: RawOptions) -> "Route | None":
+    from stream_nb.engine.route import Route
+
+    return Route.of(options["model"], Routing.of(options))
+
+
+def routed(options: RawOptions, stored: Iterable[str] = (), own: Iterable[str] = ()) -> "Router | None":
+    """Like `opened`, where --model has fields in braces or there are targets. Otherwise None."""
+    from stream_nb.engine.router import Router
+
+    if not (route := route_of(options)):
+        return None
+    return Router.of(whole_store(options), route, ModelOptions.of(options, stored=stored, own=own), flag)
+
+
+def whole_store(options: RawOptions) -> "Store":
+    """For a command that works on many of its models."""
+    from stream_nb.lifecycle.tenants import REGISTER
+
+    return _store(options, REGISTER)
+
+
+def _store(options: RawOptions, model: str) -> "Store":
     from stream_nb.store import open_store
 
-    store = click.get_current_context().with_resource(open_store(options["store"], options["model"]))
-    return Engine(store, ModelOptions.of(options, stored=stored, own=own))
+    return click.get_current_context().with_resource(open_store(options["store"], model))
 
 
 def input_files(

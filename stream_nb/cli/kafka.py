@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
@@ -10,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 import click
 from click.core import ParameterSource
 
-from stream_nb.cli.command import Command, command, input_files, opened, typed
+from stream_nb.cli.command import Command, command, input_files, opened, route_of, typed
 from stream_nb.cli.console import SOME_REJECTED, answer, count, log_to_stderr, notice, print_json, progress
 from stream_nb.cli.options import (
     FEATURES,
     FIELDS,
     LIMITS,
     READING,
+    ROUTING,
     SCORING,
     STORED,
     Flag,
@@ -29,14 +31,15 @@ from stream_nb.cli.options import (
 )
 from stream_nb.core.errors import InvalidRecord, Reason, StreamNBError
 from stream_nb.core.options import Group, RawOptions, declared
-from stream_nb.core.services import DriftOptions, TagSettings, WorkerSettings, check_topics
+from stream_nb.core.services import DriftOptions, Routing, TagSettings, WorkerSettings, check_topics
 from stream_nb.core.settings import InputFields, ModelOptions
 
 if TYPE_CHECKING:
+    from stream_nb.engine.route import Route
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.dead_letters import DeadLetterTopic, Letter
     from stream_nb.kafka.worker import Worker
-    from stream_nb.monitoring import Monitor
+    from stream_nb.monitoring import Monitor, Monitoring
     from stream_nb.store.protocol import Store
 
 S = TypeVar("S", bound=WorkerSettings)
@@ -85,29 +88,46 @@ _dead_letter_options = together(
 
 
 def _settings(kind: type[S], role: str, options: RawOptions, model_options: ModelOptions) -> S:
-    topic = options["topic"]
-    defaults = {"group": f"stream-nb.{role}.{options['model']}.{topic}", "dead_letter": f"{topic}.dlq"}
+    from stream_nb.kafka.routed import BATCH_SIZES
+
+    topic, name, defaults = options["topic"], options["model"], dict[str, Any]()
+    if route := route_of(options):
+        # Routes that differ only in their targets must not share the topic's partitions.
+        name, defaults = f"route-{route.key[:12]}", {"batch_size": BATCH_SIZES[role]}
+    defaults |= {"group": f"stream-nb.{role}.{name}.{topic}", "dead_letter": f"{topic}.dlq"}
     return kind.of(options, **defaults, model_options=model_options, names_ids=bool(options["id_field"]))
 
 
 def _run(
     role: Literal["learn", "tag"],
-    kind: "Callable[[Store, Cluster, Monitor, S], W]",
+    plain: "Callable[[Store, Cluster, Monitor, S], W]",
+    routed: "Callable[[Store, Cluster, Monitoring, S, Route], W]",
     settings: S,
     options: RawOptions,
 ) -> W:
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.worker import collect_garbage_rarely, stopping_on_signals
+    from stream_nb.lifecycle.tenants import REGISTER
     from stream_nb.monitoring import Monitoring, Probes
     from stream_nb.store import open_store
 
     log_to_stderr(options["log_level"])
-    cluster = Cluster(options["brokers"], options["kafka_option"])
+    cluster, route = Cluster(options["brokers"], options["kafka_option"]), route_of(options)
     with ExitStack() as stack:
-        store = stack.enter_context(open_store(options["store"], options["model"]))
-        own = settings.model_options.scoring
-        monitoring = stack.enter_context(Monitoring(role, DriftOptions.of(options), scoring=own))
-        running = kind(store, cluster, monitoring.watch(store), settings)
+        store = stack.enter_context(open_store(options["store"], REGISTER if route else options["model"]))
+        monitoring = Monitoring(
+            role,
+            DriftOptions.of(options),
+            scoring=settings.model_options.scoring,
+            name=options["model"],
+            detail=Routing.of(options).metrics_detail,
+            is_routed=bool(route),
+        )
+        stack.enter_context(monitoring)
+        if route:
+            running = routed(store, cluster, monitoring, settings, route)
+        else:
+            running = plain(store, cluster, monitoring.watch(store), settings)
         stack.enter_context(stopping_on_signals(running))
         if options["metrics_listen"]:
             probes = stack.enter_context(Probes(monitoring, options["metrics_listen"], running.why_not_ready))
@@ -136,7 +156,7 @@ def worker() -> None:
     examples="stream-nb worker learn --brokers localhost:9092 --topic feedback --store redis://localhost",
 )
 @_worker_options
-@takes(declared(WorkerSettings), FIELDS, STORED, declared(DriftOptions), LIMITS)
+@takes(declared(WorkerSettings), FIELDS, STORED, ROUTING, declared(DriftOptions), LIMITS)
 def _learn(**options: Any) -> None:
     """Learn the labelled records on a topic, each exactly once.
 
@@ -144,10 +164,11 @@ def _learn(**options: Any) -> None:
     be killed at any moment.
     """
     from stream_nb.kafka.learn import LearnWorker
+    from stream_nb.kafka.routed import RoutedLearnWorker
 
     settings = _settings(WorkerSettings, "learn", options, ModelOptions.of(options, stored=STORED))
-    fields = settings.model_options.fields
-    tally = _run("learn", LearnWorker, settings, options).tally.to_dict(fields.may_skip)
+    learner = _run("learn", LearnWorker, RoutedLearnWorker, settings, options)
+    tally = learner.tally.to_dict(settings.model_options.fields.may_skip or learner.tally.skipped > 0)
     log.info("Stopped: %s.", ", ".join(f"{number:,} {name}" for name, number in tally.items()))
 
 
@@ -158,19 +179,21 @@ def _learn(**options: Any) -> None:
     "--store redis://localhost",
 )
 @_worker_options
-@takes(declared(TagSettings), FIELDS, SCORING, FEATURES, declared(DriftOptions), LIMITS)
+@takes(declared(TagSettings), FIELDS, SCORING, FEATURES, ROUTING, declared(DriftOptions), LIMITS)
 def _tag(**options: Any) -> None:
     """Write a prediction for every message on a topic, with the message's key and headers.
 
     Waits, not ready, until the model has two classes, and from then on follows what learners add.
     """
+    from stream_nb.kafka.routed import RoutedTagWorker
     from stream_nb.kafka.tag import TagWorker
 
     if typed("feedback_topic") and options["self_train"] is None:
         raise click.UsageError("--feedback-topic needs --self-train P, the confidence from which to publish.")
     model_options = ModelOptions.of(options, stored=FEATURES, own=SCORING)
     settings = _settings(TagSettings, "tag", options, model_options)
-    log.info("Stopped: %s tagged.", count(_run("tag", TagWorker, settings, options).tagged, "message"))
+    tagger = _run("tag", TagWorker, RoutedTagWorker, settings, options)
+    log.info("Stopped: %s tagged.", count(tagger.tagged, "message"))
 
 
 @command("publish", examples="stream-nb publish tickets.csv --brokers localhost:9092 --topic feedback")
@@ -187,27 +210,32 @@ def _tag(**options: Any) -> None:
     type=click.IntRange(1),
     help="If the topic is missing, create it with this many.  [default: the broker's]",
 )
-@takes(READING)
+@takes(READING, only(ROUTING, "target", "multi_target"))
 def publish(files: tuple[str, ...], json: bool, **options: Any) -> None:
     """Put a file's records on a Kafka topic, keyed by id.
 
     Records go out as JSON with the standard field names, so workers need no field options to read them.
     A weight and meta fields keep their names: give workers the same --weight-field and --meta-field. The
-    meta, numeric and categorical fields that --model names go out too.
+    meta, numeric and categorical fields that --model names go out too, and so do the fields of a route.
     """
+    from stream_nb.engine.routed_files import check_columns, lot_of, routed_cells
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.publish import Publisher
 
     topic = options["topic"]
     check_topics({"topic": topic})
-    fields = _fields_to_publish(options)
+    route = route_of(options)
+    fields = InputFields.of(options) if route else _fields_to_publish(options)
     cluster = Cluster(options["brokers"], options["kafka_option"])
     publisher = Publisher(cluster, topic, options["rate"], fields)
     reading = input_files(list(files), options, fields, labelled=None, meta=True)
+    if route:
+        check_columns(reading.files, route, feedback=False)
     with closing(cluster), closing(publisher):
         cluster.ensure(topic, options["partitions"])
         for batch in reading.batches(5000):
-            for place in publisher.publish(batch.items, None if batch.is_table else batch.original):
+            further = partial(routed_cells, route, lot_of(batch)) if route else None
+            for place in publisher.publish(batch.items, further if batch.is_table else batch.original):
                 reading.reject(batch, place, InvalidRecord("message_too_large", f"Topic {topic} refused it."))
     result = {"published": publisher.published, "rejected": reading.rejected}
     result |= {"skipped": reading.skipped} if fields.may_skip else {}
@@ -234,14 +262,17 @@ def _opened(options: RawOptions) -> Iterator["tuple[DeadLetterTopic, Callable[[L
     """The dead letters of --topic, and which of them the options choose."""
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.dead_letters import DeadLetterTopic
+    from stream_nb.lifecycle.tenants import as_pattern
 
     topic, name = options["topic"], options["dead_letter"] or f"{options['topic']}.dlq"
     check_topics({"topic": topic, "dead_letter": name})
     any_model = click.get_current_context().get_parameter_source("model") is ParameterSource.DEFAULT
 
+    pattern = as_pattern(options["model"])
+
     def wanted(letter: "Letter") -> bool:
         has_reason = not options["reason"] or letter.reason in options["reason"]
-        return has_reason and (any_model or letter.model in (None, options["model"]))
+        return has_reason and (any_model or letter.model is None or fnmatchcase(letter.model, pattern))
 
     with closing(Cluster(options["brokers"], options["kafka_option"])) as cluster:
         yield DeadLetterTopic(cluster, topic, name), wanted

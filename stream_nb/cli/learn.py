@@ -7,33 +7,49 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import command, input_files, opened, typed
+from stream_nb.cli.command import command, input_files, opened, routed, typed
 from stream_nb.cli.console import (
     SOME_REJECTED,
     answer,
     count,
     notice,
     print_json,
+    progress,
     stage_bars,
     tuning_progress,
     write,
 )
-from stream_nb.cli.options import READING, SCORING, STORED, embeddings_option, json_option, takes
+from stream_nb.cli.options import (
+    READING,
+    SCORING,
+    STORED,
+    embeddings_option,
+    json_option,
+    takes,
+)
 from stream_nb.core import bounds
 from stream_nb.core.background import Background
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StreamNBError
+from stream_nb.core.options import RawOptions
 from stream_nb.core.records import Tally
+from stream_nb.core.services import FILE_ROUTING
+from stream_nb.core.settings import Limits
 
 if TYPE_CHECKING:
     from stream_nb.cli.reading import InputFiles
     from stream_nb.engine.engine import Engine
+    from stream_nb.engine.files import Destination
+    from stream_nb.engine.routed_tags import Tags
+    from stream_nb.engine.router import Router
+    from stream_nb.model.state import Model
 
 
 @command(
     examples="""
     stream-nb learn tickets.csv
     stream-nb learn export.csv --text-field subject --text-field body --label-field team --model tickets
+    stream-nb learn tickets.csv --model 'ws-{workspace}' --target team --multi-target tags
     stream-nb learn sms.tsv --columns label,text
     stream-nb learn tickets.xlsx --sheet Closed
     stream-nb learn ham.mbox spam.mbox --label-from-folder
@@ -44,7 +60,7 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--again", is_flag=True, help="Learn from the start, even what has been learned before.")
 @json_option
-@takes(READING, STORED)
+@takes(READING, STORED, FILE_ROUTING)
 def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> None:
     """Learn labelled records from files.
 
@@ -52,24 +68,49 @@ def learn(files: tuple[str, ...], again: bool, json: bool, **options: Any) -> No
     file, gzipped or not, and a folder of messages or Parquet files; - is standard input. Creates the model if
     needed. An interrupted or grown file resumes, and a finished one is skipped.
     """
-    from stream_nb.engine.files import FileLearning
+    from stream_nb.engine.files import OneModel
 
-    tally = Tally()
+    if router := routed(options, stored=STORED):
+        return _learn_routed(router, files, again, json, options)
     engine = opened(options, stored=STORED)
     reading = input_files(files, options, engine.fields, labelled=True, meta=True)
     # Decided for all files first, so that a file's position is never split between no model and this one.
     if not engine.exists and _can_start_a_model(reading, engine.name):
         engine.create()
-    for file in reading.files:
-        learning = FileLearning(file, engine, again=again, reject=reading.reject, notice=notice)
-        learning.run(partial(reading.watched, file))
-        tally.add(learning.tally)
+    tally = _learned(reading, OneModel(engine), again)
     with tuning_progress() as advance:
         engine.finish(advance)
     if not engine.exists:
         notice(f"No record has both content and a label, so model {engine.name!r} was not created.")
-    answer(json, tally.to_dict(engine.options.fields.may_skip), *_summary(tally, engine))
+    answer(json, tally.to_dict(engine.options.fields.may_skip), _tally_line(tally), *_model_line(engine))
     reading.finish()
+
+
+def _learn_routed(
+    router: "Router", files: tuple[str, ...], again: bool, json: bool, options: RawOptions
+) -> None:
+    from stream_nb.engine.routed_files import RoutedModels, check_columns
+
+    reading = input_files(files, options, router.fields, None if router.route.targets else True, meta=True)
+    check_columns(reading.files, router.route, feedback=True)
+    tally = _learned(reading, RoutedModels(router), again)
+    with progress("Tuning", unit=" models") as advance:
+        router.pool.finish(advance)
+    listing = f"`stream-nb models --model '{router.route.pattern}'` lists the models."
+    noun = "answer" if router.route.targets else "record"
+    answer(json, tally.to_dict(may_skip=True), _tally_line(tally, noun), listing)
+    reading.finish()
+
+
+def _learned(reading: "InputFiles", into: "Destination", again: bool) -> Tally:
+    from stream_nb.engine.files import FileLearning
+
+    tally = Tally()
+    for file in reading.files:
+        learning = FileLearning(file, into, again=again, reject=reading.reject, notice=notice)
+        learning.run(partial(reading.watched, file))
+        tally.add(learning.tally)
+    return tally
 
 
 def _can_start_a_model(reading: "InputFiles", name: str) -> bool:
@@ -84,7 +125,7 @@ def _can_start_a_model(reading: "InputFiles", name: str) -> bool:
     return False
 
 
-def _summary(tally: Tally, engine: "Engine") -> Iterator[str]:
+def _tally_line(tally: Tally, noun: str = "record") -> str:
     others = {
         f"corrected {tally.corrected:,}": tally.corrected,
         f"retracted {tally.retracted:,}": tally.retracted,
@@ -92,7 +133,10 @@ def _summary(tally: Tally, engine: "Engine") -> Iterator[str]:
         f"skipped {tally.skipped:,}": tally.skipped,
         f"rejected {tally.rejected:,}": tally.rejected,
     }
-    yield ", ".join([f"Learned {count(tally.learned, 'record')}", *filter(others.get, others)]) + "."
+    return ", ".join([f"Learned {count(tally.learned, noun)}", *filter(others.get, others)]) + "."
+
+
+def _model_line(engine: "Engine") -> Iterator[str]:
     if engine.exists:
         model = engine.refresh()
         yield (
@@ -125,7 +169,7 @@ def _summary(tally: Tally, engine: "Engine") -> Iterator[str]:
     help="JSON Lines, CSV for a spreadsheet, Parquet with typed columns, or a table to read.",
 )
 @embeddings_option
-@takes(READING, SCORING)
+@takes(READING, SCORING, FILE_ROUTING)
 def tag(
     files: tuple[str, ...],
     text: tuple[str, ...],
@@ -147,35 +191,55 @@ def tag(
         raise click.UsageError("Parquet cannot be shown on a terminal. Add > tagged.parquet.")
 
     from stream_nb.cli.predictions import Texts, formatter_for
+    from stream_nb.engine.routed_files import check_columns, lot_of
+    from stream_nb.engine.router import Lot
     from stream_nb.formats.parsing import RecordParser
+    from stream_nb.python.routed_columns import RoutedColumns
 
-    engine = opened(options, stored=("embeddings",), own=SCORING)
-    reading = input_files(files, options, engine.fields, labelled=False, meta=True)
-    model = engine.current(fresh=True)
-    model.featurizer.load()
+    formatter = partial(formatter_for(output_format), _top=top, _explain=explain, _keep_input=keep_input)
+    if router := routed(options, stored=("embeddings",), own=SCORING):
+        if router.route.fields and not files:
+            raise click.UsageError(f"--text has no {router.route.fields[0]}. Give --model a tenant's name.")
+        reading = input_files(files, options, router.fields, labelled=False, meta=True)
+        check_columns(reading.files, router.route, feedback=False)
+        output = formatter([], reading.files, _routed=RoutedColumns(router.route, explain))
+        step = router.next_step(5000)
+    else:
+        engine = opened(options, stored=("embeddings",), own=SCORING)
+        reading = input_files(files, options, engine.fields, labelled=False, meta=True)
+        model = _ready_to_tag(engine)
+        output = formatter(model.labels, reading.files, _multi_label=model.settings.multi_label)
+        step = bounds.records_per_step(len(model.labels))
+
+    def tagged(lot: Lot) -> "Tags":
+        return (
+            router.tag(lot, top=top, explain=explain)
+            if router
+            else engine.tag(lot.items, top=top, explain=explain)
+        )
+
+    if not files:
+        originals = [{"text": one.encode(errors="replace").decode()} for one in text]
+        lot = Lot.of(originals, RecordParser(limits=Limits.of(options), feedback=False))
+        write(output.lines(answers := tagged(lot), Texts(lot.items, lot.original)))
+        if answers.rejects:
+            write(output.end())
+            raise click.exceptions.Exit(SOME_REJECTED)
+    for batch in reading.batches(step):
+        answers = tagged(lot_of(batch))
+        for index, error in answers.rejects:
+            reading.reject(batch, index, error)
+        write(output.lines(answers, batch))
+    write(output.end())
+    reading.finish()
+
+
+def _ready_to_tag(engine: "Engine") -> "Model":
+    engine.current(fresh=True).featurizer.load()
     if engine.needs_idle_upkeep:
         engine.keep_up()
-        model = engine.current(fresh=True)
         click.get_current_context().with_resource(Background(engine.keep_up_aside))
-    formatter = formatter_for(output_format)(
-        model.labels, reading.files, top, explain, keep_input, model.settings.multi_label
-    )
-    if not files:
-        parser = RecordParser(limits=engine.options.limits, feedback=False)
-        originals = [{"text": one.encode(errors="replace").decode()} for one in text]
-        items = parser.parse_many(originals)
-        tagged = engine.tag(items, top=top, explain=explain)
-        write(formatter.lines(tagged, Texts(items, originals.__getitem__)))
-        if tagged.rejects:
-            write(formatter.end())
-            raise click.exceptions.Exit(SOME_REJECTED)
-    for batch in reading.batches(bounds.records_per_step(len(model.labels))):
-        tagged = engine.tag(batch.items, top=top, explain=explain)
-        for index, error in tagged.rejects:
-            reading.reject(batch, index, error)
-        write(formatter.lines(tagged, batch))
-    write(formatter.end())
-    reading.finish()
+    return engine.current(fresh=True)
 
 
 _limit_option = click.option(

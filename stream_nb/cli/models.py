@@ -2,19 +2,30 @@
 
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import command, input_files, opened
+from stream_nb.cli.command import command, input_files, matching, opened, whole_store
 from stream_nb.cli.console import Columns, answer, ask, count, notice, printable, progress, tuning_progress
 from stream_nb.cli.options import FEATURES, FEEDBACK, READING, SCORING, STORED, json_option, switch, takes
-from stream_nb.core.errors import StreamNBError, flag
+from stream_nb.core.errors import (
+    DamagedModel,
+    InvalidSetting,
+    SettingsMismatch,
+    StreamNBError,
+    UnknownModel,
+    flag,
+)
 from stream_nb.core.option_values import snapshot_path
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import Choices
+
+if TYPE_CHECKING:
+    from stream_nb.engine.engine import Engine
 
 _PROBLEMS_SHOWN = 50  # one lost page of a queue alone gives hundreds
 _MARGIN = 12
@@ -38,6 +49,7 @@ def create(json: bool, **options: Any) -> None:
     stream-nb configure --min-confidence 0.8
     stream-nb configure --likelihood complement --alpha 0.1
     stream-nb configure --likelihood auto --alpha auto
+    stream-nb configure --model 'ws-*' --target-precision 0.95
     """,
     writes=True,
 )
@@ -51,6 +63,14 @@ def configure(json: bool, **options: Any) -> None:
     """
     if not (choices := Choices.of(options)).names:
         raise click.UsageError("Give a setting to change, such as --min-confidence 0.8.")
+    if engines := matching(options):
+
+        def configured(engine: "Engine") -> dict[str, Any]:
+            engine.configure(choices)
+            engine.finish()
+            return {"model": engine.name, "settings": engine.describe()["settings"]}
+
+        return _for_each(engines, configured, json, "Configured")
     engine = opened(options)
     before = engine.describe()["settings"]
     engine.configure(choices)
@@ -77,32 +97,54 @@ def info(top: int | None, json: bool, **options: Any) -> None:
     answer(json, description, *_info_lines(description, engine.url))
 
 
-@command(examples="stream-nb models --store redis://localhost:6379")
+@command(examples="stream-nb models --store redis://localhost:6379\nstream-nb models --model 'ws-*'")
 @json_option
 def models(json: bool, **options: Any) -> None:
-    """List the models in a store."""
-    engine = opened(options)
-    found = engine.models()
+    """List the models in a store, or those that a pattern in --model matches."""
+    from stream_nb.lifecycle.tenants import as_pattern, is_pattern
+    from stream_nb.monitoring.describe import list_models
+
+    store, pattern = whole_store(options), as_pattern(options["model"])
+    found = list_models(store, pattern if is_pattern(pattern) else "*")
     if not (found or json):
-        notice(f"There are no models in {engine.url}. `stream-nb learn FILE` makes one.")
+        which = f" like {pattern!r}" if is_pattern(pattern) else ""
+        notice(f"There are no models{which} in {store.url}. `stream-nb learn FILE` makes one.")
     header = [[key.upper() for key in one] for one in found[:1]]
     rows = [[f"{v:,}" if isinstance(v, int) else v or "damaged" for v in one.values()] for one in found]
     answer(json, found, *Columns(right=range(1, 5)).lines(header + rows))
 
 
-@command(examples="stream-nb drop --model tickets --yes\nstream-nb drop --model tickets@previous")
+@command(
+    examples="""
+    stream-nb drop --model tickets --yes
+    stream-nb drop --model tickets@previous
+    stream-nb drop --model ws-42 --forever
+    """
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@switch("--forever", help="Also keep a routed --model from learning it again, until `create`.")
 @json_option
-def drop(yes: bool, json: bool, **options: Any) -> None:
+def drop(yes: bool, forever: bool, json: bool, **options: Any) -> None:
     """Delete a model, with all that it has learned.
 
     Its candidate and its previous model go with it. NAME@candidate or NAME@previous deletes only that one.
+    A tenant's name deletes all its targets, and a pattern every model that it matches.
     """
+    from stream_nb.lifecycle.tenants import drop_tenants
+
+    if engines := matching(options):
+        names, which = [one.name for one in engines], count(len(engines), "model")
+        if not yes:
+            ask(f"Delete {which} like {options['model']!r} from {engines[0].url} for good?", "All were kept")
+        drop_tenants(engines[0].store, names, forever)
+        return answer(json, [{"model": name, "dropped": True} for name in names], f"Deleted {which}.")
     engine = opened(options)
-    engine.check_droppable()
+    names = engine.check_droppable(forever)
+    which = f"model{'s' * (len(names) > 1)} {', '.join(map(repr, names or [engine.name]))}"
     if not yes:
-        ask(f"Delete model {engine.name!r} from {engine.url} for good?", f"Model {engine.name!r} was kept")
-    answer(json, engine.drop(), f"Deleted model {engine.name!r}.")
+        ask(f"Delete {which} from {engine.url} for good?", f"Model {engine.name!r} was kept")
+    done = f"Deleted {which}." if names else f"There was no {which}."
+    answer(json, engine.drop(forever), done + f" No route will learn {engine.name!r} again." * forever)
 
 
 @command(
@@ -176,6 +218,8 @@ def verify(json: bool, **options: Any) -> None:
 
     Reads all of it, and compares its totals, rows and ledger. Changes nothing, and fails if they disagree.
     """
+    if engines := matching(options):
+        return _for_each(engines, _verified, json, "Found nothing wrong with")
     engine = opened(options)
     with progress("Verifying", unit=" entries") as advance:
         problems, model = engine.verify(advance), engine.name
@@ -191,15 +235,42 @@ def verify(json: bool, **options: Any) -> None:
         )
 
 
-@command(examples="stream-nb export tickets.snapshot --model tickets")
+def _verified(engine: "Engine") -> dict[str, Any]:
+    problems = engine.verify()
+    return {"model": engine.name, "ok": not problems, "problems": problems}
+
+
+def _for_each(
+    engines: list["Engine"], work: Callable[["Engine"], dict[str, Any]], json: bool, done: str
+) -> None:
+    """One model's fault does not stop the others. The command fails at the end."""
+    results, total = [], len(engines)
+    with progress("Models", total, "") as advance:
+        while engines:
+            engine = engines.pop(0)  # so that memory stays flat
+            try:
+                results.append(work(engine))
+            except (DamagedModel, UnknownModel, InvalidSetting, SettingsMismatch) as error:
+                results.append({"model": engine.name, "ok": False, "problems": [str(error)]})
+            advance(1)
+    faults = [f"{one['model']}: {one['problems'][0]}" for one in results if one.get("problems")]
+    answer(json, results, *faults, f"{done} {count(total - len(faults), 'model')}.")
+    if faults:
+        raise StreamNBError(f"{len(faults):,} of {count(total, 'model')} failed.")
+
+
+@command(examples="stream-nb export tickets.snapshot --model tickets\nstream-nb export backup --model 'ws-*'")
 @click.argument("file")
 @json_option
 def export(file: str, json: bool, **options: Any) -> None:
     """Write a model to a snapshot file.
 
     The snapshot holds one version, with ledger and positions, even while learners run. Any store can
-    import it.
+    import it. With a pattern in --model, FILE is a folder, which gets NAME.snapshot for each model.
     """
+    if engines := matching(options):
+        paths = _paths_in(Path(file), [one.name for one in engines])
+        return _for_each(engines, lambda one: one.export(paths[one.name]), json, "Exported")
     engine = opened(options)
     with progress("Exporting", unit=" entries") as advance:
         result = engine.export(_snapshot_path(file, options["store"]), advance)
@@ -224,6 +295,19 @@ def import_(file: str, replace: bool, json: bool, **options: Any) -> None:
     with progress("Importing", unit=" entries") as advance:
         result = engine.import_(_snapshot_path(file, options["store"]), replace, advance)
     answer(json, result, f"Imported {file} as model {engine.name!r}, at version {result['version']}.")
+
+
+def _paths_in(folder: Path, names: list[str]) -> dict[str, Path]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StreamNBError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    paths, seen = {}, Counter[str]()
+    for name in names:
+        seen[name.casefold()] += 1  # many file systems cannot tell Ab from aB
+        twin = f"~{seen[name.casefold()]}" if seen[name.casefold()] > 1 else ""
+        paths[name] = folder / f"{name}{twin}.snapshot"
+    return paths
 
 
 def _snapshot_path(file: str, store: str) -> Path:

@@ -14,12 +14,14 @@ import msgspec
 
 from stream_nb.core.errors import InvalidSetting, WrongValue
 from stream_nb.core.options import Group, Option, declared, from_environment, read_text
+from stream_nb.core.services import Routing
 from stream_nb.core.settings import FileOptions, InputFields, Limits, Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 FIELDS, FILES, LIMITS = declared(InputFields), declared(FileOptions), declared(Limits)
 FEATURES, FEEDBACK, SCORING = (declared(Settings, g) for g in (Group.FEATURES, Group.FEEDBACK, Group.SCORING))
+ROUTING = declared(Routing)
 READING = FIELDS | FILES | LIMITS
 STORED = FEATURES | FEEDBACK | SCORING
 
@@ -138,7 +140,7 @@ def _from_environment(key: str, option: click.Option) -> Supplied | None:
     if not option.multiple:
         return Supplied(value, name)
     # Only field names are split at commas: other values, such as passwords, may hold them.
-    parts = (value.replace(",", "\n") if key.endswith("-field") else value).splitlines()
+    parts = (value.replace(",", "\n") if key.endswith(("-field", "target")) else value).splitlines()
     return Supplied([part.strip() for part in parts if part.strip()], name)
 
 

@@ -11,6 +11,7 @@ from pyarrow.parquet import ParquetWriter
 from stream_nb.cli.predictions import Formatter, Texts, cell_text
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.records import Label, label_text
+from stream_nb.engine.routed_tags import Tags
 from stream_nb.formats.files import FileBatch, RecordFile
 from stream_nb.formats.files.layout import matches
 from stream_nb.formats.files.parquet import Parquet
@@ -68,6 +69,8 @@ class ParquetFormatter(Formatter):
             **dict.fromkeys(map(share_name, self._labels), number),
             **{f"input.{name}": kind for name, kind in typed.items()},
         }
+        if self._routed:
+            types |= {field.name: field.type for field in self._routed.table([]).schema}
         self._schema = pa.schema({name: types.get(name, text) for name in self._header()})
         self._typed = typed if self._keep_input else {}
         self._sink = io.BytesIO()  # standard output may be a pipe, and is written through the console
@@ -75,17 +78,12 @@ class ParquetFormatter(Formatter):
         self._writer = ParquetWriter(self._sink, self._schema)
         self._source: tuple[Parquet, _TypedRows] | None = None
 
-    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
-        answers, probabilities = columns_of(tagged, self._labels)
-        answers["label"] = list(map(self._label, tagged.labels))
-        if self._schema.field("id").type == pa.string():
-            answers["id"] = [None if name is None else str(name) for name in tagged.ids]
-        if self._multi_label:
-            answers["labels"] = [list(map(self._label, labels)) for labels in label_lists(tagged)]
-        columns = [*answers.values(), *probabilities.T]
-        if self._explain:
-            given = (prediction.explanation for prediction in tagged.predictions)
-            columns.append([one and one | {"runner_up": self._label(one["runner_up"])} for one in given])
+    def lines(self, tagged: Tags, batch: FileBatch | Texts) -> bytes:
+        if isinstance(tagged, Tagged):
+            columns = self._columns_of(tagged)
+        else:
+            assert self._routed
+            columns = self._routed.table(tagged.predictions).columns
         if self._keep_input:
             columns += self._inputs(batch)
         arrays = [
@@ -100,6 +98,19 @@ class ParquetFormatter(Formatter):
         last = self._written()
         self._writer.close()
         return last + self._drained()
+
+    def _columns_of(self, tagged: Tagged) -> list[Any]:
+        answers, probabilities = columns_of(tagged, self._labels)
+        answers["label"] = list(map(self._label, tagged.labels))
+        if self._schema.field("id").type == pa.string():
+            answers["id"] = [None if name is None else str(name) for name in tagged.ids]
+        if self._multi_label:
+            answers["labels"] = [list(map(self._label, labels)) for labels in label_lists(tagged)]
+        columns = [*answers.values(), *probabilities.T]
+        if self._explain:
+            given = (prediction.explanation for prediction in tagged.predictions)
+            columns.append([one and one | {"runner_up": self._label(one["runner_up"])} for one in given])
+        return columns
 
     def _written(self) -> bytes:
         if self._held:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,10 +10,12 @@ import msgspec
 import numpy as np
 
 from stream_nb.cli.console import Columns, excerpt
-from stream_nb.core.records import Item, Label, Prediction, Record, label_text, members
+from stream_nb.core.records import Combined, Item, Label, Prediction, Record, label_text, members
+from stream_nb.engine.routed_tags import RoutedTags, Tags
 from stream_nb.formats.files import FileBatch, RecordFile
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.python.prediction_columns import FIELDS, columns_of, label_lists, share_name
+from stream_nb.python.routed_columns import RoutedColumns
 from stream_nb.scoring.tagged import Tagged
 
 _Cell = TypeVar("_Cell")
@@ -41,6 +43,7 @@ class Formatter(ABC):
     _explain: bool
     _keep_input: bool
     _multi_label: bool = False
+    _routed: RoutedColumns | None = None
 
     def __post_init__(self) -> None:
         columns = [file.layout.columns for file in self._files] or [["text"]]
@@ -48,7 +51,7 @@ class Formatter(ABC):
         self._has_json = not all(columns)
 
     @abstractmethod
-    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
+    def lines(self, tagged: Tags, batch: FileBatch | Texts) -> bytes:
         """The output for a batch, after the header if none has been written."""
 
     def end(self) -> bytes:
@@ -58,6 +61,7 @@ class Formatter(ABC):
     def _header(self) -> list[str]:
         header = [*FIELDS, *["labels"] * self._multi_label, *map(share_name, self._labels)]
         header += ["explanation"] if self._explain else []
+        header = list(self._routed.names) if self._routed else header
         if self._keep_input:
             header += [f"input.{name}" for name in self._columns] + ["input"] * self._has_json
         return header
@@ -73,7 +77,7 @@ class Formatter(ABC):
 
 
 class JsonFormatter(Formatter):
-    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
+    def lines(self, tagged: Tags, batch: FileBatch | Texts) -> bytes:
         return tagged.json_lines(map(batch.original, range(len(tagged))) if self._keep_input else None)
 
 
@@ -85,7 +89,14 @@ class CsvFormatter(Formatter):
         begun, self._begun = self._begun, True
         return b"" if begun else (",".join(csv_cells(self._header())) + "\r\n").encode()
 
-    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
+    def lines(self, tagged: Tags, batch: FileBatch | Texts) -> bytes:
+        columns = self._columns_of(tagged) if isinstance(tagged, Tagged) else list(self._routed_of(tagged))
+        if self._keep_input:
+            rows = (self._input(batch.original(at), cell_text) for at in range(len(tagged)))
+            columns += map(csv_cells, zip(*rows, strict=True))
+        return self.end() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
+
+    def _columns_of(self, tagged: Tagged) -> list[list[str]]:
         answers, probabilities = columns_of(tagged, self._labels)
         columns = [
             csv_numbers(cells[:, None]) if isinstance(cells, np.ndarray) else csv_cells(_texts(cells))
@@ -96,23 +107,30 @@ class CsvFormatter(Formatter):
         if self._labels:
             columns.append(csv_numbers(probabilities))
         if self._explain:
-            columns.append(csv_cells(list(map(_reasons, tagged.predictions))))
-        if self._keep_input:
-            rows = (self._input(batch.original(at), cell_text) for at in range(len(tagged)))
-            columns += map(csv_cells, zip(*rows, strict=True))
-        return self.end() + "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
+            columns.append(csv_cells([_reasons(one.explanation) for one in tagged.predictions]))
+        return columns
+
+    def _routed_of(self, tagged: RoutedTags) -> Iterator[list[str]]:
+        assert self._routed
+        for name, cells in self._routed.of(tagged.predictions):
+            yield csv_cells([_reasons(one) if name == "explanation" else cell_text(one) for one in cells])
 
 
 class TableFormatter(Formatter):
     _table: Columns | None = None
     _shown: list[str]
 
-    def lines(self, tagged: Tagged, batch: FileBatch | Texts) -> bytes:
-        cells = [self._cells(prediction, batch, at) for at, prediction in enumerate(tagged.predictions)]
+    def lines(self, tagged: Tags, batch: FileBatch | Texts) -> bytes:
+        cells = [
+            self._cells(answer, batch, at)
+            for at, one in enumerate(tagged.predictions)
+            for answer in (one.targets.values() if isinstance(one, Combined) else [one])
+        ]
         rows = []
         if self._table is None:
             wanted = {
                 "id": any(row["id"] for row in cells),
+                "model": bool(self._routed),
                 "next": (self._top or 0) > 1,
                 "because": self._explain,
             }
@@ -131,11 +149,12 @@ class TableFormatter(Formatter):
         last = {"input": _json(batch.original(at))} if self._keep_input else {}
         return {
             "id": "" if prediction.id is None else str(prediction.id),
+            "model": prediction.model,
             "label": ", ".join(map(label_text, chosen)) or "-",
             "confidence": ", ".join(_percent(shares[label]) for label in chosen if label in shares) or "-",
             "status": prediction.status,
             "next": ", ".join(f"{label_text(label)} {_percent(share)}" for label, share in others),
-            "because": _reasons(prediction, 4),
+            "because": _reasons(prediction.explanation, 4),
             **(last or {"text": prediction.error or text}),
         }
 
@@ -187,11 +206,11 @@ def _percent(share: float) -> str:
     return ">99.9%" if share > 0.999 else "<0.1%" if share < 0.001 else f"{share:.1%}"
 
 
-def _reasons(prediction: Prediction, most: int | None = None) -> str:
+def _reasons(explanation: dict[str, Any] | None, most: int | None = None) -> str:
     def strongest(explanation: dict[str, Any]) -> str:
         return ", ".join(f"{one['feature']} {one['weight']:+.2f}" for one in explanation["features"][:most])
 
-    if not (explanation := prediction.explanation) or "labels" not in explanation:
+    if not explanation or "labels" not in explanation:
         return strongest(explanation) if explanation else ""
     return "; ".join(f"{label}: {strongest(own)}" for label, own in explanation["labels"].items())
 

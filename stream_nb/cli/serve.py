@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import command, typed
+from stream_nb.cli.command import command, route_of, typed
 from stream_nb.cli.console import log_to_stderr, notice
-from stream_nb.cli.options import FIELDS, LIMITS, STORED, listen_address, only, takes, together
+from stream_nb.cli.options import FIELDS, LIMITS, ROUTING, STORED, listen_address, only, takes, together
 from stream_nb.core.options import declared
 from stream_nb.core.services import DriftOptions, ServerOptions
 
@@ -45,22 +45,25 @@ _server_options = together(
     help="A second token, which can only tag. Needs --api-token; best set as STREAM_NB_TAG_TOKEN_FILE.",
 )
 @takes(declared(ServerOptions), only(FIELDS, "weight_field", "meta_field"))
-@takes(STORED, declared(DriftOptions), LIMITS)
+@takes(STORED, ROUTING, declared(DriftOptions), LIMITS)
 def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None, **options: Any) -> None:
     """Serve the HTTP API and its web page.
 
-    Every model in the store is served; --model is the one that the page opens first. Feature and feedback
-    options go to the models that /learn creates. Scoring options apply to this server only.
+    Every model in the store is served. /v1/tag and /v1/learn use --model, which the page also opens first.
+    Feature and feedback options go to the models that /learn creates. Scoring options apply to this server
+    only.
     """
+    from stream_nb.lifecycle.tenants import REGISTER
     from stream_nb.store import open_store
     from stream_nb.web.server import Server
     from stream_nb.web.service import Service
 
     log_to_stderr()
+    route = route_of(options)
     with (
         Server(listen, api_token, tag_token) as server,
-        open_store(options["store"], options["model"]) as store,
-        Service(store, ServerOptions.of(options)) as service,
+        open_store(options["store"], REGISTER if route else options["model"]) as store,
+        Service(store, ServerOptions.of(options), route) as service,
     ):
         log.info("Serving %s at %s/ (the API reference is at /docs).", store.url, server.url)
         _run(server, service)

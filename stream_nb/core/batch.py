@@ -1,15 +1,36 @@
 """Records as columns: the form in which they travel from every entrance to the store."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, TypeVar, overload
 
 from stream_nb.core.errors import InvalidRecord, Skipped
 from stream_nb.core.records import Item, Labels, Provenance, Record, Rejects, taggable
 
 _T = TypeVar("_T")
+
+_AHEAD = 2000  # texts, of at most as many characters
+
+
+class SharedTexts:
+    """Texts that several models read. Each is tokenized once for all models with the same features."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._waiting = iter(dict.fromkeys(texts))
+        self._keys: dict[object, dict[str, bytes]] = {}
+
+    def keys(
+        self, features: object, texts: Sequence[str], tokenize: Callable[[list[str]], list[bytes]]
+    ) -> list[bytes]:
+        """Some texts to come are done ahead, since a large batch is far cheaper than many small ones."""
+        known = self._keys.setdefault(features, {})
+        if missing := [text for text in texts if text not in known]:
+            ahead = (text for text in islice(self._waiting, _AHEAD) if len(text) < _AHEAD)
+            new = [text for text in dict.fromkeys([*missing, *ahead]) if text not in known]
+            known.update(zip(new, tokenize(new), strict=True))
+        return list(map(known.__getitem__, texts))
 
 
 @dataclass(eq=False, slots=True)
@@ -30,6 +51,7 @@ class Batch(Sequence[Item]):
     times: list[int | None]
     others: dict[int, Item] = field(default_factory=dict)
     metas: dict[int, Provenance] = field(default_factory=dict)  # of those in the columns that have any
+    shared: "SharedTexts | None" = None  # of a larger batch that this is a part of
 
     @staticmethod
     def blank(size: int) -> "Batch":
@@ -74,7 +96,9 @@ class Batch(Sequence[Item]):
         if isinstance(at, slice):
             kept = range(len(self))[at]
             others, metas = _renumbered(self.others, kept), _renumbered(self.metas, kept)
-            return Batch(self.texts[at], self.labels[at], self.ids[at], self.times[at], others, metas)
+            return Batch(
+                self.texts[at], self.labels[at], self.ids[at], self.times[at], others, metas, self.shared
+            )
         return self._item(range(len(self))[at])
 
     def _item(self, at: int) -> Item:
@@ -113,9 +137,8 @@ class Batch(Sequence[Item]):
             return self
         columns: tuple[list[Any], ...] = self.texts, self.labels, self.ids, self.times
         texts, labels, ids, times = ([column[at] for at in places] for column in columns)
-        return Batch(
-            texts, labels, ids, times, _renumbered(self.others, places), _renumbered(self.metas, places)
-        )
+        others, metas = _renumbered(self.others, places), _renumbered(self.metas, places)
+        return Batch(texts, labels, ids, times, others, metas, self.shared)
 
     def untaggable(self) -> Rejects:
         """The rejects, the skipped items, and the records that have nothing to tag."""

@@ -25,6 +25,9 @@ Reason = Literal[
     "max_label_length",
     "max_id_length",
     "max_nesting",
+    "missing_tenant",
+    "max_models",
+    "unusable_model",
     "unknown_schema",
     "invalid_avro",
     "skipped",
@@ -74,6 +77,7 @@ class InvalidRecord(StreamNBError, ValueError):
         self.field = field
         self.option = option
         self.id: str | int | None = None  # the record's, where it has a usable one
+        self.model: str | None = None  # under a route, the one model that refused it
         self.time: int | None = None  # when a learner set it aside, in the store's epoch microseconds
 
     def detail(self, wording: Wording) -> str:

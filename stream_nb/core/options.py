@@ -30,6 +30,7 @@ class Group(Enum):
     FEEDBACK = "Feedback (stored with the model)"
     SCORING = "Scoring"
     LIMITS = "Limits (past one, the record is rejected)"
+    ROUTING = "Tenants and targets"
     DRIFT = "Drift"
     KAFKA = "Kafka"
     WORKER = "Worker"

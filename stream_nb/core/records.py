@@ -224,6 +224,20 @@ class Prediction(msgspec.Struct, gc=False):
         return {name: value for name, value in fields.items() if value is not None or name not in optional}
 
 
+class Combined(msgspec.Struct, gc=False):
+    """The answers of a tenant's targets for one record. `status` is `ok` only if each of theirs is."""
+
+    id: str | int | None
+    model: str
+    status: Status
+    targets: dict[str, Prediction]
+
+    def to_dict(self, top: int | None = None) -> dict[str, Any]:
+        return msgspec.structs.asdict(self) | {
+            "targets": {name: one.to_dict(top) for name, one in self.targets.items()}
+        }
+
+
 class Tally(msgspec.Struct):
     """What became of the records given to a learner. Each is counted once."""
 

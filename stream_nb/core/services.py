@@ -7,14 +7,24 @@ from functools import partial
 from typing import Annotated, Any, Self
 
 from stream_nb.core.errors import InvalidSetting, flag
-from stream_nb.core.option_values import number_within, one_of, read_switch, read_whole, seconds, whole_within
-from stream_nb.core.options import Group, Option, Options, RawOptions
+from stream_nb.core.option_values import (
+    number_within,
+    one_of,
+    read_names,
+    read_switch,
+    read_whole,
+    seconds,
+    whole_within,
+)
+from stream_nb.core.options import Group, Option, Options, RawOptions, declared
 from stream_nb.core.settings import FEATURE_OPTIONS, FEEDBACK_OPTIONS, SCORING_OPTIONS, ModelOptions
 
 _drift = partial(Option, Group.DRIFT, shape="N")
 _worker = partial(Option, Group.WORKER)
 _output = partial(Option, Group.OUTPUT, shape="NAME")
 _request = partial(Option, Group.SERVER, read=read_whole, shape="N")
+_routing = partial(Option, Group.ROUTING, read=read_whole, shape="N", page="tenants.md")
+_target = partial(_routing, read=read_names, shape="FIELD", repeatable=True)
 _window = partial(_drift, "Messages in the window that is tested.", usual="500")
 _BatchSize = Annotated[int, _worker("The most messages in a batch.", read_whole, "N")]
 
@@ -55,9 +65,33 @@ class FileDriftOptions(DriftOptions, frozen=True):
     baseline: None = None
 
 
+class Routing(Options, frozen=True):
+    """For a process that serves many models. `engine.route` says how --model picks one."""
+
+    target: Annotated[
+        tuple[str, ...], _target("Ask for this label field, in a model NAME.FIELD of its own.")
+    ] = ()
+    multi_target: Annotated[tuple[str, ...], _target("Likewise, for a field with several labels.")] = ()
+    max_models: Annotated[int, _routing("The most models that routes may make in the store.")] = 100_000
+    memory_budget: Annotated[int, _routing("The megabytes that open models may take.", shape="MB")] = 256
+    metrics_detail: Annotated[
+        str | None,
+        _routing(
+            "How finely metrics are split.",
+            read=one_of("total", "model", "class"),
+            usual="class, or a few models if there are many",
+        ),
+    ] = None
+
+
+# For a process that exports no metrics.
+FILE_ROUTING = {name: option for name, option in declared(Routing).items() if name != "metrics_detail"}
+
+
 class ServerOptions(Options, frozen=True, kw_only=True):
     model: ModelOptions = ModelOptions()
     drift: DriftOptions = DriftOptions()
+    routing: Routing = Routing()
     max_request_bytes: Annotated[int, _request("Bytes in a request.")] = 16 * 2**20
     # The byte limit alone would admit five million empty records, and an answer is far larger than "{}".
     max_request_records: Annotated[int, _request("Records in a request.")] = 200_000
@@ -65,7 +99,9 @@ class ServerOptions(Options, frozen=True, kw_only=True):
     @classmethod
     def of(cls, options: RawOptions, **others: Any) -> Self:
         model = ModelOptions.of(options, stored=FEATURE_OPTIONS + FEEDBACK_OPTIONS, own=SCORING_OPTIONS)
-        return super().of(options, model=model, drift=DriftOptions.of(options), **others)
+        return super().of(
+            options, model=model, drift=DriftOptions.of(options), routing=Routing.of(options), **others
+        )
 
 
 class WorkerSettings(Options, frozen=True, kw_only=True):

@@ -394,6 +394,7 @@ class ModelOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     stored: Choices = Choices()
     scoring: Choices = Choices()
+    initial: Choices = Choices()  # a new model stores these too, and an existing one may differ
     fields: InputFields = InputFields()
     limits: Limits = Limits()
     max_staleness: float = 0.0

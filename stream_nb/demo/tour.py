@@ -97,7 +97,8 @@ class Tour:
         yield _answer(*self._ask([record])[0])
 
     def _drift(self) -> Lines:
-        stream, monitor = tickets.Stream(), self._engine.watch(Monitoring("tag", tickets.DRIFT_OPTIONS))
+        stream = tickets.Stream()
+        monitor = Monitoring("tag", tickets.DRIFT_OPTIONS).watch(self._engine.store)
 
         def serve(records: list[Record]) -> dict[str, Any]:
             self._engine.report(monitor, self._engine.tag(records), 0.0)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -21,7 +21,7 @@ from stream_nb.engine.parsers import Parsers
 from stream_nb.engine.upkeep import Upkeep
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.committer import Wait, wait_briefly
-from stream_nb.learning.learner import Judge, Learner, Outcome, Reuse, Source
+from stream_nb.learning.learner import Allowance, Judge, Learner, Outcome, Reuse, Source
 from stream_nb.lifecycle import switch
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.erase import erase
@@ -32,14 +32,16 @@ from stream_nb.lifecycle.prune import prune
 from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.lifecycle.revert import revert
 from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
+from stream_nb.lifecycle.tenants import Tenants, drop_tenants
 from stream_nb.lifecycle.verify import verify
 from stream_nb.maths.layer.trial import Progress
 from stream_nb.model.creation import check_droppable, check_settings, create_model, ensure_model
+from stream_nb.model.layer_notes import named_layer
 from stream_nb.model.meta import Fields
 from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.random_sample import live_figures
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring import Monitor, Monitoring, reset_baseline
+from stream_nb.monitoring import Monitor, reset_baseline
 from stream_nb.monitoring.describe import describe, describe_tuning, list_models
 from stream_nb.monitoring.replay import replayed
 from stream_nb.review.audit import audit
@@ -86,8 +88,9 @@ class Engine:
     """Safe to share between threads.
 
     Give `learn` what `feedback` has parsed, and `tag` what `messages` has. `wording` spells options in
-    errors. A `stream` gets verdicts for live quality, and is only warned of reused ids. `wait` says what
-    learning does while the store is down, and `clock` can replace the store's time for records to expire by.
+    errors. A `stream` gets verdicts for live quality, as many as `judged` allows, and is only warned of
+    reused ids. `wait` says what learning does while the store is down, and `clock` can replace the store's
+    time for records to expire by.
     """
 
     def __init__(
@@ -97,6 +100,7 @@ class Engine:
         wording: Wording = flag,
         *,
         stream: bool = False,
+        judged: Allowance | None = None,
         wait: Wait = wait_briefly,
         clock: Callable[[], int | None] = lambda: None,
     ) -> None:
@@ -106,7 +110,7 @@ class Engine:
         own = OwnTuning(store)
         self.scorer = Scorer(store, options, wording, own)
         self._upkeep = upkeep = Upkeep(store, own, lambda: (self.scorer.model, self.options.scoring), clock)
-        judge = Judge(self.scorer.guess_with_status) if stream else None
+        judge = Judge(self.scorer.guess_with_status, judged or Allowance()) if stream else None
         self._learner = Learner(store, options.limits, wait=wait, judge=judge, wording=wording)
         self._is_stream, self._is_open = stream, False
         # What an entrance may ask of the scorer and of upkeep.
@@ -124,12 +128,10 @@ class Engine:
     sample = _reads(live_figures)
     has_evicted_since = _reads(has_evicted_since)
     is_merge = _reads(is_merge)
-    check_droppable = _reads(check_droppable)
     reset_baseline = _reads(reset_baseline)
     import_ = _reads(import_snapshot)
-    create_new = _reads(create_model)
     revert = _changes(revert)
-    erase = _changes(erase)
+    erase = _reads(erase)
     prune = _changes(prune)
     rebuild = _changes(rebuild)
 
@@ -181,9 +183,6 @@ class Engine:
     def last_tagged_with(self) -> Model | None:
         return self.scorer.model
 
-    def watch(self, monitoring: Monitoring) -> Monitor:
-        return monitoring.watch(self.store)
-
     def report(self, monitor: Monitor, tagged: Tagged, seconds: float, requests: int = 1) -> None:
         """Tells a monitor of a batch that this engine has tagged."""
         monitor.tagged(tagged, seconds, self.scorer, requests)
@@ -231,11 +230,29 @@ class Engine:
         self.defer_to_model(FEATURE_OPTIONS)
         return result
 
-    def drop(self) -> dict[str, Any]:
-        check_droppable(self.store)
-        self.store.drop()
+    def check_droppable(self, forever: bool = False) -> list[str]:
+        """The models that this name stands for. A name can leave `forever` before it has any."""
+        if forever:
+            self.store.check_writable()
+        tenant, models = Tenants(self.store).family(self.name)
+        if tenant == self.name and models != [tenant]:
+            return models
+        with suppress(*[UnknownModel] * forever):
+            check_droppable(self.store)
+            return [self.name]
+        return []
+
+    def drop(self, forever: bool = False) -> dict[str, Any]:
+        """With `forever`, no route learns it again."""
+        self.check_droppable(forever)
+        drop_tenants(self.store, [self.name], forever)
         self._is_open = False
         return {"model": self.name, "dropped": True}
+
+    def create_new(self, choices: Choices) -> None:
+        """Raises if the model exists."""
+        create_model(self.store, choices)
+        Tenants(self.store).lift(self.name)
 
     def sibling(self, name: str) -> "Engine":
         """Another model in the same store, or another generation. Its features may differ from this one's."""
@@ -264,7 +281,7 @@ class Engine:
     def create(self, like: Choices | None = None) -> None:
         """Makes the model unless it exists: with the options' settings, or else with `like`, unchecked."""
         self.store.check_writable()
-        model = ensure_model(self.store, like or self.options.stored)
+        model = ensure_model(self.store, like or self.options.initial.but(self.options.stored))
         self._accept(model, check=like is None)
         self._upkeep.changes_counts = True
 
@@ -311,6 +328,21 @@ class Engine:
         return outcome
 
     @property
+    def awaits_refit(self) -> bool:
+        return self._upkeep.awaits_refit
+
+    @property
+    def size(self) -> int:
+        """Its records, as last seen."""
+        return model.records if (model := self._upkeep.last_seen or self.scorer.model) else 0
+
+    @property
+    def memory(self) -> int:
+        """About the bytes that it holds, besides what any engine does."""
+        layer = named_layer(model.meta) if (model := self.scorer.model) else None
+        return self.scorer.cache.memory + (2 * layer.bytes if layer else 0)
+
+    @property
     def needs_idle_upkeep(self) -> bool:
         return self._upkeep.is_needed_while_idle
 
@@ -328,7 +360,7 @@ class Engine:
     def _stand_in(self) -> "Engine":
         """An empty model in memory gives each record its reason, so a mistyped name leaves nothing behind."""
         engine = Engine(open_store(None, self.name), self.options)
-        ensure_model(engine.store, self.options.stored)
+        ensure_model(engine.store, self.options.initial.but(self.options.stored))
         return engine
 
     @contextmanager

@@ -2,10 +2,10 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -37,6 +37,39 @@ class Position(msgspec.Struct, frozen=True):
     anonymous: bool = False  # some record had no id, so learning it again would count it twice
     unfinished: str | None = None  # the last record may yet grow; if so, the id under which to correct it
     began: int = 0  # a time before which none of its records was learned
+    run: str = ""  # new whenever the file is learned from its start, or again in part
+
+
+class Destination(Protocol):
+    """One model, or those of a route."""
+
+    def positions(self, names: Sequence[str]) -> Mapping[str, bytes | None]: ...
+
+    def learn(self, batch: FileBatch, learning: "FileLearning") -> None: ...
+
+    def time(self) -> int:
+        """Of the last commit."""
+
+    def has_evicted_since(self, time: int) -> bool: ...
+
+
+class OneModel:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+
+    def positions(self, names: Sequence[str]) -> Mapping[str, bytes | None]:
+        return self._engine.positions(names)
+
+    def learn(self, batch: FileBatch, learning: "FileLearning") -> None:
+        self._engine.learn(batch.items, learning)
+        if batch.file.text.size is None:  # a file is tuned at its end, which a pipe may never reach
+            self._engine.keep_up_aside()
+
+    def time(self) -> int:
+        return self._engine.model.head.time
+
+    def has_evicted_since(self, time: int) -> bool:
+        return self._engine.has_evicted_since(time)
 
 
 class FileLearning:
@@ -45,14 +78,14 @@ class FileLearning:
     def __init__(
         self,
         file: RecordFile,
-        engine: "Engine",
+        into: Destination,
         *,
         again: bool,
         reject: Callable[[FileBatch, int, InvalidRecord], None],
         notice: Callable[[str], None],
     ) -> None:
         self.tally = Tally()
-        self._file, self._engine, self._again = file, engine, again
+        self._file, self._into, self._again = file, into, again
         self._reject, self._notice = reject, notice
         self._stored: dict[str, bytes | None] = {}
         # How its fields are read, and how they were before the model came to store the names of more.
@@ -94,9 +127,11 @@ class FileLearning:
             self._unfinished = str(items.ids[-1] or "")
         self._batch, self._correcting = batch, None
         self._advanced = lru_cache(1)(self._advance)  # asked for up to three times a commit
-        self._engine.learn(items, self)
-        if self._file.text.size is None:  # a file is tuned at its end, which a pipe may never reach
-            self._engine.keep_up_aside()
+        self._into.learn(batch, self)
+
+    def run_so_far(self) -> tuple[str, str, int]:
+        """The name of the file's position if it has one, that of this run, and the records done."""
+        return next(iter(self._stored), ""), self._position.run, self._position.records
 
     def set_aside(self, rejects: list[tuple[int, InvalidRecord]]) -> None:
         for index, error in rejects:
@@ -144,15 +179,18 @@ class FileLearning:
             f"file-start:{_hash(fields + file.layout.partition + first[1])}" for fields in self._readings
         ]
         names = [f"file:{_hash(start.path)}", *starts]
-        stored = self._engine.positions(names)
+        stored = self._into.positions(names)
         self._stored = {name: stored[name] for name in names[:2]}
         own, *copies = (msgspec.json.decode(v, type=Position) if v else None for v in stored.values())
         alike = next(filter(None, copies), None)
-        self._position = replace(
-            start, began=min((p.began for p in (own, alike) if p), default=self._engine.model.head.time)
-        )
+        began = min((p.began for p in (own, alike) if p), default=self._into.time())
+        self._position = replace(start, began=began, run=uuid.uuid4().hex[:12])
         if self._again:
             return file.blocks()
+        if own and not own.records:  # under a route, some models may have had their share of the first batch
+            self._position = replace(self._position, run=own.run)
+            return file.blocks()
+        alike = alike if alike and alike.records else None
         if alike and not alike.anonymous and alike.records <= _LONGEST_FEEDBACK:
             alike = None
         known = dict.fromkeys(p for p in (own, alike) if p and p.fields in self._readings)
@@ -185,6 +223,10 @@ class FileLearning:
             return None
 
         self._position = replace(position, path=self._start.path, records=position.records - has_grown)
+        if has_grown:
+            self._position = replace(
+                self._position, run=f"{position.run[:12]}+{position.records}:{position.last}"
+            )
         self._hasher = hasher if has_grown else through_last
         self._correcting = position.unfinished if has_grown else None
         name, read = self._file.name, f"{self._position.records:,}"
@@ -199,7 +241,7 @@ class FileLearning:
 
     def _check_remembered(self, earlier: Position) -> None:
         """Only the ledger keeps a record that is learned again from counting twice."""
-        if self._engine.has_evicted_since(earlier.began) and self._has_rows_of(earlier):
+        if self._into.has_evicted_since(earlier.began) and self._has_rows_of(earlier):
             raise StreamNBError(
                 f"{self._file.name} was learned before it was changed, and records from that time have left "
                 "the ledger (--remember), so they would count twice. Learn the changed rows from their own "

@@ -32,7 +32,10 @@ class Parsers:
             model, _ = self._reader.read({})
             stored = model.meta.fields, model.vocabulary > 0, model.settings.multi_label
         except UnknownModel:
-            stored, now = (Fields(), False, self._options.stored.values.multi_label), 0
+            stored, now = (
+                (Fields(), False, self._options.initial.but(self._options.stored).values.multi_label),
+                0,
+            )
         except StoreUnavailable:
             if not made:
                 raise

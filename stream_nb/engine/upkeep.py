@@ -54,15 +54,19 @@ class Upkeep:
         self._stale: tuple[object, float] | None = None  # the tuning that was first seen stale, and when
 
     @property
+    def last_seen(self) -> Model | None:
+        return self._reader.last_read
+
+    @property
+    def awaits_refit(self) -> bool:
+        return self.changes_counts and (model := self.last_seen) is not None and is_stale(model)
+
+    @property
     def is_needed_while_idle(self) -> bool:
         """Whether something can come due while this process learns nothing."""
         seen = self._scoring()[0], self._reader.last_read
-        awaits_refit = self.changes_counts and seen[1] is not None and is_stale(seen[1])
-        return (
-            awaits_refit
-            or self._own.is_needed(*self._scoring())
-            or any(m and ledger.expires_by_age(m.settings) for m in seen)
-        )
+        expires = any(model and ledger.expires_by_age(model.settings) for model in seen)
+        return self.awaits_refit or self._own.is_needed(*self._scoring()) or expires
 
     def after_learning(self, records: int) -> None:
         """As many may leave a full ledger as have just arrived. A backlog is left to `keep_up`."""

@@ -229,9 +229,7 @@ class RecordParser:
         record.text = "\n".join(texts) if texts else None
         standard = {name: obj[name] for name in obj.keys() - self._renamed} if self._renamed else obj
         if self._feedback:
-            record.label = self._labels(self._label(obj))
-            if not standard.keys().isdisjoint(labels.CHANGES):
-                self._change(record, *(self._set(name, standard.get(name)) for name in labels.CHANGES))
+            self.label(record, obj)
             record.ts = values.read_timestamp(fields.ts_field, self._ts(obj))
             record.auto = values.is_auto(standard.get("label_source"))
             record.retract = values.read_flag("retract", standard.get("retract"))
@@ -255,6 +253,13 @@ class RecordParser:
             size += sum(len(msgspec.json.encode(part)) for part in parts if part)
         if size > self.limits.max_record_bytes:
             raise self._past("max_record_bytes", "The record", "bytes")
+
+    def label(self, record: Record, obj: Mapping[str, Any]) -> None:
+        """Gives the record the object's label, or its change of labels. Raises `ValueError`."""
+        record.label, record.change = self._labels(self._label(obj)), None
+        if not obj.keys().isdisjoint(labels.CHANGES):
+            given = (None if name in self._renamed else obj.get(name) for name in labels.CHANGES)
+            self._change(record, *map(self._set, labels.CHANGES, given))
 
     def _labels(self, value: Any) -> Labels | None:
         fields = self.fields

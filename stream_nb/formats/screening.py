@@ -6,18 +6,16 @@ from typing import Any
 
 from stream_nb.core.errors import InvalidRecord, Skipped
 from stream_nb.core.paths import path_getter
-from stream_nb.core.records import label_key, whole_number
+from stream_nb.core.records import whole_number
 from stream_nb.core.settings import InputFields
 from stream_nb.formats import labels, values
 
-_LONGEST_VALUE = 1000  # characters; normalising a much longer text can take quadratic time
-
 
 class Condition:
-    """A path has one of some values, matched as labels are. An empty value stands for a missing one.
+    """A path has one of some values, matched exactly. An empty value stands for a missing one.
 
     >>> closed = Condition("status", ("closed", "solved"))
-    >>> [closed.holds({"status": status}) for status in ("Closed ", "open", None, ["new", "solved"])]
+    >>> [closed.holds({"status": status}) for status in ("closed ", "Closed", None, ["new", "solved"])]
     [True, False, False, True]
     """
 
@@ -36,9 +34,10 @@ class Condition:
 def _matched(value: Any) -> str | None:
     value = "" if value is None else values.scalar(value)
     with suppress(ValueError):  # Python refuses to write an integer of thousands of digits
-        if isinstance(value, str | int | float) and len(str(value)) <= _LONGEST_VALUE:
-            return whole_number(label_key(str(value)))
-    return None if not isinstance(value, str) else value
+        if isinstance(value, str | int | float):
+            text = whole_number(str(value).strip())
+            return text.lower() if text.lower() in ("true", "false") else text
+    return None
 
 
 def is_blank(value: Any) -> bool:

@@ -70,7 +70,7 @@ class DeadLetters:
         facts = {
             "reason": error.reason,
             "error": error.detail(flag)[:500],
-            "model": self._model,
+            "model": error.model or self._model,
             "worker": self._role,
             "topic": message.topic,
             "partition": message.partition,

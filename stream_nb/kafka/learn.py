@@ -31,8 +31,11 @@ class ModelReader(Reader):
 
     _table = "positions"
 
-    def __init__(self, cluster: Cluster, settings: WorkerSettings, store: Store) -> None:
-        super().__init__(cluster, settings, store, f"kafka/{settings.topic}".encode())
+    def __init__(
+        self, cluster: Cluster, settings: WorkerSettings, store: Store, prefix: str = "kafka"
+    ) -> None:
+        super().__init__(cluster, settings, store, f"{prefix}/{settings.topic}".encode())
+        self._prefix = prefix
         self._unsaved: set[int] = set()
 
     def moves(self, ends: Offsets) -> Moves:
@@ -48,7 +51,7 @@ class ModelReader(Reader):
         return saved
 
     def _name(self, partition: int) -> str:
-        return f"kafka/{self.topic_key}/{partition}"
+        return f"{self._prefix}/{self.topic_key}/{partition}"
 
 
 @dataclass
@@ -77,10 +80,17 @@ class LearnWorker(Worker):
     _reader: ModelReader
     _role = "learn"
 
-    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: WorkerSettings) -> None:
+    def __init__(
+        self,
+        store: Store,
+        cluster: Cluster,
+        monitor: Monitor,
+        settings: WorkerSettings,
+        route: str | None = None,
+    ) -> None:
         store.check_writable()
         engine = Engine(store, settings.model_options, stream=True, wait=lambda error, _: self._wait(error))
-        super().__init__(cluster, settings, monitor, engine)
+        super().__init__(cluster, settings, monitor, engine, route)
         self.tally = Tally()
         self._reader = ModelReader(cluster, settings, store)
         self._has_model = False
@@ -130,7 +140,8 @@ class LearnWorker(Worker):
         if self._reader.stored(self._reader.done) != self._reader.done:
             raise PositionMoved
         self._report(wait=False)
-        self._last_settings = Choices.all_of(self._engine.refresh().settings)
+        if self._has_model:
+            self._last_settings = Choices.all_of(self._engine.refresh().settings)
 
     def _finish(self) -> None:
         self._engine.finish()

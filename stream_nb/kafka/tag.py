@@ -8,18 +8,21 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 
+from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, StoreUnavailable, UnknownModel
-from stream_nb.core.records import Prediction, Status, whole_number
+from stream_nb.core.records import Combined, Prediction, Status, whole_number
 from stream_nb.core.services import TagSettings
 from stream_nb.core.settings import KAFKA_KEY
 from stream_nb.engine.engine import Engine
+from stream_nb.engine.routed_tags import RoutedTags, Tags
 from stream_nb.formats.debezium import row_of
 from stream_nb.formats.files.layout import WITHOUT_A_LABEL
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.errors import Rebalanced
 from stream_nb.kafka.client.messages import Fetched, Incoming, Membership, Offsets, Outgoing, headers_of
 from stream_nb.kafka.client.producer import Producer
-from stream_nb.kafka.dead_letters import PREFIX_BYTES
+from stream_nb.kafka.dead_letters import PREFIX_BYTES, REPLAYED_FOR
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.worker import NotYet, Worker
 from stream_nb.model.catalogue import TAGGER_OFFSETS, TAGGER_STARTS, TaggerOffset, TaggerOffsets
@@ -160,8 +163,17 @@ class TagWorker(Worker):
     _settings: TagSettings
     _role = "tag"
 
-    def __init__(self, store: Store, cluster: Cluster, monitor: Monitor, settings: TagSettings) -> None:
-        super().__init__(cluster, settings, monitor, Engine(store, settings.model_options, stream=True))
+    def __init__(
+        self,
+        store: Store,
+        cluster: Cluster,
+        monitor: Monitor,
+        settings: TagSettings,
+        route: str | None = None,
+    ) -> None:
+        super().__init__(
+            cluster, settings, monitor, Engine(store, settings.model_options, stream=True), route
+        )
         self.tagged = 0
         self._reader = GroupReader(cluster, settings, store)
         self._idle = True  # no batch since the last chores
@@ -210,7 +222,7 @@ class TagWorker(Worker):
         self._reader.before_batch()
         start = 0
         while True:
-            stop = start + self._engine.next_step(len(batch.messages) - start)
+            stop = start + self._next_step(len(batch.messages) - start)
             self._deliver(Fetched(batch.messages[start:stop], batch.ends_of(start, stop)))
             self._recovered()
             # After a stop or a rebalance, the partitions' next owner reads the rest.
@@ -220,12 +232,11 @@ class TagWorker(Worker):
     def _deliver(self, batch: Fetched) -> None:
         """Tags one step of a batch, and commits its offsets once the output is confirmed."""
         began = time.perf_counter()
-        messages, objects, items = self._unpack(batch.messages, self._engine.messages)
+        messages, objects, items = self._unpack(batch.messages, self._parser())
         if len(kept := items.unskipped()) < len(items):
             messages, objects = [messages[at] for at in kept], [objects[at] for at in kept]
             items = items.taken(kept)
-        tagged = self._engine.tag(items, top=self._settings.top, explain=self._settings.explain)
-        self._require_trained(self._engine.last_tagged_with)
+        tagged = self._tag(messages, objects, items)
         seconds = time.perf_counter() - began
 
         def shrink(index: int) -> Outgoing | None:
@@ -244,11 +255,22 @@ class TagWorker(Worker):
             self._reader.commit(batch.ends)
         self._reader.done.update(batch.ends)
         self._monitor.skipped(len(batch.messages) - len(messages))
-        if messages:
+        self.tagged += len(messages)
+        if messages and isinstance(tagged, Tagged):  # a router has told each model's own monitor
             self._engine.report(self._monitor, tagged, seconds)
-            self.tagged += len(messages)
 
-    def _predictions(self, messages: list[Incoming], objects: list[object], tagged: Tagged) -> list[Outgoing]:
+    def _next_step(self, waiting: int) -> int:
+        return self._engine.next_step(waiting)
+
+    def _parser(self) -> RecordParser:
+        return self._engine.messages
+
+    def _tag(self, messages: list[Incoming], objects: list[object], items: Batch) -> Tags:
+        tagged = self._engine.tag(items, top=self._settings.top, explain=self._settings.explain)
+        self._require_trained(self._engine.last_tagged_with)
+        return tagged
+
+    def _predictions(self, messages: list[Incoming], objects: list[object], tagged: Tags) -> list[Outgoing]:
         inputs = (None if isinstance(obj, InvalidRecord) else obj for obj in objects)
         values = tagged.json(inputs if self._settings.keep_input else None)
         topics = map(self._topic_for, tagged.statuses)
@@ -258,7 +280,7 @@ class TagWorker(Worker):
         ]
 
     def _automatic_labels(
-        self, messages: list[Incoming], objects: list[object], tagged: Tagged
+        self, messages: list[Incoming], objects: list[object], tagged: Tags
     ) -> Iterator[Outgoing]:
         """Each is the message itself with more fields, so the learner takes the tagger's field options."""
         threshold, topic = self._settings.self_train, self._settings.feedback_topic
@@ -266,7 +288,15 @@ class TagWorker(Worker):
             return
         fields = self._engine.options.fields
         for message, obj, prediction in zip(messages, objects, tagged.predictions, strict=True):
-            if prediction.status != "ok" or _certainty(prediction) < threshold:
+            answers = (
+                prediction.targets if isinstance(prediction, Combined) else {fields.label_field: prediction}
+            )
+            sure = {
+                name: one.label if one.labels is None else one.labels
+                for name, one in answers.items()
+                if one.status == "ok" and _certainty(one) >= threshold
+            }
+            if not sure:
                 continue
             # Named by its origin, a message that is tagged twice is still learned once.
             origin = f"{self._reader.topic_key}/{message.partition}/{message.offset}"
@@ -275,22 +305,29 @@ class TagWorker(Worker):
             key = whole_number(str(ids.pop(KAFKA_KEY, id_))).encode()
             row = row_of(obj) if fields.has_events else obj
             assert isinstance(row, dict)  # anything else is rejected
-            label = prediction.label if prediction.labels is None else prediction.labels
-            kept = {name: value for name, value in row.items() if name not in WITHOUT_A_LABEL}
-            record = kept | ids | {fields.label_field: label, "label_source": "auto"}
-            yield topic, key, msgspec.json.encode(record), [], 0
+            kept = {name: value for name, value in row.items() if name not in (*WITHOUT_A_LABEL, *answers)}
+            record = kept | ids | sure | {"label_source": "auto"}
+            headers = headers_of(message) if isinstance(tagged, RoutedTags) else []  # one may name the tenant
+            yield (
+                topic,
+                key,
+                msgspec.json.encode(record),
+                [one for one in headers if one[0] != REPLAYED_FOR],
+                0,
+            )
 
     def _topic_for(self, status: Status) -> str:
         return self._output if status == "ok" else self._review
 
-    def _stand_in(self, message: Incoming, prediction: Prediction) -> Outgoing:
+    def _stand_in(self, message: Incoming, prediction: Prediction | Combined) -> Outgoing:
         """For a prediction that its topic finds too large: the label alone, and a dead letter."""
         topic = self._topic_for(prediction.status)
         error = InvalidRecord("output_too_large", f"The whole prediction is too large for topic {topic}.")
         self._dead_letters.send([(message, error)])
-        body = msgspec.structs.replace(prediction, explanation=None, error=prediction.error or str(error))
+        for one in prediction.targets.values() if isinstance(prediction, Combined) else [prediction]:
+            one.explanation, one.error = None, one.error or str(error)
         key = message.key and message.key[:PREFIX_BYTES]
-        return topic, key, msgspec.json.encode(body.to_dict(top=1)), [], message.partition
+        return topic, key, msgspec.json.encode(prediction.to_dict(top=1)), [], message.partition
 
     def _require_trained(self, model: Model | None) -> None:
         if not (model and model.trained):

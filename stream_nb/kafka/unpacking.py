@@ -22,12 +22,12 @@ Unpacked = tuple[list[Incoming], list[object], Batch]
 class Unpacker:
     """`reader` is this worker's name in the header of a replayed message, which only that worker reads."""
 
-    def __init__(self, settings: WorkerSettings, reader: str, learns: bool) -> None:
+    def __init__(self, settings: WorkerSettings, reader: str, learns: bool, is_routed: bool = False) -> None:
         url, fields = settings.schema_registry, settings.model_options.fields
         self._unframer = Unframer(RegistryClient(url)) if url else None
         self._has_mail = fields.envelope == "mail"
         self._has_events, self._names_ids = fields.has_events, settings.names_ids or fields.no_ids
-        self._reader, self._learns = reader.encode(), learns
+        self._reader, self._learns, self._is_routed = reader.encode(), learns, is_routed
 
     def unpack(self, fetched: Sequence[Incoming], parser: RecordParser) -> Unpacked:
         """Raises `RegistryUnavailable`."""
@@ -50,6 +50,8 @@ class Unpacker:
 
     def _is_ours(self, message: Incoming) -> bool:
         wanted = header_of(message, REPLAYED_FOR)
+        if wanted and self._is_routed:  # it names one of the route's models, which the router checks
+            return self._reader.partition(b"/")[2].startswith(wanted.partition(b"/")[2])
         return wanted is None or self._reader.startswith(wanted)
 
     def _objects(self, messages: list[Incoming], parser: RecordParser) -> list[object]:

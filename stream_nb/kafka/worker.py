@@ -56,14 +56,24 @@ class Worker(ABC):
     _reader: Reader
     _role: ClassVar[str]
 
-    def __init__(self, cluster: Cluster, settings: WorkerSettings, monitor: Monitor, engine: Engine) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: WorkerSettings,
+        monitor: Monitor,
+        engine: Engine,
+        route: str | None = None,
+    ) -> None:
+        """Under a `route`, the engine is that of the register of tenants."""
         self.stopping = False
         self._cluster = cluster
         self._settings = settings
         self._monitor = monitor
         self._engine = engine
-        self._dead_letters = DeadLetters(cluster, settings.dead_letter, engine.name, self._role)
-        self._unpacker = Unpacker(settings, reader_name(engine.name, self._role), self._role == "learn")
+        self._dead_letters = DeadLetters(
+            cluster, settings.dead_letter, name := route or engine.name, self._role
+        )
+        self._unpacker = Unpacker(settings, reader_name(name, self._role), self._role == "learn", bool(route))
         self._outputs = [settings.dead_letter]
         self._trouble: str | None = None
         self._failures = 0
@@ -87,6 +97,12 @@ class Worker(ABC):
     def _leave(self) -> None:
         """Runs at a clean stop, with no batch in hand. Its failure is ignored."""
 
+    def _keep_up(self) -> None:
+        self._engine.keep_up_aside()
+
+    def _poll(self, with_gaps: bool) -> Fetched:
+        return self._reader.poll(with_gaps=with_gaps)
+
     def _finish(self) -> None:  # noqa: B027 - optional
         """Runs before --until-idle ends the work."""
 
@@ -102,7 +118,7 @@ class Worker(ABC):
     def run(self) -> None:
         """Work until `stopping` is set or, with --until-idle, until there is nothing left."""
         try:
-            with suppress(Stopped), Background(self._engine.keep_up_aside, CHORE_SECONDS):
+            with suppress(Stopped), Background(self._keep_up, CHORE_SECONDS):
                 while not self.stopping:
                     self._guarded_step()
                 if self._reader.positioned and not self._trouble:
@@ -133,7 +149,7 @@ class Worker(ABC):
             self._prepare()
             self._busy = self._chores_due = time.monotonic()
         due = time.monotonic() >= self._chores_due
-        batch = reader.poll(with_gaps=due)
+        batch = self._poll(due)
         if batch.ends:
             self._work(batch)
         if batch.messages:

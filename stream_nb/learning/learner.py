@@ -24,25 +24,35 @@ Guess = Callable[[Bags], Sequence[tuple[Labels | None, Status]]]
 # Enough to fill a drift window in seconds, while it costs a fast learner a few percent of its time.
 _PER_SECOND = 200
 _BURST = 2000
-__all__ = ["Judge", "Learner", "Outcome", "Reuse", "Source"]
+__all__ = ["Allowance", "Judge", "Learner", "Outcome", "Reuse", "Source"]
 Reuse = Literal["allow", "warn", "stop"]
 _GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
 _PAUSE_POLL_SECONDS = 0.01
 
 
+class Allowance:
+    """How many records may be judged. The models of one process can share it."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._spent_until = clock, -float("inf")
+
+    def take(self, wanted: int) -> int:
+        now = self._clock()
+        self._spent_until = max(self._spent_until, now - _BURST / _PER_SECOND)
+        count = max(min(wanted, int((now - self._spent_until) * _PER_SECOND)), 0)
+        self._spent_until += count / _PER_SECOND
+        return count
+
+
 class Judge:
     """For live quality where no answer was kept: it predicts some records just before they are learned."""
 
-    def __init__(self, guess: Guess, clock: Callable[[], float] = time.monotonic) -> None:
-        self._guess, self._clock = guess, clock
-        self._spent_until = -float("inf")
+    def __init__(self, guess: Guess, allowance: Allowance) -> None:
+        self._guess, self._allowance = guess, allowance
 
     def predictions(self, bags: Bags) -> list[tuple[int, Labels, Status]]:
         """The place, predicted label and status of each record in an evenly spaced sample."""
-        now = self._clock()
-        self._spent_until = max(self._spent_until, now - _BURST / _PER_SECOND)
-        count = min(len(bags), int((now - self._spent_until) * _PER_SECOND))
-        self._spent_until += count / _PER_SECOND
+        count = self._allowance.take(len(bags))
         sample = [i * len(bags) // count for i in range(count)]
         guesses = self._guess(Bags.of(map(bags.__getitem__, sample))) if sample else ()
         pairs = zip(sample, guesses, strict=True)
@@ -143,7 +153,7 @@ class Learner:
             return False
         if plan.outcome.rejects and source:
             source.set_aside(plan.outcome.rejects)  # first: the commit moves past them
-        if self._judge and plan.unjudged:  # while the model has not seen these records
+        if self._judge and plan.unjudged and self.model.trained:  # while the model has not seen these records
             for prediction in self._committer.patiently(self._judge.predictions, plan.unjudged):
                 plan.judge_unjudged(*prediction)
         moves = _moves(source, start, stop)

@@ -8,12 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_nb.core.errors import DamagedModel, NothingSelected, StoreFull, UnknownModel
-from stream_nb.core.progress import UNWATCHED, Advance, Progress
+from stream_nb.core.progress import UNWATCHED, Advance, Progress, unwatched
 from stream_nb.core.records import Provenance
 from stream_nb.learning.committer import wait_briefly
 from stream_nb.learning.revision import Reviser, Revision
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.selection import Matcher, Selection
+from stream_nb.lifecycle.tenants import Tenants
 from stream_nb.model import counters, ledger
 from stream_nb.model.catalogue import ERASING, NOTES
 from stream_nb.model.creation import update
@@ -21,6 +22,7 @@ from stream_nb.model.history import History
 from stream_nb.model.layer_notes import clear_layers
 from stream_nb.model.ledger import Labelling
 from stream_nb.model.meta import blends
+from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import ABSENT, Commit, Role, Store
 from stream_nb.tuning.refit import Refitter
@@ -31,8 +33,39 @@ _ROLES: tuple[Role, ...] = ("current", "candidate", "previous")
 def erase(
     store: Store, selection: Selection, dry_run: bool = False, progress: Progress = UNWATCHED
 ) -> dict[str, Any]:
-    """Raises `NothingSelected`."""
-    selection.check("erase", store, None if dry_run else lambda: erase(store, selection, True))
+    """From the model, and from its tenant's other targets. Raises `NothingSelected`."""
+    _, names = Tenants(store).family(store.model)
+    if names == [store.model]:
+        return _erase(store, selection, dry_run, progress)
+    stores, results = [store if name == store.model else store.sibling(name) for name in names], []
+    # Each target has labels and times of its own, so what one of them selects must go from all.
+    keys = {key for one in stores for key in _keys_in(one, selection)}
+    ids = tuple(sorted(key.decode() for key in keys if not key.startswith(b"\xff")))
+    for one in stores:
+        for which in [Selection(ids)] * bool(ids) + [selection] * (
+            len(ids) < len(keys) or not dry_run or not ids
+        ):
+            with suppress(NothingSelected, UnknownModel):
+                results.append(_erase(one, which, dry_run, progress))
+    if not results:
+        raise NothingSelected(f"No target of {store.model!r} has a record that these selectors match.")
+    places = dict.fromkeys(place for one in results for place in one["out_of_reach"])
+    return {"erased": max(len(ids), *(one["erased"] for one in results)), "out_of_reach": list(places)}
+
+
+def _keys_in(store: Store, selection: Selection) -> Iterator[bytes]:
+    with suppress(UnknownModel):
+        selection.check("erase", store, None)
+        for keys in _selected(store, selection, unwatched):
+            yield from keys
+
+
+def _erase(
+    store: Store, selection: Selection, dry_run: bool = False, progress: Progress = UNWATCHED
+) -> dict[str, Any]:
+    selection.check("erase", store, None if dry_run else lambda: _erase(store, selection, True))
+    if not dry_run:
+        migrate(store)
     eraser, generations = _Eraser(store, dry_run), None
     # A model that is promoted or rebuilt meanwhile may have been missed.
     while (models := _models(store)) and generations != (

@@ -1,7 +1,7 @@
 """Metrics, drift alarms and live quality.
 
 with Monitoring("tag", options) as monitoring, Probes(monitoring, ("127.0.0.1", 9100), why_not_ready):
-    monitor = engine.watch(monitoring)
+    monitor = monitoring.watch(engine.store)
     engine.report(monitor, engine.tag(items), seconds)
 """
 

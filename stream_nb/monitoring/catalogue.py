@@ -60,6 +60,14 @@ GAUGES = {
     "consumer_lag": Entry("Messages waiting in this worker's partitions."),
     "store_up": Entry("1 if the store answered the last check."),
 }
+# Sums over all the models of a process. Here `model` is the process's --model.
+FLEET_COUNTERS = {
+    f"fleet_{name}": Entry(f"{COUNTERS[name].help} Over all models.", COUNTERS[name].labels)
+    for name in ("records_total", "statuses_total", "rejected_total")
+}
+COUNTERS |= FLEET_COUNTERS
+GAUGES["fleet_models"] = Entry("Models that this process has open, and those of them in alarm.", ("state",))
+
 HISTOGRAMS = {
     "tag_duration_seconds": Entry("Time to tag one batch or request."),
     "learn_duration_seconds": Entry("Time to learn one batch or request."),

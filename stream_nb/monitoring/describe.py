@@ -10,6 +10,7 @@ import numpy as np
 from stream_nb.core.errors import DamagedModel, UnknownModel
 from stream_nb.core.records import label_text
 from stream_nb.core.settings import FEATURE_OPTIONS
+from stream_nb.lifecycle.tenants import models_in
 from stream_nb.maths.bayes.false_positives import records_needed
 from stream_nb.maths.bayes.ranking import tellingness
 from stream_nb.maths.bayes.thresholds import NEVER
@@ -91,10 +92,10 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
     }
 
 
-def list_models(store: Store) -> list[dict[str, Any]]:
+def list_models(store: Store, pattern: str = "*") -> list[dict[str, Any]]:
     """One that is damaged has None for its figures, and does not hide the others."""
     found = []
-    for name in store.models():
+    for name in models_in(store, pattern):
         try:
             one = read_model(store.sibling(name))
             figures: tuple[Any, ...] = one.weight, len(one.labels), one.vocabulary, one.version

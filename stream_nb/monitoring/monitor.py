@@ -15,7 +15,16 @@ from stream_nb.core.settings import Choices
 from stream_nb.learning.outcome import Outcome
 from stream_nb.model import counters, random_sample
 from stream_nb.model.state import Model, read_model
-from stream_nb.monitoring.catalogue import COUNTERS, OUTCOMES, RESULTS, STATUSES, Durations, Sample, Series
+from stream_nb.monitoring.catalogue import (
+    COUNTERS,
+    FLEET_COUNTERS,
+    OUTCOMES,
+    RESULTS,
+    STATUSES,
+    Durations,
+    Sample,
+    Series,
+)
 from stream_nb.monitoring.describe import ledger_age
 from stream_nb.monitoring.drift_windows import Feedback, Lot, Traffic, named
 from stream_nb.monitoring.notes import SharedWindow, amended
@@ -45,6 +54,7 @@ class Monitor:
 
     def __init__(self, store: Store, role: Role, options: DriftOptions, scoring: Choices) -> None:
         self.has_news = False  # whether it has counted a batch since the last sync began
+        self.records = 0  # that it has counted
         self._store, self._scoring = store, scoring
         self._jobs = ("tag", "learn") if role == "serve" else (role,)
         self._traffic = SharedWindow(Traffic, options)
@@ -131,6 +141,29 @@ class Monitor:
     def store_up(self) -> bool:
         return bool(self._readings.get("store_up"))
 
+    @property
+    def is_alarmed(self) -> bool:
+        return bool(self._alarms)
+
+    @property
+    def has_model(self) -> bool:
+        return self._model is not None
+
+    @property
+    def memory(self) -> int:
+        """About the bytes of its windows and recent messages."""
+        return 500 * min(self.records, 2500)
+
+    def fleet_counts(self) -> Counter[Series]:
+        with self._lock:
+            return Counter(
+                {
+                    (f"fleet_{s[0]}", *s[1:]): n
+                    for s, n in self._counts.items()
+                    if f"fleet_{s[0]}" in FLEET_COUNTERS
+                }
+            )
+
     def report(self) -> dict[str, Any]:
         """Drift and live quality now, over all processes of the model. Raises what the store raises.
 
@@ -190,6 +223,7 @@ class Monitor:
         with self._lock:
             for series, count in counts:
                 self._counts[series] += count
+                self.records += count * (series[0] == "records_total")
             self._durations[job].add(seconds, times)
             self.has_news = True
 

@@ -12,7 +12,7 @@ from functools import wraps
 from itertools import chain
 from os import PathLike
 from pickle import PicklingError
-from typing import Any, Literal, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
 import msgspec
 
@@ -30,7 +30,7 @@ from stream_nb.core.errors import (
 from stream_nb.core.option_values import read_option, read_whole, report_path, snapshot_path
 from stream_nb.core.options import given
 from stream_nb.core.records import Item, Label, Prediction, Record, Rejects, Tally, taggable
-from stream_nb.core.services import FileDriftOptions
+from stream_nb.core.services import FILE_ROUTING, FileDriftOptions
 from stream_nb.core.settings import (
     FEATURE_OPTIONS,
     FEEDBACK_OPTIONS,
@@ -64,14 +64,26 @@ from stream_nb.review.suggest import Wanted
 from stream_nb.scoring.decide import distinct_labels
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store import open_store
+from stream_nb.store.protocol import Store
 from stream_nb.tuning.held_out import MIN_SAMPLE
 from stream_nb.tuning.validation import unusable
 
-_WAITS_FROM = (
-    100  # records. A smaller call waits for a refit only if the model is as small, and so quick to fit
-)
+# Records. A smaller call waits for a refit only if the model is as small, and so quick to fit.
+_WAITS_FROM = 100
 # What `_open` makes anew. Any other attribute is a user's or a subclass's, and is pickled as usual.
-_OWN = "_store", "_address", "_was_closed", "_own_engine", "_background", "_watched", "_lock", "_pid"
+_OWN = (
+    "_store",
+    "_address",
+    "_was_closed",
+    "_own_engine",
+    "_background",
+    "_watched",
+    "_lock",
+    "_pid",
+    "_owns_store",
+)
+
+_OPTIONS = *INPUT_OPTIONS, *STORED_OPTIONS, *LIMIT_OPTIONS, *FILE_ROUTING
 
 log = logging.getLogger(__name__)
 
@@ -112,6 +124,8 @@ class Classifier:
     The selectors are `id` (one or several), `label`, `where` (a dict of meta fields), `since`, `until` (a
     time, or a duration ago) and `contains`. All that are given must hold.
 
+    With fields in braces in `model`, or with `target` or `multi_target`, the result is a `RoutedClassifier`.
+
     >>> with Classifier() as nb:
     ...     _ = nb.learn_many(["card was charged twice", "cannot log in"], ["billing", "account"])
     ...     nb.tag("charged twice").label
@@ -119,8 +133,9 @@ class Classifier:
     """
 
     __module__ = "stream_nb"  # so that pickles name the public path
+    _owns_store = True
 
-    @_takes(*INPUT_OPTIONS, *STORED_OPTIONS, *LIMIT_OPTIONS)
+    @_takes(*_OPTIONS)
     def __init__(
         self,
         store: str | None = None,
@@ -140,6 +155,28 @@ class Classifier:
                 check_settings(read_model(self._store), typed.stored.without(SCORING_OPTIONS))
         if typed.stored.only(FEATURE_OPTIONS).names:
             self._engine.current(fresh=True)  # it has agreed with them now, so it will follow a `promote`
+
+    if not TYPE_CHECKING:  # or every use of a plain one would need a cast
+
+        @wraps(__init__, assigned=())
+        def __new__(cls, store=None, model="default", *others, **options):
+            from stream_nb.python.routed import RoutedClassifier
+
+            if cls is not Classifier:
+                return super().__new__(cls)
+            refuse_others(options, ("store", "model", "max_staleness", "cache_size", *_OPTIONS))
+            return RoutedClassifier.of(store, model, {"max_staleness": 0.1, **options}) or super().__new__(
+                cls
+            )
+
+    @classmethod
+    def _sharing(cls, store: Store, address: str | None, options: ModelOptions) -> Self:
+        """For a store that another object has opened, and will close."""
+        self = object.__new__(cls)
+        self._store, self._address, self._was_closed = store, address, False
+        self._owns_store = False
+        self._start_engine(options)
+        return self
 
     def learn(
         self,
@@ -161,7 +198,7 @@ class Classifier:
         A bad record raises `InvalidRecord`, unless `errors="skip"`. Long input is committed in steps, and the
         steps before a bad record's stay learned; a note on the error says how many records that is.
         """
-        is_strict, engine, tally = _raises_errors(errors), self._engine, Tally()
+        is_strict, engine, tally = raises_errors(errors), self._engine, Tally()
         for items in batches_of(records, labels, engine.feedback):
             if not engine.exists:
                 engine.create()  # also for bad records alone, since the caller may go on to `info`
@@ -319,7 +356,7 @@ class Classifier:
 
         The reference stands for normal traffic, and should be messages that the model has not learned.
         """
-        is_strict, chosen = _raises_errors(errors), FileDriftOptions.of(options)
+        is_strict, chosen = raises_errors(errors), FileDriftOptions.of(options)
         engine = Engine(self._store, self._scoring_with(options), keyword)
         normal, tested = self._messages(reference, is_strict), self._messages(records, is_strict)
         return list(engine.drift(normal, tested, chosen, log.warning, "the reference"))
@@ -342,13 +379,13 @@ class Classifier:
         self._restart(msgspec.structs.replace(own, stored=choices, scoring=own.scoring.without(chosen.names)))
         return self.info()
 
-    def models(self) -> list[dict[str, Any]]:
-        """Every model in this object's store."""
-        return self._engine.models()
+    def models(self, pattern: str = "*") -> list[dict[str, Any]]:
+        """Every model in this object's store, or those that a pattern matches."""
+        return self._engine.models(pattern)
 
-    def drop(self) -> dict[str, Any]:
+    def drop(self, *, forever: bool = False) -> dict[str, Any]:
         """Deletes the model for good, with its candidate and its previous one. Raises `UnknownModel`."""
-        result = self._engine.drop()
+        result = self._engine.drop(forever)
         self._restart(self._engine.options)
         return result
 
@@ -476,7 +513,7 @@ class Classifier:
         """
         if records is None and labels is not None:
             raise InvalidSetting("There are labels, but no texts. Give both, or neither.")
-        _raises_errors(errors)
+        raises_errors(errors)
         engine, reject, cases = self._engine, None, None
         other = engine.sibling(f"{self._store.name}@candidate" if with_ is None else with_)
         if records is not None:
@@ -503,8 +540,9 @@ class Classifier:
         if self._pid == os.getpid():
             self._stop_upkeep()
             self._own_engine.follow_sample(paced=False)
-        self._store.close()
-        self._was_closed = True
+        if self._owns_store:
+            self._store.close()
+            self._was_closed = True
 
     def __getstate__(self) -> dict[str, Any]:
         engine, snapshots = self._engine, {}
@@ -628,7 +666,7 @@ def refuse_others(options: Mapping[str, Any], known: Collection[str]) -> None:
         raise TypeError(f"Unknown argument {others[0]!r}. Choose from: {', '.join(known)}.")
 
 
-def _raises_errors(errors: str) -> bool:
+def raises_errors(errors: str) -> bool:
     if errors not in ("raise", "skip"):
         raise WrongValue("errors", f"'raise' or 'skip', not {errors!r}")
     return errors == "raise"
@@ -648,7 +686,7 @@ def _cases_of(
     def refuse(case: runs.Case, error: InvalidRecord) -> None:
         raise_first([(case.line - 1, error)])
 
-    is_strict = _raises_errors(errors)
+    is_strict = raises_errors(errors)
     items = chain.from_iterable(batches_of(records, labels, parser))
     return runs.numbered(_checked(items) if is_strict else items), refuse if is_strict else None
 

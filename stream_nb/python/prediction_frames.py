@@ -49,7 +49,6 @@ class PredictionColumns:
         self._tables.append(pa.table(arrays))
 
     def like(self, frame: Any, fields: InputFields) -> Any:
-        """The predictions as a frame of the same library, under the same index."""
         table = pa.concat_tables(self._tables, promote_options="default")
         if self._lists is not None:
             ends = pa.array(accumulate(map(len, self._lists), initial=0), pa.int32())
@@ -57,20 +56,25 @@ class PredictionColumns:
             table = table.add_column(len(_AFTER_THE_LABEL), "labels", lists)
         table = table.add_column(0, "label", _typed(self._labels, self._classes))
         table = table.add_column(0, "id", _typed(self._ids, _example_ids(frame, fields)))
-        if library_of(frame) == "polars":
-            import polars
+        return frame_like(frame, table)
 
-            return polars.from_arrow(table)
-        if library_of(frame) == "pandas":
-            import pandas
 
-            # Without these, one gap would turn a column of integers into floats.
-            with_gaps = {pa.int64(): pandas.Int64Dtype(), pa.bool_(): pandas.BooleanDtype()}
-            tagged = table.to_pandas(types_mapper=with_gaps.get)
-            return tagged.set_axis(frame.index) if hasattr(frame, "iloc") else tagged
-        if isinstance(frame, pa.RecordBatch):
-            return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
-        return table
+def frame_like(frame: Any, table: Any) -> Any:
+    """An Arrow table as a frame of the same library, under the same index."""
+    if library_of(frame) == "polars":
+        import polars
+
+        return polars.from_arrow(table)
+    if library_of(frame) == "pandas":
+        import pandas
+
+        # Without these, one gap would turn a column of integers into floats.
+        with_gaps = {pa.int64(): pandas.Int64Dtype(), pa.bool_(): pandas.BooleanDtype()}
+        tagged = table.to_pandas(types_mapper=with_gaps.get)
+        return tagged.set_axis(frame.index) if hasattr(frame, "iloc") else tagged
+    if isinstance(frame, pa.RecordBatch):
+        return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
+    return table
 
 
 def _typed(names: Sequence[Label | None], examples: Iterable[Label]) -> Any:

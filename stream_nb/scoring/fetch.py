@@ -51,6 +51,10 @@ class RowCache:
         self._documents: Floats = np.zeros((0, classes))
         self._used: Floats = np.zeros(0)
 
+    @property
+    def memory(self) -> int:
+        return 2 * self._occurrences.nbytes + 50 * len(self._used) + 100 * len(self.slots)
+
     def forget(self) -> None:
         self.model = None
         self._clear(0)

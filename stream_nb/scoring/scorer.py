@@ -118,12 +118,9 @@ class Scorer:
             lambda: [take(*self._viewed(one)) for one in _of_the_same_classes(self._lookups(batch))]
         )
 
-    def without_model(self, items: Sequence[Item]) -> Tagged:
+    def without_model(self, items: Sequence[Item], multi_label: bool = False) -> Tagged:
         """The answers while there is no model, for an entrance that does not take that for an error."""
-        batch = Batch.of(items)
-        nothing = np.zeros(len(batch), np.int64)
-        answers = Answers(None, *_untrained(len(batch), self._is_multi_label), nothing, nothing)
-        return Tagged(self._name, batch.ids, [answers], batch.untaggable(), self._wording)
+        return unanswered(self._name, items, self._wording, multi_label or self._is_multi_label)
 
     def answer_bags(self, bags_under: Callable[[Model], Bags], top: int) -> list[Answers]:
         """For the few bags that `bags_under` makes under a model's feature settings."""
@@ -233,6 +230,13 @@ class Scorer:
             return None
         view.words.add(distinct, occurrences[: len(distinct)], documents[: len(distinct)])
         return view.answer_words(record.id, keys, lambda: documents[-1:] if has_row else None)
+
+
+def unanswered(model: str, items: Sequence[Item], wording: Wording, multi_label: bool = False) -> Tagged:
+    batch = Batch.of(items)
+    nothing = np.zeros(len(batch), np.int64)
+    answers = Answers(None, *_untrained(len(batch), multi_label), nothing, nothing)
+    return Tagged(model, batch.ids, [answers], batch.untaggable(), wording)
 
 
 def _untrained(records: int, multi_label: bool) -> tuple[Ranking, list[Status], list[str | None]]:

@@ -305,6 +305,10 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def shard(self) -> str:
+        """Equal for models that the same server holds, and that would lose writes together."""
+        return ""
+
     def in_role(self, role: Role) -> "Store":
         """The same model's generation of that role. Unlike `sibling`, this one can be changed."""
         store = self.sibling(self.name if role == "current" else f"{self.name}@{role}")

@@ -4,6 +4,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from itertools import chain
 
@@ -49,6 +50,14 @@ class Featurizer:
         if self._stem and version > 1 and settings.stem in _TURKISH and settings.tokenizer != "whitespace":
             self._stem = _with_vowel_harmony(self._stem)
         self._ngrams = settings.ngrams
+        self._features = (
+            settings.tokenizer,
+            version,
+            settings.html,
+            self._stop_list,
+            settings.stem,
+            self._ngrams,
+        )
         self._visible = _html_reader(version) if settings.html else None
         is_refined = self._stop_list or self._stem or self._ngrams > 1
         self._is_plain = not is_refined and settings.tokenizer == "unicode"
@@ -85,13 +94,13 @@ class Featurizer:
         return self._stem(words) if self._stem else words
 
     def bag(self, record: Record) -> Bag:
-        bag = self._counted(record)
+        bag = self._counted(record, self._text_keys)
         if self._embeddings and record.text:
             bag.vector = self._vectors(self._embeddings, {0: record.text}).get(0)
         return bag
 
-    def _counted(self, record: Record) -> Bag:
-        keys = self._text_keys([record.text])[0] if record.text else b""
+    def _counted(self, record: Record, keys_of: Callable[[list[str]], list[bytes]]) -> Bag:
+        keys = keys_of([record.text])[0] if record.text else b""
         if not (record.tokens or record.counts or record.numeric or record.categorical):
             return Bag(keys)
         values = sorted(value_key(*pair) for pair in (record.categorical or {}).items())
@@ -105,10 +114,13 @@ class Featurizer:
 
     def bags(self, batch: Batch) -> Bags:
         """A bag for each item. That of a reject is empty."""
-        bags = Bags(self._text_keys(batch.texts))
+        keys_of: Callable[[list[str]], list[bytes]] = self._text_keys
+        if batch.shared:
+            keys_of = partial(batch.shared.keys, self._features, tokenize=keys_of)
+        bags = Bags(keys_of(batch.texts))
         for at, item in batch.others.items():
             if isinstance(item, Record):
-                bags[at] = self._counted(item)
+                bags[at] = self._counted(item, keys_of)
         if self._embeddings:
             texts = {at: item.text for at, item in enumerate(batch) if isinstance(item, Record) and item.text}
             bags.vectors = self._vectors(self._embeddings, texts) if texts else {}

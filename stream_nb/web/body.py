@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from stream_nb.core.bounds import MAIL_BYTES
 from stream_nb.core.errors import InvalidRecord, Skipped
 from stream_nb.core.options import given
-from stream_nb.core.records import Rejects
+from stream_nb.core.records import Rejects, Tally
 from stream_nb.core.settings import INPUT_OPTIONS, InputFields
 from stream_nb.formats.json_shape import array_length
 from stream_nb.formats.mail import mail_object
@@ -88,14 +88,16 @@ class Body(NamedTuple):
         """Each record as it was sent, or UNSET where it could not be decoded."""
         return (msgspec.UNSET if isinstance(obj, InvalidRecord) else obj for obj in self.objects)
 
-    def errors(self, rejects: Rejects) -> list[ListedError]:
+    def errors(self, rejects: Rejects, tally: Tally | None = None) -> list[ListedError]:
         """The rejects as a reply lists them. Refuses the request if nothing else was in it."""
         rejects = [reject for reject in rejects if not isinstance(reject[1], Skipped)]
         errors = [
             ListedError(index, error.detail(server_option), error.reason, error.field)
             for index, error in rejects[:LISTED_ERRORS]
         ]
-        if rejects and len(rejects) == len(self.objects):
+        # With targets, one answer of a record may be refused while another is learned.
+        has_effect = tally and sum(tally.to_dict().values()) > tally.rejected
+        if rejects and len(dict(rejects)) == len(self.objects) and not has_effect:
             first, listed = errors[0], {} if self.single else {"errors": errors}
             status = {"invalid_json": 400, "max_record_bytes": 413}.get(first.reason, 422)
             raise Refusal(status, first.reason, first.detail, first.field, **listed)

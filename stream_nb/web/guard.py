@@ -18,7 +18,7 @@ _REPLY_HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
-_TAG_ROUTE = re.compile(r"POST /v1/models/[^/]+/tag")
+_TAG_ROUTE = re.compile(r"POST /v1(/models/[^/]+)?/tag")
 
 
 def is_loopback(host: str) -> bool:

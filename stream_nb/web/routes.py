@@ -5,10 +5,11 @@ A handler takes the `Call`, and the struct that the request was read into. A pla
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import PlainTextResponse, Response
 
 from stream_nb.core.errors import StreamNBError, WrongValue
@@ -17,11 +18,14 @@ from stream_nb.engine.engine import Engine
 from stream_nb.evaluation import compare as comparing
 from stream_nb.evaluation.runs import Case
 from stream_nb.formats.parsing import RecordParser
+from stream_nb.learning.outcome import Outcome
 from stream_nb.lifecycle.selection import Selection
+from stream_nb.lifecycle.tenants import models_in
 from stream_nb.model.creation import stop_word_languages
 from stream_nb.monitoring import CONTENT_TYPE
 from stream_nb.review.suggest import Wanted
 from stream_nb.web import schemas
+from stream_nb.web.body import Body
 from stream_nb.web.routing import Route
 from stream_nb.web.schemas import Prediction, given_in
 from stream_nb.web.service import Service
@@ -86,14 +90,59 @@ def learn(call: Call, asked: schemas.FieldsQuery) -> object:
     """
     body = call.service.body(call.records)
     outcome, fields = call.service.learn(call.model, body.objects, asked)
-    counts = outcome.tally.to_dict(fields.may_skip)
-    return schemas.Tally(**counts, errors=body.errors(outcome.rejects), notices=outcome.notices())
+    return _tally(outcome, body, fields.may_skip)
+
+
+def _tally(outcome: Outcome, body: Body, may_skip: bool) -> schemas.Tally:
+    counts = outcome.tally.to_dict(may_skip)
+    return schemas.Tally(
+        **counts, errors=body.errors(outcome.rejects, outcome.tally), notices=outcome.notices()
+    )
+
+
+@_route(
+    "POST",
+    "/v1/tag",
+    "Tag records of any tenant",
+    Prediction | list[Prediction],
+    _EXAMPLE,
+    records=True,
+)
+async def tag_routed(call: Call, asked: schemas.TagQuery) -> Response:
+    """As for one model, but the server's `--model` picks each record's own.
+
+    A tenant without a model gets the status `untrained`. With targets, an answer has only `id`, `model`,
+    `status` and `targets`.
+    """
+    if not call.service.router:
+        return await call.tagging.reply(call.service.store.model, asked, call.records)
+    return await run_in_threadpool(call.tagging.routed, asked, call.records)
+
+
+@_route(
+    "POST", "/v1/learn", "Learn records of any tenant", schemas.Tally, _LESSON, records=True, changes=True
+)
+def learn_routed(call: Call, asked: schemas.FieldsQuery) -> object:
+    """As for one model, but the server's `--model` picks each record's own.
+
+    With targets, the reply counts each answer.
+    """
+    if not (router := call.service.router):
+        return learn(replace(call, model=call.service.store.model), asked)
+    body = call.service.body(call.records)
+    return _tally(router.learn(call.service.routed(body.objects, asked)), body, may_skip=True)
 
 
 @_route("GET", "/v1/models", "List the models", schemas.Models)
-def models(call: Call) -> object:
-    """Every model in the store."""
-    return schemas.Models(call.service.store.models(), call.service.store.model)
+def models(call: Call, asked: schemas.ModelsQuery) -> object:
+    """Every model in the store, or those that a pattern matches."""
+    return schemas.Models(models_in(call.service.store, asked.pattern), call.service.first_model)
+
+
+@_route("DELETE", "", "Delete a model or a tenant", schemas.Dropped, job="deletion", changes=True)
+def drop(call: Call) -> object:
+    """As `stream-nb drop --forever`. A tenant's name deletes all its targets. This cannot be undone."""
+    return call.service.drop(call.model)
 
 
 @_route("GET", "", "Describe a model", schemas.Model)

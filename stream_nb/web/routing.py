@@ -39,7 +39,7 @@ class Route:
     gives: Any = None
     example: object = None
     records: bool = False
-    job: Literal["scan", "fit", "rebuild", "promotion", "rollback"] | None = None
+    job: Literal["scan", "fit", "rebuild", "promotion", "rollback", "deletion"] | None = None
     changes: bool = False
 
     @cached_property

@@ -85,6 +85,10 @@ class TagQuery(Struct, frozen=True):
         return None if given is ABSENT else read_option("min_confidence", read_min_confidence, given)
 
 
+class ModelsQuery(Struct):
+    pattern: Annotated[str, about("Only names like this one, such as `ws-*`.", max_length=200)] = "*"
+
+
 class InfoQuery(Struct):
     top: Annotated[int, about("Add each class's most telling words.", ge=0, le=1000, title="0 to 1,000")] = 0
 
@@ -214,6 +218,7 @@ class Prediction(Struct):
             "Under `--multi-label`, `labels` has an explanation for each chosen one."
         ),
     ] = ABSENT
+    targets: Annotated[_ByClass, about("Under `--target`, a prediction for each.")] = ABSENT
     highlights: Annotated[
         list[dict[str, Any]],
         about(
@@ -246,6 +251,13 @@ class Models(Struct):
 
     models: Annotated[list[str], about("Their names.")]
     default: Annotated[str, about("The server's `--model`, which the page opens first.")]
+
+
+class Dropped(Struct):
+    """A model or tenant has been deleted."""
+
+    model: Annotated[str, about("Its name.")]
+    dropped: Annotated[bool, about("Always true.")]
 
 
 class Model(Struct):

@@ -104,10 +104,10 @@ def _check_tokens(token: str | None, tag_token: str | None) -> None:
 
 def _application(service: Service) -> ASGIApp:
     answer = _Dispatcher(service).answer
-    described = partial(openapi, ROUTES, version("stream-nb"), service.store.model)
+    described = partial(openapi, ROUTES, version("stream-nb"))
     routes = [
         *(routing.Route(route.path, partial(answer, route), methods=[route.method]) for route in ROUTES),
-        routing.Route("/openapi.json", lambda _: reply(described())),
+        routing.Route("/openapi.json", lambda _: reply(described(service.first_model))),
         routing.Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         routing.Route("/docs", lambda _: FileResponse(_STATIC / "docs.html")),
         routing.Mount("/static", StaticFiles(directory=_STATIC)),

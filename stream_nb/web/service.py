@@ -5,19 +5,21 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
-from stream_nb.core.background import Background, Rota
 from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.core.records import Item
 from stream_nb.core.services import ServerOptions
 from stream_nb.core.settings import Choices, InputFields
 from stream_nb.engine.engine import Engine
+from stream_nb.engine.pool import Member, Pool
+from stream_nb.engine.route import Route
+from stream_nb.engine.router import Lot, Router, for_tenants
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.outcome import Outcome
+from stream_nb.lifecycle.tenants import REGISTER, Tenants, models_in
 from stream_nb.monitoring import Monitor, Monitoring
 from stream_nb.scoring.tagged import Tagged
 from stream_nb.store.protocol import Store
@@ -25,7 +27,6 @@ from stream_nb.web.body import Body, parser_under
 from stream_nb.web.replies import server_option
 from stream_nb.web.schemas import FieldsQuery, TagQuery
 
-_IDLE_PER_ROUND = 4  # models; with two rounds a second, upkeep comes to them as often as monitoring does
 _PLAIN = TagQuery()
 _THREADS = 40  # models that are tagged at once; as many threads as Starlette has for the other routes
 
@@ -57,17 +58,18 @@ class RequestQueue:
                 raise
 
 
-class Served:
+class Served(Member):
     """One model. Thread-safe."""
 
     def __init__(self, engine: Engine, monitoring: Monitoring) -> None:
-        self.engine, self._monitoring = engine, monitoring
-        self.was_used = True  # since its last upkeep
+        super().__init__(engine, monitoring)
         self._tagging, self._learning = RequestQueue(), RequestQueue()
 
-    @cached_property
+    @property
     def monitor(self) -> Monitor:
-        return self.engine.watch(self._monitoring)
+        monitor = super().monitor
+        assert monitor
+        return monitor
 
     def parser(self, query: TagQuery) -> RecordParser:
         with self._tagging.turn():
@@ -84,7 +86,6 @@ class Served:
             tagged = self.engine.tag(
                 items, top=top, explain=explain, keep=keep, min_confidence=query.thresholds, fields=fields
             )
-        self.was_used = True
         if keep:
             self.engine.report(self.monitor, tagged, time.perf_counter() - started, requests)
         return tagged
@@ -95,24 +96,33 @@ class Served:
         with self._learning.turn():
             parser = parser_under(query, self.engine.feedback, feedback=True)
             outcome = self.engine.learn(parser.parse_many(objects), fields=parser.fields)
-        self.was_used = True
         if self.engine.exists:
             self.monitor.learned(outcome, time.perf_counter() - started, self.engine.model)
         return outcome, parser.fields
 
 
 class Service:
-    """Nothing is kept for a name until the store holds a model of that name."""
+    """Nothing is kept for a name until the store holds a model of that name.
 
-    def __init__(self, store: Store, options: ServerOptions) -> None:
-        self.store = store
-        self.options = options
-        self.monitoring = Monitoring("serve", options.drift, scoring=options.model.scoring)
-        self._served: dict[str, Served] = {}
+    Under a `route`, `store` is the register's.
+    """
+
+    def __init__(self, store: Store, options: ServerOptions, route: Route | None = None) -> None:
+        self.store, self.options, routing = store, options, options.routing
+        self._models = for_tenants(options.model) if route else options.model
+        self.monitoring = monitoring = Monitoring(
+            "serve",
+            options.drift,
+            scoring=options.model.scoring,
+            name=route.template if route else store.model,
+            detail=routing.metrics_detail,
+            is_routed=bool(route),
+        )
+        self.pool = Pool(self._open, routing.memory_budget, monitoring)
+        self.router = route and Router(
+            route, Tenants(store), self.pool, self._models, server_option, monitoring
+        )
         self._decoder = RecordParser(limits=options.model.limits)
-        self._upkeep = Background(self.keep_up)
-        self._refitting = threading.Lock()  # one model at a time, which bounds the memory
-        self._rota = Rota(_IDLE_PER_ROUND)
         self.threads = ThreadPoolExecutor(_THREADS, "tag")
 
     def __enter__(self) -> Self:
@@ -120,52 +130,67 @@ class Service:
         with suppress(UnknownModel, StoreUnavailable), self.model(self.store.model) as served:
             served.engine.current().featurizer.warm_up()
         self.monitoring.__enter__()
-        self._upkeep.start()
+        self.pool.__enter__()
         return self
 
     def __exit__(self, *error: object) -> None:
         self.threads.shutdown(wait=False)
-        self._upkeep.stop()
+        self.pool.__exit__(*error)
         self.monitoring.__exit__(*error)
+
+    @property
+    def first_model(self) -> str:
+        """The one that the page and the API reference start with."""
+        if not self.router:
+            return self.store.model
+        return next(iter(models_in(self.store, self.router.route.pattern)), "default")
 
     @contextmanager
     def model(self, name: str) -> Iterator[Served]:
         """Raises `UnknownModel` if there is none, or if it turns out to have been dropped."""
         try:
-            if not (served := self._served.get(name) or self._kept(self._open(name))):
+            if name == REGISTER or not (served := self.pool.get(name)).engine.exists:
                 raise self.store.sibling(name).unknown_model()
-            yield served
+            yield self._kept(served)
         except UnknownModel:
-            self._served.pop(name, None)
-            self.monitoring.forget(name)
+            self.pool.forget(name)
             raise
 
     def body(self, raw: bytes) -> Body:
         return Body.of(raw, self._decoder, self.options.max_request_records)
 
     def learn(self, name: str, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
-        with suppress(UnknownModel), self.model(name) as served:
+        with suppress(*[UnknownModel] * (name != REGISTER)), self.model(name) as served:
             return served.learn(objects, query)
         learned = (served := self._open(name)).learn(objects, query)
-        self._kept(served)
+        if served.engine.exists:
+            self._kept(served)
         return learned
 
+    def routed(self, objects: Sequence[object], query: FieldsQuery | TagQuery) -> Lot:
+        assert self.router
+        is_feedback = not isinstance(query, TagQuery)
+        usual = self.router.feedback if is_feedback else self.router.messages
+        if (parser := parser_under(query, usual, feedback=is_feedback)) is not usual:
+            parser = RecordParser(self.router.reading(parser.fields), parser.limits, feedback=is_feedback)
+        return Lot.of(objects, parser)
+
+    def drop(self, name: str) -> dict[str, Any]:
+        if name == REGISTER:
+            raise self.store.sibling(name).unknown_model()
+        engine = self._open(name).engine
+        models = engine.check_droppable()
+        dropped = engine.drop(forever=engine.role == "current")
+        for model in models:
+            self.pool.forget(model)
+        return dropped
+
     def _open(self, name: str) -> Served:
-        store, options = self.store.sibling(name), self.options.model
+        store, options = self.store.sibling(name), self._models
         if store.role != "current":  # its feature settings are meant to differ from the server's
             options = replace(options, stored=Choices())
         return Served(Engine(store, options, server_option, stream=True), self.monitoring)
 
-    def _kept(self, served: Served) -> Served | None:
-        if not served.engine.exists:
-            return None
+    def _kept(self, served: Served) -> Served:
         _ = served.monitor  # its metrics are exported from now on
-        return self._served.setdefault(served.engine.name, served)
-
-    def keep_up(self) -> None:
-        """One round of upkeep. Idle models get turns too, since another process may change their settings."""
-        models = dict(self._served)
-        is_busy = {name: one.was_used or one.engine.needs_idle_upkeep for name, one in models.items()}
-        for name in self._rota.next_round(is_busy):
-            models[name].was_used = False
-            models[name].engine.keep_up_aside(self._refitting)
+        return self.pool.used(served)

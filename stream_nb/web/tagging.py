@@ -10,7 +10,6 @@ import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StoreUnavailable, StreamNBError
 from stream_nb.core.records import Item, Record, Rejects
 from stream_nb.web.body import Body
@@ -45,6 +44,27 @@ class Tagging:
             body.errors(rejects)
         return Response(answer, media_type=JSON)
 
+    def routed(self, query: TagQuery, raw: bytes) -> Response:
+        if query.highlight:
+            raise Refusal(422, "invalid_parameter", "highlight needs the route of one model.", "highlight")
+        service, body = self._service, self._service.body(raw)
+        router, rejects = service.router, Rejects()
+        assert router
+
+        def encoded(start: int) -> list[bytes]:
+            some = Body(body.objects[start : start + router.next_step(_MOST_IN_A_STEP)], body.single)
+            tags = router.tag(
+                service.routed(some.objects, query),
+                top=query.top or None,
+                explain=query.explain,
+                keep=not query.preview,
+                min_confidence=query.thresholds,
+            )
+            rejects.extend((start + at, error) for at, error in tags.rejects)
+            return tags.json(some.inputs() if query.keep_input else None)
+
+        return _replied(_pieces(body, encoded), lambda: body.errors(rejects))
+
     def _together(self, model: str, query: TagQuery, bodies: list[Body]) -> list[_Answer]:
         with self._service.model(model) as served:
             items = served.parser(query).parse_many([obj for body in bodies for obj in body.objects])
@@ -60,33 +80,45 @@ class Tagging:
 
     def _alone(self, model: str, query: TagQuery, body: Body) -> Response:
         with self._service.model(model) as served:
-            items = served.parser(query).parse_many(body.objects)
-            rejects, pieces = items.untaggable(), _pieces(served, query, body, items)
-            # Then the request is refused below, once its rejects have been counted.
-            is_refused = sum(error.reason != "skipped" for _, error in rejects) == len(items) > 0
-            first, size = [], 0
-            for piece in pieces:
-                first.append(b"" if is_refused else piece)
-                if (size := size + len(first[-1])) > BUFFERED_BYTES:
-                    return StreamingResponse(chain(first, pieces), media_type=JSON)
-        body.errors(rejects)
-        return Response(b"".join(first), media_type=JSON)
+            if query.highlight and not body.single:
+                raise Refusal(
+                    422, "invalid_parameter", "highlight takes one record, not an array.", "highlight"
+                )
+            items, inputs = served.parser(query).parse_many(body.objects), body.inputs()
+
+            def encoded(start: int) -> list[bytes]:
+                size = served.next_step(min(len(items) - start, _MOST_IN_A_STEP))
+                tagged = served.tag(items[start : start + size], query)
+                answers = tagged.json(islice(inputs, size) if query.keep_input else None)
+                return [_highlighted(served, query, items[0], answers[0])] if query.highlight else answers
+
+            rejects, pieces = items.untaggable(), _pieces(body, encoded)
+            if sum(error.reason != "skipped" for _, error in rejects) == len(items):
+                pieces = (b"" for _ in pieces) if rejects else pieces  # counted, and then refused
+            return _replied(pieces, lambda: body.errors(rejects))
 
 
-def _pieces(served: Served, query: TagQuery, body: Body, items: Batch) -> Iterator[bytes]:
-    if query.highlight and not body.single:
-        raise Refusal(422, "invalid_parameter", "highlight takes one record, not an array.", "highlight")
-    inputs, start = body.inputs(), 0
-    while start < len(items):
-        size = served.next_step(min(len(items) - start, _MOST_IN_A_STEP))
-        tagged = served.tag(items[start : start + size], query)
-        encoded = b",".join(tagged.json(islice(inputs, size) if query.keep_input else None))
+def _pieces(body: Body, encoded: Callable[[int], list[bytes]]) -> Iterator[bytes]:
+    """`encoded` gives the answers for one step, which starts at that record."""
+    start = 0
+    while start < len(body.objects):
+        answers = encoded(start)
         if body.single:
-            yield _highlighted(served, query, items[0], encoded) if query.highlight else encoded
+            yield answers[0]
             return
-        yield (b"," if start else b"[") + encoded
-        start += size
+        yield (b"," if start else b"[") + b",".join(answers)
+        start += len(answers)
     yield b"]" if start else b"[]"
+
+
+def _replied(pieces: Iterator[bytes], may_refuse: Callable[[], object]) -> Response:
+    first, size = [], 0
+    for piece in pieces:
+        first.append(piece)
+        if (size := size + len(piece)) > BUFFERED_BYTES:
+            return StreamingResponse(chain(first, pieces), media_type=JSON)
+    may_refuse()
+    return Response(b"".join(first), media_type=JSON)
 
 
 def _highlighted(served: Served, query: TagQuery, item: Item, encoded: bytes) -> bytes:

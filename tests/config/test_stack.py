@@ -73,6 +73,15 @@ def miss_the_target_and_recover(stack, nb, texts):
     wait_until(lambda: not stack.query(PRECISION), "the precision alert to end")
 
 
+def serve_many_models(stack, token):
+    """So many that the API exports totals for the fleet."""
+    url, headers = f"http://{stack.targets['api'][0]}/v1/models", {"Authorization": f"Bearer {token}"}
+    lessons = [{"text": "win", "label": "a"}, {"text": "lunch", "label": "b"}, {"text": "no label"}]
+    for number in range(25):
+        stack.http.post(f"{url}/ws-{number}/learn", json=lessons, headers=headers).raise_for_status()
+    stack.http.post(f"{url}/ws-0/tag", json={"text": "win"}, headers=headers).raise_for_status()
+
+
 def dashboard_queries():
     panels = json.loads((CONFIG / "grafana/dashboards/stream-nb.json").read_text())["panels"]
     return {
@@ -116,6 +125,7 @@ def test_the_stack_learns_tags_fills_the_dashboard_and_alerts_on_drift_and_preci
     run(
         stack, "publish", "-", "--topic", "feedback", lines=[*samples("traffic"), '{"id": "7", "label": "x"}']
     )
+    serve_many_models(stack, token)
     for name, expression in dashboard_queries().items():
         wait_until(
             lambda query=expression: any(math.isfinite(float(s["value"][1])) for s in stack.query(query)),

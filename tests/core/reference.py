@@ -9,7 +9,13 @@ from stream_nb.core.options import Group, declared
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 STRUCTS = (
     *(settings.InputFields, settings.FileOptions, settings.Settings, settings.Limits),
-    *(services.DriftOptions, services.TagSettings, services.WorkerSettings, services.ServerOptions),
+    *(
+        services.Routing,
+        services.DriftOptions,
+        services.TagSettings,
+        services.WorkerSettings,
+        services.ServerOptions,
+    ),
 )
 
 

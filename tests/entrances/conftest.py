@@ -85,7 +85,8 @@ class Python:
 
 class HTTP:
     def __init__(self, request, url, model):
-        self.serve, self.url, self.path = request.getfixturevalue("serve"), url, f"/v1/models/{model}"
+        self.serve, self.url = request.getfixturevalue("serve"), url
+        self.path, self.route = ("/v1", {"model": model}) if "{" in model else (f"/v1/models/{model}", {})
 
     def learn(self, records, **options):
         reply = self._post("learn", records, options)
@@ -102,7 +103,8 @@ class HTTP:
 
     def _post(self, route, records, options):
         query = {name: options.pop(name) for name in FieldsQuery.__struct_fields__ if name in options}
-        return self.serve(self.url, **options).post(f"{self.path}/{route}", json=records, params=query)
+        server = self.serve(self.url, **self.route, **options)
+        return server.post(f"{self.path}/{route}", json=records, params=query)
 
 
 class Kafka:

@@ -62,7 +62,9 @@ def stored_counts(url: str, name: str) -> tuple[Counter, Counter, Counter]:
                 for at in range(0, len(numbers), 3):
                     cell = labels.get(numbers[at]), readable(key)  # None: a class that came during the scan
                     occurrences[cell], presences[cell] = numbers[at + 1 : at + 3]
-    return Counter(dict(zip(model.labels, model.documents.tolist(), strict=True))), occurrences, presences
+    documents = Counter(dict(zip(model.labels, model.documents.tolist(), strict=True)))
+    documents.update({ALL: model.records} if model.settings.multi_label else {})
+    return documents, occurrences, presences
 
 
 def documents(url: str, name: str) -> int | None:

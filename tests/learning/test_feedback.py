@@ -5,7 +5,7 @@ import pytest
 from stream_nb import Classifier, InvalidRecord
 from stream_nb.core.records import Record
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.learning.learner import Judge, Learner
+from stream_nb.learning.learner import Allowance, Judge, Learner
 from stream_nb.lifecycle.prune import prune
 from stream_nb.scoring.scorer import Scorer
 from tests.models import (
@@ -99,7 +99,7 @@ def test_a_confident_mistake_is_learned_and_counted_as_a_miss(nb, store, await_l
     nb.configure(await_labels=await_labels)
     nb.learn_many(records := [{"text": "lunch " * 9, "label": "ham"}, {"text": "win " * 9, "label": "spam"}])
     assert nb.tag("lunch lunch lunch lunch", id=7).probabilities["ham"] > 0.999
-    learner = Learner(store, judge=Judge(Scorer(store).guess_with_status))
+    learner = Learner(store, judge=Judge(Scorer(store).guess_with_status, Allowance()))
     outcome = learner.learn([Record("lunch lunch lunch lunch", "spam", 7), Record("win", "ham", auto=True)])
     assert (outcome.tally.learned, outcome.verdicts) == (2, [("ham", "spam")])
     assert_batch_fit(

@@ -7,7 +7,7 @@ import pytest
 from stream_nb import InvalidRecord, SettingsMismatch
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
-from stream_nb.learning.learner import Judge, Learner
+from stream_nb.learning.learner import Allowance, Judge, Learner
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.expiry import Expiry
 from stream_nb.lifecycle.follower import Follower
@@ -179,7 +179,7 @@ def test_feedback_is_judged_by_what_was_served_not_by_the_present_model(nb, stor
     nb.learn_many(["win", "lunch"], ["spam", "ham"])
     assert nb.tag("win", id=7).label == "spam"
     nb.learn_many(["win"] * 9, ["ham"] * 9)
-    learner = Learner(store, judge=Judge(Scorer(store).guess_with_status))
+    learner = Learner(store, judge=Judge(Scorer(store).guess_with_status, Allowance()))
     assert learner.learn([Record(label="ham", id=7)]).verdicts == [("spam", "ham")]
     assert learner.learn([Record(label="ham", id=7)]).verdicts == []
 

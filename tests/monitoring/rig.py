@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
 from stream_nb.engine.engine import Engine
-from stream_nb.learning.learner import Judge, Learner
+from stream_nb.learning.learner import Allowance, Judge, Learner
 from stream_nb.model.creation import ensure_model
 from stream_nb.monitoring import DriftOptions, Monitoring
 
@@ -24,7 +24,7 @@ class Rig:
         self.store = store
         self.engine = Engine(store)
         self.scorer = self.engine.scorer
-        self.learner = Learner(store, judge=Judge(self.scorer.guess_with_status))
+        self.learner = Learner(store, judge=Judge(self.scorer.guess_with_status, Allowance()))
         if not self.scorer.refresh().trained:
             self.learner.learn([Record(HAM, "ham"), Record(SPAM, "spam")])
         self.monitoring = monitoring or Monitoring(role, DriftOptions.of(options))

@@ -189,7 +189,7 @@ def test_a_frame_has_a_column_of_lists(trained):
 def test_ratios_drift_and_live_quality_are_for_each_label(connect, store):
     connect(multi_label=True).learn_many(TRAIN)
     engine = Engine(store, ModelOptions(), stream=True)
-    monitor = engine.watch(Monitoring("serve", DriftOptions(window=300, baseline=600)))
+    monitor = Monitoring("serve", DriftOptions(window=300, baseline=600)).watch(engine.store)
 
     def serve(records):
         engine.report(monitor, engine.tag(engine.messages.parse_many(records)), 0.0)

@@ -43,6 +43,9 @@ SOURCES = {
     "docker-compose": Source(
         None, "docker-compose", "docker-compose", "The `docker compose` plugin will do."
     ),
+    "etcd": Source(None, "etcd", "etcd"),
+    "helm": Source(None, "kubernetes-helm", "helm"),
+    "kube-apiserver": Source(None, "kubernetes-server", None),
     "java": Source("default-jre-headless", "openjdk", "openjdk"),
     "mvn": Source("maven", "maven", "maven"),
     "postgres": Source(

@@ -4,8 +4,10 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
-from stream_nb.core.services import ServerOptions
+from stream_nb.core.services import Routing, ServerOptions
 from stream_nb.demo import tickets
+from stream_nb.engine.route import Route
+from stream_nb.lifecycle.tenants import REGISTER
 from stream_nb.store import open_store
 from stream_nb.web.server import Server
 from stream_nb.web.service import Service
@@ -13,13 +15,13 @@ from tests.web.site import Site
 
 
 @contextmanager
-def serving(url=None, token=None, tag_token=None, **options):
+def serving(url=None, token=None, tag_token=None, model="default", **options):
     """A real server on a thread, and a client for it. With no URL, its store is in memory."""
     with ExitStack() as stack:
         server = stack.enter_context(Server(("127.0.0.1", 0), token, tag_token))
-        service = stack.enter_context(
-            Service(stack.enter_context(open_store(url)), ServerOptions.of(options))
-        )
+        route = Route.of(model, Routing.of(options))
+        store = stack.enter_context(open_store(url, REGISTER if route else model))
+        service = stack.enter_context(Service(store, ServerOptions.of(options), route))
         thread = threading.Thread(target=server.run, args=(service,))
         thread.start()
         stack.callback(thread.join)

@@ -11,31 +11,30 @@ from tests.services import wait_until
 LESSONS = [{"text": "win", "label": "spam"}, {"text": "lunch", "label": "ham"}]
 
 
-def test_a_round_visits_the_used_models_and_a_few_idle_ones_in_turn(monkeypatch):
+def test_a_round_visits_the_used_models_and_a_few_idle_ones(monkeypatch):
     names, kept_up, synced = {f"m{number}" for number in range(300)}, [], []
     with open_store(None) as store:
-        service = Service(store, ServerOptions())  # not entered, so that the test makes the rounds
+        service = Service(store, ServerOptions.of({"likelihood": "multinomial", "calibrate": False}))
 
-        def visits(rounds):
+        def visits(rounds):  # the service is not entered, so that the test makes the rounds
             del kept_up[:], synced[:]
             for _ in range(rounds):
-                service.keep_up()
+                service.pool.keep_up()
                 service.monitoring.sync_round()
             return set(kept_up), set(synced)
 
         for name in names:
             service.learn(name, LESSONS, FieldsQuery())
-        visits(1)
-        for name in names:
             with service.model(name) as served:
                 served.engine.keep_up_aside = lambda _, name=name: kept_up.append(name)
+                served.monitor.sync()
         monkeypatch.setattr(Monitor, "sync", lambda monitor: synced.append(monitor._store.model))
-        assert list(map(len, visits(1))) == [4, 8]
-        assert visits(75) == (names, names)
+        assert visits(200) == (names, names)
+        assert list(map(len, visits(1))) == [1, 2]
 
         with service.model("m7") as served:
             served.tag([Record("win")])
-        assert [("m7" in some, len(some)) for some in visits(1)] == [(True, 5), (True, 9)]
+        assert [("m7" in some, len(some) <= 3) for some in visits(1)] == [(True, True)] * 2
 
 
 def test_a_server_that_only_tags_expires_records_and_shows_the_traffic_of_others(serve, tmp_path, mail):

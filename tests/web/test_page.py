@@ -185,12 +185,16 @@ def test_the_references_example_warns_and_harms_nothing(serve, page, mail):
     before = site.get("records")["records"]
     page.goto(f"{site.client.base_url}/docs")
     paths = site.client.get("/openapi.json").json()["paths"]
-    expect(page.locator("#routes details")).to_have_count(len(paths))
+    expect(page.locator("#routes details")).to_have_count(sum(map(len, paths.values())))
     expect(page.locator("details", has_text="Tag records").locator(".banner")).to_have_count(0)
-    learn = page.locator("details", has_text="Learn records")
+    learn = page.locator("details", has_text="/v1/models/{model}/learn")
     learn.locator("summary").click()
     expect(learn.locator(".banner")).to_contain_text("changes the model")
     expect(learn.get_by_label("model")).to_have_value("mail")
+    page.once("dialog", lambda question: question.dismiss())
+    learn.get_by_role("button", name="Send").click()
+    assert learn.get_by_role("status").text_content() == ""
+    page.once("dialog", lambda question: question.accept())
     learn.get_by_role("button", name="Send").click()
     expect(learn.locator("pre")).to_contain_text('"learned": 1')
     assert site.get("records")["records"][1:] == before

@@ -205,7 +205,7 @@ def test_unknown_models_leave_nothing_behind(api):
         assert {(r.status_code, r.json()["reason"]) for r in replies} == {(404, "unknown_model")}
         assert api.post(f"{route}/learn", json={"text": "no label"}).json()["field"] == "label"
     assert not any("ghost" in str(series) for series in samples(api).keys() - before)
-    assert api.get("/v1/models").json()["models"] == list(api.service._served) == ["m"]
+    assert api.get("/v1/models").json()["models"] == api.service.pool.names == ["m"]
 
 
 def test_dropped_model_is_gone_and_can_be_made_again(api):

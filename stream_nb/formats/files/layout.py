@@ -18,7 +18,8 @@ from stream_nb.formats.labels import CHANGES, NO_SEPARATOR
 WITHOUT_A_LABEL = ("retract", *CHANGES)
 FEEDBACK_FIELDS = ("label_source", *WITHOUT_A_LABEL)
 CONTENT_FIELDS = ("tokens", "counts", "numeric", "categorical")
-_DEFAULT_FIELDS = frozenset({"text", "label", "id", "ts", *FEEDBACK_FIELDS})
+NO_LABEL_FIELD = "\0"  # where targets read the labels
+_DEFAULT_FIELDS = frozenset({"text", "label", NO_LABEL_FIELD, "id", "ts", *FEEDBACK_FIELDS})
 _LONGEST_NAME = 1000  # a longer cell is text, on which Unicode normalisation can take quadratic time
 
 

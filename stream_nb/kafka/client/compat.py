@@ -98,3 +98,9 @@ def _informativeness(failure: object) -> int:
     if failure is None or isinstance(failure, errors.KafkaTimeoutError | errors.RequestTimedOutError):
         return 0
     return 2 if isinstance(failure, tuple(REMEDIES)) else 1
+
+
+def set_fetch_wait(consumer: Any, milliseconds: int, least_bytes: int) -> None:
+    """For the fetches from now on. The client has no way to change these once it is made."""
+    with suppress(AttributeError):
+        consumer._fetcher.config.update(fetch_max_wait_ms=milliseconds, fetch_min_bytes=least_bytes)

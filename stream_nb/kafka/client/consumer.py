@@ -17,6 +17,9 @@ from stream_nb.kafka.client.messages import Fetched, Incoming, Membership, Offse
 
 # kafka-python starts its join afresh if the answer arrives between two polls, so those polls are long.
 _POLL_MS, _JOINING_POLL_MS = 100, 500
+# After so many polls without a message, the broker holds each fetch until the first one comes. Asking it
+# again after every --batch-wait would take a tenth of a core.
+_IDLE_POLLS, _IDLE_WAIT_MS = 5, 1000
 _COORDINATOR_MS = 5_000  # how long to wait for the group's offsets to be read or committed
 _PATIENCE_SECONDS = 30  # of a scan without any progress
 _FIXED = {"enable_auto_commit": False, "isolation_level": "read_committed"}
@@ -28,7 +31,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, cluster: Cluster, settings: WorkerSettings) -> None:
         self.partitions: list[int] | None = None  # None during a rebalance
         self.positioned = False
-        self._topic = settings.topic
+        self._topic, self._empty_polls = settings.topic, 0
         self._translating = cluster.translating
         own = {"group_id": settings.group, "max_poll_records": settings.batch_size}
         with self._translating():
@@ -43,6 +46,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 session_timeout_ms=10_000,
                 heartbeat_interval_ms=1_000,
             )
+            self._gathering = self._client.config["fetch_max_wait_ms"], self._client.config["fetch_min_bytes"]
             self._client.subscribe([self._topic], listener=self)
 
     # These run on the client's I/O thread, where nothing may block or raise, so they only take note.
@@ -77,6 +81,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         with self._translating():
             try:
                 fetched = self._client.poll(_POLL_MS if self.positioned else _JOINING_POLL_MS)
+                self._empty_polls = 0 if fetched or not self.positioned else self._empty_polls + 1
+                is_idle = self._empty_polls >= _IDLE_POLLS
+                compat.set_fetch_wait(self._client, *((_IDLE_WAIT_MS, 1) if is_idle else self._gathering))
                 if not self.positioned:
                     return Fetched([], {})
                 ends = {place.partition: messages[-1].offset + 1 for place, messages in fetched.items()}

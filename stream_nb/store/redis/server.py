@@ -159,6 +159,10 @@ class RedisServer(ForkAware):
         with self.client() as client:
             return _info(self._node(client, key)[1], "memory")
 
+    def node_name(self, key: str) -> str:
+        with self.client() as client:
+            return str(self._node(client, key)[0])
+
     def wait_for_a_replica(self, key: str) -> None:
         """Briefly, until one has all that was written so far to the node of this unused key."""
         with self.client() as client:

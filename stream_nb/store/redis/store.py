@@ -169,6 +169,9 @@ class RedisStore(Store):
     def ping(self) -> None:
         self._server.ping(self._prefix + "current")
 
+    def shard(self) -> str:
+        return self._server.node_name(self._prefix + "current")
+
     def room(self) -> tuple[int, int | None]:
         memory = self._server.memory(self._prefix + "current")
         return memory.get("used_memory", 0), memory.get("maxmemory") or None

@@ -48,6 +48,7 @@ function operation(path, method, { summary, description, parameters = [], reques
       if (place === "path") target = target.replace(`{${name}}`, encodeURIComponent(inputs[i].value));
       else if (inputs[i].value) query.set(name, inputs[i].value);
     }
+    if (more["x-changes-model"] && !confirm(`${method} /${target} changes real data. Send it?`)) return;
     try {
       const response = await send(`${target}?${query}`, method, body?.value);
       const isJson = response.headers.get("Content-Type") === "application/json";

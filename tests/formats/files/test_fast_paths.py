@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stream_nb.core.errors import InvalidRecord
 from stream_nb.core.settings import InputFields, Limits, ModelOptions
 from stream_nb.engine.engine import Engine
-from stream_nb.engine.files import FileLearning
+from stream_nb.engine.files import FileLearning, OneModel
 from stream_nb.formats.files import rows, text
 from stream_nb.formats.files.spelling import Spelling
 from stream_nb.formats.parsing import RecordParser
@@ -72,7 +72,7 @@ def learned(file):
     def reject(batch, index, error):
         rejects.append((batch.lines[index], error.reason))
 
-    learning = FileLearning(file, engine, again=False, reject=reject, notice=print)
+    learning = FileLearning(file, OneModel(engine), again=False, reject=reject, notice=print)
     learning.run(watch)
     return read, sorted(set(rejects)), sorted(file.layout.notices), engine.positions(list(learning._stored))
 

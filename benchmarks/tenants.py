@@ -1,0 +1,139 @@
+"""Routed workers on ag_news, with Redis behind them, on loopback. It needs Linux, for a process's figures.
+
+    python -m benchmarks.tenants [--tenants 2000] [--messages 200000]
+
+A tenant's share of the messages falls with its rank, and each has at least four. The same topic is drained
+into one model and into the tenants', with default settings. The clock runs from the assignment of partitions
+until the lag is gone. Idle CPU is measured once the refits have ended.
+
+Freshness: the largest tenant gets 200 labels a second, which keep it refitting. Quiet tenants get a label with
+a word never seen before. The clock runs from its `send` to the first prediction that knows the word.
+"""
+
+import argparse
+import os
+import random
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.workers import PARTITIONS, STARTED, stream, until
+from stream_nb import Classifier
+from stream_nb.core.errors import UnknownModel
+from stream_nb.lifecycle.tenants import REGISTER
+from stream_nb.store import open_store
+from tests.kafka.rig import Rig, Watched
+from tests.services import Cli, kafka_service, redis_service
+from tests.services.topics import Topics, send
+
+ROUTE = "ws-{workspace}"
+
+
+def cpu_seconds(worker: Watched) -> float:
+    fields = Path(f"/proc/{worker.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(worker: Watched) -> int:
+    return (
+        int(Path(f"/proc/{worker.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
+    )
+
+
+def cpu_share(worker: Watched, seconds: float) -> float:
+    before = cpu_seconds(worker)
+    time.sleep(seconds)
+    return (cpu_seconds(worker) - before) / seconds
+
+
+def idle_share(worker: Watched) -> float:
+    deadline = time.monotonic() + 600
+    while cpu_share(worker, 3) > 0.06 and time.monotonic() < deadline:
+        pass
+    return cpu_share(worker, 10)
+
+
+def learned(rig: Rig) -> int:
+    with open_store(rig.store, REGISTER if rig.model == ROUTE else rig.model) as store:
+        try:
+            entries = [entry for some in store.scan("positions") for entry in some.items()]
+        except UnknownModel:
+            return 0
+    return sum(
+        int(offset)
+        for name, offset in entries
+        if name.startswith((b"route/", b"kafka/")) and offset.isdigit()
+    )
+
+
+def drained(rig: Rig, role: str, topic: str, count: int) -> tuple[Watched, float]:
+    group = f"{role}-{rig.model}"
+    worker = rig.start(role, topic, "--group", group, "--kafka-option", "session_timeout_ms=30000")
+    began = until(worker.process, lambda: STARTED in worker.process.output)
+
+    def is_done() -> bool:
+        time.sleep(0.2)
+        return count == (learned(rig) if role == "learn" else sum(rig.topics.group_offsets(group).values()))
+
+    return worker, until(worker.process, is_done) - began
+
+
+def delays(rig: Rig, topic: str, tenants: int, probes: int = 200) -> list[float]:
+    found, busy = [], stream("learn", 10**9)
+    with rig.topics.producer() as producer, Classifier(rig.store, ROUTE, max_staleness=0) as nb:
+        for number in range(probes):
+            for _ in range(20):
+                record = next(busy)
+                send(producer, topic, record | {"id": f"live-{record['id']}", "workspace": 0})
+            word = "probe" + "".join(chr(ord("a") + int(digit)) for digit in str(number))
+            probe = {"workspace": tenants // 20 + number % (tenants // 2), "text": word}
+            nb.tag(probe)
+            began = time.perf_counter()
+            send(producer, topic, probe | {"id": word, "label": record["label"]})
+            while nb.tag(probe).oov_rate != 0:
+                time.sleep(0.005)
+            found.append(time.perf_counter() - began)
+            time.sleep(max(0.0, began + 0.1 - time.perf_counter()))
+    return found
+
+
+def main(tenants: int = 2000, messages: int = 200_000, alone: bool = False) -> None:
+    dice, owners = random.Random(1), [*range(tenants)] * 4
+    owners += dice.choices(
+        range(tenants), [1 / rank for rank in range(1, tenants + 1)], k=messages - len(owners)
+    )
+    dice.shuffle(owners)
+    print(
+        "| Worker | Messages/s | Against one model | Most memory | Idle CPU | Scrape |\n" + "|---" * 6 + "|"
+    )
+    with redis_service() as store, kafka_service() as brokers, Topics(brokers) as topics, Cli() as cli:
+        one, many = (Rig(cli, topics, store, model) for model in ("one", ROUTE))
+        for role in ("learn", "tag"):
+            topic = topics.create(PARTITIONS)
+            records = zip(stream(role, messages), owners, strict=True)
+            topics.send(topic, (record | {"workspace": owner} for record, owner in records))
+            ratio = ""
+            if not alone:
+                worker, single = drained(one, role, topic, messages)
+                worker.process.kill()
+                cli.run("tune", "--store", store, "--model", "one")
+            worker, seconds = drained(many, role, topic, messages)
+            ratio = "" if alone else f"{single / seconds:.2f}×"
+            idle, scrape = idle_share(worker), len(worker.get("/metrics")[1])
+            figures = f"{peak_megabytes(worker)} MB | {idle:.1%} | {scrape / 1000:.0f} kB"
+            print(f"| `{role}` | {messages / seconds:,.0f} | {ratio} | {figures} |", flush=True)
+            if role == "learn":
+                fresh = np.percentile(delays(many, topic, tenants), [50, 99]) * 1000
+            worker.process.kill()
+    print(
+        f"\nFeedback to a changed prediction for a quiet tenant: p50 {fresh[0]:.0f} ms, p99 {fresh[1]:.0f} ms"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--tenants", type=int, default=2000)
+    parser.add_argument("--messages", type=int, default=200_000)
+    parser.add_argument("--alone", action="store_true", help="leave out the one model to compare with")
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,167 @@
+"""How a routed learner counts each record once, although no commit spans two models.
+
+Each model stores how far it has read each partition, in its own commits, and passes over anything before
+that. The register has a *mark* up to which all models are done, and a worker resumes from it.
+
+A shard can come back older than the mark. So the register also notes where each model had got to, in the
+commit that moves the mark. A model that is found behind that note takes the mark back to its own position.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from stream_nb.core.errors import DamagedModel, PositionMoved, UnknownModel
+from stream_nb.core.records import Rejects
+from stream_nb.engine.engine import Engine
+from stream_nb.engine.router import Positions
+from stream_nb.kafka.client.messages import Incoming, Offsets
+from stream_nb.kafka.learn import ModelReader
+from stream_nb.lifecycle.tenants import REACHED, Tenants
+from stream_nb.store.protocol import Entries, Store
+
+log = logging.getLogger(__name__)
+
+
+class ModelBehind(PositionMoved):
+    """Check every model, and read again what any of them has lost."""
+
+
+class Marks:
+    """The register's side, for one worker. `route` is the route's key."""
+
+    def __init__(self, tenants: Tenants, reader: ModelReader, route: str) -> None:
+        self._tenants, self._reader, self._route = tenants, reader, route
+        # By shard, the model that this worker last committed to, with its offsets. If the shard has lost any
+        # commit of this worker's, it has lost that one.
+        self._latest: dict[str, tuple[Store, Offsets]] = {}
+
+    def position_name(self, partition: int) -> str:
+        return f"kafka/{self._reader.topic_key}/{partition}"
+
+    def noted(self, model: str, partitions: Collection[int]) -> dict[int, tuple[int, int]]:
+        """By partition, the offset of the model's first record, and that which it has reached."""
+        found = self._tenants.read([self._key(partition, model) for partition in partitions])
+        return {partition: _decoded(one) for partition, one in zip(partitions, found, strict=True) if one}
+
+    def note(self, model: str, partition: int, first: int, reached: int) -> Entries:
+        return {self._key(partition, model): msgspec.json.encode((first, reached))}
+
+    def move(self, marks: Offsets, notes: Entries) -> None:
+        moves = {name.encode(): move for name, move in self._reader.moves(marks).items()}
+        entries = notes | {name: new for name, (_, new) in moves.items()}
+        if not self._tenants.write(entries, {name: old or b"" for name, (old, _) in moves.items()}):
+            raise PositionMoved
+        self._reader.done.update(marks)
+
+    def committed(self, store: Store, offsets: Offsets) -> None:
+        """Raises `ModelBehind`. The check comes after the commit, so that no loss can slip in between."""
+        earlier, self._latest[shard] = self._latest.get(shard := store.shard()), (store, offsets)
+        if earlier and not (earlier[0].model == store.model and earlier[1].keys() <= offsets.keys()):
+            self._check(*earlier)
+
+    def check_latest(self) -> None:
+        for store, offsets in self._latest.values():
+            self._check(store, offsets)
+
+    def check_all(
+        self, first_offsets: Callable[[Collection[int]], Offsets], go_on: Callable[[], None]
+    ) -> bool:
+        """Takes the marks back to what the models have. False if any had to be."""
+        prefix, noted = self._prefix(), dict[str, dict[int, tuple[int, int]]]()
+        for key, stored in self._tenants.scan(prefix):
+            number, _, model = key.removeprefix(prefix).decode().partition("/")
+            if int(number) in self._reader.done:
+                noted.setdefault(model, {})[int(number)] = _decoded(stored)
+        marks, notes, times, self._latest = Offsets(), Entries(), dict[str, int](), {}
+        for model, own in noted.items():
+            go_on()
+            with suppress(DamagedModel):
+                offsets, time = self._stored(store := self._tenants.store.sibling(model), own)
+                if time > times.get(shard := store.shard(), 0):
+                    times[shard], self._latest[shard] = time, (store, offsets)
+                for partition, (first, reached) in own.items():
+                    if (held := offsets.get(partition, 0)) < reached:
+                        marks[partition] = min(
+                            max(held, first), marks.get(partition, self._reader.done[partition])
+                        )
+                        notes |= self.note(model, partition, first, held)
+        if marks:
+            log.warning("The store has lost commits to %d tenant models. Reading them again.", len(notes))
+            kept = first_offsets(marks)
+            if any(marks[partition] < kept[partition] for partition in marks):
+                log.error("Kafka has deleted some of those records, so these models lack them for good.")
+            self.move({partition: max(mark, kept[partition]) for partition, mark in marks.items()}, notes)
+        return not marks
+
+    def _check(self, store: Store, offsets: Offsets) -> None:
+        with suppress(DamagedModel):
+            stored, _ = self._stored(store, offsets)
+            if any(stored.get(partition, 0) < offset for partition, offset in offsets.items()):
+                raise ModelBehind
+
+    def _stored(self, store: Store, partitions: Collection[int]) -> tuple[Offsets, int]:
+        """A model's offsets, and the time of its last commit."""
+        try:
+            reading = store.read({"positions": [self.position_name(one).encode() for one in partitions]})
+        except UnknownModel:
+            return {}, 0
+        found = zip(partitions, reading.values["positions"], strict=True)
+        return {partition: int(at) for partition, at in found if at}, reading.head.time if reading.head else 0
+
+    def _prefix(self) -> bytes:
+        return REACHED + f"{self._route}/{self._reader.topic_key}/".encode()
+
+    def _key(self, partition: int, model: str) -> bytes:
+        return self._prefix() + f"{partition}/{model}".encode()
+
+
+class TopicJournal:
+    """The `Journal` of one batch. `notes` gathers what the commit of the mark must add."""
+
+    def __init__(
+        self,
+        marks: Marks,
+        messages: list[Incoming],
+        send: Callable[[Rejects], None],
+        go_on: Callable[[], None],
+    ) -> None:
+        self.notes, self._marks, self._messages = Entries(), marks, messages
+        self._send, self._go_on = send, go_on
+
+    def set_aside(self, rejects: Rejects) -> None:
+        self._send(rejects)
+
+    def unread(self, engine: Engine, places: list[int]) -> tuple[list[int], Positions]:
+        self._go_on()
+        marks, messages, exists = self._marks, self._messages, engine.exists
+        firsts = {messages[at].partition: messages[at].offset for at in reversed(places)}
+        names, noted = {one: marks.position_name(one) for one in firsts}, marks.noted(engine.name, firsts)
+        stored = engine.positions(list(names.values())) if exists else {}
+        offsets = {partition: int(stored.get(name) or 0) for partition, name in names.items()}
+        if any(offsets[partition] < reached for partition, (_, reached) in noted.items()):
+            raise ModelBehind
+
+        def reached(some: list[int]) -> Mapping[str, bytes]:
+            return {names[messages[at].partition]: b"%d" % (messages[at].offset + 1) for at in some}
+
+        def note(moved: Mapping[str, bytes]) -> None:
+            offsets.update(
+                {partition: int(moved[name]) for partition, name in names.items() if name in moved}
+            )
+            for partition, offset in offsets.items():
+                self.notes |= marks.note(
+                    engine.name, partition, noted.get(partition, (firsts[partition],))[0], offset
+                )
+            marks.committed(engine.store, dict(offsets))
+
+        unread = [at for at in places if messages[at].offset >= offsets[messages[at].partition]]
+        if exists and not unread:  # another worker committed them, and did not get to move the mark
+            note({})
+        return unread, Positions(engine.name, unread, self, stored, reached if exists else None, note)
+
+
+def _decoded(stored: bytes) -> tuple[int, int]:
+    return msgspec.json.decode(stored, type=tuple[int, int])

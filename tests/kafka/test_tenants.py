@@ -1,0 +1,50 @@
+"""What only the workers have under a route: headers, dead letters and their replay, and leaving."""
+
+import pytest
+
+from stream_nb import Classifier
+from tests.kafka.rig import documents, records
+
+
+@pytest.fixture
+def prefix(rig):
+    name, rig.model = rig.model, rig.model + "-{workspace}"
+    return name
+
+
+def of(workspace, some):
+    return [one | {"workspace": workspace} for one in some]
+
+
+def test_a_header_names_the_tenant_of_a_record_that_does_not(rig, topics, prefix):
+    topics.send(topic := topics.create(), [*records(3), *of("b", records(2))], headers=[("workspace", b"a")])
+    rig.drain("learn", topic)
+    assert [documents(rig.store, f"{prefix}-{name}") for name in "ab"] == [3, 2]
+
+
+def test_a_replayed_dead_letter_reaches_only_the_target_that_refused_it(rig, topics, prefix):
+    targets = "--target", "team", "--target", "queue"
+    with Classifier(rig.store, f"{prefix}-a.team", allowed_labels=["billing"]) as team:
+        feedback = [
+            {"workspace": "a", "text": "hello", "team": one, "queue": "q"} for one in ("billing", "new")
+        ]
+        topics.send(topic := topics.create(), feedback)
+        rig.drain("learn", topic, *targets)
+        ((_, headers),) = rig.dead_letters(topic)
+        assert headers["stream_nb.model"] == f"{prefix}-a.team".encode()
+        team.configure(allowed_labels=["billing", "new"])
+    rig.cli.run("dead-letters", "replay", "--brokers", rig.brokers, "--topic", topic, "--model", rig.model)
+    rig.drain("learn", topic, *targets)
+    assert [documents(rig.store, f"{prefix}-a.{name}") for name in ("team", "queue")] == [2, 2]
+
+
+def test_a_tenant_leaves_under_its_running_learner(rig, topics, prefix):
+    topics.send(topic := topics.create(), of("a", records(4)) + of("b", records(4)))
+    learner, leaving = rig.start("learn", topic), f'model="{prefix}-a"'
+    learner.process.wait_for(lambda: leaving in learner.get("/metrics")[1], "its series")
+    rig.cli.run("drop", "--store", rig.store, "--model", f"{prefix}-a", "--forever", "--yes")
+    learner.process.wait_for(lambda: leaving not in learner.get("/metrics")[1], "its series to go")
+    topics.send(topic, of("a", records(2)) + of("b", records(2)))
+    learner.until_metric(2, "fleet_records_total", outcome="skipped")
+    learner.process.wait_for(lambda: documents(rig.store, f"{prefix}-b") == 6, "the other tenant")
+    assert documents(rig.store, f"{prefix}-a") is None
