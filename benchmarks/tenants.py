@@ -6,8 +6,8 @@ A tenant's share of the messages falls with its rank, and each has at least four
 into one model and into the tenants', with default settings. The clock runs from the assignment of partitions
 until the lag is gone. Idle CPU is measured once the refits have ended.
 
-Freshness: the largest tenant gets 200 labels a second, which keep it refitting. Quiet tenants get a label with
-a word never seen before. The clock runs from its `send` to the first prediction that knows the word.
+Freshness: the largest tenant gets 200 labels a second, which keep it refitting. Quiet tenants get a label
+with a word never seen before. The clock runs from its `send` to the first prediction that knows the word.
 """
 
 import argparse
@@ -21,8 +21,8 @@ import numpy as np
 from benchmarks.workers import PARTITIONS, STARTED, stream, until
 from stream_nb import Classifier
 from stream_nb.core.errors import UnknownModel
-from stream_nb.lifecycle.tenants import REGISTER
 from stream_nb.store import open_store
+from stream_nb.store.protocol import REGISTER
 from tests.kafka.rig import Rig, Watched
 from tests.services import Cli, kafka_service, redis_service
 from tests.services.topics import Topics, send

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from tests.services import program
+from tests.services.node import package
 
 PHONE = {"width": 320, "height": 640}
 
@@ -27,7 +28,7 @@ def watched_page(browser: Browser) -> Iterator[Page]:
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
     yield page
     page.close()
-    assert faults == []
+    assert faults == [], faults
 
 
 def enter(page: Page, text: str, presses: int = 1) -> None:
@@ -38,3 +39,11 @@ def enter(page: Page, text: str, presses: int = 1) -> None:
 
 def fits_the_screen(page: Page) -> bool:
     return page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+
+
+def serious_faults(page: Page) -> list[str]:
+    """What axe-core finds on the page as it is now."""
+    page.evaluate((package("axe-core") / "axe.min.js").read_text())
+    found = page.evaluate("axe.run({ preload: false }).then(({ violations }) => violations)")
+    serious = [one for one in found if one["impact"] in ("serious", "critical")]
+    return [f"{one['id']}: {node['html'][:200]}" for one in serious for node in one["nodes"]]

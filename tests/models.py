@@ -73,11 +73,8 @@ def seeded(examples, **others):
     return settings(
         max_examples=examples,
         derandomize=True,
-        phases=[
-            Phase.explicit,
-            Phase.generate,
-            *[Phase.shrink] * (not os.environ.get("CI")),
-        ],  # it can take minutes
+        # Shrinking can take minutes.
+        phases=[Phase.explicit, Phase.generate, *[Phase.shrink] * (not os.environ.get("CI"))],
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),

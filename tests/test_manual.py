@@ -221,6 +221,12 @@ stream_nb.Classifier.tag_frame = counted
     assert len(calls) >= 9 and len(set(calls)) == len(dict(calls)) <= 3
 
 
+def test_the_team_page_makes_and_revokes_tokens(home, fork_server):
+    assert fork_server.shell(blocks("docs/team.md", "sh")[0]).count("snb_") == 2
+    with Classifier("sqlite:///stream-nb.db") as nb:
+        assert [(one["name"], one["role"]) for one in nb.token.list()] == [("lea", "admin")]
+
+
 def test_the_life_cycle_page_does_what_it_says(home, fork_server):
     _, listed, reverted, erased, compared, switched = (
         fork_server.shell(block) for block in blocks("docs/life-cycle.md", "sh")

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import click
 
-from stream_nb.cli import kafka, learn, life_cycle, measure, models, serve
+from stream_nb.cli import kafka, learn, life_cycle, measure, models, serve, team
 from stream_nb.cli.console import notice, silence, warn_on_stderr
 from stream_nb.core.errors import InvalidSetting, StreamNBError, WrongValue, flag
 
@@ -29,6 +29,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Run as a service": [kafka.worker, kafka.publish, kafka.dead_letters, serve.serve],
     "Measure": [measure.evaluate, measure.drift, measure.reset_baseline],
     "Review": [learn.suggest, learn.audit],
+    "Work in a team": [team.token, team.people, team.log],
     "Manage models": [models.create, models.configure, models.info, models.models, models.drop],
     "See and undo what was learned": [life_cycle.records, life_cycle.revert, life_cycle.erase],
     "Change a model's features": [

@@ -119,6 +119,10 @@ class Command(click.Command):
                 formatter.write(f"  {line}\n")
 
 
+class CommandGroup(click.Group):
+    command_class = Command
+
+
 def _supply(ctx: click.Context, param: click.Parameter, path: str | None) -> None:
     if not ctx.resilient_parsing:
         ctx.meta[__name__] = values = supplied(ctx, path)
@@ -176,7 +180,7 @@ def routed(options: RawOptions, stored: Iterable[str] = (), own: Iterable[str] =
 
 def whole_store(options: RawOptions) -> "Store":
     """For a command that works on many of its models."""
-    from stream_nb.lifecycle.tenants import REGISTER
+    from stream_nb.store.protocol import REGISTER
 
     return _store(options, REGISTER)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 import click
 from click.core import ParameterSource
 
-from stream_nb.cli.command import Command, command, input_files, opened, route_of, typed
+from stream_nb.cli.command import CommandGroup, command, input_files, opened, route_of, typed
 from stream_nb.cli.console import SOME_REJECTED, answer, count, log_to_stderr, notice, print_json, progress
 from stream_nb.cli.options import (
     FEATURES,
@@ -107,9 +107,9 @@ def _run(
 ) -> W:
     from stream_nb.kafka.client.cluster import Cluster
     from stream_nb.kafka.worker import collect_garbage_rarely, stopping_on_signals
-    from stream_nb.lifecycle.tenants import REGISTER
     from stream_nb.monitoring import Monitoring, Probes
     from stream_nb.store import open_store
+    from stream_nb.store.protocol import REGISTER
 
     log_to_stderr(options["log_level"])
     cluster, route = Cluster(options["brokers"], options["kafka_option"]), route_of(options)
@@ -137,11 +137,7 @@ def _run(
     return running
 
 
-class _Group(click.Group):
-    command_class = Command
-
-
-@click.group(cls=_Group)
+@click.group(cls=CommandGroup)
 def worker() -> None:
     """Learn from a Kafka topic, or tag one.
 
@@ -252,7 +248,7 @@ def _fields_to_publish(options: RawOptions) -> InputFields:
         return InputFields.of(options)
 
 
-@click.group(cls=_Group)
+@click.group(cls=CommandGroup)
 def dead_letters() -> None:
     """Show the messages that workers rejected, or send them back."""
 

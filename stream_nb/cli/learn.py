@@ -306,7 +306,7 @@ def audit(limit: int, **options: Any) -> None:
     Lines.
     """
     engine = opened(options)
-    found = engine.audit(limit, stage_bars())
+    found = engine.audit(limit, stage_bars()).records
     if found:
         print_json(*found)
     else:

@@ -40,6 +40,7 @@ _selectors = together(
     _selector("--id", "ID", "The record's id. Repeat it for any of several.", repeatable=True),
     _selector("--label", "LABEL", "The label."),
     _selector("--where", "NAME=VALUE", "A field that --meta-field kept. Repeatable.", repeatable=True),
+    _selector("--by", "NAME", "Labelled by this token's holder, or by a reviewer of this name."),
     _selector(
         "--since", "TIME", "Labelled then or later, such as 2026-03-01T09:30Z, or 2h for that long ago."
     ),

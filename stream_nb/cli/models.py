@@ -98,16 +98,23 @@ def info(top: int | None, json: bool, **options: Any) -> None:
 
 
 @command(examples="stream-nb models --store redis://localhost:6379\nstream-nb models --model 'ws-*'")
+@click.option("--attention", is_flag=True, help="Only those with drift, a broken promise or a long queue.")
 @json_option
-def models(json: bool, **options: Any) -> None:
+def models(attention: bool, json: bool, **options: Any) -> None:
     """List the models in a store, or those that a pattern in --model matches."""
-    from stream_nb.lifecycle.tenants import as_pattern, is_pattern
+    from stream_nb.engine.attention import needing_attention
+    from stream_nb.lifecycle.tenants import as_pattern, is_pattern, models_in
     from stream_nb.monitoring.describe import list_models
 
     store, pattern = whole_store(options), as_pattern(options["model"])
-    found = list_models(store, pattern if is_pattern(pattern) else "*")
+    pattern = pattern if is_pattern(pattern) else "*"
+    if attention:
+        found = needing_attention(store, models_in(store, pattern))
+        lines = [f"{one['model']}: {', '.join(one['reasons']).replace('_', ' ')}" for one in found]
+        return answer(json, found, *lines or ["No model needs attention."])
+    found = list_models(store, pattern)
     if not (found or json):
-        which = f" like {pattern!r}" if is_pattern(pattern) else ""
+        which = f" like {pattern!r}" * (pattern != "*")
         notice(f"There are no models{which} in {store.url}. `stream-nb learn FILE` makes one.")
     header = [[key.upper() for key in one] for one in found[:1]]
     rows = [[f"{v:,}" if isinstance(v, int) else v or "damaged" for v in one.values()] for one in found]
@@ -130,13 +137,13 @@ def drop(yes: bool, forever: bool, json: bool, **options: Any) -> None:
     Its candidate and its previous model go with it. NAME@candidate or NAME@previous deletes only that one.
     A tenant's name deletes all its targets, and a pattern every model that it matches.
     """
-    from stream_nb.lifecycle.tenants import drop_tenants
+    from stream_nb.engine.engine import drop_models
 
     if engines := matching(options):
         names, which = [one.name for one in engines], count(len(engines), "model")
         if not yes:
             ask(f"Delete {which} like {options['model']!r} from {engines[0].url} for good?", "All were kept")
-        drop_tenants(engines[0].store, names, forever)
+        drop_models(engines[0].store, names, forever)
         return answer(json, [{"model": name, "dropped": True} for name in names], f"Deleted {which}.")
     engine = opened(options)
     names = engine.check_droppable(forever)

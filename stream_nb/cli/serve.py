@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli.command import command, route_of, typed
+from stream_nb.cli.command import command, route_of, typed, whole_store
 from stream_nb.cli.console import log_to_stderr, notice
 from stream_nb.cli.options import FIELDS, LIMITS, ROUTING, STORED, listen_address, only, takes, together
 from stream_nb.core.options import declared
@@ -53,15 +53,16 @@ def serve(listen: tuple[str, int], api_token: str | None, tag_token: str | None,
     Feature and feedback options go to the models that /learn creates. Scoring options apply to this server
     only.
     """
-    from stream_nb.lifecycle.tenants import REGISTER
+    from stream_nb.lifecycle.tokens import Tokens
     from stream_nb.store import open_store
+    from stream_nb.store.protocol import REGISTER
     from stream_nb.web.server import Server
     from stream_nb.web.service import Service
 
     log_to_stderr()
     route = route_of(options)
     with (
-        Server(listen, api_token, tag_token) as server,
+        Server(listen, api_token, tag_token, lambda: bool(Tokens(whole_store(options)).list())) as server,
         open_store(options["store"], REGISTER if route else options["model"]) as store,
         Service(store, ServerOptions.of(options), route) as service,
     ):

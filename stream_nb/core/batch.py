@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 from typing import Any, TypeVar, overload
 
 from stream_nb.core.errors import InvalidRecord, Skipped
-from stream_nb.core.records import Item, Labels, Provenance, Record, Rejects, taggable
+from stream_nb.core.records import Giver, Item, Labels, Provenance, Record, Rejects, taggable
 
 _T = TypeVar("_T")
 
@@ -139,6 +139,13 @@ class Batch(Sequence[Item]):
         texts, labels, ids, times = ([column[at] for at in places] for column in columns)
         others, metas = _renumbered(self.others, places), _renumbered(self.metas, places)
         return Batch(texts, labels, ids, times, others, metas, self.shared)
+
+    def signed(self, giver: Giver) -> "Batch":
+        if giver == Giver():
+            return self
+        signed = Batch.of(list(map(giver.signed, self)))
+        signed.shared = self.shared
+        return signed
 
     def untaggable(self) -> Rejects:
         """The rejects, the skipped items, and the records that have nothing to tag."""

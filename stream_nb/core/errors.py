@@ -25,6 +25,8 @@ Reason = Literal[
     "max_label_length",
     "max_id_length",
     "max_nesting",
+    "outdated",
+    "not_allowed",
     "missing_tenant",
     "max_models",
     "unusable_model",

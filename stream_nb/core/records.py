@@ -134,13 +134,18 @@ class Change(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return Change(*(respelled(labels, spell) for labels in msgspec.structs.astuple(self)))
 
 
+# Among a label's meta fields: who gave it, and that it only confirms the label before it.
+BY, CONFIRMS = "@by", "@kept"
+
+
 class Record(msgspec.Struct, gc=False):
     """A checked record. `ts` is in epoch microseconds, and `auto` stands for `label_source: auto`.
 
     `weight` is None where none was given, so that a label by id alone can keep the earlier one. A replayed
     dead letter has `arrived`: when it first came, and so how it ranks if it has no `ts`. A table's
     row has `checks`: a checksum of each column of its content, or None where a change event left that out.
-    With a `change`, `label` holds only the labels that it adds.
+    With a `change`, `label` holds only the labels that it adds. `seen` is the time of the newest label that
+    its giver knew of.
     """
 
     text: str | None = None
@@ -158,6 +163,7 @@ class Record(msgspec.Struct, gc=False):
     arrived: int | None = None
     checks: tuple[int | None, ...] = ()
     change: Change | None = None
+    seen: int | None = None
 
     @property
     def has_content(self) -> bool:
@@ -180,6 +186,25 @@ class Withdrawal(Record):
 Item = Record | InvalidRecord
 # Refused records, each with its index in the batch.
 Rejects = list[tuple[int, InvalidRecord]]
+
+
+class Giver(msgspec.Struct, frozen=True):
+    """What an entrance knows of whoever sends some feedback."""
+
+    name: str | None = None
+    may_retract: bool = True
+    seen: int | None = None
+    keeps: bool = False
+
+    def signed(self, item: Item) -> Item:
+        if isinstance(item, InvalidRecord):
+            return item
+        if item.retract and not self.may_retract:
+            return InvalidRecord(
+                "not_allowed", "Only an admin can retract. Use revert for your own labels.", "retract"
+            )
+        marks = ({BY: self.name} if self.name else {}) | ({CONFIRMS: "1"} if self.keeps else {})
+        return msgspec.structs.replace(item, meta=(item.meta or {}) | marks or None, seen=self.seen)
 
 
 def taggable(item: Item) -> Item:

@@ -54,7 +54,8 @@ def trained_store(model: str) -> Iterator[Store]:
 def prepare_review(store: Store) -> None:
     """Gives each view of the page something to show: a target, a few wrong labels, and a candidate."""
     engine = Engine(store)
-    engine.configure(ROUTING)
+    # Beside the wrong labels, so few records could not show the tour's higher target to be met.
+    engine.configure(ROUTING.but(Choices.of({"target_precision": 0.9})))
     engine.learn(MISLABELLED)
     engine.finish()
     engine.rebuild(Choices.of({"ngrams": 2}))

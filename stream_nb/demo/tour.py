@@ -153,7 +153,7 @@ class Tour:
     def _audit(self) -> Lines:
         self._engine.learn(MISLABELLED)
         yield f"Someone files {len(MISLABELLED)} tickets under the wrong class. 'audit' doubts these most:"
-        for one in self._engine.audit(len(MISLABELLED)):
+        for one in self._engine.audit(len(MISLABELLED)).records:
             yield f"  {one['label']:<9} → {style(one['suggested'].ljust(9), bold=True)} {one['text']}"
 
     def _several_labels(self) -> Lines:

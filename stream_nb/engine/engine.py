@@ -1,7 +1,7 @@
 """One model as a process uses it. Files, Python, HTTP and Kafka all learn, tag and do upkeep through here."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -22,7 +22,7 @@ from stream_nb.engine.upkeep import Upkeep
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.committer import Wait, wait_briefly
 from stream_nb.learning.learner import Allowance, Judge, Learner, Outcome, Reuse, Source
-from stream_nb.lifecycle import switch
+from stream_nb.lifecycle import logbook, switch
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.erase import erase
 from stream_nb.lifecycle.expiry import has_evicted_since
@@ -31,10 +31,12 @@ from stream_nb.lifecycle.merge import describe_merge, is_merge, merge_labels
 from stream_nb.lifecycle.prune import prune
 from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.lifecycle.revert import revert
+from stream_nb.lifecycle.selection import Selection
 from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
 from stream_nb.lifecycle.tenants import Tenants, drop_tenants
 from stream_nb.lifecycle.verify import verify
 from stream_nb.maths.layer.trial import Progress
+from stream_nb.model.catalogue import TARGET_SINCE
 from stream_nb.model.creation import check_droppable, check_settings, create_model, ensure_model
 from stream_nb.model.layer_notes import named_layer
 from stream_nb.model.meta import Fields
@@ -45,6 +47,7 @@ from stream_nb.monitoring import Monitor, reset_baseline
 from stream_nb.monitoring.describe import describe, describe_tuning, list_models
 from stream_nb.monitoring.replay import replayed
 from stream_nb.review.audit import audit
+from stream_nb.review.people import people
 from stream_nb.review.queue import Queue, suggest_awaiting
 from stream_nb.review.suggest import Originals, Wanted, suggest_from
 from stream_nb.scoring.scorer import Scorer
@@ -77,6 +80,11 @@ def _changes(work: Callable[Concatenate[Store, _P], _T]) -> Callable[Concatenate
         return work(engine.store, *arguments, **keywords)
 
     return method
+
+
+def drop_models(store: Store, names: Sequence[str], forever: bool, by: str | None = None) -> None:
+    for name in drop_tenants(store, names, forever):
+        logbook.write(store.sibling(name), by, "drop", ["forever"] * forever)
 
 
 def _replaces(fields: InputFields) -> bool:
@@ -130,8 +138,8 @@ class Engine:
     is_merge = _reads(is_merge)
     reset_baseline = _reads(reset_baseline)
     import_ = _reads(import_snapshot)
-    revert = _changes(revert)
-    erase = _reads(erase)
+    people = _reads(people)
+    log = _reads(logbook.read)
     prune = _changes(prune)
     rebuild = _changes(rebuild)
 
@@ -220,15 +228,43 @@ class Engine:
     def merge_labels(self, old: Label, new: Label, progress: Advance = unwatched) -> dict[str, Any]:
         return describe_merge(_changes(merge_labels)(self, old, new, progress), new)
 
-    def promote(self, partial: bool = False, progress: Stages = UNWATCHED) -> dict[str, Any]:
-        result = _changes(switch.promote)(self, partial, progress)
-        self.defer_to_model(FEATURE_OPTIONS)
+    def revert(
+        self, selection: Selection, dry_run: bool = False, progress: Stages = UNWATCHED, by: str | None = None
+    ) -> dict[str, int]:
+        """Here and below, `by` is the name for the model's log."""
+        result = _changes(revert)(self, selection, dry_run=dry_run, progress=progress)
+        if not dry_run:
+            self._log(by, "revert", selection.names, result)
         return result
 
-    def rollback(self, partial: bool = False, progress: Stages = UNWATCHED) -> dict[str, Any]:
+    def erase(
+        self, selection: Selection, dry_run: bool = False, progress: Stages = UNWATCHED, by: str | None = None
+    ) -> dict[str, Any]:
+        result = erase(self.store, selection, dry_run, progress)
+        for name in () if dry_run else self.family:
+            logbook.write(self.store.sibling(name), by, "erase", selection.names, result)
+        return result
+
+    def promote(
+        self, partial: bool = False, progress: Stages = UNWATCHED, by: str | None = None
+    ) -> dict[str, Any]:
+        result = _changes(switch.promote)(self, partial, progress)
+        self.defer_to_model(FEATURE_OPTIONS)
+        self._log(by, "promote")
+        return result
+
+    def rollback(
+        self, partial: bool = False, progress: Stages = UNWATCHED, by: str | None = None
+    ) -> dict[str, Any]:
         result = _changes(switch.rollback)(self, partial, progress)
         self.defer_to_model(FEATURE_OPTIONS)
+        self._log(by, "rollback")
         return result
+
+    @property
+    def family(self) -> list[str]:
+        """This model, and its tenant's other targets."""
+        return Tenants(self.store).family(self.name)[1]
 
     def check_droppable(self, forever: bool = False) -> list[str]:
         """The models that this name stands for. A name can leave `forever` before it has any."""
@@ -242,10 +278,10 @@ class Engine:
             return [self.name]
         return []
 
-    def drop(self, forever: bool = False) -> dict[str, Any]:
+    def drop(self, forever: bool = False, by: str | None = None) -> dict[str, Any]:
         """With `forever`, no route learns it again."""
         self.check_droppable(forever)
-        drop_tenants(self.store, [self.name], forever)
+        drop_models(self.store, [self.name], forever, by)
         self._is_open = False
         return {"model": self.name, "dropped": True}
 
@@ -285,13 +321,17 @@ class Engine:
         self._accept(model, check=like is None)
         self._upkeep.changes_counts = True
 
-    def configure(self, choices: Choices) -> None:
+    def configure(self, choices: Choices, by: str | None = None) -> None:
         """Changes stored settings. From now on they beat this process's own."""
         self.store.check_writable()
         if not self.exists:
             self.create()
+        target = read_model(self.store).settings.target_precision
         configure_model(self.store, choices)
+        if "target_precision" in choices.names and choices.values.target_precision != target:
+            TARGET_SINCE.change(self.store, lambda _: self.store.read({}).now)
         self.defer_to_model(choices.names)
+        self._log(by, "configure", choices.names)
 
     def defer_to_model(self, names: Collection[str]) -> None:
         """From now on these settings are the model's, whatever this process was given."""
@@ -345,6 +385,11 @@ class Engine:
     @property
     def needs_idle_upkeep(self) -> bool:
         return self._upkeep.is_needed_while_idle
+
+    def _log(
+        self, by: str | None, action: str, options: Iterable[str] = (), result: dict[str, int] | None = None
+    ) -> None:
+        logbook.write(self.store, by, action, options, result)
 
     def _accept(self, model: Model, check: bool = True) -> None:
         if check:

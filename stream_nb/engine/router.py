@@ -22,7 +22,7 @@ from stream_nb.core.errors import (
     Wording,
 )
 from stream_nb.core.option_values import MinConfidence
-from stream_nb.core.records import Item, Record, Rejects, Withdrawal, can_start_a_model
+from stream_nb.core.records import Giver, Item, Record, Rejects, Withdrawal, can_start_a_model
 from stream_nb.core.settings import Choices, InputFields, ModelOptions
 from stream_nb.engine.engine import Engine
 from stream_nb.engine.pool import Member, Pool
@@ -56,6 +56,8 @@ class Lot(NamedTuple):
     fields: InputFields
     header: Callable[[int, str], bytes | None] | None = None
     only: Mapping[int, str] = {}
+    giver: Giver = Giver()
+    sees: Callable[[str], bool] | None = None  # which models its sender may use
     are_cells: bool = False  # of a table, where doccano's separator needs no option
 
     @staticmethod
@@ -198,7 +200,12 @@ class Router:
                     rejects.append((at, error))
                 else:
                     header = lot.header and partial(lot.header, at)
-                    groups[self.route.tenant_of(_row(lot, at), header)].append(at)
+                    tenant = self.route.tenant_of(_row(lot, at), header)
+                    if lot.sees and not all(map(lot.sees, self.route.models_of(tenant))):
+                        raise InvalidRecord(
+                            "not_allowed", f"This token does not cover the models of {tenant!r}."
+                        )
+                    groups[tenant].append(at)
             except InvalidRecord as error:
                 error.id = items.ids[at]
                 rejects.append((at, error.with_traceback(None)))
@@ -304,7 +311,8 @@ class Router:
         if not unread:
             return Outcome()
         model = engine.model if journal else engine.refresh()
-        outcome = engine.learn(self._as_read_by(model, lot, unread, items, feedback=True), source, lot.fields)
+        items = self._as_read_by(model, lot, unread, items, feedback=True).signed(lot.giver)
+        outcome = engine.learn(items, source, lot.fields)
         outcome.rejects = [
             (unread[index], _refused(why, engine.name, why.id)) for index, why in outcome.rejects
         ]

@@ -135,10 +135,11 @@ def headline(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def class_rows(summary: Mapping[str, Any]) -> list[list[str]]:
-    """Weakest class first."""
+    """Weakest class first. One that the records lack has no recall to be weak in."""
     return [
         [name, *(f"{figures[key]:.3f}" for key in ("precision", "recall", "f1")), f"{figures['documents']:,}"]
         for name, figures in sorted(summary["classes"].items(), key=lambda item: item[1]["f1"])
+        if figures["documents"]
     ]
 
 

@@ -228,7 +228,9 @@ class Scoreboard:
             "documents": self.documents,
             "accuracy": mean(sum(self._statuses[status, True] for status in statuses), self.documents),
             **(micro if self._of_sets else {}),
-            "macro_f1": mean(sum(figures["f1"] for figures in classes.values()), len(classes)),
+            "macro_f1": mean(
+                sum(scores := [one["f1"] for one in classes.values() if one["documents"]]), len(scores)
+            ),
             "log_loss": mean(self._loss, self._answered),
             "calibration_error": mean(
                 sum(b.documents * abs(b.accuracy - b.confidence) for b in bins),

@@ -29,7 +29,7 @@ def standard_form(record: Record, weight_field: str | None = None) -> dict[str, 
         fields["ts"] = iso_time(record.ts)
     fields["label_source"] = "auto" if fields.pop("auto") else None
     del fields["meta"]  # its fields keep their own names, beside these
-    del fields["arrived"], fields["checks"]
+    del fields["arrived"], fields["checks"], fields["seen"]
     if change := fields.pop("change"):
         fields |= {"label": None, "add_labels": change.add, "remove_labels": change.remove}
     fields["retract"] = record.retract or None

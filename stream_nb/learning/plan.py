@@ -119,6 +119,8 @@ class Plan:
             tally.duplicates += 1
             self.outcome.barred.append((record.id, "erased" if history.erased else "reverted"))
             return
+        if record.seen is not None and old and self._was_not_seen(old, new, record.seen):
+            raise InvalidRecord("outdated", "Someone has given it another label since you saw it.", "seen")
         is_other = bool(history and content and new.label is not None and is_reused(history, content.bag))
         if history and old and rank(new) < rank(old):
             if content and not is_other:
@@ -150,6 +152,11 @@ class Plan:
             self._revision.put(key, history, was_auto=was_auto, recount=not is_same)
         if is_other and self._notes_reuse:
             self.outcome.reused.append(record.id)
+
+    def _was_not_seen(self, old: Labelling, new: Labelling, seen: int) -> bool:
+        """Changes to a set never collide, and neither does a request that is sent again."""
+        is_newer = old.label is not None and not old.auto and seen < old.ts != new.ts
+        return is_newer and not new.change and not self._is_same_class(old.label, new.label)
 
     def _labelling(
         self,

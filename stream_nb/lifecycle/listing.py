@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from stream_nb.core.errors import WrongValue, shown
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
-from stream_nb.core.records import Label, Labels
+from stream_nb.core.records import BY, Label, Labels
 from stream_nb.formats.values import iso_time
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.selection import Matcher, Selection
 from stream_nb.model import ledger
 from stream_nb.model.conversion import awaited_content, keys_by_kind
-from stream_nb.model.history import History
+from stream_nb.model.history import History, without_giver
 from stream_nb.model.ledger import Awaiting, Content, Labelling
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
@@ -122,7 +122,8 @@ def _labelling(labelling: Labelling) -> Listed:
         ),
         "label_source": "auto" if labelling.auto else "human",
         "ts": iso_time(labelling.ts),
-        "meta": labelling.meta or {},
+        "meta": without_giver(labelling.meta),
+        **({"by": by} if (by := (labelling.meta or {}).get(BY)) else {}),
         **({"weight": labelling.weight} if labelling.weight > 1 else {}),
     }
 

@@ -13,7 +13,7 @@ import regex
 from stream_nb.core.errors import InvalidRecord, InvalidSetting, NothingSelected, WrongValue, shown
 from stream_nb.core.option_values import read_duration, seconds
 from stream_nb.core.options import RawOptions, given
-from stream_nb.core.records import Label, Provenance, label_key, members, whole_number
+from stream_nb.core.records import BY, Label, Provenance, label_key, members, whole_number
 from stream_nb.formats import values
 from stream_nb.learning.ids import RecordIds
 from stream_nb.model.conversion import keys_by_kind
@@ -24,7 +24,7 @@ from stream_nb.text.featurizer import cuts_into_parts, splitter
 from stream_nb.text.keys import readable, word_key
 from stream_nb.text.v3.tokenizer import blurs
 
-SELECTORS = ("id", "label", "where", "since", "until", "contains")
+SELECTORS = ("id", "label", "where", "by", "since", "until", "contains")
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af"  # scripts in which a word may touch its neighbours
 _SIGN = regex.compile(r"[\p{P}\p{S}]")
 
@@ -51,16 +51,26 @@ class Selection(msgspec.Struct, frozen=True):
         since, until = (_time(name, named.get(name), now) for name in ("since", "until"))
         if since is not None and until is not None and since >= until:
             raise WrongValue("since", f"a time before that of until, not {shown(named['since'])}")
-        label = named.get("label")
+        label, by = named.get("label"), [(BY, _word("by", named["by"]))] if "by" in named else []
         return cls(
             tuple(_word("id", one) for one in _listed("id", named.get("id"))),
             label if label is None or isinstance(label, int) else _word("label", label),
-            tuple(map(_condition, _listed("where", named.get("where")))),
+            (*map(_condition, _listed("where", named.get("where"))), *by),
             since,
             until,
             _word("contains", named["contains"]) if "contains" in named else None,
             repr(sorted(named.items())),
         )
+
+    @property
+    def names(self) -> list[str]:
+        """Of the selectors that were given."""
+        kinds = {"by" if name == BY else "where" for name, _ in self.where}
+        given = {"id": self.ids or None, "label": self.label, "since": self.since, "until": self.until}
+        return [
+            *kinds,
+            *(name for name, one in (given | {"contains": self.contains}).items() if one is not None),
+        ]
 
     @property
     def keys(self) -> list[bytes]:

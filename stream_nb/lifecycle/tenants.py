@@ -1,10 +1,11 @@
 """The register of tenants: which models each has, which have left for good, and how far each has learned.
 
 It is the `positions` table of one hidden, empty model. So it has commits and preconditions on every store.
+The named tokens and each model's log are kept there too.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -16,10 +17,9 @@ from stream_nb.learning.committer import Committer, Wait, wait_briefly
 from stream_nb.model.creation import ensure_model
 from stream_nb.model.state import Model
 from stream_nb.store.damage import decoding
-from stream_nb.store.protocol import ABSENT, Commit, Entries, Store
+from stream_nb.store.protocol import ABSENT, REGISTER, Commit, Entries, Store
 from stream_nb.store.rows import counter
 
-REGISTER = "_routes"
 REACHED = b"reached/"  # then a route, a topic, a partition and a model
 
 _MODELS, _STEP = counter(b"models"), 5000
@@ -67,6 +67,11 @@ class Tenants:
         commit.assumes, commit.writes = {"positions": assumes or {}}, {"positions": entries}
         commit.counters = {_MODELS: more_models} if more_models else {}
         return self._committer.apply(commit)
+
+    def change(self, key: bytes, change: Callable[[bytes], bytes]) -> None:
+        """Calls `change` again if another process writes in between."""
+        while not self.write({key: change(stored := self.read([key])[0])}, {key: stored}):
+            pass
 
     def look_up(self, names: Iterable[str]) -> dict[str, Tenant]:
         names = list(names)
@@ -141,7 +146,7 @@ def as_pattern(name: str) -> str:
 
 
 def models_in(store: Store, pattern: str = "*") -> list[str]:
-    return [name for name in store.models() if name != REGISTER and fnmatchcase(name, pattern)]
+    return [name for name in store.models() if fnmatchcase(name, pattern)]
 
 
 def drop_tenants(store: Store, names: Sequence[str], forever: bool) -> list[str]:

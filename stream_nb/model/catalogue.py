@@ -161,6 +161,8 @@ TAGGER_STARTS = Note(b"kafka/", "a tagger's start", dict[str, dict[int, int]], "
 TAGGER_OFFSETS = Note(b"kafka-offsets/", "a tagger's offsets", TaggerOffsets, "moves", True, None, _JSON)
 # When it was made; and the columns of `tuning.deciding.Checked`, which hold no id and no text.
 VALIDATION = Note(b"decisions/validation", "the validation", tuple[int, list[list[Any]]], "stays", True)
+# When --target-precision was last changed. Earlier answers were not given under that promise.
+TARGET_SINCE = Note(b"decisions/since", "when its target was set", int, "moves", True, None, _JSON)
 # A snapshot takes only the layer that the model's tuning names, once it has reached its last version.
 LAYERS = Note(b"layer/all", "the list of its layers", list[StoredLayer], "stays", False, "refitted")
 LAYER_PARTS = Note(b"layer/", "its layer", bytes, "stays", False, "refitted")

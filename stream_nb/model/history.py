@@ -7,6 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from stream_nb.core.records import (
+    BY,
+    CONFIRMS,
     Labels,
     LabelSet,
     Provenance,
@@ -110,7 +112,7 @@ class History:
     @property
     def meta_in_force(self) -> Provenance:
         """The record's meta fields, and those of its label."""
-        return self.meta | (own.meta or {} if (own := self.in_force) else {})
+        return without_giver(self.meta) | (own.meta or {} if (own := self.in_force) else {})
 
     def add(self, new: Labelling, is_dated: bool) -> None:
         """A tie goes to `new`. One that only repeats what was said at that point is not added.
@@ -171,6 +173,10 @@ class History:
         if not (now and before and counts_alike(now, before)):
             self.copies = 1
         _cut_off(self.labellings)
+
+
+def without_giver(meta: Provenance | None) -> Provenance:
+    return {name: value for name, value in (meta or {}).items() if name not in (BY, CONFIRMS)}
 
 
 def _changed_sets(standing: list[Labelling]) -> Iterator[tuple[Labelling, LabelSet]]:

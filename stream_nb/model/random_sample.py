@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from stream_nb.core.records import Labels, hits, label_key
 from stream_nb.model import ledger
-from stream_nb.model.catalogue import SAMPLE
+from stream_nb.model.catalogue import SAMPLE, TARGET_SINCE
 from stream_nb.model.history import History
 from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Store
 
 MOST = 2000  # draws that are remembered; they give an accuracy to about two points
+_ENOUGH = 30  # ok answers, before a promise is said to hold
 _STEP = 1000  # ledger entries read at a time
 
 
@@ -26,6 +27,7 @@ class Judged(NamedTuple):
     status: str | None
     actual: Labels
     drawn_at: int
+    is_under_target: bool = True  # it was served after --target-precision was last changed
 
 
 def judged(store: Store, model: Model) -> list[Judged]:
@@ -37,9 +39,15 @@ def progress(store: Store, model: Model) -> tuple[list[Judged], int]:
     """`judged`, and the number of draws without a label. Answers from before a `promote` are left out."""
     draws = [one for one in SAMPLE.read(store) or () if one.era == model.meta.era]
     labels = human_labels(store, model, [one.key for one in draws])
+    since = TARGET_SINCE.read(store) or 0
     found = [
         Judged(
-            model.renamed(one.served, one.renames), one.confidence, one.status, labels[one.key], one.drawn_at
+            model.renamed(one.served, one.renames),
+            one.confidence,
+            one.status,
+            labels[one.key],
+            one.drawn_at,
+            one.tagged_at >= since,
         )
         for one in sorted(draws, key=lambda one: one.tagged_at)
         if one.served is not None and one.key in labels and (one.counts_with or one.key) in labels
@@ -68,18 +76,34 @@ def held_labels(store: Store, model: Model, keys: Sequence[bytes]) -> dict[bytes
 
 def live_figures(store: Store) -> dict[str, Any]:
     """A share or interval is None until there is a label to work it out from."""
-    judged, pending = progress(store, read_model(store))
-    ok = [one for one in judged if one.status == "ok"]
+    judged, pending = progress(store, model := read_model(store))
+    current = [one for one in judged if one.is_under_target]
+    ok = [one for one in current if one.status == "ok"]
     accuracy, interval = _share([label_key(one.served) == label_key(one.actual) for one in judged])
     precision, of_ok = _share([hit for one in ok for hit in hits(one.served, one.actual)])
-    share = len(ok) / len(judged) if judged else None
+    share = len(ok) / len(current) if current else None
     return {
         "judged": len(judged),
         "pending": pending,
         "accuracy": accuracy,
         "interval": interval,
         "ok": {"judged": len(ok), "precision": precision, "interval": of_ok, "share": share},
+        "promise": _verdict(model.settings.target_precision, len(ok), precision, of_ok),
     }
+
+
+def _verdict(
+    target: float | None, answers: int, precision: float | None, interval: list[float] | None
+) -> str | None:
+    """
+    >>> [_verdict(0.95, 40, share, [share - 0.1, share + 0.05]) for share in (0.97, 0.92, 0.8)]
+    ['holds', 'too_early', 'broken']
+    """
+    if not target:
+        return None
+    if interval and interval[1] < target:
+        return "broken"
+    return "holds" if answers >= _ENOUGH and (precision or 0) >= target else "too_early"
 
 
 def _share(right: Sequence[bool]) -> tuple[float | None, list[float] | None]:

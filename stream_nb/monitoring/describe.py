@@ -80,6 +80,7 @@ def describe(store: Store, top: int = 0) -> dict[str, Any]:
         "unfamiliar": describe_unfamiliar(model),
         "false_positives": describe_false_positives(model),
         "ledger": {**held, "evicted": model.count(counters.EVICTED), "oldest_age_seconds": ledger_age(store)},
+        "erased": model.count(counters.ERASED),
         "store": dict(zip(("used_bytes", "limit_bytes"), store.room(), strict=True)),
         "meta_fields": sorted(model.meta.fields.meta),
         "fields": {

@@ -188,7 +188,8 @@ class Monitor:
                 self._readings["store_used_bytes"], self._readings["store_limit_bytes"] = self._store.room()
                 if "learn" in self._jobs and self._sample_pacer.has_news(model.head.cursor):
                     with self._sample_pacer.looking(model.head.cursor):
-                        self._sample = random_sample.judged(self._store, model)
+                        judged = random_sample.judged(self._store, model)
+                        self._sample = [x if x.is_under_target else x._replace(status=None) for x in judged]
             except UnknownModel:
                 self._model = self._readings["ledger_oldest_age_seconds"] = None
                 self._traffic.clear()

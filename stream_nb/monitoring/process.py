@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from itertools import islice
-from typing import Any, Self
+from types import SimpleNamespace
+from typing import Any, Self, cast
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import Metric
@@ -21,10 +22,9 @@ from stream_nb.core.background import Background
 from stream_nb.core.errors import StreamNBError
 from stream_nb.core.services import DriftOptions
 from stream_nb.core.settings import Choices
-from stream_nb.lifecycle.tenants import REGISTER
 from stream_nb.monitoring.catalogue import COUNTERS, GAUGES, Sample, Series, families
 from stream_nb.monitoring.monitor import Monitor, Role
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import REGISTER, Store
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _IDLE_PER_ROUND = 8  # models; a sync takes under a millisecond, so idle ones cost under 1% of a core
@@ -113,9 +113,19 @@ class Monitoring:
         with self._lock:
             self._retired.update(+counts)
 
-    def render(self) -> bytes:
-        """The body of /metrics, of type CONTENT_TYPE. It never waits for the store."""
-        return generate_latest(self.registry)
+    def render(self, sees: Callable[[str], bool] | None = None) -> bytes:
+        """The body of /metrics, of type CONTENT_TYPE. It never waits for the store.
+
+        With `sees`, it has only those models' series, and no totals.
+        """
+        if sees is None:
+            return generate_latest(self.registry)
+        found = list(self.collect())
+        for family in found:
+            family.samples = [
+                one for one in family.samples if sees(one.labels["model"]) and "_fleet_" not in one.name
+            ]
+        return generate_latest(cast(Any, SimpleNamespace(collect=lambda: found)))
 
     def collect(self) -> Iterator[Metric]:
         with self._lock:

@@ -43,6 +43,7 @@ from stream_nb.core.settings import (
     ModelOptions,
     Settings,
 )
+from stream_nb.engine.attention import needing_attention
 from stream_nb.engine.engine import Engine
 from stream_nb.evaluation import runs
 from stream_nb.evaluation.compare import compare
@@ -52,6 +53,8 @@ from stream_nb.formats.labels import CHANGES
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.outcome import Outcome
 from stream_nb.lifecycle.selection import SELECTORS, Selection
+from stream_nb.lifecycle.tenants import models_in
+from stream_nb.lifecycle.tokens import Tokens
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.model.creation import check_settings, new_meta, start_generation
 from stream_nb.model.migrations.documents import FORMAT
@@ -121,8 +124,8 @@ class Classifier:
     object only. A pickle holds the whole of a model in memory, and otherwise its URL, without any password.
 
     A method with the name of a command returns what that command prints with `--json`, and never asks first.
-    The selectors are `id` (one or several), `label`, `where` (a dict of meta fields), `since`, `until` (a
-    time, or a duration ago) and `contains`. All that are given must hold.
+    The selectors are `id` (one or several), `label`, `where` (a dict of meta fields), `by`, `since`,
+    `until` (a time, or a duration ago) and `contains`. All that are given must hold.
 
     With fields in braces in `model`, or with `target` or `multi_target`, the result is a `RoutedClassifier`.
 
@@ -379,8 +382,10 @@ class Classifier:
         self._restart(msgspec.structs.replace(own, stored=choices, scoring=own.scoring.without(chosen.names)))
         return self.info()
 
-    def models(self, pattern: str = "*") -> list[dict[str, Any]]:
+    def models(self, pattern: str = "*", *, attention: bool = False) -> list[dict[str, Any]]:
         """Every model in this object's store, or those that a pattern matches."""
+        if attention:
+            return needing_attention(self._store, models_in(self._store, pattern))
         return self._engine.models(pattern)
 
     def drop(self, *, forever: bool = False) -> dict[str, Any]:
@@ -469,7 +474,20 @@ class Classifier:
 
     def audit(self, *, limit: int = 20) -> list[dict[str, Any]]:
         """The labels that are probably wrong, likeliest first."""
-        return self._engine.audit(limit)
+        return self._engine.audit(limit).records
+
+    def people(self) -> list[dict[str, Any]]:
+        """How many labels each named person has given, and how many of those others corrected."""
+        return self._engine.people()
+
+    def log(self) -> list[dict[str, Any]]:
+        """Who erased, reverted, switched, configured or dropped the model, newest first."""
+        return self._engine.log()
+
+    @property
+    def token(self) -> Tokens:
+        """The store's named tokens: `create(name, role, models)`, `list()` and `revoke(name)`."""
+        return Tokens(self._store)
 
     def sample(self) -> dict[str, Any]:
         """Live accuracy and precision, from the labels on the awaiting messages that `suggest` drew."""

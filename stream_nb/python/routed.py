@@ -17,12 +17,12 @@ from stream_nb.engine.route import Route
 from stream_nb.engine.router import Lot, Router
 from stream_nb.formats.frames import object_of, with_originals
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.lifecycle.tenants import REGISTER
 from stream_nb.monitoring.describe import list_models
 from stream_nb.python import pickling
 from stream_nb.python.classifier import Classifier, Content, Errors, raise_first, raises_errors
 from stream_nb.python.routed_columns import RoutedColumns
 from stream_nb.store import open_store
+from stream_nb.store.protocol import REGISTER
 
 _WAITS_FROM = 100  # records, as for one model
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import logit
 
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
-from stream_nb.core.records import Labels, label_set
+from stream_nb.core.records import CONFIRMS, Labels, label_set
 from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.listing import Listed, plain, shown_record
-from stream_nb.model.state import read_model
+from stream_nb.model.state import Model, read_model
 from stream_nb.review.suggest import check_limit
 from stream_nb.store.protocol import Store
 from stream_nb.tuning.results import HeldScores
@@ -29,17 +29,30 @@ class _Suspect(NamedTuple):
     confidence: float
 
 
-def audit(store: Store, limit: int = 20, progress: Progress = UNWATCHED) -> list[Listed]:
-    """Scores each label from a person as if its record had never been learned. It changes nothing."""
+class Audit(NamedTuple):
+    records: list[Listed]
+    total: int
+
+
+def audit(store: Store, limit: int = 20, progress: Progress = UNWATCHED) -> Audit:
+    """Scores each label from a person as if its record had never been learned. It changes nothing.
+
+    A label that a reviewer has confirmed is not doubted again.
+    """
     check_limit(limit)
-    model = read_model(store)
+    model, total = read_model(store), 0
     worst: dict[bytes, _Suspect] = {}
     with progress.stage("Auditing", model.ledger_size) as advance:
         for scores in _held_out(store, advance):
-            worst |= {
+            some = {
                 one.key: one for one in (_suspect_sets if model.settings.multi_label else _suspects)(scores)
             }
-            worst = {one.key: one for one in heapq.nlargest(limit, worst.values(), lambda one: one[:2])}
+            for key in _confirmed(store, model, list(some)):
+                del some[key]
+            total += len(some)
+            worst = {
+                one.key: one for one in heapq.nlargest(limit, (worst | some).values(), lambda one: one[:2])
+            }
     keys, found = list(worst), []
     for start in range(0, len(keys), reading.STEP):
         step = reading.read_entries(store, model, keys[start : start + reading.STEP])
@@ -49,7 +62,16 @@ def audit(store: Store, limit: int = 20, progress: Progress = UNWATCHED) -> list
                 verdict = {"suggested": plain(suspect.suggested), "confidence": suspect.confidence}
                 record = shown_record(key, history, step.model)
                 found.append({"id": record["id"], "label": record["label"]} | verdict | record)
-    return found
+    return Audit(found, total)
+
+
+def _confirmed(store: Store, model: Model, keys: list[bytes]) -> Iterator[bytes]:
+    for start in range(0, len(keys), reading.STEP):
+        for key, history in reading.read_entries(
+            store, model, keys[start : start + reading.STEP]
+        ).histories():
+            if history.learned and CONFIRMS in (history.learned.meta or ()):
+                yield key
 
 
 def _held_out(store: Store, advance: Advance) -> Iterator[HeldScores]:

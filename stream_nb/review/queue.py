@@ -156,7 +156,11 @@ def _hand_out(
     found = store.read({"notes": _NOTES})
     before = dict(zip(_NOTES, found.values["notes"], strict=True))
     held, draws = Claims(before[CLAIMS.key], reviewer, found.now), SAMPLE.decode(before[SAMPLE.key]) or []
-    released, drawn = set(map(ledger.id_key, release)), [one.key for one in draws]
+    # Answers from before a switch say nothing of this model, so they are not in its sample.
+    released, drawn = (
+        set(map(ledger.id_key, release)),
+        [one.key for one in draws if one.era == pool.model.meta.era],
+    )
     pool.add([*held.own, *held.of_others, *drawn])
     barred = held.of_others | held.skipped | released
     free = {key: one for key, one in pool.unlabelled.items() if key not in barred}
@@ -200,7 +204,8 @@ def _draw(pool: _Pool, count: int, drawn: set[bytes], free: set[bytes], now: int
             break
         if key in drawn or not (message := pool.messages.get(key)) or message.was_learned:
             continue
-        one = message.awaiting
+        if (one := message.awaiting).era != pool.model.meta.era:
+            continue
         draw = Draw(
             key, one.served, one.confidence, one.status, now, message.tagged_at, one.era, None, one.renames
         )

@@ -43,6 +43,7 @@ AWAITING_OVERHEAD = 200  # bytes that a server spends on an awaiting entry besid
 LOG_MIN, LOG_MAX, LOG_MAX_BYTES = 16, 4096, 4 * 2**20
 # How much of the log one call reads. A cache that is further behind starts afresh.
 LOG_READ_BYTES = 400_000
+REGISTER = "_routes"  # a hidden model, for what belongs to no one model; see `lifecycle.tenants`
 WRITER_LIFE = 7 * 86400 * 10**6  # how long a silent writer's resent commit is still recognised
 
 
@@ -288,7 +289,8 @@ class Store(ABC):
         """Damage that reading the tables would not show, such as a broken file page or index; a line each."""
 
     @abstractmethod
-    def models(self) -> list[str]: ...
+    def models(self) -> list[str]:
+        """Sorted, and without the register."""
 
     @abstractmethod
     def sibling(self, model: str) -> "Store":

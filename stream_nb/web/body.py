@@ -22,6 +22,9 @@ LISTED_ERRORS = 1_000
 MAIL = "message/rfc822"
 
 
+_STATUSES = {"invalid_json": 400, "not_allowed": 403, "outdated": 409, "max_record_bytes": 413}
+
+
 class RawMail(bytes):
     """The body of a request that is one whole mail."""
 
@@ -99,7 +102,7 @@ class Body(NamedTuple):
         has_effect = tally and sum(tally.to_dict().values()) > tally.rejected
         if rejects and len(dict(rejects)) == len(self.objects) and not has_effect:
             first, listed = errors[0], {} if self.single else {"errors": errors}
-            status = {"invalid_json": 400, "max_record_bytes": 413}.get(first.reason, 422)
+            status = _STATUSES.get(first.reason, 422)
             raise Refusal(status, first.reason, first.detail, first.field, **listed)
         return errors
 

@@ -1,12 +1,13 @@
 """Who may ask: the bearer tokens, and the checks that keep other sites' pages out."""
 
-import hmac
 import ipaddress
 import re
 from functools import lru_cache
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from stream_nb.core.errors import StreamNBError
+from stream_nb.web.access import Access
 from stream_nb.web.replies import Refusal
 
 _POLICY = (
@@ -18,7 +19,6 @@ _REPLY_HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
-_TAG_ROUTE = re.compile(r"POST /v1(/models/[^/]+)?/tag")
 
 
 def is_loopback(host: str) -> bool:
@@ -34,12 +34,10 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """Runs before routing, so that no body is read for a refused request and no route can forget a check."""
+    """Runs before routing, so that no body is read for a refused request. It sets `holder` in the scope."""
 
-    def __init__(self, app: ASGIApp, token: str | None, tag_token: str | None = None) -> None:
-        self._app = app
-        self._token = token.encode() if token else None
-        self._tag_token = tag_token.encode() if tag_token else None
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -47,26 +45,30 @@ class Guard:
                 message["headers"] = [*message["headers"], *_REPLY_HEADERS]
             await send(message)
 
-        refusal = self._refusal(scope)
-        await (refusal.response() if refusal else self._app)(scope, receive, send_with_headers)
+        try:
+            refusal = await self._refusal(scope)
+            answer = refusal.response() if refusal else self._app
+        except StreamNBError as error:
+            # Anyone may read this, so it does not say where the store is.
+            detail = str(error) if self._access.is_open else "The store is not answering."
+            answer = Refusal(503, "store_unavailable", detail).response()
+        await answer(scope, receive, send_with_headers)
 
-    def _refusal(self, scope: Scope) -> Refusal | None:
+    async def _refusal(self, scope: Scope) -> Refusal | None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
-        if self._token is None:
-            # A page can point its own name at 127.0.0.1, but it cannot change the name that it sends.
-            if not _names_loopback(headers.get(b"host", b"localhost")):
-                detail = "Without --api-token, only localhost and loopback addresses are served as Host."
-                return Refusal(403, "foreign_host", detail, "Host")
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        given = given.strip() if scheme.lower() == b"bearer" else b""
+        if scope["path"] == "/metrics":
+            scope["holder"] = await self._access.for_metrics(given)
         elif scope["path"].startswith("/v1/"):
-            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-            given = given.strip() if scheme.lower() == b"bearer" else b""
-            if self._tag_token and hmac.compare_digest(given, self._tag_token):
-                if not _TAG_ROUTE.fullmatch(f"{scope['method']} {scope['path']}"):
-                    detail = "This token can only tag. Send the server's API token."
-                    return Refusal(403, "tag_only", detail, "Authorization")
-            elif not hmac.compare_digest(given, self._token):
-                detail = "Send the server's API token as `Authorization: Bearer TOKEN`."
+            scope["holder"] = await self._access.holder(given)
+            if not scope["holder"]:
+                detail = "Send a token of this server as `Authorization: Bearer TOKEN`."
                 return Refusal(401, "unauthorized", detail, "Authorization")
+        # A page can point its own name at 127.0.0.1, but it cannot change the name that it sends.
+        if self._access.is_open and not _names_loopback(headers.get(b"host", b"localhost")):
+            detail = "Without --api-token, only localhost and loopback addresses are served as Host."
+            return Refusal(403, "foreign_host", detail, "Host")
         if scope["method"] not in ("GET", "HEAD") and _cross_site(headers):
             return Refusal(403, "cross_site", "Another site's page may not post here.", "Origin")
         return None

@@ -16,7 +16,7 @@ JSON = "application/json"
 ERRORS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
-    403: "The request came from another site's page, or its token can only tag.",
+    403: "The request came from another site's page, or its token lacks the role or the model.",
     404: "There is no such model, or nothing was selected.",
     409: "The server's options contradict the model's settings, or its state does not allow this.",
     413: "The request or its only record is too large.",

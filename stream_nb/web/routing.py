@@ -12,13 +12,14 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 
 from stream_nb.core.errors import WrongValue, shown
+from stream_nb.lifecycle.tokens import Holder, Role
 from stream_nb.web.body import MAIL, decode, receive
 from stream_nb.web.replies import ERRORS, JSON, Refusal
 from stream_nb.web.schemas import REFERENCE, Error, Record
 
 _ABOUT = (
-    "Online Naive Bayes text classification. If the server has an API token, every route under `/v1` needs "
-    "`Authorization: Bearer TOKEN`. A tag token opens only `/tag`. Bodies are JSON, sent as "
+    "Online Naive Bayes text classification. If the server has any token, every route under `/v1` needs "
+    "`Authorization: Bearer TOKEN`, of at least that route's role. Bodies are JSON, sent as "
     "`Content-Type: application/json`. `NAME@candidate` and `NAME@previous` work where a model is only read."
 )
 
@@ -29,12 +30,14 @@ class Route:
 
     That struct is read from the query of a GET and from the body of a POST, unless the body is `records`.
     `gives` is the type of a reply, and `example` is a body for the API reference. A route that is a `job`
-    takes long, and one that `changes` its model says so in the reference.
+    takes long, and one that `changes` its model says so in the reference. `needs` is the least role that may
+    ask, and only a route outside /v1 has none.
     """
 
     handler: Callable[..., Any]
     method: str
     path: str
+    needs: Role | None
     summary: str
     gives: Any = None
     example: object = None
@@ -49,6 +52,15 @@ class Route:
     @cached_property
     def takes_query(self) -> bool:
         return bool(self.takes) and (self.records or self.method == "GET")
+
+    def check(self, holder: Holder, model: str) -> None:
+        """Before the body is read."""
+        if self.needs and not holder.may(self.needs):
+            if holder.role == "tag":
+                raise Refusal(403, "tag_only", "This token can only tag.", "Authorization")
+            raise Refusal(403, "not_allowed", "Only an admin's token can do this.", "Authorization")
+        if "{model}" in self.path:
+            require(holder, model)
 
     async def parse(self, request: Request, max_bytes: int) -> tuple[Any, bytes]:
         """The struct that the route takes, if any, and the body if that holds records."""
@@ -67,6 +79,13 @@ class Route:
             return decode(raw or b"{}", self.takes), b""
         except msgspec.ValidationError as error:
             raise _refusal(self.takes, error) from None
+
+
+def require(holder: Holder, *models: str) -> None:
+    """The answer is the same whether a foreign model exists or not."""
+    if not all(map(holder.sees, models)):
+        detail = f"This token covers only the models {', '.join(holder.models)}."
+        raise Refusal(403, "foreign_model", detail, "Authorization")
 
 
 @lru_cache
@@ -120,6 +139,7 @@ def openapi(routes: Iterable[Route], version: str, model: str) -> dict[str, Any]
             "parameters": [],
             "responses": {200: content(route.gives, "Done.") if route.gives else {"description": "Text."}},
             "x-changes-model": route.changes,
+            "x-role": route.needs,
         }
         statuses = []
         if route.path.startswith("/v1/"):

@@ -10,10 +10,13 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 import msgspec
 from msgspec import Meta, Struct
 
+from stream_nb.core.errors import InvalidRecord, WrongValue
 from stream_nb.core.option_values import MinConfidence, read_min_confidence, read_option
 from stream_nb.core.options import Group, Option, declared
 from stream_nb.core.records import Label, Status
 from stream_nb.core.settings import InputFields, Settings
+from stream_nb.formats.values import read_timestamp
+from stream_nb.lifecycle.tokens import Role
 
 REFERENCE = "#/components/schemas/{name}"
 MAX_LIMIT = 1_000  # records in a reply
@@ -54,6 +57,7 @@ _REVIEWER = "Any name. The messages are kept from other reviewers for five minut
 _RECORDS = {"type": "array", "items": {"$ref": REFERENCE.format(name="Record")}}
 _Labels = Label | list[Label]  # a list under --multi-label
 _ByClass = dict[str, dict[str, Any]]
+_By = Annotated[str, about("Labelled by this token's holder, or by a reviewer of this name.")]
 _Since = Annotated[str, about(f"Labelled at or after this time: {_WHEN}")]
 _Until = Annotated[str, about(f"Labelled before this time: {_WHEN}")]
 _Contains = Annotated[str, about("A word or phrase in the record.")]
@@ -67,6 +71,22 @@ _Interval = Annotated[list[float] | None, about("The 95% interval.")]
 @_with_options(_FIELDS)
 class FieldsQuery(Struct, frozen=True):
     """Where a request's records have their parts, and which to pass over."""
+
+
+class LearnQuery(FieldsQuery, frozen=True):
+    seen: Annotated[
+        str, about("The `ts` of the label that you saw, or `none`. If a person has given another since: 409.")
+    ] = ABSENT
+    keep: Annotated[bool, about("This confirms a label, so that `audit` no longer doubts it.")] = False
+
+    @property
+    def seen_at(self) -> int | None:
+        if self.seen is ABSENT:
+            return None
+        try:
+            return 0 if self.seen == "none" else read_timestamp("seen", self.seen)
+        except InvalidRecord:
+            raise WrongValue("seen", "a time in ISO 8601, or none") from None
 
 
 @_with_options(_FIELDS)
@@ -87,6 +107,8 @@ class TagQuery(Struct, frozen=True):
 
 class ModelsQuery(Struct):
     pattern: Annotated[str, about("Only names like this one, such as `ws-*`.", max_length=200)] = "*"
+    after: Annotated[str, about("Only names that sort after this one.")] = ""
+    limit: Annotated[int, about("Only the first so many.", ge=1, title="a whole number above 0")] = ABSENT
 
 
 class InfoQuery(Struct):
@@ -97,10 +119,12 @@ class RecordsQuery(Struct, forbid_unknown_fields=True):
     id: Annotated[list[str], about("A record's id. Repeatable.")] = ABSENT
     label: Annotated[str, about("The label in force.")] = ABSENT
     where: Annotated[list[str], about("A meta field's value, as `NAME=VALUE`. Repeatable.")] = ABSENT
+    by: _By = ABSENT
     since: _Since = ABSENT
     until: _Until = ABSENT
     contains: _Contains = ABSENT
     awaiting: Annotated[bool, about("List the messages that wait for a label instead.")] = False
+    count: Annotated[bool, about("Add `total`, which reads all records.")] = False
     limit: _Limit = 100
 
 
@@ -131,6 +155,7 @@ class Selectors(Struct, forbid_unknown_fields=True):
     id: Annotated[str | int | list[str | int], about("An id, or several.")] = ABSENT
     label: Annotated[Label, about("A label.")] = ABSENT
     where: Annotated[dict[str, Label], about("Values by meta field.")] = ABSENT
+    by: _By = ABSENT
     since: _Since = ABSENT
     until: _Until = ABSENT
     contains: _Contains = ABSENT
@@ -143,6 +168,19 @@ class Rebuild(Struct, forbid_unknown_fields=True):
 
     balance: Annotated[Literal["over", "under"], about("Even out the classes' sizes, up or down.")] = ABSENT
     partial: _Partial = False
+
+
+@_with_options((declared(Settings, Group.FEEDBACK) | declared(Settings, Group.SCORING)).values())
+class Configure(Struct, forbid_unknown_fields=True):
+    """The settings to change. Those that are left out stay."""
+
+
+class NewToken(Struct, forbid_unknown_fields=True):
+    """A person's or a program's access."""
+
+    name: Annotated[str, about("It is recorded with each label.")]
+    role: Annotated[Role, about("Each role may do what those before it may.")]
+    models: Annotated[tuple[str, ...], about("Names or patterns.")] = ("*",)
 
 
 class Compare(Struct, forbid_unknown_fields=True, rename={"other": "with"}):
@@ -251,6 +289,7 @@ class Models(Struct):
 
     models: Annotated[list[str], about("Their names.")]
     default: Annotated[str, about("The server's `--model`, which the page opens first.")]
+    total: Annotated[int, about("With `limit`, how many names there are in all.")] = ABSENT
 
 
 class Dropped(Struct):
@@ -411,6 +450,7 @@ class Suspects(Struct):
     """The result of an audit."""
 
     records: Annotated[list[Suspect], about("The likeliest mistakes first.")]
+    total: Annotated[int, about("All doubtful labels, also those beyond the limit.")]
 
 
 class SampledOk(Struct):
@@ -429,4 +469,60 @@ class Sampled(Struct):
     pending: Annotated[int, about("Those that have no label yet.")]
     accuracy: Annotated[float | None, about("The share of the judged whose served answer was right.")]
     interval: _Interval
-    ok: Annotated[SampledOk, about("The same for `ok` answers.")]
+    ok: Annotated[SampledOk, about("The same for `ok` answers since the target was last changed.")]
+    promise: Annotated[Literal["holds", "broken", "too_early"] | None, about("Null without a target.")]
+
+
+class Me(Struct):
+    """The holder of the request's token."""
+
+    name: Annotated[str | None, about("Null unless the token is a named one.")]
+    role: Annotated[Role, about("What it may do.")]
+    models: Annotated[list[str], about("On which models, as patterns.")]
+
+
+class Attention(Struct):
+    """The models that need a person."""
+
+    models: Annotated[
+        list[dict[str, Any]],
+        about("Each `model` with its `reasons`: `drift`, `broken_promise`, `long_queue` or `damaged`."),
+    ]
+    checked: Annotated[int, about("How many were looked at: 200 at most, unless `limit` is lower.")]
+    next: Annotated[str | None, about("If there are more, ask again with this as `after`.")]
+
+
+class People(Struct):
+    """Who has labelled."""
+
+    people: Annotated[
+        list[dict[str, Any]], about("Each `name`, its `labels`, and those that others `corrected`.")
+    ]
+
+
+class Log(Struct):
+    """The last 100 steps that changed a model other than by learning."""
+
+    entries: Annotated[
+        list[dict[str, Any]], about("Newest first: `ts`, `by`, `action`, `options`, `counts`.")
+    ]
+
+
+class TokenList(Struct):
+    """The named tokens."""
+
+    tokens: Annotated[list[dict[str, Any]], about("Each one's `name`, `role`, `models` and `created`.")]
+
+
+class Token(Struct):
+    """A token that has been made or revoked."""
+
+    name: Annotated[str, about("Its name.")]
+    token: Annotated[str, about("A new one's secret, which is shown only now.")] = ABSENT
+    revoked: Annotated[bool, about("True for one that has ended.")] = ABSENT
+
+
+class Named(Struct, forbid_unknown_fields=True):
+    """Which token."""
+
+    name: Annotated[str, about("Its name.")]

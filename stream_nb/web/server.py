@@ -9,6 +9,7 @@ from importlib.metadata import version
 from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote
 
 import uvicorn
 from starlette import routing
@@ -22,6 +23,7 @@ from starlette.types import ASGIApp
 
 from stream_nb.core.errors import InvalidSetting, StreamNBError
 from stream_nb.store.protocol import Conflict
+from stream_nb.web.access import NOBODY, Access
 from stream_nb.web.guard import Guard, is_loopback
 from stream_nb.web.replies import Refusal, error_reply, reply
 from stream_nb.web.routes import ROUTES, Call
@@ -36,16 +38,26 @@ _GRACE_SECONDS = 20
 
 
 class Server:
-    """Takes its address at once, so that a wrong one is reported before any other work."""
+    """Takes its address at once, so that a wrong one is reported before any other work.
 
-    def __init__(self, listen: tuple[str, int], token: str | None, tag_token: str | None = None) -> None:
+    `has_named` says whether the store has named tokens. It is asked only if there is no `token`.
+    """
+
+    def __init__(
+        self,
+        listen: tuple[str, int],
+        token: str | None,
+        tag_token: str | None = None,
+        has_named: Callable[[], bool] = lambda: False,
+    ) -> None:
         host, port = listen
         shown = f"[{host}]" if ":" in host else host
         _check_tokens(token, tag_token)
-        if not token and not is_loopback(host):
+        self._is_exposed = not is_loopback(host)
+        if self._is_exposed and not (token or has_named()):
             raise InvalidSetting(
                 f"Listening on {shown} would let anyone who can reach it read and change the models. "
-                "Set --api-token (or STREAM_NB_API_TOKEN), or listen on 127.0.0.1."
+                "Set --api-token (or STREAM_NB_API_TOKEN), make a named token, or listen on 127.0.0.1."
             )
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -79,7 +91,8 @@ class Server:
 
     def run(self, service: Service) -> None:
         """Serve until `stop`, SIGINT or SIGTERM, then finish the requests under way."""
-        self.run_app(Guard(_application(service), self._token, self._tag_token))
+        access = Access(service.store, self._token, self._tag_token, self._is_exposed)
+        self.run_app(Guard(_application(service), access))
 
     def run_app(self, app: ASGIApp) -> None:
         self._uvicorn.config.app = app
@@ -107,12 +120,22 @@ def _application(service: Service) -> ASGIApp:
     described = partial(openapi, ROUTES, version("stream-nb"))
     routes = [
         *(routing.Route(route.path, partial(answer, route), methods=[route.method]) for route in ROUTES),
-        routing.Route("/openapi.json", lambda _: reply(described(service.first_model))),
+        routing.Route(
+            "/openapi.json", lambda _: reply(described("default" if service.router else service.store.model))
+        ),
         routing.Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         routing.Route("/docs", lambda _: FileResponse(_STATIC / "docs.html")),
         routing.Mount("/static", StaticFiles(directory=_STATIC)),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: error_reply})
+
+
+def _given_name(request: Request) -> str | None:
+    """What a person without a named token calls themselves."""
+    name = " ".join(unquote(request.headers.get("x-reviewer", "")).split())
+    if len(name) > 64 or not name.isprintable():
+        raise Refusal(422, "invalid_parameter", "A name has up to 64 printable characters.", "X-Reviewer")
+    return name or None
 
 
 class _Dispatcher:
@@ -125,8 +148,12 @@ class _Dispatcher:
 
     async def answer(self, route: Route, request: Request) -> Response:
         try:
+            model, holder = request.path_params.get("model", ""), request.scope.get("holder") or NOBODY
+            route.check(holder, model)
             asked, records = await route.parse(request, self._service.options.max_request_bytes)
-            call = Call(self._service, self._tagging, request.path_params.get("model", ""), records)
+            call = Call(
+                self._service, self._tagging, model, records, holder, holder.name or _given_name(request)
+            )
             work = partial(route.handler, call, asked) if route.takes else partial(route.handler, call)
             if iscoroutinefunction(route.handler):
                 response: Response = await work()

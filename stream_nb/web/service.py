@@ -10,7 +10,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from stream_nb.core.errors import StoreUnavailable, UnknownModel
-from stream_nb.core.records import Item
+from stream_nb.core.records import Giver, Item
 from stream_nb.core.services import ServerOptions
 from stream_nb.core.settings import Choices, InputFields
 from stream_nb.engine.engine import Engine
@@ -19,15 +19,17 @@ from stream_nb.engine.route import Route
 from stream_nb.engine.router import Lot, Router, for_tenants
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.outcome import Outcome
-from stream_nb.lifecycle.tenants import REGISTER, Tenants, models_in
+from stream_nb.lifecycle.tenants import Tenants
+from stream_nb.lifecycle.tokens import Holder
 from stream_nb.monitoring import Monitor, Monitoring
 from stream_nb.scoring.tagged import Tagged
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import REGISTER, Store
 from stream_nb.web.body import Body, parser_under
 from stream_nb.web.replies import server_option
+from stream_nb.web.routing import require
 from stream_nb.web.schemas import FieldsQuery, TagQuery
 
-_PLAIN = TagQuery()
+_PLAIN, _ANYONE = TagQuery(), Giver()
 _THREADS = 40  # models that are tagged at once; as many threads as Starlette has for the other routes
 
 
@@ -90,12 +92,14 @@ class Served(Member):
             self.engine.report(self.monitor, tagged, time.perf_counter() - started, requests)
         return tagged
 
-    def learn(self, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
+    def learn(
+        self, objects: Sequence[object], query: FieldsQuery, giver: Giver
+    ) -> tuple[Outcome, InputFields]:
         """Creates the model if there is something to learn. Also gives the fields that were read."""
         started = time.perf_counter()
         with self._learning.turn():
             parser = parser_under(query, self.engine.feedback, feedback=True)
-            outcome = self.engine.learn(parser.parse_many(objects), fields=parser.fields)
+            outcome = self.engine.learn(parser.parse_many(objects).signed(giver), fields=parser.fields)
         if self.engine.exists:
             self.monitor.learned(outcome, time.perf_counter() - started, self.engine.model)
         return outcome, parser.fields
@@ -138,13 +142,6 @@ class Service:
         self.pool.__exit__(*error)
         self.monitoring.__exit__(*error)
 
-    @property
-    def first_model(self) -> str:
-        """The one that the page and the API reference start with."""
-        if not self.router:
-            return self.store.model
-        return next(iter(models_in(self.store, self.router.route.pattern)), "default")
-
     @contextmanager
     def model(self, name: str) -> Iterator[Served]:
         """Raises `UnknownModel` if there is none, or if it turns out to have been dropped."""
@@ -159,10 +156,12 @@ class Service:
     def body(self, raw: bytes) -> Body:
         return Body.of(raw, self._decoder, self.options.max_request_records)
 
-    def learn(self, name: str, objects: Sequence[object], query: FieldsQuery) -> tuple[Outcome, InputFields]:
+    def learn(
+        self, name: str, objects: Sequence[object], query: FieldsQuery, giver: Giver = _ANYONE
+    ) -> tuple[Outcome, InputFields]:
         with suppress(*[UnknownModel] * (name != REGISTER)), self.model(name) as served:
-            return served.learn(objects, query)
-        learned = (served := self._open(name)).learn(objects, query)
+            return served.learn(objects, query, giver)
+        learned = (served := self._open(name)).learn(objects, query, giver)
         if served.engine.exists:
             self._kept(served)
         return learned
@@ -175,12 +174,12 @@ class Service:
             parser = RecordParser(self.router.reading(parser.fields), parser.limits, feedback=is_feedback)
         return Lot.of(objects, parser)
 
-    def drop(self, name: str) -> dict[str, Any]:
+    def drop(self, name: str, holder: Holder, by: str) -> dict[str, Any]:
         if name == REGISTER:
             raise self.store.sibling(name).unknown_model()
         engine = self._open(name).engine
-        models = engine.check_droppable()
-        dropped = engine.drop(forever=engine.role == "current")
+        require(holder, *(models := engine.check_droppable()))
+        dropped = engine.drop(engine.role == "current", by)
         for model in models:
             self.pool.forget(model)
         return dropped

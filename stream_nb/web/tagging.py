@@ -44,7 +44,7 @@ class Tagging:
             body.errors(rejects)
         return Response(answer, media_type=JSON)
 
-    def routed(self, query: TagQuery, raw: bytes) -> Response:
+    def routed(self, query: TagQuery, raw: bytes, sees: Callable[[str], bool]) -> Response:
         if query.highlight:
             raise Refusal(422, "invalid_parameter", "highlight needs the route of one model.", "highlight")
         service, body = self._service, self._service.body(raw)
@@ -54,7 +54,7 @@ class Tagging:
         def encoded(start: int) -> list[bytes]:
             some = Body(body.objects[start : start + router.next_step(_MOST_IN_A_STEP)], body.single)
             tags = router.tag(
-                service.routed(some.objects, query),
+                service.routed(some.objects, query)._replace(sees=sees),
                 top=query.top or None,
                 explain=query.explain,
                 keep=not query.preview,

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from stream_nb.core.errors import StreamNBError
-from stream_nb.lifecycle.tenants import REGISTER, models_in
+from stream_nb.lifecycle.tenants import models_in
 from stream_nb.store import open_store
+from stream_nb.store.protocol import REGISTER
 from tests.chaos.feedback import Feedback
 from tests.kafka.rig import Rig, batch_fit, stored_counts
 from tests.services import Cli, KafkaBroker, RedisCluster, wait_until

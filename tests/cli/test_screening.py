@@ -4,7 +4,7 @@ import pytest
 
 TABLE = """id,text,label,Status
 1,charged twice,billing,closed
-2,log in,account,Closed
+2,log in,account,closed
 3,late,delivery,open
 4,hm,,closed
 """

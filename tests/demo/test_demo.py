@@ -29,7 +29,8 @@ def test_tour_tells_its_story_and_leaves_the_users_things_alone(cli, tmp_path):
     }
     assert "model-labelled" in output
     assert "\x1b" not in output
-    _, _, _, _, correct, drift, new_class, review, audit = re.split(r"^\d\. ", output, flags=re.MULTILINE)
+    correct, drift, new_class, review, audit, several = re.split(r"^\d\. ", output, flags=re.MULTILINE)[4:]
+    assert "billing" in several and "delivery" in several
     wrong, corrected, retracted = ANSWER.findall(correct)
     assert wrong == retracted
     assert f'"label": "{corrected[0]}"' in correct

@@ -6,8 +6,8 @@ from tests.kafka.rig import batch_fit, stored_counts
 
 RECORDS = [
     {"text": "charged twice", "label": ["billing"], "lang": "en"},
-    {"text": "cannot log in", "label": "account", "lang": "EN"},
-    {"text": "doppelt belastet", "label": "billing", "lang": "de"},
+    {"text": "cannot log in", "label": "account", "lang": "en"},
+    {"text": "doppelt belastet", "label": "billing", "lang": "EN"},
     {"text": "not yet labelled", "label": None, "lang": "en"},
     {"text": "two labels", "label": ["billing", "account"], "lang": "en"},
 ]

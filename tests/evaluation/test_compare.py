@@ -185,5 +185,5 @@ def test_tuning_gives_the_held_out_scores_that_its_figures_come_from(tmp_path):
     assert [held.labels[at] for at in held.truth.argmax(axis=1)] == [
         records[key]["label"] for key in held.keys
     ]
-    hits = held.probabilities.argmax(axis=1) == held.classes
+    hits = held.probabilities.argmax(axis=1) == held.truth.argmax(axis=1)
     assert hits[held.has_evidence].mean() == tuning.accuracy

@@ -187,9 +187,9 @@ def test_an_event_that_cannot_be_followed_is_rejected_by_name(obj, says):
 
 def test_only_takes_any_value_of_one_path_and_needs_every_path():
     only = ["status=closed", "status=solved", "meta.tags=vip"]
-    record = {"text": "hi", "label": "a", "status": " Solved", "meta": {"tags": ["new", "vip"]}}
+    record = {"text": "hi", "label": "a", "status": " solved", "meta": {"tags": ["new", "vip"]}}
     with Classifier(only=only) as nb:
-        others = record | {"status": "open"}, record | {"meta": {}}, record | {"status": {"a": 1}}
+        others = record | {"status": "Solved"}, record | {"meta": {}}, record | {"status": {"a": 1}}
         assert outcomes(nb, record, *others) == ["learned", "skipped", "skipped", "skipped"]
 
 

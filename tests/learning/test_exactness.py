@@ -4,7 +4,6 @@ import uuid
 from contextlib import suppress
 
 import pytest
-from hypothesis import Phase
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -304,5 +303,5 @@ class Life(RuleBasedStateMachine):
 @pytest.mark.slow
 def test_a_model_always_equals_a_batch_fit_on_the_records_in_force(store_url, tmp_path):
     # Shrinking a failure takes many minutes, and 35 steps can be read as they are.
-    settings = seeded(20, stateful_step_count=35, phases=[Phase.generate])
+    settings = seeded(20, stateful_step_count=35)
     run_state_machine_as_test(lambda: Life(store_url, tmp_path), settings=settings)

@@ -240,6 +240,9 @@ def test_every_metric_is_exported_documented_and_well_named_for_several_models(t
         assert second.metrics()["records_total", "tagged"] == 0
 
         names = {key if isinstance(key, str) else key[0] for key in metrics}
+        fleet = Monitoring("serve", is_routed=True)
+        fleet.count_unrouted(["missing_tenant"], untrained=1)
+        names |= {one.name.removeprefix("stream_nb_") for family in fleet.collect() for one in family.samples}
         assert names >= {*COUNTERS, *GAUGES, *(f"{name}_count" for name in HISTOGRAMS)}
         manual = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
         assert not [name for name in (*COUNTERS, *GAUGES, *HISTOGRAMS) if f"`{name}`" not in manual]

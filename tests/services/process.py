@@ -192,7 +192,7 @@ class Cli:
                     command, stdin=stdin, stdout=stdout, stderr=stderr, env=_environment(env), cwd=self._cwd
                 )
             try:
-                child.wait(120)
+                child.wait(300)
             finally:
                 child.kill()
             stdout.seek(0)

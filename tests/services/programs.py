@@ -48,6 +48,7 @@ SOURCES = {
     "kube-apiserver": Source(None, "kubernetes-server", None),
     "java": Source("default-jre-headless", "openjdk", "openjdk"),
     "mvn": Source("maven", "maven", "maven"),
+    "npm": Source("npm", "nodejs", "node"),
     "postgres": Source(
         "postgresql",
         "postgresql",

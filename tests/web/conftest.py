@@ -7,8 +7,8 @@ import pytest
 from stream_nb.core.services import Routing, ServerOptions
 from stream_nb.demo import tickets
 from stream_nb.engine.route import Route
-from stream_nb.lifecycle.tenants import REGISTER
 from stream_nb.store import open_store
+from stream_nb.store.protocol import REGISTER
 from stream_nb.web.server import Server
 from stream_nb.web.service import Service
 from tests.web.site import Site

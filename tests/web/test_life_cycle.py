@@ -18,7 +18,7 @@ def model(serve, store_url, model_name):
 
     def call(route, body=None, status=200, role="", **query):
         path = f"/v1/models/{{model}}/{route}".rstrip("/")
-        ((method, described),) = document["paths"][path].items()
+        ((method, described),) = (one for one in document["paths"][path].items() if one[0] != "delete")
         reply = client.request(method, path.format(model=model_name + role), json=body, params=query)
         assert reply.status_code == status, reply.text
         schema = described["responses"][str(status)]["content"]["application/json"]["schema"]

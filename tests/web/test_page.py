@@ -193,7 +193,7 @@ def test_the_references_example_warns_and_harms_nothing(serve, page, mail):
     expect(learn.get_by_label("model")).to_have_value("mail")
     page.once("dialog", lambda question: question.dismiss())
     learn.get_by_role("button", name="Send").click()
-    assert learn.get_by_role("status").text_content() == ""
+    assert site.get("records")["records"] == before
     page.once("dialog", lambda question: question.accept())
     learn.get_by_role("button", name="Send").click()
     expect(learn.locator("pre")).to_contain_text('"learned": 1')

@@ -102,13 +102,28 @@ def test_statuses_and_the_target_show_and_so_does_a_broken_promise(serve, redis_
     expect(page.locator("#verdict .status")).to_have_text(unfamiliar)
 
     page.get_by_role("link", name="Quality").click()
-    expected = site.client.get(site.route).json()["decisions"]["expected_precision"]
-    expect(tile(page, "Target precision")).to_contain_text(f"95.0%Expected: {expected:.1%} right")
+    expect(tile(page, "Target precision")).to_contain_text("95.0%It is too early to tell")
     expect(tile(page, "Share answered").locator("strong")).to_have_text(f"{shares['ok']:.1%}")
     expect(page.locator("#figures .short")).to_have_count(0)
     drawn = site.post("suggest", {"limit": 30, "random_share": 1})["records"]
     site.post("learn", [{"id": record["id"], "label": "never_served"} for record in drawn])
-    expect(tile(page, "Precision of ok")).to_contain_text("0.0%Under the target")
+    expect(tile(page, "Target precision")).to_contain_text("It is broken")
+    expect(tile(page, "Precision of ok").locator("strong")).to_have_text("0.0%")
+    broken = {"model": model_name, "reasons": ["broken_promise"]}
+    assert site.client.get(f"/v1/attention?pattern={model_name}").json()["models"] == [broken]
+
+    site.post("configure", {"target_precision": "0.9"})  # no answer has been given under this promise
+    assert site.get("sample")["promise"] == "too_early"
+
+
+def test_answers_from_before_a_switch_are_not_marked_as_the_sample(site):
+    site.learn_tickets().tag_tickets()
+    assert all(one["random"] for one in site.post("suggest", {"limit": 5, "random_share": 1})["records"])
+    site.post("rebuild", {"ngrams": 2})
+    site.post("promote", {})
+    assert [one["random"] for one in site.post("suggest", {"limit": 5, "random_share": 1})["records"]] == [
+        False
+    ] * 5
 
 
 def test_a_target_that_cannot_be_met_yet_says_why(serve, tmp_path, page, mail):

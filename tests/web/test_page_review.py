@@ -120,11 +120,15 @@ def test_doubtful_labels_are_changed_or_kept(site, page):
     expect(rows[0]).to_contain_text("Labelled delivery, but looks like billing")
     rows[0].get_by_role("button", name="Change to billing").click()
     rows[1].get_by_role("button", name="Keep").click()
-    expect(page.locator("#lessons .learned")).to_have_count(1)
+    expect(page.locator("#lessons .learned")).to_have_count(2)
     assert [site.label_of(record.id) for record in (wrong, kept)] == ["billing", kept.label]
+    assert kept.id not in [one["id"] for one in site.get("audit")["records"]]
     page.reload()
     expect(page.locator("#doubtful-status")).to_contain_text("label")
     assert [row.count() for row in rows] == [0, 0]
+    page.locator("#lessons").get_by_role("button", name="Undo").first.click()
+    expect(rows[1]).to_be_visible()
+    assert site.label_of(kept.id) == kept.label
 
 
 def test_what_was_learned_is_searched_with_its_history_and_undone(site, page):
@@ -145,7 +149,7 @@ def test_what_was_learned_is_searched_with_its_history_and_undone(site, page):
     expect(rows.locator(".history s")).to_have_text(["account"])
     assert site.label_of("z") == "billing"
     rows.get_by_role("button", name="Change…").click()
-    enter(page, "deliv")
+    enter(page, "delivery")
     expect(rows.locator("p b")).to_have_text("delivery")
 
     site.post("learn", {"id": "z", "label": "technical"})  # a colleague's, which this Undo must spare
@@ -173,7 +177,7 @@ def test_quality_has_its_count_and_interval_and_says_that_it_is_a_sample(site, p
 
 def test_the_candidate_is_compared_promoted_and_rolled_back(site, page):
     page.goto(site.learn_tickets().url("candidate"))
-    expect(page.locator("#no-candidate")).to_contain_text(f"stream-nb rebuild --model {site.model}")
+    expect(page.locator("#build")).to_be_visible()
     site.post("rebuild", {"ngrams": 2})
     expect(page.locator("#sides tr", has_text="--ngrams").locator("td")).to_have_text(["1", "2"])
     accuracies = [f"{share:.1%}" for share in site.post("compare", {})["accuracy"]]
@@ -185,6 +189,11 @@ def test_the_candidate_is_compared_promoted_and_rolled_back(site, page):
         page.click(pressed)
         expect(page.locator(pressed)).to_be_hidden()
         assert site.client.get(site.route).json()["settings"]["ngrams"] == ngrams
+    expect(page.locator("#candidate-status")).to_contain_text("The previous model is live again")
+    expect(page.locator("#comparison")).to_be_visible()
+    site.post("learn", {"text": "one more invoice", "label": "billing"})
+    with page.expect_request("**/compare"):
+        site.post("rebuild", {"ngrams": 2, "balance": "over"})
 
 
 def test_keys_toggle_several_labels(serve, redis_url, model_name, page):

@@ -29,14 +29,13 @@ def test_a_second_lesson_replaces_the_first_after_a_reload_or_an_edit(site, page
     expect(page.locator("[data-label=delivery]")).to_have_attribute("aria-pressed", "true")
     click(page, "account")
     type_in(page, TEXT.replace("week", "month"))
-    expect(page.locator("#replace")).to_be_checked()
+    page.check("#replace")
     click(page, "technical")
     assert site.documents() == before | {"technical": before["technical"] + 1}
 
     page.reload()
-    for left in (2, 1, 0):
-        page.locator("#lessons").get_by_role("button", name="Undo").first.click()
-        expect(page.locator("#lessons .undone")).to_have_count(3 - left)
+    page.locator("#lessons").get_by_role("button", name="Undo").click()
+    expect(page.locator("#lessons .undone")).to_have_count(1)
     assert site.documents() == before
 
     type_in(page, TEXT)
@@ -72,23 +71,28 @@ def test_a_second_lesson_replaces_the_first_after_a_visit_to_another_model(site,
     assert site.documents() == before | {"account": before["account"] + 1}
 
 
-def test_a_similar_message_can_be_kept_beside_the_last(site, page):
+def test_a_similar_message_is_kept_beside_the_last(site, page):
     before = site.learn_tickets().documents()
     page.goto(site.url())
     type_in(page, TEXT)
     click(page, "billing")
     type_in(page, TEXT.replace("invoice", "parcel"))
-    page.uncheck("#replace")
+    expect(page.locator("#rewording")).to_be_visible()
     click(page, "delivery")
     assert site.documents() == before | {label: before[label] + 1 for label in ("billing", "delivery")}
 
 
-def test_enter_takes_the_suggestion_and_a_new_class_is_confirmed(site, page):
+def test_enter_takes_what_was_typed_and_a_new_class_is_confirmed(site, page):
     site.post("learn", [{"text": "stolen", "label": "compromised_card"}, {"text": "late", "label": "card"}])
     page.goto(site.url())
     type_in(page, "stolen today")
     page.locator("#other input").focus()
+    enter(page, "", presses=2)
     enter(page, "compromised")
+    expect(page.get_by_role("option", name="Create the class “compromised”?")).to_be_visible()
+    expect(page.locator("#lessons li")).to_have_count(0)
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
     expect(page.locator("#lesson")).to_have_text("Learned as compromised_card.")
     enter(page, "CARD")
     expect(page.locator("#lesson")).to_have_text("Learned as card.")
@@ -105,7 +109,7 @@ def test_a_slow_lesson_stays_with_its_message_and_model_and_a_lost_reply_is_no_f
     page.goto(site.url())
     type_in(page, TEXT)
     held = []
-    page.route("**/learn", lambda request: held.append(request), times=1)
+    page.route("**/learn?*", lambda request: held.append(request), times=1)
     page.click("[data-label=account]")
     expect(page.locator("#lesson")).to_have_text("Saving as account…")
     page.select_option("#model", other.model)

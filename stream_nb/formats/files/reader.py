@@ -221,9 +221,10 @@ class RecordFile:
 
     def _check_lists(self) -> None:
         """Several labels must not pass for one class. A lone list among many labels is just rejected."""
-        fields, items = self.options.fields, list(islice(self._preview_items(), _LABELS_SURVEYED))
-        if fields.label_separator == NO_SEPARATOR:
+        if (fields := self.options.fields).label_separator == NO_SEPARATOR:
             return
+        surveyed = islice(self._preview_items(), _LABELS_SURVEYED)
+        items = [Record(label=one.label) if isinstance(one, Record) else one for one in surveyed]  # no texts
         lists = [one for one in items if isinstance(one, InvalidRecord) and one.option == "multi_label"]
         given = (members(one.label) for one in items if isinstance(one, Record))
         joined = joined_label({one[0] for one in given if len(one) == 1 and isinstance(one[0], str)})

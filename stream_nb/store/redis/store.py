@@ -9,6 +9,7 @@ from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters, patch
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
     ABSENT,
+    REGISTER,
     Commit,
     Conflict,
     Cursor,
@@ -161,7 +162,8 @@ class RedisStore(Store):
     def models(self) -> list[str]:
         with self._server.client() as client:
             keys = set(client.scan_iter(match="stream_nb:{*}:current", count=1000))
-        return sorted(key.decode().removeprefix("stream_nb:{").removesuffix("}:current") for key in keys)
+        names = {key.decode().removeprefix("stream_nb:{").removesuffix("}:current") for key in keys}
+        return sorted(names - {REGISTER})
 
     def sibling(self, model: str) -> "RedisStore":
         return RedisStore(self._server, model, self._mirrors)

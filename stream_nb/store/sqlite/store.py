@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
+    REGISTER,
     ROLES,
     Commit,
     Cursor,
@@ -164,9 +165,8 @@ class SQLiteStore(Store):
 
     def models(self) -> list[str]:
         with self._file.transaction() as db:
-            return sorted(
-                name for (name,) in db.execute("SELECT model FROM stream_nb_generations WHERE current")
-            )
+            found = db.execute("SELECT model FROM stream_nb_generations WHERE current")
+            return sorted(name for (name,) in found if name != REGISTER)
 
     def sibling(self, model: str) -> "SQLiteStore":
         return SQLiteStore(self._file, model, self._mirrors)

@@ -1,6 +1,7 @@
-// Shared by the page and the API reference.
+// Shared by the page and the API reference. It has the one way to fetch, to show an error and to confirm.
 
 const TIMEOUT_MS = 30000;
+export const PATIENCE_MS = 3600000; // for work that reads the whole ledger
 const SKEW_MS = 5000; // the Date header counts whole seconds, and lags, so less is no sign of a wrong clock
 let skew = 0;
 
@@ -18,9 +19,15 @@ export const token = {
   set: (value) => sessionStorage.setItem("stream-nb.token", value.trim()),
 };
 
+// Who is at the page. Without a named token, labels go under the name that this browser was given.
+export const ownName = kept(localStorage, "name");
+if (!ownName.get()) ownName.set(`guest-${1000 + (crypto.getRandomValues(new Uint32Array(1))[0] % 9000)}`);
+export const me = { name: null, role: null };
+export const myName = () => me.name ?? ownName.get();
+
 // `path` is relative, so that the pages also work under a proxy's prefix.
 export function send(path, method, body, timeout = TIMEOUT_MS) {
-  const headers = { "Content-Type": "application/json" };
+  const headers = { "Content-Type": "application/json", "X-Reviewer": encodeURIComponent(ownName.get().toWellFormed()) };
   // A server's token is ASCII, and fetch would throw on much else.
   if (/^[!-~]+$/.test(token.get())) headers.Authorization = `Bearer ${token.get()}`;
   return fetch(path, { method, headers, body, signal: AbortSignal.timeout(timeout) });
@@ -39,6 +46,32 @@ export async function api(path, value, timeout) {
   skew = Math.abs(ahead) > SKEW_MS ? ahead : 0;
   if (!response.ok) throw Object.assign(new Error(body.detail), { status: response.status, reason: body.reason });
   return body;
+}
+
+export const ask = (question) => confirm(question);
+
+export function say(box, text, className = "quiet") {
+  Object.assign(box, { textContent: text, className });
+}
+
+const latest = new WeakMap();
+
+// Says `doing` in `box` until `work` ends. Gives null if it failed, which `box` then says, or if a later attempt or
+// a `cancel` on that box has overtaken it.
+export async function attempt(box, doing, work) {
+  const mine = Symbol();
+  latest.set(box, mine);
+  say(box, doing);
+  const result = await work().catch((error) => error);
+  if (latest.get(box) !== mine) return null;
+  if (result instanceof Error) say(box, result.message, "error");
+  else say(box, "");
+  return result instanceof Error ? null : result;
+}
+
+export function cancel(box) {
+  latest.delete(box);
+  say(box, "");
 }
 
 // In epoch milliseconds. The later of two labels wins, so a browser's wrong clock must not date them.

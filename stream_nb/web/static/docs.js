@@ -1,6 +1,6 @@
 // Draws /openapi.json, with a form for trying each route. Swagger UI would need outside assets.
 
-import { $, api, el, prose, quiet, route, send, token } from "./common.js";
+import { $, api, ask, el, prose, quiet, route, send, token } from "./common.js";
 
 const WARNING = "Send is real: this route changes the model that is named above.";
 const examples = []; // functions that fit a form to a model of this server, unless the reader has edited it
@@ -48,7 +48,7 @@ function operation(path, method, { summary, description, parameters = [], reques
       if (place === "path") target = target.replace(`{${name}}`, encodeURIComponent(inputs[i].value));
       else if (inputs[i].value) query.set(name, inputs[i].value);
     }
-    if (more["x-changes-model"] && !confirm(`${method} /${target} changes real data. Send it?`)) return;
+    if (more["x-changes-model"] && !ask(`${method} /${target} changes real data. Send it?`)) return;
     try {
       const response = await send(`${target}?${query}`, method, body?.value);
       const isJson = response.headers.get("Content-Type") === "application/json";
@@ -66,7 +66,7 @@ function operation(path, method, { summary, description, parameters = [], reques
     "details",
     { className: "card" },
     el("summary", {}, el("code", {}, el("b", {}, method), path), quiet(summary)),
-    el("p", {}, ...prose(description)),
+    el("p", {}, ...prose(description), more["x-role"] ? quiet(` Least role: ${more["x-role"]}.`) : ""),
     el(
       "form",
       { onsubmit: submit },

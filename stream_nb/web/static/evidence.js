@@ -22,7 +22,7 @@ export function fieldsOf({ counts, numeric, categorical, meta }) {
 }
 
 export function evidence(text, { label, labels, explanation, highlights = [], set_aside = [], shown = text } = {}) {
-  const reading = el("p", { className: "reading", dir: "auto" }, ...marked(shown, highlights, set_aside));
+  const reading = el("p", { className: "reading", dir: "auto", ...(shown.length > 100 || shown.includes("\n") ? { tabIndex: 0 } : {}) }, ...marked(shown, highlights, set_aside));
   const legend = el("p", { className: "legend" });
   if (highlights.length) {
     legend.append(

@@ -1,29 +1,17 @@
 // Ids for typed messages. One message has one id, in any tab and after any reload, so that teaching it again
 // corrects the first lesson and does not add to it.
 
-import { kept } from "./common.js";
 import { fold } from "./picker.js";
 
 const ALIKE = 0.8; // the share of two texts that an edit leaves as it was
-const REWORDINGS = 200; // that are remembered
 
-const reworded = kept(localStorage, "reworded", []); // pairs: a text's own id, and the id that it was taught under
 const plain = (text) => fold(text).replace(/\s+/g, " ");
 
 // 64-bit FNV-1a. The browser's own digests are missing on plain HTTP beyond loopback.
-function ownId(text) {
+export function idOf(text) {
   let hash = 0xcbf29ce484222325n;
   for (const byte of new TextEncoder().encode(plain(text))) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
   return `page-${hash.toString(36)}`;
-}
-
-export function idOf(text) {
-  const own = ownId(text);
-  return new Map(reworded.get()).get(own) ?? own;
-}
-
-export function shareId(text, id) {
-  reworded.set([...reworded.get(), [ownId(text), id]].slice(-REWORDINGS));
 }
 
 export function isRewording(before, after) {

@@ -1,39 +1,57 @@
 // Chooses the model and the view, asks for the token, and keeps what is shown fresh.
 
 import * as candidate from "./candidate.js";
-import { $, api, count, el, route, token } from "./common.js";
+import * as chooser from "./chooser.js";
+import { $, api, count, me, ownName, route, say, token } from "./common.js";
 import * as doubtful from "./doubtful.js";
 import * as learned from "./learned.js";
 import { events } from "./lessons.js";
+import * as overview from "./overview.js";
 import { setLabels } from "./picker.js";
 import * as quality from "./quality.js";
 import * as recent from "./recent.js";
 import * as review from "./review.js";
+import * as team from "./team.js";
 import * as trial from "./trial.js";
 import * as watch from "./watch.js";
-import { changeDetector } from "./widgets.js";
 
 const PERIOD_MS = 1000;
 const STALE_MS = 3000; // without an answer
 
 // A panel has `open(model)`. While its view is shown, it gets `update({info, drift, isCurrent})` each period, with
 // nulls if the model does not exist. It may have `enter()`, for when its view comes up.
-const VIEWS = { live: [trial, watch], review: [review], doubtful: [doubtful], learned: [learned], quality: [quality], candidate: [candidate] };
+const VIEWS = {
+  live: [trial, watch],
+  review: [review],
+  doubtful: [doubtful],
+  learned: [learned],
+  quality: [quality],
+  candidate: [candidate],
+  team: [team],
+  overview: [overview],
+};
 
-const namesChanged = changeDetector();
+const erasures = new Map(); // by model, as last seen
 let model = null;
 let round = 0;
-let timer, staleTimer;
+let timer, staleTimer, preferred;
 
-const view = () => (Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "live");
+function view() {
+  const link = [...$("views").children].find(({ hash }) => hash === location.hash);
+  return link && (me.role === "admin" || !link.matches(".admin")) ? link.hash.slice(1) : "live";
+}
+
+const addressed = () => new URLSearchParams(location.search).get("model") || preferred;
 
 function choose(name) {
   model = name;
+  chooser.show(name);
+  $("facts").textContent = "";
   for (const panel of [...Object.values(VIEWS).flat(), recent]) panel.open(name);
 }
 
-function switchModel(name) {
-  history.replaceState(null, "", `?${new URLSearchParams({ model: name })}${location.hash}`);
+function switchModel(name, hash = location.hash) {
+  history.pushState(null, "", `?${new URLSearchParams({ model: name })}${hash}`);
   choose(name);
   refresh();
 }
@@ -42,13 +60,6 @@ function showView() {
   for (const name of Object.keys(VIEWS)) $(`view-${name}`).hidden = name !== view();
   for (const link of $("views").children) link.ariaCurrent = link.hash === `#${view()}` ? "page" : null;
   for (const panel of VIEWS[view()]) panel.enter?.();
-}
-
-function list(names) {
-  // Rebuilding the options would close the list under the user's pointer.
-  if (!namesChanged([names, model])) return;
-  $("model").replaceChildren(...names.map((name) => el("option", { value: name }, name)));
-  $("model").value = model;
 }
 
 function showFacts(info) {
@@ -61,26 +72,48 @@ function showFacts(info) {
   $("facts").textContent = facts?.join(" · ") ?? "Not created yet";
 }
 
+async function signIn() {
+  const holder = await api("v1/me");
+  if (holder.role === "tag") throw Object.assign(new Error("That token can only tag."), { reason: "tag_only" });
+  preferred = await chooser.read();
+  Object.assign(me, holder);
+  document.body.classList.toggle("leads", me.role === "admin");
+  $("own-name").value = me.name ?? ownName.get();
+  $("own-name").readOnly = me.name !== null;
+  $("sign-out").hidden = !token.get();
+}
+
+// No panel may go on showing the text of what has been erased.
+function noticeErasures({ erased }) {
+  const before = erasures.get(model) ?? erased;
+  erasures.set(model, erased);
+  if (erased === before) return;
+  recent.forgetErased();
+  for (const panel of [review, doubtful]) panel.open(model);
+  learned.forgetErased();
+}
+
 async function load(isCurrent) {
-  const { models, default: preferred } = await api("v1/models");
+  if (!me.role) await signIn();
   if (!isCurrent()) return;
-  const asked = new URLSearchParams(location.search).get("model");
-  if (model === null) choose(asked || (models.includes(preferred) ? preferred : (models[0] ?? preferred)));
-  list([...new Set([...models, model])].sort());
-  const [info, drift] = models.includes(model)
-    ? await Promise.all([api(route(model)), api(`${route(model)}/drift`)])
-    : [null, null];
+  if (model === null) choose(addressed());
+  const orNone = (error) => (error.reason === "unknown_model" ? [null, null] : Promise.reject(error));
+  const [info, drift] = await Promise.all([api(route(model)), api(`${route(model)}/drift`), chooser.keepFresh()]).catch(orNone);
   if (!isCurrent()) return;
+  if (info) noticeErasures(info);
   showFacts(info);
   setLabels(info);
   await Promise.all(VIEWS[view()].map((panel) => panel.update({ info, drift, isCurrent })));
 }
 
-function lock(locked) {
+function lock(refusal) {
+  const locked = Boolean(refusal);
   const changed = $("workspace").hidden !== locked || $("login").hidden === locked;
   $("login").hidden = !locked;
-  $("workspace").hidden = $("chooser").hidden = $("facts").hidden = locked;
-  $("login-error").textContent = locked && token.get() ? "The server refused that token." : "";
+  $("workspace").hidden = $("chooser").hidden = $("facts").hidden = $("who").hidden = locked;
+  const why = refusal?.status === 401 ? "The server refused that token." : refusal?.message;
+  say($("login-error"), locked && token.get() ? why : "", "error");
+  if (locked) me.role = null;
   if (changed && locked) $("token").focus();
   else if (changed) showView();
 }
@@ -100,29 +133,24 @@ async function refresh() {
   if (!isCurrent()) return;
   clearTimeout(staleTimer);
   staleTimer = undefined;
-  const locked = error?.status === 401;
+  const locked = error?.status === 401 || error?.reason === "tag_only";
   warn(error && !locked ? `${error.message} Trying again…` : "");
-  if (!error || locked) lock(locked);
+  if (me.role || locked) lock(locked && error);
   if (!locked && !document.hidden) timer = setTimeout(refresh, PERIOD_MS);
 }
 
-$("model").addEventListener("change", () => switchModel($("model").value));
-$("new-model").addEventListener("click", () => {
-  $("naming").hidden = !$("naming").hidden;
-  $("name").focus();
-});
-$("naming").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const name = $("name").value.trim();
-  // The server knows which names are legal. The model itself comes with its first lesson.
-  const error = await api(route(name)).then(() => null, (failure) => (failure.status === 404 ? null : failure));
-  $("name-error").textContent = error?.message ?? "";
-  if (error) return;
-  $("naming").reset();
-  $("naming").hidden = true;
-  switchModel(name);
-  location.hash = "live";
+chooser.events.addEventListener("pick", ({ detail }) => switchModel(detail));
+chooser.events.addEventListener("new", ({ detail }) => {
+  switchModel(detail, "#live");
   showView();
+});
+$("own-name").addEventListener("change", () => {
+  ownName.set($("own-name").value.trim().replace(/\s+/g, " ") || ownName.get());
+  $("own-name").value = ownName.get();
+});
+$("sign-out").addEventListener("click", () => {
+  sessionStorage.clear();
+  location.replace(location.pathname);
 });
 $("login").addEventListener("submit", (event) => {
   event.preventDefault();
@@ -130,8 +158,9 @@ $("login").addEventListener("submit", (event) => {
   $("token").value = "";
   refresh();
 });
-addEventListener("hashchange", () => {
+addEventListener("popstate", () => {
   if (model === null) return;
+  if (addressed() !== model) choose(addressed());
   showView();
   refresh();
 });

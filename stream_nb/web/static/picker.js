@@ -1,4 +1,5 @@
-// A box that finds a label among many. Enter takes the marked match, and a new class has to be confirmed.
+// A box that finds a label among many. Enter takes what was typed, or the match that the arrow keys have marked.
+// A new class has to be confirmed.
 
 import { el } from "./common.js";
 
@@ -26,7 +27,7 @@ function choicesFor(typed) {
   const found = known.filter((label) => words.every((word) => fold(label).includes(word)));
   const choices = found.sort((a, b) => rank(a) - rank(b)).map((label) => ({ label }));
   const isNew = wanted && !isClosedSet && !found.some((label) => rank(label) === 0);
-  return isNew ? [...choices, { label: typed.trim(), isNew }] : choices;
+  return isNew ? [{ label: typed.trim(), isNew }, ...choices] : choices;
 }
 
 export function picker(pick, placeholder = "Other or new label") {
@@ -44,13 +45,15 @@ export function picker(pick, placeholder = "Other or new label") {
     return el("li", { ...properties, className: isNew ? "new" : "", onclick: () => choose(at) }, isNew ? question : label);
   }
 
+  // Without `at`, nothing is marked but what was typed.
   function show(at, confirming = false) {
-    [choices, active, isConfirming] = [choicesFor(input.value), at, confirming];
-    const none = el("li", { className: "quiet" }, isClosedSet ? "No allowed label matches." : "Type a label.");
+    choices = choicesFor(input.value);
+    [active, isConfirming] = [at ?? (choices[0] && fold(choices[0].label) === fold(input.value) ? 0 : -1), confirming];
+    const none = el("li", { className: "quiet", role: "option", ariaDisabled: "true" }, isClosedSet ? "No allowed label matches." : "Type a label.");
     list.replaceChildren(...(choices.length ? choices.map(option) : [none]));
     list.hidden = false;
     input.ariaExpanded = "true";
-    input.setAttribute("aria-activedescendant", `${list.id}-${active}`);
+    input.setAttribute("aria-activedescendant", active < 0 ? "" : `${list.id}-${active}`);
     list.children[active]?.scrollIntoView({ block: "nearest" });
   }
 
@@ -58,6 +61,7 @@ export function picker(pick, placeholder = "Other or new label") {
     list.hidden = true;
     isConfirming = false;
     input.ariaExpanded = "false";
+    input.removeAttribute("aria-activedescendant");
   }
 
   function choose(at) {
@@ -68,18 +72,18 @@ export function picker(pick, placeholder = "Other or new label") {
     pick(choice.label);
   }
 
-  input.addEventListener("input", () => show(0));
-  input.addEventListener("click", () => show(0));
+  input.addEventListener("input", () => show());
+  input.addEventListener("click", () => show());
   input.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing) return;
     if (event.key === "Escape") form.reset();
-    if (step) show(list.hidden || !choices.length ? 0 : (active + step + choices.length) % choices.length);
+    if (step) show(list.hidden || active < 0 || !choices.length ? 0 : (active + step + choices.length) % choices.length);
     if (step || (event.key === "Enter" && event.repeat)) event.preventDefault();
   });
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (list.hidden) show(0);
+    if (list.hidden) show();
     else choose(active);
   });
   form.addEventListener("reset", close);

@@ -1,6 +1,6 @@
 // How right the served answers are: on the random sample, on all labelled messages, and by class.
 
-import { $, api, count, percent, prose, range, route } from "./common.js";
+import { $, api, ask, attempt, cancel, count, PATIENCE_MS, percent, range, route, say } from "./common.js";
 import { changeDetector, figure, folding, tableRow } from "./widgets.js";
 
 const CLASSES = 10;
@@ -10,28 +10,36 @@ const fillClasses = folding($("by-class").tBodies[0], CLASSES, $("by-class"));
 const share = (value) => (typeof value === "number" ? percent(value) : "–");
 const within = (interval) => (interval ? `, 95% interval ${range(interval)}` : "");
 
-export function open() {
+let model;
+
+export function open(name) {
+  model = name;
+  cancel($("target-status"));
   draw();
 }
 
 // The page waits for this, so a failure shows in its banner.
 export async function update({ info, drift, isCurrent }) {
   const sample = info?.settings.await_labels ? await api(`${route(info.model)}/sample`) : null;
-  if (isCurrent()) draw(info?.decisions, info?.unfamiliar, drift, sample);
+  if (!isCurrent()) return;
+  $("target").hidden = !info;
+  draw(info?.decisions, info?.unfamiliar, drift, sample);
 }
 
 function draw(decisions, unfamiliar, drift, sample) {
   const { quality, statuses } = drift ?? {};
   if (!changed([decisions, unfamiliar, quality, statuses, sample])) return;
   $("figures").replaceChildren(
-    targetFigure(decisions),
-    okFigure(sample, quality, decisions?.target_precision),
+    targetFigure(decisions, sample),
+    okFigure(sample, quality, decisions),
     answeredFigure(statuses),
     randomFigure(sample),
     labelledFigure(quality),
     estimatedFigure(quality),
   );
-  $("rules").textContent = [decisions?.reason, unfamiliar && `Unfamiliar messages: ${unfamiliar.reason}`].filter(Boolean).join(" ");
+  // What the tuning expects is shown only until the sample has a verdict of its own.
+  const expected = ["holds", "broken"].includes(sample?.promise) ? "" : decisions?.reason;
+  $("rules").textContent = [expected, unfamiliar && `Unfamiliar messages: ${unfamiliar.reason}`].filter(Boolean).join(" ");
   // Among equally weak classes, those with the most labels matter most.
   const weakness = ({ precision, recall }) => Math.min(precision ?? 1, recall ?? 1);
   const classes = Object.entries(quality?.classes ?? {}).sort(([, a], [, b]) => weakness(a) - weakness(b) || b.support - a.support);
@@ -58,33 +66,45 @@ function estimatedFigure(quality) {
   return figure("Estimated accuracy", share(quality?.estimated_accuracy), caveat);
 }
 
-function okFigure(sample, quality, target) {
+// Under a target, only the random sample counts: people mostly label mistakes.
+function okFigure(sample, quality, hasTarget) {
   const title = "Precision of ok answers";
-  const [ok, source] = sample?.ok?.judged ? [sample.ok, "the random sample"] : [quality?.ok, "labelled messages"];
-  if (!ok?.judged) return figure(title, "–", "No ok answer has been labelled yet.");
-  // Only the random sample has an interval, and only it can show that the promise is broken.
-  const isShort = ok.interval?.[1] < target;
-  const basis = `${count(ok.judged, "answer")} among ${source}${within(ok.interval)}.`;
-  const tile = figure(title, percent(ok.precision), isShort ? "Under the target. " : "", basis);
-  tile.classList.toggle("short", isShort);
-  return tile;
+  const isSampled = sample?.ok.judged || (sample && hasTarget);
+  const [ok, source] = isSampled ? [sample.ok, "the random sample"] : [quality?.ok, "labelled messages"];
+  if (!ok?.judged) return figure(title, "–", `No ok answer among ${source} has a label yet.`);
+  return figure(title, percent(ok.precision), `${count(ok.judged, "answer")} among ${source}${within(ok.interval)}.`);
 }
 
 function answeredFigure(statuses = {}) {
   const title = "Share answered ok";
   const rest = Object.entries(statuses).filter(([status]) => status !== "ok");
-  if (!statuses.ok && !rest.length) return figure(title, "–", "No message has been tagged yet.");
+  if (!statuses.ok && !rest.length) return figure(title, "–", "No worker or API request has been counted since the last reset or switch.");
   const others = rest.map(([status, part]) => `${percent(part)} ${status}`).join(", ");
   return figure(title, percent(statuses.ok ?? 0), "Of recent messages.", others && ` The rest: ${others}.`);
 }
 
-function targetFigure(decisions) {
+const VERDICTS = {
+  holds: "It holds on the random sample.",
+  broken: "It is broken on the random sample.",
+  too_early: "It is too early to tell whether it holds. Label more of the random sample.",
+};
+
+function targetFigure(decisions, sample) {
   const title = "Target precision";
   // A server's or a worker's own --target-precision is not stored, so the page cannot know of it.
-  if (!decisions) return figure(title, "None stored", ...prose("`stream-nb configure --target-precision 0.95` sets one."));
-  const { target_precision, met, expected_precision, share_answered } = decisions;
-  const expected = `Expected: ${share(expected_precision)} right, with ${share(share_answered)} of messages answered.`;
-  const tile = figure(title, percent(target_precision), met ? expected : "It cannot be met yet, so no answer is ok.");
-  tile.classList.toggle("short", !met);
+  if (!decisions) return figure(title, "None stored", "An admin can set one.");
+  const verdict = sample ? VERDICTS[sample.promise] : "Checking it takes --await-labels.";
+  const isBroken = sample?.promise === "broken";
+  const tile = figure(title, percent(decisions.target_precision), decisions.met || isBroken ? verdict : "It cannot be met yet, so no answer is ok.");
+  tile.classList.toggle("short", !decisions.met || isBroken);
   return tile;
 }
+
+$("target").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const typed = $("target-value").value;
+  const [value, words] = typed ? [Number((typed / 100).toFixed(6)), `${typed}%`] : ["off", "off"];
+  if (!ask(`Set the target precision of ${model} to ${words}, for everyone?`)) return;
+  const set = () => api(`${route(model)}/configure`, { target_precision: String(value) }, PATIENCE_MS);
+  if (await attempt($("target-status"), "Setting…", set)) say($("target-status"), `The target is now ${words}.`);
+});

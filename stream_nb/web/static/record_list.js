@@ -1,12 +1,13 @@
 // What the lists of doubtful and of learned records share.
 
-import { api, button, clock, el, quiet } from "./common.js";
+import { button, clock, el, quiet } from "./common.js";
 import { fieldsOf, wordsOf } from "./evidence.js";
 import { fold, picker, takesSets } from "./picker.js";
 
 export function recordItem(record, verdict, actions, ...more) {
-  const about = quiet([record.id ?? "no id", clock(record.ts), ...fieldsOf(record)].join(" · "));
+  const about = quiet([record.id ?? "no id", clock(record.ts), ...(record.by ? [`by ${record.by}`] : []), ...fieldsOf(record)].join(" · "));
   const words = el("p", { className: "words", dir: "auto" }, wordsOf(record));
+  if (words.textContent.length > 200 || words.textContent.split("\n").length > 5) words.tabIndex = 0; // it may scroll
   // Nothing can name a record without an id.
   const offered = record.id === null ? [quiet("Without an id, it cannot be changed here.")] : actions;
   const body = el("div", {}, words, el("p", {}, ...verdict), about, ...more);
@@ -33,18 +34,4 @@ export function fill(list, items) {
   const at = [...list.children].findIndex((item) => item.contains(document.activeElement));
   list.replaceChildren(...items);
   if (at >= 0) (items[at] ?? items.at(-1))?.focus({ preventScroll: true });
-}
-
-// Returns a function that fetches a path, and gives null if it failed or a later call has overtaken it.
-export function loader(status) {
-  let round = 0;
-  return async (path) => {
-    const mine = ++round;
-    Object.assign(status, { textContent: "Looking…", className: "quiet" });
-    const result = await api(path).catch((error) => error);
-    if (mine !== round) return null;
-    if (!(result instanceof Error)) return result;
-    Object.assign(status, { textContent: result.message, className: "error" });
-    return null;
-  };
 }

@@ -1,7 +1,7 @@
 // The review queue: one message at a time, which the server holds for this tab so that no one else gets it.
 
 import { answerRows, ranked } from "./answer_rows.js";
-import { $, api, clock, count, el, kept, route } from "./common.js";
+import { $, api, clock, count, kept, route, say } from "./common.js";
 import { evidence, explain, fieldsOf, wordsOf } from "./evidence.js";
 import { events, isOpen, lessons, teach, undo } from "./lessons.js";
 import { showNeeds } from "./needs.js";
@@ -12,8 +12,12 @@ const CLAIMED = 5; // messages at a time: enough to hide the server's delay, and
 const RENEW_MS = 30000; // well within the life of a claim
 const EMPTY_MS = 2000; // between looks at an empty queue
 
-const reviewer = kept(sessionStorage, "reviewer");
-if (!reviewer.get()) reviewer.set(`page-${crypto.getRandomValues(new Uint32Array(2)).join("")}`);
+// The tab's name for its claims is in storage only while the page reloads, so a duplicated tab gets its own.
+const handedOver = kept(sessionStorage, "reviewer");
+const reviewer = handedOver.get() ?? `page-${crypto.getRandomValues(new Uint32Array(2)).join("")}`;
+handedOver.set(null);
+addEventListener("pagehide", () => handedOver.set(reviewer));
+addEventListener("pageshow", () => handedOver.set(null));
 
 // One model's work. `queue[0]` is on show, and `passed` has the ids that were labelled or skipped here, until the
 // server's answers take that into account. `recalled` is the message that Undo brought back, without a claim.
@@ -22,6 +26,7 @@ const rows = answerRows($("review-labels"), give, true);
 
 export function open(model) {
   desk = { model, queue: [], passed: new Set(), skipped: [], waiting: null, askedAt: 0, isAsking: false, isDry: false };
+  $("review-text").replaceChildren();
   draw();
 }
 
@@ -40,7 +45,7 @@ async function refill(mine) {
   if (mine.isAsking) return;
   Object.assign(mine, { isAsking: true, askedAt: Date.now() });
   const release = [...mine.skipped];
-  const request = { limit: CLAIMED, reviewer: reviewer.get(), ...(release.length ? { release } : {}) };
+  const request = { limit: CLAIMED, reviewer, ...(release.length ? { release } : {}) };
   const isSaving = (id) => lessons.some((lesson) => lesson.id === id && isOpen(lesson));
   const reported = [...mine.passed].filter((id) => !isSaving(id));
   try {
@@ -62,8 +67,7 @@ function draw() {
   const { queue, waiting, isDry, problem = "" } = desk;
   const empty = "Nothing to review. Messages that are tagged with an id come here, unless someone else has them.";
   $("review-count").textContent = waiting === null ? "" : `${count(waiting, "message")} waiting`;
-  $("review-status").textContent = problem || (queue.length ? "" : isDry ? empty : "Looking…");
-  $("review-status").className = problem ? "error" : "quiet";
+  say($("review-status"), problem || (queue.length ? "" : isDry ? empty : "Looking…"), problem ? "error" : "quiet");
   if ($("review-card").contains(document.activeElement) && queue[0] !== desk.drawn) $("review").focus({ preventScroll: true });
   $("review-card").hidden = !queue.length;
   if (queue.length && queue[0] !== desk.drawn) drawMessage(queue[0]);
@@ -126,14 +130,17 @@ events.addEventListener("settled", ({ detail: lesson }) => {
   desk.askedAt = 0;
 });
 
-const other = $("review-other").appendChild(picker((label) => ($("review").focus({ preventScroll: true }), rows.pick(label))));
+const other = $("review-other").appendChild(picker((label) => {
+  $("review").focus({ preventScroll: true });
+  rows.pick(label);
+}));
 other.addEventListener("keydown", (event) => event.key === "Escape" && $("review").focus());
 $("skip").addEventListener("click", (event) => event.detail < 2 && skip());
 $("undo-last").addEventListener("click", (event) => event.detail < 2 && undoLast());
 
 document.addEventListener("keydown", (event) => {
   const isOurs = $("review-desk").offsetParent && !event.target.matches("input, select, textarea");
-  if (!isOurs || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!isOurs || event.isComposing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const row = desk.queue.length && /^[1-9]$/.test(event.key) && $("review-labels").children[event.key - 1];
   const keys = { s: skip, u: undoLast, "/": () => other.elements[0].focus() };
   // Enter on a button is that button's.

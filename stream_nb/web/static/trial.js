@@ -1,10 +1,10 @@
 // Try a message: tag what is typed, show why, and take a correction.
 
 import { answerRows, ranked } from "./answer_rows.js";
-import { $, api, el, labelText, percent, route } from "./common.js";
+import { $, api, el, labelText, percent, route, say } from "./common.js";
 import { evidence, explain } from "./evidence.js";
-import { events, isOpen, lessons, teach, undo } from "./lessons.js";
-import { idOf, isRewording, shareId } from "./message_ids.js";
+import { events, isOpen, lessons, mayUndo, teach, undo } from "./lessons.js";
+import { idOf, isRewording } from "./message_ids.js";
 import { fold, picker, takesSets } from "./picker.js";
 import { statusChip } from "./statuses.js";
 import { breakable } from "./widgets.js";
@@ -23,6 +23,7 @@ export function open(name) {
   version = learned = undefined;
   round++;
   $("evidence").hidden = $("teach").hidden = true;
+  say($("verdict"), "");
 }
 
 export const enter = () => $("message").focus();
@@ -34,9 +35,9 @@ export function update({ info }) {
   tag();
 }
 
-function say(parts, className = "") {
-  $("verdict").className = className;
-  $("verdict").replaceChildren(...parts);
+function answer(...parts) {
+  say($("verdict"), "", "");
+  $("verdict").append(...parts);
 }
 
 async function tag() {
@@ -45,7 +46,7 @@ async function tag() {
   if (!text.trim()) {
     $("evidence").hidden = $("teach").hidden = true;
     const empty = "This model does not exist yet. Type a message and give it a label to create it.";
-    return say([version === null ? empty : "Its label, and the words behind it, appear as you type."]);
+    return answer(version === null ? empty : "Its label, and the words behind it, appear as you type.");
   }
   try {
     const [prediction, { records }] =
@@ -60,18 +61,18 @@ async function tag() {
     $("evidence").hidden = $("teach").hidden = true;
     // An outage is worth another try at the next refresh.
     if (!(error.status < 500)) version = undefined;
-    say([error.message], "error");
+    say($("verdict"), error.message, "error");
   }
 }
 
 function show(text, prediction) {
   const { label, labels, confidence, status, probabilities, highlights, set_aside, reason } = prediction;
   const next = learned ? "Now type another message, with a different label." : "Give this message a label.";
-  if (status === "untrained") say([`The model needs two classes before it can answer. ${next}`]);
+  if (status === "untrained") answer(`The model needs two classes before it can answer. ${next}`);
   else {
     const caveat = status === "ok" ? [] : [" ", statusChip(status, reason)];
     const sure = labels ? [] : [" ", el("span", {}, `${percent(confidence)} sure`)];
-    say([el("strong", {}, ...breakable(labels ?? label)), ...sure, ...caveat]);
+    answer(el("strong", {}, ...breakable(labels ?? label)), ...sure, ...caveat);
   }
 
   $("evidence").hidden = !highlights?.length && !set_aside;
@@ -88,7 +89,8 @@ function show(text, prediction) {
   showLesson();
 }
 
-const latestLesson = (id) => lessons.find((lesson) => lesson.model === model && lesson.id === id);
+const lessonsOf = (id) => lessons.filter((lesson) => lesson.model === model && lesson.id === id);
+const latestLesson = (id) => lessonsOf(id)[0];
 
 // The last lesson given here, if the box now holds an edit of its message.
 function earlierWording(text) {
@@ -101,17 +103,17 @@ function showLesson() {
   const text = $("message").value;
   const { state, label, note } = latestLesson(idOf(text)) ?? {};
   const settled = learned ? `Learned as ${labelText(learned.label)}.` : state === "undone" ? "Unlearned." : "";
-  $("lesson").textContent = { pending: `Saving as ${labelText(label)}…`, undoing: "Taking it back…", failed: note }[state] ?? settled;
-  $("lesson").className = state === "failed" ? "error" : "";
-  $("undo").hidden = !learned || isOpen({ state });
+  const underWay = { pending: `Saving as ${labelText(label)}…`, undoing: "Taking it back…", failed: note, outdated: note };
+  say($("lesson"), underWay[state] ?? settled, state === "failed" || state === "outdated" ? "error" : "");
+  $("undo").hidden = !learned || !mayUndo(learned) || isOpen({ state });
   $("rewording").hidden = !earlierWording(text);
 }
 
 function give(label) {
   const text = $("message").value;
   const earlier = earlierWording(text);
-  if (earlier && $("replace").checked) shareId(text, earlier.id);
-  $("replace").checked = true;
+  if (earlier && $("replace").checked) for (const one of lessonsOf(earlier.id)) undo(one);
+  $("replace").checked = false;
   const id = idOf(text);
   if (learned && fold(labelText(learned.label)) === fold(labelText(label)) && !isOpen(latestLesson(id) ?? {})) return;
   teach({ model, id, label, words: text, from: "trial" }, { text, after: learned?.ts });
@@ -126,8 +128,10 @@ $("message").addEventListener("input", () => {
   timer = setTimeout(tag, TYPING_MS);
 });
 $("undo").addEventListener("click", () => {
-  undo({ model, id: learned.id, label: learned.label, ts: learned.ts, words: $("message").value });
+  undo({ model, id: learned.id, label: learned.label, ts: learned.ts, by: learned.by, words: $("message").value });
   enter();
 });
 events.addEventListener("change", showLesson);
-events.addEventListener("settled", () => (version = undefined));
+events.addEventListener("settled", () => {
+  version = undefined;
+});

@@ -1,6 +1,6 @@
 // Live traffic: the drift tests, what set them off, and the traffic behind them.
 
-import { $, api, clock, count, el, percent, quiet, range, route } from "./common.js";
+import { $, api, ask, attempt, cancel, clock, count, el, percent, quiet, range, route } from "./common.js";
 import { MEANINGS, statusChip } from "./statuses.js";
 import { barRow, bold, changeDetector, figure, folding } from "./widgets.js";
 
@@ -16,6 +16,7 @@ let model, trend;
 export function open(name) {
   model = name;
   trend = [];
+  cancel($("watch-status"));
   $("route").textContent = `/${route(name)}/tag`;
   update({ drift: null });
 }
@@ -115,7 +116,7 @@ function unknownWords({ rate, reference, new_words }) {
 }
 
 $("reset").addEventListener("click", async () => {
-  if (!confirm(`End the alarms of ${model} for everyone, and accept today's traffic as normal?`)) return;
-  await api(`${route(model)}/reset-baseline`, {}).catch((error) => alert(error.message));
+  if (!ask(`End the alarms of ${model} for everyone, and accept today's traffic as normal?`)) return;
+  await attempt($("watch-status"), "", () => api(`${route(model)}/reset-baseline`, {}));
   trend = [];
 });

@@ -47,5 +47,9 @@ export const figure = (title, value, ...notes) =>
 // Whether `value` differs from that of the last call. Redrawing the same would clear the reader's selection.
 export function changeDetector() {
   let last;
-  return (value) => last !== (last = JSON.stringify(value));
+  return (value) => {
+    const before = last;
+    last = JSON.stringify(value);
+    return last !== before;
+  };
 }

@@ -74,7 +74,9 @@ def learned(file):
 
     learning = FileLearning(file, OneModel(engine), again=False, reject=reject, notice=print)
     learning.run(watch)
-    return read, sorted(set(rejects)), sorted(file.layout.notices), engine.positions(list(learning._stored))
+    stored = engine.positions(list(learning._stored))
+    positions = {name: one and json.loads(one) | {"run": "a random name"} for name, one in stored.items()}
+    return read, sorted(set(rejects)), sorted(file.layout.notices), positions
 
 
 @quick
