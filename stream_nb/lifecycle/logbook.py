@@ -4,8 +4,8 @@ The register keeps it, so it outlives the model. It holds counts and the names o
 values, which could be a customer's name.
 """
 
+import getpass
 import logging
-import os
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -31,7 +31,7 @@ def write(
     result: Mapping[str, Any] | None = None,
 ) -> None:
     """The work is done by now, so a failure here is only logged. Without `by`, it is this machine's user."""
-    by = by or f"local:{os.environ.get('USER') or 'unknown'}"  # no token's name has a colon
+    by = by or _local_user()
     counts = {
         name: value for name, value in (result or {}).items() if type(value) is int and name != "version"
     }
@@ -49,6 +49,14 @@ def write(
 def read(store: Store) -> list[dict[str, Any]]:
     """Newest first."""
     return _decoded(Tenants(store).read([_key(store)])[0])
+
+
+def _local_user() -> str:
+    """No token's name has a colon."""
+    try:
+        return f"local:{getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "local:unknown"
 
 
 def _key(store: Store) -> bytes:

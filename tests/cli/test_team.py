@@ -15,7 +15,7 @@ def test_tokens_are_made_listed_and_revoked(nb):
 
 
 def test_by_selects_one_persons_labels_and_the_log_has_the_revert(nb, each_store, monkeypatch):
-    monkeypatch.setenv("USER", "lead")
+    monkeypatch.setenv("LOGNAME", "lead")
     with Classifier(each_store[1], each_store[3]) as own:
         for name, labels in {"ann": "aab", "bob": "b"}.items():
             records = Batch.of([Record(f"word{at}", label, at) for at, label in enumerate(labels)])

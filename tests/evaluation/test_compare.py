@@ -8,6 +8,7 @@ from stream_nb import Classifier
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel
 from stream_nb.core.settings import Choices, ModelOptions
 from stream_nb.evaluation.compare import compare, interval
+from stream_nb.evaluation.report import class_rows
 from stream_nb.evaluation.runs import holdout, numbered
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.lifecycle.merge import merge_labels
@@ -187,3 +188,11 @@ def test_tuning_gives_the_held_out_scores_that_its_figures_come_from(tmp_path):
     ]
     hits = held.probabilities.argmax(axis=1) == held.truth.argmax(axis=1)
     assert hits[held.has_evidence].mean() == tuning.accuracy
+
+
+def test_a_class_that_the_records_lack_is_left_out_of_macro_f1_and_the_weakest():
+    with Classifier(likelihood="multinomial") as nb:
+        nb.learn_many(["win", "lunch", "parcel"], ["spam", "ham", "delivery"])
+        summary = nb.evaluate(["win now", "win big", "win cash", "a parcel"], ["spam"] * 4)
+    assert summary["macro_f1"] == pytest.approx(6 / 7)
+    assert [row[0] for row in class_rows(summary)] == ["spam"]
