@@ -43,7 +43,8 @@ def lot_of(batch: FileBatch) -> Lot:
     def row(at: int) -> object:
         if not (isinstance(cells := batch.original(at), dict) and batch.is_table):
             return cells
-        return {name: None if str(cell).strip() in MISSING_MARKS else cell for name, cell in cells.items()}
+        trimmed = {name: cell.strip() if isinstance(cell, str) else cell for name, cell in cells.items()}
+        return {name: None if str(cell) in MISSING_MARKS else cell for name, cell in trimmed.items()}
 
     return Lot(batch.items, row, batch.file.options.fields, are_cells=batch.is_table)
 

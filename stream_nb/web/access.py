@@ -11,7 +11,6 @@ from stream_nb.store.protocol import Store
 
 OWNER, _TAGGER, NOBODY = Holder(None, "admin"), Holder(None, "tag"), Holder(None, "tag", ())
 _TRUSTED_SECONDS = 2.0
-_RETRY_SECONDS = 0.1  # after which an unknown token may be one that has just been made
 
 
 class Access:
@@ -36,7 +35,7 @@ class Access:
                 return holder
         if given or self.is_open:
             is_settled = (self.is_open and not given) or digest(given) in self._named
-            await self._refresh(_TRUSTED_SECONDS if is_settled else _RETRY_SECONDS)
+            await self._refresh(_TRUSTED_SECONDS if is_settled else 0)  # it may have just been made
         return OWNER if self.is_open else self._named.get(digest(given))
 
     async def for_metrics(self, given: bytes) -> Holder | None:
@@ -47,8 +46,9 @@ class Access:
         return next(own, self._named.get(digest(given))) if self.has_named else OWNER
 
     async def _refresh(self, age: float) -> None:
-        """Requests that come together share one read."""
-        if time.monotonic() > self._read_at + age:
+        """Until a read has ended that began at most `age` seconds ago. Requests share one at a time."""
+        oldest = time.monotonic() - age
+        while self._read_at < oldest:
             if not self._reading or self._reading.done():
                 self._reading = asyncio.ensure_future(asyncio.to_thread(self._read))
                 self._reading.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -84,3 +84,8 @@ def test_commands_take_a_pattern(taught):
 def test_one_models_fault_does_not_stop_a_pattern(taught):
     result = taught("configure", "--model", "ws-*", "--likelihood", "complement", code=1)
     assert "Configured 2 models." in result.stdout and "2 of 4 models failed" in result.stderr
+
+
+def test_spaces_around_a_cell_do_not_make_another_tenant(nb):
+    nb("learn", nb.write("t.csv", "text, workspace, team\nhello, acme, a\nbye,acme ,b\n"), *ROUTE[:4])
+    assert documents(nb) == {"ws-acme.team": 2}
