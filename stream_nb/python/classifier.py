@@ -72,7 +72,7 @@ from stream_nb.tuning.held_out import MIN_SAMPLE
 from stream_nb.tuning.validation import unusable
 
 # Records. A smaller call waits for a refit only if the model is as small, and so quick to fit.
-_WAITS_FROM = 100
+WAITS_FROM = 100
 # What `_open` makes anew. Any other attribute is a user's or a subclass's, and is pickled as usual.
 _OWN = (
     "_store",
@@ -208,7 +208,7 @@ class Classifier:
             strict = Strict(sum(tally.to_dict().values()), len(items)) if is_strict else None
             tally.add(engine.learn(items, strict).tally)
         records = sum(tally.to_dict().values())
-        if records >= _WAITS_FROM or (records >= MIN_SAMPLE and engine.model.records < _WAITS_FROM):
+        if records >= WAITS_FROM or (records >= MIN_SAMPLE and engine.model.records < WAITS_FROM):
             engine.keep_up()
         else:
             engine.keep_up_aside()
@@ -233,8 +233,7 @@ class Classifier:
 
     def tag_many(self, records: Any, *, explain: bool = False, top: int | None = None) -> list[Prediction]:
         """Tags texts, record dicts or a frame, in order. `top` keeps only the likeliest classes."""
-        if top is not None and not (isinstance(top, int) and top > 0):
-            raise WrongValue("top", f"a whole number above 0, not {shown(top)}")
+        check_top(top)
         batches = batches_of(records, None, self._engine.messages)
         return [prediction for batch in batches for prediction in self._tag(batch, top, explain).predictions]
 
@@ -682,6 +681,11 @@ __test__ = {"Classifier": Classifier}
 def refuse_others(options: Mapping[str, Any], known: Collection[str]) -> None:
     if others := sorted(options.keys() - set(known)):
         raise TypeError(f"Unknown argument {others[0]!r}. Choose from: {', '.join(known)}.")
+
+
+def check_top(top: int | None) -> None:
+    if top is not None and not (isinstance(top, int) and top > 0):
+        raise WrongValue("top", f"a whole number above 0, not {shown(top)}")
 
 
 def raises_errors(errors: str) -> bool:

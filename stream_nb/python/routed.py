@@ -11,20 +11,26 @@ from msgspec.structs import replace
 from stream_nb.core.errors import InvalidSetting, WrongValue, keyword, shown
 from stream_nb.core.records import Combined, Prediction, Tally
 from stream_nb.core.services import Routing
-from stream_nb.core.settings import SCORING_OPTIONS, STORED_OPTIONS, Choices, ModelOptions
+from stream_nb.core.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions
 from stream_nb.engine.engine import Engine
 from stream_nb.engine.route import Route
-from stream_nb.engine.router import Lot, Router
+from stream_nb.engine.router import Lot, Router, for_tenants
 from stream_nb.formats.frames import object_of, with_originals
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.monitoring.describe import list_models
 from stream_nb.python import pickling
-from stream_nb.python.classifier import Classifier, Content, Errors, raise_first, raises_errors
+from stream_nb.python.classifier import (
+    WAITS_FROM,
+    Classifier,
+    Content,
+    Errors,
+    check_top,
+    raise_first,
+    raises_errors,
+)
 from stream_nb.python.routed_columns import RoutedColumns
 from stream_nb.store import open_store
 from stream_nb.store.protocol import REGISTER
-
-_WAITS_FROM = 100  # records, as for one model
 
 
 class RoutedClassifier:
@@ -71,7 +77,7 @@ class RoutedClassifier:
             tally.add(outcome.tally)
             raise_first([(before + at, error) for at, error in outcome.rejects if is_strict])
             before += len(lot.items)
-        if before >= _WAITS_FROM:
+        if before >= WAITS_FROM:
             router.pool.finish()
         return tally.to_dict(may_skip=True)
 
@@ -91,8 +97,7 @@ class RoutedClassifier:
         self, records: Any, *, explain: bool = False, top: int | None = None
     ) -> list[Prediction | Combined]:
         """Tags record dicts or a frame, in order."""
-        if top is not None and not (isinstance(top, int) and top > 0):
-            raise WrongValue("top", f"a whole number above 0, not {shown(top)}")
+        check_top(top)
         router = self._router
         lots = self._lots(records, router.messages)
         return [one for lot in lots for one in router.tag(lot, top=top, explain=explain).predictions]
@@ -115,7 +120,7 @@ class RoutedClassifier:
             raise WrongValue("target", f"{' or '.join(map(repr, known))}, not {shown(target)}")
         name = self._route.tenant_of(record) + (f".{target}" if target else "")
         fields = replace(self._options.fields, label_field=target or self._options.fields.label_field)
-        options = replace(self._options, stored=Choices(), initial=self._options.stored, fields=fields)
+        options = replace(for_tenants(self._options), fields=fields)
         return Classifier._sharing(self._store.sibling(name), self._address, options)
 
     def drop(self, record: Mapping[str, Any], *, forever: bool = False) -> dict[str, Any]:
