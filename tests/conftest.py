@@ -106,7 +106,7 @@ def refits_wait_for_calls() -> Iterator[set[str]]:
         start(self, options)
         engine = self._own_engine
 
-        def keep_up() -> None:
+        def keep_up(has_just_learned: bool = False) -> None:
             is_background = threading.current_thread().name == "upkeep"
             return engine._upkeep._expire() if is_background else engine.keep_up()
 

@@ -191,8 +191,8 @@ def tag(
         raise click.UsageError("Parquet cannot be shown on a terminal. Add > tagged.parquet.")
 
     from stream_nb.cli.predictions import Texts, formatter_for
+    from stream_nb.engine.lots import Lot
     from stream_nb.engine.routed_files import check_columns, lot_of
-    from stream_nb.engine.router import Lot
     from stream_nb.formats.parsing import RecordParser
     from stream_nb.python.routed_columns import RoutedColumns
 

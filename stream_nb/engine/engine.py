@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -36,7 +36,6 @@ from stream_nb.lifecycle.snapshot import export_snapshot, import_snapshot
 from stream_nb.lifecycle.tenants import Tenants, drop_tenants
 from stream_nb.lifecycle.verify import verify
 from stream_nb.maths.layer.trial import Progress
-from stream_nb.model.catalogue import TARGET_SINCE
 from stream_nb.model.creation import check_droppable, check_settings, create_model, ensure_model
 from stream_nb.model.layer_notes import named_layer
 from stream_nb.model.meta import Fields
@@ -116,8 +115,9 @@ class Engine:
         self.name, self.role, self.url = store.model, store.role, store.url
         self._wording, self._parsers = wording, Parsers(store, options)
         own = OwnTuning(store)
-        self.scorer = Scorer(store, options, wording, own)
-        self._upkeep = upkeep = Upkeep(store, own, lambda: (self.scorer.model, self.options.scoring), clock)
+        self.scorer = scorer = Scorer(store, options, wording, own)
+        # Nothing here refers back to the engine, so that its memory is free the moment that a pool closes it.
+        self._upkeep = upkeep = Upkeep(store, own, lambda: (scorer.model, scorer.overrides), clock)
         judge = Judge(self.scorer.guess_with_status, judged or Allowance()) if stream else None
         self._learner = Learner(store, options.limits, wait=wait, judge=judge, wording=wording)
         self._is_stream, self._is_open = stream, False
@@ -273,10 +273,13 @@ class Engine:
         tenant, models = Tenants(self.store).family(self.name)
         if tenant == self.name and models != [tenant]:
             return models
-        with suppress(*[UnknownModel] * forever):
+        try:
             check_droppable(self.store)
-            return [self.name]
-        return []
+        except UnknownModel:
+            if forever:
+                return []
+            raise
+        return [self.name]
 
     def drop(self, forever: bool = False, by: str | None = None) -> dict[str, Any]:
         """With `forever`, no route learns it again."""
@@ -326,10 +329,7 @@ class Engine:
         self.store.check_writable()
         if not self.exists:
             self.create()
-        target = read_model(self.store).settings.target_precision
         configure_model(self.store, choices)
-        if "target_precision" in choices.names and choices.values.target_precision != target:
-            TARGET_SINCE.change(self.store, lambda _: self.store.read({}).now)
         self.defer_to_model(choices.names)
         self._log(by, "configure", choices.names)
 
@@ -346,11 +346,16 @@ class Engine:
             return self._learner_for(()).positions(names)
 
     def learn(
-        self, items: Sequence[Item], source: Source | None = None, fields: InputFields | None = None
+        self,
+        items: Sequence[Item],
+        source: Source | None = None,
+        fields: InputFields | None = None,
+        only_new: bool = False,
     ) -> Outcome:
         """Creates the model if there is something to learn. Raises `UnknownModel` once after a drop.
 
         `fields` are those that the items were parsed with, if they are not the engine's.
+        `only_new` is as `Learner.learn_new`.
         """
         fields = fields or self.options.fields
         reuse: Reuse = "allow" if _replaces(fields) else "warn" if self._is_stream else "stop"
@@ -360,11 +365,11 @@ class Engine:
             if self._is_open:
                 names = Fields(fields.meta_field, fields.numeric_field, fields.categorical_field)
                 self._parsers.store_names(learner.model, names)
-            outcome = learner.learn(items, source, reuse)
+            outcome = learner.learn_new(items) if only_new else learner.learn(items, source, reuse)
         for notice in outcome.notices():
             log.warning("%s", notice)
         if self._is_open:
-            self._upkeep.after_learning(len(items))
+            self._upkeep.after_learning(len(items), learner.model)
         return outcome
 
     @property

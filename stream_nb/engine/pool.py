@@ -1,6 +1,5 @@
 """The models that a worker or a server has open: within one memory budget, and with one thread for upkeep."""
 
-import gc
 import threading
 import time
 import weakref
@@ -17,7 +16,6 @@ from stream_nb.engine.engine import Engine
 from stream_nb.monitoring import Monitor, Monitoring
 
 _BYTES_OF_ANY = 100_000  # of an open model without its rows, layer and recent messages
-_GARBAGE = 2**25  # bytes, which are not worth a collection
 _LARGE = 2000  # records. Such a model is refitted in a lane of its own, so that small ones never wait for it
 _BUSY_SECONDS, _QUIET_SECONDS = 0.03, 4.0  # of a round of upkeep, beside traffic and without it
 _WATCHED, _RESTING = 3, 1  # idle models of each kind that come up in a round
@@ -49,7 +47,6 @@ class Pool(Generic[_Member]):
         self._open, self._lock, self.memory = OrderedDict[str, _Member](), threading.Lock(), 0
         # In order of their turns: open models that were used or await a refit, and closed ones that do.
         self._due, self._owed, self._is_busy = dict[str, None](), dict[str, None](), False
-        self._garbage = 0  # bytes of closed models
         self._lanes = threading.Lock(), threading.Lock()
         self._rotas, self._rounds = (Rota(_WATCHED), Rota(_RESTING)), Background(self.keep_up)
         self._watched: set[str] = set()  # open models that something can come due for by time alone
@@ -88,16 +85,12 @@ class Pool(Generic[_Member]):
             )
             self.memory, member.memory = self.memory + size - member.memory, size
             while self.memory > self._budget and len(self._open) > 1:
-                self._garbage += next(iter(self._open.values())).memory
                 leaving.append(old := self._close(next(iter(self._open))))
                 if old.engine.awaits_refit:
                     self._owed[old.engine.name] = None
         for old in leaving:
             if self._monitoring:
                 self._monitoring.retire(old.engine.name)
-        if self._garbage > max(self._budget // 4, _GARBAGE):
-            self._garbage = 0
-            gc.collect()  # an engine has cycles, and a worker looks for those too rarely
         return member
 
     def forget(self, name: str) -> None:

@@ -9,8 +9,9 @@ from stream_nb.core.errors import PositionMoved, StreamNBError
 from stream_nb.core.records import Rejects
 from stream_nb.engine.engine import Engine
 from stream_nb.engine.files import FileLearning
+from stream_nb.engine.lots import Lot, Positions
 from stream_nb.engine.route import Route, by_any_spelling
-from stream_nb.engine.router import Lot, Positions, Router
+from stream_nb.engine.router import Router
 from stream_nb.formats.files.layout import WITHOUT_A_LABEL, listed, matches
 from stream_nb.formats.files.reader import FileBatch, RecordFile
 from stream_nb.formats.files.spelling import MISSING_MARKS

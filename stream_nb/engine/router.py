@@ -2,13 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Self
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch, SharedTexts
@@ -22,18 +22,18 @@ from stream_nb.core.errors import (
     Wording,
 )
 from stream_nb.core.option_values import MinConfidence
-from stream_nb.core.records import Giver, Item, Record, Rejects, Withdrawal, can_start_a_model
+from stream_nb.core.records import Record, Rejects, can_start_a_model
 from stream_nb.core.settings import Choices, InputFields, ModelOptions
 from stream_nb.engine.engine import Engine
+from stream_nb.engine.lots import Journal, Lot, refused
 from stream_nb.engine.pool import Member, Pool
-from stream_nb.engine.route import Route, Target, by_any_spelling
+from stream_nb.engine.route import Route, Target
 from stream_nb.engine.routed_tags import RoutedTags
-from stream_nb.formats.debezium import row_of
+from stream_nb.engine.targets import answers_to
 from stream_nb.formats.files.layout import NO_LABEL_FIELD
-from stream_nb.formats.labels import CHANGES, DOCCANO
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.committer import Wait, wait_briefly
-from stream_nb.learning.learner import Allowance, Source
+from stream_nb.learning.learner import Allowance
 from stream_nb.learning.outcome import Outcome
 from stream_nb.lifecycle.tenants import Tenant, Tenants
 from stream_nb.model.ledger import expires_by_age
@@ -43,36 +43,6 @@ from stream_nb.store.protocol import Store
 
 # One model's fault, which must not stop the others.
 _UNUSABLE = DamagedModel, SettingsMismatch, InvalidSetting
-
-
-class Lot(NamedTuple):
-    """`items` were parsed with `fields`, from the objects that `original` gives by their place.
-
-    `header` gives a Kafka header by place and name. `only` names the one model that a place is for.
-    """
-
-    items: Batch
-    original: Callable[[int], object]
-    fields: InputFields
-    header: Callable[[int, str], bytes | None] | None = None
-    only: Mapping[int, str] = {}
-    giver: Giver = Giver()
-    sees: Callable[[str], bool] | None = None  # which models its sender may use
-    are_cells: bool = False  # of a table, where doccano's separator needs no option
-
-    @staticmethod
-    def of(objects: Sequence[object], parser: RecordParser) -> "Lot":
-        return Lot(parser.parse_many(objects), objects.__getitem__, parser.fields)
-
-
-class Journal(Protocol):
-    """Where a lot comes from. Each model keeps its own position in it, in its own commits."""
-
-    def set_aside(self, rejects: Rejects) -> None:
-        """Keep these safe, by their places in the lot."""
-
-    def unread(self, engine: Engine, places: list[int]) -> tuple[list[int], Source | None]:
-        """Those that the model has not passed, and what moves its position past them."""
 
 
 def for_tenants(options: ModelOptions) -> ModelOptions:
@@ -146,7 +116,11 @@ class Router:
             answered: set[int] = set()
             for model, target in self.route.models_of(name).items():
                 own = [at for at in places if lot.only.get(at, model) == model]
-                own, items = self._answers(lot, own, target) if target else (own, lot.items.taken(own))
+                own, items = (
+                    answers_to(target, self.route, lot, own, self._options.limits)
+                    if target
+                    else (own, lot.items.taken(own))
+                )
                 answered.update(own)
                 if own:
                     total.add(self._learn(lot, (name, known[name]), (model, target), own, items, journal))
@@ -200,7 +174,7 @@ class Router:
                     rejects.append((at, error))
                 else:
                     header = lot.header and partial(lot.header, at)
-                    tenant = self.route.tenant_of(_row(lot, at), header)
+                    tenant = self.route.tenant_of(lot.row(at), header)
                     if lot.sees and not all(map(lot.sees, self.route.models_of(tenant))):
                         raise InvalidRecord(
                             "not_allowed", f"This token does not cover the models of {tenant!r}."
@@ -212,46 +186,6 @@ class Router:
         ordered = dict(sorted(groups.items(), key=lambda group: len(group[1])))
         items.shared = SharedTexts(items.texts[at] for places in ordered.values() for at in places)
         return ordered, rejects
-
-    def _answers(self, lot: Lot, places: list[int], target: Target) -> tuple[list[int], Batch]:
-        """Those that answer the target, with its label. A retraction answers all."""
-        separator = lot.fields.label_separator or (DOCCANO if lot.are_cells else None)
-        fields = replace(lot.fields, label_field=target.field, multi_label=target.is_multi)
-        fields = replace(fields, label_separator=separator if target.is_multi else None)
-        parser, found = RecordParser(fields, self._options.limits), dict[int, Item]()
-        for at in places:
-            record, row = copy(lot.items[at]), _row(lot, at)
-            assert isinstance(record, Record)
-            try:
-                parser.label(record, self._answer_in(row, target))
-            except ValueError as error:
-                found[at] = (
-                    error if isinstance(error, InvalidRecord) else InvalidRecord("invalid_field", str(error))
-                )
-                found[at].id = record.id
-                continue
-            if record.retract or record.label is not None:
-                found[at] = Withdrawal(**asdict(record)) if record.retract else record
-        items = Batch.of(list(found.values()))
-        items.shared = lot.items.shared
-        return list(found), items
-
-    def _answer_in(self, row: Mapping[str, Any], target: Target) -> dict[str, Any]:
-        """With several multi-targets, a change names its own: {"add_labels": {"tags": [...]}}."""
-        answer = (
-            {**row, target.field: by_any_spelling(row, target.field)} if target.field.isidentifier() else {}
-        )
-        answer |= row
-        for name in CHANGES:
-            if isinstance(change := answer.pop(name, None), Mapping):
-                answer[name] = change.get(target.field)
-            elif change and target.is_multi:
-                if sum(one.is_multi for one in self.route.targets) > 1:
-                    raise InvalidRecord(
-                        "invalid_field", f"{name} must hold a list under each target's name.", name
-                    )
-                answer[name] = change
-        return answer
 
     def _unanswered(self) -> InvalidRecord:
         if self._options.fields.skip_unlabelled:
@@ -269,18 +203,21 @@ class Router:
         journal: Journal | None,
     ) -> Outcome:
         began, name, outcome = time.perf_counter(), model[0], Outcome()
+
+        def attempt() -> Outcome:
+            if self._admit(member := self.pool.get(name), tenant, model[1], items):
+                return self._learn_in(member, lot, places, items, journal, began)
+            outcome.tally.skipped = len(places)
+            return outcome
+
         try:
-            for is_retry in False, True:
-                with suppress(*[UnknownModel] * (not is_retry)):  # it was dropped, or the store has lost it
-                    member = self.pool.get(name)
-                    if not self._admit(member, tenant, model[1], items):
-                        outcome.tally.skipped = len(places)
-                        return outcome
-                    return self._learn_in(member, lot, places, items, journal, began)
+            with suppress(UnknownModel):  # it was dropped, or the store has lost it
+                return attempt()
+            return attempt()
         except InvalidRecord as error:
             if error.reason != "max_models":
                 raise
-            rejects = [(at, _refused(copy(error), name, lot.items.ids[at])) for at in places]
+            rejects = [(at, refused(copy(error), name, lot.items.ids[at])) for at in places]
         except _UNUSABLE as error:
             rejects = [(at, _unusable(name, error, lot.items.ids[at])) for at in places]
         self._pass_over(outcome, rejects, journal)
@@ -314,7 +251,7 @@ class Router:
         items = self._as_read_by(model, lot, unread, items, feedback=True).signed(lot.giver)
         outcome = engine.learn(items, source, lot.fields)
         outcome.rejects = [
-            (unread[index], _refused(why, engine.name, why.id)) for index, why in outcome.rejects
+            (unread[index], refused(why, engine.name, why.id)) for index, why in outcome.rejects
         ]
         if not engine.exists:
             self._count(outcome.rejects)
@@ -338,7 +275,7 @@ class Router:
             if isinstance(own := items[index], Record) and (
                 own.has_content or not feedback or own.label is not None
             ):
-                read = parser.parse(_row(lot, at))
+                read = parser.parse(lot.row(at))
                 if isinstance(read, Record):
                     features = (
                         {"numeric": read.numeric, "categorical": read.categorical} if own.has_content else {}
@@ -349,12 +286,12 @@ class Router:
 
     def _pass_over(self, total: Outcome, rejects: Rejects, journal: Journal | None) -> None:
         """For records that no model's commit counts."""
-        refused = [reject for reject in rejects if not isinstance(reject[1], Skipped)]
-        if journal and refused:
-            journal.set_aside(refused)
-        total.rejects += refused
-        total.tally.rejected += len(refused)
-        total.tally.skipped += len(rejects) - len(refused)
+        bad = [reject for reject in rejects if not isinstance(reject[1], Skipped)]
+        if journal and bad:
+            journal.set_aside(bad)
+        total.rejects += bad
+        total.tally.rejected += len(bad)
+        total.tally.skipped += len(rejects) - len(bad)
         self._count(rejects)
 
     def _count(self, rejects: Rejects, untrained: int = 0) -> None:
@@ -370,51 +307,7 @@ class Router:
                 self.pool.owe(name)
 
 
-class Positions:
-    """A `Source` for one model's share of a lot. `reached` gives the positions that follow some places."""
-
-    def __init__(
-        self,
-        model: str,
-        places: list[int],
-        journal: Journal,
-        stored: Mapping[str, bytes | None],
-        reached: Callable[[list[int]], Mapping[str, bytes]] | None,
-        done: Callable[[Mapping[str, bytes]], object] = len,
-    ) -> None:
-        self._model, self._places, self._journal, self._stored = model, places, journal, dict(stored)
-        self._reached, self._done, self._sent = reached, done, set[int]()
-
-    def set_aside(self, rejects: Rejects) -> None:
-        new = [
-            (self._places[at], _refused(why, self._model, why.id))
-            for at, why in rejects
-            if at not in self._sent
-        ]
-        self._journal.set_aside(new)
-        self._sent.update(at for at, _ in rejects)
-
-    def moves(self, start: int, stop: int) -> Mapping[str, tuple[bytes | None, bytes]]:
-        reached = self._reached(self._places[start:stop]) if self._reached else {}
-        return {name: (self._stored[name], value) for name, value in reached.items()}
-
-    def committed(self, start: int, stop: int, outcome: Outcome) -> None:
-        if self._reached:
-            self._stored |= (reached := self._reached(self._places[start:stop]))
-            self._done(reached)
-
-
-def _row(lot: Lot, at: int) -> Mapping[str, Any]:
-    obj = row_of(lot.original(at)) if lot.fields.has_events else lot.original(at)
-    return obj if isinstance(obj, Mapping) else {}
-
-
 def _unusable(model: str, cause: Exception, record_id: str | int | None) -> InvalidRecord:
-    return _refused(
+    return refused(
         InvalidRecord("unusable_model", f"Model {model!r} cannot be used: {cause}"), model, record_id
     )
-
-
-def _refused(error: InvalidRecord, model: str, record_id: str | int | None) -> InvalidRecord:
-    error.model, error.id = model, record_id
-    return error

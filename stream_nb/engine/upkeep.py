@@ -68,11 +68,11 @@ class Upkeep:
         expires = any(model and ledger.expires_by_age(model.settings) for model in seen)
         return self.awaits_refit or self._own.is_needed(*self._scoring()) or expires
 
-    def after_learning(self, records: int) -> None:
+    def after_learning(self, records: int, seen: Model) -> None:
         """As many may leave a full ledger as have just arrived. A backlog is left to `keep_up`."""
         self.changes_counts = True
         with self._never_failing():
-            self._expiry.expire(self._clock(), records)
+            self._expiry.expire(self._clock(), records, seen)
 
     def keep_up(self) -> None:
         """Does what is due, and waits for it."""
@@ -80,9 +80,9 @@ class Upkeep:
         self._tune(wait=True)
         self.follow_sample(paced=False)
 
-    def keep_up_aside(self, turn: "threading.Lock | None" = None) -> None:
+    def keep_up_aside(self, turn: "threading.Lock | None" = None, has_just_learned: bool = False) -> None:
         """Like `keep_up`, but tunes in a thread of its own. Engines that share `turn` tune one by one."""
-        self._expire()
+        self._expire(self.last_seen if has_just_learned else None)
         self.follow_sample(paced=True)
         turn = turn or self._tuning
         with self._never_failing():
@@ -112,10 +112,10 @@ class Upkeep:
             if doubt := doubts_about(model, model.settings):
                 log.warning("%s", doubt)
 
-    def _expire(self) -> None:
+    def _expire(self, seen: Model | None = None) -> None:
         if self._store.role == "current":
             with self._never_failing():
-                if self._expiry.expire(self._clock()) and self._reader.model.settings.forget_after:
+                if self._expiry.expire(self._clock(), seen=seen) and self._reader.model.settings.forget_after:
                     self.changes_counts = True
                 self._expiry.drop_awaiting()
 

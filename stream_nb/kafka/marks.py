@@ -16,7 +16,7 @@ import msgspec
 from stream_nb.core.errors import DamagedModel, PositionMoved, UnknownModel
 from stream_nb.core.records import Rejects
 from stream_nb.engine.engine import Engine
-from stream_nb.engine.router import Positions
+from stream_nb.engine.lots import Positions
 from stream_nb.kafka.client.messages import Incoming, Offsets
 from stream_nb.kafka.learn import ModelReader
 from stream_nb.lifecycle.tenants import REACHED, Tenants

@@ -7,9 +7,10 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StreamNBError, flag
 from stream_nb.core.records import Rejects
 from stream_nb.core.services import TagSettings, WorkerSettings
+from stream_nb.engine.lots import Lot
 from stream_nb.engine.route import Route
 from stream_nb.engine.routed_tags import RoutedTags
-from stream_nb.engine.router import Lot, Router
+from stream_nb.engine.router import Router
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.messages import Fetched, Incoming, header_of

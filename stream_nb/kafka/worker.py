@@ -25,6 +25,7 @@ from stream_nb.kafka.unpacking import Unpacked, Unpacker
 from stream_nb.monitoring import Monitor
 
 CHORE_SECONDS = 1.0  # between checks of the topic, the store and the lag
+_RESTS_AFTER, _RESTING_CHORE_SECONDS = 10.0, 4.0  # without a message, and between those checks from then on
 LONGEST_PAUSE = 4.0  # seconds between tries in an outage
 # A call into Kafka can hang for as long as the broker does, and then nothing else would fail the probe.
 STALL_SECONDS = 15.0
@@ -91,7 +92,7 @@ class Worker(ABC):
 
     @abstractmethod
     def _chores(self) -> None:
-        """Runs about once a second, busy or idle."""
+        """Runs about once a second, and every few seconds on a topic that has long been idle."""
 
     @abstractmethod
     def _leave(self) -> None:
@@ -154,12 +155,14 @@ class Worker(ABC):
             self._work(batch)
         if batch.messages:
             self._busy = time.monotonic()
+            self._chores_due = min(self._chores_due, self._busy + CHORE_SECONDS)
         if due:
             reader.check_topic()
             if reader.positioned:
                 self._chores()
             self._monitor.lag(reader.lag())
-            self._chores_due = time.monotonic() + CHORE_SECONDS
+            is_resting = (now := time.monotonic()) > self._busy + _RESTS_AFTER
+            self._chores_due = now + (_RESTING_CHORE_SECONDS if is_resting else CHORE_SECONDS)
         self._alive = time.monotonic()
         if reader.positioned:
             self._recovered()

@@ -1,10 +1,11 @@
 """The classes and fields of a model while a batch is planned, and the limits on them."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import TypeVar
 
 from stream_nb.core.errors import InvalidRecord
-from stream_nb.core.records import ByLabel, Label, Labels, label_text, members, respelled
+from stream_nb.core.records import Label, Labels, label_text, members, respelled
 from stream_nb.core.settings import Limits
 from stream_nb.formats.labels import sole_label
 from stream_nb.model import counters
@@ -38,9 +39,7 @@ def as_taken_by(model: Model, labels: Labels) -> Labels:
 class Classes:
     def __init__(self, model: Model, limits: Limits) -> None:
         self._model, self._limits = model, limits
-        self._ids = ByLabel(
-            (model.meta.classes[c], c) for c in (*model.meta.folds.values(), *model.class_ids)
-        )
+        self._ids = model.lineup.ids
         self._seen: dict[str, Label] = {}
         self._added: dict[int, Label] = {}
         numeric, categorical = model.field_names
@@ -80,6 +79,8 @@ class Classes:
 
     def _add(self, label: Label) -> int:
         class_id = self._model.meta.next_class + len(self._added)
+        if not self._added:
+            self._ids = deepcopy(self._ids)
         self._ids.add(label, class_id)
         self._added[class_id] = label
         return class_id

@@ -19,7 +19,9 @@ Wait = Callable[[StoreUnavailable, int], None]
 _T = TypeVar("_T")
 _TARGET_SHARE = 0.8  # of the bound; aiming lower leaves room for batches that cost more than the last
 _LEAST_SHARE = 0.2  # however slow the merging is; below this, commits gain little over incrementing ones
+_CLOCK_SECONDS = 10  # for which the store's time is estimated; two clocks drift under a millisecond apart
 _FIRST_RECORDS, _MOST_RECORDS = 2000, 10_000
+_FEW_ROWS = 200  # a single record with fewer says nothing about how many would fit
 
 
 def wait_briefly(error: StoreUnavailable, attempt: int) -> None:
@@ -41,6 +43,8 @@ class Committer:
         self._writer, self._sequence = secrets.token_bytes(8), 0
         self.last_read: Model | None = None
         self._clock_offset = 0  # the store's time less this process's, in microseconds
+        self._read_at = 0.0
+        self.is_alone = False  # its last commit came straight after the version that it was planned on
         self._in_order = threading.Lock()  # the store drops a commit whose number is below the last one's
 
     @property
@@ -55,7 +59,7 @@ class Committer:
     def read(self, keys: Mapping[Table, Sequence[bytes]]) -> tuple[Model, Reading]:
         model = self.last_read
         reading = self.patiently(self.store.read, keys, model and model.head.cursor)
-        self._clock_offset = reading.now - time.monotonic_ns() // 1000
+        self._clock_offset, self._read_at = reading.now - time.monotonic_ns() // 1000, time.monotonic()
         if reading.head is not None:
             model = self.last_read = Model(self.store.model, reading.head, model)
         assert model is not None
@@ -75,8 +79,16 @@ class Committer:
             try:
                 self.patiently(self.store.apply, commit, meanwhile)
             except Conflict:
+                self.is_alone = False
                 return False
+            if commit.made:
+                self.last_read = Model(self.store.model, commit.made, self.last_read)
+            self.is_alone = commit.made is not None
         return True
+
+    def can_go_ahead(self) -> bool:
+        """Whether a commit may as well be planned on the model as it is known, without a read."""
+        return self.is_alone and time.monotonic() < self._read_at + _CLOCK_SECONDS
 
     def patiently(self, call: Callable[..., _T], *arguments: Any) -> _T:
         attempt = 0
@@ -99,8 +111,10 @@ class CommitSizer:
 
     def fits(self, commit: Commit, records: int, classes: int) -> bool:
         """If not, build the commit again from `self.records`, which is now fewer."""
-        self._hear(self._last)
         commit.classes = max(commit.classes, classes)
+        if records == 1 < self.records and len(commit.cells.keys) < _FEW_ROWS:
+            return True
+        self._hear(self._last)
         commit.sizing = self._last = Sizing(can_shrink=records > 1)
         cost = costs.merged(commit, self._by_script)
         share = self._last_share = cost / self._bound

@@ -107,6 +107,9 @@ class Delta:
     def _key_cells(self, matrix: Matrix) -> Cells:
         if not matrix.keys:
             return Cells()
+        return self._cells_of_one(matrix) if len(self._bags) == 1 else self._cells_of_many(matrix)
+
+    def _cells_of_many(self, matrix: Matrix) -> Cells:
         order, group_of, (class_ids, guards) = self._groups()
         counts = matrix.counts_in_order(order)
         # Within a column the bags are in order of group, so each cell is one run of entries.
@@ -126,6 +129,15 @@ class Delta:
             occurrences, documents = np.add.reduceat(counts.data, starts), np.diff(starts, append=counts.nnz)
         numbers = np.stack([class_ids[group], signs * occurrences, signs * documents, guards[group]], axis=1)
         return Cells(matrix.keys, np.diff(np.searchsorted(starts, counts.indptr)), numbers)
+
+    def _cells_of_one(self, matrix: Matrix) -> Cells:
+        """`_cells_of_many` without the cost of making a sparse matrix."""
+        (guard,), class_ids = self._guards, sorted(self._ids(0))
+        times = self._weights.get(0, 1) * (-1 if guard else 1)
+        numbers = np.empty((len(matrix.keys), len(class_ids), 4), np.int64)
+        numbers[:] = [(class_id, times, times, guard) for class_id in class_ids]
+        numbers[:, :, 1] *= matrix.totals[:, None]
+        return Cells(matrix.keys, np.full(len(numbers), len(class_ids)), numbers.reshape(-1, 4))
 
     def _groups(self) -> tuple[Integers, Integers, Integers]:
         """The bags in order of class id and guard, the group of each, and each group's class id and guard."""

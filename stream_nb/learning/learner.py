@@ -24,10 +24,15 @@ Guess = Callable[[Bags], Sequence[tuple[Labels | None, Status]]]
 # Enough to fill a drift window in seconds, while it costs a fast learner a few percent of its time.
 _PER_SECOND = 200
 _BURST = 2000
-__all__ = ["Allowance", "Judge", "Learner", "Outcome", "Reuse", "Source"]
+_AT_ONCE = 20  # it saves up for so many, since judging a few costs as much
+__all__ = ["Allowance", "Judge", "Learner", "NotAllNew", "Outcome", "Reuse", "Source"]
 Reuse = Literal["allow", "warn", "stop"]
 _GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
 _PAUSE_POLL_SECONDS = 0.01
+
+
+class NotAllNew(Exception):
+    """Learn these records the usual way, which says what has become of each."""
 
 
 class Allowance:
@@ -39,7 +44,8 @@ class Allowance:
     def take(self, wanted: int) -> int:
         now = self._clock()
         self._spent_until = max(self._spent_until, now - _BURST / _PER_SECOND)
-        count = max(min(wanted, int((now - self._spent_until) * _PER_SECOND)), 0)
+        allowed = int((now - self._spent_until) * _PER_SECOND)
+        count = min(wanted, allowed) if allowed >= _AT_ONCE else 0
         self._spent_until += count / _PER_SECOND
         return count
 
@@ -141,10 +147,30 @@ class Learner:
                     if source:
                         source.committed(start, step.stop, step.plan.outcome)
                     if (start := step.stop) == len(batch):
-                        self._committer.read({})  # so that `model` has what was just learned
-                        return total
+                        return self._finished(step, total)
             finally:
                 self._featured = None
+
+    def learn_new(self, items: Sequence[Item]) -> Outcome:
+        """One commit of new records in known classes. Else it raises `NotAllNew`, and changes nothing."""
+        batch = Batch.of(items)
+        with self._lock:
+            try:
+                while True:
+                    if (step := self._plan(batch, 0, None, notes_reuse=False)) is None:
+                        continue
+                    is_new = step.plan.took_new and step.stop == len(batch)
+                    if not is_new or "state" in step.commit.writes:
+                        raise NotAllNew
+                    if self._commit(step, batch, None):
+                        return self._finished(step, step.plan.outcome)
+            finally:
+                self._featured = None
+
+    def _finished(self, last: _Step, outcome: Outcome) -> Outcome:
+        if not last.commit.made:
+            self._committer.read({})  # so that `model` has what was just learned
+        return outcome
 
     def _commit(self, step: _Step, batch: Batch, source: Source | None) -> bool:
         """The order that correctness rests on. False means that nothing was committed: plan again."""
@@ -189,6 +215,8 @@ class Learner:
         """None if the model is paused, or turned out to have other settings than were assumed."""
         _, generation, some, bags, ids = self._features(batch, start)
         stop, awaits = start + len(some), bool(self.model.settings.await_labels)
+        if not (awaits or some.others) and (step := self._plan_unread(start, some, bags, ids)):
+            return step
         # The commit checks the ids in any case, so it saves time not to look up ids that tend to be new.
         is_guessed = self._expects_new_ids and len(some) >= _GUESS_FROM and not (awaits or some.others)
         moves, looked_for = _moves(source, start, stop), [] if is_guessed else ids.spellings
@@ -214,10 +242,21 @@ class Learner:
         awaiting = dict(zip(looked_for, reading.values["awaiting"], strict=False))
         plan, keys = Plan(model, reading.now, self._limits, stored, awaiting), ids.keys(stored, awaiting)
         commit = plan.take_new(some, bags, keys)
-        if len(some) >= _GUESS_FROM:
-            self._expects_new_ids = commit is not None
+        self._expects_new_ids = commit is not None
         if commit is None and is_guessed:
             return None  # its rejects would rest on the guess
         if commit is None:
             plan.take_each(some, bags, keys, start, notes_reuse)
         return _Step(start, stop, plan, commit or plan.commit(), is_guessed)
+
+    def _plan_unread(self, start: int, some: Batch, bags: Bags, ids: RecordIds) -> _Step | None:
+        """A sole writer's small commit takes one round trip. It assumes all that a read would have shown."""
+        if len(some) >= _GUESS_FROM or not (self._expects_new_ids and self._committer.can_go_ahead()):
+            return None
+        model, stored = self.model, dict.fromkeys(ids.spellings, ABSENT)
+        plan = Plan(model, max(self._committer.now(), model.head.time), self._limits, stored, {})
+        if (commit := plan.take_new(some, bags, ids.keys(stored, {}))) is None:
+            return None
+        commit.assumes["state"][b"stamp"] = model.head.cursor.stamp
+        commit.assumes["notes"] = {catalogue.PAUSE.key: ABSENT}
+        return _Step(start, start + len(some), plan, commit, is_guessed=True)

@@ -35,7 +35,7 @@ class Plan:
     def __init__(
         self, model: Model, now: int, limits: Limits, stored: Entries, awaiting: Mapping[bytes, bytes]
     ) -> None:
-        self.outcome = Outcome()
+        self.outcome, self.took_new = Outcome(), False
         self.unjudged = Bags([])  # those with a first human label, for which no prediction was kept
         self._unjudged_labels: list[Labels] = []
         self._unjudged_keys: list[bytes] = []
@@ -95,7 +95,7 @@ class Plan:
         columns: tuple[Any, ...] = class_ids, count(self._now), times, repeat(False), bags, repeat(1), abouts
         entries = list(map(Entry, *columns, undated, label_ids))
         self.unjudged, self._unjudged_labels, self.outcome.tally.learned = bags, self._learned, len(ids)
-        self._unjudged_keys = ids
+        self._unjudged_keys, self.took_new = ids, True
         self._count_labels()
         return self._revision.commit_new(Delta(bags, classes), ids, entries)
 

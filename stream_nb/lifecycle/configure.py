@@ -5,10 +5,11 @@ from functools import partial
 from stream_nb.core.errors import SettingsMismatch
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices
 from stream_nb.model import counters
+from stream_nb.model.catalogue import TARGET_SINCE
 from stream_nb.model.creation import check_likelihood, check_settings, update
 from stream_nb.model.layer_notes import clear_layers, named_layer
 from stream_nb.model.meta import blends
-from stream_nb.model.state import Model
+from stream_nb.model.state import Model, read_model
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.tuning.refit import Reconfiguration
 
@@ -31,7 +32,9 @@ def configure_model(store: Store, choices: Choices) -> Model:
         meta = meta.but(queued_by_date=meta.queued_by_date and not starts_forgetting)
         return model.commit(now, meta, assumes=assumes, frees=True)
 
-    model = update(store, change)
+    target, model = read_model(store).settings.target_precision, update(store, change)
+    if "target_precision" in changes.names and model.settings.target_precision != target:
+        TARGET_SINCE.change(store, lambda _: store.read({}).now)
     if not blends(model.settings):
         clear_layers(
             store, named_layer(model.meta), partial(store.put, model.head.cursor.generation, "notes")

@@ -45,20 +45,25 @@ class Expiry:
         self._store, self.committer, self._sizer = store, Committer(store, wait), CommitSizer()
         self._others_lag = True
 
-    def expire(self, now: int | None = None, most: int | None = None) -> int:
+    def expire(self, now: int | None = None, most: int | None = None, seen: Model | None = None) -> int:
         """Takes what is due off the ledger, and returns how many records that was.
 
         `now` is in epoch microseconds, and by default the store's time. `most` holds for each queue. Without
         it, the candidate and the previous model also forget what this one has.
+        `seen` is the model as it has just been found, which can save a read.
         """
-        model, reading = self.committer.read({})
-        now, span = now or reading.now, ledger.span(model.settings)
+        if seen and not ledger.expires_by_age(seen.settings):
+            model = self.committer.last_read = seen
+        else:
+            model, reading = self.committer.read({})
+            now = now or reading.now
+        span = ledger.span(model.settings)
         forgets = bool(model.settings.forget_after)
         if span == "all":
             return 0
         if forgets:
             self._queue_by_date()
-        before = _END_OF_TIME if isinstance(span, int) else now - ledger.microseconds(span)
+        before = _END_OF_TIME if isinstance(span, int) else (now or 0) - ledger.microseconds(span)
         total = sum(self._expire(queue, before, most, forgets) for queue in QUEUES)
         self._others_lag |= total > 0
         if forgets and most is None and self._others_lag:

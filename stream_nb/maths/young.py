@@ -8,7 +8,7 @@ Each refit learns that rule by rehearsal, on settled classes that pretend to be 
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from stream_nb.maths.bayes.counts import Evidence, Flags, Floats, Totals
 from stream_nb.maths.bayes.naive_bayes import at_most_once
@@ -68,7 +68,7 @@ def fitted(given: Floats, offsets: Floats | float, belongs: Flags, weights: Floa
         )
 
     for _ in range(25):
-        chances = expit(given @ point + offsets)
+        chances = scipy.special.expit(given @ point + offsets)
         slope = given.T @ (weights * (chances - belongs)) + firmness @ (point - default)
         step = np.linalg.solve((given.T * weights * chances * (1 - chances)) @ given + firmness, slope)
         if slope @ step < 1e-3:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +24,8 @@ SURPLUS = counter(b"surplus")  # by how much the weight of the records in force 
 DERIVED = (b"rows:", b"occurrences:", b"presences:", b"distinct:")  # the store computes these from rows
 _NAME = re.compile(rb"(sum[012]\.-?\d{1,3}|(?!sum)[a-z]+):(\d*):(.*)", re.DOTALL)
 _NAME_A_FIELD = (b"sum0.", b"rows::\xff")  # a field exists while it has a counter that begins so
+_NO_FIELDS = {counter(b"rows", None, space) for space in (PAIRS, PARTS, VECTOR, WHOLES)}
+_NONE = np.zeros(0)
 
 FieldNames = tuple[set[str], set[bytes]]
 
@@ -38,6 +41,7 @@ def split_name(name: bytes) -> tuple[bytes, int | None, bytes]:
     return found[1], int(found[2]) if found[2] else None, found[3]
 
 
+@lru_cache(4096)
 def documents_of(class_id: int) -> bytes:
     return counter(b"documents", class_id)
 
@@ -61,11 +65,15 @@ def numeric_counter(class_id: int | None, field: str, power: int, place: int = 0
 
 def field_names(counters: Iterable[bytes]) -> FieldNames:
     """The numeric fields, and the namespaces of the categorical ones."""
-    names = [name for name in counters if name.startswith(_NAME_A_FIELD)]
+    names = _naming_fields(counters)
     with decoding("the name of a total"):
         numeric = {split_name(name)[2].decode() for name in names if name.startswith(b"sum")}
     namespaces = {name.removeprefix(b"rows::") for name in names if name.startswith(b"rows")}
-    return numeric, namespaces - {PAIRS, PARTS, VECTOR, WHOLES}
+    return numeric, namespaces
+
+
+def _naming_fields(counters: Iterable[bytes]) -> list[bytes]:
+    return [name for name in counters if name.startswith(_NAME_A_FIELD) and name not in _NO_FIELDS]
 
 
 def changed_since(counters: Entries, earlier: Head) -> set[bytes] | None:
@@ -76,11 +84,12 @@ def changed_since(counters: Entries, earlier: Head) -> set[bytes] | None:
 def later_field_names(head: Head, earlier: Head, found: FieldNames) -> FieldNames:
     """`field_names`, given what was `found` in an earlier version."""
     changed = changed_since(head.counters, earlier)
-    if changed is None or any(
-        name.startswith(_NAME_A_FIELD) and name not in head.counters for name in changed
-    ):
+    naming = _naming_fields(changed or ())
+    if changed is None or not all(map(head.counters.__contains__, naming)):
         return field_names(head.counters)
-    numeric, categorical = field_names(changed)
+    if not naming:
+        return found
+    numeric, categorical = field_names(naming)
     return found[0] | numeric, found[1] | categorical
 
 
@@ -192,11 +201,11 @@ def _moments(limbs: dict[tuple[int, ...], list[int]], classes: int) -> Moments:
 
 
 def _histograms(stored: Entries, columns: Mapping[int, int], classes: int) -> list[tuple[Floats, Floats]]:
+    if not stored:
+        return [(_NONE, _NONE)] * classes
     pairs: list[list[tuple[int, int]]] = [[] for _ in range(classes)]
     for class_id, histogram in sorted(stored.items()):
         if int(class_id) in columns:
             pairs[columns[int(class_id)]] += sorted(decode_histogram(histogram).items())
-    arrays = (
-        [np.array(found, float).reshape(-1, 2) for found in pairs] if stored else [np.zeros((0, 2))] * classes
-    )
+    arrays = [np.array(found, float).reshape(-1, 2) for found in pairs]
     return [(array[:, 0], array[:, 1]) for array in arrays]

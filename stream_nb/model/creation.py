@@ -129,6 +129,8 @@ def _check_embeddings(model: Model, pinned: Pin, source: str) -> None:
 def doubts_about(model: Model, settings: Settings) -> str:
     """Sentences on a prior or thresholds that cannot work as they were meant, with this model's classes."""
     prior, least = (one if isinstance(one, dict) else {} for one in (settings.prior, settings.min_confidence))
+    if not (prior or least or settings.max_false_positives):
+        return ""
     classes = ", ".join(map(label_text, model.labels[:20]))
     if (more := len(model.labels) - 20) > 0:
         classes += f" and {more:,} more"

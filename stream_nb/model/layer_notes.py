@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from zipfile import BadZipFile
 
+from msgspec import DecodeError
+
 from stream_nb.core.errors import DamagedModel
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.model.catalogue import LAYER_PARTS, LAYERS
@@ -52,7 +54,7 @@ def read_layer(store: Store, stored: StoredLayer) -> Layer | None:
         return None
     try:
         return Layer.decode(b"".join(parts.values()))
-    except (BadZipFile, EOFError, KeyError, TypeError, ValueError):
+    except (BadZipFile, DecodeError, EOFError, KeyError, TypeError, ValueError):
         raise damaged("its layer") from None
 
 

@@ -1,6 +1,7 @@
 """One version of a stored model, apart from its rows and ledger."""
 
 from collections.abc import Sequence
+from itertools import compress, repeat
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -13,7 +14,7 @@ from stream_nb.maths.bayes.counts import Floats, Integers, Totals
 from stream_nb.model import counters
 from stream_nb.model.ledger import EVERY, Entry
 from stream_nb.model.meta import Meta, decode_meta
-from stream_nb.store.damage import damaged, whole_number
+from stream_nb.store.damage import damaged, whole_number, whole_numbers
 from stream_nb.store.forking import cached_property
 from stream_nb.store.protocol import ABSENT, QUEUES, Commit, Entries, Head, Store, Table
 from stream_nb.store.row_format import decode_rows
@@ -37,6 +38,58 @@ class _Columns(dict[int, int]):
 
     def __missing__(self, class_id: int) -> int:
         raise damaged(f"the class number {class_id} of a record")
+
+
+class Lineup:
+    """The classes that have documents, in sorted order. Versions share it until one comes or goes."""
+
+    def __init__(self, meta: Meta, is_live: list[bool]) -> None:
+        """`is_live` has a flag for each of the document's classes."""
+        self.meta, self.is_live = meta, is_live
+        live = dict(compress(meta.classes.items(), is_live))
+        numbered = all(isinstance(label, int) for label in live.values())
+        self.class_ids = sorted(
+            live, key=lambda class_id: live[class_id] if numbered else label_text(live[class_id])
+        )
+        self.labels: list[Label] = [live[class_id] for class_id in self.class_ids]
+        self.columns = _Columns((class_id, column) for column, class_id in enumerate(self.class_ids))
+        self.columns |= {old: self.columns[new] for old, new in meta.merged.items() if new in self.columns}
+        if meta.settings.multi_label:
+            self.columns[EVERY] = len(self.labels)
+        self.width = len(self.labels) + meta.settings.multi_label
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(map(label_key, self.labels))
+
+    @cached_property
+    def classes(self) -> ByLabel[Label]:
+        return ByLabel((label, label) for label in self.labels)
+
+    @cached_property
+    def ids(self) -> ByLabel[int]:
+        """Also of a class that is being merged into. Not to be changed."""
+        return ByLabel((self.meta.classes[c], c) for c in (*self.meta.folds.values(), *self.class_ids))
+
+    @cached_property
+    def allowed(self) -> ByLabel[Label]:
+        return ByLabel((label, label) for label in self.meta.settings.allowed_labels or ())
+
+    @cached_property
+    def routes(self) -> ByLabel[Label]:
+        """Each class leads to itself, and each label that was merged away to the class that took it."""
+        routes = ByLabel((label, label) for label in self.labels)
+        for old, new in self.meta.aliases.items():
+            spelled = self.classes.get(new)
+            routes.add(old, new if spelled is None else spelled)
+        return routes
+
+    @cached_property
+    def places(self) -> Integers:
+        """Each class id's column. One that this version lacks, from a later row, gets a spare column."""
+        places = np.full(self.meta.next_class + 1, self.width)
+        places[list(self.columns)] = list(self.columns.values())
+        return places
 
 
 class Model:
@@ -66,26 +119,24 @@ class Model:
         ):
             self.featurizer = previous.featurizer
 
-        documents = {class_id: self.count(counters.documents_of(class_id)) for class_id in self.meta.classes}
+        names = map(counters.documents_of, self.meta.classes)
+        stored = whole_numbers(map(head.counters.get, names, repeat(b"0")))
+        documents = dict(zip(self.meta.classes, stored, strict=True))
         for source, target in self.meta.folds.items():
             documents[target] += self.count(counters.documents_of(source))
-        live = {class_id: label for class_id, label in self.meta.classes.items() if documents[class_id] > 0}
-        numbered = all(isinstance(label, int) for label in live.values())
-        self.class_ids = sorted(
-            live, key=lambda class_id: live[class_id] if numbered else label_text(live[class_id])
-        )
-        self.labels: list[Label] = [live[class_id] for class_id in self.class_ids]
-        self.documents: Integers = np.array([documents[class_id] for class_id in self.class_ids], np.int64)
-        self.columns = _Columns((class_id, column) for column, class_id in enumerate(self.class_ids))
-        self.columns |= {
-            old: self.columns[new] for old, new in self.meta.merged.items() if new in self.columns
-        }
-        self.width, self.weight = len(self.labels), int(self.documents.sum())  # weight: of all records
-        if self.settings.multi_label:
-            self.columns[EVERY], self.width = self.width, self.width + 1
-            self.weight = self.count(counters.documents_of(EVERY))
+        is_live = [count > 0 for count in documents.values()]
+        if previous and previous.meta is self.meta and previous.lineup.is_live == is_live:
+            self.lineup: Lineup = previous.lineup
+        else:
+            self.lineup = Lineup(self.meta, is_live)
+        self.class_ids, self.labels = self.lineup.class_ids, self.lineup.labels
+        self.columns, self.width = self.lineup.columns, self.lineup.width
+        sizes = list(map(documents.__getitem__, self.class_ids))
+        self.documents: Integers = np.array(sizes, np.int64)
+        # Of all records.
+        self.weight = self.count(counters.documents_of(EVERY)) if self.settings.multi_label else sum(sizes)
         # It has two classes to tell apart, or a label that some records have and others lack.
-        self.trained = bool(self.labels) and min(map(documents.__getitem__, live)) < self.weight
+        self.trained = bool(sizes) and min(sizes) < self.weight
 
     @property
     def records(self) -> int:
@@ -161,7 +212,9 @@ class Model:
 
     def resolve(self, labels: _Labels) -> _Labels:
         """The class that feedback with each label goes to; the label itself if that is new."""
-        return respelled(labels, lambda label: label if (found := self._routes.get(label)) is None else found)
+        return respelled(
+            labels, lambda label: label if (found := self.lineup.routes.get(label)) is None else found
+        )
 
     def renamed(self, labels: _Labels, renames: int) -> _Labels:
         """What each label is called now that was stored when the model had had so many renames."""
@@ -169,38 +222,21 @@ class Model:
         def now(label: Label) -> Label:
             for old, new in self.meta.renames[renames:]:
                 label = new if label_key(label) == old else label
-            return label if (spelled := self._classes.get(label)) is None else spelled
+            return label if (spelled := self.lineup.classes.get(label)) is None else spelled
 
         return respelled(labels, now)
 
     def has_class(self, label: Label) -> bool:
-        return label in self._classes
+        return label in self.lineup.classes
 
     def allows(self, label: Label) -> bool:
         """Whether `allowed_labels` lets this label through."""
-        return not self.settings.allowed_labels or label in self._allowed
-
-    @cached_property
-    def _classes(self) -> ByLabel[Label]:
-        return ByLabel((label, label) for label in self.labels)
-
-    @cached_property
-    def _allowed(self) -> ByLabel[Label]:
-        return ByLabel((label, label) for label in self.settings.allowed_labels or ())
-
-    @cached_property
-    def _routes(self) -> ByLabel[Label]:
-        """Each class leads to itself, and each label that was merged away to the class that took it."""
-        routes = ByLabel((label, label) for label in self.labels)
-        for old, new in self.meta.aliases.items():
-            spelled = self._classes.get(new)
-            routes.add(old, new if spelled is None else spelled)
-        return routes
+        return not self.settings.allowed_labels or label in self.lineup.allowed
 
     def rows(self, values: Sequence[bytes]) -> Rows:
         created, (rows, class_ids, *counts) = decode_rows(values)
         shape = (len(values), self.width + 1)
-        places = self._places[np.minimum(class_ids, self.meta.next_class)]
+        places = self.lineup.places[np.minimum(class_ids, self.meta.next_class)]
         cells = rows * shape[1] + places
         occurrences, documents = (
             np.bincount(cells, count, shape[0] * shape[1]).reshape(shape)[:, :-1].astype(float)
@@ -212,7 +248,7 @@ class Model:
         """A commit that holds only while the settings and classes are as they are here."""
         commit = Commit(generation=self.head.cursor.generation, time=time, folds=self.meta.folds, **parts)
         commit.classes = len((meta or self.meta).classes) + len(self.meta.folding) + self.settings.multi_label
-        commit.assumes["state"] = {b"meta": self.head.meta}
+        commit.assumes["state"], commit.planned_on = {b"meta": self.head.meta}, self.head
         if meta is not None and meta != self.meta:
             commit.writes["state"] = {b"meta": meta.encode()}
         return commit
@@ -228,13 +264,6 @@ class Model:
     def unchanged(self, *names: bytes) -> dict[Table, Entries]:
         """The assumption that these counters still are as they are here."""
         return {"counters": {name: self.head.counters.get(name, ABSENT) for name in names}}
-
-    @cached_property
-    def _places(self) -> Integers:
-        """Each class id's column. One that this version lacks, from a later row, gets a spare column."""
-        places = np.full(self.meta.next_class + 1, self.width)
-        places[list(self.columns)] = list(self.columns.values())
-        return places
 
 
 def read_model(store: Store, histograms: bool = False) -> Model:

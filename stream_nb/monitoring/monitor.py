@@ -178,18 +178,17 @@ class Monitor:
             **full_report(self._traffic.view(model), self._feedback.view(model)),
         }
 
-    def sync(self) -> None:
-        """Exchange news with the store. Trouble is logged once, and what was not sent is kept."""
+    def sync(self, is_last: bool = False) -> None:
+        """Exchange news with the store. Trouble is logged once, and what was not sent is kept.
+
+        The last time, it reads nothing that only its own metrics would show.
+        """
         with self._syncing:
             trouble, up, self.has_news = None, True, False
             try:
                 model = self._exchange(self._jobs)
-                self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
-                self._readings["store_used_bytes"], self._readings["store_limit_bytes"] = self._store.room()
-                if "learn" in self._jobs and self._sample_pacer.has_news(model.head.cursor):
-                    with self._sample_pacer.looking(model.head.cursor):
-                        judged = random_sample.judged(self._store, model)
-                        self._sample = [x if x.is_under_target else x._replace(status=None) for x in judged]
+                if not is_last:
+                    self._take_readings(model)
             except UnknownModel:
                 self._model = self._readings["ledger_oldest_age_seconds"] = None
                 self._traffic.clear()
@@ -219,6 +218,14 @@ class Monitor:
             yield ("model_version",), model.version
             yield ("last_commit_timestamp_seconds",), model.committed_at
         yield from counts.items()
+
+    def _take_readings(self, model: Model) -> None:
+        self._readings["ledger_oldest_age_seconds"] = ledger_age(self._store)
+        self._readings["store_used_bytes"], self._readings["store_limit_bytes"] = self._store.room()
+        if "learn" in self._jobs and self._sample_pacer.has_news(model.head.cursor):
+            with self._sample_pacer.looking(model.head.cursor):
+                judged = random_sample.judged(self._store, model)
+                self._sample = [x if x.is_under_target else x._replace(status=None) for x in judged]
 
     def _count(self, counts: Iterable[tuple[Series, int]], job: str, seconds: float, times: int = 1) -> None:
         with self._lock:

@@ -18,6 +18,7 @@ from stream_nb.scoring.tagged import Tagged
 from stream_nb.text.bags import Bag, Bags
 
 LONGEST_WORD = 100
+_WORDS = MOST_COUNTS // 10  # of one batch
 _KEPT = 2000  # messages; they stay in this process's memory
 _PER_BATCH = 500
 _LONGEST = 20_000  # bytes of a kept message's features
@@ -34,7 +35,7 @@ def messages(tagged: Tagged, start: int = 0) -> list[Observation]:
 
 def new_words(tagged: Tagged) -> Counter[str]:
     """The commonest unknown words. Blobs tell nothing, and would swell the stored note."""
-    commonest = tagged.new_words(MOST_COUNTS).most_common(MOST_COUNTS // 10)
+    commonest = tagged.new_words(MOST_COUNTS if len(tagged.parts) > 1 else _WORDS).most_common(_WORDS)
     return Counter({word: count for word, count in commonest if len(word) <= LONGEST_WORD})
 
 

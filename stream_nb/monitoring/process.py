@@ -29,6 +29,7 @@ from stream_nb.store.protocol import REGISTER, Store
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _IDLE_PER_ROUND = 8  # models; a sync takes under a millisecond, so idle ones cost under 1% of a core
 _IDLE_AMONG_MANY = 2
+_QUIET_FROM, _QUIET_STRIDE = 10, 4  # after so many rounds without news, only every fourth is made among many
 _ROUND_SECONDS = 0.1  # after which the other busy models wait for the next round
 _FEW = 20  # models, each of which gets all its series unless it is a tenant's
 _SHOWN, _RANKED_FOR = 10, 60.0  # of many: how many are shown as the busiest or in alarm, and for how long
@@ -60,11 +61,12 @@ class Monitoring:
         self._lock, self._retired = threading.Lock(), Counter[Series]()  # the counts that no monitor holds
         self._synced: dict[str, None] = {}  # the models, by when each was last synced
         self._busiest, self._ranked_at, self._counted = list[str](), -_RANKED_FOR, dict[str, int]()
+        self._quiet_rounds = 0
         self._scoring = scoring or Choices()
         self._role = role
         self._options = options or DriftOptions()
         self._monitors: dict[str, Monitor] = {}
-        self._rounds = Background(self.sync_round, interval=interval, name="monitoring")
+        self._rounds = Background(self._sync_unless_resting, interval=interval, name="monitoring")
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -96,7 +98,7 @@ class Monitoring:
     def retire(self, model: str) -> None:
         """Like `forget`, for a model that goes on: what it has counted reaches the store first."""
         if (monitor := self._monitors.get(model)) and monitor.has_news:
-            monitor.sync()
+            monitor.sync(is_last=True)
         self.forget(model)
 
     def memory_of(self, model: str) -> int:
@@ -179,6 +181,12 @@ class Monitoring:
             _SHOWN, (name for name in alive if alive[name].is_alarmed), lambda name: alive[name].records
         )
         return list(dict.fromkeys([*own, *busiest, *alarmed]))
+
+    def _sync_unless_resting(self) -> None:
+        is_quiet = self._has_many and not any(one.has_news for one in list(self._monitors.values()))
+        self._quiet_rounds = self._quiet_rounds + 1 if is_quiet else 0
+        if self._quiet_rounds <= _QUIET_FROM or not self._quiet_rounds % _QUIET_STRIDE:
+            self.sync_round()
 
     def sync_round(self) -> None:
         """Syncs the monitors that have counted something, the longest waiting first, and a few others."""

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import msgspec
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import bdtr, bdtrc, betaincinv, chdtrc, ndtri
 
 from stream_nb.maths.bayes.counts import Floats, Integers
 
@@ -85,7 +85,11 @@ def class_scores(reference: Mapping[str, int], window: Mapping[str, int], effect
     freedom = len(labels) - 1
     w = math.sqrt(max(chi_square - freedom, 0) * (1 / m + 1 / n))
     # Labels that come together would count several times.
-    mix = 0 if overlap else _score(_z(chdtrc(freedom, chi_square)), n * ALPHA_MIX, w / (2 * effect))
+    mix = (
+        0
+        if overlap
+        else _score(_z(scipy.special.chdtrc(freedom, chi_square)), n * ALPHA_MIX, w / (2 * effect))
+    )
     return {
         MIX: float(mix),
         **{f"+{label}": score for label, score in zip(labels, rises.tolist(), strict=True)},
@@ -141,7 +145,7 @@ def share_at_most(hits: int, count: int) -> float | None:
     """
     if not count:
         return None
-    return float(betaincinv(hits + 1, count - hits, 0.99)) if hits < count else 1.0
+    return float(scipy.special.betaincinv(hits + 1, count - hits, 0.99)) if hits < count else 1.0
 
 
 def _shares(before: Integers, m: int, now: Integers, n: int) -> tuple[Floats, Floats]:
@@ -156,15 +160,21 @@ def _shares(before: Integers, m: int, now: Integers, n: int) -> tuple[Floats, Fl
     both = np.where(common, m + n - before - now, before + now)
     chance = n / (m + n)
     fewer = np.maximum(seen - 1, 0)
-    above = (bdtrc(seen, both, chance) + np.where(seen > 0, bdtrc(fewer, both, chance), 1)) / 2
-    below = (bdtr(seen, both, chance) + np.where(seen > 0, bdtr(fewer, both, chance), 0)) / 2
+    above = (
+        scipy.special.bdtrc(seen, both, chance)
+        + np.where(seen > 0, scipy.special.bdtrc(fewer, both, chance), 1)
+    ) / 2
+    below = (
+        scipy.special.bdtr(seen, both, chance)
+        + np.where(seen > 0, scipy.special.bdtr(fewer, both, chance), 0)
+    ) / 2
     z = np.where(above < below, _z(above), -_z(below)) / np.sqrt(1 - both / (m + n))
     h = 2 * (np.arcsin(np.sqrt(now / n)) - np.arcsin(np.sqrt(before / m)))
     return np.where(common, -z, z), h
 
 
 def _z(tail: ArrayLike) -> Floats:
-    return np.asarray(-ndtri(np.clip(tail, 1e-300, 1 - 1e-16)))
+    return np.asarray(-scipy.special.ndtri(np.clip(tail, 1e-300, 1 - 1e-16)))
 
 
 def _score(z: Floats | float, alpha: float, effect: Floats | float) -> Floats:

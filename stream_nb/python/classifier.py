@@ -211,7 +211,7 @@ class Classifier:
         if records >= WAITS_FROM or (records >= MIN_SAMPLE and engine.model.records < WAITS_FROM):
             engine.keep_up()
         else:
-            engine.keep_up_aside()
+            engine.keep_up_aside(has_just_learned=records > 0)
         self._watch_the_clock()
         return tally.to_dict(engine.options.fields.may_skip)
 

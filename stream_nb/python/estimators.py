@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit, log_softmax
 
 from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidSetting, StreamNBError, UnknownModel, WrongValue
-from stream_nb.core.records import ByLabel, Item, Label, Record, label_key, label_set
+from stream_nb.core.records import ByLabel, Item, Label, Record, label_set
 from stream_nb.core.settings import LIMIT_OPTIONS, STORED_OPTIONS, Choices, ModelOptions, Settings
 from stream_nb.formats.values import MAX_COUNT, MAX_WEIGHT, scalar
 from stream_nb.maths.bayes.against_rest import AgainstRest
@@ -226,7 +226,7 @@ def whole_weights(name: str, weights: Any) -> Integers:
 
 
 def _over_all_columns(view: View, lookup: Lookup, columns: int) -> Floats:
-    keys = list(map(label_key, view.model.labels))
+    keys = view.model.lineup.keys
     return _joint(NaiveBayes(_widened(view.model, columns), view.bayes.variant, keys), lookup)
 
 

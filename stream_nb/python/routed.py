@@ -13,8 +13,9 @@ from stream_nb.core.records import Combined, Prediction, Tally
 from stream_nb.core.services import Routing
 from stream_nb.core.settings import SCORING_OPTIONS, STORED_OPTIONS, ModelOptions
 from stream_nb.engine.engine import Engine
+from stream_nb.engine.lots import Lot
 from stream_nb.engine.route import Route
-from stream_nb.engine.router import Lot, Router, for_tenants
+from stream_nb.engine.router import Router, for_tenants
 from stream_nb.formats.frames import object_of, with_originals
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.monitoring.describe import list_models

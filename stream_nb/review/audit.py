@@ -6,7 +6,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
+import scipy
 
 from stream_nb.core.progress import UNWATCHED, Advance, Progress
 from stream_nb.core.records import CONFIRMS, Labels, label_set
@@ -101,8 +101,13 @@ def _suspects(scores: HeldScores) -> Iterator[_Suspect]:
 def _suspect_sets(scores: HeldScores) -> Iterator[_Suspect]:
     """A label is missing if it is likely. One that is given is doubted if it is less likely than usual."""
     truth, shares = scores.truth, scores.probabilities
-    odds, usual = logit(shares.clip(_TINY, 1 - 1e-15)), logit(truth.mean(axis=0).clip(1e-9, 0.5))
-    doubts = np.where(truth, np.minimum(usual, logit(scores.ranking.threshold)) - odds, odds) * (shares > 0)
+    odds, usual = (
+        scipy.special.logit(shares.clip(_TINY, 1 - 1e-15)),
+        scipy.special.logit(truth.mean(axis=0).clip(1e-9, 0.5)),
+    )
+    doubts = np.where(
+        truth, np.minimum(usual, scipy.special.logit(scores.ranking.threshold)) - odds, odds
+    ) * (shares > 0)
     for at in np.flatnonzero(scores.has_evidence & (doubts.max(axis=1) > 0)).tolist():
         given, better = (
             label_set(compress(scores.labels, own)) for own in (truth[at], truth[at] ^ (doubts[at] > 0))

@@ -16,8 +16,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from msgspec import Struct
-from scipy.special import expit
 
 from stream_nb.maths.bayes.against_rest import sides
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
@@ -203,7 +203,7 @@ class LabelScore:
         self.joint, self._sharpness, self._trusted = prior + trusted * added, sharpness, trusted
         self.logits, self.taught = self.joint * sharpness, None
         if taught is not None and (is_taught := taught[:, -1] > 0).any():
-            scored = expit(self.logits), expit(-self.logits)
+            scored = scipy.special.expit(self.logits), scipy.special.expit(-self.logits)
             having, lacking = (
                 np.log(np.maximum(counts + _AS_LABELS * shares, 1e-300))
                 for counts, shares in zip(sides(taught), scored, strict=True)
@@ -214,7 +214,7 @@ class LabelScore:
 
     @property
     def probabilities(self) -> Floats:
-        return np.asarray(expit(self.logits))
+        return np.asarray(scipy.special.expit(self.logits))
 
     def coefficients(self, term: Term, gaps: Floats) -> Floats:
         """What each score of the term is multiplied by, in the sum of `gaps * logits`."""

@@ -205,8 +205,10 @@ def limited_classes(
     model: Model, settings: Settings, decisions: Decisions | None = None
 ) -> list[tuple[int, float, Bar | None]]:
     """Those that --max-false-positives names: each one's column, rate and bar, if one has been set."""
-    columns = {label_key(label): column for column, label in enumerate(model.labels)}
-    rates = sorted((settings.max_false_positives or {}).items(), key=lambda pair: -pair[1])
+    if not settings.max_false_positives:
+        return []
+    columns = {key: column for column, key in enumerate(model.lineup.keys)}
+    rates = sorted(settings.max_false_positives.items(), key=lambda pair: -pair[1])
     strictest = {columns.get(label_key(model.resolve(label)), -1): rate for label, rate in rates}
     bars = decisions.bars if decisions else {}
     return [(at, rate, bars.get(model.class_ids[at])) for at, rate in sorted(strictest.items()) if at >= 0]
@@ -221,7 +223,7 @@ def _given_bars(model: Model, given: MinConfidence) -> Floats:
         key = label_key(model.resolve(label))
         named[key] = max(named.get(key, 0.0), least)
     rest = given.get(OTHER_CLASSES, 0.0)
-    return np.array([named.get(label_key(label), rest) for label in model.labels])
+    return np.array([named.get(key, rest) for key in model.lineup.keys])
 
 
 def _promised_bars(model: Model, target: float | None, decisions: Decisions | None) -> Floats:

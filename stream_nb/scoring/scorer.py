@@ -13,7 +13,7 @@ from stream_nb.core.batch import Batch
 from stream_nb.core.errors import InvalidRecord, Wording, flag
 from stream_nb.core.option_values import MinConfidence
 from stream_nb.core.records import Item, Label, Labels, Prediction, Record, Status
-from stream_nb.core.settings import Limits, ModelOptions
+from stream_nb.core.settings import Choices, Limits, ModelOptions
 from stream_nb.maths.bayes.counts import Floats
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import UNTRAINED, UNTRAINED_LABELS, Ranking, distinct_labels
@@ -53,6 +53,11 @@ class Scorer:
     def model(self) -> Model | None:
         """As last seen."""
         return self.cache.model
+
+    @property
+    def overrides(self) -> Choices:
+        """This process's own scoring options."""
+        return self._fetcher.overrides
 
     def current(self) -> Model:
         """The model, no staler than `max_staleness` allows."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.core.records import label_key
 from stream_nb.core.settings import Settings
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.bayes.naive_bayes import given_prior
@@ -39,6 +38,8 @@ def standing_of(
     """
     if not (tuning and tuning.accuracy is not None and is_auto(settings)):
         return None
+    if (in_layer is None or in_layer.all()) and not (tuning.young or model.meta.arrivals):
+        return None
     sizes, (is_new, shares) = model.documents.astype(float), arrivals(model, tuning)
     is_unknown = np.zeros(len(sizes), bool) if in_layer is None else ~in_layer
     is_young = (is_new | is_unknown) & could_be_young(sizes) & class_sizes(model.totals).all()
@@ -46,7 +47,7 @@ def standing_of(
     if not (len(unsettled) and len(settled)):
         return None
     if settings.prior is not None:
-        shares = np.exp(given_prior(settings.prior, sizes, list(map(label_key, model.labels))))
+        shares = np.exp(given_prior(settings.prior, sizes, model.lineup.keys))
     odds = shares / np.maximum(1 - shares, 1e-9) * _BENEFIT
     rule = tuning.rules[in_layer is not None]
     return Standing(settled, unsettled, is_young[unsettled], sizes[unsettled], odds[unsettled], rule)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial, reduce
+from operator import is_
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from stream_nb.core import bounds
 from stream_nb.core.option_values import MinConfidence
-from stream_nb.core.records import Prediction, Status, label_key
+from stream_nb.core.records import Prediction, Status
 from stream_nb.core.settings import Settings
 from stream_nb.maths import young
 from stream_nb.maths.bayes.aode import Estimators
@@ -35,7 +36,7 @@ from stream_nb.model.meta import (
     variant_of,
     worth_of,
 )
-from stream_nb.model.state import Model
+from stream_nb.model.state import Lineup, Model
 from stream_nb.scoring.combine import Bayes, Embedded, Layered, Score, Unsettled
 from stream_nb.scoring.decide import Decider, Ranking
 from stream_nb.scoring.fetch import Block, Lookup, evidence_of
@@ -53,15 +54,30 @@ class Refitted:
 
     def __init__(self, layer: Layer, variant: Variant) -> None:
         self.layer, self.variant = layer, replace(variant, prior=None)
-        self._words = WordWeights(NaiveBayes(layer.totals, self.variant, ()))
+        self._placed: tuple[object, Integers, Flags] | None = None
+
+    @cached_property
+    def _words(self) -> WordWeights:
+        return WordWeights(NaiveBayes(self.layer.totals, self.variant, ()))
+
+    def placed(self, lineup: Lineup, lacking: Collection[int]) -> tuple[Integers, Flags]:
+        """Each class's column in the model, or -1. And whether it is whole: not merged, and not `lacking`."""
+        if not (self._placed and self._placed[0] == (lineup, lacking)):
+            class_ids = self.layer.class_ids.tolist()
+            columns = np.array([lineup.columns.get(class_id, -1) for class_id in class_ids])
+            is_whole = (np.bincount(columns + 1)[columns + 1] == 1) & [
+                one not in lacking for one in class_ids
+            ]
+            self._placed = (lineup, lacking), columns, is_whole
+        return self._placed[1:]
 
     def counts(self, keys: list[bytes]) -> tuple[Floats, Floats]:
         """The occurrences and documents of these keys at the refit."""
         names = hashes.of_keys(keys)
-        documents = self.layer.documents.sparse_rows(names).toarray()
+        documents = self.layer.documents.dense_rows(names)
         if self.variant.by_presence:
             return documents, documents
-        return self.layer.occurrences.sparse_rows(names).toarray(), documents
+        return self.layer.occurrences.dense_rows(names), documents
 
     def frozen_of_words(self, keys: list[bytes]) -> Floats:
         """Bayes as it was, for one text."""
@@ -79,25 +95,29 @@ class LayerView:
     def __init__(self, refitted: Refitted, model: Model, lacking: Collection[int]) -> None:
         """It `knows` a class that it has had enough records of, and at about its present size."""
         self.refitted, layer = refitted, refitted.layer
-        columns = np.array([model.columns.get(class_id, -1) for class_id in layer.class_ids.tolist()])
-        growth = np.append(model.documents, 0)[columns] / layer.totals.documents
-        is_odd = (np.bincount(columns + 1)[columns + 1] > 1) | np.isin(layer.class_ids, list(lacking))
-        theirs = np.flatnonzero((growth <= _OUTGROWN) & (growth >= 1 / _OUTGROWN) & ~is_odd)
-        self._known = columns[theirs]
-        self.knows = np.isin(np.arange(len(model.labels)), self._known)
+        self._placed, is_whole = refitted.placed(model.lineup, lacking)
+        columns, self._numeric = self._placed, model.totals.numeric
+        growth = model.documents[columns] * (columns >= 0) / layer.totals.documents
+        (theirs,) = ((growth <= _OUTGROWN) & (growth >= 1 / _OUTGROWN) & is_whole).nonzero()
+        self._known, self.knows = columns[theirs], np.zeros(len(model.labels), bool)
+        self.knows[self._known] = True
         # Steps are sized by the live classes, so the layer's must not be many more.
         self.applies = len(theirs) >= 2 - model.settings.multi_label and len(columns) <= _OUTGROWN * len(
             model.labels
         )
         self._columns = np.zeros(len(model.labels), np.int64)  # the layer's, for each class that it knows
         self._columns[self._known] = theirs
+
+    @cached_property
+    def frozen(self) -> NaiveBayes:
         # Numbers take their live Gaussians in both terms. One label hardly moves a Gaussian, while a field
         # that starts to vary would make the difference between the two terms huge.
+        columns, refitted = self._placed, self.refitted
         numeric = {
             name: Moments(field.count[columns], field.mean[columns], field.variance[columns], field.pooled)
-            for name, field in model.totals.numeric.items()
+            for name, field in self._numeric.items()
         }
-        self.frozen = NaiveBayes(replace(layer.totals, numeric=numeric), refitted.variant, ())
+        return NaiveBayes(replace(refitted.layer.totals, numeric=numeric), refitted.variant, ())
 
     def terms(self, lookup: Lookup) -> Layered:
         return self._layered(self._product(lookup), self.frozen_scores(lookup).joint)
@@ -159,32 +179,38 @@ class Served(Score):
     live: Scores
 
 
-class View:
-    def __init__(
-        self, model: Model, settings: Settings, in_force: InForce, refitted: Refitted | None, cache_size: int
-    ) -> None:
-        self.model, self.settings, self._cache_size = model, settings, cache_size
+class Rules:
+    """What settings and tuning say for some classes. It holds for as long as only the counts change."""
+
+    def __init__(self, model: Model, settings: Settings, in_force: InForce) -> None:
+        self.settings, self._made_from = settings, (model.lineup, settings, *in_force)
         self.decider = Decider(model, settings, in_force.decisions)
-        self.labels = self.decider.labels
-        validation = validation_of(settings, model.meta)
+        validation, tuning = validation_of(settings, model.meta), in_force.tuning
         self.sharpness = validation.sharpness if validation else 1.0
-        variant = variant_of(settings, in_force.tuning)
-        self.bayes = NaiveBayes(model.totals, variant, list(map(label_key, model.labels)))
-        tuning = in_force.tuning if in_force.tuning and in_force.tuning.basis == basis(settings) else None
+        self.variant, self.mix = variant_of(settings, tuning), mix_of(settings, tuning)
+        self.tuning = tuning if tuning and tuning.basis == basis(settings) else None
+        self.worth = worth_of(settings, tuning)
+
+    def hold_for(self, model: Model, settings: Settings, in_force: InForce) -> bool:
+        return all(map(is_, self._made_from, (model.lineup, settings, *in_force)))
+
+
+class View:
+    def __init__(self, model: Model, rules: Rules, refitted: Refitted | None, cache_size: int) -> None:
+        self.model, self.settings, self._cache_size = model, (settings := rules.settings), cache_size
+        self.decider, self.labels, self.sharpness = rules.decider, rules.decider.labels, rules.sharpness
+        self.bayes, tuning = NaiveBayes(model.totals, rules.variant, model.lineup.keys), rules.tuning
         layer = refitted and LayerView(refitted, model, tuning.lacking if tuning else ())
         self.layer = layer if layer and layer.applies else None
         self.standing = standing_of(model, settings, tuning, self.layer.knows if self.layer else None)
         self.trust = Trust(model.totals) if is_auto(settings) else None
         # In a model too small to tune, a message's own words decide as it was taught.
         self.recalls = bool(self.trust and tuning and tuning.accuracy is not None)
-        self._mix, self._fitted = mix_of(settings, in_force.tuning), refitted and refitted.layer.gaussians
+        self._mix, self._fitted = rules.mix, refitted and refitted.layer.gaussians
         # Only a batch has vectors and familiarity, and gives back the features that must await a label.
         self.answers_words = not (model.dimensions or settings.unfamiliar or settings.await_labels)
         self.answers_words &= not (self.standing and self.standing.is_young.any())
-        self.worth, self.most_words = (
-            worth_of(settings, in_force.tuning),
-            bounds.rows_per_step(len(model.labels)),
-        )
+        self.worth, self.most_words = rules.worth, bounds.rows_per_step(len(model.labels))
         if self.worth:
             self.most_words = min(self.most_words, int(longest_whole(model.totals)))
         self._centres: Centres | None = None

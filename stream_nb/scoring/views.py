@@ -17,7 +17,7 @@ from stream_nb.model.meta import (
 from stream_nb.model.state import Model, read_model
 from stream_nb.scoring.fetch import Outdated
 from stream_nb.scoring.label_view import LabelView
-from stream_nb.scoring.view import InForce, Refitted, View
+from stream_nb.scoring.view import InForce, Refitted, Rules, View
 from stream_nb.store.protocol import Store
 
 AnyView = View | LabelView
@@ -45,6 +45,7 @@ class Views:
         self._renewals = 0  # of the own tuning, when the last view was made
         self._loaded: tuple[StoredLayer | None, Layer | None] = None, None
         self._refitted: Refitted | None = None
+        self._rules: Rules | None = None
         self._doubt = ""  # the last warning about the settings
 
     def of(self, model: Model, settings: Settings) -> AnyView:
@@ -64,7 +65,9 @@ class Views:
         if settings.multi_label:
             self._last = LabelView(model, settings, in_force, self._refitted)
         else:
-            self._last = View(model, settings, in_force, self._refitted, self._cache_size)
+            if not (self._rules and self._rules.hold_for(model, settings, in_force)):
+                self._rules = Rules(model, settings, in_force)
+            self._last = View(model, self._rules, self._refitted, self._cache_size)
         self._renewals = renewals
         return self._last
 

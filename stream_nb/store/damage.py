@@ -1,6 +1,6 @@
 """Reading stored bytes, so that damaged ones raise `DamagedModel` and nothing else."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -53,3 +53,14 @@ def whole_number(stored: bytes, what: str = "a total") -> int:
     if number.bit_length() > 63:
         raise damaged(what)
     return number
+
+
+def whole_numbers(stored: Iterable[bytes]) -> list[int]:
+    """`whole_number` of each."""
+    try:
+        numbers = list(map(int, stored))
+    except ValueError:
+        raise damaged("a total") from None
+    if max(map(abs, numbers), default=0).bit_length() > 63:
+        raise damaged("a total")
+    return numbers

@@ -1,8 +1,8 @@
-"""All counters of one version. A store keeps those of a wide model, and reads only what has changed."""
+"""All counters of one version. A store keeps the last ones, and reads only what has changed."""
 
-from stream_nb.store.protocol import Cursor, Entries
+from stream_nb.store.protocol import Commit, Cursor, Entries, Head
 
-FEW_COUNTERS = 1000  # up to here, reading them all costs about as much as reading the log
+FEW_COUNTERS = 1000  # up to here, reading them all costs less than reading far back in the log
 _HISTORY = 16  # steps; readers that share a store are seldom further apart
 
 
@@ -13,6 +13,10 @@ class KeptCounters(dict[bytes, bytes]):
         super().__init__(counters)
         self.cursor = cursor
         self._steps: list[tuple[Cursor, list[bytes]]] = []  # an earlier version, and what changed after it
+
+    @property
+    def are_many(self) -> bool:
+        return len(self) > FEW_COUNTERS
 
     def at(self, cursor: Cursor, changes: Entries) -> "KeptCounters":
         """Those of a later version."""
@@ -33,6 +37,21 @@ class KeptCounters(dict[bytes, bytes]):
             if earlier == cursor:
                 return changed
         return None
+
+
+def note_made(commit: Commit, parent: bytes, cursor: Cursor, time: int, changes: Entries) -> None:
+    """For a commit that has followed the stamp `parent`, and has left these counters as they are given."""
+    if (
+        (head := commit.planned_on)
+        and head.cursor.stamp == parent
+        and isinstance(head.counters, KeptCounters)
+    ):
+        meta = commit.writes.get("state", {}).get(b"meta", head.meta)
+        commit.made = Head(cursor, time, meta, head.counters.at(cursor, changes), {})
+
+
+def latest(kept: KeptCounters | None, commit: Commit) -> KeptCounters | None:
+    return commit.made.counters if commit.made and isinstance(commit.made.counters, KeptCounters) else kept
 
 
 def patch(counters: Entries, changes: Entries) -> None:

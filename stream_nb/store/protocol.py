@@ -134,6 +134,9 @@ class Commit(msgspec.Struct, kw_only=True):
     frees: bool = False  # it does not make the model grow, so a full store accepts it
     classes: int = 1  # the most that one of its rows can have, which says what it may cost
     sizing: Sizing = msgspec.field(default_factory=Sizing)
+    # The version that it was planned on. If it comes straight after that, the store may say what it `made`.
+    planned_on: Head | None = None
+    made: Head | None = None
 
     @property
     def is_empty(self) -> bool:

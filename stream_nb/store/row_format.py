@@ -46,19 +46,57 @@ def decode_row(value: bytes) -> list[int]:
     return [int.from_bytes(value[start:stop], "little") for start, stop in pairwise(ends)]
 
 
+def added_to(row: bytes, version: int, class_id: int, occurrences: int, documents: int) -> tuple[bytes, int]:
+    """A row with higher counts for one class, and the documents that it had. An absent row gets `version`.
+
+    >>> row, _ = added_to(b"", 9, 2, 30, 4)
+    >>> row, had = added_to(row, 10, 2, 300, 1)
+    >>> decode_row(row), had
+    ([9, 2, 330, 5], 4)
+    """
+    if not row:
+        width = ((class_id | occurrences | documents).bit_length() + 7) // 8
+        row = bytes([width]) + version.to_bytes(VERSION_BYTES, "little")
+    elif not 0 < row[0] <= _WIDEST or len(row) <= _HEAD or (len(row) - _HEAD) % (3 * row[0]):
+        raise damaged("a row")
+    width = row[0]
+    size, bits, mask = 3 * width, 8 * width, 256**width - 1
+    low, high, entry = 0, (len(row) - _HEAD) // size, 0
+    while low < high and not entry:
+        middle = (low + high) // 2
+        found = int.from_bytes(row[(at := _HEAD + middle * size) : at + size], "little")
+        if found & mask == class_id:
+            low, entry = middle, found
+        elif found & mask < class_id:
+            low = middle + 1
+        else:
+            high = middle
+    had, at = entry >> 2 * bits, _HEAD + low * size
+    occurs, now = occurrences + (entry >> bits & mask), documents + had
+    if class_id | occurs | now > mask:
+        return added_to(_widened(row), version, class_id, occurrences, documents)
+    new = (class_id | occurs << bits | now << 2 * bits).to_bytes(size, "little")
+    return row[:at] + new + row[at + size * (entry > 0) :], had
+
+
+def _widened(row: bytes) -> bytes:
+    numbers = (row[at : at + row[0]] + b"\0" for at in range(_HEAD, len(row), row[0]))
+    return b"".join([bytes([row[0] + 1]), row[1:_HEAD], *numbers])
+
+
 def decode_rows(values: Sequence[bytes]) -> tuple[Integers, Counts]:
     """The version that created each row, which is 0 for an absent one, and their counts."""
     lengths = np.fromiter(map(len, values), np.int64, len(values))
     joined = b"".join([*values, bytes(16)])
     eight_bytes = np.ndarray(len(joined) - 7, "<i8", joined, strides=1)  # one starts at every byte
-    starts = np.cumsum(lengths) - lengths
+    starts = lengths.cumsum() - lengths
     stored_widths = eight_bytes[starts] & 255
-    widths = np.clip(stored_widths, 1, _WIDEST)
+    widths = np.minimum(np.maximum(stored_widths, 1), _WIDEST)
     created = (eight_bytes[starts + 1] & _LARGEST[VERSION_BYTES]) * (lengths > 0)
     sizes, spare_bytes = np.divmod(np.maximum(lengths - _HEAD, 0), 3 * widths)
     if lengths[(sizes == 0) | (spare_bytes > 0) | (widths != stored_widths)].any():
         raise damaged("a row")
-    rows = np.repeat(np.arange(len(values)), sizes)
+    rows = np.arange(len(values)).repeat(sizes)
     places, widths = _places(starts + _HEAD, widths, sizes)
     masks = _LARGEST.take(widths)
     class_ids, occurrences, documents = (eight_bytes[places + n * widths] & masks for n in range(3))
@@ -94,6 +132,5 @@ def encode_rows(created: Integers, entries: Counts) -> list[bytes]:
 
 def _places(starts: Integers, widths: Integers, sizes: Integers) -> tuple[Integers, Integers]:
     """Where each entry begins and its width, given those of each row's first entry and their number."""
-    each = np.repeat(widths, sizes)
-    firsts = np.cumsum(sizes) - sizes
-    return np.repeat(starts - 3 * widths * firsts, sizes) + each * np.arange(0, 3 * len(each), 3), each
+    each, firsts = widths.repeat(sizes), sizes.cumsum() - sizes
+    return (starts - 3 * widths * firsts).repeat(sizes) + each * np.arange(0, 3 * len(each), 3), each

@@ -172,7 +172,10 @@ def _sums(first: Integers, second: Integers, *amounts: Integers) -> Integers:
 
 def changed_histogram(stored: bytes, changes: Mapping[int, int]) -> bytes:
     """A histogram maps a number of documents to how many words have it. The entry for 0 is always 0."""
-    histogram = Counter(decode_histogram(stored) if stored else {})
-    histogram.update(changes)
-    kept = {documents: words for documents, words in histogram.items() if documents and words > 0}
-    return msgspec.msgpack.encode({0: 0, **kept}) if kept else ABSENT
+    histogram = decode_histogram(stored) if stored else {0: 0}
+    for documents, words in changes.items():
+        if documents and (words := words + histogram.get(documents, 0)) > 0:
+            histogram[documents] = words
+        elif documents:
+            histogram.pop(documents, None)
+    return msgspec.msgpack.encode(histogram) if any(histogram) else ABSENT

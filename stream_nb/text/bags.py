@@ -12,10 +12,12 @@ from xxhash import xxh3_64_hexdigest
 
 from stream_nb.text.keys import WHOLES
 from stream_nb.text.matrix import Matrix, vectorize
-from stream_nb.text.parts import Parts, has_marks
+from stream_nb.text.parts import Parts, has_marks, is_unmarked
 
 # Of 127. Another CPU rounds a vector's values up to 1 differently, or up to 3 if the model is quantized.
 _VECTOR_NOISE = 3
+_TOGETHER_FROM = 20  # bags; with fewer, NumPy costs more than it saves
+_AS_SPACES = bytes.maketrans(b"\t\n\v\f\r", b"     ")
 _SOME_KEYS = re.compile(rb".{1,65536}\S*", re.DOTALL)
 
 
@@ -142,9 +144,20 @@ class Bags:
         """Each bag with the row of its content, once."""
         if self._wholes is None:
             places: dict[bytes, int] = {}
-            columns = np.array([places.setdefault(bag.row_key, len(places)) for bag in self], np.int32)
+            columns = np.array([places.setdefault(key, len(places)) for key in self._row_keys()], np.int32)
             self._wholes = Matrix(list(places), columns, np.arange(len(self) + 1, dtype=np.int32), None)
         return self._wholes
+
+    def _row_keys(self) -> list[bytes]:
+        """Each bag's `row_key`."""
+        if self.counts or self.numeric or len(self) < _TOGETHER_FROM:
+            return [bag.row_key for bag in self]
+        # 0xF7 is in no key. Of each run of whitespace, one space stays.
+        text = np.frombuffer(b" \xf7 ".join([b"", *self.keys, b""]).translate(_AS_SPACES), np.uint8)
+        is_key = text != ord(" ")
+        is_key[1:] |= is_key[:-1].copy()
+        contents = map(bytes.strip, text[is_key].tobytes().split(b"\xf7")[1:-1])
+        return [WHOLES + name.encode() for name in map(xxh3_64_hexdigest, contents)]
 
     @property
     def have_parts(self) -> bool:
@@ -153,5 +166,8 @@ class Bags:
 
     @property
     def parts(self) -> Parts:
-        self._parts = self._parts or Parts.of(self.keys)
+        if self._parts is None:
+            is_whole = is_unmarked(b" ".join(self.keys))
+            sizes = np.diff(self.matrix.offsets).astype(np.int64)
+            self._parts = Parts.of_whole(sizes) if is_whole else Parts.of(self.keys)
         return self._parts

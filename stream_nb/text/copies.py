@@ -1,9 +1,9 @@
 """Finding the near-copies among some bags."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from xxhash import xxh3_64_intdigest
 
 from stream_nb.text.bags import Bags
@@ -50,4 +50,4 @@ def groups(bags: Bags, is_own: NDArray[np.bool_], kinds: _Integers) -> _Integers
         links.append(compared[np.stack([np.flatnonzero(is_near), firsts[places][is_near]])])
     ends = np.hstack(links)
     graph = sparse.coo_array((np.ones(ends.shape[1], bool), (ends[0], ends[1])), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+    return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1], np.int64)

@@ -147,9 +147,8 @@ class Featurizer:
             if self._visible or "\n" in text or "\r" in text
         }
         written = [part for found in several.values() for kind, part in found if kind != Kind.HEADERS]
-        keys = self._keys(
-            [*("" if at in several else v3.prepared(t) for at, t in enumerate(texts)), *written]
-        )
+        single = ["" if at in several else text for at, text in enumerate(texts)] if several else list(texts)
+        keys = self._keys(v3.prepared_many(single) + written)
         of_parts = iter(keys[len(texts) :])
         for at, found in several.items():
             keys[at] = parts.joined(
@@ -164,7 +163,7 @@ class Featurizer:
         if self.settings.tokenizer_version == 1:
             return list(map(_tokenizer(1)[1], texts))
         keys = spaced_many(texts)
-        return list(map(v3.shaped, keys)) if self._cuts else keys
+        return v3.shaped_many(keys) if self._cuts else keys
 
 
 def cuts_into_parts(settings: Settings) -> bool:

@@ -53,6 +53,12 @@ class Matrix:
             self._counts = self.counts_in_order(None)
         return self._counts
 
+    @property
+    def totals(self) -> NDArray[np.int64]:
+        """Each key's count in all bags together."""
+        totals = np.bincount(self.columns, minlength=len(self.keys))
+        return totals if self._counted is None else totals + self._counted.sum(axis=0)
+
     def counts_in_order(self, order: NDArray[np.int64] | None) -> sparse.csc_array:
         """Like `counts`, with bag `order[i]` as row i."""
         return self._summed(np.ones(len(self.columns), np.int64), order)

@@ -56,10 +56,15 @@ def split(keys: bytes) -> list[tuple[Kind, bytes]]:
     return [(Kind.TEXT, first), *parts] if first.strip() or not parts else parts
 
 
+def is_unmarked(keys: bytes) -> bool:
+    return not any(mark in keys for mark in _MARKS[:-1])
+
+
 def has_marks(keys: bytes) -> bool:
     """Apart from the one before what was given."""
-    marks = keys.translate(None, _NO_MARK)
-    return bool(marks) and len(marks) > 2 * keys.count(_MARKS[Kind.GIVEN])
+    if is_unmarked(keys):
+        return False
+    return len(keys.translate(None, _NO_MARK)) > 2 * keys.count(_MARKS[Kind.GIVEN])
 
 
 class Parts(NamedTuple):
@@ -90,6 +95,11 @@ class Parts(NamedTuple):
                 found.append((at, kind, len(words), row))
         owners, kinds, sizes, rows = np.array(found, np.int64).reshape(-1, 4).T
         return Parts(owners, kinds, sizes, rows, [PARTS + name for name in places])
+
+    @staticmethod
+    def of_whole(sizes: _Integers) -> "Parts":
+        """`of` for bags that have no marks, and so many keys each."""
+        return Parts(np.arange(len(sizes)), np.zeros_like(sizes), sizes, np.full(len(sizes), -1), [])
 
     def written_words(self) -> _Integers:
         """Of each bag, without subject and headers."""

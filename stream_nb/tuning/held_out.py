@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from scipy import sparse
 
 from stream_nb.core import bounds
-from stream_nb.core.records import label_key
 from stream_nb.maths.bayes.aode import Estimators
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers, Variant
 from stream_nb.maths.bayes.familiarity import features_seen
@@ -168,7 +167,7 @@ class HeldOut:
 
     def _plain_priors(self, variant: Variant) -> Floats:
         """The given prior, or else the classes' shares, without each record."""
-        names = list(map(label_key, self.model.labels))
+        names = self.model.lineup.keys
 
         @cache
         def without(column: int, weight: int) -> Floats:

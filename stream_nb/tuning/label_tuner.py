@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
 from scipy import sparse
-from scipy.special import expit
 
 from stream_nb.maths.bayes.calibration import clearly_lower
 from stream_nb.maths.bayes.counts import Flags, Floats
@@ -139,7 +139,7 @@ class _LayerTrial:
     def layer(self) -> Layer:
         """The rule takes Bayes from the live counts alone, so the layer keeps none."""
         model, weights = self._model, self._linear.fit(self._cost, 0)
-        nothing = Table(weights.hashes[:0], sparse.csr_array((0, len(model.labels))))
+        nothing = Table.of(weights.hashes[:0], sparse.csr_array((0, len(model.labels))))
         strengths, grams = Strengths(**self.report.strengths), self._linear.grams
         return Layer(
             np.array(model.class_ids), strengths, grams, weights, model.class_totals, nothing, nothing
@@ -150,7 +150,7 @@ def _fit(inputs: Inputs, truth: Flags, usual: LabelRule) -> _Fit:
     known = (inputs.sizes > 0) & (inputs.lengths > 0)
     cases, shares = inputs.cases(known), np.zeros(truth.shape)
     rule = fitted(cases, 0.0, truth[known], np.ones(len(cases)), usual)
-    shares[known] = expit(cases @ np.array(rule))
+    shares[known] = scipy.special.expit(cases @ np.array(rule))
     return _Fit(rule, shares, _losses(shares, truth & known))
 
 

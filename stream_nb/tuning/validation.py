@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from stream_nb.core import bounds
 from stream_nb.core.batch import Batch
@@ -140,14 +140,14 @@ def _checked(model: Model, records: list[Record], scored: _Scored) -> tuple[floa
 
 
 def _checked_labels(model: Model, records: list[Record], scored: _Scored) -> tuple[float, Checked]:
-    keys, sharpness = list(map(label_key, model.labels)), 1.0
+    keys, sharpness = model.lineup.keys, 1.0
     owned = (set(map(label_key, model.resolve(members(one.label)))) for one in records)
     truth = np.array([[key in own for key in keys] for own in owned])
     if calibrates(model.settings):
         cases = scored.joint.reshape(-1, 1)
         (sharpness,) = fitted(cases, 0.0, truth.ravel(), np.ones(len(cases)), _Sharpness())
     shares, threshold = (
-        expit(scored.joint * sharpness),
+        scipy.special.expit(scored.joint * sharpness),
         label_tuning_of(model.settings, model.meta.tuning).threshold,
     )
     return sharpness, Checked.of_labels(

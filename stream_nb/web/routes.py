@@ -20,7 +20,6 @@ from stream_nb.engine.engine import Engine
 from stream_nb.evaluation import compare as comparing
 from stream_nb.evaluation.runs import Case
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.learning.outcome import Outcome
 from stream_nb.lifecycle import logbook
 from stream_nb.lifecycle.selection import Selection
 from stream_nb.lifecycle.tenants import models_in
@@ -29,7 +28,7 @@ from stream_nb.model.creation import stop_word_languages
 from stream_nb.monitoring import CONTENT_TYPE
 from stream_nb.review.suggest import Wanted
 from stream_nb.web import schemas
-from stream_nb.web.body import Body
+from stream_nb.web.learning import Learning
 from stream_nb.web.replies import Refusal, reply
 from stream_nb.web.routing import Route, require
 from stream_nb.web.schemas import Prediction, given_in
@@ -56,6 +55,7 @@ class Call:
 
     service: Service
     tagging: Tagging
+    learning: Learning
     model: str
     records: bytes
     holder: Holder
@@ -108,23 +108,14 @@ async def tag(call: Call, asked: schemas.TagQuery) -> Response:
 
 
 @_route("POST", "learn", "review", "Learn records", schemas.Tally, _LESSON, records=True, changes=True)
-def learn(call: Call, asked: schemas.LearnQuery) -> object:
+async def learn(call: Call, asked: schemas.LearnQuery) -> Response:
     """Learns, corrects or retracts one record or an array, and creates the model if needed.
 
     The reply comes after the commit. Bad records among good ones are listed in `errors`, and the rest
     are learned. Give records an `id`, and a request is safe to send again. A whole mail can be sent as
     `message/rfc822`, with its `label` in the query.
     """
-    body = call.service.body(call.records)
-    outcome, fields = call.service.learn(call.model, body.objects, asked, call.giver(asked))
-    return _tally(outcome, body, fields.may_skip)
-
-
-def _tally(outcome: Outcome, body: Body, may_skip: bool) -> schemas.Tally:
-    counts = outcome.tally.to_dict(may_skip)
-    return schemas.Tally(
-        **counts, errors=body.errors(outcome.rejects, outcome.tally), notices=outcome.notices()
-    )
+    return reply(await call.learning.tally(call.model, asked, call.records, call.giver(asked)))
 
 
 @_route(
@@ -157,16 +148,15 @@ async def tag_routed(call: Call, asked: schemas.TagQuery) -> Response:
     records=True,
     changes=True,
 )
-def learn_routed(call: Call, asked: schemas.LearnQuery) -> object:
+async def learn_routed(call: Call, asked: schemas.LearnQuery) -> Response:
     """As for one model, but the server's `--model` picks each record's own.
 
     With targets, the reply counts each answer.
     """
-    if not (router := call.service.router):
-        return learn(call.own_model(), asked)
-    body = call.service.body(call.records)
-    lot = call.service.routed(body.objects, asked)._replace(giver=call.giver(asked), sees=call.holder.sees)
-    return _tally(router.learn(lot), body, may_skip=True)
+    if not call.service.router:
+        return await learn(call.own_model(), asked)
+    giver, sees = call.giver(asked), call.holder.sees
+    return reply(await run_in_threadpool(call.learning.routed, asked, call.records, giver, sees))
 
 
 @_route("GET", "/v1/models", "review", "List the models", schemas.Models)

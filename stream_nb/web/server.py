@@ -25,6 +25,7 @@ from stream_nb.core.errors import InvalidSetting, StreamNBError
 from stream_nb.store.protocol import Conflict
 from stream_nb.web.access import NOBODY, Access
 from stream_nb.web.guard import Guard, is_loopback
+from stream_nb.web.learning import Learning
 from stream_nb.web.replies import Refusal, error_reply, reply
 from stream_nb.web.routes import ROUTES, Call
 from stream_nb.web.routing import Route, openapi
@@ -142,7 +143,7 @@ class _Dispatcher:
     """Runs each route's handler where it holds up no other. For one event loop."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._tagging = service, Tagging(service)
+        self._service, self._tagging, self._learning = service, Tagging(service), Learning(service)
         self._scans, self._fits = asyncio.Semaphore(_SCANS), asyncio.Semaphore(_FITS)
         self._under_way: dict[str, str] = {}
 
@@ -151,9 +152,8 @@ class _Dispatcher:
             model, holder = request.path_params.get("model", ""), request.scope.get("holder") or NOBODY
             route.check(holder, model)
             asked, records = await route.parse(request, self._service.options.max_request_bytes)
-            call = Call(
-                self._service, self._tagging, model, records, holder, holder.name or _given_name(request)
-            )
+            name = holder.name or _given_name(request)
+            call = Call(self._service, self._tagging, self._learning, model, records, holder, name)
             work = partial(route.handler, call, asked) if route.takes else partial(route.handler, call)
             if iscoroutinefunction(route.handler):
                 response: Response = await work()

@@ -9,14 +9,16 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from stream_nb.core.batch import Batch
 from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.core.records import Giver, Item
 from stream_nb.core.services import ServerOptions
 from stream_nb.core.settings import Choices, InputFields
 from stream_nb.engine.engine import Engine
+from stream_nb.engine.lots import Lot
 from stream_nb.engine.pool import Member, Pool
 from stream_nb.engine.route import Route
-from stream_nb.engine.router import Lot, Router, for_tenants
+from stream_nb.engine.router import Router, for_tenants
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.outcome import Outcome
 from stream_nb.lifecycle.tenants import Tenants
@@ -30,7 +32,9 @@ from stream_nb.web.routing import require
 from stream_nb.web.schemas import FieldsQuery, TagQuery
 
 _PLAIN, _ANYONE = TagQuery(), Giver()
-_THREADS = 40  # models that are tagged at once; as many threads as Starlette has for the other routes
+_THREADS = (
+    40  # models that are tagged or taught at once; as many threads as Starlette has for the other routes
+)
 
 
 class RequestQueue:
@@ -93,13 +97,14 @@ class Served(Member):
         return tagged
 
     def learn(
-        self, objects: Sequence[object], query: FieldsQuery, giver: Giver
+        self, parts: Sequence[tuple[Sequence[object], Giver]], query: FieldsQuery, only_new: bool = False
     ) -> tuple[Outcome, InputFields]:
         """Creates the model if there is something to learn. Also gives the fields that were read."""
         started = time.perf_counter()
         with self._learning.turn():
             parser = parser_under(query, self.engine.feedback, feedback=True)
-            outcome = self.engine.learn(parser.parse_many(objects).signed(giver), fields=parser.fields)
+            items = Batch.joined(parser.parse_many(objects).signed(giver) for objects, giver in parts)
+            outcome = self.engine.learn(items, fields=parser.fields, only_new=only_new)
         if self.engine.exists:
             self.monitor.learned(outcome, time.perf_counter() - started, self.engine.model)
         return outcome, parser.fields
@@ -159,9 +164,11 @@ class Service:
     def learn(
         self, name: str, objects: Sequence[object], query: FieldsQuery, giver: Giver = _ANYONE
     ) -> tuple[Outcome, InputFields]:
-        with suppress(*[UnknownModel] * (name != REGISTER)), self.model(name) as served:
-            return served.learn(objects, query, giver)
-        learned = (served := self._open(name)).learn(objects, query, giver)
+        if name == REGISTER:
+            raise self.store.sibling(name).unknown_model()
+        with suppress(UnknownModel), self.model(name) as served:
+            return served.learn([(objects, giver)], query)
+        learned = (served := self._open(name)).learn([(objects, giver)], query)
         if served.engine.exists:
             self._kept(served)
         return learned

@@ -1,33 +1,24 @@
 """From a request's body to the JSON of its predictions: small requests together, large ones in steps."""
 
-import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from stream_nb.core.errors import StoreUnavailable, StreamNBError
 from stream_nb.core.records import Item, Record, Rejects
 from stream_nb.web.body import Body
 from stream_nb.web.highlight import marked
 from stream_nb.web.replies import JSON, Refusal
 from stream_nb.web.schemas import TagQuery
 from stream_nb.web.service import Served, Service
+from stream_nb.web.sharing import SMALL_BYTES, SMALL_RECORDS, SharedCalls
 
 _Answer = tuple[bytes, Rejects]
 
-_SMALL_BYTES = 16 * 2**10  # decoding so much holds up the event loop for a few milliseconds at worst
-_SMALL_RECORDS = 8  # so that a full shared call is about one step of a model with 1,000 classes
 _MOST_IN_A_STEP = 5_000  # records; other requests for the model wait for as long as a step takes
 BUFFERED_BYTES = 16 * 2**20  # a longer reply is streamed, and can then no longer change its status
-MOST_SHARING = 64  # requests in one call
-# Passes of the event loop: one sends the last answers, one reads their clients' next requests, one brings
-# those here, and one sees them. Without them, the clients would settle into two groups of half the size.
-_QUIET_PASSES = 4
 
 
 class Tagging:
@@ -36,8 +27,8 @@ class Tagging:
         self._shared = SharedCalls(self._together, service.threads)
 
     async def reply(self, model: str, query: TagQuery, raw: bytes) -> Response:
-        body = self._service.body(raw) if len(raw) <= _SMALL_BYTES else None
-        if body is None or len(body.objects) > _SMALL_RECORDS or query.highlight:
+        body = self._service.body(raw) if len(raw) <= SMALL_BYTES else None
+        if body is None or len(body.objects) > SMALL_RECORDS or query.highlight:
             return await run_in_threadpool(lambda: self._alone(model, query, body or self._service.body(raw)))
         answer, rejects = await self._shared.ask(model, query, body)
         if rejects:
@@ -126,73 +117,3 @@ def _highlighted(served: Served, query: TagQuery, item: Item, encoded: bytes) ->
     if model and (explanation := prediction.get("explanation")) and isinstance(item, Record) and item.text:
         prediction |= marked(item.text, explanation, model.featurizer, query.highlight_features)
     return msgspec.json.encode(prediction)
-
-
-class _Waiting(NamedTuple):
-    query: TagQuery
-    body: Body
-    answer: asyncio.Future[_Answer]
-
-
-class SharedCalls:
-    """Small requests that arrive together share one call, and so one read of the store and one thread hop.
-
-    For one event loop. Each model has one call under way at most, which answers bodies with the same query.
-    A request never joins a call that has begun, whose read might lack a commit from before that request.
-    """
-
-    def __init__(
-        self, call: Callable[[str, TagQuery, list[Body]], Sequence[_Answer]], threads: Executor
-    ) -> None:
-        self._call, self._threads = call, threads
-        self._lines: dict[str, list[_Waiting]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()  # the loop itself holds a task only weakly
-
-    def ask(self, model: str, query: TagQuery, body: Body) -> asyncio.Future[_Answer]:
-        loop = asyncio.get_running_loop()
-        if model not in self._lines:
-            self._lines[model] = []
-            self._tasks.add(task := loop.create_task(self._work_off(model)))
-            task.add_done_callback(self._tasks.discard)
-        answer: asyncio.Future[_Answer] = loop.create_future()
-        self._lines[model].append(_Waiting(query, body, answer))
-        return answer
-
-    async def _work_off(self, model: str) -> None:
-        line = self._lines[model]
-        try:
-            while line:
-                await _while_growing(line)
-                front, query = line[:MOST_SHARING], line[0].query
-                line[:MOST_SHARING] = [one for one in front if one.query != query]
-                await self._answer(model, [one for one in front if one.query == query])
-        finally:
-            del self._lines[model]
-
-    async def _answer(self, model: str, group: list[_Waiting]) -> None:
-        loop, bodies = asyncio.get_running_loop(), [one.body for one in group]
-        try:
-            answers = await loop.run_in_executor(self._threads, self._call, model, group[0].query, bodies)
-        except Exception as error:
-            if isinstance(error, StoreUnavailable):
-                # As in `RequestQueue`: those behind would each wait out a timeout of their own.
-                group += self._lines[model]
-                self._lines[model].clear()
-            for one in group:
-                if len(group) > 1 and not isinstance(error, StreamNBError):
-                    await self._answer(model, [one])  # a fault that one request meets must not fail others
-                elif not one.answer.cancelled():
-                    one.answer.set_exception(error)
-        else:
-            for one, answer in zip(group, answers, strict=True):
-                if not one.answer.cancelled():
-                    one.answer.set_result(answer)
-
-
-async def _while_growing(line: Sequence[object]) -> None:
-    """Lets in the requests that have reached the server already. It never waits for one that has not."""
-    quiet = 0
-    while quiet < _QUIET_PASSES and len(line) < MOST_SHARING:
-        before = len(line)
-        await asyncio.sleep(0)
-        quiet = quiet + 1 if len(line) == before else 0

@@ -84,7 +84,7 @@ def test_a_scorer_answers_while_its_own_tuning_is_renewed(nb, store, monkeypatch
 
 @pytest.mark.parametrize(("module", "name"), [(tuner, "tune"), (Expiry, "expire")])
 def test_a_failure_is_logged_once_and_the_next_round_recovers(connect, monkeypatch, caplog, module, name):
-    def broken(*_):
+    def broken(*_, **__):
         raise MemoryError("no room")
 
     nb = connect()

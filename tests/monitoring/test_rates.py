@@ -1,4 +1,4 @@
-"""Seeded, shorter runs of `python -m benchmarks.drift`."""
+"""Seeded, shorter runs of `python -m benchmarks drift`."""
 
 import numpy as np
 import pytest

@@ -130,7 +130,7 @@ def test_a_child_gets_a_whole_copy_of_a_model_in_memory_even_in_mid_commit(monke
     with Classifier() as nb:
         with (
             paused_in_a_thread(
-                monkeypatch, sqlite_commits, "_change_totals", lambda: nb.learn_many(FIRST)
+                monkeypatch, sqlite_commits, "_changed_totals", lambda: nb.learn_many(FIRST)
             ) as go_on,
             in_children(2, learn_alone),
         ):

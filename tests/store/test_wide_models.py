@@ -184,7 +184,7 @@ def test_totals_carried_from_version_to_version_equal_those_read_afresh(tmp_path
         open_store(url) as store,
         pytest.MonkeyPatch.context() as patch,
     ):
-        patch.setattr("stream_nb.store.sqlite.store.FEW_COUNTERS", 0)
+        patch.setattr("stream_nb.store.kept_counters.FEW_COUNTERS", 0)
         nb.learn_many([{"text": "x", "label": label} for label in "ab"])
         for record, is_asked in steps:
             nb.learn_many([record], errors="skip")

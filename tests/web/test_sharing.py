@@ -3,18 +3,23 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stream_nb import Classifier
 from stream_nb.core.errors import StoreUnavailable
+from stream_nb.core.records import Giver
 from stream_nb.core.services import ServerOptions
 from stream_nb.store import open_store
+from stream_nb.web.learning import Learning
 from stream_nb.web.replies import Refusal
-from stream_nb.web.schemas import ABSENT, TagQuery
+from stream_nb.web.schemas import ABSENT, LearnQuery, TagQuery
 from stream_nb.web.service import Service
-from stream_nb.web.tagging import MOST_SHARING, SharedCalls, Tagging
+from stream_nb.web.sharing import MOST_SHARING, SharedCalls
+from stream_nb.web.tagging import Tagging
+from tests.models import seeded, stored_counts
 
 
 class Gate:
@@ -145,3 +150,51 @@ def test_a_shared_answer_equals_the_answer_alone(service, query, bodies):
         return await asyncio.gather(*(answer(body, padding) for body in bodies))
 
     assert asyncio.run(answers(0)) == asyncio.run(answers(20_000))
+
+
+def taught_together(service, bodies, padding=0):
+    """Each request's counts, or its status. With `padding`, they are too large to share, and go in turn."""
+    learning = Learning(service)
+
+    async def answer(body):
+        try:
+            raw = b" " * padding + json.dumps(body).encode()
+            return msgspec.to_builtins(await learning.tally("m", LearnQuery(), raw, Giver("ann")))
+        except Refusal as refusal:
+            return refusal.status
+
+    async def answers():
+        return (
+            [await answer(body) for body in bodies] if padding else await asyncio.gather(*map(answer, bodies))
+        )
+
+    return asyncio.run(answers())
+
+
+def test_new_records_that_arrive_together_share_one_commit(service):
+    before, label = service.teacher.info(), service.teacher.classes[0]
+    bodies = [{"text": f"word{n}", "label": label} for n in range(7)] + [[{"text": "a", "label": label}] * 2]
+    assert [one["learned"] for one in taught_together(service, bodies)] == [1] * 7 + [2]
+    after = service.teacher.info()
+    assert (after["version"] - before["version"], after["records"] - before["records"]) == (1, 9)
+    assert len(list(service.teacher.records(by="ann"))) == 9
+
+
+LESSONS = st.fixed_dictionaries(
+    {},
+    optional={"id": st.integers(1, 3), "text": st.sampled_from(["x", "y"]), "label": st.sampled_from("ab")},
+) | st.builds(lambda label: {"text": "z", "label": label}, st.sampled_from("ab"))
+
+
+@seeded(40)
+@given(st.lists(LESSONS | st.lists(LESSONS, max_size=2), max_size=5))
+def test_shared_lessons_are_answered_and_learned_as_they_are_in_turn(bodies):
+    def results(padding):
+        with open_store(None, "m") as store:
+            service = Service(store, ServerOptions())
+            service.learn("m", [{"text": "first", "label": "a"}], LearnQuery())
+            answers = taught_together(service, bodies, padding)
+            service.threads.shutdown()
+            return answers, stored_counts(store)
+
+    assert results(0) == results(20_000)

@@ -16,7 +16,8 @@ from stream_nb.kafka.client.errors import KafkaUnavailable, LogTruncated
 from stream_nb.kafka.client.messages import Fetched, Incoming, Membership, OffsetCommit, Offsets, Topic
 
 # kafka-python starts its join afresh if the answer arrives between two polls, so those polls are long.
-_POLL_MS, _JOINING_POLL_MS = 100, 500
+# So are those of an idle topic, which end with the first message.
+_POLL_MS, _LONG_POLL_MS = 100, 500
 # After so many polls without a message, the broker holds each fetch until the first one comes. Asking it
 # again after every --batch-wait would take a tenth of a core.
 _IDLE_POLLS, _IDLE_WAIT_MS = 5, 1000
@@ -80,7 +81,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """
         with self._translating():
             try:
-                fetched = self._client.poll(_POLL_MS if self.positioned else _JOINING_POLL_MS)
+                is_busy = self.positioned and self._empty_polls < 2 * _IDLE_POLLS
+                fetched = self._client.poll(_POLL_MS if is_busy else _LONG_POLL_MS)
                 self._empty_polls = 0 if fetched or not self.positioned else self._empty_polls + 1
                 is_idle = self._empty_polls >= _IDLE_POLLS
                 compat.set_fetch_wait(self._client, *((_IDLE_WAIT_MS, 1) if is_idle else self._gathering))

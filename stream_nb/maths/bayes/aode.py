@@ -11,6 +11,7 @@ words, numbers, the prior and calibration are the same as for any other likeliho
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 
@@ -67,8 +68,7 @@ class Estimators:
         The log of a mean is not a sum. But it equals a weighted mean of the logs, if each is weighted by the
         logarithmic mean of its own term and the mean of all.
         """
-        from scipy.special import exprel  # slow to import
 
-        weights = exprel(self._by_parent - self.gain[:, None])
+        weights = scipy.special.exprel(self._by_parent - self.gain[:, None])
         shares = self._ratios * (weights / weights.sum(axis=1, keepdims=True))[:, :, None]
         return np.asarray((shares + shares.swapaxes(1, 2)) * np.triu(self.is_pair)[..., None])

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from stream_nb.maths.bayes.counts import Flags, Floats
 from stream_nb.maths.bayes.thresholds import NEVER
@@ -45,7 +45,7 @@ def lowest_within(
     """
     order = np.argsort(-confidences, kind="stable")
     ranked, wrong, is_it = confidences[order], ~right[order], is_it[order]
-    odds, own = logit(np.clip(ranked, 1e-9, _SUREST)), ranked[is_it]
+    odds, own = scipy.special.logit(np.clip(ranked, 1e-9, _SUREST)), ranked[is_it]
 
     def passing(chances: Floats, mistakes: Flags) -> int:
         holds = (chances.cumsum() <= rate * others / _MARGIN) & (mistakes.cumsum() <= rate * others)
@@ -74,7 +74,7 @@ def _fitted(odds: Floats, wrong: Flags, is_it: Flags, floor: float) -> _Curve:
     from scipy.optimize import minimize
 
     def chances(point: Floats) -> Floats:
-        found: Floats = expit(-(np.exp(point[0]) * odds + np.where(is_it, point[1], point[2])))
+        found: Floats = scipy.special.expit(-(np.exp(point[0]) * odds + np.where(is_it, point[1], point[2])))
         return found
 
     def loss(point: Floats) -> float:

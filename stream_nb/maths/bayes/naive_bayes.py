@@ -80,7 +80,8 @@ class NaiveBayes:
         self.absent = nothing[0]
         if variant.likelihood == "bernoulli":
             self.absent = words.absent_term(variant, totals, totals.documents)
-        self.unknown_weight = self.word_weights(nothing, nothing)[0] * words.scores_unknown(variant)
+        is_scored = words.scores_unknown(variant)
+        self.unknown_weight = (self.word_weights(nothing, nothing) if is_scored else nothing)[0]
 
     def word_weights(self, occurrences: Floats, documents: Floats) -> Floats:
         """What one occurrence of each word adds to each class, shape (words, classes)."""
@@ -210,10 +211,12 @@ class WordWeights:
             self._rows = {}
         start, fresh = len(self._rows), [at for at, key in enumerate(keys) if key not in self._rows]
         if start + len(fresh) > len(self._weights):
-            self._weights = np.resize(self._weights, (2 * start + len(fresh), self._weights.shape[1]))
-        known = documents.any(axis=1, keepdims=True)
-        weights = np.hstack([self._bayes.word_weights(occurrences, documents) * known, known])
-        self._weights[start : start + len(fresh)] = weights[fresh]
+            self._weights, old = np.empty((2 * start + len(fresh), self._weights.shape[1])), self._weights
+            self._weights[:start] = old[:start]
+        if len(fresh) < len(keys):
+            occurrences, documents = occurrences[fresh], documents[fresh]
+        known, added = documents.any(axis=1, keepdims=True), self._weights[start : start + len(fresh)]
+        added[:, :-1], added[:, -1:] = self._bayes.word_weights(occurrences, documents) * known, known
         self._rows.update((keys[at], row) for row, at in enumerate(fresh, start))
 
     def joint(self, keys: list[bytes]) -> tuple[Floats, float, float, float] | None:

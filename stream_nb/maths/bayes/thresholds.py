@@ -1,7 +1,7 @@
 """From answers whose truth is known to the confidence at which a share of them is right."""
 
 import numpy as np
-from scipy.special import bdtr
+import scipy
 
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 
@@ -39,7 +39,7 @@ def falls_short(right: Flags, target: float) -> bool:
     >>> falls_short(np.arange(10) < 9, 0.95), falls_short(np.arange(1000) < 900, 0.95)
     (False, True)
     """
-    return bool(len(right) and bdtr(int(right.sum()), len(right), target) < _BY_CHANCE)
+    return bool(len(right) and scipy.special.bdtr(int(right.sum()), len(right), target) < _BY_CHANCE)
 
 
 def stricter_classes(

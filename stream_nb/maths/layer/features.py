@@ -3,9 +3,10 @@
 All of it comes from the message's bag, so it can be had from any ledger.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from stream_nb.maths.bayes.counts import Flags, Floats, Integers
@@ -13,6 +14,8 @@ from stream_nb.maths.layer import hashes
 from stream_nb.maths.layer.hashes import INDEX_BITS, Hashes
 from stream_nb.text.bags import Bags
 from stream_nb.text.matrix import Matrix
+
+_TRUE = np.ones(1, bool)
 
 
 class Features(NamedTuple):
@@ -36,33 +39,39 @@ class Shares(NamedTuple):
 
 def features_of(bags: Bags, grams: bool) -> Features:
     kinds = _kinds(bags, grams)
-    values = sparse.hstack([counts for _, counts in kinds], "csc")
-    amounts = np.log(np.maximum(values.data, 1)) + np.minimum(values.data, 1)
-    lengths = np.sqrt(np.bincount(values.indices, amounts**2, len(bags)))
-    values.data = amounts / lengths[values.indices]
-    is_pair = np.repeat([kind is kinds.pairs for kind in kinds], [len(names) for names, _ in kinds])
-    return Features(np.concatenate([names for names, _ in kinds]), values, is_pair)
+    names, amounts, records, sizes = _Kind(
+        *(np.concatenate(list(of_all)) for of_all in zip(*kinds, strict=True))
+    )
+    amounts, many = amounts.astype(float), np.flatnonzero(amounts > 1)
+    amounts[many] = np.log(amounts[many]) + 1
+    amounts /= np.sqrt(np.bincount(records, amounts**2, len(bags)))[records]
+    columns = amounts, records, np.concatenate([[0], sizes]).cumsum(dtype=np.int32)
+    is_pair = np.repeat([kind is kinds.pairs for kind in kinds], [len(kind.hashes) for kind in kinds])
+    return Features(names, sparse.csc_array(columns, (len(bags), len(names))), is_pair)
 
 
 def features_of_words(keys: list[bytes], grams: bool) -> tuple[Hashes, Floats]:
     """The hashes and values that `features_of` gives one text, without the cost of making matrices."""
     words = hashes.of_keys(keys)
     kinds = words, hashes.mixed(words[:-1], words[1:]), hashes.of_parts(keys, grams)[1], hashes.CONSTANT
-    names, counts = np.unique(np.concatenate(kinds), return_counts=True)
-    amounts = np.log(counts) + 1
-    return names, amounts / np.sqrt(amounts @ amounts)
+    (names := np.concatenate(kinds)).sort()
+    edges = np.concatenate([_TRUE, names[1:] != names[:-1], _TRUE]).nonzero()[0]
+    amounts = np.log(edges[1:] - edges[:-1]) + 1
+    return names[edges[:-1]], amounts / np.sqrt(amounts @ amounts)
 
 
 def shares_of(bags: Bags, grams: bool, amounts: Floats) -> Shares:
     """`bags` holds one record, and `amounts` a number for each of its features."""
     kinds, matrix = _kinds(bags, grams), bags.matrix
-    keys, pairs, parts, bins, constant = np.split(amounts, np.cumsum([len(names) for names, _ in kinds[:-1]]))
+    keys, pairs, parts, bins, constant = np.split(
+        amounts, np.cumsum([len(kind.hashes) for kind in kinds[:-1]])
+    )
     first, pair_hashes = _pairs(matrix, kinds.keys.hashes)
-    halves = (pairs / kinds.pairs.counts.data / 2)[np.searchsorted(kinds.pairs.hashes, pair_hashes)]
+    halves = (pairs / kinds.pairs.amounts / 2)[np.searchsorted(kinds.pairs.hashes, pair_hashes)]
     if matrix.weights is not None:
         halves *= _of_pairs(matrix.weights, first)
     words, part_hashes = hashes.of_parts(matrix.keys, grams)
-    each = (parts / kinds.parts.counts.sum(axis=0))[np.searchsorted(kinds.parts.hashes, part_hashes)]
+    each = (parts / kinds.parts.amounts)[np.searchsorted(kinds.parts.hashes, part_hashes)]
     keys = keys + np.bincount(
         np.concatenate([matrix.columns[first], matrix.columns[first + 1], words]),
         np.concatenate([halves, halves, each * matrix.amounts.data[words]]),
@@ -76,8 +85,19 @@ def shares_of(bags: Bags, grams: bool, amounts: Floats) -> Shares:
 
 
 class _Kind(NamedTuple):
+    """Some features as compressed columns. Feature i has `sizes[i]` of the entries."""
+
     hashes: Hashes
-    counts: sparse.csc_array  # (records, features)
+    amounts: NDArray[Any]
+    records: NDArray[np.int32]
+    sizes: NDArray[Any]
+
+    @staticmethod
+    def of(names: Hashes, counts: sparse.csc_array) -> "_Kind":
+        return _Kind(names, counts.data, counts.indices, counts.indptr[1:] - counts.indptr[:-1])
+
+
+_NONE = _Kind(np.zeros(0, np.uint64), *np.zeros((3, 0), np.int32))
 
 
 class _Kinds(NamedTuple):
@@ -90,25 +110,28 @@ class _Kinds(NamedTuple):
 
 def _kinds(bags: Bags, grams: bool) -> _Kinds:
     matrix, records = bags.matrix, len(bags)
-    keys = _Kind(hashes.of_keys(matrix.keys), matrix.amounts)
+    keys = _Kind.of(hashes.of_keys(matrix.keys), matrix.amounts)
     first, pair_hashes = _pairs(matrix, keys.hashes)
-    record_of = np.repeat(np.arange(records), np.diff(matrix.offsets))
+    each = np.arange(records, dtype=np.int32)
+    record_of = each.repeat(matrix.offsets[1:] - matrix.offsets[:-1])
     weights = None if matrix.weights is None else _of_pairs(matrix.weights, first)
-    words, part_hashes = hashes.of_parts(matrix.keys, grams)
-    names, columns = np.unique(part_hashes, return_inverse=True)
-    parts = sparse.csc_array(
-        (np.ones(len(words), np.int64), (words, columns)), (len(matrix.keys), len(names))
-    )
     return _Kinds(
         keys,
         _counted(record_of[first], pair_hashes, records, weights),
-        _Kind(
-            names,
-            (matrix.amounts @ parts).tocsc() if len(names) else sparse.csc_array((records, 0), dtype=int),
-        ),
-        _counted(*_bins(bags), records),
-        _Kind(hashes.CONSTANT, sparse.csc_array(np.ones((records, 1), np.int64))),
+        _parts(matrix, grams),
+        _counted(*_bins(bags), records) if bags.numeric else _NONE,
+        _Kind(hashes.CONSTANT, np.ones_like(each), each, np.array([records])),
     )
+
+
+def _parts(matrix: Matrix, grams: bool) -> _Kind:
+    words, part_hashes = hashes.of_parts(matrix.keys, grams)
+    if not len(words):
+        return _NONE
+    names, columns = np.unique(part_hashes, return_inverse=True)
+    shape = len(matrix.keys), len(names)
+    parts = sparse.csc_array((np.ones(len(words), np.int64), (words, columns)), shape)
+    return _Kind.of(names, (matrix.amounts @ parts).tocsc())
 
 
 def _pairs(matrix: Matrix, key_hashes: Hashes) -> tuple[Integers, Hashes]:
@@ -137,21 +160,25 @@ def _bins(bags: Bags) -> tuple[Integers, Hashes]:
     return np.concatenate(records), np.concatenate(names)
 
 
-def _counted(record_of: Integers, names: Hashes, records: int, weights: Floats | None = None) -> _Kind:
+def _counted(record_of: NDArray[Any], names: Hashes, records: int, weights: Floats | None = None) -> _Kind:
     """Counts occurrences of mixed hashes by record. One sort puts them in the order of compressed columns."""
     assert records <= 2**INDEX_BITS
     entries = names | record_of.astype(np.uint64)
     if weights is None or not len(weights):
         starts = _run_starts(entries := np.sort(entries))
-        counts = np.diff(starts, append=len(entries))
+        counts = _sizes(starts, len(entries))
     else:
         starts = _run_starts(entries := entries[order := np.argsort(entries)])
         counts = np.add.reduceat(weights[order], starts)
     entries = entries[starts]
     rows = entries & np.uint64(2**INDEX_BITS - 1)
     firsts = _run_starts(names := entries ^ rows)
-    columns = counts, rows.astype(np.int32), np.append(firsts, len(names)).astype(np.int32)
-    return _Kind(names[firsts], sparse.csc_array(columns, (records, len(firsts))))
+    return _Kind(names[firsts], counts, rows.astype(np.int32), _sizes(firsts, len(names)))
+
+
+def _sizes(starts: Integers, end: int) -> Integers:
+    sizes: Integers = np.concatenate([starts[1:], [end]])[: len(starts)] - starts
+    return sizes
 
 
 def _run_starts(ordered: Hashes) -> Integers:

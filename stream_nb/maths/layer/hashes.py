@@ -16,6 +16,8 @@ INDEX_BITS = 20  # the low bits of a mixed hash are zero, so that one sort can c
 
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)  # multipliers with well-spread bits
 _BINS_PER_DOUBLING = (16, 2)  # fine bins tell close values apart, and coarse ones cover the gaps
+_SORTED_FROM = 1000  # hashes
+_FIELD_MARK = 0xDCFF  # the byte that a categorical value's key begins with, once it is decoded
 _GRAM_SIZES = (3, 4, 5)
 # Where blocks of unspaced scripts begin and end: Thai and Lao, Myanmar, Khmer, CJK and Hangul, rare Han.
 _UNSPACED = np.array([0xE00, 0xF00, 0x1000, 0x10A0, 0x1780, 0x1800, 0x2E80, 0xD7B0, 0x20000, 0x40000])
@@ -52,7 +54,8 @@ def of_parts(keys: Sequence[bytes], grams: bool) -> tuple[Integers, Hashes]:
     text = joined.decode(errors="surrogateescape").encode("utf-32-le", "surrogatepass")
     points = np.frombuffer(text, "<u4").astype(np.uint64)
     word_of = np.cumsum(points == ord(" ")) - 1  # a space belongs to the word that follows it
-    is_word = np.array([not key.startswith(b"\xff") for key in keys] + [False])[word_of]
+    firsts = points[1:][points[:-1] == ord(" ")]
+    is_word = np.append(firsts != _FIELD_MARK, False)[word_of]
     places = [np.flatnonzero((np.searchsorted(_UNSPACED, points, "right") % 2 == 1) & is_word)]
     runs = mixed(points, CONSTANT)
     hashes = [runs[places[0]]]
@@ -70,6 +73,10 @@ def find(table: Hashes, hashes: Hashes) -> tuple[Flags, Integers]:
     """Which hashes a sorted table has, and where those are in it."""
     if not len(table):
         return np.zeros(len(hashes), bool), np.zeros(0, np.int64)
-    places = np.searchsorted(table, hashes)
+    if len(hashes) < _SORTED_FROM:
+        places = table.searchsorted(hashes)
+    else:  # in order, each search stays within the processor's cache
+        order, places = hashes.argsort(), np.empty(len(hashes), np.int64)
+        places[order] = table.searchsorted(hashes[order])
     is_there = table.take(places, mode="clip") == hashes
     return is_there, places[is_there]

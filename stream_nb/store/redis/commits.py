@@ -16,6 +16,7 @@ import redis
 
 from stream_nb.core.bounds import INCREMENT_MICROSECONDS, PATIENCE_SECONDS, STEP_KEYS
 from stream_nb.store import costs, protocol
+from stream_nb.store.kept_counters import note_made
 from stream_nb.store.mirror import Mirror, Mirrors
 from stream_nb.store.protocol import Commit, Cursor
 from stream_nb.store.redis.scripts import FREES, GROWS, Scripts, columns, runs, unpack
@@ -58,7 +59,7 @@ class Commits:
         return b"conflict" if commit.sizing.can_shrink else self.increment(commit, meanwhile)
 
     def increment(self, commit: Commit, meanwhile: Meanwhile = None) -> Reply:
-        request = _request(commit) | {
+        request: dict[str, Any] = _request(commit) | {
             "assumes": {table: columns(entries) for table, entries in commit.assumes.items()},
             "writes": {table: columns(entries) for table, entries in commit.writes.items()},
             "learned": columns(commit.learned),
@@ -69,6 +70,7 @@ class Commits:
             "numbers": commit.cells.numbers.ravel().tolist(),
             "folds": commit.folds,
             "erase": columns(commit.erase),
+            "planned_on": commit.planned_on is not None and commit.planned_on.cursor.stamp,
         }
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
@@ -76,6 +78,11 @@ class Commits:
             reply = self._scripts.run(
                 "commit", _flags(commit), commit.generation, request, meanwhile=meanwhile
             )
+            if reply and reply.startswith(b"done") and (made := reply[4:]):
+                version, at, *counters = unpack(made)
+                cursor = Cursor(commit.generation, version, request["stamp"])
+                note_made(commit, request["planned_on"], cursor, at, dict(zip(*counters, strict=True)))
+                return b"done"
             if reply != b"wait":
                 return reply
             # Redis unpacks the request each time that it is asked, so a longer one asks less often.

@@ -121,6 +121,7 @@ def _script(name: str, flags: str) -> tuple[str, str]:
 class Scripts:
     def __init__(self, server: RedisServer, prefix: str, role: Role) -> None:
         self._server, self._prefix, self._role = server, prefix, role
+        self._keys: tuple[str, list[bytes]] = "", []  # those of the generation that was last used
 
     def key(self, generation: str, name: str) -> str:
         name = self._role if name == "own_role" else name
@@ -165,6 +166,10 @@ class Scripts:
     def _arguments(
         self, generation: str, request: dict[str, Any], more: Sequence[bytes], other: str | None = None
     ) -> tuple[Any, ...]:
-        keys = [self.key(generation, name) for name in _PER_MODEL + _PER_GENERATION]
-        keys += [self.key(other, name) for name in _PER_GENERATION] if other else []
+        last, keys = self._keys
+        if last != generation:
+            keys = [self.key(generation, name).encode() for name in _PER_MODEL + _PER_GENERATION]
+            self._keys = generation, keys
+        if other:
+            keys = keys + [self.key(other, name).encode() for name in _PER_GENERATION]
         return (len(keys), *keys, generation, pack(request), *more)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+import hiredis
 import redis
 from redis import exceptions
 from redis.backoff import NoBackoff
@@ -70,11 +71,12 @@ def borrowed(client: Any) -> Iterator[Any]:
 
 def overlapped(client: Any, meanwhile: Meanwhile, *command: Any) -> Any:
     """Runs a command that is safe to send twice, and `meanwhile` while the server works on it."""
-    if meanwhile and isinstance(client, redis.Redis):  # a Cluster client picks its connections itself
+    if isinstance(client, redis.Redis):  # a Cluster client picks its connections itself
         # After a lost connection it is sent again below, where the client reconnects.
         with suppress(exceptions.ConnectionError), borrowed(client) as connection:
-            connection.send_command(*command)
-            meanwhile()
+            connection.send_packed_command([hiredis.pack_command(command)])
+            if meanwhile:
+                meanwhile()
             return connection.read_response()
     return client.execute_command(*command)
 

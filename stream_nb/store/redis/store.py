@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from stream_nb.core.bounds import STEP_KEYS
 from stream_nb.store.damage import decoding
-from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters, patch
+from stream_nb.store.kept_counters import KeptCounters, latest, patch
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
     ABSENT,
@@ -27,6 +28,7 @@ from stream_nb.store.redis.commits import Commits
 from stream_nb.store.redis.scripts import FREES, GROWS, READS, Scripts, columns, unpack
 from stream_nb.store.redis.server import Meanwhile, RedisServer
 
+_MOST_LOGGED = 3 * STEP_KEYS  # names of counters that one read goes through; room for the largest commit
 _LEFT_OVER_STEP = 1000  # values read at a time, of those that were too many bytes for follow.lua
 
 
@@ -72,7 +74,9 @@ class RedisStore(Store):
     def apply(self, commit: Commit, meanwhile: Meanwhile = None) -> bool:
         self.check_writable()
         with self._changing():
-            return self._is_done(self._commits.apply(commit, meanwhile))
+            is_new = self._is_done(self._commits.apply(commit, meanwhile))
+        self._kept = latest(self._kept, commit)
+        return is_new
 
     def queue(self, table: Queue, limit: int) -> Entries:
         found = self._read_current("queue", {"table": table, "limit": limit})
@@ -229,10 +233,14 @@ class RedisStore(Store):
         It never holds Redis for long, however many counters the model has. See lua/head.lua.
         """
         kept = self._kept
+        if kept is not None and not (kept.are_many or request["stamp"]):  # a reader that starts afresh
+            kept = None
         while True:
             if kept is not None and kept.cursor.generation != generation:
                 kept = None
-            known = {"kept": kept is not None and _named(kept.cursor)}
+            known = {
+                "kept": kept is not None and _named(kept.cursor, _MOST_LOGGED if kept.are_many else len(kept))
+            }
             if (reply := self._scripts.run(script, READS, generation, request | known)) is None:
                 return None
             *rest, head = unpack(reply)
@@ -247,7 +255,7 @@ class RedisStore(Store):
             else:
                 kept = self._scan_counters(generation)
                 continue
-            self._kept = counters if len(counters) > FEW_COUNTERS else None
+            self._kept = counters
             return rest, Head(cursor, time, meta or ABSENT, counters, _paired(histograms))
 
     def _scan_counters(self, generation: str) -> KeptCounters | None:
@@ -261,7 +269,7 @@ class RedisStore(Store):
             cursor = Cursor(generation, version, stamp)
             if position == b"0":
                 return KeptCounters(cursor, counters)
-            request = {"kept": _named(cursor), "cursor": position}
+            request = {"kept": _named(cursor, _MOST_LOGGED), "cursor": position}
         return None
 
     def _write(self, script: str, flags: str, generation: str, request: dict[str, Any]) -> bool:
@@ -273,8 +281,8 @@ class RedisStore(Store):
         return reply == b"done"
 
 
-def _named(cursor: Cursor) -> dict[str, Any]:
-    return {"version": cursor.version, "stamp": cursor.stamp}
+def _named(cursor: Cursor, most: int) -> dict[str, Any]:
+    return {"version": cursor.version, "stamp": cursor.stamp, "most": most}
 
 
 def _paired(flat: list[bytes]) -> Entries:

@@ -24,6 +24,7 @@ BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS stream_nb_generations (
     id INTEGER PRIMARY KEY, model TEXT NOT NULL, generation TEXT NOT NULL UNIQUE, current INTEGER NOT NULL
 );
+CREATE INDEX IF NOT EXISTS stream_nb_models ON stream_nb_generations (model);
 CREATE TABLE IF NOT EXISTS stream_nb_entries (
     generation INTEGER NOT NULL, name TEXT NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL,
     PRIMARY KEY (generation, name, key)

@@ -5,7 +5,7 @@ import msgpack
 from stream_nb.core.bounds import STEP_KEYS
 from stream_nb.store import protocol
 from stream_nb.store.damage import damaged, decoding, whole_number
-from stream_nb.store.protocol import ABSENT, Cursor, Table
+from stream_nb.store.protocol import ABSENT, Cursor, Entries, Table
 from stream_nb.store.sqlite.tables import Tables
 
 _WIPED = 4000  # zero bytes: a page of a long entry that has been wiped, which SQLite does not notice
@@ -23,8 +23,8 @@ def state(tables: Tables) -> tuple[Cursor, int]:
     return cursor, whole_number(time, "its time")
 
 
-def set_state(tables: Tables, cursor: Cursor, time: int) -> None:
-    tables.put("state", {b"version": b"%d" % cursor.version, b"stamp": cursor.stamp, b"time": b"%d" % time})
+def new_state(cursor: Cursor, time: int) -> Entries:
+    return {b"version": b"%d" % cursor.version, b"stamp": cursor.stamp, b"time": b"%d" % time}
 
 
 def clear(tables: Tables) -> None:
@@ -66,16 +66,17 @@ def changed_counters(tables: Tables, since: Cursor, cursor: Cursor) -> list[byte
     return list(names)
 
 
-def append(tables: Tables, version: int, rows: bytes, others: bytes) -> None:
-    tables.put("log", dict(zip(_log_keys(version), (rows, others), strict=True)))
+def appended(tables: Tables, version: int, rows: bytes, others: bytes) -> tuple[Entries, Entries]:
+    """What to write to the log and to the state table, for one more entry and without the oldest ones."""
+    entries = dict(zip(_log_keys(version), (rows, others), strict=True))
     first, stored = tables.get("state", [b"log_start", b"log_bytes"])
     with decoding("its change log"):
         start, size = int(first or version), int(stored or 0) + len(rows) + len(others)
     while version - start >= (protocol.LOG_MIN if size > protocol.LOG_MAX_BYTES else protocol.LOG_MAX):
         size -= sum(map(len, tables.get("log", _log_keys(start))))
-        tables.put("log", dict.fromkeys(_log_keys(start), ABSENT))
+        entries |= dict.fromkeys(_log_keys(start), ABSENT)
         start += 1
-    tables.put("state", {b"log_start": b"%d" % start, b"log_bytes": b"%d" % size})
+    return entries, {b"log_start": b"%d" % start, b"log_bytes": b"%d" % size}
 
 
 def touched_keys(tables: Tables, since: Cursor, newest: Cursor) -> tuple[Cursor, dict[Table, set[bytes]]]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from stream_nb.store.kept_counters import FEW_COUNTERS, KeptCounters
+from stream_nb.store.kept_counters import KeptCounters, latest
 from stream_nb.store.mirror import Mirrors
 from stream_nb.store.protocol import (
     REGISTER,
@@ -24,6 +24,8 @@ from stream_nb.store.protocol import (
 from stream_nb.store.sqlite import commits, log
 from stream_nb.store.sqlite.file import SQLiteFile
 from stream_nb.store.sqlite.tables import Generations, Tables
+
+_NEAR = 4  # versions, whose log is quicker to read than a few counters
 
 
 class SQLiteStore(Store):
@@ -48,18 +50,19 @@ class SQLiteStore(Store):
                 return Reading(now, None, values, [], {})
             changed = log.changed_rows(tables, since, cursor) if watched is not None else None
             stale = list(watched or () if changed is None else set(changed).intersection(watched or ()))
-            return Reading(
-                now, self._head(tables, histograms), values, changed, tables.entries("rows", stale)
-            )
+            head = self._head(tables, histograms, is_following=since is not None)
+            return Reading(now, head, values, changed, tables.entries("rows", stale))
 
     def apply(self, commit: Commit, meanwhile: Callable[[], object] | None = None) -> bool:
         self.check_writable()
+        commit.made = None  # by an earlier try, whose transaction has failed
         with self._writes.counting(), self._writing(commit.generation, self.role) as tables:
-            if commits.is_repeated(tables, commit):
+            if (last := commits.last_sequence(tables, commit.writer)) >= commit.sequence:
                 return False
             for name, assumed in commit.assumes.items():
                 self._check(tables, name, assumed)
-            commits.apply(tables, commit, self._mirrors)
+            commits.apply(tables, commit, self._mirrors, is_first=last < 0)
+        self._kept = latest(self._kept, commit)
         return True
 
     def queue(self, table: Queue, limit: int) -> Entries:
@@ -127,7 +130,7 @@ class SQLiteStore(Store):
                 raise self.conflict()
             current.hand_over_awaiting(other)
             log.clear(other)
-            log.set_state(other, switch.becomes, max(times))
+            other.put("state", log.new_state(switch.becomes, max(times)))
             generations.give(other.generation, "current")
             generations.give(current.generation, switch.leaves_as)
         with self._generations(write=True) as generations:
@@ -189,15 +192,15 @@ class SQLiteStore(Store):
     @contextmanager
     def _current(self, role: Role | None = None) -> Iterator[Tables]:
         """The generation that has this store's role, or else `role`."""
-        with self._generations() as generations:
-            if (tables := generations.holder(role or self.role)) is None:
+        with self._file.transaction() as db:
+            if (tables := Generations(db, self.name).holder(role or self.role)) is None:
                 raise self.unknown_model()
             yield tables
 
     @contextmanager
     def _writing(self, generation: str, *roles: Role | None) -> Iterator[Tables]:
-        with self._generations(write=True) as generations:
-            if (tables := generations.named(generation, *roles)) is None:
+        with self._file.transaction(write=True) as db:
+            if (tables := Generations(db, self.name).named(generation, *roles)) is None:
                 raise self.conflict()
             yield tables
 
@@ -205,12 +208,13 @@ class SQLiteStore(Store):
         if tables.get(name, list(assumed)) != list(assumed.values()):
             raise self.conflict()
 
-    def _head(self, tables: Tables, histograms: bool) -> Head:
-        (meta,), kept = tables.get("state", [b"meta"]), self._kept
-        cursor, committed = log.state(tables)
-        if kept is not None and (names := log.changed_counters(tables, kept.cursor, cursor)) is not None:
-            counters = kept.at(cursor, tables.entries("counters", names))
+    def _head(self, tables: Tables, histograms: bool, is_following: bool = False) -> Head:
+        (cursor, committed), kept, names = log.state(tables), self._kept, None
+        if kept and (kept.are_many or (is_following and cursor.version - kept.cursor.version <= _NEAR)):
+            names = log.changed_counters(tables, kept.cursor, cursor)
+        if kept and names is not None:
+            self._kept = counters = kept.at(cursor, tables.entries("counters", names))
         else:
-            counters = KeptCounters(cursor, tables.ordered("counters"))
-        self._kept = counters if len(counters) > FEW_COUNTERS else None
+            self._kept = counters = KeptCounters(cursor, tables.ordered("counters"))
+        meta = tables.state.get(b"meta", b"")
         return Head(cursor, committed, meta, counters, tables.ordered("histograms") if histograms else {})

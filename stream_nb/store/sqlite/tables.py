@@ -1,8 +1,9 @@
 """A model's generations in the embedded backend: their roles, and the tables of each."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import cache
 from itertools import compress, repeat
 
 from stream_nb.store.damage import whole_number
@@ -13,10 +14,12 @@ _PARAMETERS = 500  # per statement; even, and under the 999 that any build of SQ
 # The cast is for a value that another program has stored as text or as a number.
 _ENTRY = "key, CAST(value AS BLOB)"
 _IN_TABLE = "FROM stream_nb_entries WHERE generation = ? AND name = ?"
-_UPSERT = """
-INSERT INTO stream_nb_entries SELECT ?, ?, column1, column2 FROM (VALUES {}) WHERE TRUE
-ON CONFLICT (generation, name, key) DO UPDATE SET value = excluded.value
-"""
+_REPLACING = "ON CONFLICT (generation, name, key) DO UPDATE SET value = excluded.value"
+_UPSERT = (
+    f"INSERT INTO stream_nb_entries SELECT ?, ?, column1, column2 FROM (VALUES {{}}) WHERE TRUE {_REPLACING}"
+)
+_UPSERT_ONE = f"INSERT INTO stream_nb_entries VALUES (?, ?, ?, ?) {_REPLACING}"
+_FEW = 200  # values; a statement of their own would take longer to prepare than it saves
 
 
 class Tables:
@@ -26,13 +29,20 @@ class Tables:
         self._db = db
         self.number = number
         self.generation = generation
+        self._state: Entries | None = None
+
+    @property
+    def state(self) -> Entries:
+        """That table is small, and each step needs it several times."""
+        if self._state is None:
+            self._state = self.ordered("state")
+        return self._state
 
     def get(self, name: str, keys: Sequence[bytes]) -> list[bytes]:
-        found: Entries = {}
-        for some in _batches(keys):
-            query = f"SELECT {_ENTRY} {_IN_TABLE} AND key IN ({','.join('?' * len(some))})"
-            found.update(self._db.execute(query, (self.number, name, *some)))
-        return list(map(found.get, keys, repeat(ABSENT))) if found else [ABSENT] * len(keys)
+        found = self.state if name == "state" else {}
+        for some in _batches(keys) if keys and name != "state" else ():
+            found.update(self._db.execute(_select(len(some)), (self.number, name, *some)))
+        return list(map(found.get, keys, repeat(ABSENT)))
 
     def entries(self, name: str, keys: Sequence[bytes]) -> Entries:
         return dict(zip(keys, self.get(name, keys), strict=True))
@@ -52,9 +62,21 @@ class Tables:
         return int(self._db.execute(f"SELECT COUNT(*) {_IN_TABLE}", (self.number, name)).fetchone()[0])
 
     def put(self, name: str, entries: Entries) -> None:
-        self.put_columns(name, list(entries), list(entries.values()))
+        self.put_all({name: entries})
 
-    def put_columns(self, name: str, keys: list[bytes], values: list[bytes]) -> None:
+    def put_all(self, tables: Mapping[str, Entries]) -> None:
+        """Tables that get few values share one statement."""
+        few: list[tuple[int, str, bytearray, bytearray]] = []
+        for name, entries in tables.items():
+            if len(entries) <= _FEW and all(values := entries.values()):
+                few += zip(repeat(self.number), repeat(name), map(bytearray, entries), map(bytearray, values))
+            else:
+                self._put_many(name, list(entries), list(entries.values()))
+        self._db.executemany(_UPSERT_ONE, few)
+        if "state" in tables:
+            self._state = None
+
+    def _put_many(self, name: str, keys: list[bytes], values: list[bytes]) -> None:
         # In key order, SQLite visits each page once.
         order = sorted(compress(range(len(keys)), values), key=keys.__getitem__)
         if len(order) < len(keys):
@@ -144,6 +166,11 @@ class Generations:
     def _where(self, condition: str, *values: int | str) -> list[Tables]:
         query = f"SELECT id, generation FROM stream_nb_generations WHERE model = ? AND {condition}"
         return [Tables(self._db, *found) for found in self._db.execute(query, (self._model, *values))]
+
+
+@cache
+def _select(keys: int) -> str:
+    return f"SELECT {_ENTRY} {_IN_TABLE} AND key IN ({','.join('?' * keys)})"
 
 
 def _costs(messages: Entries) -> dict[bytes, int]:

@@ -5,7 +5,12 @@ word's edge it is usually a version or an amount, unless the text has other disg
 """
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 _AS_LETTERS = str.maketrans("03457@$!", "oeastasi")
 _VOWEL = re.compile("[aeiouy]")
@@ -16,6 +21,12 @@ _KINDS = bytes(
     for code in range(128)
 ).ljust(256, b"a")
 _LETTER = r"[a-zA-Zà-öø-ɏ]"
+# Every disguised word has this, which is far quicker to find. It runs on to the next space.
+_HINT = re.compile(rf"[013457@$!](?:(?<={_LETTER}.)|(?={_LETTER}))\S*+")
+# The same by code point, as two bits. The last entry stands for all that follow.
+_BITS = np.array(
+    [bool(re.match(_LETTER, c)) + 2 * (c in "013457@$!") for c in map(chr, range(0x251))], np.uint8
+)
 _IN_WORD = r"a-zA-Zà-öø-ɏ0-9@$"
 # A word, unless it is part of a link, an address, a path or a name in code.
 _WORD = re.compile(
@@ -54,7 +65,7 @@ def undisguised(text: str) -> str:
     kinds = text.encode(errors="replace").translate(_KINDS)
     if not (b"a0" in kinds or b"0a" in kinds or b"a!a" in kinds):
         return text
-    found = [(word, *reading) for word in _WORD.finditer(text) if (reading := _reading(word[0].lower()))]
+    found = [(word, *reading) for word in _words(text) if (reading := _reading(word[0].lower()))]
     sure = {plain for _, plain, is_sure in found if is_sure}
     # In a long text, a few such words are names or codes.
     is_written_so = len(sure) >= min(_MANY, len(found) - 1) and len(sure) * 400 > len(text)
@@ -64,6 +75,19 @@ def undisguised(text: str) -> str:
             parts += text[done : word.start()], plain
             done = word.end()
     return "".join([*parts, text[done:]])
+
+
+def hints(codes: NDArray[np.unsignedinteger[Any]]) -> NDArray[np.intp]:
+    """Places among these code points, of which each disguised word has one."""
+    bits = _BITS.take(codes, mode="clip")
+    return np.flatnonzero(bits[1:] | bits[:-1] == 3)
+
+
+def _words(text: str) -> Iterator[re.Match[str]]:
+    end = 0
+    for hint in _HINT.finditer(text):
+        start, end = max(text.rfind(" ", end, hint.start()), end), hint.end()
+        yield from _WORD.finditer(text, start, end)
 
 
 def plainly(word: str) -> str | None:

@@ -57,7 +57,8 @@ def cut(text: str) -> list[tuple[Kind, str]]:
             parts.append((Kind.QUOTE, part))
             continue
         before = state
-        names_a_writer = len(part) <= _LONGEST_ATTRIBUTION and bool(_WHO_WROTE.search(part.rstrip()))
+        may_name = len(part) <= _LONGEST_ATTRIBUTION and part.rstrip().endswith((":", "："))
+        names_a_writer = may_name and bool(_WHO_WROTE.search(part.rstrip()))
         if names_a_writer or (parts and _ABOVE_A_QUOTE.match(text, start)):
             state = Kind.QUOTE
         if not block["dashes"]:

@@ -1,10 +1,15 @@
 """Version 2's tokens, with blobs, ids and long numbers as their shapes, and with disguises undone."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stream_nb.text.v2.tokenizer import spaced
-from stream_nb.text.v3.disguises import undisguised
+from stream_nb.text.v3.disguises import hints, undisguised
 
 BLOB, ID = b"<blob>", b"<id>"
 _LONG_NUMBER, _LONGEST_NUMBER = 5, 20  # digits. Years, prices and error codes have fewer
@@ -27,15 +32,48 @@ _HEX = re.compile(r"[0-9a-fA-F\s]++")
 # In a copy of the text, "a" stands for each character of Base64, so that a plain search finds a long run.
 _RUNS = bytes(ord("a" if re.match(_BASE64, chr(code)) else " ") for code in range(256))
 
-_DIGIT = re.compile(rb"[0-9]")
+_SHORTEST_RUN = 36  # of such characters in an id or a blob
+_LONG_RUN = re.compile(b"a" * _SHORTEST_RUN + b"a*")
+_UUENCODED = re.compile(r"\nM[ -`]{60}")
+
+# Each token that has a shape has this. It runs on to the token's end.
+_CODE = re.compile(rb"[0-9](?:[0-9]{4}|(?<=[a-zA-Z].)|[a-zA-Z])\S*+")
+_TOGETHER_FROM = 50  # texts; with fewer, NumPy costs more than it saves
 _RUN_OF_A_KIND = re.compile(rb"[0-9]+|[a-z]+")
+_Text = TypeVar("_Text", str, bytes)
 
 
 def prepared(text: str) -> str:
     """The text as version 2 should see it."""
-    if b"a" * 36 in text.encode(errors="replace").translate(_RUNS) or "base64," in text or "\nM" in text:
+    encoded = text.encode(errors="replace")
+    runs = (encoded[run.start() : run.end()] for run in _LONG_RUN.finditer(encoded.translate(_RUNS)))
+    if any(run.strip(b"+/_-") for run in runs) or "base64," in text or _UUENCODED.search(text):
         text = _WHOLE.sub(_stand_in, text)
     return undisguised(text)
+
+
+def prepared_many(texts: list[str]) -> list[str]:
+    """`prepared` of each. One look at all of them finds the few that can change."""
+    if len(texts) < _TOGETHER_FROM or "base64," in (joined := " ".join(texts)) or "\n" in joined:
+        return list(map(prepared, texts))
+    if joined.isascii():
+        codes = np.frombuffer(joined.encode(), np.uint8)
+    else:
+        codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
+    # Such a run covers a whole block of half its length.
+    size = _SHORTEST_RUN // 2
+    in_runs = np.frombuffer(
+        joined.encode("ascii", "replace").translate(_RUNS), f"S{size}", len(joined) // size
+    )
+    return _changed(prepared, texts, np.append(hints(codes), size * np.flatnonzero(in_runs == b"a" * size)))
+
+
+def _changed(change: Callable[[_Text], _Text], texts: list[_Text], places: NDArray[np.intp]) -> list[_Text]:
+    """Changes those texts that have one of these places, as they are counted with a space after each text."""
+    ends, texts = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1), list(texts)
+    for at in set(ends.searchsorted(places, "right").tolist()):
+        texts[at] = change(texts[at])
+    return texts
 
 
 def _stand_in(found: re.Match[str]) -> str:
@@ -57,9 +95,22 @@ def shaped(keys: bytes) -> bytes:
     >>> shaped(b"order 48213907 ref a7f3c91b call07700900123 mp3 2026").decode()
     'order <8-digits> ref <id> call <11-digits> mp3 2026'
     """
-    if not _DIGIT.search(keys):
-        return keys
-    return b" ".join([key if key.isalpha() else _shape(key) for key in keys.split()])
+    parts, end = list[bytes](), 0
+    for code in _CODE.finditer(keys):
+        start = max(keys.rfind(b" ", end, code.start()), end - 1) + 1
+        parts += keys[end:start], b" ".join(map(_shape, keys[start : (end := code.end())].split()))
+    return b"".join([*parts, keys[end:]])
+
+
+def shaped_many(keys: list[bytes]) -> list[bytes]:
+    """`shaped` of each, likewise."""
+    if len(keys) < _TOGETHER_FROM:
+        return list(map(shaped, keys))
+    text = np.frombuffer(b" ".join([*keys, b"    "]), np.uint8)
+    digits = np.flatnonzero(text - np.uint8(ord("0")) < 10)
+    before, after = ((text[digits + step] | 32) - np.uint8(ord("a")) < 26 for step in (-1, 1))
+    long = digits[:-4][digits[4:] - digits[:-4] == 4]
+    return _changed(shaped, keys, np.append(digits[before | after], long))
 
 
 def blurs(text: str) -> bool:
@@ -69,7 +120,7 @@ def blurs(text: str) -> bool:
 
 
 def _shape(key: bytes) -> bytes:
-    if len(key) < _LONG_NUMBER or not key.isalnum():
+    if len(key) < _LONG_NUMBER or not key.isalnum() or key.isalpha():
         return key
     return _shape_of_code(key) if len(key) < 100 else BLOB
 

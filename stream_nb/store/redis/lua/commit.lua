@@ -22,5 +22,8 @@ put_many('ledger', learned[1], entries)
 for name, entries in pairs(request.writes) do put_many(name, entries[1], entries[2]) end
 put_many('histograms', classes, histograms)
 if request.spaced ~= '' then table.insert(erased, 1, request.spaced) end
-finish(version, parent, time, table.concat(erased, ' '), add_to_counters(request.counters, derived))
-return 'done'
+local counters = add_to_counters(request.counters, derived)
+finish(version, parent, time, table.concat(erased, ' '), counters)
+if parent ~= request.planned_on then return 'done' end
+-- So that the writer need not read back what it has made.
+return 'done' .. cmsgpack.pack({ version, math.max(time, request.time), counters, get_many('counters', counters) })

@@ -1,5 +1,5 @@
 -- The head of a model. A wide one has too many counters to send at every version, so the client keeps them.
--- `request.kept` is the version and stamp of those it has, or false.
+-- `request.kept` is false, or the version and stamp of those it has, with the `most` names worth reading in the log.
 
 -- The names and values of the counters that have changed since. False if that is not known, or too many.
 local function counter_changes(version, stamp)
@@ -8,8 +8,8 @@ local function counter_changes(version, stamp)
   for later = kept.version + 1, version do
     local others = redis.call('HGET', KEY.log, digits(later) .. '+')
     local _, logged = cmsgpack.unpack_one(others, 1 + #LOGGED_COUNTERS)
-    work = work + #logged
-    if work > 3 * STEP_KEYS then return false end -- room for the largest commit
+    work = work + #logged + 1
+    if work > kept.most then return false end
     for _, name in ipairs(logged) do
       if not seen[name] then seen[name], names[#names + 1] = true, name end
     end
