@@ -23,6 +23,9 @@ from stream_nb.store.protocol import Store
 # By position name: the value that a commit assumes, and the one that it writes.
 Moves = Mapping[str, tuple[bytes | None, bytes]]
 
+BACKLOG = 2000  # messages in one fetch
+_BACKLOG_SECONDS = 60  # for which a backlog may put upkeep off
+
 log = logging.getLogger(__name__)
 
 
@@ -97,6 +100,7 @@ class LearnWorker(Worker):
         self._last_settings: Choices | None = None
         self._reported: Offsets = {}
         self._timed_from = 0.0
+        self._level_at, self._is_behind = time.monotonic(), False  # when it last had no backlog
 
     def _step(self) -> None:
         try:
@@ -111,6 +115,18 @@ class LearnWorker(Worker):
             log.warning("Model %r has gone from the store. Learning it anew.", self._engine.name)
             self._has_model = False
             self._reader.rewind()
+
+    def _poll(self, with_gaps: bool) -> Fetched:
+        batch = super()._poll(with_gaps)
+        if not (is_behind := len(batch.messages) >= BACKLOG):
+            self._level_at = time.monotonic()
+        self._is_behind = is_behind
+        return batch
+
+    def _keep_up(self) -> None:
+        """A refit in mid-backlog would halve the learning speed, and be out of date at once."""
+        if not self._is_behind or time.monotonic() > self._level_at + _BACKLOG_SECONDS:
+            super()._keep_up()
 
     def _prepare(self) -> None:
         if self._has_model:

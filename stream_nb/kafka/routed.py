@@ -15,7 +15,7 @@ from stream_nb.formats.parsing import RecordParser
 from stream_nb.kafka.client.cluster import Cluster
 from stream_nb.kafka.client.messages import Fetched, Incoming, header_of
 from stream_nb.kafka.dead_letters import REPLAYED_FOR
-from stream_nb.kafka.learn import LearnWorker, ModelReader
+from stream_nb.kafka.learn import BACKLOG, LearnWorker, ModelReader
 from stream_nb.kafka.marks import Marks, TopicJournal
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.tag import TagWorker
@@ -26,14 +26,14 @@ from stream_nb.store.protocol import Store
 
 # Each model in a batch costs as much as a hundred records, so a backlog is taken in large batches.
 BATCH_SIZES = {"learn": 200_000, "tag": 100_000}
-_BACKLOG, _MOST_BYTES = 2000, 48 * 2**20  # messages in one fetch; and of a whole batch
+_MOST_BYTES = 48 * 2**20  # of a whole batch
 
 
 def _gathered(reader: Reader, with_gaps: bool, most: int) -> Fetched:
     """While fetches come full, several make one batch."""
     messages, ends = last = reader.poll(with_gaps=with_gaps)
     size = 0
-    while len(last.messages) >= _BACKLOG and len(messages) < most:
+    while len(last.messages) >= BACKLOG and len(messages) < most:
         if (size := size + sum(len(one.value or b"") for one in last.messages)) > _MOST_BYTES:
             break
         # After a rebalance, a poll would go back to the stored offsets, and bring these messages again.

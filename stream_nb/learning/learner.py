@@ -12,7 +12,7 @@ from stream_nb.core.records import Item, Labels, Rejects, Status
 from stream_nb.core.settings import Limits
 from stream_nb.learning.committer import CommitSizer, Committer, Wait, wait_briefly
 from stream_nb.learning.ids import RecordIds, refuse_reused
-from stream_nb.learning.outcome import Outcome
+from stream_nb.learning.outcome import NotAllNew, Outcome
 from stream_nb.learning.plan import Plan
 from stream_nb.model import catalogue
 from stream_nb.model.state import Model
@@ -25,14 +25,10 @@ Guess = Callable[[Bags], Sequence[tuple[Labels | None, Status]]]
 _PER_SECOND = 200
 _BURST = 2000
 _AT_ONCE = 20  # it saves up for so many, since judging a few costs as much
-__all__ = ["Allowance", "Judge", "Learner", "NotAllNew", "Outcome", "Reuse", "Source"]
+__all__ = ["Allowance", "Judge", "Learner", "Outcome", "Reuse", "Source"]
 Reuse = Literal["allow", "warn", "stop"]
 _GUESS_FROM = 200  # records; for fewer, looking their ids up costs little
 _PAUSE_POLL_SECONDS = 0.01
-
-
-class NotAllNew(Exception):
-    """Learn these records the usual way, which says what has become of each."""
 
 
 class Allowance:

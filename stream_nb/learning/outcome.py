@@ -13,6 +13,10 @@ _BARRED = {
 }
 
 
+class NotAllNew(Exception):
+    """Learn these records the usual way, which says what has become of each."""
+
+
 class Outranked(NamedTuple):
     """Feedback that disagrees with what is in force for its id, and lost. Times are in epoch microseconds."""
 

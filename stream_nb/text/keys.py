@@ -5,6 +5,8 @@ list of keys is just bytes with spaces between them.
 """
 
 from collections.abc import Sequence
+from itertools import compress, count, repeat
+from operator import le
 
 TEXT = b""  # the namespace of words; each categorical field has its own
 # The namespace of a sentence vector's dimensions. No field has it: in a name, 0xFE only ever stands alone.
@@ -40,9 +42,11 @@ def field_columns(keys: Sequence[bytes]) -> dict[bytes, list[int]]:
     """Where the categorical values are among `keys`, by namespace."""
     columns: dict[bytes, list[int]] = {}
     if _FIELD in b"".join(keys):
-        for column, key in enumerate(keys):
-            if key.startswith(_FIELD):
-                columns.setdefault(namespace(key), []).append(column)
+        space, found = _FIELD * 2, list[int]()  # neighbours tend to share one
+        for column in compress(count(), map(le, repeat(_FIELD), keys)):
+            if not keys[column].startswith(space):
+                found = columns.setdefault(space := namespace(keys[column]), [])
+            found.append(column)
     return columns
 
 

@@ -8,8 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from stream_nb.core.errors import StoreUnavailable, UnknownModel
 from stream_nb.core.records import Giver, Tally
 from stream_nb.engine.router import Router
-from stream_nb.learning.learner import NotAllNew
-from stream_nb.learning.outcome import Outcome
+from stream_nb.learning.outcome import NotAllNew, Outcome
 from stream_nb.web import schemas
 from stream_nb.web.body import Body
 from stream_nb.web.service import Service

@@ -12,7 +12,8 @@ from stream_nb.core.records import Record
 from stream_nb.core.settings import Settings
 from stream_nb.engine.engine import Engine
 from stream_nb.learning.delta import Delta
-from stream_nb.learning.learner import Learner, NotAllNew
+from stream_nb.learning.learner import Learner
+from stream_nb.learning.outcome import NotAllNew
 from stream_nb.model import catalogue
 from stream_nb.model.ledger import Entry
 from stream_nb.model.state import read_model
