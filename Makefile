@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 
-.PHONY: help demo test test-quick lint services chaos bench bench-accuracy bench-drift bench-workers bench-tenants
+.PHONY: help demo test test-quick lint services chaos bench bench-accuracy
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,20 +31,11 @@ chaos: $(VENV)/.test ## Stream 200,000 records through workers under every kind 
 	$(RUN) -m tests.chaos --multi-label $(ARGS)
 	$(RUN) -m tests.chaos --tenants 2000 $(ARGS)
 
-bench: $(VENV)/.bench ## Measure speed and memory beside the peers
-	$(RUN) -m benchmarks.speed $(ARGS)
+bench: $(VENV)/.bench ## Run every benchmark and renew docs/benchmarks.md, or only the parts in ARGS
+	OMP_NUM_THREADS=1 $(RUN) -m benchmarks $(ARGS)
 
-bench-accuracy: $(VENV)/.bench ## Measure accuracy and calibration beside the peers
-	$(RUN) -m benchmarks.accuracy $(ARGS)
-
-bench-drift: $(VENV)/.bench ## Measure the drift tests' false alarms and detections
-	$(RUN) -m benchmarks.drift $(ARGS)
-
-bench-workers: $(VENV)/.test ## Measure the Kafka workers beside bare client loops
-	$(RUN) -m benchmarks.workers $(ARGS)
-
-bench-tenants: $(VENV)/.test ## Measure the routed workers beside one model
-	$(RUN) -m benchmarks.tenants $(ARGS)
+bench-accuracy: $(VENV)/.bench ## Run only the benchmarks of accuracy
+	OMP_NUM_THREADS=1 $(RUN) -m benchmarks $(or $(ARGS),accuracy)
 
 $(RUN):
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

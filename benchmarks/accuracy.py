@@ -1,12 +1,7 @@
 """Test accuracy with default settings, beside the peers' defaults and a batch SVM.
 
-    python -m benchmarks.accuracy [PART...]
-
 Vowpal Wabbit and the self-training runs get the training set shuffled, since many are sorted by label.
 """
-
-import argparse
-import pkgutil
 
 import numpy as np
 from river import naive_bayes
@@ -33,7 +28,7 @@ SETS = (
     "sms_spam", "ag_news", "banking77", "20news", "waimai_10k", "thucnews_titles",
     "reuters", "sib200_hin_Deva", "sib200_tha_Thai",
 )  # fmt: skip
-STREAMS = {"spamassassin": (1000, 3000), "elec2": (1000, 5000)}
+STREAMS, SPAN = ("spamassassin", "elec2"), 1000
 SEED_LABELS, THRESHOLD, TRIALS = 200, 0.9, 3
 
 
@@ -85,9 +80,9 @@ def compared(name):
 def streamed(name):
     records = load(name, "all")
     row = [f"`{name}`"]
-    for span in (None, *STREAMS[name]):
+    for span in (None, SPAN):
         figures = progressive(numbered(items(records)), storing({"forget_after": span})).summary()
-        row.append(f"{figures['accuracy']:.3f}" + (f" ({span:,})" if span else ""))
+        row.append(f"{figures['accuracy']:.3f}")
     return [*row, f"{river_progressive(records):.3f}"]
 
 
@@ -131,7 +126,8 @@ HEADER = ["Set", "stream_nb", "Calibration error", "Share `ok`", "`--layer off`"
 
 def text_sets():
     peers = ["scikit-learn", River.name, VowpalWabbit.name, "SVM"]
-    table("Test accuracy", HEADER + peers, map(compared, SETS))
+    of_fields = ["`adult`", *ours(load("adult", "train"), load("adult", "test")), *[""] * len(peers)]
+    table("Test accuracy", HEADER + peers, [*map(compared, SETS), of_fields])
 
 
 def calibration():
@@ -150,59 +146,11 @@ def calibration():
     table("Calibration error over five folds", ["Set", "Records", "Error"], rows)
 
 
-def fields():
-    figures = ours(load("adult", "train"), load("adult", "test"))
-    table("Numeric and categorical fields", HEADER, [["`adult`", *figures]])
-
-
 def streams():
-    header = ["Stream", "Never forgetting", "`--forget-after`", "`--forget-after`", River.name]
+    header = ["Stream", "Never forgetting", f"`--forget-after {SPAN}`", River.name]
     table("Progressive accuracy in time order", header, map(streamed, STREAMS))
 
 
 def self_training():
     header = ["Set", f"{SEED_LABELS} labels", "After self-training", "Automatic labels", "Share right"]
-    table(f"Self-training at {THRESHOLD}, mean of {TRIALS} orders", header, map(self_trained, SETS[:6]))
-
-
-# By name, the function in this package.
-PARTS = {
-    "text": "accuracy:text_sets",
-    "calibration": "accuracy:calibration",
-    "parts": "messages:parts",
-    "disguises": "messages:disguises",
-    "mail": "messages:mail",
-    "new-classes": "first_labels:new_classes",
-    "small-models": "first_labels:small_models",
-    "honesty": "first_labels:honesty",
-    "copies": "first_labels:copies",
-    "labels": "labels:main",
-    "labels-speed": "labels:speed",
-    "streaming": "streaming:main",
-    "fields": "accuracy:fields",
-    "streams": "accuracy:streams",
-    "self-training": "accuracy:self_training",
-    "suggest": "review:suggest",
-    "audit": "review:audit",
-    "layer-speed": "layer:speed",
-    "during-refit": "layer:during_refit",
-    "embeddings": "embeddings:main",
-    "precision": "decisions:precision",
-    "harder-traffic": "decisions:harder_traffic",
-    "unfamiliar": "decisions:unfamiliar",
-    "unfamiliar-embeddings": "decisions:unfamiliar_with_embeddings",
-}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
-    parts = parser.parse_args().parts
-    if unknown := set(parts) - set(PARTS):
-        parser.error(f"there is no part {unknown.pop()!r}")
-    for part in parts or PARTS:
-        pkgutil.resolve_name(f"benchmarks.{PARTS[part]}")()
-
-
-if __name__ == "__main__":
-    main()
+    table(f"Self-training at {THRESHOLD}, mean of {TRIALS} orders", header, map(self_trained, SETS[:3]))

@@ -1,13 +1,10 @@
 """Throughput and latency of `stream-nb serve` on ag_news, with Redis behind it, on loopback.
 
-    python -m benchmarks.api [--seconds 5]
-
 Each client keeps one connection, and sends its next request when the last is answered. One thread drives them
-all over plain sockets, so that the load takes little of the machine. `echo` is a bare FastAPI application on
+all over plain sockets, so that the load takes little of the machine. `echo` is a bare application on
 the same server, which gets the same requests.
 """
 
-import argparse
 import itertools
 import re
 import selectors
@@ -21,24 +18,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from benchmarks.measure import Medians
+from benchmarks.measure import ROUNDS, Medians, table
 from tests import datasets
 from tests.services import Cli, Process, redis_service
 
 MODEL = "/v1/models/bench"
-# Route, records per request, clients. Learning comes last, so that tagging meets the same model throughout.
-RUNS = [
-    ("echo", 1, 1),
-    ("tag", 1, 1),
-    ("tag", 100, 1),
-    ("tag", 1000, 1),
-    ("echo", 1, 8),
-    ("tag", 1, 8),
-    ("learn", 1, 1),
-    ("learn", 100, 1),
-    ("learn", 1000, 1),
-]
-ROUNDS = 3  # of the comparison with the echo
 _HEAD = b"POST %b HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 _LENGTH = re.compile(rb"content-length: (\d+)\r\n.*?(?<=\r\n)\r\n", re.DOTALL)
 
@@ -88,36 +72,28 @@ def drive(port: int, path: str, payloads: Iterable[bytes], clients: int, seconds
     return latencies
 
 
-def main(seconds: float = 5.0) -> None:
+def main(seconds: float = 3.0) -> None:
     train, test = datasets.load("ag_news", "train"), datasets.load("ag_news", "test")
     bare = [sys.executable, "-m", "benchmarks.echo"]
     with redis_service() as url, Cli() as cli, Process(bare, cwd=Path(__file__).parents[1]) as echo:
         store = ["--store", url, "--model", "bench"]
-        cli.run("learn", datasets.path("ag_news.train.jsonl.gz"), *store, "--likelihood", "multinomial")
+        cli.run("learn", datasets.path("ag_news.train.jsonl.gz"), *store)
         port = port_of(cli.start("serve", "--listen", "127.0.0.1:0", *store))
         places = {route: (port, f"{MODEL}/{route}") for route in ("tag", "learn")}
         places["echo"] = port_of(echo), "/echo"
         drive(*places["tag"], bodies(test, len(test)), 1, 0)  # warms the scorer's cache
 
-        rates = Medians()
-        for _, route in itertools.product(range(ROUNDS), ("echo", "tag")):
-            rates.add(route, len(drive(*places[route], bodies(test, 1), 8, seconds)) / seconds)
-        print("| One record a request, 8 clients | `tag` | `echo` | Ratio |\n|---|---|---|---|")
-        ours, theirs = rates["tag"], rates["echo"]
-        print(f"| Requests/s | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.0%} |\n", flush=True)
+        def measured(route: str, size: int, clients: int) -> list[object]:
+            payloads, figures = bodies(train if route == "learn" else test, size), Medians()
+            for _, asked in itertools.product(range(ROUNDS), ["echo"] * (clients > 1) + [route]):
+                latencies = drive(*places[asked], payloads, clients, seconds if clients > 1 else seconds / 2)
+                figures.add(asked, len(latencies) * clients / sum(latencies))
+                figures.add((asked, "p99"), 1000 * np.percentile(latencies, 99))
+            share = f"{figures[route] / figures['echo']:.0%}" if clients > 1 else ""
+            rate, p99 = figures[route] * size, figures[route, "p99"]
+            return [f"`{route}`", f"{size:,}", clients, f"{rate:,.0f}", f"{p99:.0f}", share]
 
-        print("| Route | Records a request | Clients | Requests | Requests/s | Records/s | p50 ms | p99 ms |")
-        print("|---|---|---|---|---|---|---|---|")
-        for route, size, clients in RUNS:
-            payloads = bodies(train if route == "learn" else test, size)
-            latencies = drive(*places[route], payloads, clients, seconds)
-            rate = len(latencies) / max(seconds, sum(latencies) / clients)
-            p50, p99 = 1000 * np.percentile(latencies, [50, 99])
-            counts = f"{size:,} | {clients} | {len(latencies):,} | {rate:,.0f} | {rate * size:,.0f}"
-            print(f"| `{route}` | {counts} | {p50:.2f} | {p99:.2f} |", flush=True)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=5.0, help="how long each row is measured")
-    main(parser.parse_args().seconds)
+        # Learning comes last, so that tagging meets the same model throughout.
+        runs = itertools.product(("tag", "learn"), ((1, 1), (1, 8), (1000, 1)))
+        header = ["Route", "Records a request", "Clients", "Records/s", "p99 ms", "Against the echo"]
+        table("One `serve` process on `ag_news`", header, (measured(route, *load) for route, load in runs))

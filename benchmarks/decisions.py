@@ -1,7 +1,4 @@
-"""What --target-precision and --unfamiliar deliver, with otherwise default settings. Run by `accuracy`.
-
-python -m benchmarks.accuracy precision harder-traffic unfamiliar unfamiliar-embeddings
-"""
+"""What --target-precision and --unfamiliar deliver, with otherwise default settings."""
 
 import random
 import shutil
@@ -9,7 +6,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.embeddings import MODEL, embedding_each_text_once
 from benchmarks.measure import shuffled, table, texts
 from stream_nb import Classifier
 from tests.datasets import load
@@ -44,19 +40,6 @@ def shown(figures):
     return ["none" if np.isnan(figure) else f"{figure:.3f}" for figure in figures]
 
 
-def promised(name):
-    with Classifier(target_precision=TARGET) as nb:
-        nb.learn_many(load(name, "train"))
-        told = nb.info()["decisions"]
-        figures = told["expected_precision"], told["share_answered"], *delivered(nb, load(name, "test"))
-    return [f"`{name}`", *shown(figures), len(told["by_class"])]
-
-
-def precision():
-    header = ["Set", "Expected precision", "Expected share", "Precision", "Share", "Best share", "Stricter"]
-    table(f"--target-precision {TARGET}, on test sets", header, map(promised, SETS))
-
-
 def running_on(records, seed):
     """Traffic that misleads: some messages go on with another one, whatever that is about."""
     draw = random.Random(seed)
@@ -86,26 +69,26 @@ def after_a_turn(nb, name, turn, seed):
     return *before[:2], *delivered(nb, later)
 
 
-def recovered(name):
-    """A draw in which the target cannot be met answers nothing. It has a share of 0, and no precision."""
+def promised(name):
+    """A draw in which the target cannot be met answers nothing, and has no precision."""
     with TemporaryDirectory() as folder:
         taught = f"{folder}/taught.db"
         with Classifier(f"sqlite:///{taught}", target_precision=TARGET, await_labels="1d") as nb:
             nb.learn_many(load(name, "train"))
+            row = [f"`{name}`", *shown(delivered(nb, load(name, "test")))]
         for turn in running_on, cut_short:
             figures = []
             for seed in range(DRAWS):
                 copy = shutil.copy(taught, f"{folder}/{turn.__name__}-{seed}.db")
                 with Classifier(f"sqlite:///{copy}") as nb:
                     figures.append(after_a_turn(nb, name, turn, seed))
-            draws = ", ".join(shown(row[2] for row in figures))
-            yield [f"`{name}`", turn.__name__.replace("_", " "), *shown(np.nanmean(figures, axis=0)), draws]
+            row.append("{0} → {2} ({3})".format(*shown(np.nanmean(figures, axis=0))))
+    return row
 
 
-def harder_traffic():
-    header = ["Set", "Traffic", "Precision before", "Its share", "Precision", "Share", "Best share", "Draws"]
-    title = f"--target-precision {TARGET} after {SAMPLE:,} random labels on harder traffic, mean of {DRAWS}"
-    table(title, header, (row for name in SETS for row in recovered(name)))
+def precision():
+    header = ["Set", "Precision", "Share `ok`", "Best share", "Messages run on", "Messages cut short"]
+    table(f"Under `--target-precision {TARGET}`", header, map(promised, SETS))
 
 
 def caught(nb, ordinary, others):
@@ -125,27 +108,20 @@ def caught(nb, ordinary, others):
     return figures
 
 
-def without_a_quarter(seed, settings):
+def without_a_quarter(seed):
     train, test = load("banking77", "train"), load("banking77", "test")
     labels = sorted({record["label"] for record in train})
     gone = set(shuffled(labels, seed)[: len(labels) // 4])
     others = [[record for record in test if record["label"] in gone]]
     others += [load(name, "test")[:1000] for name in STRANGERS]
-    with Classifier(unfamiliar=SHARE, **settings) as nb:
+    with Classifier(unfamiliar=SHARE) as nb:
         nb.learn_many(record for record in train if record["label"] not in gone)
         return caught(nb, [record for record in test if record["label"] not in gone], others)
 
 
-def unfamiliar(**settings):
-    kinds = "Left-out classes", *(f"`{name}`" for name in STRANGERS)
-    header = ["Draw", "Cost", *(column for kind in kinds for column in (kind, "by confidence"))]
-    figures = [without_a_quarter(seed, settings) for seed in range(DRAWS)]
-    rows = [[seed, *shown(row)] for seed, row in enumerate(figures)] + [["Mean", *shown(np.mean(figures, 0))]]
-    table(
-        f"--unfamiliar {SHARE} on `banking77` without a quarter of its classes {settings or ''}", header, rows
-    )
-
-
-def unfamiliar_with_embeddings():
-    with embedding_each_text_once():
-        unfamiliar(embeddings=MODEL)
+def unfamiliar():
+    cost, *shares = shown(np.mean([without_a_quarter(seed) for seed in range(DRAWS)], axis=0))
+    kinds = "Of the left-out classes", *(f"From `{name}`" for name in STRANGERS)
+    rows = [["Of the learned classes", cost, cost], *zip(kinds, shares[::2], shares[1::2], strict=True)]
+    title = f"Shares flagged by a `banking77` model without a quarter of its classes, over {DRAWS} draws"
+    table(title, ["Messages", f"`--unfamiliar {SHARE}`", "A confidence threshold of the same cost"], rows)

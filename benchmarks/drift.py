@@ -1,7 +1,5 @@
 """False alarms and detection rates of the drift tests, beside two common alternatives.
 
-    python -m benchmarks.drift
-
 A model learns each training set and tags the test set. Streams are drawn from those messages at random, with
 replacement, because the longest are longer than any test set. They run through the code that the workers use,
 which looks five times a window.
@@ -14,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import jensenshannon
 
+from benchmarks.measure import table
 from stream_nb.core.records import Record, label_text
 from stream_nb.core.settings import Choices
 from stream_nb.learning.learner import Learner
@@ -28,7 +27,6 @@ from stream_nb.tuning.refit import Refitter
 from tests.datasets import load
 
 SETS = ("sms_spam", "ag_news", "thucnews_titles", "20news", "banking77")
-WINDOWS = (200, 500, 5000)
 REFERENCE = 5000
 WINDOW, DEADLINE = 500, 1000
 LOOKS = 5
@@ -169,67 +167,43 @@ def spamassassin():
         yield window, replay.test(tag(scorer, window))
 
 
-def show_false_alarms(random, messages=2_000_000):
-    print(f"False alarms in {messages:,} steady messages a row (reference of {REFERENCE:,})")
-    print("data set         classes  window   class     oov   error  JS>=0.1   ADWIN")
-    for name in SETS:
-        rows = served(name)
-        labels = sorted({row[0] for row in rows})
-        stream = Pool(rows).draw(messages // 10, random)
-        # One detector for each class and one for the OOV rate. It has no window, so one run serves all sizes.
-        changes = adwin(oov_values(stream)) + [at for c in labels for at in adwin(class_values(stream, c))]
-        for size in WINDOWS:
-            began = false_alarms(Traffic, rows, size, messages, random)
-            error = false_alarms(Feedback, verdicts(name), size, messages, random)["error"]
-            ours = "".join(f"{count:8}" for count in (began["class_ratio"], began["oov"], error))
-            print(
-                f"{name:<16}{len(labels):>8}{size:>8,}{ours}{began['jensen_shannon']:9}{10 * len(changes):8}"
-            )
+def steady(name, random, messages=2_000_000):
+    rows = served(name)
+    began = false_alarms(Traffic, rows, WINDOW, messages, random)
+    error = false_alarms(Feedback, verdicts(name), WINDOW, messages, random)["error"]
+    return [f"`{name}`", began["class_ratio"], began["oov"], error, f"{began['jensen_shannon']:,}"]
 
 
 def detection(before, after, signal, cause, values):
     return (
         caught(before, after, signal, cause),
-        caught(before, after, signal, cause, looks=1),
         distance(before[:REFERENCE], after[-WINDOW:]) >= JENSEN_SHANNON,
         any(at >= len(before) for at in adwin(values(before + after))),
     )
 
 
-def show_detection(random, trials=1000):
-    def show(title, results):
-        print(f"{title:<42}" + "".join(f"{rate:10.1%}" for rate in np.mean(results, axis=0)))
-
-    print(f"\nShifts caught within {DEADLINE} messages, of {trials:,} a row (reference of {REFERENCE:,})")
-    print(f"{'shift':<42}   workers  one look   JS>=0.1     ADWIN")
+def shifts(random, trials):
     for name in SETS:
         results = []
         for _ in range(trials):
             usual, changed, label = rising_class(name, random)
             values = functools.partial(class_values, label=label)
             results.append(detection(*shift(usual, changed, random), "class_ratio", f"+{label}", values))
-        show(f"a class from 1% to 5%, {name}", results)
+        yield f"A class goes from 1% to 5%, `{name}`", results
     pools = foreign_fifth()
     results = [detection(*shift(*pools, random), "oov", "rise", oov_values) for _ in range(trials)]
-    show("a fifth from ag_news to sms_spam", results)
-    print("JS sees predicted classes only, and its false alarms above count as catches here.")
-    print("ADWIN is told which class or rate to watch.")
+    yield "A fifth of `ag_news` turns to `sms_spam`", results
 
 
-def show_spamassassin():
-    print("\nspamassassin in time order (1,500 learned, the next 1,000 as reference)")
-    print("from        labelled spam  predicted spam  reference  class ratio  score  oov     score")
-    for window, report in spamassassin():
-        classes, oov = report["class_ratio"], report["oov"]
-        labelled = np.mean([record["label"] == "spam" for record in window])
-        print(
-            f"{window[0]['ts'][:10]}{labelled:15.1%}{classes['predicted'].get('spam', 0):16.1%}"
-            f"{classes['reference']['spam']:11.1%}  {classes['state']:<11}{classes['score']:7.2f}"
-            f"  {oov['state']:<6}{oov['score']:7.2f}"
-        )
-
-
-if __name__ == "__main__":
-    show_false_alarms(np.random.default_rng(1))
-    show_detection(np.random.default_rng(2))
-    show_spamassassin()
+def main(trials=300):
+    random, header = (
+        np.random.default_rng(1),
+        ["Class ratio", "Unknown words", "Error rate", "Jensen-Shannon"],
+    )
+    rows = (steady(name, random) for name in SETS)
+    table("False alarms in two million steady messages", ["Set", *header], rows)
+    rows = (
+        [title, *(f"{rate:.0%}" for rate in np.mean(found, 0))] for title, found in shifts(random, trials)
+    )
+    title = f"Shifts that are caught within {DEADLINE:,} messages, in {trials} trials"
+    table(title, ["Shift", "stream_nb", "Jensen-Shannon", "ADWIN"], rows)

@@ -1,6 +1,4 @@
-"""What a sentence model adds: with all labels, with few, and for new classes. Run by `accuracy`.
-
-    python -m benchmarks.embeddings
+"""What a sentence model adds: with all labels, with few, and for new classes.
 
 It downloads all-MiniLM-L6-v2 from Hugging Face, 90 MB.
 """
@@ -12,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.measure import accuracy, seconds, shuffled, table, texts
+from benchmarks.measure import accuracy, shuffled, table
 from stream_nb import Classifier
 from stream_nb.text.embeddings.encoder import Encoder
 from tests.datasets import load
@@ -20,10 +18,9 @@ from tests.datasets import load
 MODEL, SET = "Xenova/all-MiniLM-L6-v2", "banking77"
 SETTINGS = {
     "`--embeddings`": {"embeddings": MODEL},
-    "With `--layer off`": {"embeddings": MODEL, "layer": "off"},
     "No embeddings": {},
 }
-DRAWS, NEW_CLASSES, EXAMPLES, CORRECTIONS, TIMED, BINS = 3, 7, 5, 100, 1000, 10
+DRAWS, NEW_CLASSES, EXAMPLES, CORRECTIONS, BINS = 3, 7, 5, 100, 10
 
 
 @contextmanager
@@ -103,15 +100,6 @@ def measured(options):
     return [f"{figure:.3f}" for figure in figures]
 
 
-def speed(options):
-    test = texts(shuffled(load(SET, "test")))[:TIMED]
-    with Classifier(**options) as nb:
-        nb.learn_many(first_of_each_class(load(SET, "train"), 10))
-        nb.tag_many(test)
-        calls = (lambda: nb.tag_many(test)), (lambda: list(map(nb.tag, test)))
-        return [f"{1000 * seconds(call) / len(test):.2f}" for call in calls]
-
-
 def main():
     measures = [
         "All labels: accuracy",
@@ -123,15 +111,8 @@ def main():
         "One a class, untuned: calibration error",
         f"{NEW_CLASSES} new classes with {EXAMPLES} examples each, before any refit: recall",
         "What that does to the accuracy on the other classes",
-        "Tagging in batches, ms a text",
-        "Tagging one at a time, ms a text",
     ]
     with embedding_each_text_once():
         columns = [measured(options) for options in SETTINGS.values()]
-    columns = [column + speed(options) for column, options in zip(columns, SETTINGS.values(), strict=True)]
     title = f"`{SET}` with {MODEL}; few labels and new classes are means of {DRAWS} draws"
     table(title, ["Measure", *SETTINGS], zip(measures, *columns, strict=True))
-
-
-if __name__ == "__main__":
-    main()

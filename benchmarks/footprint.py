@@ -1,27 +1,27 @@
-"""What a model costs Redis in memory and time, and what stays flat as models and files grow."""
+"""What a model costs Redis in memory and time, and a command's memory as its file grows."""
 
-import os
+import json
 import subprocess
 import sys
 import tempfile
-import tracemalloc
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.commands import write_records
-from benchmarks.measure import Medians, ratio, redis_cpu, seconds, table
+from benchmarks.first_labels import plain
+from benchmarks.measure import ROUNDS, SETS, Medians, ratio, redis_cpu, table
+from benchmarks.throughput import without_the_refit
 from stream_nb import Classifier
-from stream_nb.core.settings import LIKELIHOODS
+from tests.datasets import load
 from tests.services import RedisServer
 
-VOCABULARIES = (200_000, 2_000_000)
-BATCHES = (10, 100, 1000, 10_000)
+BATCHES = (1, 10, 100, 1000)
 FILE_LINES = (57_000, 570_000)
 COMMAND = (sys.executable, "-m", "stream_nb")
 
 
-def redis_memory(server, plan):
+def redis_memory(server):
     """The fall in `used_memory` when those keys are deleted."""
 
     def freed(*tables):
@@ -31,18 +31,17 @@ def redis_memory(server, plan):
         return before - server.client.info("memory")["used_memory"]
 
     rows = []
-    for name in plan.sets:
+    for name in SETS:
         server.client.flushall()
         with Classifier(server.url) as nb:
-            nb.learn_many(plan.load(name, "train"))
-            info = nb.info()
-        per_token = freed("rows") / info["vocabulary"]
-        per_entry = freed("ledger", "human", "human_order") / info["documents"]
-        rows.append([f"`{name}`", f"{per_token:,.0f}", f"{per_entry:,.0f}"])
-    table("Redis memory", ["Set", "Bytes a token", "Bytes a ledger entry"], rows)
+            without_the_refit(nb, records := load(name, "train"))
+        row_count = server.client.hlen(*server.client.keys("stream_nb:*:rows"))
+        sizes = freed("rows") / row_count, freed("ledger", "human", "human_order") / len(records)
+        rows.append([f"`{name}`", f"{row_count:,}", *(f"{size:,.0f}" for size in sizes)])
+    table("Memory in Redis", ["Set", "Rows", "Bytes a row", "Bytes a ledger entry"], rows)
 
 
-def redis_time(server, plan):
+def redis_time(server):
     """The scorer has the whole vocabulary in its cache, until a commit changes some rows."""
 
     def microseconds(call, batch):
@@ -50,84 +49,44 @@ def redis_time(server, plan):
         call(batch)
         return 1e6 * (redis_cpu(server.client) - before) / len(batch)
 
-    train = [{"text": record["text"], "label": record["label"]} for record in plan.load("ag_news", "train")]
-    rows, random = [], np.random.default_rng(0)
-    for size in map(plan.size, BATCHES):
-        server.client.flushall()
-        figures, options = Medians(), {"max_staleness": 0, "likelihood": "multinomial"}
-        with Classifier(server.url, **options) as nb:
-            nb.learn_many(train)
-            for _ in range(3 * plan.rounds):
+    train, rows, random = plain("ag_news", "train"), [], np.random.default_rng(0)
+    server.client.flushall()
+    with Classifier(server.url, max_staleness=0) as nb:
+        nb.learn_many(train)
+        nb.tune(freeze=True)
+        nb.tag_many(train)
+        for size in BATCHES:
+            figures = Medians()
+            for _ in range(3 * ROUNDS):
                 messages, feedback = ([train[i] for i in random.choice(len(train), size)] for _ in range(2))
-                nb.tag_many(train)
+                nb.tag_many(messages)
                 figures.add("idle", microseconds(nb.tag_many, messages))
                 figures.add("learn", microseconds(nb.learn_many, feedback))
                 figures.add("live", microseconds(nb.tag_many, messages))
-        rows.append([f"{size:,}", *(f"{figures[name]:.2f}" for name in ("learn", "idle", "live"))])
+            rows.append([f"{size:,}", *(f"{figures[name]:,.1f}" for name in ("learn", "idle", "live"))])
     header = ["Batch", "Learning", "Tagging, model unchanged", "Tagging, after as many were learned"]
-    table("Redis CPU per `ag_news` message, µs", header, rows)
+    table("Redis's CPU for an `ag_news` message, in µs", header, rows)
 
 
-def vocabulary_growth(server, plan):
-    train, texts = plan.load("ag_news", "train"), [record["text"] for record in plan.load("ag_news", "test")]
+def file_growth(server):
     server.client.flushall()
-    labels = sorted({record["label"] for record in train})
-    sizes = [plan.size(size) for size in VOCABULARIES]
-    for size in sizes:
-        with Classifier(server.url, f"v{size}") as nb:
-            nb.learn_many(train)
-            words = [f"filler{n}" for n in range(size - nb.info()["vocabulary"])]
-            starts = range(0, len(words), 100)
-            nb.learn_many(
-                {"tokens": words[at : at + 100], "label": labels[at // 100 % len(labels)]} for at in starts
-            )
+    with tempfile.TemporaryDirectory() as folder:
+        for lines in FILE_LINES:
+            with Path(folder, f"{lines}.jsonl").open("w", encoding="utf-8") as file:
+                for number, record in enumerate(islice(cycle(plain("ag_news", "train")), lines)):
+                    print(json.dumps({"id": str(number), **record}), file=file)
 
-    def compared(likelihood):
-        figures = Medians()
-        for size in sizes * plan.rounds:
-            with Classifier(server.url, f"v{size}", likelihood=likelihood) as nb:
-                for cache in ("cold", "warm"):
-                    figures.add((cache, size), 1e6 * seconds(nb.tag_many, texts) / len(texts))
-        for size in sizes:
-            with Classifier(server.url, f"v{size}", likelihood=likelihood) as nb:
-                tracemalloc.start()
-                nb.tag_many(texts)
-                figures.add(("memory", size), tracemalloc.get_traced_memory()[1] / 1e6)
-                tracemalloc.stop()
-        pairs = ([figures[name, size] for size in sizes] for name in ("cold", "warm", "memory"))
-        return [
-            f"`{likelihood}`",
-            *(f"{small:.1f} → {large:.1f} ({large / small:.2f}×)" for small, large in pairs),
-        ]
-
-    header = ["Likelihood", "µs a message, cold", "µs a message, warm", "Scorer's peak memory, MB"]
-    of_words = [name for name in LIKELIHOODS if name != "aode"]  # that one scores words as multinomial does
-    table("From {:,} to {:,} tokens".format(*sizes), header, map(compared, of_words))
-
-
-def file_growth(plan):
-    sizes = [plan.size(lines) for lines in FILE_LINES]
-    with RedisServer() as server, tempfile.TemporaryDirectory() as folder:
-        for lines in sizes:
-            write_records(Path(folder, f"{lines}.jsonl"), lines)
-
-        def measured(command, store):
-            options = ["--store", store, "--likelihood", "multinomial"]
+        def measured(command):
             small, large = (
-                peak_megabytes([command, f"{lines}.jsonl", "--model", f"m{lines}", *options], folder)
-                for lines in sizes
+                peak_megabytes(
+                    [command, f"{lines}.jsonl", "--model", f"m{lines}", "--store", server.url], folder
+                )
+                for lines in FILE_LINES
             )
-            return [
-                f"`{command}`",
-                store.partition(":")[0],
-                f"{small:.0f}",
-                f"{large:.0f}",
-                ratio(large, small),
-            ]
+            return [f"`{command}`", f"{small:.0f}", f"{large:.0f}", ratio(large, small)]
 
-        runs = [(command, store) for store in (server.url, "sqlite:///s.db") for command in ("learn", "tag")]
-        header = ["Command", "Store", *(f"{lines:,} records" for lines in sizes), "Growth"]
-        table("Peak memory, MB", header, (measured(*run) for run in runs))
+        header = ["Command", *(f"{lines:,} records" for lines in FILE_LINES), "Growth"]
+        table("A command's peak memory, in MB", header, map(measured, ("learn", "tag")))
 
 
 def peak_megabytes(arguments, folder):
@@ -141,15 +100,7 @@ def peak_megabytes(arguments, folder):
     return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def start_up(plan):
-    figures = Medians()
-    for _ in range(3 * plan.rounds):
-        figures.add("help", seconds(subprocess.check_output, [*COMMAND, "--help"]))
-    print(f"\n`stream-nb --help` takes {figures['help']:.2f} s on {os.cpu_count()} cores.")
-
-
-def main(plan):
+def main():
     with RedisServer() as server:
-        for part in (redis_memory, redis_time, vocabulary_growth):
-            part(server, plan)
-    start_up(plan)
+        for part in (redis_memory, redis_time, file_growth):
+            part(server)

@@ -1,8 +1,6 @@
-"""Several labels a message: accuracy beside a batch SVM, new labels, promised precision, and speed."""
+"""Several labels a message: accuracy beside a batch SVM, new labels, and promised precision."""
 
 import random
-import time
-from collections import Counter
 from statistics import fmean
 
 import numpy as np
@@ -15,7 +13,6 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.measure import table, texts
 from stream_nb import Classifier
-from stream_nb.formats.parsing import RecordParser
 from tests.datasets import load
 from tests.models import tokenize
 
@@ -109,23 +106,6 @@ def with_a_new_label(name, seed):
             yield is_said[is_true].mean(), is_true[is_said].mean() if is_said.any() else 0
 
 
-def seconds(records, test, **options):
-    """To learn without the refit, and then to score with it: each the best of three."""
-    learning, scoring = [], []
-    for last in False, False, True:
-        with Classifier(**options) as nb:
-            began = time.perf_counter()
-            nb._engine.learn(RecordParser(nb._engine.fields).parse_many(records))
-            learning.append(time.perf_counter() - began)
-            if last:
-                nb.tune()
-                for _ in range(3):
-                    began = time.perf_counter()
-                    nb.tag_many(texts(test), top=5)
-                    scoring.append(time.perf_counter() - began)
-    return np.array([min(learning), min(scoring)])
-
-
 def main():
     header = ["Set", "Micro- and macro-F1", "The SVM's", "Precision for a target of 0.95"]
     table("Several labels a message", header, accuracy_rows())
@@ -137,14 +117,3 @@ def main():
         for name, found in figures.items()
     ]
     table("Recall and precision of a new label", ["Set", "From 5 records", "From 15"], rows)
-
-
-def speed():
-    train, test = reuters("train"), reuters("test")
-    # Each story keeps its rarest label, so that there are nearly as many classes.
-    uses = Counter(label for one in train for label in one["label"])
-    single = [one | {"label": min(one["label"], key=uses.get)} for one in train]
-    ratios = seconds(single, test) / seconds(train, test, multi_label=True)
-    classes = f"{len(uses)} and {len({one['label'] for one in single})}"
-    row = [classes, *(f"{ratio:.2f}×" for ratio in ratios)]
-    table("Speed on `reuters`, against one label a story", ["Classes", "Learning", "Scoring"], [row])

@@ -1,11 +1,11 @@
-"""The life cycle's commands on a large ledger, a switch under workers, and the bytes that an entry gains."""
+"""The life cycle's commands on a large ledger, and a switch under workers."""
 
 import tempfile
 import time
 from itertools import cycle, islice
 
 from benchmarks.footprint import peak_megabytes
-from benchmarks.measure import WATCH_HOLDS, forget_holds, longest_hold, ratio, table
+from benchmarks.measure import WATCH_HOLDS, forget_holds, longest_hold, table
 from stream_nb import Classifier
 from tests.datasets import load
 from tests.kafka.load import Load
@@ -13,7 +13,7 @@ from tests.kafka.rig import Rig
 from tests.services import Cli, KafkaBroker, RedisServer
 from tests.services.topics import Topics
 
-RECORDS = 1_000_000
+RECORDS = 100_000
 PROVENANCE = ("agent", "customer")
 # In this order. `erase` clears the change log, so `promote` compares every entry; `rollback` follows the log.
 COMMANDS = (
@@ -33,35 +33,11 @@ def records(count):
         yield {"id": str(number), "text": record["text"], "label": record["label"], **origin}
 
 
-def entry_bytes(server, count):
-    """The fall in `used_memory` when the ledger is deleted."""
-
-    def measured(corrections=0, **options):
-        server.client.flushall()
-        with Classifier(server.url, likelihood="multinomial", **options) as nb:
-            nb.learn_many(records(count))
-            for label in range(corrections):
-                nb.learn_many({"id": str(number), "label": f"class{label}"} for number in range(count))
-        before = server.client.info("memory")["used_memory"]
-        server.client.delete(*server.client.keys("stream_nb:*:ledger"))
-        return (before - server.client.info("memory")["used_memory"]) / count
-
-    plain = measured()
-    added = {
-        "Two meta fields": measured(meta_field=PROVENANCE),
-        "One earlier label": measured(corrections=1),
-        "`--keep-text`": measured(keep_text=True),
-    }
-    rows = ([name, f"{size - plain:,.0f}"] for name, size in added.items())
-    table(f"Bytes that are added to a plain `ag_news` entry of {plain:,.0f}", ["By", "Bytes"], rows)
-
-
 def commands(server, count):
     """By command: seconds, peak megabytes and the longest hold of Redis."""
     server.client.flushall()
     with Classifier(server.url, meta_field=PROVENANCE, remember="all", await_labels="1h") as nb:
         nb.learn_many(records(count))
-        nb.tune()
     figures = {}
     with tempfile.TemporaryDirectory() as folder:
         for command in COMMANDS:
@@ -101,15 +77,12 @@ def switches_under_workers(server):
         table("A tagger beside two learners, with a message about every 20 ms", header, rows)
 
 
-def main(plan):
-    count = plan.size(RECORDS)
+def main():
     with RedisServer(**WATCH_HOLDS) as server:
-        entry_bytes(server, max(1, count // 50))
-        small, large = commands(server, max(1, count // 10)), commands(server, count)
-        header = ["Command", "Seconds", "Peak MB", "Against a tenth the size", "Longest hold of Redis, ms"]
         rows = (
-            [f"`{name}`", f"{seconds:.1f}", f"{peak:.0f}", ratio(peak, small[name][1]), f"{hold:.0f}"]
-            for name, (seconds, peak, hold) in large.items()
+            [f"`{name}`", f"{seconds:.1f}", f"{peak:.0f}", f"{hold:.0f}"]
+            for name, (seconds, peak, hold) in commands(server, RECORDS).items()
         )
-        table(f"A ledger of {count:,} records", header, rows)
+        header = ["Command", "Seconds", "Peak MB", "Longest hold of Redis, ms"]
+        table(f"On a ledger of {RECORDS:,} `ag_news` records", header, rows)
         switches_under_workers(server)

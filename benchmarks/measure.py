@@ -1,33 +1,17 @@
-"""What the benchmarks share: the plan of a run, stopwatches, medians and Markdown tables."""
+"""What the benchmarks share: stopwatches, medians and Markdown tables."""
 
 import gc
 import random
 import statistics
 import time
 from collections import defaultdict
-from dataclasses import dataclass
 
 from tests import datasets
 
 SETS = ("ag_news", "banking77", "20news", "thucnews_titles")
+ROUNDS = 3  # behind each median
 # Settings of a RedisServer under which `longest_hold` sees whatever takes a millisecond or more.
 WATCH_HOLDS = {"slowlog_log_slower_than": 1000, "slowlog_max_len": 100_000, "latency_monitor_threshold": 1}
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How much to measure. Figures at a `scale` under 1 only show that a benchmark runs."""
-
-    rounds: int = 3
-    sets: tuple[str, ...] = SETS
-    scale: float = 1.0
-
-    def size(self, full):
-        return max(1, round(full * self.scale))
-
-    def load(self, name, part):
-        """Records at even steps, since some sets are sorted by label."""
-        return datasets.load(name, part)[:: round(1 / self.scale)]
 
 
 def labelled(name, part):
@@ -104,6 +88,6 @@ def ratio(ours, theirs):
 
 
 def table(title, header, rows):
-    print(f"\n{title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
+    print(f"\n{title}:\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)

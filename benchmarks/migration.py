@@ -1,26 +1,18 @@
-"""Migrating a model that release 1.1 has learned: how long it takes, and how long it holds Redis at a time.
+"""Migrating a model that release 1.1 has learned: how long it takes, and how long it holds Redis."""
 
-    python -m benchmarks.migration [--scale 1]
-
-Figures at a scale under 1 only show that the benchmark runs.
-"""
-
-import argparse
 import itertools
 import json
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measure import WATCH_HOLDS, Plan, forget_holds, longest_hold, table
+from benchmarks.measure import WATCH_HOLDS, forget_holds, longest_hold, table
 from stream_nb.model.migrations.documents import FORMAT
 from stream_nb.model.migrations.runner import migrate
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from tests import datasets
 from tests.services import Cli, RedisServer, released_python
-
-_RECORDS = 1_000_000
 
 
 def _migrated(server, url, path, records):
@@ -38,10 +30,7 @@ def _migrated(server, url, path, records):
     return f"{seconds:.1f}", f"{longest_hold(server.client):.0f}" if url == server.url else ""
 
 
-def main(arguments=()):
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--scale", type=float, default=Plan.scale, help="share of the records, for a trial")
-    records = Plan(scale=parser.parse_args(arguments).scale).size(_RECORDS)
+def main(records=100_000):
     source = itertools.islice(itertools.cycle(datasets.load("ag_news", "train")), records)
     with tempfile.TemporaryDirectory() as folder, RedisServer(**WATCH_HOLDS) as server:
         # They have no dates, so every entry is rewritten.
@@ -55,7 +44,3 @@ def main(arguments=()):
             ["Store", "Seconds", "Longest hold of Redis, ms"],
             ((name, *_migrated(server, url, path, records)) for name, url in stores.items()),
         )
-
-
-if __name__ == "__main__":
-    main(None)

@@ -1,4 +1,4 @@
-"""What `suggest` and `audit` are worth, with default settings. Run by `accuracy`."""
+"""What `suggest` and `audit` are worth, with default settings."""
 
 import random
 import statistics
@@ -6,7 +6,8 @@ import statistics
 from benchmarks.measure import accuracy, labelled, shuffled, table, texts
 from stream_nb import Classifier
 
-SETS = ("sms_spam", "ag_news", "banking77", "20news", "waimai_10k", "thucnews_titles", "reuters")
+SETS = ("sms_spam", "ag_news", "banking77", "waimai_10k")
+POOL = 5000  # records to choose from, or to audit
 LABELS, PER_ROUND, TRIALS = 1500, 100, 3
 FLIPPED, TOP = 0.05, 0.01
 
@@ -32,14 +33,6 @@ def by_suggestion(train, test):
         return tested(nb, test)
 
 
-def choosing(name):
-    train, test = labelled(name, "train"), labelled(name, "test")
-    orders = [shuffled(train, seed) for seed in range(TRIALS)]
-    plain, chosen = ([way(order, test) for order in orders] for way in (by_chance, by_suggestion))
-    gain = 100 * (statistics.fmean(chosen) - statistics.fmean(plain))
-    return [f"`{name}`", spread(plain), spread(chosen), f"{gain:+.1f}"]
-
-
 def flips_found(train, seed):
     """The share of the audit's top records whose label was changed to another class, picked evenly."""
     chance, classes = random.Random(seed), sorted({record["label"] for record in train})
@@ -53,20 +46,13 @@ def flips_found(train, seed):
         return sum(int(one["id"]) in flipped for one in nb.audit(limit=top)) / top
 
 
-def auditing(name):
-    train = labelled(name, "train")
-    return [f"`{name}`", f"{len(train):,}", spread([flips_found(train, seed) for seed in range(TRIALS)])]
+def measured(name):
+    train, test = labelled(name, "train"), labelled(name, "test")
+    pools = [shuffled(train, seed)[:POOL] for seed in range(TRIALS)]
+    figures = [(by_chance(pool, test), by_suggestion(pool, test), flips_found(pool, 0)) for pool in pools]
+    return [f"`{name}`", *(f"{statistics.fmean(column):.3f}" for column in zip(*figures, strict=True))]
 
 
-def spread(figures):
-    return f"{statistics.fmean(figures):.3f} ({min(figures):.3f} to {max(figures):.3f})"
-
-
-def suggest():
-    title = f"Test accuracy after {LABELS:,} labels in rounds of {PER_ROUND}: mean and range of {TRIALS} runs"
-    table(title, ["Set", "At random", "By `suggest`", "Gain in points"], map(choosing, SETS))
-
-
-def audit():
-    title = f"With {FLIPPED:.0%} of labels flipped: mean and range of {TRIALS} runs"
-    table(title, ["Set", "Records", f"Flips among the top {TOP:.0%}"], map(auditing, SETS))
+def main():
+    header = ["Set", "Random labels", "Suggested labels", "Changed labels in the audit's list"]
+    table(f"The mean of {TRIALS} draws of up to {POOL:,} records", header, map(measured, SETS))

@@ -22,32 +22,32 @@ def cpu_milliseconds(call, *arguments, **keywords):
     return 1000 * (time.process_time() - started), result
 
 
-def measure(shape, plan, stores):
+def measure(shape, stores):
     options, make = SHAPES[shape]
-    sizes, figures = (plan.size(SIZE) // 4, plan.size(SIZE)), Medians()
-    outcomes = {}
-    for size in sizes * plan.rounds:
+    sizes, figures = (SIZE // 4, SIZE), Medians()
+    for size in sizes:
         record = {"label": "spam"} | make(size)
-        with Classifier(next(stores), likelihood="multinomial", **options) as nb:
+        with Classifier(next(stores), **options) as nb:
             nb.learn_many(["a x 加微", "b"], ["spam", "ham"])  # also loads what the tokenizer needs
             nb.tag("a")
-            took, tally = cpu_milliseconds(nb.learn_many, [record], errors="skip")
+            took, _ = cpu_milliseconds(nb.learn_many, [record], errors="skip")
             figures.add(("learn", size), took)
             figures.add(("tag", size), cpu_milliseconds(nb.tag_many, [record])[0])
-        outcomes[size] = "learned" if tally["learned"] else "rejected"
-    row = [shape, ", then ".join(dict.fromkeys(outcomes.values()))]
-    for step in ("learn", "tag"):
-        quarter, whole = (figures[step, size] for size in sizes)
-        row += [f"{whole:,.0f}", f"{whole / quarter:.1f}×"]
-    return row
+    return [
+        (figures[step, SIZE], figures[step, SIZE] / figures[step, SIZE // 4], shape)
+        for step in ("learn", "tag")
+    ]
 
 
-def main(plan):
+def main():
     """On SQLite, so that the store's work is part of this process's time."""
     with tempfile.TemporaryDirectory() as folder:
         stores = (f"sqlite:///{folder}/{number}.db" for number in count())
-        table(
-            f"One record of {plan.size(SIZE):,} bytes, against one a quarter as large",
-            ["Shape", "Outcome", "Learning, CPU ms", "Growth", "Tagging, CPU ms", "Growth"],
-            (measure(shape, plan, stores) for shape in SHAPES),
-        )
+        steps = zip(*(measure(shape, stores) for shape in SHAPES), strict=True)
+    rows = []
+    for name, found in zip(("Learning", "Tagging"), steps, strict=True):
+        slow = [one for one in found if one[0] >= 100]  # quicker ones are mostly noise
+        (took, _, slowest), (_, growth, steepest) = max(found), max(slow, key=lambda one: one[1])
+        rows.append([name, f"{took / 1000:.1f} ({slowest})", f"{growth:.1f}× ({steepest})"])
+    header = ["Step", "The most CPU seconds", "The most growth from a quarter of the size"]
+    table(f"{len(SHAPES)} awkward kinds of record, each at the size limit", header, rows)

@@ -1,7 +1,5 @@
 """Routed workers on ag_news, with Redis behind them, on loopback. It needs Linux, for a process's figures.
 
-    python -m benchmarks.tenants [--tenants 2000] [--messages 200000]
-
 A tenant's share of the messages falls with its rank, and each has at least four. The same topic is drained
 into one model and into the tenants', with default settings. The clock runs from the assignment of partitions
 until the lag is gone. Idle CPU is measured once the refits have ended.
@@ -10,7 +8,6 @@ Freshness: the largest tenant gets 200 labels a second, which keep it refitting.
 with a word never seen before. The clock runs from its `send` to the first prediction that knows the word.
 """
 
-import argparse
 import os
 import random
 import time
@@ -18,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measure import ratio, table
 from benchmarks.workers import PARTITIONS, STARTED, stream, until
 from stream_nb import Classifier
 from stream_nb.core.errors import UnknownModel
@@ -51,7 +49,8 @@ def idle_share(worker: Watched) -> float:
     deadline = time.monotonic() + 600
     while cpu_share(worker, 3) > 0.06 and time.monotonic() < deadline:
         pass
-    return cpu_share(worker, 10)
+    time.sleep(10)  # after which a worker looks at the topic and the store less often
+    return cpu_share(worker, 12)
 
 
 def learned(rig: Rig) -> int:
@@ -98,42 +97,34 @@ def delays(rig: Rig, topic: str, tenants: int, probes: int = 200) -> list[float]
     return found
 
 
-def main(tenants: int = 2000, messages: int = 200_000, alone: bool = False) -> None:
+def main(tenants: int = 2000, messages: int = 200_000) -> None:
     dice, owners = random.Random(1), [*range(tenants)] * 4
     owners += dice.choices(
         range(tenants), [1 / rank for rank in range(1, tenants + 1)], k=messages - len(owners)
     )
     dice.shuffle(owners)
-    print(
-        "| Worker | Messages/s | Against one model | Most memory | Idle CPU | Scrape |\n" + "|---" * 6 + "|"
-    )
+    rows = []
     with redis_service() as store, kafka_service() as brokers, Topics(brokers) as topics, Cli() as cli:
         one, many = (Rig(cli, topics, store, model) for model in ("one", ROUTE))
         for role in ("learn", "tag"):
             topic = topics.create(PARTITIONS)
             records = zip(stream(role, messages), owners, strict=True)
             topics.send(topic, (record | {"workspace": owner} for record, owner in records))
-            ratio = ""
-            if not alone:
-                worker, single = drained(one, role, topic, messages)
-                worker.process.kill()
+            worker, single = drained(one, role, topic, messages)
+            worker.process.kill()
+            if role == "learn":
                 cli.run("tune", "--store", store, "--model", "one")
             worker, seconds = drained(many, role, topic, messages)
-            ratio = "" if alone else f"{single / seconds:.2f}×"
             idle, scrape = idle_share(worker), len(worker.get("/metrics")[1])
-            figures = f"{peak_megabytes(worker)} MB | {idle:.1%} | {scrape / 1000:.0f} kB"
-            print(f"| `{role}` | {messages / seconds:,.0f} | {ratio} | {figures} |", flush=True)
+            figures = ratio(single, seconds), peak_megabytes(worker), f"{idle:.1%}", f"{scrape / 1000:.0f}"
+            rows.append([f"`{role}`", f"{messages / seconds:,.0f}", *figures])
             if role == "learn":
                 fresh = np.percentile(delays(many, topic, tenants), [50, 99]) * 1000
             worker.process.kill()
+    header = ["Worker", "Messages/s", "Against one model", "Peak MB", "Idle, of a core", "Scrape, kB"]
+    table(f"Draining {messages:,} `ag_news` messages of {tenants:,} tenants", header, rows)
     print(
-        f"\nFeedback to a changed prediction for a quiet tenant: p50 {fresh[0]:.0f} ms, p99 {fresh[1]:.0f} ms"
+        "\nA quiet tenant's label changes its prediction in {:.0f} ms, and in {:.0f} ms at p99.".format(
+            *fresh
+        )
     )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--tenants", type=int, default=2000)
-    parser.add_argument("--messages", type=int, default=200_000)
-    parser.add_argument("--alone", action="store_true", help="leave out the one model to compare with")
-    main(**vars(parser.parse_args()))

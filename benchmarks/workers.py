@@ -1,21 +1,14 @@
 """The Kafka workers on ag_news, with Redis behind them, on loopback.
 
-    python -m benchmarks.workers [--messages 150000] [--repeats 3] [--seconds 15]
-
-Throughput: one worker drains a topic of four partitions with a multinomial model, in turns with a bare
-kafka-python loop that has the same fetch and garbage collector settings. The clock runs from the
+Throughput: one worker drains a topic of four partitions, in turns with a bare kafka-python
+loop that has the same fetch and garbage collector settings. The clock runs from the
 assignment of partitions to the last commit.
-
-One worker against two: the messages wait in an open transaction until the group has shared out the
-partitions. The clock runs from the end of that transaction.
 
 Freshness: feedback flows at 1,000 messages/s, and some of it carries a word never seen before.
 The clock runs from its `send` to the first prediction that knows the word.
 """
 
-import argparse
 import itertools
-import re
 import statistics
 import sys
 import threading
@@ -28,6 +21,7 @@ import msgspec
 import numpy as np
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
 
+from benchmarks.measure import ROUNDS, table
 from stream_nb import Classifier
 from stream_nb.kafka.worker import collect_garbage_rarely
 from stream_nb.model.state import read_model
@@ -37,7 +31,6 @@ from tests.services import Cli, Process, kafka_service, redis_service
 from tests.services.topics import Topics, send
 
 PARTITIONS = 4
-MULTINOMIAL = ("--likelihood", "multinomial")
 RATE = 1_000
 PROBE_EVERY = 20  # of the feedback messages
 BURST = 10  # sending one at a time would take most of a core
@@ -99,7 +92,7 @@ class Bench:
 
     def worker(self, role: str, topic: str, model: str, *more: str) -> Process:
         where = ("--brokers", self.topics.brokers, "--topic", topic, "--store", self.store, "--model", model)
-        return self.cli.start("worker", role, *where, *(MULTINOMIAL if role == "learn" else ()), *more)
+        return self.cli.start("worker", role, *where, *more)
 
     def bare_seconds(self, role: str, topic: str, count: int) -> float:
         output = self.topics.create(PARTITIONS) if role == "tag" else None
@@ -121,33 +114,6 @@ class Bench:
         with self.worker("tag", topic, "trained", "--group", group, "--output-topic", output) as worker:
             return _seconds(worker, lambda: sum(self.topics.group_offsets(group).values()) == count)
 
-    def group_seconds(self, role: str, size: int, count: int) -> float:
-        name, topic = next(self._names), self.topics.create(PARTITIONS)
-        model = name if role == "learn" else "trained"
-        with (
-            self.topics.producer(transactional_id=name, batch_size=2**18) as producer,
-            open_store(self.store, model) as store,
-        ):
-            producer.init_transactions()
-            producer.begin_transaction()
-            for record in stream(role, count):
-                send(producer, topic, record)
-            producer.flush()
-            more = ("--output-topic", self.topics.create(PARTITIONS)) if role == "tag" else ()
-            workers = [self.worker(role, topic, model, "--group", name, *more) for _ in range(size)]
-            until(workers[0], lambda: all(_share(worker) == PARTITIONS // size for worker in workers))
-            producer.commit_transaction()
-            began = time.perf_counter()
-            if role == "learn":
-                ended = until(workers[0], lambda: read_model(store).documents.sum() == count)
-            else:
-                ended = until(workers[0], lambda: sum(self.topics.group_offsets(name).values()) >= count)
-            for worker in workers:
-                worker.kill()
-            if role == "learn":
-                store.drop()
-        return ended - began
-
     def delays(self, train: Sequence[dict], seconds: float, through_tagger: bool) -> list[float]:
         """Seconds from each probe's `send` to a changed prediction, on a freshly trained model."""
         model, feedback = next(self._names), self.topics.create(PARTITIONS)
@@ -165,7 +131,7 @@ class Bench:
 
     def train(self, model: str) -> None:
         file = datasets.path("ag_news.train.jsonl.gz")
-        self.cli.run("learn", file, "--store", self.store, "--model", model, *MULTINOMIAL)
+        self.cli.run("learn", file, "--store", self.store, "--model", model)
 
     def _watch_classifier(self, model: str, probes: "Probes") -> None:
         with Classifier(self.store, model=model, max_staleness=0) as classifier:
@@ -236,12 +202,6 @@ def _seconds(process: Process, finished: Callable[[], object]) -> float:
     return until(process, finished) - began
 
 
-def _share(worker: Process) -> int:
-    """How many partitions it last said that it reads."""
-    said = re.findall(rf"{STARTED} \[(.*?)\]", worker.output)
-    return len(re.findall(r"\d+", said[-1])) if said else 0
-
-
 def stream(role: str, count: int) -> Iterator[dict]:
     """The set is repeated under new ids, so the ledger takes every message for a new record."""
     part, fields = ("train", ("text", "label")) if role == "learn" else ("test", ("text",))
@@ -249,49 +209,26 @@ def stream(role: str, count: int) -> Iterator[dict]:
         yield {"id": f"m{number}", **{field: record[field] for field in fields}}
 
 
-def throughput(bench: Bench, messages: int, repeats: int) -> None:
-    bench.train("trained")
-    print("| Worker | Messages/s | Bare loop | Ratio | Ratios of the runs |\n|---|---|---|---|---|")
-    for role in ("learn", "tag"):
-        topic = bench.topics.create(PARTITIONS)
-        bench.topics.send(topic, stream(role, messages))
-        ours = bench.learner_seconds if role == "learn" else bench.tagger_seconds
-        runs = [(ours(topic, messages), bench.bare_seconds(role, topic, messages)) for _ in range(repeats)]
-        worker, bare = (messages / statistics.median(times) for times in zip(*runs, strict=True))
-        each = ", ".join(f"{theirs / own:.0%}" for own, theirs in runs)
-        print(f"| `{role}` | {worker:,.0f} | {bare:,.0f} | {worker / bare:.0%} | {each} |", flush=True)
+def throughput(bench: Bench, role: str, messages: int = 100_000) -> list[str]:
+    topic = bench.topics.create(PARTITIONS)
+    bench.topics.send(topic, stream(role, messages))
+    ours = bench.learner_seconds if role == "learn" else bench.tagger_seconds
+    runs = [(ours(topic, messages), bench.bare_seconds(role, topic, messages)) for _ in range(ROUNDS)]
+    worker, bare = (messages / statistics.median(times) for times in zip(*runs, strict=True))
+    return [f"`{role}`", f"{worker:,.0f}", f"{bare:,.0f}", f"{worker / bare:.0%}"]
 
 
-def scaling(bench: Bench, messages: int, repeats: int) -> None:
-    print("| Messages/s | One worker | Two workers | Ratio |\n|---|---|---|---|")
-    for role in ("learn", "tag"):
-        runs = [[bench.group_seconds(role, size, messages) for size in (1, 2)] for _ in range(repeats)]
-        one, two = (messages / statistics.median(times) for times in zip(*runs, strict=True))
-        print(f"| `{role}` | {one:,.0f} | {two:,.0f} | {two / one:.2f}× |", flush=True)
-
-
-def freshness(bench: Bench, seconds: float) -> None:
+def freshness(bench: Bench, seconds: float = 10.0) -> Iterator[list[str]]:
     train = datasets.load("ag_news", "train")
-    print("| Feedback to a changed prediction | Probes | p50 ms | p99 ms | Most |\n|---|---|---|---|---|")
-    for name, through_tagger in (("From a `Classifier`", False), ("On a tagger's output topic", True)):
+    for name, through_tagger in (("By a `Classifier`", False), ("On a tagger's output topic", True)):
         delays = bench.delays(train, seconds, through_tagger)
-        figures = " | ".join(f"{1000 * delay:.0f}" for delay in np.percentile(delays, [50, 99, 100]))
-        print(f"| {name} | {len(delays):,} | {figures} |", flush=True)
+        yield [name, *(f"{1000 * delay:.0f}" for delay in np.percentile(delays, [50, 99]))]
 
 
-def main(messages: int = 150_000, repeats: int = 3, seconds: float = 15.0) -> None:
+def main() -> None:
     with redis_service() as store, kafka_service() as brokers, Topics(brokers) as topics, Cli() as cli:
-        bench = Bench(cli, topics, store)
-        throughput(bench, messages, repeats)
-        print()
-        scaling(bench, messages, repeats)
-        print()
-        freshness(bench, seconds)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--messages", type=int, default=150_000, help="in each run of throughput")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each worker and each bare loop")
-    parser.add_argument("--seconds", type=float, default=15.0, help="how long feedback flows for each row")
-    main(**vars(parser.parse_args()))
+        (bench := Bench(cli, topics, store)).train("trained")
+        rows = (throughput(bench, role) for role in ("learn", "tag"))
+        table("Draining 100,000 `ag_news` messages", ["Messages/s", "Worker", "Bare loop", "Ratio"], rows)
+        title = f"From publishing feedback to a changed prediction, at {RATE:,} labels a second"
+        table(title, ["Seen", "p50 ms", "p99 ms"], freshness(bench))
