@@ -18,7 +18,7 @@ from stream_nb.maths.bayes.counts import Flags, Floats, Integers
 from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.maths.weighing import Pieces
 from stream_nb.maths.young import YOUNG_UP_TO
-from stream_nb.model import ledger
+from stream_nb.model import counters, ledger
 from stream_nb.model.meta import Tuning
 from stream_nb.model.state import Model
 from stream_nb.scoring.standing import could_be_young
@@ -44,11 +44,14 @@ class _Drawn(NamedTuple):
 class Sample:
     """The first `fair` records are drawn evenly from the ledger. Those after them fill up rare classes.
 
-    `since` has, by class id, the weight of the labels from that class's first one on.
+    `since` has, by class id, the weight of the labels from that class's first one on. `labelled` is that of
+    all labels. Neither counts automatic ones.
     """
 
-    def __init__(self, even: dict[bytes, _Drawn], more: dict[bytes, _Drawn], since: dict[int, int]) -> None:
-        self.since = since
+    def __init__(
+        self, even: dict[bytes, _Drawn], more: dict[bytes, _Drawn], since: dict[int, int], labelled: int
+    ) -> None:
+        self.since, self.labelled = since, labelled
         self._parts, records = (even, more), [*even.values(), *more.values()]
         self.keys, self.fair = [*even, *more], len(even)
         self.bags = Bags.of(one.bag for one in records)
@@ -60,7 +63,7 @@ class Sample:
         """Without the records of classes that have gone since it was drawn."""
         alive = set(class_ids).issuperset
         kept = ({key: one for key, one in part.items() if alive(one.class_ids)} for part in self._parts)
-        return Sample(next(kept), next(kept), self.since)
+        return Sample(next(kept), next(kept), self.since, self.labelled)
 
     def members(self, model: Model) -> sparse.csr_array:
         """Shape (records, classes), with a 1 where the record is of the class."""
@@ -75,7 +78,9 @@ class Sample:
         is_small = could_be_young(model.documents.astype(float)) & (sampled == model.documents)
         since = {one: n for one, n in sorted(self.since.items()) if one in model.class_ids}
         young = {
-            one: everyone - n for one, n in since.items() if is_small[model.columns[one]] and 2 * n < everyone
+            one: everyone - n
+            for one, n in since.items()
+            if is_small[model.columns[one]] and 2 * n < self.labelled
         }
         return msgspec.structs.replace(
             tuning, young=young, lacking=tuple(compress(model.class_ids, is_lacking))
@@ -175,7 +180,8 @@ def draw_sample(
     times, weights = np.frombuffer(labelled, np.int64).reshape(-1, 2).T
     few = (one for one in firsts if model.documents[model.columns[one]] < YOUNG_UP_TO)
     since = {one: int(weights[times >= firsts[one]].sum()) for one in few}
-    return Sample(even, dict(sorted(more, key=lambda pair: pair[1].place)), since)
+    labelled_weight = int(weights.sum()) + model.count(counters.EVICTED)
+    return Sample(even, dict(sorted(more, key=lambda pair: pair[1].place)), since, labelled_weight)
 
 
 def read_in_steps(store: Store, table: Table, keys: Sequence[bytes], step: int) -> Iterator[Entries]:

@@ -174,3 +174,13 @@ def test_a_new_class_that_gets_no_more_labels_fades_before_any_refit():
         fresh = nb.tag("w3 odd").probabilities["rare"]
         nb.learn_many(records[500:])
         assert nb.tag("w3 odd").probabilities["rare"] < fresh / 5
+
+
+def test_automatic_labels_do_not_make_an_old_class_young(connect, store):  # noqa: F811
+    nb = connect()
+    nb.learn_many([{"text": f"rare{number} old", "label": "old"} for number in range(3)] + made_up(100))
+    nb.learn_many(one | {"label_source": "auto"} for one in made_up(400, seed=1))
+    nb.learn_many({"text": f"rare{number} new", "label": "new"} for number in range(3))
+    nb.tune()
+    model = read_model(store)
+    assert [model.meta.classes[one] for one in model.meta.tuning.young] == ["new"]
