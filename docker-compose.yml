@@ -1,4 +1,4 @@
-# The whole service on one machine. See docs/deployment.md.
+# The whole service on one machine. See docs/operate.md.
 #   docker compose --profile demo up --build
 #   docker compose up --detach --scale tagger=3 --scale learner=2
 name: stream-nb

@@ -46,7 +46,7 @@ def main():
         steps = zip(*(measure(shape, stores) for shape in SHAPES), strict=True)
     rows = []
     for name, found in zip(("Learning", "Tagging"), steps, strict=True):
-        slow = [one for one in found if one[0] >= 100]  # quicker ones are mostly noise
+        slow = [one for one in found if one[0] >= 100] or found  # quicker ones are mostly noise
         (took, _, slowest), (_, growth, steepest) = max(found), max(slow, key=lambda one: one[1])
         rows.append([name, f"{took / 1000:.1f} ({slowest})", f"{growth:.1f}× ({steepest})"])
     header = ["Step", "The most CPU seconds", "The most growth from a quarter of the size"]

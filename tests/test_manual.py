@@ -1,4 +1,4 @@
-"""The README's examples run as they are written, and the manual's links lead somewhere."""
+"""The README's and the guides' examples run as they are written, and the manual's links lead somewhere."""
 
 import csv
 import json
@@ -28,6 +28,9 @@ def blocks(page, language):
     return re.findall(
         rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE
     )
+
+
+(DASK,) = (example for example in blocks("docs/python.md", "python") if "import dask" in example)
 
 
 @pytest.fixture
@@ -91,12 +94,13 @@ def test_the_readme_runs_the_main_job_on_kafka(home, brokers, redis_url, model_n
         consumer.wait_for_output('"id":"late","label":"scam"')
 
 
-def test_the_tutorial_goes_from_a_file_to_a_reviewed_stream(
+def test_the_tickets_guide_goes_from_a_file_to_a_reviewed_stream(
     home, brokers, redis_url, model_name, monkeypatch, fork_server
 ):
     monkeypatch.setenv("STREAM_NB_MODEL", model_name)
     learn, decide, *on_servers, scrape = (
-        re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", block) for block in blocks("docs/tutorial.md", "sh")
+        re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", block)
+        for block in blocks("docs/route-tickets.md", "sh")
     )
     assert "Accuracy" in fork_server.shell(learn)
     assert re.findall(r"\b(?:ok|unfamiliar) ", fork_server.shell(decide).partition("Model ")[0])[-2:] == [
@@ -147,7 +151,7 @@ def test_the_mail_guide_goes_from_two_mailboxes_to_a_tagger_with_buttons(
     port = f":{free_port()}"
     learn, serve, buttons, kafka = (
         re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", block).replace(":8000", port)
-        for block in blocks("docs/mail.md", "sh")
+        for block in blocks("docs/filter-mail.md", "sh")
     )
     assert re.search(r"That should\s+find\s+\d+%", fork_server.shell(learn))
     with ExitStack() as stack, Topics(brokers) as topics, Classifier("sqlite:///stream-nb.db") as nb:
@@ -179,7 +183,7 @@ def test_the_mail_guide_goes_from_two_mailboxes_to_a_tagger_with_buttons(
 def test_the_tenants_guide_goes_from_one_topic_to_routed_tickets(home, brokers, model_name, monkeypatch):
     monkeypatch.setenv("STREAM_NB_BROKERS", brokers)
     monkeypatch.setenv("STREAM_NB_STORE", "sqlite:///tenants.db")
-    (script,) = blocks("docs/tenants.md", "sh")
+    (script,) = blocks("docs/serve-tenants.md", "sh")
     printed = output_of("sh", "-ec", re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", script))
     assert re.findall(r"^ws-\S+", printed, re.MULTILINE) == [
         "ws-acme.tags",
@@ -197,7 +201,7 @@ def test_the_tenants_guide_goes_from_one_topic_to_routed_tickets(home, brokers, 
 
 @pytest.mark.slow
 def test_dask_tags_a_folder_and_loads_the_model_once_in_each_process(home, fork_server):
-    fork_server.shell("stream-nb learn tickets.csv\n" + blocks("docs/batch.md", "sh")[0])
+    fork_server.shell("stream-nb learn tickets.csv\n" + blocks("docs/python.md", "sh")[0])
     messages = pandas.read_csv("inbox.csv")[["id", "text"]]
     Path("messages").mkdir()
     for part in range(8):
@@ -211,7 +215,7 @@ def counted(nb, part):
     return tag_frame(nb, part)
 stream_nb.Classifier.tag_frame = counted
 """
-    Path("tag.py").write_text(counting + blocks("docs/batch.md", "python")[0])
+    Path("tag.py").write_text(counting + DASK)
     output_of(sys.executable, "tag.py")
 
     with Classifier("sqlite:///stream-nb.db") as nb:
@@ -221,10 +225,60 @@ stream_nb.Classifier.tag_frame = counted
     assert len(calls) >= 9 and len(set(calls)) == len(dict(calls)) <= 3
 
 
-def test_the_team_page_makes_and_revokes_tokens(home, fork_server):
-    assert fork_server.shell(blocks("docs/team.md", "sh")[0]).count("snb_") == 2
+def test_the_first_steps_teach_correct_and_measure(home, fork_server):
+    learned, taught, corrected, measured = map(fork_server.shell, blocks("docs/first-steps.md", "sh"))
+    assert re.search(r"billing .* ok ", learned) and re.search(r"scam .* ok\b", taught)
+    assert "corrected 1" in corrected and "retracted 1" in corrected
+    assert "Accuracy" in measured and Path("report.html").exists()
+    with Classifier("sqlite:///stream-nb.db") as nb:
+        assert nb.info()["records"] == 192 and not {"scam", "fraud"} & set(nb.classes)
+
+
+def test_the_review_guide_goes_from_tagged_messages_to_labels_that_can_be_undone(home, fork_server):
+    port = f":{free_port()}"
+    keep, team, suggest, undo = (block.replace(":8000", port) for block in blocks("docs/review.md", "sh"))
+    fork_server.shell(keep)
+    tokens, serve = team.strip().rsplit("\n", 1)
+    _, ann = re.findall(r"snb_\S+", fork_server.shell(tokens))
+    headers, address = {"Authorization": f"Bearer {ann}"}, f"http://127.0.0.1{port}/v1/models/default/"
+    with (
+        Process(["sh", "-c", f"exec {serve.removesuffix('&')}"]),
+        httpx.Client(base_url=address, headers=headers, trust_env=False) as page,
+    ):
+        drawn = partial(page.post, "suggest", json={"limit": 1, "random_share": 1})
+        (message,) = wait_until(drawn, "the server", ignoring=httpx.TransportError).json()["records"]
+        assert page.post("learn", json={"id": message["id"], "label": "billing"}).json()["learned"] == 1
+        assert page.get("sample").json()["judged"] == 1
+
+    fork_server.shell(suggest)
+    lines = map(json.loads, Path("to-label.jsonl").read_text("utf-8").splitlines())
+    Path("to-label.jsonl").write_text("".join(json.dumps(one | {"label": "account"}) + "\n" for one in lines))
+    assert "Learned 20 records" in fork_server.shell("stream-nb learn to-label.jsonl")
+    assert "retracted 1" in fork_server.shell(undo)
+    assert json.loads(Path("doubtful.jsonl").read_text("utf-8").splitlines()[0])["label"] == "account"
     with Classifier("sqlite:///stream-nb.db") as nb:
         assert [(one["name"], one["role"]) for one in nb.token.list()] == [("lea", "admin")]
+
+
+def test_the_operators_guide_starts_the_workers_and_restores_a_backup(
+    home, brokers, redis_url, model_name, monkeypatch, fork_server
+):
+    for name, value in {"STORE": redis_url, "BROKERS": brokers, "MODEL": model_name}.items():
+        monkeypatch.setenv(f"STREAM_NB_{name}", value)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    start, back_up = blocks("docs/operate.md", "sh")
+    start = start.replace(":9464", f":{free_port()}").replace(":9465", f":{free_port()}")
+    with ExitStack() as stack, Topics(brokers) as topics:
+        for step in re.sub(r"(?<=topic )\w+", rf"\g<0>-{model_name}", start).splitlines():
+            if step.endswith("&"):
+                stack.enter_context(Process(["sh", "-c", f"exec {step.removesuffix('&')}"]))
+            else:
+                output_of("sh", "-ec", step)
+        wait_until(lambda: len(topics.values(f"tagged-{model_name}")) == 192, "every prediction")
+        wait_for_documents(redis_url, model_name, 192)
+        fork_server.shell(back_up)
+    with Classifier("sqlite:///copy.db", model_name) as copy:
+        assert copy.tag("I was charged twice").label == "billing"
 
 
 def test_the_life_cycle_page_does_what_it_says(home, fork_server):
@@ -249,8 +303,9 @@ def test_the_life_cycle_page_does_what_it_says(home, fork_server):
 
 EXAMPLES = {
     f"{page}-{number}": example
-    for page in ("python", "frames", "estimators", "tenants")
+    for page in ("python", "serve-tenants")
     for number, example in enumerate(blocks(f"docs/{page}.md", "python"), 1)
+    if example != DASK
 }
 
 

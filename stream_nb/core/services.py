@@ -23,7 +23,7 @@ _drift = partial(Option, Group.DRIFT, shape="N")
 _worker = partial(Option, Group.WORKER)
 _output = partial(Option, Group.OUTPUT, shape="NAME")
 _request = partial(Option, Group.SERVER, read=read_whole, shape="N")
-_routing = partial(Option, Group.ROUTING, read=read_whole, shape="N", page="tenants.md")
+_routing = partial(Option, Group.ROUTING, read=read_whole, shape="N", page="serve-tenants.md")
 _target = partial(_routing, read=read_names, shape="FIELD", repeatable=True)
 _window = partial(_drift, "Messages in the window that is tested.", usual="500")
 _BatchSize = Annotated[int, _worker("The most messages in a batch.", read_whole, "N")]
@@ -136,7 +136,7 @@ class WorkerSettings(Options, frozen=True, kw_only=True):
         _worker(
             "Read Avro and JSON that this registry describes: http[s]://[USER:PASSWORD@]HOST:PORT.",
             shape="URL",
-            page="other-systems.md",
+            page="kafka.md#change-events-from-debezium",
         ),
     ] = None
 

@@ -99,7 +99,11 @@ class Settings(Options, frozen=True):
 
     likelihood: Annotated[
         str,
-        _scoring("The variant of Naive Bayes; auto tunes itself.", one_of(*LIKELIHOODS), page="models.md"),
+        _scoring(
+            "The variant of Naive Bayes; auto tunes itself.",
+            one_of(*LIKELIHOODS),
+            page="how-it-works.md#naive-bayes",
+        ),
     ] = "auto"
     weighting: Annotated[
         str | None,
@@ -125,12 +129,16 @@ class Settings(Options, frozen=True):
             "Below this, the status is low_confidence.",
             read_min_confidence,
             "P|a=0.99,b=0.6",
-            page="decisions.md#statuses",
+            page="predictions.md#statuses",
         ),
     ] = 0.0
     layer: Annotated[
         str,
-        _scoring("Under auto, blend in a linear layer if it helps.", one_of("auto", "off"), page="layer.md"),
+        _scoring(
+            "Under auto, blend in a linear layer if it helps.",
+            one_of("auto", "off"),
+            page="how-it-works.md#the-linear-layer",
+        ),
     ] = "auto"
 
     embeddings: Annotated[
@@ -139,18 +147,28 @@ class Settings(Options, frozen=True):
             "Also use a sentence model in ONNX, from Hugging Face or a folder.",
             Unless("off", read_source),
             "NAME|FOLDER",
-            page="embeddings.md",
+            page="text.md#embeddings",
         ),
     ] = None
     keep_text: Annotated[
-        bool, _feedback("Keep each record's text beside its tokens.", read_switch, page="feedback.md")
+        bool, _feedback("Keep each record's text beside its tokens.", read_switch, page="records.md")
     ] = False
     field_pairs: Annotated[
-        bool, _feature("Count pairs of categories, for --likelihood aode.", read_switch, page="models.md")
+        bool,
+        _feature(
+            "Count pairs of categories, for --likelihood aode.",
+            read_switch,
+            page="how-it-works.md#naive-bayes",
+        ),
     ] = False
     target_precision: Annotated[
         float | None,
-        _scoring("The share of ok answers that must be right.", _SHARE_OR_OFF, "P", page="decisions.md"),
+        _scoring(
+            "The share of ok answers that must be right.",
+            _SHARE_OR_OFF,
+            "P",
+            page="predictions.md#a-promised-precision",
+        ),
     ] = None
     unfamiliar: Annotated[
         float | None,
@@ -158,7 +176,9 @@ class Settings(Options, frozen=True):
     ] = None
     multi_label: Annotated[
         bool,
-        _feature("A record has any number of labels, also none.", read_switch, page="several-labels.md"),
+        _feature(
+            "A record has any number of labels, also none.", read_switch, page="records.md#several-labels"
+        ),
     ] = False
     max_false_positives: Annotated[
         dict[str, float] | None,
@@ -166,7 +186,7 @@ class Settings(Options, frozen=True):
             "At most this share of other messages gets that class as an ok answer.",
             Unless("off", read_rates),
             "CLASS=RATE",
-            page="decisions.md#limit-false-positives",
+            page="predictions.md#a-limit-on-false-positives",
         ),
     ] = None
 
@@ -234,10 +254,10 @@ class InputFields(Options, frozen=True):
     categorical_field: Annotated[tuple[str, ...], _fields("A category to use as a feature.")] = ()
     no_ids: Annotated[bool, _field("Ignore ids: every record counts as a new one.", read_switch)] = False
     weight_field: Annotated[
-        str | None, _field("How many times the record counts, from 1 to 1,000.", page="feedback.md#weights")
+        str | None, _field("How many times the record counts, from 1 to 1,000.", page="records.md#weights")
     ] = None
     meta_field: Annotated[
-        tuple[str, ...], _fields("Keep this field, such as an agent or a customer.", page="feedback.md")
+        tuple[str, ...], _fields("Keep this field, such as an agent or a customer.", page="records.md")
     ] = ()
     only: Annotated[
         Conditions, _fields("Skip the records without this value.", read=read_conditions, shape="PATH=VALUE")
@@ -248,7 +268,7 @@ class InputFields(Options, frozen=True):
         _field(
             "What each message is: a table's change event, or a whole mail.",
             Unless("off", one_of("debezium", "mail")),
-            page="other-systems.md",
+            page="kafka.md#change-events-from-debezium",
         ),
     ] = None
     allow_reused_ids: Annotated[
@@ -263,7 +283,7 @@ class InputFields(Options, frozen=True):
             "What parts several labels in one cell.",
             read=read_separator,
             shape="TEXT",
-            page="several-labels.md",
+            page="records.md#several-labels",
         ),
     ] = None
     optional: tuple[str, ...] = ()

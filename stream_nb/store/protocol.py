@@ -1,7 +1,7 @@
 """What a store offers: tables of bytes, counters and preconditions. It knows nothing of Bayes or feedback.
 
 Both backends hold the same bytes in the same tables, so a snapshot is a copy of the tables. The empty value
-stands for "absent" throughout. docs/storage.md gives the format.
+stands for "absent" throughout. docs/formats.md gives the format.
 """
 
 import itertools

@@ -16,7 +16,7 @@ from tests.services.postgres import postgres_service
 
 pytestmark = pytest.mark.long
 
-PAGE = (Path(__file__).parents[2] / "docs/other-systems.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/kafka.md").read_text("utf-8")
 (IDENTITY,) = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
 SETTINGS, FLATTENING = (
     dict(line.split("=", 1) for line in block.splitlines())

@@ -1,4 +1,4 @@
-"""The Redis ACL as docs/storage.md gives it, and a run through all that needs it."""
+"""The Redis ACL as docs/operate.md gives it, and a run through all that needs it."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ from stream_nb.lifecycle.verify import verify
 from stream_nb.store import open_store
 from tests.models import made_up
 
-_MANUAL = (Path(__file__).parents[2] / "docs/storage.md").read_text("utf-8")
+_MANUAL = (Path(__file__).parents[2] / "docs/operate.md").read_text("utf-8")
 RULES, TRANSACTION_RULES, REPLICA_RULES, CLUSTER_RULES = map(
     str.split, re.findall(r"^ACL SETUSER stream-nb (.*)", _MANUAL, re.MULTILINE)
 )

@@ -32,7 +32,7 @@ _INCLUDES = {
     "mirror": ("turns",),
     **dict.fromkeys(("read", "follow", "counters"), ("head",)),
 }
-# The Redis commands that each script runs. docs/storage.md gives the whole ACL.
+# The Redis commands that each script runs. docs/operate.md gives the whole ACL.
 _PUT_MANY = ("HSET", "HDEL", "ZADD", "ZREM")  # what `put_many` in common.lua runs
 _COMMIT = ("GET", "TIME", "HGET", "HMGET", "HSTRLEN", "HINCRBY", "HRANDFIELD", *_PUT_MANY)
 _COMMANDS = {

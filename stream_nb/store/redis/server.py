@@ -260,7 +260,7 @@ class RedisServer(ForkAware):
             if isinstance(cause, exceptions.NoPermissionError):
                 return StreamNBError(
                     f"Redis at {self.url} denied a request ({cause}). "
-                    "Grant it with ACL SETUSER; docs/storage.md lists all that is needed."
+                    "Grant it with ACL SETUSER; docs/operate.md lists all that is needed."
                 )
         if mismatch := self._wrong_scheme(error, text):
             return InvalidSetting(f"Redis at {self.url} {mismatch}")
