@@ -1,5 +1,6 @@
 """One writer's line to a store: it keeps the model as last read, and sizes, numbers and resends commits."""
 
+import math
 import secrets
 import threading
 import time
@@ -19,6 +20,7 @@ Wait = Callable[[StoreUnavailable, int], None]
 _T = TypeVar("_T")
 _TARGET_SHARE = 0.8  # of the bound; aiming lower leaves room for batches that cost more than the last
 _LEAST_SHARE = 0.2  # however slow the merging is; below this, commits gain little over incrementing ones
+_CLOCK_ERROR = 0.02  # seconds by which an estimate of the store's time may be ahead
 _CLOCK_SECONDS = 10  # for which the store's time is estimated; two clocks drift under a millisecond apart
 _FIRST_RECORDS, _MOST_RECORDS = 2000, 10_000
 _FEW_ROWS = 200  # a single record with fewer says nothing about how many would fit
@@ -43,7 +45,7 @@ class Committer:
         self._writer, self._sequence = secrets.token_bytes(8), 0
         self.last_read: Model | None = None
         self._clock_offset = 0  # the store's time less this process's, in microseconds
-        self._read_at = 0.0
+        self._asked = 0.0, 0, 0.0  # when the last read began, the store's time in it, and the seconds it took
         self.is_alone = False  # its last commit came straight after the version that it was planned on
         self._in_order = threading.Lock()  # the store drops a commit whose number is below the last one's
 
@@ -57,9 +59,10 @@ class Committer:
         return self._clock_offset + time.monotonic_ns() // 1000
 
     def read(self, keys: Mapping[Table, Sequence[bytes]]) -> tuple[Model, Reading]:
-        model = self.last_read
+        model, began = self.last_read, time.monotonic()
         reading = self.patiently(self.store.read, keys, model and model.head.cursor)
-        self._clock_offset, self._read_at = reading.now - time.monotonic_ns() // 1000, time.monotonic()
+        self._clock_offset = reading.now - time.monotonic_ns() // 1000
+        self._asked = began, reading.now, time.monotonic() - began
         if reading.head is not None:
             model = self.last_read = Model(self.store.model, reading.head, model)
         assert model is not None
@@ -86,9 +89,15 @@ class Committer:
             self.is_alone = commit.made is not None
         return True
 
-    def can_go_ahead(self) -> bool:
-        """Whether a commit may as well be planned on the model as it is known, without a read."""
-        return self.is_alone and time.monotonic() < self._read_at + _CLOCK_SECONDS
+    def time_without_a_read(self) -> int | None:
+        """For a commit that may as well be planned on the model as it is known. Otherwise None.
+
+        It is never behind the store's clock, or a label could be dated before a moment that it came after.
+        """
+        began, then, took = self._asked
+        if not self.is_alone or took > _CLOCK_ERROR or (passed := time.monotonic() - began) > _CLOCK_SECONDS:
+            return None
+        return max(then + math.ceil(passed * 1e6), self.model.head.time)
 
     def patiently(self, call: Callable[..., _T], *arguments: Any) -> _T:
         attempt = 0

@@ -247,10 +247,11 @@ class Learner:
 
     def _plan_unread(self, start: int, some: Batch, bags: Bags, ids: RecordIds) -> _Step | None:
         """A sole writer's small commit takes one round trip. It assumes all that a read would have shown."""
-        if len(some) >= _GUESS_FROM or not (self._expects_new_ids and self._committer.can_go_ahead()):
+        now = self._committer.time_without_a_read()
+        if now is None or len(some) >= _GUESS_FROM or not self._expects_new_ids:
             return None
         model, stored = self.model, dict.fromkeys(ids.spellings, ABSENT)
-        plan = Plan(model, max(self._committer.now(), model.head.time), self._limits, stored, {})
+        plan = Plan(model, now, self._limits, stored, {})
         if (commit := plan.take_new(some, bags, ids.keys(stored, {}))) is None:
             return None
         commit.assumes["state"][b"stamp"] = model.head.cursor.stamp

@@ -1,6 +1,7 @@
 """The short cuts for small commits leave what the plain ways do, in fewer steps."""
 
 import gc
+import time
 import weakref
 
 import pytest
@@ -14,7 +15,7 @@ from stream_nb.engine.engine import Engine
 from stream_nb.learning.delta import Delta
 from stream_nb.learning.learner import Learner
 from stream_nb.learning.outcome import NotAllNew
-from stream_nb.model import catalogue
+from stream_nb.model import catalogue, ledger
 from stream_nb.model.ledger import Entry
 from stream_nb.model.state import read_model
 from stream_nb.store.protocol import Commit
@@ -83,6 +84,8 @@ def test_the_cells_of_one_bag_equal_those_of_a_matrix(record, label_ids, weight,
 @pytest.fixture
 def counted(refits_aside, store_url, model_name, monkeypatch):
     """A sole writer that has settled in, and the steps that it takes in the store from then on."""
+    for name in "_CLOCK_ERROR", "_CLOCK_SECONDS":  # so that a slow machine takes the same steps
+        monkeypatch.setattr(f"stream_nb.learning.committer.{name}", 3600)
     with Classifier(store_url, model_name, likelihood="multinomial", max_staleness=3600) as nb:
         for label in "abab":
             nb.learn("hello", label)
@@ -119,6 +122,22 @@ def test_a_commit_without_a_read_follows_another_writer(counted, store_url, mode
         nb.learn("ours", "a", id="ours")
         assert [one["id"] for one in other.records(limit=2)] == ["ours", "theirs"]
     assert nb._engine.model.documents.tolist() == [4, 2]
+
+
+def test_a_commit_without_a_read_is_not_dated_early_after_a_late_reply(counted, store, monkeypatch):
+    (nb, steps), read = counted, counted[0]._store.read
+
+    def late(*arguments, **keywords):
+        reading = read(*arguments, **keywords)
+        time.sleep(0.05)
+        return reading
+
+    monkeypatch.setattr(nb._store, "read", late)
+    nb._engine.refresh()
+    before = store.read({}).now
+    nb.learn("later", "a", id=1)
+    assert steps == ["read", "apply"]
+    assert ledger.decode_entry(store.read({"ledger": [b"1"]}).values["ledger"][0]).born >= before
 
 
 def test_a_commit_without_a_read_waits_for_a_switch(counted, store, monkeypatch):
