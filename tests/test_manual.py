@@ -236,6 +236,7 @@ def test_the_first_steps_teach_correct_and_measure(home, fork_server):
 
 def test_the_review_guide_goes_from_tagged_messages_to_labels_that_can_be_undone(home, fork_server):
     port = f":{free_port()}"
+    truth = pandas.read_csv("inbox.csv").set_index("id")["label"].to_dict()
     keep, team, suggest, undo = (block.replace(":8000", port) for block in blocks("docs/review.md", "sh"))
     fork_server.shell(keep)
     tokens, serve = team.strip().rsplit("\n", 1)
@@ -247,15 +248,22 @@ def test_the_review_guide_goes_from_tagged_messages_to_labels_that_can_be_undone
     ):
         drawn = partial(page.post, "suggest", json={"limit": 1, "random_share": 1})
         (message,) = wait_until(drawn, "the server", ignoring=httpx.TransportError).json()["records"]
-        assert page.post("learn", json={"id": message["id"], "label": "billing"}).json()["learned"] == 1
+        given = {"id": message["id"], "label": truth[message["id"]]}
+        assert page.post("learn", json=given).json()["learned"] == 1
         assert page.get("sample").json()["judged"] == 1
 
     fork_server.shell(suggest)
     lines = map(json.loads, Path("to-label.jsonl").read_text("utf-8").splitlines())
-    Path("to-label.jsonl").write_text("".join(json.dumps(one | {"label": "account"}) + "\n" for one in lines))
-    assert "Learned 20 records" in fork_server.shell("stream-nb learn to-label.jsonl")
+    labelled = [one | {"label": truth[one["id"]]} for one in lines]
+    # The draws are random, so the one wrong label goes on a message that is not among them.
+    labelled.append(
+        {"id": "slip", "text": "My card was charged twice, refund the payment", "label": "account"}
+    )
+    Path("to-label.jsonl").write_text("".join(json.dumps(one) + "\n" for one in labelled))
+    assert "Learned 21 records" in fork_server.shell("stream-nb learn to-label.jsonl")
     assert "retracted 1" in fork_server.shell(undo)
-    assert json.loads(Path("doubtful.jsonl").read_text("utf-8").splitlines()[0])["label"] == "account"
+    worst = json.loads(Path("doubtful.jsonl").read_text("utf-8").splitlines()[0])
+    assert (worst["id"], worst["label"], worst["suggested"]) == ("slip", "account", "billing")
     with Classifier("sqlite:///stream-nb.db") as nb:
         assert [(one["name"], one["role"]) for one in nb.token.list()] == [("lea", "admin")]
 
