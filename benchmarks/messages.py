@@ -111,6 +111,12 @@ def recall_at(rate, scores, is_spam):
     return np.mean(scores[is_spam] > np.sort(scores[~is_spam])[-1 - int(rate * (~is_spam).sum())])
 
 
+def recalls(scores, is_spam):
+    """At `RATE`, and the mean over twenty rates up to five times that, which is far steadier."""
+    mean = fmean(recall_at(rate, scores, is_spam) for rate in np.linspace(RATE / 4, 5 * RATE, 20))
+    return f"{recall_at(RATE, scores, is_spam):.3f}", f"{mean:.3f}"
+
+
 def in_time_order(mails, flipped=0.0):
     """Yields each block with the model that has learned all before it, with that share of wrong labels."""
     draw, other = random.Random(0), {"ham": "spam", "spam": "ham"}
@@ -157,17 +163,18 @@ def mail():
             for one in answers
         ]
         is_caught = np.array([one.label == "spam" and one.status == "ok" for one in answers])
-        figures = recall_at(RATE, odds, is_spam), is_caught[~is_spam].mean(), is_caught[is_spam].mean()
+        figures = f"{is_caught[~is_spam].mean():.2%}", f"{is_caught[is_spam].mean():.3f}"
         passed = fmean(one.label == "ham" and one.status == "ok" for one in padded)
         name = "stream_nb" + f", {flipped:.0%} of labels flipped" * bool(flipped)
-        rows.append([name, f"{figures[0]:.3f}", f"{figures[1]:.2%}", f"{figures[2]:.3f}", f"{passed:.3f}"])
+        rows.append([name, *recalls(odds, is_spam), *figures, f"{passed:.3f}"])
     if shutil.which("bogofilter"):
-        rows.append(["bogofilter", f"{recall_at(RATE, list(bogofilter(raw)), is_spam):.3f}", "", "", ""])
+        rows.append(["bogofilter", *recalls(list(bogofilter(raw)), is_spam), "", "", ""])
     else:
-        rows.append(["bogofilter", "not installed", "", "", ""])
+        rows.append(["bogofilter", "not installed", "", "", "", ""])
     header = [
         "Filter",
         "Recall at 0.1%",
+        "Mean recall up to 0.5%",
         f"False positives under `spam={RATE}`",
         "Recall under it",
         f"`ok` ham with {PADDING} words of ham",

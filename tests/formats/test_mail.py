@@ -74,6 +74,22 @@ def test_html_attachments_and_an_attached_mail():
     assert mail_object(mail, InputFields())["text"].endswith("> Old\n> earlier")
 
 
+def test_a_list_counts_once_however_many_headers_name_it():
+    names = "Return_Path", "Errors_To", "List_Post", "List_Unsubscribe", "X_BeenThere"
+    headers = dict.fromkeys(names, "<admin@lists.example.net>")
+    found = tokens(as_mail("Hello", List_Id="The Garden Club <Garden.lists.example.net>", **headers))
+    assert [one for one in found if "example.net" in one or "garden" in one or "club" in one] == [
+        "list-id:garden.lists.example.net",
+        "return-path:example.net",
+    ]
+
+
+@pytest.mark.parametrize(("relay", "mark"), [("mx.shop.com", "<sender>"), ("mx.elsewhere.com", "<other>")])
+def test_the_route_tells_whether_it_has_the_senders_domain(relay, mark):
+    raw = f"Received: from {relay} by mx.example.org\nFrom: news@shop.com\nSubject: Sale\n\nHello"
+    assert [one for one in tokens(raw.encode()) if one.endswith(">")] == [f"received:{mark}"]
+
+
 def test_verdicts_of_an_earlier_filter_do_not_count():
     plain = as_mail("Hello", subject="Lunch")
     marks = {"X_Spam_Flag": "YES", "X_Spam_Status": "Yes, score=9", "X_Gmail_Labels": "Spam", "Status": "RO"}

@@ -5,6 +5,7 @@ a mark that the mail was read, can never stand in for the label.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from stream_nb.text.v2.tokenizer import registered, tokenize
@@ -13,6 +14,7 @@ from stream_nb.text.v3.tokenizer import shaped
 PART, ATTACHMENT = "MIME-Part", "Attachment"  # written by `mail.readable`, for what the body held
 
 _MOST_WORDS = 40  # of one header
+_LONGEST_ID = 255  # characters of a list's, by RFC 2919
 _ADDRESS = re.compile(r"(?<![\w.+=-])([\w.+=-]{1,64}+)@([\w.-]{1,255}+)")
 _HOST = re.compile(r"(?<![\w.-])[\w-]{1,63}+(?:\.[\w-]{1,63}+){1,12}+")
 _NETWORK = re.compile(r"(?<![\d.])((\d{1,3}\.\d{1,3})\.\d{1,3})\.\d{1,3}(?![\d.])")
@@ -62,37 +64,61 @@ def _maker(value: str) -> list[str]:
     return [*_domains(host), *pattern.split()]
 
 
+def _list(value: str) -> list[str]:
+    """Its id alone. The words of its title would say the same again."""
+    return ["-".join(value.rpartition("<")[2].strip("> ").lower().split())[:_LONGEST_ID]]
+
+
 def _file(value: str) -> list[str]:
     stem, dot, ending = value.rpartition(".")
     return [*(dot + word for word in _plain(ending)[:1]), *_plain(stem)] if dot else _plain(value)
 
 
+# In the order in which they claim a domain or an address.
 _READERS: dict[str, Callable[[str], Iterable[str]]] = {
     **dict.fromkeys(("from", "to", "cc", "reply-to", "sender"), _people),
-    **dict.fromkeys(("return-path", "errors-to", "list-unsubscribe", "in-reply-to", "references"), _domains),
-    **dict.fromkeys(("x-mailer", "user-agent", "organization", "list-id", "newsgroups", "keywords"), _plain),
-    **dict.fromkeys(("precedence", "importance", "x-priority", "auto-submitted", "summary"), _plain),
-    **dict.fromkeys(("list-post", "mailing-list", "x-beenthere", "x-loop"), _domains),
-    **dict.fromkeys(("x-mimeole", "x-msmail-priority", "x-accept-language", "content-language"), _plain),
     "dkim-signature": lambda value: _domains(" ".join(re.findall(r"\bd=([^;]*)", value))),
-    "x-originating-ip": _route,
-    "received": _route,
+    "list-id": _list,
+    **dict.fromkeys(("received", "x-originating-ip"), _route),
     "message-id": _maker,
+    **dict.fromkeys(("return-path", "errors-to", "list-unsubscribe", "in-reply-to", "references"), _domains),
+    **dict.fromkeys(("list-post", "mailing-list", "x-beenthere", "x-loop"), _domains),
+    **dict.fromkeys(("x-mailer", "user-agent", "organization", "newsgroups", "keywords"), _plain),
+    **dict.fromkeys(("precedence", "importance", "x-priority", "auto-submitted", "summary"), _plain),
+    **dict.fromkeys(("x-mimeole", "x-msmail-priority", "x-accept-language", "content-language"), _plain),
     "date": _ZONE.findall,
     PART.lower(): lambda value: value.lower().split(),
     ATTACHMENT.lower(): _file,
 }
+# Whoever does not forge `From` mostly has its domain in these too.
+_VOUCHING = "reply-to", "dkim-signature", "received", "message-id", "return-path"
 COUNTED = frozenset({"subject", *_READERS})
 
 
 def words(headers: Iterable[tuple[str, str]]) -> list[str]:
     """Each once, after its header's name, which keeps it apart from the words of the text.
 
+    A domain or an address counts in one header only. A list puts its own into eight, and would otherwise
+    outvote the text of whatever is sent through it.
+
     >>> words([("From", "Bo <bo@mail.example.org>"), ("X-Spam-Flag", "YES"), ("Attachment", "Bill.PDF")])
     ['from:bo@mail.example.org', 'from:example.org', 'from:bo', 'attachment:.pdf', 'attachment:bill']
+    >>> words([("Return-Path", "x@a.org"), ("Received", "from mx.b.org"), ("From", "al@a.org")])[1:]
+    ['from:a.org', 'received:b.org', 'received:<other>', 'return-path:<sender>']
     """
-    found: dict[str, None] = {}
+    said = defaultdict[str, list[str]](list)
     for name, value in headers:
         if read := _READERS.get(name := name.lower()):
-            found |= dict.fromkeys(f"{name}:{word}" for word in [*read(value)][:_MOST_WORDS] or [""])
-    return list(found)
+            said[name] += [*read(value)][:_MOST_WORDS] or [""]
+    senders, found = set(filter(_is_host, said.get("from", ()))), dict[str, str]()
+    for name in filter(said.get, _READERS):
+        if senders and name in _VOUCHING:
+            said[name].append("<other>" if senders.isdisjoint(said[name]) else "<sender>")
+        for word in said[name]:
+            found.setdefault(word if _is_host(word) else f"{name}:{word}", f"{name}:{word}")
+    return list(found.values())
+
+
+def _is_host(word: str) -> bool:
+    """Or an address, or a network. A file's ending is none."""
+    return "." in word[1:]
