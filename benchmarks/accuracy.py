@@ -130,20 +130,36 @@ def text_sets():
     table("Test accuracy", HEADER + peers, [*map(compared, SETS), of_fields])
 
 
+def answered_in_folds(records):
+    """Each record's confidence and whether it was right, under a model of the other four fifths."""
+    for fold in range(5):
+        with Classifier() as nb:
+            nb.learn_many(record for at, record in enumerate(records) if at % 5 != fold)
+            answers = zip(nb.tag_many(texts(records[fold::5])), records[fold::5], strict=True)
+            yield from ((one.confidence, one.label == record["label"]) for one, record in answers)
+
+
+def calibration_error(confidences, right):
+    gaps = np.bincount(np.minimum(confidences * 15, 14).astype(int), confidences - right)
+    return np.abs(gaps).sum() / len(right)
+
+
 def calibration():
-    """A test set of 204 records cannot show an error under about 0.07, so here every record is tested."""
-    rows = []
+    """By chance alone, answers that are right exactly as often as they claim show some error."""
+    rows, dice = [], np.random.default_rng(0)
     for name in SETS[-2:]:
-        records, board = shuffled(labelled(name, "train") + labelled(name, "test")), []
-        for fold in range(5):
-            with Classifier() as nb:
-                nb.learn_many(record for at, record in enumerate(records) if at % 5 != fold)
-                answers = zip(nb.tag_many(texts(records[fold::5])), records[fold::5], strict=True)
-                board += [(one.confidence, one.label == record["label"]) for one, record in answers]
-        confidences, right = np.array(board).T
-        gaps = np.bincount(np.minimum(confidences * 15, 14).astype(int), confidences - right)
-        rows.append([f"`{name}`", f"{len(board):,}", f"{np.abs(gaps).sum() / len(board):.3f}"])
-    table("Calibration error over five folds", ["Set", "Records", "Error"], rows)
+        records, tested = labelled(name, "train") + labelled(name, "test"), len(labelled(name, "test"))
+        draws = [np.array(list(answered_in_folds(shuffled(records, seed)))).T for seed in range(TRIALS)]
+        errors = [calibration_error(*draw) for draw in draws]
+        by_chance = (
+            np.mean([calibration_error(some, dice.random(size) < some) for _ in range(1000)])
+            for size in (len(records), tested)
+            for some in [draws[0][0][:size]]
+        )
+        figures = np.mean(errors), max(errors), *by_chance
+        rows.append([f"`{name}`", f"{len(records):,}", *(f"{one:.3f}" for one in figures)])
+    header = ["Set", "Records", "Error", "The worst draw", "By chance alone", "The same on the test set"]
+    table(f"Calibration error over five folds, mean of {TRIALS} draws", header, rows)
 
 
 def streams():

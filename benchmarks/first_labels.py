@@ -14,6 +14,7 @@ from stream_nb import Classifier
 from tests.models import tokenize
 
 DRAWS = 3
+SMALL_DRAWS = 12  # with 20 labels, the gap between two learners varies by 0.05 from draw to draw
 NEW_CLASSES = {"banking77": 5, "20news": 2, "thucnews_titles": 1}
 SMALL = "banking77", "ag_news", "20news", "thucnews_titles", "waimai_10k", "sms_spam"
 LEARNED = 5000
@@ -110,7 +111,7 @@ def small_models():
         cells = []
         for size in (20, 50, 99, 101):
             figures = []
-            for seed in range(DRAWS):
+            for seed in range(SMALL_DRAWS):
                 train, test = unequal(name, size, seed)
                 svm = make_pipeline(TfidfVectorizer(analyzer=tokenize, sublinear_tf=True), LinearSVC())
                 svm.fit(texts(train), [record["label"] for record in train])
@@ -121,9 +122,8 @@ def small_models():
                     )
             cells.append("**{:.3f}** ({:.3f})".format(*np.mean(figures, axis=0)))
         rows.append([f"`{name}`", *cells])
-    table(
-        "Accuracy of small models, with an SVM's in brackets", ["Set", "20 labels", "50", "99", "101"], rows
-    )
+    title = f"Accuracy of small models, with an SVM's in brackets, mean of {SMALL_DRAWS} draws"
+    table(title, ["Set", "20 labels", "50", "99", "101"], rows)
 
 
 def sure_and_wrong(nb, records):

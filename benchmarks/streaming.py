@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.first_labels import plain
+from benchmarks.first_labels import DRAWS, plain
 from benchmarks.measure import table
 from benchmarks.peers import River, VowpalWabbit
 from stream_nb import Classifier
@@ -19,11 +19,11 @@ COLOURS = {"stream_nb": "#2f56d0", River.name: "#d97a06", VowpalWabbit.name: "#1
 _WIDTH, _HEIGHT, _MARGIN = 240, 140, 40
 
 
-def stream(name):
+def stream(name, seed):
     """Half of the classes, and at least two, are there at once. The others arrive in the first two thirds."""
-    records, found = plain(name, "train"), []
+    records, found = plain(name, "train", seed), []
     classes = sorted({record["label"] for record in records})
-    late = random.Random(0).sample(classes, min(len(classes) // 2, len(classes) - 2))
+    late = random.Random(seed).sample(classes, min(len(classes) // 2, len(classes) - 2))
     arrivals = {label: 2 / 3 * RECORDS * number / len(late) for number, label in enumerate(late, 1)}
     for record in records:
         if arrivals.get(record["label"], 0) <= len(found) < RECORDS:
@@ -68,16 +68,19 @@ def panel(number, name, hits):
     yield "</g>"
 
 
+def hits_of_all(records, classes):
+    return [list(ours(records)), *(list(theirs(peer(classes), records)) for peer in (River, VowpalWabbit))]
+
+
 def main():
     results = {}
     for name in SETS:
-        records, classes = stream(name)
-        peers = {peer.name: list(theirs(peer(classes), records)) for peer in (River, VowpalWabbit)}
-        results[name] = {"stream_nb": list(ours(records)), **peers}
+        hits = np.mean([hits_of_all(*stream(name, seed)) for seed in range(DRAWS)], axis=0)
+        results[name] = dict(zip(COLOURS, hits, strict=True))
     rows = [
         [f"`{name}`", *(f"{np.mean(one):.3f}" for one in hits.values())] for name, hits in results.items()
     ]
-    table(f"Accuracy over a stream of {RECORDS:,} records", ["Set", *COLOURS], rows)
+    table(f"Accuracy over a stream of {RECORDS:,} records, mean of {DRAWS} draws", ["Set", *COLOURS], rows)
     legend = (
         f'<tspan dx="14" fill="{colour}" font-weight="bold">{name}</tspan>'
         for name, colour in COLOURS.items()

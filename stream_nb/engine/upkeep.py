@@ -141,12 +141,12 @@ class Upkeep:
             self._own.renew(*self._scoring())
 
     def _tune_aside(self, turn: "threading.Lock") -> None:
-        began = time.monotonic()
+        began = time.thread_time()  # beside a busy thread, most of the wall time is that one's
         with self._never_failing():
             self._tune(wait=False)
             if self._is_tuning_due():
                 # It failed, or is overtaken already. Trying again at once would keep a core busy for good.
-                self._tunes_from = time.monotonic() + _REST * (time.monotonic() - began)
+                self._tunes_from = time.monotonic() + _REST * (time.thread_time() - began)
         turn.release()
 
     @contextmanager

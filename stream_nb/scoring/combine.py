@@ -62,6 +62,7 @@ class Layered(NamedTuple):
     linear: Floats
     frozen: Floats  # Bayes as it was at the refit, without a given prior
     strengths: Strengths
+    knows_some: Flags | bool = False  # such as a character of a word that Bayes does not know
 
 
 class Unsettled(NamedTuple):
@@ -107,7 +108,8 @@ class Score:
         sharpness: float = 1.0,
         taught: Floats | None = None,
     ) -> None:
-        self._knows_some, self._standing = bayes.knows_some, unsettled and unsettled.standing
+        self._knows_some = bayes.knows_some | layered.knows_some if layered else bayes.knows_some
+        self._standing = unsettled and unsettled.standing
         self.has_meaning = embedded.has_vector & (embedded.mix.embeddings > 0) if embedded else None
         self.has_evidence, self.trust = bayes.knows_some, bayes.trust
         if self.has_meaning is not None:  # a sentence model understands words that were never learned
@@ -240,7 +242,10 @@ def _terms(bayes: Bayes, embedded: Embedded | None, layered: Layered | None) -> 
         terms["embeddings"] = Term(embedded.scores, own, own if fitted is None else fitted)
     if layered:
         terms["layer"] = Term(layered.linear, settled=layered.strengths.linear)
-        terms["frozen"] = Term(layered.frozen, settled=layered.strengths.bayes - 1)
+        kept: Strength = layered.strengths.bayes
+        if layered.knows_some is not False:  # the layer has a prior of its own, and a second would drown it
+            kept = kept * bayes.knows_some[:, None]
+        terms["frozen"] = Term(layered.frozen, settled=kept - 1)
     return terms
 
 

@@ -119,17 +119,20 @@ class LayerView:
         }
         return NaiveBayes(replace(refitted.layer.totals, numeric=numeric), refitted.variant, ())
 
-    def terms(self, lookup: Lookup) -> Layered:
-        return self._layered(self._product(lookup), self.frozen_scores(lookup).joint)
+    def terms(self, lookup: Lookup, all_have_known_words: bool) -> Layered:
+        weights = self.refitted.layer.weights
+        names, values, _ = features_of(lookup.bags, self.refitted.layer.grams)
+        layered = self._layered(weights.product(values, names), self.frozen_scores(lookup).joint)
+        if all_have_known_words:
+            return layered
+        is_known = hashes.find(weights.hashes, names)[0] & (names != hashes.CONSTANT)
+        return layered._replace(knows_some=values @ is_known > 0)
 
     def linear(self, lookup: Lookup) -> Floats:
         """The layer's scores alone, with 0 for a class that it does not know."""
-        return self._product(lookup).take(self._columns, 1) * self.knows
-
-    def _product(self, lookup: Lookup) -> Floats:
         layer = self.refitted.layer
         names, values, _ = features_of(lookup.bags, layer.grams)
-        return layer.weights.product(values, names)
+        return layer.weights.product(values, names).take(self._columns, 1) * self.knows
 
     def terms_of_words(self, keys: list[bytes]) -> Layered:
         """`terms` for one text."""
@@ -220,7 +223,7 @@ class View:
         sums = reduce(Sums.plus, (self.bayes.sums(evidence) for _, evidence in lookup.blocks()))
         live = self.bayes.score(sums, lookup.numbers)
         gain = Estimators(lookup.pair_counts, self.bayes.variant.alpha).gain if lookup.pairs else None
-        layered = self.layer.terms(lookup) if self.layer else None
+        layered = self.layer.terms(lookup, bool(live.length.all())) if self.layer else None
         trust = self.trust.of(live.length, sums.unknown_words, sums.tokens) if self.trust else None
         taught = lookup.taught() * (sums.unknown == 0)[:, None] if self.recalls else None
         terms = Bayes.of(live, gain, trust), self._embedded(lookup), layered, self._unsettled(lookup)
@@ -268,11 +271,13 @@ class View:
         if (found := self.words.joint(keys)) is None:
             return None
         (scores, known, unknown, unknown_tokens), trust, counted = found, None, None
+        if self.layer and not known:
+            return None
         if self.trust:
             if self.recalls and not unknown and (counted := taught()) is None:
                 return None
             trust = self.trust.of(np.array([known]), np.array([unknown]), np.array([len(keys)], float))
-        layered = self.layer.terms_of_words(keys) if self.layer and known else None
+        layered = self.layer.terms_of_words(keys) if self.layer else None
         bayes, unsettled = (
             Bayes(scores, _ONE_FLAG[known > 0], trust=trust),
             self.standing and Unsettled(self.standing),

@@ -29,6 +29,8 @@ from stream_nb.text.vectors import class_means, dimension_keys
 from stream_nb.tuning.sample import Sample, draw_sample, stored_rows
 
 MIN_SAMPLE = 15  # records; fewer are not tuned on
+# Records that share a word with another. Of 20 Chinese headlines few do, and yet the layer helps.
+MIN_INFORMED = 3
 MOST = 3000  # records; more would hardly change what tuning chooses
 _LEAST = 200  # taken whatever they cost, since fewer tell too little
 # Words times classes. Up to this many are kept ready between candidates, in about 200 MB at worst.

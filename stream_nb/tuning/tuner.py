@@ -42,7 +42,7 @@ from stream_nb.text.vectors import vectors_of
 from stream_nb.tuning import held_out, label_tuner
 from stream_nb.tuning.blending import HeldVectors, LayerTrial, fit_layer
 from stream_nb.tuning.held_labels import HeldLabels
-from stream_nb.tuning.held_out import MIN_SAMPLE, HeldOut, hold_out
+from stream_nb.tuning.held_out import MIN_INFORMED, MIN_SAMPLE, HeldOut, hold_out
 from stream_nb.tuning.rehearsal import held_terms, rehearse
 from stream_nb.tuning.results import HeldScores, Tuned
 from stream_nb.tuning.worth import choose_worth
@@ -119,13 +119,14 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = un
 
     def chosen(search: Search) -> Trial:
         first, best = search.trial(default), search.best(*_candidates(model, settings))
-        could_be_luck = len(best.hits) < _BEYOND_LUCK and not best.beats(first, 1)
+        count = len(best.hits)
+        could_be_luck = count < MIN_SAMPLE or (count < _BEYOND_LUCK and not best.beats(first, 1))
         return first if default.likelihood == POOLED.likelihood and could_be_luck else best
 
     search, is_enough = Search(score, held.classes), held.model.trained and len(held.places) >= least
     if is_enough:
         held.weigh(worth_of(settings, None))
-    if not is_enough or len(search.trial(default).hits) < least:
+    if not is_enough or len(search.trial(default).hits) < (MIN_INFORMED if least == MIN_SAMPLE else least):
         return Tuned(tuning, None)
     best = chosen(search)
     if weighs(settings):
@@ -224,7 +225,7 @@ def score_records(
         return None
     variant, trial = variant_of(settings, tuning), None
     held.weigh(worth_of(settings, tuning))
-    if has_layer and len(held.calibrated(variant)[0]) >= MIN_SAMPLE:
+    if has_layer and len(held.calibrated(variant)[0]) >= MIN_INFORMED:
         trial = LayerTrial(held, variant, embeds(settings), progress)
     return held_scores(held, settings, tuning, trial)
 

@@ -184,3 +184,19 @@ def test_automatic_labels_do_not_make_an_old_class_young(connect, store):  # noq
     nb.tune()
     model = read_model(store)
     assert [model.meta.classes[one] for one in model.meta.tuning.young] == ["new"]
+
+
+def test_a_small_model_guesses_by_characters_where_it_knows_no_word(connect):  # noqa: F811
+    things = {"weather": "雨雪风云雷雾霜晴", "food": "米面茶汤肉菜饼鱼"}
+    nb, asked = connect(), ["云雨雾", "饼茶米", "桌椅门"]
+    for label, letters in things.items():  # only three records of each class share a pair with another
+        nb.learn_many([(letters * 2)[at : at + 2] for at in range(8)] + [letters[:3]], [label] * 9)
+    nb.tune()
+
+    weather, food, neither = answers = nb.tag_many(asked, explain=True)
+    assert [one.status for one in answers] == ["no_evidence"] * 3
+    assert (weather.label, food.label) == ("weather", "food")
+    assert min(weather.confidence, food.confidence) > 0.55 and neither.confidence == pytest.approx(0.5)
+    assert {one["feature"] for one in weather.explanation["features"]} == {"云雨", "雨雾"}
+    assert weather.explanation["remainder"] == pytest.approx(0, abs=1e-9)
+    assert [nb.tag(text).confidence for text in asked] == pytest.approx([one.confidence for one in answers])

@@ -28,7 +28,7 @@ _HELD_OUT = 1800  # records; enough to choose two or three numbers
 _FOLDS = 5
 _UNSMOOTHED = 30  # how many times as much a class's own share of a pair counts as everyone's
 # With more records or tokens than these, runs of characters cost much time and add no accuracy.
-_GRAMS_UP_TO, _GRAMS_UP_TO_TOKENS = 2000, 100_000
+_GRAMS_UP_TO, _GRAMS_UP_TO_TOKENS = 2000, 30_000
 
 Singles = NDArray[np.float32]
 Progress = Callable[[float], object]
