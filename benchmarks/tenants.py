@@ -26,6 +26,12 @@ from tests.services import Cli, kafka_service, redis_service
 from tests.services.topics import Topics, send
 
 ROUTE = "ws-{workspace}"
+MARKS = str.maketrans("0123456789", ".,;:()[]-?")
+
+
+def distinct(record: dict) -> dict:
+    """The set is repeated, and a router tokenizes equal texts only once. These marks add no token."""
+    return record | {"text": f"{record['text']} {record['id'][1:].translate(MARKS)}"}
 
 
 def cpu_seconds(worker: Watched) -> float:
@@ -109,7 +115,7 @@ def main(tenants: int = 2000, messages: int = 200_000) -> None:
         for role in ("learn", "tag"):
             topic = topics.create(PARTITIONS)
             records = zip(stream(role, messages), owners, strict=True)
-            topics.send(topic, (record | {"workspace": owner} for record, owner in records))
+            topics.send(topic, (distinct(record) | {"workspace": owner} for record, owner in records))
             worker, single = drained(one, role, topic, messages)
             worker.process.kill()
             if role == "learn":

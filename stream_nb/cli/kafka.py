@@ -88,12 +88,12 @@ _dead_letter_options = together(
 
 
 def _settings(kind: type[S], role: str, options: RawOptions, model_options: ModelOptions) -> S:
-    from stream_nb.kafka.routed import BATCH_SIZES
+    from stream_nb.kafka.routed import BATCH_SIZE
 
     topic, name, defaults = options["topic"], options["model"], dict[str, Any]()
     if route := route_of(options):
         # Routes that differ only in their targets must not share the topic's partitions.
-        name, defaults = f"route-{route.key[:12]}", {"batch_size": BATCH_SIZES[role]}
+        name, defaults = f"route-{route.key[:12]}", {"batch_size": BATCH_SIZE}
     defaults |= {"group": f"stream-nb.{role}.{name}.{topic}", "dead_letter": f"{topic}.dlq"}
     return kind.of(options, **defaults, model_options=model_options, names_ids=bool(options["id_field"]))
 

@@ -11,11 +11,11 @@ from stream_nb.core.records import Giver, Item, Labels, Provenance, Record, Reje
 
 _T = TypeVar("_T")
 
-_AHEAD = 2000  # texts, of at most as many characters
-
 
 class SharedTexts:
     """Texts that several models read. Each is tokenized once for all models with the same features."""
+
+    AT_ONCE = 2000  # texts, of at most as many characters
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._waiting = iter(dict.fromkeys(texts))
@@ -27,7 +27,7 @@ class SharedTexts:
         """Some texts to come are done ahead, since a large batch is far cheaper than many small ones."""
         known = self._keys.setdefault(features, {})
         if missing := [text for text in texts if text not in known]:
-            ahead = (text for text in islice(self._waiting, _AHEAD) if len(text) < _AHEAD)
+            ahead = (text for text in islice(self._waiting, self.AT_ONCE) if len(text) < self.AT_ONCE)
             new = [text for text in dict.fromkeys([*missing, *ahead]) if text not in known]
             known.update(zip(new, tokenize(new), strict=True))
         return list(map(known.__getitem__, texts))

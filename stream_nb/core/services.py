@@ -73,7 +73,7 @@ class Routing(Options, frozen=True):
     ] = ()
     multi_target: Annotated[tuple[str, ...], _target("Likewise, for a field with several labels.")] = ()
     max_models: Annotated[int, _routing("The most models that routes may make in the store.")] = 100_000
-    memory_budget: Annotated[int, _routing("The megabytes that open models may take.", shape="MB")] = 256
+    memory_budget: Annotated[int, _routing("The megabytes that open models may take.", shape="MB")] = 200
     metrics_detail: Annotated[
         str | None,
         _routing(

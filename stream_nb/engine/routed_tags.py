@@ -1,5 +1,6 @@
 """The answers of many models for one batch, put back in its order."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -50,17 +51,14 @@ class RoutedTags:
 
     @cached_property
     def predictions(self) -> list[Prediction | Combined]:
-        found = self._by_place(tagged.predictions for *_, tagged in self._parts)
-        if not self._has_targets:
-            return [one[""] for one in found]
-        return list(map(Combined, self._ids, self._tenants, self.statuses, found))
+        return self._in_order(tagged.predictions for *_, tagged in self._parts)
 
     def json(self, inputs: Iterable[object] | None = None) -> list[bytes]:
-        found = self._by_place(map(msgspec.Raw, tagged.json()) for *_, tagged in self._parts)
+        parts = (tagged.json() for *_, tagged in self._parts)
         if self._has_targets:
-            encoded = list(map(_ENCODE, map(Combined, self._ids, self._tenants, self.statuses, found)))
+            encoded = list(map(_ENCODE, self._in_order(map(msgspec.Raw, part) for part in parts)))
         else:
-            encoded = [bytes(one[""]) for one in found]
+            encoded = self._in_order(parts)
         for at, given in enumerate(inputs or ()):
             if given is not msgspec.UNSET:
                 encoded[at] = b'%b,"input":%b}' % (encoded[at][:-1], _ENCODE(given))
@@ -69,12 +67,17 @@ class RoutedTags:
     def json_lines(self, inputs: Iterable[object] | None = None) -> bytes:
         return b"\n".join([*self.json(inputs), b""])
 
-    def _by_place(self, answers: Iterable[Iterable[Any]]) -> list[dict[str, Any]]:
-        found: list[dict[str, Any]] = [{} for _ in self._ids]
+    def _in_order(self, answers: Iterable[Iterable[Any]]) -> list[Any]:
+        """From those of each part. With targets, a record's answers are combined."""
+        by_target = defaultdict[str, list[Any]](lambda: [None] * len(self))
         for (target, places, _), own in zip(self._parts, answers, strict=True):
+            found = by_target[target]
             for at, answer in zip(places, own, strict=True):
-                found[at][target] = answer
-        return found
+                found[at] = answer
+        if not self._has_targets:
+            return by_target[""]
+        targets = (dict(zip(by_target, own, strict=True)) for own in zip(*by_target.values(), strict=True))
+        return list(map(Combined, self._ids, self._tenants, self.statuses, targets))
 
 
 Tags = Tagged | RoutedTags

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
+from itertools import accumulate, groupby
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -63,7 +64,7 @@ class Router:
         monitoring: Monitoring | None = None,
     ) -> None:
         self.route, self.tenants, self.pool, self._options = route, tenants, pool, options
-        self._wording, self._monitoring, self._widest = wording, monitoring, 20
+        self._wording, self._monitoring, self._widest = wording, monitoring, 10
         self._idle: Iterator[str] = iter(())
         self.fields = self.reading(options.fields)
         self.feedback = RecordParser(self.fields, options.limits)
@@ -107,7 +108,7 @@ class Router:
         total, (groups, rejects) = Outcome(), self._split(lot)
         known = self.tenants.look_up(groups)
         self._pass_over(total, rejects, journal)
-        for name, places in groups.items():
+        for name, places in _sharing_texts(lot.items, groups):
             if known[name].is_gone:
                 self._pass_over(
                     total, [(at, Skipped("Its tenant has left.", option=None)) for at in places], journal
@@ -141,7 +142,7 @@ class Router:
         groups, rejects = self._split(lot)
         tags = RoutedTags(self.route, lot.items.ids, rejects, self._wording)
         self._count(rejects)
-        for tenant, places in groups.items():
+        for tenant, places in _sharing_texts(lot.items, groups):
             for name, target in self.route.models_of(tenant).items():
                 began, member, items = time.perf_counter(), self.pool.get(name), lot.items.taken(places)
                 engine = member.engine
@@ -162,6 +163,7 @@ class Router:
                 except _UNUSABLE as error:
                     tagged = engine.without_model([_unusable(name, error, id_) for id_ in items.ids])
                     self._count(tagged.rejects)
+                tagged.keep_only_answers()
                 tags.add(tenant, target, places, tagged)
         return tags
 
@@ -183,9 +185,7 @@ class Router:
             except InvalidRecord as error:
                 error.id = items.ids[at]
                 rejects.append((at, error.with_traceback(None)))
-        ordered = dict(sorted(groups.items(), key=lambda group: len(group[1])))
-        items.shared = SharedTexts(items.texts[at] for places in ordered.values() for at in places)
-        return ordered, rejects
+        return dict(sorted(groups.items(), key=lambda group: len(group[1]))), rejects
 
     def _unanswered(self) -> InvalidRecord:
         if self._options.fields.skip_unlabelled:
@@ -305,6 +305,16 @@ class Router:
                 self._idle = self.tenants.models()
             else:
                 self.pool.owe(name)
+
+
+def _sharing_texts(items: Batch, groups: dict[str, list[int]]) -> Iterator[tuple[str, list[int]]]:
+    """The groups in order. Small ones are tokenized together, and no tokens outlast their groups."""
+    ends = dict(zip(groups, accumulate(map(len, groups.values())), strict=True))
+    for _, names in groupby(groups, lambda name: ends[name] // SharedTexts.AT_ONCE):
+        some = {name: groups[name] for name in names}
+        items.shared = SharedTexts(items.texts[at] for places in some.values() for at in places)
+        yield from some.items()
+    items.shared = None
 
 
 def _unusable(model: str, cause: Exception, record_id: str | int | None) -> InvalidRecord:

@@ -20,7 +20,7 @@ from stream_nb.engine.lots import Positions
 from stream_nb.kafka.client.messages import Incoming, Offsets
 from stream_nb.kafka.learn import ModelReader
 from stream_nb.lifecycle.tenants import REACHED, Tenants
-from stream_nb.store.protocol import Entries, Store
+from stream_nb.store.protocol import Entries, Head, Store
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +67,9 @@ class Marks:
             self._check(store, offsets)
 
     def check_all(
-        self, first_offsets: Callable[[Collection[int]], Offsets], go_on: Callable[[], None]
+        self, first_offsets: Callable[[Collection[int]], Offsets], visit: Callable[[str, Head], None]
     ) -> bool:
-        """Takes the marks back to what the models have. False if any had to be."""
+        """Takes the marks back to what the models have. False if any had to be. `visit` is given each."""
         prefix, noted = self._prefix(), dict[str, dict[int, tuple[int, int]]]()
         for key, stored in self._tenants.scan(prefix):
             number, _, model = key.removeprefix(prefix).decode().partition("/")
@@ -77,10 +77,11 @@ class Marks:
                 noted.setdefault(model, {})[int(number)] = _decoded(stored)
         marks, notes, times, self._latest = Offsets(), Entries(), dict[str, int](), {}
         for model, own in noted.items():
-            go_on()
             with suppress(DamagedModel):
-                offsets, time = self._stored(store := self._tenants.store.sibling(model), own)
-                if time > times.get(shard := store.shard(), 0):
+                offsets, head = self._stored(store := self._tenants.store.sibling(model), own)
+                if head:
+                    visit(model, head)
+                if (time := head.time if head else 0) > times.get(shard := store.shard(), 0):
                     times[shard], self._latest[shard] = time, (store, offsets)
                 for partition, (first, reached) in own.items():
                     if (held := offsets.get(partition, 0)) < reached:
@@ -102,14 +103,13 @@ class Marks:
             if any(stored.get(partition, 0) < offset for partition, offset in offsets.items()):
                 raise ModelBehind
 
-    def _stored(self, store: Store, partitions: Collection[int]) -> tuple[Offsets, int]:
-        """A model's offsets, and the time of its last commit."""
+    def _stored(self, store: Store, partitions: Collection[int]) -> tuple[Offsets, Head | None]:
         try:
             reading = store.read({"positions": [self.position_name(one).encode() for one in partitions]})
         except UnknownModel:
-            return {}, 0
+            return {}, None
         found = zip(partitions, reading.values["positions"], strict=True)
-        return {partition: int(at) for partition, at in found if at}, reading.head.time if reading.head else 0
+        return {partition: int(at) for partition, at in found if at}, reading.head
 
     def _prefix(self) -> bytes:
         return REACHED + f"{self._route}/{self._reader.topic_key}/".encode()

@@ -142,6 +142,10 @@ class Reader(ABC):
         ends = self._cluster.end_offsets(self.topic.name, self._consumer.partitions or ())
         return sum(max(0, end - self.done.get(partition, end)) for partition, end in ends.items())
 
+    def waiting_after(self, batch: Fetched) -> int:
+        """Like `lag` once the batch is done, but rough, and without a request."""
+        return self._consumer.waiting(self.done | batch.ends)
+
     def caught_up(self) -> bool:
         """Whether the whole topic is done: a dead member's partitions may be about to come here."""
         ends = self._cluster.end_offsets(self.topic.name, self.topic.partitions)

@@ -22,26 +22,29 @@ from stream_nb.kafka.tag import TagWorker
 from stream_nb.learning.committer import give_up
 from stream_nb.model.state import Model
 from stream_nb.monitoring import Monitoring
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import Head, Store
+from stream_nb.tuning.tuner import is_stale
 
 # Each model in a batch costs as much as a hundred records, so a backlog is taken in large batches.
-BATCH_SIZES = {"learn": 200_000, "tag": 100_000}
-_MOST_BYTES = 48 * 2**20  # of a whole batch
+BATCH_SIZE = 200_000
+_MOST_BYTES = 64 * 2**20  # of a whole batch
+_EMPTY_POLLS = 10  # after which a backlog is not waited for, such as one behind an open transaction
 
 
 def _gathered(reader: Reader, with_gaps: bool, most: int) -> Fetched:
-    """While fetches come full, several make one batch."""
-    messages, ends = last = reader.poll(with_gaps=with_gaps)
-    size = 0
-    while len(last.messages) >= BACKLOG and len(messages) < most:
-        if (size := size + sum(len(one.value or b"") for one in last.messages)) > _MOST_BYTES:
+    """While there is a backlog, several fetches make one batch."""
+    batch = last = reader.poll(with_gaps=with_gaps)
+    size = empty_polls = 0
+    while 0 < len(batch.messages) < most and reader.waiting_after(batch) >= BACKLOG:
+        size += sum(len(one.value or b"") for one in last.messages)
+        if size > _MOST_BYTES or (empty_polls := 0 if last.messages else empty_polls + 1) > _EMPTY_POLLS:
             break
         # After a rebalance, a poll would go back to the stored offsets, and bring these messages again.
         last = reader.poll() if reader.positioned else last
         if not reader.positioned:
             return Fetched([], {})
-        messages, ends = messages + last.messages, ends | last.ends
-    return Fetched(messages, ends)
+        batch = Fetched(batch.messages + last.messages, batch.ends | last.ends)
+    return batch
 
 
 def _lot(
@@ -84,11 +87,18 @@ class RoutedLearnWorker(LearnWorker):
         batch = _gathered(self._reader, with_gaps, self._settings.batch_size)
         if self._reader.positioned and not self._is_checked:
             first_offsets = partial(self._cluster.first_offsets, self._reader.topic.name)
-            if not self._marks.check_all(first_offsets, self._recovered):
+            if not self._marks.check_all(first_offsets, self._visit):
                 self._reader.rewind()
                 return Fetched([], {})
             self._is_checked = True
         return batch
+
+    def _visit(self, name: str, head: Head) -> None:
+        """The last learner may have stopped before this model's refit."""
+        self._recovered()
+        with suppress(StreamNBError):  # it is refused when its next record comes
+            if is_stale(Model(name, head)):
+                self._router.pool.owe(name)
 
     def _work(self, batch: Fetched) -> None:
         messages, objects, items = self._unpack(batch.messages, parser := self._router.feedback)

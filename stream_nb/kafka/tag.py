@@ -238,6 +238,9 @@ class TagWorker(Worker):
             items = items.taken(kept)
         tagged = self._tag(messages, objects, items)
         seconds = time.perf_counter() - began
+        del items  # the output of a large batch takes as much memory again
+        if not (self._settings.keep_input or self._settings.self_train is not None):
+            objects = []
 
         def shrink(index: int) -> Outgoing | None:
             if index >= len(messages):

@@ -45,7 +45,7 @@ def write_layer(store: Store, layer: Layer, put: Put) -> StoredLayer:
 
 def read_parts(store: Store, stored: StoredLayer) -> Entries | None:
     """None if a part is missing, as it is once a later refit has cleared this layer away."""
-    parts = {key: store.read({"notes": [key]}).values["notes"][0] for key in part_keys(stored)}
+    parts = {key: store.fixed_note(key) for key in part_keys(stored)}
     return parts if all(parts.values()) else None
 
 

@@ -123,6 +123,11 @@ class Monitor:
         self._feedback.add(Lot(verdicts, labels, len(verdicts) + messages_in(labels), list(outcome.origins)))
         self._count(counts.items(), "learn", seconds)
 
+    def shed_messages(self) -> None:
+        """Frees the recent messages, which only tell what the next refit does to the answers."""
+        with self._watching:
+            self._refits = RefitWatch()
+
     def skipped(self, count: int) -> None:
         """Count messages that were passed over before a scorer or learner saw them."""
         with self._lock:

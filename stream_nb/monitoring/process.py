@@ -31,6 +31,7 @@ _IDLE_PER_ROUND = 8  # models; a sync takes under a millisecond, so idle ones co
 _IDLE_AMONG_MANY = 2
 _QUIET_FROM, _QUIET_STRIDE = 10, 4  # after so many rounds without news, only every fourth is made among many
 _ROUND_SECONDS = 0.1  # after which the other busy models wait for the next round
+_MOST_LEAVING = 2500  # monitors of closed models that wait for their last sync, at about 30 kB each
 _FEW = 20  # models, each of which gets all its series unless it is a tenant's
 _SHOWN, _RANKED_FOR = 10, 60.0  # of many: how many are shown as the busiest or in alarm, and for how long
 _BY_CLASS = {name for name, entry in (COUNTERS | GAUGES).items() if "label" in entry.labels}
@@ -66,6 +67,7 @@ class Monitoring:
         self._role = role
         self._options = options or DriftOptions()
         self._monitors: dict[str, Monitor] = {}
+        self._leaving: dict[str, None] = {}  # the models that have been closed, the first first
         self._rounds = Background(self._sync_unless_resting, interval=interval, name="monitoring")
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -79,10 +81,12 @@ class Monitoring:
         self._rounds.stop()
         for monitor in list(self._monitors.values()):
             if monitor.store_up or (monitor.has_news and self._is_store_up()):
-                monitor.sync()
+                monitor.sync(is_last=True)
 
     def watch(self, store: Store) -> Monitor:
         """The monitor of the store's model, which need not exist yet. It is exported until `forget`."""
+        with self._lock:
+            self._leaving.pop(store.model, None)
         if (monitor := self._monitors.get(store.model)) is None:
             new = Monitor(store, self._role, self._options, self._scoring)
             monitor = self._monitors.setdefault(store.model, new)
@@ -92,14 +96,32 @@ class Monitoring:
 
     def forget(self, model: str) -> None:
         with self._lock:
-            if monitor := self._monitors.pop(model, None):
-                self._retired.update(monitor.fleet_counts())
+            self._remove(model)
 
     def retire(self, model: str) -> None:
-        """Like `forget`, for a model that goes on: what it has counted reaches the store first."""
+        """Like `forget`, for a model that goes on: what it has counted reaches the store first.
+
+        That is left to the rounds, since a backlog would otherwise wait for it once for every model.
+        """
+        if monitor := self._monitors.get(model):
+            monitor.shed_messages()
+            with self._lock:
+                self._leaving[model] = None
+                too_many = list(islice(self._leaving, max(len(self._leaving) - _MOST_LEAVING, 0)))
+            for name in too_many if monitor.has_news else [model]:
+                self._see_off(name)
+
+    def _see_off(self, model: str) -> None:
         if (monitor := self._monitors.get(model)) and monitor.has_news:
             monitor.sync(is_last=True)
-        self.forget(model)
+        with self._lock:
+            if model in self._leaving:  # or else it has been opened again
+                self._remove(model)
+
+    def _remove(self, model: str) -> None:
+        self._leaving.pop(model, None)
+        if monitor := self._monitors.pop(model, None):
+            self._retired.update(monitor.fleet_counts())
 
     def memory_of(self, model: str) -> int:
         return monitor.memory if (monitor := self._monitors.get(model)) else 0
@@ -131,7 +153,7 @@ class Monitoring:
 
     def collect(self) -> Iterator[Metric]:
         with self._lock:
-            monitors, totals = dict(self._monitors), self._retired.copy()
+            monitors, totals, leaving = dict(self._monitors), self._retired.copy(), list(self._leaving)
         by_class = self._detail == "class" or not (self._detail or self._has_many)
         shown = [
             (self._name if name == REGISTER else name, _samples(name, monitors[name], by_class))
@@ -142,7 +164,7 @@ class Monitoring:
                 totals.update(monitor.fleet_counts())
             alarmed = sum(one.is_alarmed for one in monitors.values())
             states = {
-                ("fleet_models", "open"): len(monitors.keys() - {REGISTER}),
+                ("fleet_models", "open"): len(monitors.keys() - {REGISTER, *leaving}),
                 ("fleet_models", "in_alarm"): alarmed,
             }
             shown.append((self._name, iter([*totals.items(), *states.items()])))
@@ -206,7 +228,10 @@ class Monitoring:
                 break
             self._synced[model] = self._synced.pop(model)
             try:
-                monitors[model].sync()
+                if model in self._leaving:
+                    self._see_off(model)
+                else:
+                    monitors[model].sync()
             except Exception:
                 # If the thread died, every alarm would freeze without a sign.
                 log.exception("Could not update the metrics of model %r.", model)

@@ -244,7 +244,7 @@ def _terms(bayes: Bayes, embedded: Embedded | None, layered: Layered | None) -> 
         terms["layer"] = Term(layered.linear, settled=layered.strengths.linear)
         kept: Strength = layered.strengths.bayes
         if layered.knows_some is not False:  # the layer has a prior of its own, and a second would drown it
-            kept = kept * bayes.knows_some[:, None]
+            kept = np.where(bayes.knows_some[:, None], kept, 0)
         terms["frozen"] = Term(layered.frozen, settled=kept - 1)
     return terms
 

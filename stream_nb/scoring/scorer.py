@@ -203,9 +203,8 @@ class Scorer:
             tokens, unknown = bags.matrix.counts @ is_word, bags.matrix.counts @ is_new
         now = self.cache.now
         self.cache.now += len(bags)  # so that answers without a read between them keep their order
-        return Answers(
-            model, ranking, statuses, reasons, tokens, unknown, explained, (bags.matrix, is_new), bags, now
-        )
+        answers = model.version, ranking, statuses, reasons, tokens, unknown, explained
+        return Answers(*answers, model, (bags.matrix, is_new), bags, now)
 
     def _view_for_words(self, model: Model) -> View | None:
         view = self._view(model) if model.trained else None

@@ -32,23 +32,20 @@ class _Encodable(Prediction, omit_defaults=True):
 class Answers(NamedTuple):
     """For records that were scored together, under one version."""
 
-    model: Model | None
+    version: int | None  # None if there was no model
     ranking: Ranking
     statuses: list[Status]
     reasons: Sequence[str | None]
     tokens: Integers  # word occurrences
     unknown: Integers  # those that are out of vocabulary
     explanations: list[dict[str, Any]] | None = None
-    new_words: tuple[Matrix, Flags] | None = None  # None if there was no model to compare words with
-    bags: Bags | None = None  # likewise
+    model: Model | None = None
+    new_words: tuple[Matrix, Flags] | None = None
+    bags: Bags | None = None
     time: int = 0  # the store's, for the first record. Each further one is a microsecond later
 
-    @property
-    def version(self) -> int:
-        return self.model.version if self.model else 0
-
     def oov_rates(self) -> Iterable[float | None]:
-        if self.new_words is None:
+        if self.version is None:
             return repeat(None, len(self.tokens))
         return list((self.unknown / np.maximum(self.tokens, 1)).tolist())
 
@@ -98,6 +95,10 @@ class Tagged:
         """Each item's features, if there was a model."""
         return chain.from_iterable(part.bags or () for part in self.parts)
 
+    def keep_only_answers(self) -> None:
+        """The model and the features take far more memory. `bags` and `new_words` are empty from now on."""
+        self.parts = [part._replace(model=None, new_words=None, bags=None) for part in self.parts]
+
     def new_words(self, most: int | None = None) -> Counter[str]:
         """For each unknown word, how many messages had it. With `most`, only the commonest of each part."""
         words: Counter[str] = Counter()
@@ -131,7 +132,7 @@ class Tagged:
                 part.oov_rates(),
                 repeat("auto"),
                 repeat(self.model),
-                repeat(part.version),
+                repeat(part.version or 0),
                 repeat(None),
                 part.explanations or repeat(None),
                 part.reasons,

@@ -329,6 +329,10 @@ class Store(ABC):
     def note(self, name: str) -> bytes | None:
         return self.read({"notes": [name.encode()]}).values["notes"][0] or None
 
+    def fixed_note(self, key: bytes) -> bytes:
+        """One that is written once and later deleted, so that it is the same in any version that has it."""
+        return self.read({"notes": [key]}).values["notes"][0]
+
     def swap_note(self, name: str, old: bytes | None, new: bytes | None) -> bool:
         """Replace a note if it still is `old`."""
         head, key = self.read({}).head, name.encode()

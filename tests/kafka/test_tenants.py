@@ -3,6 +3,10 @@
 import pytest
 
 from stream_nb import Classifier
+from stream_nb.core.records import Record
+from stream_nb.learning.learner import Learner
+from stream_nb.model.state import read_model
+from stream_nb.store import open_store
 from tests.kafka.rig import documents, records
 
 
@@ -48,3 +52,13 @@ def test_a_tenant_leaves_under_its_running_learner(rig, topics, prefix):
     learner.until_metric(2, "fleet_records_total", outcome="skipped")
     learner.process.wait_for(lambda: documents(rig.store, f"{prefix}-b") == 6, "the other tenant")
     assert documents(rig.store, f"{prefix}-a") is None
+
+
+def test_a_learner_takes_over_the_refits_that_the_last_one_owed(rig, topics, prefix):
+    topics.send(topic := topics.create(), of("a", records(4)))
+    rig.drain("learn", topic)
+    with open_store(rig.store, f"{prefix}-a") as store:
+        Learner(store).learn([Record(f"word{at % 2} more{at}", f"class{at % 2}") for at in range(20)])
+        assert read_model(store).meta.tuning is None
+        rig.drain("learn", topic)
+        assert read_model(store).meta.tuning.documents == 24

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +14,9 @@ from stream_nb.engine.engine import Engine
 from stream_nb.lifecycle.configure import configure_model
 from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.model.creation import create_model
-from stream_nb.monitoring import Monitoring, reset_baseline
+from stream_nb.monitoring import Monitoring, process, reset_baseline
 from stream_nb.monitoring.catalogue import COUNTERS, GAUGES, HISTOGRAMS
+from stream_nb.monitoring.drift_windows import Traffic
 from stream_nb.review.suggest import Wanted
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.store import open_store
@@ -265,3 +267,28 @@ def test_ids_that_come_with_unrelated_text_are_counted(store):
     for text in ("card charged twice", "parcel never came", "parcel never came at all"):
         rig.monitor.learned(engine.learn([Record(text, "ham", "t-1")]), 0, engine.model)
     assert rig.metrics()["reused_ids_total"] == 1
+
+
+def test_a_closed_models_traffic_reaches_the_store_once_and_its_counts_stay_in_the_totals(store, monkeypatch):
+    monkeypatch.setattr(process, "_MOST_LEAVING", 2)
+    fleet = Monitoring("tag", is_routed=True)
+    rigs = [Rig(store.sibling(f"{store.model}-{name}"), monitoring=fleet) for name in "abc"]
+
+    def shared():
+        return [len(json.loads(rig.store.note(Traffic.NOTE) or "{}").get("window", ())) for rig in rigs]
+
+    def totals():
+        found = [one for family in fleet.collect() for one in family.samples if "_fleet_" in one.name]
+        return [sum(one.value for one in found if word in one.labels.values()) for word in ("tagged", "open")]
+
+    for rig in rigs:
+        rig.tag(usual(5))
+        fleet.retire(rig.store.model)
+    assert (shared(), totals()) == ([5, 0, 0], [15, 0])
+
+    assert fleet.watch(rigs[1].store) is rigs[1].monitor
+    rigs[1].tag(usual(2))
+    for _ in rigs:
+        fleet.sync_round()
+    assert (shared(), totals()) == ([5, 7, 5], [17, 1])
+    assert fleet.watch(rigs[2].store) is not rigs[2].monitor

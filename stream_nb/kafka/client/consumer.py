@@ -101,6 +101,13 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 raise LogTruncated(sorted(found), {p: at.offset for p, at in found.items() if at}) from None
         return Fetched(list(chain.from_iterable(fetched.values())), ends)
 
+    def waiting(self, done: Offsets) -> int:
+        """About the messages after these offsets, by what the last fetches said. It asks nothing."""
+        with suppress(errors.IllegalStateError, KeyError):  # a rebalance has just taken a partition
+            ends = {one: self._client.highwater(TopicPartition(self._topic, one)) or 0 for one in done}
+            return sum(max(0, ends[one] - offset) for one, offset in done.items())
+        return 0
+
     def committed(self, partition: int) -> tuple[int, str] | None:
         """The group's offset and its metadata, once no open transaction could change them."""
         with self._translating():

@@ -18,6 +18,7 @@ from stream_nb.kafka.client.messages import OffsetCommit, Outgoing
 # Given the index of a message that Kafka finds too large: a smaller one to send, or None to leave it out.
 Shrink = Callable[[int], Outgoing | None]
 
+_MOST_FUTURES = 20_000  # after so many, those that have succeeded go: each takes more memory than its message
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 # The constants of MurmurHash2, with the seed of Kafka's Java client.
 _SEED, _MULTIPLIER = 0x9747B28C, np.uint32(0x5BD1E995)
@@ -105,10 +106,12 @@ class Producer:
         if self._transactional_id:
             producer.begin_transaction()
         widths = {topic: len(producer.partitions_for(topic)) for topic in {m[0] for m in pending.values()}}
-        futures = {}
+        futures: dict[int, Any] = {}
         failures: dict[int, Exception] = {}
         hashes = key_hashes([key if widths[topic] > 1 else None for topic, key, *_ in pending.values()])
-        for index, hashed in zip(list(pending), hashes, strict=True):
+        for number, (index, hashed) in enumerate(zip(order := list(pending), hashes, strict=True), 1):
+            if not number % _MOST_FUTURES:
+                futures = {at: one for at, one in futures.items() if not one.succeeded()}
             while index in pending:
                 topic, key, value, headers, lane = pending[index]
                 partition = (lane if hashed is None else hashed) % widths[topic]
@@ -120,7 +123,7 @@ class Producer:
                     replace(index)
                 except errors.KafkaError as error:
                     _await(producer, futures, failures)
-                    return failures | {unsent: error for unsent in pending if unsent not in futures}
+                    return failures | dict.fromkeys(order[number - 1 :], error)
         _await(producer, futures, failures)
         return dict(failures)
 

@@ -71,6 +71,11 @@ class RedisStore(Store):
         touched = None if changed is False else changed.split()
         return Reading(now, head, values, touched, dict(zip(stale, rows, strict=True)))
 
+    def fixed_note(self, key: bytes) -> bytes:
+        """A script would copy it three times over, and it can have a megabyte."""
+        table = self._scripts.key(self._generation or self._current(), "notes")
+        return self._server.on_the_primary(lambda client: client.hget(table, key)) or super().fixed_note(key)
+
     def apply(self, commit: Commit, meanwhile: Meanwhile = None) -> bool:
         self.check_writable()
         with self._changing():
