@@ -25,7 +25,8 @@ from stream_nb.formats.frames import (
 )
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.maths.bayes.counts import Flags, Floats
-from stream_nb.python.classifier import Classifier, raise_first
+from stream_nb.python.checks import raise_first
+from stream_nb.python.classifier import Classifier
 from stream_nb.python.estimators import (
     FIELD_OPTIONS,
     Adapted,

@@ -8,7 +8,7 @@ import click
 
 from stream_nb.cli.command import command, opened
 from stream_nb.cli.console import Columns, answer, ask, count, excerpt, notice, print_json, say, stage_bars
-from stream_nb.cli.models import feature_changes
+from stream_nb.cli.info import feature_changes
 from stream_nb.cli.options import FEATURES, F, Flag, json_option, switch, takes, together
 from stream_nb.core.options import RawOptions
 from stream_nb.core.records import label_text

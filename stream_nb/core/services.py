@@ -136,7 +136,7 @@ class WorkerSettings(Options, frozen=True, kw_only=True):
         _worker(
             "Read Avro and JSON that this registry describes: http[s]://[USER:PASSWORD@]HOST:PORT.",
             shape="URL",
-            page="kafka.md#change-events-from-debezium",
+            page="kafka.md#avro-and-a-schema-registry",
         ),
     ] = None
 

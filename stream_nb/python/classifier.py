@@ -1,18 +1,17 @@
 """The Python API."""
 
-import inspect
 import logging
 import os
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from email.message import Message
 from functools import wraps
 from itertools import chain
 from os import PathLike
 from pickle import PicklingError
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
@@ -29,7 +28,7 @@ from stream_nb.core.errors import (
 )
 from stream_nb.core.option_values import read_option, read_whole, report_path, snapshot_path
 from stream_nb.core.options import given
-from stream_nb.core.records import Item, Label, Prediction, Record, Rejects, Tally, taggable
+from stream_nb.core.records import Item, Label, Prediction, Record, Tally, taggable
 from stream_nb.core.services import FILE_ROUTING, FileDriftOptions
 from stream_nb.core.settings import (
     FEATURE_OPTIONS,
@@ -51,7 +50,6 @@ from stream_nb.evaluation.report import method_sentence, render
 from stream_nb.formats.frames import CONTENT_NAMES, batches_of, object_of, with_originals
 from stream_nb.formats.labels import CHANGES
 from stream_nb.formats.parsing import RecordParser
-from stream_nb.learning.outcome import Outcome
 from stream_nb.lifecycle.selection import SELECTORS, Selection
 from stream_nb.lifecycle.tenants import models_in
 from stream_nb.lifecycle.tokens import Tokens
@@ -61,6 +59,16 @@ from stream_nb.model.migrations.documents import FORMAT
 from stream_nb.model.migrations.pickles import upgraded_state
 from stream_nb.model.state import Model, read_model
 from stream_nb.python import pickling
+from stream_nb.python.checks import (
+    Errors,
+    Strict,
+    check_top,
+    raise_first,
+    raises_errors,
+    refuse_others,
+    takes,
+    until_a_reject,
+)
 from stream_nb.python.summary import Summary
 from stream_nb.review.queue import for_learning
 from stream_nb.review.suggest import Wanted
@@ -91,28 +99,6 @@ _OPTIONS = *INPUT_OPTIONS, *STORED_OPTIONS, *LIMIT_OPTIONS, *FILE_ROUTING
 log = logging.getLogger(__name__)
 
 Content = str | bytes | Message | Mapping[str, Any]
-Errors = Literal["raise", "skip"]
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
-
-
-def _takes(*names: str) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
-    """Puts these options in the place of a method's `**options`, for `help` and against a mistyped name."""
-
-    def decorate(method: Callable[_P, _T]) -> Callable[_P, _T]:
-        signature = inspect.signature(method)
-        *own, _ = signature.parameters.values()
-        own += [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in names]
-
-        @wraps(method)
-        def checked(*arguments: _P.args, **keywords: _P.kwargs) -> _T:
-            refuse_others(keywords, [parameter.name for parameter in own[1:]])
-            return method(*arguments, **keywords)
-
-        vars(checked)["__signature__"] = signature.replace(parameters=own)
-        return checked
-
-    return decorate
 
 
 class Classifier:
@@ -138,7 +124,7 @@ class Classifier:
     __module__ = "stream_nb"  # so that pickles name the public path
     _owns_store = True
 
-    @_takes(*_OPTIONS)
+    @takes(*_OPTIONS)
     def __init__(
         self,
         store: str | None = None,
@@ -283,7 +269,7 @@ class Classifier:
         """What `stream-nb info --json` prints. Raises `UnknownModel` if nothing has made the model yet."""
         return self._engine.describe(top)
 
-    @_takes(*STORED_OPTIONS)
+    @takes(*STORED_OPTIONS)
     def configure(self, **options: Any) -> dict[str, Any]:
         """Changes the stored feedback and scoring settings, for every process. Returns `info()`."""
         self._engine.configure(Choices.of(options))
@@ -303,7 +289,7 @@ class Classifier:
             raise_first(unusable(items))
         return self._engine.tune(freeze, items)
 
-    @_takes(*STORED_OPTIONS)
+    @takes(*STORED_OPTIONS)
     def evaluate(
         self,
         records: Any,
@@ -350,7 +336,7 @@ class Classifier:
             path.write_text(page, encoding="utf-8", errors="replace")
         return board.summary()
 
-    @_takes("drift_window", "drift_effect", *SCORING_OPTIONS)
+    @takes("drift_window", "drift_effect", *SCORING_OPTIONS)
     def drift(
         self, records: Any, *, reference: Any, errors: Errors = "raise", **options: Any
     ) -> list[dict[str, Any]]:
@@ -368,7 +354,7 @@ class Classifier:
         self._store.check_writable()
         return {"model": self._store.model, "ended": self._engine.reset_baseline()}
 
-    @_takes(*STORED_OPTIONS)
+    @takes(*STORED_OPTIONS)
     def create(self, **options: Any) -> dict[str, Any]:
         """Makes an empty model, with these settings over this object's. Raises if one is in the way."""
         self._store.check_writable()
@@ -434,7 +420,7 @@ class Classifier:
         self._restart(msgspec.structs.replace(own, stored=own.stored.only(SCORING_OPTIONS)))
         return result
 
-    @_takes(*SELECTORS)
+    @takes(*SELECTORS)
     def records(
         self, *, awaiting: bool = False, limit: int | None = None, **selectors: Any
     ) -> Iterator[dict[str, Any]]:
@@ -492,7 +478,7 @@ class Classifier:
         """Live accuracy and precision, from the labels on the awaiting messages that `suggest` drew."""
         return self._engine.sample()
 
-    @_takes(*SELECTORS)
+    @takes(*SELECTORS)
     def revert(self, *, dry_run: bool = False, **selectors: Any) -> dict[str, int]:
         """Takes labels back, so that each id returns to its latest other one. Raises `NothingSelected`.
 
@@ -504,12 +490,12 @@ class Classifier:
         """
         return self._engine.revert(_selection(selectors), dry_run=dry_run)
 
-    @_takes(*SELECTORS)
+    @takes(*SELECTORS)
     def erase(self, *, dry_run: bool = False, **selectors: Any) -> dict[str, Any]:
         """Unlearns records, and removes their content from the store for good. Raises `NothingSelected`."""
         return self._engine.erase(_selection(selectors), dry_run=dry_run)
 
-    @_takes(*FEATURE_OPTIONS)
+    @takes(*FEATURE_OPTIONS)
     def rebuild(
         self, *, balance: Literal["over", "under"] | None = None, partial: bool = False, **features: Any
     ) -> dict[str, Any]:
@@ -664,7 +650,7 @@ class Classifier:
 
     def _messages(self, records: Any, is_strict: bool) -> Iterator[Record]:
         items = map(taggable, chain.from_iterable(batches_of(records, None, self._engine.messages)))
-        return (item for item in (_checked(items) if is_strict else items) if isinstance(item, Record))
+        return (item for item in (until_a_reject(items) if is_strict else items) if isinstance(item, Record))
 
     def _untouched(self) -> Model | None:
         """The model, if nothing has happened to it since it was made, as by this object's constructor."""
@@ -678,28 +664,6 @@ class Classifier:
 __test__ = {"Classifier": Classifier}
 
 
-def refuse_others(options: Mapping[str, Any], known: Collection[str]) -> None:
-    if others := sorted(options.keys() - set(known)):
-        raise TypeError(f"Unknown argument {others[0]!r}. Choose from: {', '.join(known)}.")
-
-
-def check_top(top: int | None) -> None:
-    if top is not None and not (isinstance(top, int) and top > 0):
-        raise WrongValue("top", f"a whole number above 0, not {shown(top)}")
-
-
-def raises_errors(errors: str) -> bool:
-    if errors not in ("raise", "skip"):
-        raise WrongValue("errors", f"'raise' or 'skip', not {errors!r}")
-    return errors == "raise"
-
-
-def raise_first(rejects: Rejects) -> None:
-    for index, error in rejects:
-        error.add_note(f"At index {index}.")
-        raise error
-
-
 def _cases_of(
     records: Any, labels: Iterable[Any] | None, parser: RecordParser, errors: str
 ) -> tuple[Iterator[runs.Case], runs.Reject | None]:
@@ -710,36 +674,7 @@ def _cases_of(
 
     is_strict = raises_errors(errors)
     items = chain.from_iterable(batches_of(records, labels, parser))
-    return runs.numbered(_checked(items) if is_strict else items), refuse if is_strict else None
-
-
-def _checked(items: Iterable[Item]) -> Iterator[Item]:
-    """Raises at the first bad one. One that an option skips is not bad."""
-    for index, item in enumerate(items):
-        if type(item) is InvalidRecord:
-            raise_first([(index, item)])
-        yield item
-
-
-class Strict:
-    """A source that stops at its first bad record, before the commit that would move past it."""
-
-    def __init__(self, before: int, size: int) -> None:
-        self._before, self._committed, self._is_batch = before, before, before + size > 1
-
-    def set_aside(self, rejects: Rejects) -> None:
-        index, error = rejects[0]
-        if self._is_batch:
-            error.add_note(
-                f"At index {self._before + index}. The first {self._committed} records were committed."
-            )
-        raise error
-
-    def moves(self, start: int, stop: int) -> dict[str, tuple[bytes | None, bytes]]:
-        return {}
-
-    def committed(self, start: int, stop: int, outcome: Outcome) -> None:
-        self._committed = self._before + stop
+    return runs.numbered(until_a_reject(items) if is_strict else items), refuse if is_strict else None
 
 
 def _object(text: Content | None, parts: dict[str, Any], fields: InputFields) -> Any:

@@ -22,10 +22,11 @@ from stream_nb.maths.labels import log_odds
 from stream_nb.model.creation import new_meta, start_generation
 from stream_nb.model.meta import calibrates
 from stream_nb.model.state import Model
-from stream_nb.python.classifier import Classifier, Strict, refuse_others
+from stream_nb.python.checks import Strict, refuse_others
+from stream_nb.python.classifier import Classifier
 from stream_nb.python.pickling import Address, sealed, unsealed
-from stream_nb.scoring.fetch import Lookup
 from stream_nb.scoring.label_view import LabelView
+from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.view import View
 from stream_nb.scoring.views import AnyView
 from stream_nb.store import open_store

@@ -20,15 +20,8 @@ from stream_nb.formats.frames import object_of, with_originals
 from stream_nb.formats.parsing import RecordParser
 from stream_nb.monitoring.describe import list_models
 from stream_nb.python import pickling
-from stream_nb.python.classifier import (
-    WAITS_FROM,
-    Classifier,
-    Content,
-    Errors,
-    check_top,
-    raise_first,
-    raises_errors,
-)
+from stream_nb.python.checks import Errors, check_top, raise_first, raises_errors
+from stream_nb.python.classifier import WAITS_FROM, Classifier, Content
 from stream_nb.python.routed_columns import RoutedColumns
 from stream_nb.store import open_store
 from stream_nb.store.protocol import REGISTER

@@ -18,8 +18,8 @@ from stream_nb.maths.bayes.naive_bayes import NaiveBayes, Scores, at_most_once
 from stream_nb.maths.layer.features import features_of, shares_of
 from stream_nb.maths.weighing import Pieces
 from stream_nb.scoring.decide import Ranking, ranked
-from stream_nb.scoring.fetch import Block, Lookup
 from stream_nb.scoring.label_view import ServedLabels
+from stream_nb.scoring.lookup import Block, Lookup
 from stream_nb.scoring.view import Served
 from stream_nb.scoring.views import AnyView
 from stream_nb.text.bags import Bag

@@ -29,7 +29,7 @@ from stream_nb.model.meta import (
 from stream_nb.model.state import Model
 from stream_nb.scoring.combine import LabelScore
 from stream_nb.scoring.decide import Decider, Ranking
-from stream_nb.scoring.fetch import Lookup
+from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.standing import arrivals, could_be_young
 from stream_nb.scoring.view import InForce, LayerView, Refitted
 from stream_nb.text.vectors import class_means, vectors_of

@@ -18,7 +18,8 @@ from stream_nb.maths.bayes.counts import Floats
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import UNTRAINED, UNTRAINED_LABELS, Ranking, distinct_labels
 from stream_nb.scoring.explain import explanations
-from stream_nb.scoring.fetch import Fetcher, Lookup, Outdated
+from stream_nb.scoring.fetch import Fetcher, Outdated
+from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.tagged import Answers, Tagged
 from stream_nb.scoring.view import View
 from stream_nb.scoring.views import AnyView, OwnTuning, Views

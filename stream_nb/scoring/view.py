@@ -39,7 +39,7 @@ from stream_nb.model.meta import (
 from stream_nb.model.state import Lineup, Model
 from stream_nb.scoring.combine import Bayes, Embedded, Layered, Score, Unsettled
 from stream_nb.scoring.decide import Decider, Ranking
-from stream_nb.scoring.fetch import Block, Lookup, evidence_of
+from stream_nb.scoring.lookup import Block, Lookup, evidence_of
 from stream_nb.scoring.standing import standing_of
 from stream_nb.store.forking import cached_property
 from stream_nb.text.vectors import class_means, vectors_of

@@ -39,11 +39,14 @@ def decode_row(value: bytes) -> list[int]:
     >>> decode_row(bytes([1, 9, 0, 0, 0, 0, 0, 2, 30, 4]))
     [9, 2, 30, 4]
     """
-    width = value[0]
-    if not 0 < width <= _WIDEST or len(value) <= _HEAD or (len(value) - _HEAD) % (3 * width):
-        raise damaged("a row")
-    ends = (1, *range(_HEAD, len(value) + 1, width))
+    ends = (1, *range(_HEAD, len(value) + 1, _width_of(value)))
     return [int.from_bytes(value[start:stop], "little") for start, stop in pairwise(ends)]
+
+
+def _width_of(row: bytes) -> int:
+    if not 0 < (width := row[0]) <= _WIDEST or len(row) <= _HEAD or (len(row) - _HEAD) % (3 * width):
+        raise damaged("a row")
+    return width
 
 
 def added_to(row: bytes, version: int, class_id: int, occurrences: int, documents: int) -> tuple[bytes, int]:
@@ -54,12 +57,11 @@ def added_to(row: bytes, version: int, class_id: int, occurrences: int, document
     >>> decode_row(row), had
     ([9, 2, 330, 5], 4)
     """
-    if not row:
+    if row:
+        width = _width_of(row)
+    else:
         width = ((class_id | occurrences | documents).bit_length() + 7) // 8
         row = bytes([width]) + version.to_bytes(VERSION_BYTES, "little")
-    elif not 0 < row[0] <= _WIDEST or len(row) <= _HEAD or (len(row) - _HEAD) % (3 * row[0]):
-        raise damaged("a row")
-    width = row[0]
     size, bits, mask = 3 * width, 8 * width, 256**width - 1
     low, high, entry = 0, (len(row) - _HEAD) // size, 0
     while low < high and not entry:

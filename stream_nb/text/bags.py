@@ -167,7 +167,8 @@ class Bags:
     @property
     def parts(self) -> Parts:
         if self._parts is None:
-            is_whole = is_unmarked(b" ".join(self.keys))
-            sizes = np.diff(self.matrix.offsets).astype(np.int64)
-            self._parts = Parts.of_whole(sizes) if is_whole else Parts.of(self.keys)
+            if is_unmarked(b" ".join(self.keys)):
+                self._parts = Parts.of_whole(np.diff(self.matrix.offsets).astype(np.int64))
+            else:
+                self._parts = Parts.of(self.keys)
         return self._parts

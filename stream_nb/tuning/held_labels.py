@@ -16,8 +16,8 @@ from stream_nb.maths.weighing import Pieces, Worth, needs_weighing
 from stream_nb.model.ledger import EVERY, Entry
 from stream_nb.model.meta import weighs
 from stream_nb.model.state import Model, read_model
-from stream_nb.scoring.fetch import Lookup, row_keys
 from stream_nb.scoring.label_view import counted
+from stream_nb.scoring.lookup import Lookup, row_keys
 from stream_nb.scoring.rests import Rests
 from stream_nb.store.protocol import ABSENT, Store
 from stream_nb.store.rows import RowTotals, changed_histogram

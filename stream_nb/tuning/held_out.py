@@ -20,7 +20,7 @@ from stream_nb.maths.layer.trial import Progress, unwatched
 from stream_nb.maths.weighing import Own, Pieces, Worth, needs_weighing
 from stream_nb.model.state import Model, Rows, read_model
 from stream_nb.scoring.combine import Bayes, Score
-from stream_nb.scoring.fetch import Lookup, evidence_of, numbers_of, pair_counts
+from stream_nb.scoring.lookup import Lookup, evidence_of, numbers_of, pair_counts
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bags
 from stream_nb.text.field_pairs import in_steps

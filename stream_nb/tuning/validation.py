@@ -20,8 +20,8 @@ from stream_nb.model.catalogue import VALIDATION
 from stream_nb.model.meta import Validation, calibrates, decides, label_tuning_of, scale_of, tunes
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import Ranking, could_pass
-from stream_nb.scoring.fetch import Lookup
 from stream_nb.scoring.label_view import LabelView
+from stream_nb.scoring.lookup import Lookup
 from stream_nb.scoring.scorer import Scorer
 from stream_nb.scoring.views import AnyView
 from stream_nb.store.protocol import Store

@@ -15,8 +15,6 @@ from stream_nb.maths.layer.hashes import INDEX_BITS, Hashes
 from stream_nb.text.bags import Bags
 from stream_nb.text.matrix import Matrix
 
-_TRUE = np.ones(1, bool)
-
 
 class Features(NamedTuple):
     """`values` has shape (records, features). Each record has unit length.
@@ -55,9 +53,8 @@ def features_of_words(keys: list[bytes], grams: bool) -> tuple[Hashes, Floats]:
     words = hashes.of_keys(keys)
     kinds = words, hashes.mixed(words[:-1], words[1:]), hashes.of_parts(keys, grams)[1], hashes.CONSTANT
     (names := np.concatenate(kinds)).sort()
-    edges = np.concatenate([_TRUE, names[1:] != names[:-1], _TRUE]).nonzero()[0]
-    amounts = np.log(edges[1:] - edges[:-1]) + 1
-    return names[edges[:-1]], amounts / np.sqrt(amounts @ amounts)
+    amounts = np.log(_sizes(starts := _run_starts(names), len(names))) + 1
+    return names[starts], amounts / np.sqrt(amounts @ amounts)
 
 
 def shares_of(bags: Bags, grams: bool, amounts: Floats) -> Shares:
