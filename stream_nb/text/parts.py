@@ -29,8 +29,7 @@ class Kind(IntEnum):
 
 _MARKS = b"\n", b"\r", b"\t", b"\x0b", b"\x0c", b"\n\n"
 _KINDS = dict(zip(_MARKS, Kind, strict=True))
-_MARK = re.compile(rb"(\n\n|[\t-\r])")
-_NO_MARK = bytes(code for code in range(256) if not 9 <= code <= 13)
+_MARK = re.compile(rb"([\t-\r](?:(?<=\n)\n)?)")  # one that starts with a set is quicker to find
 _FINGERPRINTED = 16  # parts at either end of a message, where greetings, banners and footers are
 
 _Integers = NDArray[np.int64]
@@ -62,9 +61,9 @@ def is_unmarked(keys: bytes) -> bool:
 
 def has_marks(keys: bytes) -> bool:
     """Apart from the one before what was given."""
-    if is_unmarked(keys):
-        return False
-    return len(keys.translate(None, _NO_MARK)) > 2 * keys.count(_MARKS[Kind.GIVEN])
+    if any(mark in keys for mark in _MARKS[Kind.QUOTE : Kind.GIVEN]):
+        return True
+    return _MARKS[Kind.TEXT] in keys and keys.count(_MARKS[Kind.TEXT]) > 2 * keys.count(_MARKS[Kind.GIVEN])
 
 
 class Parts(NamedTuple):
