@@ -43,6 +43,7 @@ TIMED = {
     "api": "api:main",
     "workers": "workers:main",
     "tenants": "tenants:main",
+    "more-tenants": "tenants:ten_times_as_many",
     "turns": "turns:main",
     "memory": "footprint:main",
     "life-cycle": "life_cycle:main",

@@ -11,6 +11,8 @@ with a word never seen before. The clock runs from its `send` to the first predi
 import os
 import random
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,8 @@ from tests.services import Cli, kafka_service, redis_service
 from tests.services.topics import Topics, send
 
 ROUTE = "ws-{workspace}"
+MESSAGES = 200_000
+AT_REST = "Peak MB", "Idle, of a core", "Scrape, kB"
 MARKS = str.maketrans("0123456789", ".,;:()[]-?")
 
 
@@ -103,34 +107,57 @@ def delays(rig: Rig, topic: str, tenants: int, probes: int = 200) -> list[float]
     return found
 
 
-def main(tenants: int = 2000, messages: int = 200_000) -> None:
+@contextmanager
+def rigs() -> Iterator[list[Rig]]:
+    """For one model, and for the route."""
+    with redis_service() as store, kafka_service() as brokers, Topics(brokers) as topics, Cli() as cli:
+        yield [Rig(cli, topics, store, model) for model in ("one", ROUTE)]
+
+
+def backlog(topics: Topics, role: str, tenants: int) -> str:
     dice, owners = random.Random(1), [*range(tenants)] * 4
     owners += dice.choices(
-        range(tenants), [1 / rank for rank in range(1, tenants + 1)], k=messages - len(owners)
+        range(tenants), [1 / rank for rank in range(1, tenants + 1)], k=MESSAGES - len(owners)
     )
     dice.shuffle(owners)
+    topic, records = topics.create(PARTITIONS), zip(stream(role, MESSAGES), owners, strict=True)
+    topics.send(topic, (distinct(record) | {"workspace": owner} for record, owner in records))
+    return topic
+
+
+def at_rest(worker: Watched) -> list[object]:
+    idle, scrape = idle_share(worker), len(worker.get("/metrics")[1])
+    return [peak_megabytes(worker), f"{idle:.1%}", f"{scrape / 1000:.0f}"]
+
+
+def main(tenants: int = 2000) -> None:
     rows = []
-    with redis_service() as store, kafka_service() as brokers, Topics(brokers) as topics, Cli() as cli:
-        one, many = (Rig(cli, topics, store, model) for model in ("one", ROUTE))
+    with rigs() as (one, many):
         for role in ("learn", "tag"):
-            topic = topics.create(PARTITIONS)
-            records = zip(stream(role, messages), owners, strict=True)
-            topics.send(topic, (distinct(record) | {"workspace": owner} for record, owner in records))
-            worker, single = drained(one, role, topic, messages)
+            topic = backlog(one.topics, role, tenants)
+            worker, single = drained(one, role, topic, MESSAGES)
             worker.process.kill()
             if role == "learn":
-                cli.run("tune", "--store", store, "--model", "one")
-            worker, seconds = drained(many, role, topic, messages)
-            idle, scrape = idle_share(worker), len(worker.get("/metrics")[1])
-            figures = ratio(single, seconds), peak_megabytes(worker), f"{idle:.1%}", f"{scrape / 1000:.0f}"
-            rows.append([f"`{role}`", f"{messages / seconds:,.0f}", *figures])
+                one.cli.run("tune", "--store", one.store, "--model", "one")
+            worker, seconds = drained(many, role, topic, MESSAGES)
+            rows.append([f"`{role}`", f"{MESSAGES / seconds:,.0f}", ratio(single, seconds), *at_rest(worker)])
             if role == "learn":
                 fresh = np.percentile(delays(many, topic, tenants), [50, 99]) * 1000
             worker.process.kill()
-    header = ["Worker", "Messages/s", "Against one model", "Peak MB", "Idle, of a core", "Scrape, kB"]
-    table(f"Draining {messages:,} `ag_news` messages of {tenants:,} tenants", header, rows)
+    header = ["Worker", "Messages/s", "Against one model", *AT_REST]
+    table(f"Draining {MESSAGES:,} `ag_news` messages of {tenants:,} tenants", header, rows)
     print(
         "\nA quiet tenant's label changes its prediction in {:.0f} ms, and in {:.0f} ms at p99.".format(
             *fresh
         )
     )
+
+
+def ten_times_as_many(tenants: int = 20_000) -> None:
+    rows = []
+    with rigs() as (_, many):
+        for role in ("learn", "tag"):
+            worker, _ = drained(many, role, backlog(many.topics, role, tenants), MESSAGES)
+            rows.append([f"`{role}`", *at_rest(worker)])
+            worker.process.kill()
+    table(f"The same with {tenants:,} tenants", ["Worker", *AT_REST], rows)

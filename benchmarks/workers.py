@@ -75,7 +75,7 @@ def bare_loop(brokers: str, topic: str, group: str, count: int, output: str | No
 
 def until(process: Process, condition: Callable[[], object]) -> float:
     """The moment at which `condition` came true, to about 10 ms."""
-    deadline = time.perf_counter() + 300
+    deadline = time.perf_counter() + 900
     while True:
         running = process.running
         if condition():
