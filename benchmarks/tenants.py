@@ -2,7 +2,7 @@
 
 A tenant's share of the messages falls with its rank, and each has at least four. The same topic is drained
 into one model and into the tenants', with default settings. The clock runs from the assignment of partitions
-until the lag is gone. Idle CPU is measured once the refits have ended.
+until the lag is gone. Idle CPU is measured once the refits and the sending of drift figures have ended.
 
 Freshness: the largest tenant gets 200 labels a second, which keep it refitting. Quiet tenants get a label
 with a word never seen before. The clock runs from its `send` to the first prediction that knows the word.
@@ -57,7 +57,7 @@ def cpu_share(worker: Watched, seconds: float) -> float:
 
 def idle_share(worker: Watched) -> float:
     deadline = time.monotonic() + 600
-    while cpu_share(worker, 3) > 0.06 and time.monotonic() < deadline:
+    while cpu_share(worker, 5) > 0.035 and time.monotonic() < deadline:
         pass
     time.sleep(10)  # after which a worker looks at the topic and the store less often
     return cpu_share(worker, 12)

@@ -27,8 +27,10 @@ COSTS = (1.0, 0.3)
 _HELD_OUT = 1800  # records; enough to choose two or three numbers
 _FOLDS = 5
 _UNSMOOTHED = 30  # how many times as much a class's own share of a pair counts as everyone's
-# With more records or tokens than these, runs of characters cost much time and add no accuracy.
-_GRAMS_UP_TO, _GRAMS_UP_TO_TOKENS = 2000, 30_000
+# With more records or tokens than these, runs of characters cost much time and add little accuracy. That time
+# grows with the classes, and a late refit costs more accuracy than they add.
+_GRAMS_UP_TO, _GRAMS_UP_TO_TOKENS = 2000, 100_000
+_MANY_CLASSES, _GRAMS_AMONG_MANY = 10, 30_000
 
 Singles = NDArray[np.float32]
 Progress = Callable[[float], object]
@@ -144,7 +146,8 @@ class Linear:
         held: list[Integers],
         progress: Progress,
     ) -> None:
-        self.grams = len(bags) <= _GRAMS_UP_TO and len(bags.matrix.columns) <= _GRAMS_UP_TO_TOKENS
+        tokens = _GRAMS_AMONG_MANY if members.shape[1] > _MANY_CLASSES else _GRAMS_UP_TO_TOKENS
+        self.grams = len(bags) <= _GRAMS_UP_TO and len(bags.matrix.columns) <= tokens
         self._hashes, values, self._is_pair = features_of(bags, self.grams)
         self._values, self._members, self._groups = values.tocsr(), members, groups
         # Only the ratios of the weights count, or large ones would undo the regularisation.
