@@ -14,6 +14,7 @@ from stream_nb.text.keys import field_columns
 
 _PER_STORED_BYTE = 0.2  # of a row that Lua takes apart; a class takes three bytes or more
 _PER_ROW = 2.5
+_PER_WRITTEN_ROW = 1.0  # while the table grows. Replacing a row takes two thirds of that
 
 
 def incrementing(commit: Commit) -> float:
@@ -25,7 +26,7 @@ def incrementing(commit: Commit) -> float:
 
 def merged(commit: Commit, by_script: bool) -> float:
     """The commit as finished rows, which Redis only has to write. Passing them through Lua costs more."""
-    rows = (len(commit.cells.keys) + len(commit.erase)) * (0.65 + 0.006 * commit.classes)
+    rows = (len(commit.cells.keys) + len(commit.erase)) * (_PER_WRITTEN_ROW + 0.006 * commit.classes)
     return (rows + _entries(commit)) * (2 if by_script else 1) + _totals(commit)
 
 

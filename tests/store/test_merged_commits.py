@@ -246,10 +246,10 @@ def test_commits_shrink_while_merging_keeps_small_ones_waiting_and_then_grow_bac
 
 
 def test_a_commit_built_before_merging_proved_slow_is_built_again(pair):
-    sizer, keys = CommitSizer(), [b"k%d" % number for number in range(30_000)]
+    sizer, keys = CommitSizer(), [b"k%d" % number for number in range(20_000)]
     assert sizer.fits(pair.commit(*keys), 2000, 4)
     slow = pair.commit(*keys)
     assert sizer.fits(slow, 2000, 4)
     slow.sizing.merge_seconds = 0.15
     assert not sizer.fits(pair.commit(*keys), 2000, 4)
-    assert sizer.fits(pair.commit(*keys[: 15 * sizer.records]), sizer.records, 4)
+    assert sizer.fits(pair.commit(*keys[: 10 * sizer.records]), sizer.records, 4)
