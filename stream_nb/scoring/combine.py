@@ -7,7 +7,8 @@ come from. Each array of scores has shape (records, classes).
     with a layer:     Bayes + s * embeddings + a * layer - (1 - c) * Bayes as it was at the refit
 
 So whatever was learned or retracted since the refit acts at once, and at full strength. The sum is then
-multiplied by the trust in it, and last the labels that this very message has had are added in.
+multiplied by the trust in it, and last the labels that this very message has had are added in. If only
+the layer knows something of a message, such as a character, c is 0.
 
 Under --multi-label, `LabelScore` takes the place of `Score`. Its sum is that of `maths.labels`.
 """

@@ -119,11 +119,12 @@ class LayerView:
         }
         return NaiveBayes(replace(refitted.layer.totals, numeric=numeric), refitted.variant, ())
 
-    def terms(self, lookup: Lookup, all_have_known_words: bool) -> Layered:
+    def terms(self, lookup: Lookup, may_guess: bool) -> Layered:
+        """With `may_guess`, it also finds the records of which the layer alone knows something."""
         weights = self.refitted.layer.weights
         names, values, _ = features_of(lookup.bags, self.refitted.layer.grams)
         layered = self._layered(weights.product(values, names), self.frozen_scores(lookup).joint)
-        if all_have_known_words:
+        if not may_guess:
             return layered
         is_known = hashes.find(weights.hashes, names)[0] & (names != hashes.CONSTANT)
         return layered._replace(knows_some=values @ is_known > 0)
@@ -223,7 +224,8 @@ class View:
         sums = reduce(Sums.plus, (self.bayes.sums(evidence) for _, evidence in lookup.blocks()))
         live = self.bayes.score(sums, lookup.numbers)
         gain = Estimators(lookup.pair_counts, self.bayes.variant.alpha).gain if lookup.pairs else None
-        layered = self.layer.terms(lookup, bool(live.length.all())) if self.layer else None
+        may_guess = not (live.length.all() or self._mix)  # a sentence model knows better
+        layered = self.layer.terms(lookup, may_guess) if self.layer else None
         trust = self.trust.of(live.length, sums.unknown_words, sums.tokens) if self.trust else None
         taught = lookup.taught() * (sums.unknown == 0)[:, None] if self.recalls else None
         terms = Bayes.of(live, gain, trust), self._embedded(lookup), layered, self._unsettled(lookup)

@@ -126,7 +126,8 @@ def tune(store: Store, model: Model, settings: Settings, progress: Progress = un
     search, is_enough = Search(score, held.classes), held.model.trained and len(held.places) >= least
     if is_enough:
         held.weigh(worth_of(settings, None))
-    if not is_enough or len(search.trial(default).hits) < (MIN_INFORMED if least == MIN_SAMPLE else least):
+    has_defaults = least < _WITHOUT_DEFAULTS
+    if not is_enough or len(search.trial(default).hits) < (MIN_INFORMED if has_defaults else least):
         return Tuned(tuning, None)
     best = chosen(search)
     if weighs(settings):
