@@ -115,12 +115,12 @@ class Reader(ABC):
         if self.is_connected:
             self._consumer.positioned = False
 
-    def poll(self, *, with_gaps: bool = False) -> Fetched:
+    def poll(self, *, with_gaps: bool = False, most: int | None = None) -> Fetched:
         """The next batch. `with_gaps` also moves `ends` past offsets that hold no message for us."""
         if not self.positioned:
             self._seek()
         try:
-            batch = self._consumer.poll(self.done if with_gaps else None)
+            batch = self._consumer.poll(self.done if with_gaps else None, most)
         except LogTruncated as truncation:
             self.check_topic()
             self._report_loss(f"Topic {self.topic.name} lost messages: {truncation}.")

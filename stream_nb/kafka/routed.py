@@ -28,6 +28,7 @@ from stream_nb.tuning.tuner import is_stale
 # Each model in a batch costs as much as a hundred records, so a backlog is taken in large batches.
 BATCH_SIZE = 200_000
 _MOST_BYTES = 64 * 2**20  # of a whole batch
+_FIRST_STEP = 200  # messages, which show how many classes the busy tenants have, and so how large answers are
 _EMPTY_POLLS = 10  # after which a backlog is not waited for, such as one behind an open transaction
 
 
@@ -40,7 +41,7 @@ def _gathered(reader: Reader, with_gaps: bool, most: int) -> Fetched:
         if size > _MOST_BYTES or (empty_polls := 0 if last.messages else empty_polls + 1) > _EMPTY_POLLS:
             break
         # After a rebalance, a poll would go back to the stored offsets, and bring these messages again.
-        last = reader.poll() if reader.positioned else last
+        last = reader.poll(most=most - len(batch.messages)) if reader.positioned else last
         if not reader.positioned:
             return Fetched([], {})
         batch = Fetched(batch.messages + last.messages, batch.ends | last.ends)
@@ -144,7 +145,7 @@ class RoutedTagWorker(TagWorker):
         return _gathered(self._reader, with_gaps, self._settings.batch_size)
 
     def _next_step(self, waiting: int) -> int:
-        return self._router.next_step(waiting)
+        return self._router.next_step(waiting if self.tagged else min(waiting, _FIRST_STEP))
 
     def _parser(self) -> RecordParser:
         return self._router.messages

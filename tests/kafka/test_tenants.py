@@ -1,9 +1,13 @@
 """What only the workers have under a route: headers, dead letters and their replay, and leaving."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from stream_nb import Classifier
 from stream_nb.core.records import Record
+from stream_nb.kafka.client.messages import Fetched
+from stream_nb.kafka.routed import _gathered
 from stream_nb.learning.learner import Learner
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
@@ -62,3 +66,34 @@ def test_a_learner_takes_over_the_refits_that_the_last_one_owed(rig, topics, pre
         assert read_model(store).meta.tuning is None
         rig.drain("learn", topic)
         assert read_model(store).meta.tuning.documents == 24
+
+
+class Backlog:
+    """A reader whose fetches bring so many messages each."""
+
+    positioned = True
+
+    def __init__(self, total, *fetches):
+        self._total, self._fetches, self._read = total, iter(fetches), 0
+
+    def poll(self, with_gaps=False, most=None):
+        count = min(next(self._fetches, 0), most or self._total)
+        self._read += count
+        return Fetched([SimpleNamespace(value=b"{}")] * count, {0: self._read} if count else {})
+
+    def waiting_after(self, batch):
+        return self._total - batch.ends[0]
+
+
+@pytest.mark.parametrize(
+    ("reader", "size"),
+    [
+        (Backlog(9000, 3000, 10, 0, 5990), 9000),  # a short or empty fetch does not end a backlog
+        (Backlog(50_000, 6000, 6000), 10_000),
+        (Backlog(600, 500, 100), 500),  # live traffic does not wait
+        (Backlog(9000, 100), 100),  # nor does it wait for what never comes
+    ],
+)
+def test_a_backlog_is_gathered_up_to_the_batch_size(reader, size):
+    messages, ends = _gathered(reader, False, 10_000)
+    assert (len(messages), ends) == (size, {0: size})

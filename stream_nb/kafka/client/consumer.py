@@ -73,8 +73,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._client.seek(TopicPartition(self._topic, partition), offset)
         self.positioned = True
 
-    def poll(self, gaps_after: Offsets | None = None) -> Fetched:
-        """The next messages. Raises `LogTruncated`.
+    def poll(self, gaps_after: Offsets | None = None, most: int | None = None) -> Fetched:
+        """The next messages, by default up to a batch. Raises `LogTruncated`.
 
         With `gaps_after`, `ends` also has each of those partitions that has moved on without a message, past
         transaction markers or aborted messages.
@@ -82,7 +82,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         with self._translating():
             try:
                 is_busy = self.positioned and self._empty_polls < 2 * _IDLE_POLLS
-                fetched = self._client.poll(_POLL_MS if is_busy else _LONG_POLL_MS)
+                fetched = self._client.poll(_POLL_MS if is_busy else _LONG_POLL_MS, max_records=most)
                 self._empty_polls = 0 if fetched or not self.positioned else self._empty_polls + 1
                 is_idle = self._empty_polls >= _IDLE_POLLS
                 compat.set_fetch_wait(self._client, *((_IDLE_WAIT_MS, 1) if is_idle else self._gathering))
