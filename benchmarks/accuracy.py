@@ -144,18 +144,19 @@ def calibration_error(confidences, right):
     return np.abs(gaps).sum() / len(right)
 
 
+def error_by_chance(confidences, dice):
+    """Even answers that are right exactly as often as they claim show some."""
+    draws = (dice.random(len(confidences)) < confidences for _ in range(1000))
+    return np.mean([calibration_error(confidences, right) for right in draws])
+
+
 def calibration():
-    """By chance alone, answers that are right exactly as often as they claim show some error."""
     rows, dice = [], np.random.default_rng(0)
     for name in SETS[-2:]:
         records, tested = labelled(name, "train") + labelled(name, "test"), len(labelled(name, "test"))
         draws = [np.array(list(answered_in_folds(shuffled(records, seed)))).T for seed in range(TRIALS)]
         errors = [calibration_error(*draw) for draw in draws]
-        by_chance = (
-            np.mean([calibration_error(some, dice.random(size) < some) for _ in range(1000)])
-            for size in (len(records), tested)
-            for some in [draws[0][0][:size]]
-        )
+        by_chance = (error_by_chance(draws[0][0][:size], dice) for size in (len(records), tested))
         figures = np.mean(errors), max(errors), *by_chance
         rows.append([f"`{name}`", f"{len(records):,}", *(f"{one:.3f}" for one in figures)])
     header = ["Set", "Records", "Error", "The worst draw", "By chance alone", "The same on the test set"]

@@ -38,7 +38,8 @@ def _gathered(reader: Reader, with_gaps: bool, most: int) -> Fetched:
     size = empty_polls = 0
     while 0 < len(batch.messages) < most and reader.waiting_after(batch) >= BACKLOG:
         size += sum(len(one.value or b"") for one in last.messages)
-        if size > _MOST_BYTES or (empty_polls := 0 if last.messages else empty_polls + 1) > _EMPTY_POLLS:
+        empty_polls = 0 if last.messages else empty_polls + 1
+        if size > _MOST_BYTES or empty_polls > _EMPTY_POLLS:
             break
         # After a rebalance, a poll would go back to the stored offsets, and bring these messages again.
         last = reader.poll(most=most - len(batch.messages)) if reader.positioned else last

@@ -239,7 +239,7 @@ class TagWorker(Worker):
         tagged = self._tag(messages, objects, items)
         seconds = time.perf_counter() - began
         del items  # the output of a large batch takes as much memory again
-        if not (self._settings.keep_input or self._settings.self_train is not None):
+        if not self._settings.keep_input and self._settings.self_train is None:
             objects = []
 
         def shrink(index: int) -> Outgoing | None:

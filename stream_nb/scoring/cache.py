@@ -56,7 +56,7 @@ class RowCache:
             most, has_moved = bounds.rows_per_read(self._classes), False
             cached = list(compress(keys, (slots >= 0).tolist())) if len(keys) <= most else []
             if len(missing) > most:  # once, or each read would copy all that the earlier ones have brought
-                has_moved = self._make_room(len(missing))
+                self._make_room(len(missing))
             for start in range(0, len(missing) or 1, most):
                 has_moved |= self._read(missing[start : start + most], cached, histograms)
             slots = self._find(keys) if has_moved else slots
@@ -120,11 +120,9 @@ class RowCache:
         self._occurrences[places], self._documents[places] = rows.occurrences, rows.documents
         self._used[places] = self._clock
 
-    def _make_room(self, rows: int) -> bool:
-        """Whether that has moved any."""
-        if is_short := rows > len(self._free):
+    def _make_room(self, rows: int) -> None:
+        if rows > len(self._free):
             self._keep(min(self._limit(), 2 * (len(self.slots) + rows) + 1024), rows)
-        return is_short
 
     def _keep(self, capacity: int, room: int) -> None:
         """Resizes, with `room` free slots. If rows must go, the least recently used quarter goes at once."""

@@ -63,7 +63,7 @@ class Layered(NamedTuple):
     linear: Floats
     frozen: Floats  # Bayes as it was at the refit, without a given prior
     strengths: Strengths
-    knows_some: Flags | bool = False  # such as a character of a word that Bayes does not know
+    knows_some: Flags | None = None  # such as a character of a word that Bayes does not know
 
 
 class Unsettled(NamedTuple):
@@ -109,8 +109,9 @@ class Score:
         sharpness: float = 1.0,
         taught: Floats | None = None,
     ) -> None:
-        self._knows_some = bayes.knows_some | layered.knows_some if layered else bayes.knows_some
-        self._standing = unsettled and unsettled.standing
+        self._knows_some, self._standing = bayes.knows_some, unsettled and unsettled.standing
+        if layered and layered.knows_some is not None:
+            self._knows_some = bayes.knows_some | layered.knows_some
         self.has_meaning = embedded.has_vector & (embedded.mix.embeddings > 0) if embedded else None
         self.has_evidence, self.trust = bayes.knows_some, bayes.trust
         if self.has_meaning is not None:  # a sentence model understands words that were never learned
@@ -244,7 +245,7 @@ def _terms(bayes: Bayes, embedded: Embedded | None, layered: Layered | None) -> 
     if layered:
         terms["layer"] = Term(layered.linear, settled=layered.strengths.linear)
         kept: Strength = layered.strengths.bayes
-        if layered.knows_some is not False:  # the layer has a prior of its own, and a second would drown it
+        if layered.knows_some is not None:  # the layer has a prior of its own, and a second would drown it
             kept = np.where(bayes.knows_some[:, None], kept, 0)
         terms["frozen"] = Term(layered.frozen, settled=kept - 1)
     return terms

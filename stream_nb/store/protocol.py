@@ -331,7 +331,7 @@ class Store(ABC):
 
     def fixed_note(self, key: bytes) -> bytes:
         """One that is written once and later deleted, so that it is the same in any version that has it."""
-        return self.read({"notes": [key]}).values["notes"][0]
+        return self.note(key.decode()) or ABSENT
 
     def swap_note(self, name: str, old: bytes | None, new: bytes | None) -> bool:
         """Replace a note if it still is `old`."""
