@@ -11,13 +11,14 @@ from stream_nb.evaluation.compare import compare, interval
 from stream_nb.evaluation.report import class_rows
 from stream_nb.evaluation.runs import holdout, numbered
 from stream_nb.formats.parsing import RecordParser
+from stream_nb.lifecycle import reading
 from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.lifecycle.rebuild import rebuild
 from stream_nb.lifecycle.switch import promote
 from stream_nb.model.state import read_model
 from stream_nb.store import open_store
 from stream_nb.tuning import held_out, tuner
-from tests.models import in_word_order, made_up, own_scoring
+from tests.models import in_word_order, made_up, own_scoring, stored_table
 from tests.sentence_models import write_model
 
 
@@ -103,7 +104,11 @@ def test_on_the_ledger_each_record_is_scored_as_if_never_learned(nb, store, name
 def test_records_that_balancing_left_out_count_too(nb, store, monkeypatch):
     records = made_up(400, labels="aaaaaaab")
     nb.learn_many(records)
-    rebuild(store, Choices(), "under")
+    # Balancing takes records as they come, and each Redis process scans in an order of its own.
+    ledger = dict(sorted(stored_table(store, "ledger").items()))
+    with monkeypatch.context() as patch:
+        patch.setattr(reading, "steps", lambda *_: [reading.Step(read_model(store), ledger)])
+        rebuild(store, Choices(), "under")
     found, fresh = compared(store), compared(store, made_up(2000, seed=1, labels="aaaaaaab"))
     sizes = Counter(record["label"] for record in records)
     assert {label: shown["support"] for label, shown in found["classes"].items()} == sizes
