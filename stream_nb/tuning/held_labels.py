@@ -114,9 +114,8 @@ class HeldLabels:
         self.progress(0)
         model, sample, delta, derived = self.model, self.sample, Delta(), RowTotals()
         for at in gone.tolist():
-            entry = Entry(
-                EVERY, 0, 0, False, sample.bags[at], sample.weights.item(at), label_ids=sample.class_ids[at]
-            )
+            weight = sample.with_copies.item(at)
+            entry = Entry(EVERY, 0, 0, False, sample.bags[at], weight, label_ids=sample.class_ids[at])
             delta.unlearn(entry, sample.versions.item(at))
         cells, bags = delta.cells(False), Bags.of(map(sample.bags.__getitem__, asked.tolist()))
         keys = row_keys(model, self.settings, bags, [])

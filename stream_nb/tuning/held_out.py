@@ -62,7 +62,7 @@ class HeldOut:
         self._stored_rows = partial(stored_rows, store, model)
         self.columns = columns = np.array([model.columns[c] for (c,) in sample.class_ids], np.int64)
         self.groups = sample.copies(self.pieces, columns) if model.trained else np.arange(len(columns))
-        weights = np.bincount(self.groups, sample.weights).astype(np.int64)[self.groups]
+        weights = np.bincount(self.groups, sample.with_copies).astype(np.int64)[self.groups]
         # Without its only record, a class would not exist.
         is_usable = model.documents[columns] > weights
         if not each_copy:
@@ -97,7 +97,7 @@ class HeldOut:
         for start, stop in pairwise(edges):
             some = bags.part(start, stop)
             rows = [stored[key] for key in some.matrix.keys + some.parts.row_keys]
-            own = Own(self.columns[start:stop], self.sample.weights[start:stop])
+            own = Own(self.columns[start:stop], self.sample.with_copies[start:stop])
             found.append(Lookup.of_stored(model, some, rows, None).judged(own))
         return Pieces.joined(found, edges[:-1])
 
@@ -182,7 +182,7 @@ class HeldOut:
     def _pair_gain(self, variant: Variant) -> Floats | None:
         if variant.likelihood != "aode":
             return None
-        model, weights, gains = self.model, self.sample.weights[self.places], []
+        model, weights, gains = self.model, self.sample.with_copies[self.places], []
         for some, pairs in in_steps(self.bags(self.places), len(model.labels)):
             rows = pairs.rows()
             stored = self._stored_rows(pairs.value_keys + rows.keys)
@@ -214,7 +214,7 @@ class HeldOut:
         matrix, some = self._matrices[step], self._steps == step
         entries = matrix.counts.tocoo()
         places, own = self.places[some][entries.row], (entries.col, self.classes[some][entries.row])
-        documents = self.sample.weights[places]
+        documents = self.sample.with_copies[places]
         occurrences = entries.data * documents
         counted = (rows.created[entries.col] <= self.sample.versions[places]) & (
             rows.occurrences[own] >= occurrences
@@ -236,7 +236,7 @@ class HeldOut:
         """Each key's column, and the occurrences and documents of each group of several records."""
         matrix, copied = self.sample.bags.matrix, np.flatnonzero(np.bincount(self.groups)[self.groups] > 1)
         shape = len(self.groups), len(self.groups)
-        members = sparse.csr_array((self.sample.weights[copied], (self.groups[copied], copied)), shape)
+        members = sparse.csr_array((self.sample.with_copies[copied], (self.groups[copied], copied)), shape)
         sums = (members @ counts for counts in (matrix.counts, matrix.counts.sign()))
         occurrences, documents = (each.tocsr().sorted_indices() for each in sums)
         return {key: column for column, key in enumerate(matrix.keys)}, occurrences, documents

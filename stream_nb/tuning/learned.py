@@ -11,9 +11,9 @@ from stream_nb.model.state import Model
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bag
 from stream_nb.text.keys import TEXT, namespace
+from stream_nb.tuning.sample import SHORT
 
-# Content with no more words than this, which the model has learned at least so often, recurs by itself.
-_SHORT, _OFTEN = 5, 3
+_OFTEN = 3  # short content that the model has learned at least so often recurs by itself
 
 
 class LedgerHashes:
@@ -44,7 +44,7 @@ class Learned:
 
     def __init__(self, store: Store, model: Model) -> None:
         self.found = self._recurring = self._new = 0
-        self._most_words = _SHORT * model.settings.ngrams
+        self._most_words = SHORT * model.settings.ngrams
         self._ledger = LedgerHashes(store, lambda key, one: self._hashes(key, one.bag) if one.bag else ())
 
     def has(self, record_id: str | int | None, bag: Bag) -> bool:

@@ -29,6 +29,7 @@ from stream_nb.text.parts import Kind
 
 _STEP = 1000  # entries read at a time
 _RARE_SHARE = 4  # a class is rare if it would get under a quarter of an equal share of the sample
+SHORT = 5  # words; content with no more of them recurs by itself, and so is no copy
 READING_SHARE = 0.2  # of tuning's work, as the progress bar shows it
 
 
@@ -39,13 +40,15 @@ class _Drawn(NamedTuple):
     version: int  # that learned it
     bag: Bag
     weight: int
+    content: int  # a hash of the bag and its classes
+    unsampled: int = 0  # the weight of its exact copies that the sample lacks
 
 
 class Sample:
     """The first `fair` records are drawn evenly from the ledger. Those after them fill up rare classes.
 
     `since` has, by class id, the weight of the labels from that class's first one on. `labelled` is that of
-    all labels. Neither counts automatic ones.
+    all labels. Neither counts automatic ones. Holding a record out takes `with_copies` off the counts.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Sample:
         self.class_ids = [one.class_ids for one in records]
         self.versions = np.array([one.version for one in records], np.int64)
         self.weights = np.array([one.weight for one in records], np.int64)
+        self.with_copies = np.array([one.weight + one.unsampled for one in records], np.int64)
 
     def of_classes(self, class_ids: Collection[int]) -> "Sample":
         """Without the records of classes that have gone since it was drawn."""
@@ -148,7 +152,7 @@ def draw_sample(
     fair = _Lowest(records, size)
     by_class = defaultdict[int, _Lowest](lambda: _Lowest(records // shares, size // shares))
     repeats, slots = Counter[int](), model.ledger_size
-    firsts, labelled = dict[int, int](), array("q")  # of each label, its time and its weight
+    firsts, labelled = dict[int, int](), array("q")  # of each label, its time, its weight and its content
     for entries in (
         store.scan("ledger") if records > len(first) else read_in_steps(store, "ledger", first, _STEP)
     ):
@@ -159,29 +163,49 @@ def draw_sample(
             when, class_ids = max(entry.ts, entry.born * entry.undated), model.class_ids_of(entry)
             for class_id in class_ids:
                 firsts[class_id] = min(firsts.get(class_id, when), when)
-            labelled.extend((when, entry.weight))
+            content = xxh3_64_intdigest(bag.row_key, hash(class_ids) % 2**64) >> 1
+            labelled.extend((when, entry.weight, content))
             if key in leading:
                 place = leading[key]
             elif ledger.is_unnamed(key):  # its key is random, so its content has to stand in
-                repeats[content := _content_hash(bag, label_key(model.labels_of(entry)), entry.weight)] += 1
-                place = xxh3_64_intdigest(b"%d" % repeats[content], content)
+                repeats[stand_in := _content_hash(bag, label_key(model.labels_of(entry)), entry.weight)] += 1
+                place = xxh3_64_intdigest(b"%d" % repeats[stand_in], stand_in)
             else:
                 place = xxh3_64_intdigest(key)
             takers = [
                 lowest for lowest in (fair, *map(by_class.__getitem__, class_ids)) if place < lowest.below
             ]
             if takers and (own_size := _size(bag)) <= size // _RARE_SHARE:
-                drawn = _Drawn(place, own_size, class_ids, ledger.learned_at(stored), bag, entry.weight)
+                version = ledger.learned_at(stored)
+                drawn = _Drawn(place, own_size, class_ids, version, bag, entry.weight, content)
                 for lowest in takers:
                     lowest.add(key, drawn)
         progress(READING_SHARE * len(entries) / max(slots, len(entries), 1))
     even = fair.trimmed()
     more = [pair for lowest in by_class.values() for pair in lowest.trimmed().items() if pair[0] not in even]
-    times, weights = np.frombuffer(labelled, np.int64).reshape(-1, 2).T
+    parts = even, dict(sorted(more, key=lambda pair: pair[1].place))
+    times, weights, contents = np.frombuffer(labelled, np.int64).reshape(-1, 3).T
+    _add_unsampled(parts, contents, weights, SHORT * model.settings.ngrams)
     few = (one for one in firsts if model.documents[model.columns[one]] < YOUNG_UP_TO)
     since = {one: int(weights[times >= firsts[one]].sum()) for one in few}
     labelled_weight = int(weights.sum()) + model.count(counters.EVICTED)
-    return Sample(even, dict(sorted(more, key=lambda pair: pair[1].place)), since, labelled_weight)
+    return Sample(*parts, since, labelled_weight)
+
+
+def _add_unsampled(
+    parts: Sequence[dict[bytes, _Drawn]], contents: Integers, weights: Integers, short: int
+) -> None:
+    """Copies beyond the sample would give a held-out record away. Its first copy in the sample takes them."""
+    sampled, left = [one for part in parts for one in part.values()], Counter[int]()
+    is_copy = np.isin(contents, np.array([one.content for one in sampled], np.int64))
+    for content, weight in zip(contents[is_copy].tolist(), weights[is_copy].tolist(), strict=True):
+        left[content] += weight
+    for one in sampled:
+        left[one.content] -= one.weight
+    for part in parts:
+        for key, one in part.items():
+            if (unsampled := left.pop(one.content, 0)) and len(one.bag.keys.split()) > short:
+                part[key] = one._replace(unsampled=unsampled)
 
 
 def read_in_steps(store: Store, table: Table, keys: Sequence[bytes], step: int) -> Iterator[Entries]:

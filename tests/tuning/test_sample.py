@@ -13,7 +13,7 @@ from stream_nb.store import open_store
 from stream_nb.tuning import held_out
 from stream_nb.tuning.held_out import hold_out
 from stream_nb.tuning.sample import draw_sample
-from tests.models import made_up
+from tests.models import lettered, made_up
 
 
 def drawn(store, records):
@@ -54,6 +54,18 @@ def test_copies_of_one_record_get_their_share_and_a_rare_class_is_kept_whole(nb,
     labels = Counter(label for label, _ in records)
     assert (fair, labels["c"], labels["a"] + labels["b"] <= 300) == (300, 10, True)
     assert 120 < labels["a"] < 180
+
+
+@pytest.mark.parametrize(("multi_label", "by_chance"), [(False, 1 / 2), (True, 2 / 3)])
+def test_copies_beyond_the_sample_do_not_give_a_held_out_record_away(monkeypatch, multi_label, by_chance):
+    """The labels are random, so only copies could tell them. Always giving both has an F1 of two thirds."""
+    dice = random.Random(0)
+    texts = [" ".join(f"w{lettered(dice.randrange(600))}" for _ in range(12)) for _ in range(400)]
+    labels = [dice.choice("ab") for _ in texts]
+    monkeypatch.setattr(bounds, "LAYER_RECORDS", 500)
+    with Classifier(multi_label=multi_label) as nb:
+        nb.learn_many(texts * 8, labels * 8)
+        assert nb.tune()["accuracy"] < by_chance + 0.1
 
 
 def test_held_out_scores_are_the_same_in_many_small_parts(nb, store, monkeypatch):
