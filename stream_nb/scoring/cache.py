@@ -122,7 +122,7 @@ class RowCache:
 
     def _make_room(self, rows: int) -> None:
         if rows > len(self._free):
-            self._keep(min(self._limit(), 2 * (len(self.slots) + rows) + 1024), rows)
+            self._keep(min(self._limit(), 2 * len(self.slots) + rows + 256), rows)
 
     def _keep(self, capacity: int, room: int) -> None:
         """Resizes, with `room` free slots. If rows must go, the least recently used quarter goes at once."""

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+import numpy as np
+
 from stream_nb.core import bounds
 from stream_nb.core.errors import UnknownModel
 from stream_nb.core.settings import FEATURE_OPTIONS, Choices, ModelOptions, Settings
+from stream_nb.maths.layer.fitted import Layer
 from stream_nb.model.creation import check_likelihood, check_settings
 from stream_nb.model.meta import is_auto
 from stream_nb.model.state import Model
@@ -15,6 +18,8 @@ from stream_nb.scoring.rests import Rests
 from stream_nb.store.protocol import Store
 from stream_nb.text.bags import Bags
 from stream_nb.text.field_pairs import FieldPairs
+
+LevelLayer = Callable[[Model], Layer | None]  # gives a version's `View.level_layer`
 
 
 class Outdated(Exception):
@@ -59,12 +64,12 @@ class Fetcher:
         """Good enough to featurize with, since `lookups` finds out if it has been replaced."""
         return self._checked if self._checked and self._checked is self.cache.model else self.model(True)
 
-    def lookups(self, featured: Model, bags: Bags) -> Iterator[Lookup]:
+    def lookups(self, featured: Model, bags: Bags, level: LevelLayer) -> Iterator[Lookup]:
         """The bags in order, in parts that fit in memory. `featured` is the version that made them."""
         waiting = [bags]
         while waiting:
             some, settings = waiting.pop(), self.settings(self.cache.model or featured)
-            if isinstance(found := self._lookup(featured, settings, some), int):
+            if isinstance(found := self._lookup(featured, settings, some, level), int):
                 waiting += [some.part(at, at + found) for at in reversed(range(0, len(some), found))]
                 continue
             is_replaced = found.model.head.cursor.generation != featured.head.cursor.generation
@@ -104,7 +109,7 @@ class Fetcher:
             check_likelihood(model, self.settings(model))
         self._checked = model
 
-    def _lookup(self, featured: Model, settings: Settings, bags: Bags) -> Lookup | int:
+    def _lookup(self, featured: Model, settings: Settings, bags: Bags, level: LevelLayer) -> Lookup | int:
         """If the bags are too many for one, then how many to try at a time."""
         pairs = None
         if settings.likelihood == "aode":
@@ -112,6 +117,8 @@ class Fetcher:
             if len(bags) > (size := fields.bags_per_step((self.cache.model or featured).width)):
                 return size
             pairs = fields, fields.rows()
+        if not pairs and (lookup := self._lookup_in_layer(settings, bags, level)):
+            return lookup
         keys = row_keys(featured, settings, bags, pairs[1].keys if pairs else [])
         if settings.multi_label and settings.likelihood == "bernoulli":
             model = self._rests.level_with(self.model())
@@ -131,6 +138,23 @@ class Fetcher:
         # One message with so many words that its rows can only be held as they are stored.
         model, stored = read_rows(self._store, self.model(), keys)
         return Lookup.of_stored(model, bags, stored, pairs)
+
+    def _lookup_in_layer(self, settings: Settings, bags: Bags, level: LevelLayer) -> Lookup | None:
+        """A quiet model's layer has the features' rows, so the store is asked only for any further ones."""
+        matrix, seen = bags.matrix, self.cache.model
+        if not (seen and (layer := level(seen))):
+            return None
+        most_rows, most_bags = bounds.rows_per_step(seen.width), bounds.records_per_step(seen.width)
+        if len(matrix.keys) > most_rows or len(bags) > most_bags:
+            return None
+        own = layer.counts(matrix.keys)
+        # A message with an unknown feature has not been taught.
+        has_wholes = not (matrix.counts @ (np.einsum("ij->i", own[1]) == 0)).all()
+        further = self.rows(row_keys(seen, settings, bags, [], has_wholes)[len(matrix.keys) :])
+        if not further or level(further[0]) is not layer:
+            return None
+        occurrences, documents = map(np.concatenate, zip(own, further[1:], strict=True))
+        return Lookup(further[0], bags, lambda some: (occurrences[some], documents[some]), None, has_wholes)
 
 
 def _further_rows(settings: Settings) -> object:

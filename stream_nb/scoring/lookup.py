@@ -35,9 +35,15 @@ class Lookup:
     """
 
     def __init__(
-        self, model: Model, bags: Bags, counts: _Counts, pairs: tuple[FieldPairs, PairRows] | None
+        self,
+        model: Model,
+        bags: Bags,
+        counts: _Counts,
+        pairs: tuple[FieldPairs, PairRows] | None,
+        has_wholes: bool = True,
     ) -> None:
         self.model, self.bags, self.pairs, self._counts = model, bags, pairs, counts
+        self._has_wholes = has_wholes
         self.numbers = numbers_of(model.totals, bags) if bags.numeric else {}
         self._has_parts = bags.have_parts
         self.pieces: tuple[Pieces, Floats] | None = None
@@ -58,7 +64,8 @@ class Lookup:
         return self.under(pieces, pieces.weights(worth))
 
     def under(self, pieces: Pieces, weights: Floats) -> "Lookup":
-        weighed = Lookup(self.model, self.bags.weighed(weights.repeat(pieces.sizes)), self._counts, None)
+        bags = self.bags.weighed(weights.repeat(pieces.sizes))
+        weighed = Lookup(self.model, bags, self._counts, None, self._has_wholes)
         weighed.pieces = pieces, weights
         return weighed
 
@@ -92,6 +99,8 @@ class Lookup:
 
     def taught(self) -> Floats:
         """Under `auto`, the learned records with each bag's very content, shape (bags, classes)."""
+        if not self._has_wholes:
+            return np.zeros((len(self.bags), self.model.width))
         start = len(self._keys) + (len(self.bags.parts.row_keys) if self._has_parts else 0)
         return self._counts((self.bags.wholes.columns + start).tolist())[1]
 
@@ -119,10 +128,12 @@ def _with_unlabelled(counts: Floats) -> Floats:
     return np.column_stack([counts[:, :-1], np.maximum(counts[:, -1] - counts[:, :-1].sum(axis=1), 0)])
 
 
-def row_keys(model: Model, settings: Settings, bags: Bags, of_pairs: list[bytes]) -> list[bytes]:
+def row_keys(
+    model: Model, settings: Settings, bags: Bags, of_pairs: list[bytes], has_wholes: bool = True
+) -> list[bytes]:
     """Those of a `Lookup`, in its order."""
     parts = bags.parts.row_keys if settings.likelihood == "auto" and bags.have_parts else []
-    wholes = bags.wholes.keys if is_auto(settings) else []
+    wholes = bags.wholes.keys if has_wholes and is_auto(settings) else []
     vectors = dimension_keys(model.dimensions) if bags.vectors else []
     return [*bags.matrix.keys, *parts, *wholes, *of_pairs, *vectors]
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from stream_nb.core.option_values import MinConfidence
 from stream_nb.core.records import Item, Label, Labels, Prediction, Record, Status
 from stream_nb.core.settings import Choices, Limits, ModelOptions
 from stream_nb.maths.bayes.counts import Floats
+from stream_nb.maths.layer.fitted import Layer
 from stream_nb.model.state import Model
 from stream_nb.scoring.decide import UNTRAINED, UNTRAINED_LABELS, Ranking, distinct_labels
 from stream_nb.scoring.explain import explanations
@@ -168,19 +170,25 @@ class Scorer:
                 if rejects is None:
                     raise error
                 error.id, rejects[start + at], bags.keys[at] = batch.ids[start + at], error, b""
-            yield from self._fetcher.lookups(featured, bags)
+            yield from self._fetcher.lookups(featured, bags, self._level_layer)
             if (start := start + len(some)) == len(batch):
                 return
 
     def _view(self, model: Model) -> AnyView:
         return self._views.of(model, self._fetcher.settings(model))
 
+    def _level_layer(self, model: Model) -> Layer | None:
+        with suppress(Outdated):  # reading the rows then brings the present version
+            if model.trained and isinstance(view := self._view(model), View):
+                return view.level_layer
+        return None
+
     def _viewed(self, lookup: Lookup) -> tuple[AnyView, Lookup]:
         view = self._view(lookup.model)
         return view, lookup.weighed(view.worth)
 
     def _answer_bags(self, featured: Model, bags: Bags, top: int) -> list[Answers]:
-        return [self._answers(lookup, top) for lookup in self._fetcher.lookups(featured, bags)]
+        return [self._answers(one, top) for one in self._fetcher.lookups(featured, bags, self._level_layer)]
 
     def _answers(
         self,

@@ -23,6 +23,7 @@ from stream_nb.maths.layer.features import features_of, features_of_words
 from stream_nb.maths.layer.fitted import Layer
 from stream_nb.maths.layer.gaussians import Centres, Gaussians, sphere
 from stream_nb.maths.weighing import longest_whole
+from stream_nb.model import counters
 from stream_nb.model.meta import (
     Decisions,
     StoredLayer,
@@ -72,12 +73,11 @@ class Refitted:
         return self._placed[1:]
 
     def counts(self, keys: list[bytes]) -> tuple[Floats, Floats]:
-        """The occurrences and documents of these keys at the refit."""
-        names = hashes.of_keys(keys)
-        documents = self.layer.documents.dense_rows(names)
-        if self.variant.by_presence:
-            return documents, documents
-        return self.layer.occurrences.dense_rows(names), documents
+        """As `Layer.counts`, without looking up occurrences that the variant does not use."""
+        if not self.variant.by_presence:
+            return self.layer.counts(keys)
+        documents = self.layer.documents.dense_rows(hashes.of_keys(keys))
+        return documents, documents
 
     def frozen_of_words(self, keys: list[bytes]) -> Floats:
         """Bayes as it was, for one text."""
@@ -119,11 +119,11 @@ class LayerView:
         }
         return NaiveBayes(replace(refitted.layer.totals, numeric=numeric), refitted.variant, ())
 
-    def terms(self, lookup: Lookup, may_guess: bool) -> Layered:
+    def terms(self, lookup: Lookup, frozen: Scores, may_guess: bool) -> Layered:
         """With `may_guess`, it also finds the records of which the layer alone knows something."""
         weights = self.refitted.layer.weights
         names, values, _ = features_of(lookup.bags, self.refitted.layer.grams)
-        layered = self._layered(weights.product(values, names), self.frozen_scores(lookup).joint)
+        layered = self._layered(weights.product(values, names), frozen.joint)
         if not may_guess:
             return layered
         is_known = hashes.find(weights.hashes, names)[0] & (names != hashes.CONSTANT)
@@ -199,6 +199,15 @@ class Rules:
         return all(map(is_, self._made_from, (model.lineup, settings, *in_force)))
 
 
+def _is_level(layer: Layer, model: Model, tuning: Tuning | None) -> bool:
+    return (
+        tuning is not None
+        and tuning.changes == model.count(counters.CHANGES)
+        and layer.class_ids.tolist() == model.class_ids
+        and layer.has_all_counts(model.totals)
+    )
+
+
 class View:
     def __init__(self, model: Model, rules: Rules, refitted: Refitted | None, cache_size: int) -> None:
         self.model, self.settings, self._cache_size = model, (settings := rules.settings), cache_size
@@ -206,6 +215,8 @@ class View:
         self.bayes, tuning = NaiveBayes(model.totals, rules.variant, model.lineup.keys), rules.tuning
         layer = refitted and LayerView(refitted, model, tuning.lacking if tuning else ())
         self.layer = layer if layer and layer.applies else None
+        # If nothing has changed since the refit, the layer that holds all of the model's counts.
+        self.level_layer = refitted.layer if refitted and _is_level(refitted.layer, model, tuning) else None
         self.standing = standing_of(model, settings, tuning, self.layer.knows if self.layer else None)
         self.trust = Trust(model.totals) if is_auto(settings) else None
         # In a model too small to tune, a message's own words decide as it was taught.
@@ -225,7 +236,10 @@ class View:
         live = self.bayes.score(sums, lookup.numbers)
         gain = Estimators(lookup.pair_counts, self.bayes.variant.alpha).gain if lookup.pairs else None
         may_guess = not (live.length.all() or self._mix)  # a sentence model knows better
-        layered = self.layer.terms(lookup, may_guess) if self.layer else None
+        layered = None
+        if layer := self.layer:
+            is_same = self.level_layer and self.bayes.variant.prior is None
+            layered = layer.terms(lookup, live if is_same else layer.frozen_scores(lookup), may_guess)
         trust = self.trust.of(live.length, sums.unknown_words, sums.tokens) if self.trust else None
         taught = lookup.taught() * (sums.unknown == 0)[:, None] if self.recalls else None
         terms = Bayes.of(live, gain, trust), self._embedded(lookup), layered, self._unsettled(lookup)

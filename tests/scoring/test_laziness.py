@@ -4,12 +4,22 @@ import pytest
 
 from stream_nb.core.records import Record
 from stream_nb.core.settings import Choices
+from stream_nb.formats.parsing import RecordParser
 from stream_nb.learning.learner import Learner
 from stream_nb.lifecycle.merge import merge_labels
 from stream_nb.lifecycle.prune import prune
+from stream_nb.maths.layer.fitted import Layer
 from stream_nb.model.creation import create_model
 from stream_nb.scoring.scorer import Scorer
-from tests.models import LIKELIHOODS, Watched, assert_same_prediction, lettered, made_up, own_scoring
+from tests.models import (
+    LIKELIHOODS,
+    Watched,
+    assert_same_prediction,
+    in_word_order,
+    lettered,
+    made_up,
+    own_scoring,
+)
 
 
 def tag_in_a_batch(scorer, text):
@@ -45,6 +55,42 @@ def test_scoring_reads_only_the_rows_that_it_lacks_in_one_round_trip(nb, store, 
     assert rows_read_for("w0 w1") == ["w1"]
     nb.learn("w9", "a new class")
     assert rows_read_for("w0 w1") == []
+
+
+def tagged_and_read(store, records, **options):
+    scorer = Scorer(watched := Watched(store), own_scoring(options))
+    return scorer.tag(RecordParser().parse_many(records), explain=True).predictions, watched.rows_read
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": "a=0.7"}])
+@pytest.mark.parametrize("change", [None, "learn", "swap", "prune", "merge"])
+def test_a_quiet_models_layer_stands_in_for_its_rows_until_a_count_changes(
+    connect, store, monkeypatch, change, options
+):
+    records = [one | {"categorical": {"via": f"c{at % 3}"}} for at, one in enumerate(in_word_order(300))]
+    (nb := connect()).learn_many([*records, {"text": "rare", "label": "a"}])
+    assert nb.tune()["layer"]["in_use"]
+    if change == "learn":
+        nb.learn("w0 unheard", "b")
+    elif change == "swap":  # which leaves every total as it was
+        a, b = ({"id": label, "text": text, "label": label} for label, text in (("a", "m0"), ("b", "m1")))
+        nb.learn_many([a, b])
+        nb.tune()
+        nb.learn_many([a | {"text": "m1"}, b | {"text": "m0"}])
+    elif change == "prune":
+        assert prune(store, min_count=2)["removed"]
+    elif change == "merge":
+        merge_labels(store, "c", "b")
+    new = [one | {"text": f"{one['text']} unheard\n\n> rare m1"} for one in records[:20]]
+    for asked in (new, records[:20] + new):
+        found, read = tagged_and_read(store, asked, **options)
+        with monkeypatch.context() as patch:
+            patch.setattr(Layer, "has_all_counts", lambda *_: False)
+            expected, all_read = tagged_and_read(store, asked, **options)
+        for pair in zip(found, expected, strict=True):
+            assert_same_prediction(*pair)
+            assert pair[0].explanation == pair[1].explanation
+        assert ("m0" in read, "m0" in all_read) == (bool(change), True)
 
 
 @each_path

@@ -1,7 +1,7 @@
 """What a refit leaves behind, and its bytes. It never changes, so a scorer loads it once."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +13,7 @@ from xxhash import xxh3_64_digest
 from stream_nb.core import bounds
 from stream_nb.maths.bayes.counts import Categories, Flags, Floats, Integers, Totals
 from stream_nb.maths.layer.gaussians import FittedGaussians, Mix, Shape
-from stream_nb.maths.layer.hashes import Hashes, find
+from stream_nb.maths.layer.hashes import Hashes, find, of_keys
 
 _TABLES = ("weights", "occurrences", "documents")
 _OF_A_TABLE = ("hashes", "starts", "classes", "cells")
@@ -95,6 +95,21 @@ class Layer(NamedTuple):
     occurrences: Table
     documents: Table
     gaussians: FittedGaussians | None = None  # in a model with embeddings
+
+    def has_all_counts(self, totals: Totals) -> bool:
+        """Whether it was made under these totals, and kept the row of every word and categorical value."""
+        own = self.totals
+        values, own_values = ({name: n for name, (_, n) in one.categorical.items()} for one in (totals, own))
+        return (
+            (own.vocabulary, own_values) == (totals.vocabulary, values)
+            and len(self.documents.hashes) == totals.vocabulary + sum(values.values())
+            and all(np.array_equal(getattr(own, name), getattr(totals, name)) for name in _PER_CLASS)
+        )
+
+    def counts(self, keys: Sequence[bytes]) -> tuple[Floats, Floats]:
+        """The occurrences and documents of these keys at the refit."""
+        names = of_keys(keys)
+        return self.occurrences.dense_rows(names), self.documents.dense_rows(names)
 
     def encode(self) -> bytes:
         totals = self.totals
