@@ -35,7 +35,7 @@ class Lot(NamedTuple):
 
     def row(self, at: int) -> Mapping[str, Any]:
         obj = row_of(self.original(at)) if self.fields.has_events else self.original(at)
-        return obj if isinstance(obj, Mapping) else {}
+        return obj if isinstance(obj, dict | Mapping) else {}
 
 
 class Journal(Protocol):

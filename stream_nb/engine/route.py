@@ -71,6 +71,8 @@ class Route:
         return name
 
     def _spelled(self, field: str, value: Any) -> str:
+        if type(value) is int and 0 <= value < 10**_LONGEST:
+            return str(value)
         if type(value) is not str:
             value = values.scalar(values.sole(field, value))
             if value is not None and not (

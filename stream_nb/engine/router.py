@@ -142,7 +142,8 @@ class Router:
         groups, rejects = self._split(lot)
         tags = RoutedTags(self.route, lot.items.ids, rejects, self._wording)
         self._count(rejects)
-        for tenant, places in _sharing_texts(lot.items, groups):
+        # The largest come first, so that the others reuse the memory that those take for a moment.
+        for tenant, places in _sharing_texts(lot.items, dict(reversed(groups.items()))):
             for name, target in self.route.models_of(tenant).items():
                 began, member, items = time.perf_counter(), self.pool.get(name), lot.items.taken(places)
                 engine = member.engine

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+_AT_ONCE = 2000  # texts whose bytes are gone through together, which then stay in the processor's cache
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _WHOLE_STRINGS = re.compile(rb'(?:[^"]++|"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
@@ -57,6 +58,8 @@ def most_brackets(raws: Sequence[bytes]) -> int:
     >>> most_brackets([b"{}", b"[{}, {}]", b""])
     3
     """
+    if len(raws) > _AT_ONCE:
+        return max(most_brackets(raws[at : at + _AT_ONCE]) for at in range(0, len(raws), _AT_ONCE))
     # The bytes of [ and { differ only in this bit.
     places = np.flatnonzero((np.frombuffer(b"".join(raws), np.uint8) | 0x20) == ord("{"))
     ends = np.cumsum(np.fromiter(map(len, raws), np.int64, len(raws)))

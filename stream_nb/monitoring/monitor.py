@@ -183,16 +183,16 @@ class Monitor:
             **full_report(self._traffic.view(model), self._feedback.view(model)),
         }
 
-    def sync(self, is_last: bool = False) -> None:
+    def sync(self, is_shown: bool = True) -> None:
         """Exchange news with the store. Trouble is logged once, and what was not sent is kept.
 
-        The last time, it reads nothing that only its own metrics would show.
+        Unless it `is_shown`, it reads nothing that only its own metrics would show.
         """
         with self._syncing:
             trouble, up, self.has_news = None, True, False
             try:
                 model = self._exchange(self._jobs)
-                if not is_last:
+                if is_shown:
                     self._take_readings(model)
             except UnknownModel:
                 self._model = self._readings["ledger_oldest_age_seconds"] = None

@@ -81,7 +81,7 @@ class Monitoring:
         self._rounds.stop()
         for monitor in list(self._monitors.values()):
             if monitor.store_up or (monitor.has_news and self._is_store_up()):
-                monitor.sync(is_last=True)
+                monitor.sync(is_shown=False)
 
     def watch(self, store: Store) -> Monitor:
         """The monitor of the store's model, which need not exist yet. It is exported until `forget`."""
@@ -113,7 +113,7 @@ class Monitoring:
 
     def _see_off(self, model: str) -> None:
         if (monitor := self._monitors.get(model)) and monitor.has_news:
-            monitor.sync(is_last=True)
+            monitor.sync(is_shown=False)
         with self._lock:
             if model in self._leaving:  # or else it has been opened again
                 self._remove(model)
@@ -204,6 +204,10 @@ class Monitoring:
         )
         return list(dict.fromkeys([*own, *busiest, *alarmed]))
 
+    def _may_show(self, name: str, monitor: Monitor) -> bool:
+        shows_all = self._detail or not self._has_many
+        return bool(shows_all or monitor.is_alarmed or name in (REGISTER, self._name, *self._busiest))
+
     def _sync_unless_resting(self) -> None:
         is_quiet = self._has_many and not any(one.has_news for one in list(self._monitors.values()))
         self._quiet_rounds = self._quiet_rounds + 1 if is_quiet else 0
@@ -231,7 +235,7 @@ class Monitoring:
                 if model in self._leaving:
                     self._see_off(model)
                 else:
-                    monitors[model].sync()
+                    monitors[model].sync(self._may_show(model, monitors[model]))
             except Exception:
                 # If the thread died, every alarm would freeze without a sign.
                 log.exception("Could not update the metrics of model %r.", model)

@@ -37,15 +37,12 @@ class Shares(NamedTuple):
 
 def features_of(bags: Bags, grams: bool) -> Features:
     kinds = _kinds(bags, grams)
-    names, amounts, records, sizes = _Kind(
-        *(np.concatenate(list(of_all)) for of_all in zip(*kinds, strict=True))
-    )
+    names, amounts, records, sizes = map(np.concatenate, zip(*kinds, strict=True))
     amounts, many = amounts.astype(float), np.flatnonzero(amounts > 1)
     amounts[many] = np.log(amounts[many]) + 1
-    amounts /= np.sqrt(np.bincount(records, amounts**2, len(bags)))[records]
-    columns = amounts, records, np.concatenate([[0], sizes]).cumsum(dtype=np.int32)
+    amounts /= np.sqrt(np.bincount(records, amounts**2, len(bags))).take(records)
     is_pair = np.repeat([kind is kinds.pairs for kind in kinds], [len(kind.hashes) for kind in kinds])
-    return Features(names, sparse.csc_array(columns, (len(bags), len(names))), is_pair)
+    return Features(names, _Kind(names, amounts, records, sizes).as_matrix(len(bags)), is_pair)
 
 
 def features_of_words(keys: list[bytes], grams: bool) -> tuple[Hashes, Floats]:
@@ -93,6 +90,10 @@ class _Kind(NamedTuple):
     def of(names: Hashes, counts: sparse.csc_array) -> "_Kind":
         return _Kind(names, counts.data, counts.indices, counts.indptr[1:] - counts.indptr[:-1])
 
+    def as_matrix(self, records: int) -> sparse.csc_array:
+        starts = np.concatenate([[0], self.sizes]).cumsum(dtype=np.int32)
+        return sparse.csc_array((self.amounts, self.records, starts), (records, len(self.hashes)))
+
 
 _NONE = _Kind(np.zeros(0, np.uint64), *np.zeros((3, 0), np.int32))
 
@@ -125,10 +126,8 @@ def _parts(matrix: Matrix, grams: bool) -> _Kind:
     words, part_hashes = hashes.of_parts(matrix.keys, grams)
     if not len(words):
         return _NONE
-    names, columns = np.unique(part_hashes, return_inverse=True)
-    shape = len(matrix.keys), len(names)
-    parts = sparse.csc_array((np.ones(len(words), np.int64), (words, columns)), shape)
-    return _Kind.of(names, (matrix.amounts @ parts).tocsc())
+    parts = _counted(words, part_hashes, len(matrix.keys))
+    return _Kind.of(parts.hashes, matrix.amounts @ parts.as_matrix(len(matrix.keys)))
 
 
 def _pairs(matrix: Matrix, key_hashes: Hashes) -> tuple[Integers, Hashes]:
@@ -159,10 +158,14 @@ def _bins(bags: Bags) -> tuple[Integers, Hashes]:
 
 def _counted(record_of: NDArray[Any], names: Hashes, records: int, weights: Floats | None = None) -> _Kind:
     """Counts occurrences of mixed hashes by record. One sort puts them in the order of compressed columns."""
-    assert records <= 2**INDEX_BITS
+    if records > 2**INDEX_BITS:  # too many for a hash's spare bits
+        distinct, columns = np.unique(names, return_inverse=True)
+        cells = np.ones(len(names), np.int64) if weights is None else weights, (record_of, columns)
+        return _Kind.of(distinct, sparse.csc_array(cells, (records, len(distinct))))
     entries = names | record_of.astype(np.uint64)
     if weights is None or not len(weights):
-        starts = _run_starts(entries := np.sort(entries))
+        entries.sort()
+        starts = _run_starts(entries)
         counts = _sizes(starts, len(entries))
     else:
         starts = _run_starts(entries := entries[order := np.argsort(entries)])

@@ -15,12 +15,13 @@ CONSTANT = np.array([xxh3_64_intdigest(b" constant")], np.uint64)  # no key has 
 INDEX_BITS = 20  # the low bits of a mixed hash are zero, so that one sort can carry an index in them
 
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)  # multipliers with well-spread bits
+_HIGH_BITS = np.uint64(2**64 - 2**INDEX_BITS)
 _BINS_PER_DOUBLING = (16, 2)  # fine bins tell close values apart, and coarse ones cover the gaps
-_SORTED_FROM = 1000  # hashes
+_SORTED_FROM, _CACHED_UP_TO = 1000, 100_000  # hashes that are looked for, and hashes in a table
 _FIELD_MARK = 0xDCFF  # the byte that a categorical value's key begins with, once it is decoded
 _GRAM_SIZES = (3, 4, 5)
 # Where blocks of unspaced scripts begin and end: Thai and Lao, Myanmar, Khmer, CJK and Hangul, rare Han.
-_UNSPACED = np.array([0xE00, 0xF00, 0x1000, 0x10A0, 0x1780, 0x1800, 0x2E80, 0xD7B0, 0x20000, 0x40000])
+_UNSPACED = np.array([0xE00, 0xF00, 0x1000, 0x10A0, 0x1780, 0x1800, 0x2E80, 0xD7B0, 0x20000, 0x40000], "u8")
 
 
 def of_keys(keys: Sequence[bytes]) -> Hashes:
@@ -31,7 +32,9 @@ def mixed(first: Hashes, second: Hashes) -> Hashes:
     """The hash of each pair. Order matters."""
     both = first * _ODD[0] + second
     both ^= both >> np.uint64(32)
-    return (both * _ODD[1]) >> np.uint64(INDEX_BITS) << np.uint64(INDEX_BITS)
+    both *= _ODD[1]
+    both &= _HIGH_BITS
+    return both
 
 
 def of_bins(field: str, values: Floats) -> list[Hashes]:
@@ -56,7 +59,8 @@ def of_parts(keys: Sequence[bytes], grams: bool) -> tuple[Integers, Hashes]:
     word_of = np.cumsum(points == ord(" ")) - 1  # a space belongs to the word that follows it
     firsts = points[1:][points[:-1] == ord(" ")]
     is_word = np.append(firsts != _FIELD_MARK, False)[word_of]
-    places = [np.flatnonzero((np.searchsorted(_UNSPACED, points, "right") % 2 == 1) & is_word)]
+    late = np.flatnonzero((points >= _UNSPACED[0]) & is_word)
+    places = [late[np.searchsorted(_UNSPACED, points[late], "right") % 2 == 1]]
     runs = mixed(points, CONSTANT)
     hashes = [runs[places[0]]]
     for size in range(2, max(_GRAM_SIZES) + 1) if grams else ():
@@ -73,7 +77,7 @@ def find(table: Hashes, hashes: Hashes) -> tuple[Flags, Integers]:
     """Which hashes a sorted table has, and where those are in it."""
     if not len(table):
         return np.zeros(len(hashes), bool), np.zeros(0, np.int64)
-    if len(hashes) < _SORTED_FROM:
+    if len(hashes) < _SORTED_FROM or len(table) < _CACHED_UP_TO:
         places = table.searchsorted(hashes)
     else:  # in order, each search stays within the processor's cache
         order, places = hashes.argsort(), np.empty(len(hashes), np.int64)

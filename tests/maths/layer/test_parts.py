@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.svm import LinearSVC
 
-from stream_nb.maths.layer import hashes
+from stream_nb.maths.layer import features, hashes
 from stream_nb.maths.layer.features import features_of, features_of_words, shares_of
 from stream_nb.maths.layer.fitted import Table
 from stream_nb.maths.layer.trial import Problem
@@ -44,6 +45,18 @@ def test_features_are_those_of_the_definition(texts, grams):
     lengths = np.sqrt(products.diagonal())
     values = features_of(bags_of(texts), grams).values
     assert (values @ values.T).toarray() == pytest.approx(products / np.outer(lengths, lengths))
+
+
+@seeded(30)
+@given(st.lists(WORDS, min_size=2, max_size=4), st.booleans())
+def test_more_words_than_a_hash_has_spare_bits_for_give_the_same_features(texts, grams):
+    bags = bags_of(texts)
+    for some in (bags, bags.weighed(np.linspace(0.1, 1, len(bags.matrix.columns)))):
+        names, values, _ = features_of(some, grams)
+        with patch.object(features, "INDEX_BITS", 0):
+            found = features_of(some, grams)
+        assert found.hashes.tolist() == names.tolist()
+        assert found.values.toarray() == pytest.approx(values.toarray())
 
 
 @seeded(60)
