@@ -12,7 +12,7 @@ LAYER_CELLS = 3_000_000  # weights that a layer keeps, and as many counts: about
 PAIRED_RECORDS_PER_STEP = 2000  # learned or unlearned under --field-pairs, each with up to 1,488 more rows
 
 # The store. store/costs.py estimates the time for which a commit holds Redis.
-COMMIT_MICROSECONDS = 32_000  # the most that a commit of several records may cost
+COMMIT_MICROSECONDS = 42_000  # the most that a commit of several records may cost
 CURATION_MICROSECONDS = 12_000  # likewise for `revert`, `erase` and `rebuild`, which run beside live traffic
 INCREMENT_MICROSECONDS = 5_000  # a commit that would cost more as changes has its rows merged in the client
 TURN_MICROSECONDS = 200_000  # for which a merged commit can keep others out, even if its writer freezes

@@ -18,7 +18,7 @@ from stream_nb.store.protocol import Commit, Conflict, Reading, Sizing, Store, T
 Wait = Callable[[StoreUnavailable, int], None]
 
 _T = TypeVar("_T")
-_TARGET_SHARE = 0.8  # of the bound; aiming lower leaves room for batches that cost more than the last
+_TARGET_SHARE = 0.65  # of the bound; aiming lower leaves room for batches that cost more than the last
 _LEAST_SHARE = 0.2  # however slow the merging is; below this, commits gain little over incrementing ones
 _CLOCK_ERROR = 0.02  # seconds by which an estimate of the store's time may be ahead
 _CLOCK_SECONDS = 10  # for which the store's time is estimated; two clocks drift under a millisecond apart

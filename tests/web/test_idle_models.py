@@ -28,7 +28,7 @@ def test_a_round_visits_the_used_models_and_a_few_idle_ones(monkeypatch):
             with service.model(name) as served:
                 served.engine.keep_up_aside = lambda _, name=name: kept_up.append(name)
                 served.monitor.sync()
-        monkeypatch.setattr(Monitor, "sync", lambda monitor: synced.append(monitor._store.model))
+        monkeypatch.setattr(Monitor, "sync", lambda monitor, _: synced.append(monitor._store.model))
         assert visits(200) == (names, names)
         assert list(map(len, visits(1))) == [1, 2]
 
