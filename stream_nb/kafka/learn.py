@@ -45,16 +45,21 @@ class ModelReader(Reader):
         """A partition has no position until it first moves from where reading began."""
         new = {p for p, start in self._first(ends).items() if p in self._unsaved and self.done[p] == start}
         moved = (p for p in ends if ends[p] != self.done[p])
-        return {self._name(p): (None if p in new else b"%d" % self.done[p], b"%d" % ends[p]) for p in moved}
+        return {self.name(p): (None if p in new else b"%d" % self.done[p], b"%d" % ends[p]) for p in moved}
 
     def _saved(self, partitions: Collection[int]) -> Offsets:
-        found = self._read(*(self._name(partition).encode() for partition in partitions))
+        found = self._read(*(self.name(partition).encode() for partition in partitions))
         saved = {partition: int(at) for partition, at in zip(partitions, found, strict=True) if at}
         self._unsaved = set(partitions) - saved.keys()
         return saved
 
-    def _name(self, partition: int) -> str:
+    def name(self, partition: int) -> str:
+        """That of the partition's position."""
         return f"{self._prefix}/{self.topic_key}/{partition}"
+
+    def is_at(self, partition: int, stored: bytes) -> bool:
+        """Whether this value of the partition's position is where the reader is."""
+        return self.done[partition] == (int(stored) if stored else self._first([partition])[partition])
 
 
 @dataclass

@@ -5,11 +5,13 @@ that. The register has a *mark* up to which all models are done, and a worker re
 
 A shard can come back older than the mark. So the register also notes where each model had got to, in the
 commit that moves the mark. A model that is found behind that note takes the mark back to its own position.
+The notes hold only for the mark that they are stored with, so a worker reads both before a model's commit.
 """
 
 import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from itertools import islice
 
 import msgspec
 
@@ -21,6 +23,8 @@ from stream_nb.kafka.client.messages import Incoming, Offsets
 from stream_nb.kafka.learn import ModelReader
 from stream_nb.lifecycle.tenants import REACHED, Tenants
 from stream_nb.store.protocol import Entries, Head, Store
+
+_PER_ROUND = 25  # models that are checked again, of those whose offsets this worker has only read
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +41,23 @@ class Marks:
         # By shard, the model that this worker last committed to, with its offsets. If the shard has lost any
         # commit of this worker's, it has lost that one.
         self._latest: dict[str, tuple[Store, Offsets]] = {}
+        # Offsets that it has only read may be from commits of any age. They are checked in turn, for the last
+        # time once their shard is covered: it has had a commit of this worker's since.
+        self._only_read, self._covered = dict[str, Offsets](), set[str]()
 
     def position_name(self, partition: int) -> str:
         return f"kafka/{self._reader.topic_key}/{partition}"
 
     def noted(self, model: str, partitions: Collection[int]) -> dict[int, tuple[int, int]]:
-        """By partition, the offset of the model's first record, and that which it has reached."""
-        found = self._tenants.read([self._key(partition, model) for partition in partitions])
-        return {partition: _decoded(one) for partition, one in zip(partitions, found, strict=True) if one}
+        """By partition, the offset of the model's first record, and that which it has reached.
+
+        Raises `PositionMoved` if a mark has moved, since the model could then skip records that it lacks.
+        """
+        keys = [key for p in partitions for key in (self._reader.name(p).encode(), self._key(p, model))]
+        found = self._tenants.read(keys)
+        if not all(map(self._reader.is_at, partitions, found[::2])):
+            raise PositionMoved
+        return {p: _decoded(note) for p, note in zip(partitions, found[1::2], strict=True) if note}
 
     def note(self, model: str, partition: int, first: int, reached: int) -> Entries:
         return {self._key(partition, model): msgspec.json.encode((first, reached))}
@@ -59,12 +72,22 @@ class Marks:
     def committed(self, store: Store, offsets: Offsets) -> None:
         """Raises `ModelBehind`. The check comes after the commit, so that no loss can slip in between."""
         earlier, self._latest[shard] = self._latest.get(shard := store.shard()), (store, offsets)
+        self._covered.add(shard)
         if earlier and not (earlier[0].model == store.model and earlier[1].keys() <= offsets.keys()):
             self._check(*earlier)
 
-    def check_latest(self) -> None:
+    def has_read(self, store: Store, offsets: Offsets) -> None:
+        self._only_read[store.model] = self._only_read.get(store.model, {}) | offsets
+        self._covered.discard(store.shard())
+
+    def check_some(self) -> None:
+        """Raises `ModelBehind`."""
         for store, offsets in self._latest.values():
             self._check(store, offsets)
+        for model in list(islice(self._only_read, _PER_ROUND)):
+            self._check(store := self._tenants.store.sibling(model), offsets := self._only_read.pop(model))
+            if store.shard() not in self._covered:
+                self._only_read[model] = offsets
 
     def check_all(
         self, first_offsets: Callable[[Collection[int]], Offsets], visit: Callable[[str, Head], None]
@@ -75,14 +98,13 @@ class Marks:
             number, _, model = key.removeprefix(prefix).decode().partition("/")
             if int(number) in self._reader.done:
                 noted.setdefault(model, {})[int(number)] = _decoded(stored)
-        marks, notes, times, self._latest = Offsets(), Entries(), dict[str, int](), {}
+        marks, notes, self._latest, self._only_read = Offsets(), Entries(), {}, {}
         for model, own in noted.items():
             with suppress(DamagedModel):
                 offsets, head = self._stored(store := self._tenants.store.sibling(model), own)
                 if head:
                     visit(model, head)
-                if (time := head.time if head else 0) > times.get(shard := store.shard(), 0):
-                    times[shard], self._latest[shard] = time, (store, offsets)
+                self.has_read(store, offsets)
                 for partition, (first, reached) in own.items():
                     if (held := offsets.get(partition, 0)) < reached:
                         marks[partition] = min(
@@ -155,7 +177,7 @@ class TopicJournal:
                 self.notes |= marks.note(
                     engine.name, partition, noted.get(partition, (firsts[partition],))[0], offset
                 )
-            marks.committed(engine.store, dict(offsets))
+            (marks.committed if moved else marks.has_read)(engine.store, dict(offsets))
 
         unread = [at for at in places if messages[at].offset >= offsets[messages[at].partition]]
         if exists and not unread:  # another worker committed them, and did not get to move the mark

@@ -115,10 +115,10 @@ class RoutedLearnWorker(LearnWorker):
 
     def _chores(self) -> None:
         super()._chores()
-        self._marks.check_latest()
+        self._marks.check_some()
 
     def _finish(self) -> None:
-        self._marks.check_latest()
+        self._marks.check_some()
         self._router.pool.finish()
 
 
