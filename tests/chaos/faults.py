@@ -107,18 +107,22 @@ def broker_restart(stage: Stage, feed: Feed, dice: random.Random) -> str:
 
 
 def forked_classifier(stage: Stage, feed: Feed, dice: random.Random) -> str:
-    before = len(stage.learned_directly)
-    records = [
-        {"text": f"w{dice.randrange(50)} forked{number}", "label": dice.choice(LABELS)}
-        | ({"id": f"forked{number}"} if number % 2 else {})
-        for number in range(before, before + 200)
-    ]
+    records = forked_records(len(stage.learned_directly), dice)
     feed()
     stage.until_commits(1)
     command = [sys.executable, "-m", "tests.chaos.forking", stage.rig.store, stage.rig.model]
     subprocess.run(command, input=json.dumps(records), text=True, check=True, timeout=180)
     _keep(stage, records)
     return f"{len(records)} records"
+
+
+def forked_records(first: int, dice: random.Random) -> list[dict]:
+    """A word has at most four digits, since the tokenizer turns a longer number into its shape."""
+    return [
+        {"text": f"w{dice.randrange(50)} forked{number % 10_000}", "label": dice.choice(LABELS)}
+        | ({"id": f"forked{number}"} if number % 2 else {})
+        for number in range(first, first + 200)
+    ]
 
 
 def frozen_turn(stage: Stage, feed: Feed, dice: random.Random) -> str:
